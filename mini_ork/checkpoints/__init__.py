@@ -1,0 +1,1 @@
+"""The journal that lets a run resume without repeating recorded work."""

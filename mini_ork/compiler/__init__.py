@@ -1,0 +1,1 @@
+"""Recipe YAML in, findings and a run module out. Nothing here runs a recipe's code."""

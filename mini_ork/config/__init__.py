@@ -1,0 +1,1 @@
+"""YAML with positions, schema checks, and the settings read through them."""

@@ -1,0 +1,1 @@
+"""Lanes, providers and the processes that they start."""

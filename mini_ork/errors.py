@@ -1,0 +1,21 @@
+"""The one tree of exceptions that reach a user."""
+
+
+class MiniOrkError(Exception):
+    """Something the user can put right. The command line prints it without a traceback and exits 2."""
+
+    def __init__(self, message: str, fix: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.fix = fix
+
+    def render(self) -> str:
+        return f"error: {self.message}" + (f"\n  Fix: {self.fix}" if self.fix else "")
+
+
+class ExtensionError(MiniOrkError):
+    """A recipe's register.py raised. Its exception is the cause, and is printed too."""
+
+
+class Cancelled(BaseException):
+    """The run is stopping. Not an Exception, so that no handler mistakes it for a failure of the work."""

@@ -1,0 +1,1 @@
+"""The gate registry and the built-in evaluators."""

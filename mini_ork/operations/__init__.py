@@ -1,0 +1,1 @@
+"""What a surface can ask for: find, compile, start, resume and deliver runs."""

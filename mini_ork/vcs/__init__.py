@@ -1,0 +1,1 @@
+"""Git: worktrees, node checkpoints and commits."""

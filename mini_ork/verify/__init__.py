@@ -1,0 +1,1 @@
+"""Verifier contracts, how they are run, and what their answers mean."""

@@ -1,0 +1,1 @@
+"""The types of a compiled plan, and the state machine that walks one."""

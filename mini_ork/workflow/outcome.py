@@ -1,0 +1,78 @@
+"""What a step, a gate or a verifier answers, and what a run ends as."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+
+class Result(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"  # A verdict against the work.
+    VACUOUS = "vacuous"  # The check ran and measured nothing.
+    UNVERIFIED = "unverified"  # Trouble that is not the work's fault.
+    BLOCKED = "blocked"  # Waiting for a person.
+    SKIPPED = "skipped"
+
+
+class Blame(StrEnum):
+    WORK = "work"
+    ENVIRONMENT = "environment"
+    PROVIDER = "provider"
+    BUDGET = "budget"
+
+
+class Verdict(StrEnum):
+    PROVEN = "PROVEN"
+    REFUTED = "REFUTED"
+    UNVERIFIED = "UNVERIFIED"
+    VACUOUS = "VACUOUS"
+
+
+class RunStatus(StrEnum):
+    RUNNING = "running"
+    ACCEPTED = "accepted"
+    PUBLISHED = "published"
+    FAILED = "failed"
+    ROLLED_BACK = "rolled_back"
+    UNVERIFIED = "unverified"
+    VACUOUS = "vacuous"
+    BLOCKED = "blocked"
+    ESCALATED = "escalated"
+    INTERRUPTED = "interrupted"
+
+
+class Outcome(NamedTuple):
+    result: Result
+    reason: str = ""  # The finish reason: a word or two, for the board.
+    detail: str = ""  # The findings, for the next round and for people.
+    source: str = ""  # The verifier or gate that answered.
+    blame: Blame = Blame.WORK
+    revisable: bool = False  # Vacuous, but another round could give the check something to measure.
+    matched: tuple[str, ...] = ()  # The names of the step's conditions that held.
+    digest: str = ""  # The artifact that was judged.
+    evidence: str = ""  # A path in the run directory.
+
+    @property
+    def stops(self) -> bool:
+        return self.result not in (Result.PASS, Result.VACUOUS)
+
+    def to_json(self) -> dict[str, Any]:
+        defaults = self._field_defaults
+        return {name: value for name, value in zip(self._fields, self, strict=True) if value != defaults.get(name)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Outcome:
+        raw = cls(**data)
+        return raw._replace(result=Result(raw.result), blame=Blame(raw.blame), matched=tuple(raw.matched))
+
+
+SUCCEEDED = Outcome(Result.PASS, "succeeded")
+
+
+def failed(reason: str, detail: str = "") -> Outcome:
+    return Outcome(Result.FAIL, reason, detail)
+
+
+def unverified(reason: str, detail: str, blame: Blame = Blame.ENVIRONMENT) -> Outcome:
+    return Outcome(Result.UNVERIFIED, reason, detail, blame=blame)
