@@ -1,0 +1,110 @@
+"""One call to a model: what is asked, which lane is asked, and what comes back."""
+
+import threading
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from mini_ork.dispatch.process import Launcher, run_process
+
+
+class Failure(StrEnum):
+    RATE_LIMIT = "rate_limit"
+    SERVER = "server"
+    CONNECTION = "connection"
+    TIMEOUT = "timeout"
+    CUT_OFF = "cut_off"  # The stream ended before the reply did.
+    EMPTY = "empty"
+    MALFORMED = "malformed"
+    LENGTH = "length"  # The reply reached the model's limit, as it would again.
+    AUTH = "auth"
+    BAD_REQUEST = "bad_request"
+    REFUSED = "refused"
+    ERROR = "error"
+
+    @property
+    def transient(self) -> bool:
+        """Whether the same call may work if it is made again."""
+        return self not in {Failure.LENGTH, Failure.AUTH, Failure.BAD_REQUEST, Failure.REFUSED, Failure.ERROR}
+
+
+class Usage(NamedTuple):
+    """The four counts do not overlap: `input_tokens` leaves out what the cache read or wrote."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class Price(NamedTuple):
+    """USD for a million tokens, and for each call. Cached tokens cost as much as input unless they have a price."""
+
+    input: float = 0.0
+    output: float = 0.0
+    cache_read: float | None = None
+    cache_write: float | None = None
+    call: float = 0.0
+
+    def of(self, usage: Usage) -> float | None:
+        """None when tokens cost money and nobody counted them."""
+        cached = (self.input if rate is None else rate for rate in (self.cache_read, self.cache_write))
+        rates = (self.input, self.output, *cached)
+        if any(rates) and not any(usage):
+            return None
+        return self.call + sum(tokens * rate for tokens, rate in zip(usage, rates, strict=True)) / 1e6
+
+
+class DispatchRequest(NamedTuple):
+    prompt: str
+    node: str
+    node_type: str
+    workspace: Path
+    run_dir: Path
+    round: int = 1
+    item: str = ""
+    edits: bool = False
+    tools: tuple[str, ...] | None = None
+    timeout: float = 1800.0
+    env: Mapping[str, str] = MappingProxyType({})
+    schema: Mapping[str, Any] | None = None
+    cancel: threading.Event | None = None
+    launch: Launcher = run_process
+
+
+class DispatchResult(NamedTuple):
+    text: str = ""
+    failure: Failure | None = None
+    error: str = ""
+    retry_after: float | None = None
+    usage: Usage = Usage()
+    cost_usd: float | None = None  # None is unknown, which is not free.
+    model: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "failure": self.failure and self.failure.value, "usage": self.usage._asdict()}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "DispatchResult":
+        failure = Failure(data["failure"]) if data["failure"] else None
+        return cls(**data)._replace(failure=failure, usage=Usage(**data["usage"]))
+
+
+Transport = Callable[[DispatchRequest, "ProviderSpec"], DispatchResult]
+
+
+class ProviderSpec(NamedTuple):
+    """A lane, ready to call. It holds the name of its key, never the key."""
+
+    name: str
+    kind: str = ""
+    model: str = ""
+    transport: Transport | None = None
+    capabilities: frozenset[str] = frozenset()
+    edits_in_reply: bool = False  # It cannot write files itself.
+    base_url: str = ""
+    api_key_env: str = ""
+    price: Price | None = None
+    options: Mapping[str, Any] = MappingProxyType({})  # The kind's own settings, for its transport.
