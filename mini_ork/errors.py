@@ -16,6 +16,11 @@ class MiniOrkError(Exception):
 class ExtensionError(MiniOrkError):
     """A recipe's register.py raised. Its exception is the cause, and is printed too."""
 
+    def trace(self) -> str:
+        import traceback
+
+        return "".join(traceback.format_exception(self.__cause__))
+
 
 class Cancelled(BaseException):
     """The run is stopping. Not an Exception, so that no handler mistakes it for a failure of the work."""

@@ -1,0 +1,3 @@
+from mini_ork.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,58 @@
+"""Each call that a step made, by step, round, item and position, with the workspace checkpoint that it left."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from mini_ork.state.db import Store
+
+Place = tuple[str, int, str]  # Step, round, item.
+
+
+class Journal:
+    def __init__(self, store: Store, run_id: str) -> None:
+        self.store = store
+        self.run_id = run_id
+        rows = store.execute("SELECT step, round, item, position, value FROM journal WHERE run_id = ?", [run_id])
+        self.earlier = {(step, round, item, position): value for step, round, item, position, value in rows}
+
+    def enter(self, step: str, round: int, item: str = "") -> Entry:
+        """The entry that a step's own calls count from."""
+        return Entry(self, (step, round, item), "")
+
+
+class Entry:
+    """One call. The calls made inside it take their positions from `next`, in order."""
+
+    def __init__(self, journal: Journal, place: Place, position: str) -> None:
+        self._journal = journal
+        self._place = place
+        self.position = position
+        self._calls = 0
+
+    def next(self) -> Entry:
+        self._calls += 1
+        return Entry(self._journal, self._place, f"{self.position}.{self._calls}".lstrip("."))
+
+    @property
+    def recorded(self) -> Any:
+        """What an earlier process recorded here, or None."""
+        value = self._journal.earlier.get((*self._place, self.position))
+        return None if value is None else json.loads(value)
+
+    def record(self, value: Any, tree: str | None = None) -> None:
+        """`tree` becomes the run's checkpoint in the same transaction, so the two can never disagree."""
+        store, run_id = self._journal.store, self._journal.run_id
+        row = (run_id, *self._place, self.position, json.dumps(value), tree)
+        with store.transaction():
+            store.execute("INSERT OR REPLACE INTO journal VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            if tree:
+                store.execute("UPDATE task_runs SET tree = ? WHERE id = ?", (tree, run_id))
+
+    def forget(self) -> None:
+        """Drop the calls inside this one, whose answers proved useless, so that a resume asks again."""
+        self._journal.store.execute(
+            "DELETE FROM journal WHERE run_id = ? AND step = ? AND round = ? AND item = ? AND position LIKE ?",
+            (self._journal.run_id, *self._place, f"{self.position}.%"),
+        )

@@ -1,0 +1,40 @@
+"""How a click command joins the dispatcher's table, and the table itself."""
+
+from collections.abc import Callable
+
+import click
+
+from mini_ork.registry import Registry
+
+Handler = Callable[[list[str], str], int]
+
+# Each name's module registers it when imported, so a command loads only what it needs.
+GROUPS: dict[str, dict[str, str]] = {
+    "Get started": {"demo": "demo_cmd"},
+    "Write recipes": {"validate": "validate_cmd", "compile": "compile_cmd"},
+    "Run": {"run": "run_cmd"},
+}
+SUBCOMMAND_REGISTRY: Registry[Handler] = Registry(
+    "command", {name: f"mini_ork.cli.{module}" for group in GROUPS.values() for name, module in group.items()}
+)
+
+
+class ClickHandler:
+    """A click command behind the `(rest, root) -> exit code` signature."""
+
+    def __init__(self, command: click.Command) -> None:
+        self.command = command
+
+    def __call__(self, rest: list[str], root: str) -> int:
+        code = self.command.main(
+            rest, f"mini-ork {self.command.name}", standalone_mode=False, help_option_names=["-h", "--help"]
+        )
+        return int(code or 0)
+
+
+def register_subcommand(name: str, handler: Handler) -> None:
+    SUBCOMMAND_REGISTRY.register(name, handler)
+
+
+def register_command(command: click.Command) -> None:
+    register_subcommand(str(command.name), ClickHandler(command))

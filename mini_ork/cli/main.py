@@ -1,0 +1,65 @@
+"""The entry point: find the subcommand, call it, and turn errors into messages and exit codes."""
+
+import sys
+from collections.abc import Callable
+
+import click
+
+from mini_ork import __version__, resources
+from mini_ork.cli.commands import GROUPS, SUBCOMMAND_REGISTRY, ClickHandler, register_subcommand
+from mini_ork.errors import ExtensionError, MiniOrkError
+
+__all__ = ["SUBCOMMAND_REGISTRY", "main", "register_subcommand"]
+
+
+def main(argv: list[str] | None = None) -> int:
+    return guarded(lambda: dispatch(sys.argv[1:] if argv is None else argv))
+
+
+def dispatch(argv: list[str]) -> int:
+    name, *rest = argv or ["--help"]
+    if name in ("-h", "--help", "help"):
+        click.echo(overview())
+        return 0
+    if name == "--version":
+        click.echo(f"mini-ork {__version__}")
+        return 0
+    if name not in SUBCOMMAND_REGISTRY:
+        from mini_ork.operations.extensions import load_provider_of_subcommand
+
+        load_provider_of_subcommand(name)
+    return SUBCOMMAND_REGISTRY[name](rest, str(resources.ROOT))
+
+
+def overview() -> str:
+    page = click.HelpFormatter()
+    page.write_usage("mini-ork", "COMMAND [ARGS]...")
+    page.write_paragraph()
+    page.write_text("Compile agent recipes to Python and run them to a verified commit.")
+    for title, names in GROUPS.items():
+        with page.section(title):
+            page.write_dl([(name, summary(name)) for name in names])
+    page.write_paragraph()
+    page.write_text("`mini-ork COMMAND --help` gives a command's options and an example.")
+    return page.getvalue().rstrip()
+
+
+def summary(name: str) -> str:
+    handler = SUBCOMMAND_REGISTRY[name]
+    return handler.command.get_short_help_str(100) if isinstance(handler, ClickHandler) else ""
+
+
+def guarded(call: Callable[[], int]) -> int:
+    try:
+        return call()
+    except click.ClickException as error:
+        error.show()
+    except MiniOrkError as error:
+        if isinstance(error, ExtensionError):
+            click.echo(error.trace(), err=True)
+        click.echo(error.render(), err=True)
+    except (click.Abort, KeyboardInterrupt):
+        return 130
+    except OSError as error:
+        click.echo(f"error: {error}", err=True)
+    return 2

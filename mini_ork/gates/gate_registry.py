@@ -1,0 +1,46 @@
+"""Gate types, and how an evaluator's answer is read."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mini_ork.context import RunContext
+from mini_ork.registry import Registry
+from mini_ork.workflow.plan import Gate
+
+Evaluator = Callable[[str, str, str, str | None], str]
+PASS, FAIL, DEFER = "pass", "fail", "defer"
+
+GATES: Registry[Evaluator] = Registry(
+    "gate type", {f"{name}_gate": f"mini_ork.gates.{name}" for name in ("budget", "scope", "human")}
+)
+
+
+class Answer(str):
+    """`pass`, `fail` or `defer`, with the reason. An evaluator may return this or the bare word."""
+
+    why: str
+
+    def __new__(cls, word: str, why: str = "") -> Answer:
+        answer = super().__new__(cls, word)
+        answer.why = why
+        return answer
+
+
+def register_gate_evaluator(type: str, fn: Evaluator) -> None:
+    GATES.register(type, fn)
+
+
+def evaluate_gate(gate: Gate, context: Mapping[str, Any], run: RunContext) -> Answer:
+    """Whatever is not a plain pass or fail defers: a gate that cannot judge lets nothing through."""
+    if (evaluator := GATES.get(gate.type)) is None:
+        return Answer(DEFER, f'nothing registers the gate type "{gate.type}"')
+    try:
+        word = evaluator(gate.condition, json.dumps(context), str(run.db), str(run.root))
+    except (Exception, SystemExit) as error:
+        return Answer(DEFER, f"{gate.type} raised {error!r}")
+    if word not in (PASS, FAIL, DEFER):
+        return Answer(DEFER, f"{gate.type} answered {word!r}, which is not pass, fail or defer")
+    return Answer(word, getattr(word, "why", "") or f"{gate.type} answered {word}")

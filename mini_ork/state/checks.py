@@ -1,0 +1,40 @@
+"""The `verifier_results` and `gate_results` tables."""
+
+import json
+import time
+from typing import Any, NamedTuple
+
+from mini_ork.state.db import Store
+from mini_ork.workflow.outcome import Outcome
+from mini_ork.workflow.plan import Gate
+
+
+class Check(NamedTuple):
+    step: str
+    round: int
+    item: str
+    verifier: str
+    outcome: Outcome
+    report: dict[str, Any]
+
+
+def record_check(store: Store, run_id: str, check: Check) -> None:
+    row = {**check._asdict(), "outcome": json.dumps(check.outcome.to_json()), "report": json.dumps(check.report)}
+    judged = {"result": check.outcome.result, "digest": check.outcome.digest}
+    store.insert("verifier_results", {"run_id": run_id, **row, **judged, "at": time.time()})
+
+
+def checks_of(store: Store, run_id: str) -> list[Check]:
+    """Oldest first."""
+    rows = store.execute(
+        f"SELECT {', '.join(Check._fields)} FROM verifier_results WHERE run_id = ? ORDER BY id", [run_id]
+    )
+    return [
+        Check(step, round, item, verifier, Outcome.from_json(json.loads(outcome)), json.loads(report))
+        for step, round, item, verifier, outcome, report in rows
+    ]
+
+
+def record_gate(store: Store, run_id: str, step: str, round: int, gate: Gate, result: str, detail: str) -> None:
+    place = {"run_id": run_id, "step": step, "round": round, "gate_type": gate.type, "condition": gate.condition}
+    store.insert("gate_results", {**place, "result": result, "detail": detail, "at": time.time()})

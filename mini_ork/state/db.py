@@ -1,0 +1,117 @@
+"""Open state.db, bring it up to date, and share one connection among a run's threads."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.state.locks import locked
+
+MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
+BUSY_SECONDS = 120
+
+
+class StorageError(MiniOrkError):
+    def __init__(self, path: Path, error: sqlite3.Error) -> None:
+        full = error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+        fix = "free some space on its disk" if full else "check that it is a mini-ork database that you may write"
+        super().__init__(f"cannot use {path}: {error}", fix)
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():  # Not on an existing file: closing any descriptor of it drops this process's locks.
+            _create(path)
+        self.connection = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        self.connection.row_factory = sqlite3.Row
+        try:
+            self.execute("PRAGMA synchronous = NORMAL")
+            self._migrate()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Store:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self.connection.close()
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        with self._lock:
+            try:
+                return self.connection.execute(sql, parameters).fetchall()
+            except sqlite3.IntegrityError:
+                raise
+            except sqlite3.DatabaseError as error:
+                raise StorageError(self.path, error) from error
+
+    def one(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Row | None:
+        return next(iter(self.execute(sql, parameters)), None)
+
+    def insert(self, table: str, row: dict[str, Any], *, verb: str = "INSERT") -> int:
+        """`table` and the row's keys are the engine's own words; only values come from outside."""
+        with self._lock:
+            self.execute(f"{verb} INTO {table} ({', '.join(row)}) VALUES ({marks(row)})", list(row.values()))
+            return int(self.execute("SELECT last_insert_rowid()")[0][0])
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. It takes the write lock at once, so it waits its turn and never fails half-way as busy."""
+        with self._lock:
+            if self.connection.in_transaction:
+                yield
+                return
+            self.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.execute("COMMIT")
+            finally:
+                self.connection.rollback()
+
+    def _version(self) -> int:
+        version = int(self.execute("PRAGMA user_version")[0][0])
+        if version > len(MIGRATIONS):
+            raise MiniOrkError(f"{self.path} was written by a newer mini-ork (format {version})", "upgrade mini-ork")
+        return version
+
+    def _migrate(self) -> None:
+        if self._version() == len(MIGRATIONS):
+            return
+        with locked(_migration_lock(self.path)):
+            self.execute("PRAGMA journal_mode = WAL")
+            script = "\n".join(file.read_text(encoding="utf-8") for file in MIGRATIONS[self._version() :])
+            try:
+                self.connection.executescript(
+                    f"BEGIN IMMEDIATE;\n{script}\nPRAGMA user_version = {len(MIGRATIONS)};\nCOMMIT;"
+                )
+            except sqlite3.DatabaseError as error:
+                raise StorageError(self.path, error) from error
+
+
+def marks(values: Iterable[Any]) -> str:
+    return ", ".join("?" for _ in values)
+
+
+def _migration_lock(path: Path) -> Path:
+    return path.with_name(path.name + ".lock")
+
+
+def _create(path: Path) -> None:
+    """For the owner alone. SQLite gives its journal files the same mode."""
+    with locked(_migration_lock(path)):
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))

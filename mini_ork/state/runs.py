@@ -1,0 +1,63 @@
+"""The `task_runs` table."""
+
+import time
+from typing import Any, NamedTuple
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.state.db import Store
+from mini_ork.workflow.outcome import RunStatus
+
+
+class RunRow(NamedTuple):
+    id: str
+    recipe: str
+    task_class: str
+    title: str
+    kickoff: str
+    recipe_dir: str
+    pin: str
+    project_dir: str
+    options: str
+    root_id: str
+    created_at: float
+    updated_at: float
+    status: str = RunStatus.RUNNING
+    verdict: str | None = None
+    parent_id: str | None = None
+    head_commit: str | None = None
+    base_commit: str | None = None
+    tree: str | None = None
+    salvaged: str | None = None
+    branch: str | None = None
+    commit_id: str | None = None
+    cost_usd: float | None = 0.0
+    result: str | None = None
+
+
+COLUMNS = ", ".join(RunRow._fields)
+
+
+def create_run(store: Store, row: RunRow) -> None:
+    store.insert("task_runs", row._asdict())
+
+
+def update_run(store: Store, run_id: str, **values: Any) -> None:
+    values["updated_at"] = time.time()
+    assignments = ", ".join(f"{column} = ?" for column in values)
+    store.execute(f"UPDATE task_runs SET {assignments} WHERE id = ?", [*values.values(), run_id])
+
+
+def find_run(store: Store, name: str) -> RunRow:
+    """By id, by the start or end of one, or `last`."""
+    select = f"SELECT {COLUMNS} FROM task_runs WHERE"
+    if name == "last":
+        rows = store.execute(f"{select} parent_id IS NULL ORDER BY created_at DESC LIMIT 1")
+    else:
+        rows = store.execute(f"{select} id = ?", [name]) or store.execute(
+            f"{select} substr(id, 1, ?1) = ?2 OR substr(id, -?1) = ?2 LIMIT 5", [len(name), name]
+        )
+    if len(rows) > 1:
+        raise MiniOrkError(f'"{name}" fits several runs', f"name one in full: {', '.join(row['id'] for row in rows)}")
+    if not rows:
+        raise MiniOrkError(f'no run is named "{name}" in {store.path}', "`mini-ork status` lists the runs")
+    return RunRow(*rows[0])

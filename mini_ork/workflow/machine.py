@@ -1,0 +1,302 @@
+"""The state machine of a run. Outcomes go in and steps to start come out; it does no I/O and keeps no clock.
+
+The same calls in the same order give the same state, which is how a run resumes. It keeps these invariants:
+
+- A step starts only when each parent that it waits for has settled, unless an `escalates_to` edge called it.
+- Loops are the only way back, each spends a round of its target, and a step is called once between loops: it ends.
+- `accept` starts only when nothing else can and nothing has failed, and only its pass releases the publisher.
+"""
+
+from collections.abc import Iterable
+from enum import Enum, auto
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from mini_ork.workflow.outcome import Outcome, Result
+from mini_ork.workflow.plan import ACCEPT, Edge, Loop, Plan, Role, Route, Step
+
+
+class State(Enum):
+    DORMANT = auto()  # On standby: nobody waits for it.
+    PENDING = auto()
+    RUNNING = auto()
+    HELD = auto()  # Stopped by trouble or by a gate. A resume enters it again, in the same round.
+    ASKING = auto()  # Failed, and a person decides where that leads.
+    SUCCEEDED = auto()
+    FAILED = auto()
+    SKIPPED = auto()
+
+
+class Start(NamedTuple):
+    step: Step
+    round: int
+    findings: tuple[Outcome, ...]
+    iteration: int  # How often a recursive edge has fired.
+
+
+class Slot:
+    """One step's place in the run."""
+
+    def __init__(self, index: int, step: Step) -> None:
+        self.index = index
+        self.step = step
+        self.name = step.name
+        self.state = State.DORMANT if step.standby else State.PENDING
+        self.waiting = step.waits
+        self.settled: dict[str, bool] = {}  # Parent to whether its edge was taken.
+        self.round = 0
+        self.reenter = False
+        self.called = False  # A failure edge asked for it, so it is not skipped.
+        self.holds_up: list[Slot] = []  # Loop targets that will redo it, and wait for it to end first.
+        self.findings: list[Outcome] = []
+        self.outcome: Outcome | None = None
+
+
+class Machine:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._order = [Slot(index, step) for index, step in enumerate(plan.steps)]
+        self.slots = {slot.name: slot for slot in self._order}
+        self.running: dict[str, Slot] = {}
+        self.stopped: dict[str, Slot] = {}  # Held, asking or failed, in the order that they stopped.
+        self.doomed = False  # A failure had nowhere to go, or went to a rollback.
+        self.iteration = 0
+        self._spent: dict[str, int] = {}
+        self._judged: dict[str, str] = {}  # Loop target to the artifact that last sent work back to it.
+        self._escalated: dict[str, Slot] = {}
+        self._serial: list[int] = []
+        self._exclusive: list[int] = []
+        self._parallel: list[int] = []
+        self._offer(self._order)
+
+    def next(self) -> str | None:
+        """A step that may start now."""
+        if self._halted() or any(slot.step.exclusive for slot in self.running.values()):
+            return None
+        queues = [self._parallel, self._exclusive]
+        if not any(slot.step.serial for slot in self.running.values()):
+            queues.append(self._serial)
+        heads = [slot for queue in queues if (slot := self._head(queue))]
+        if free := [slot for slot in heads if not (slot.step.exclusive and self.running)]:
+            return min(free, key=lambda slot: slot.index).name
+        return None if self.running else self._last_resort()
+
+    def start(self, name: str) -> Start:
+        slot = self.running[name] = self.slots[name]
+        slot.round += not slot.reenter
+        slot.state, slot.reenter, slot.outcome = State.RUNNING, False, None
+        return Start(slot.step, slot.round, tuple(slot.findings), self.iteration)
+
+    def finish(self, name: str, outcome: Outcome) -> None:
+        slot = self.running.pop(name)
+        slot.outcome = outcome = outcome._replace(source=outcome.source or name)
+        if slot.holds_up:
+            self._supersede(slot)
+        elif outcome.result in (Result.UNVERIFIED, Result.BLOCKED):
+            self._stop(slot, State.HELD)
+        elif outcome.result is Result.FAIL:
+            self._fail(slot, outcome)
+        else:
+            self._succeed(slot, outcome)
+
+    def resume(self) -> None:
+        """Steps that were in flight or held will be entered again, in the round that they had reached."""
+        for slot in list(self.running.values()):
+            del self.running[slot.name]
+            if slot.holds_up:
+                self._supersede(slot)
+            else:
+                self._stop(slot, State.HELD)
+        for slot in [slot for slot in self.stopped.values() if slot.state is State.HELD]:
+            del self.stopped[slot.name]
+            slot.state, slot.reenter = State.PENDING, True
+            self._offer([slot])
+
+    def answer(self, name: str, approved: bool, note: str) -> None:
+        """A person's word on an escalation. Failed work is never accepted: approval buys it one more round."""
+        slot = self.slots[name]
+        assert slot.outcome
+        findings = [slot.outcome, *([Outcome(Result.FAIL, "note", note, "a person")] if note else [])]
+        if approved:
+            self.rewind([name, self.plan.producer or name], findings)
+        else:
+            self._escalate(slot, self._route(slot, slot.outcome), findings)
+
+    def rewind(self, names: Iterable[str], findings: list[Outcome]) -> None:
+        """Run these steps and what follows them again, on a person's word: no bound applies."""
+        self.doomed = False
+        self._escalated.clear()
+        for name in names:
+            self._reopen(self.slots[name], findings)
+        self._offer(self._order)
+
+    # Choosing
+
+    def _halted(self) -> bool:
+        return any(
+            slot.state is State.HELD and slot.outcome and slot.outcome.result is Result.UNVERIFIED
+            for slot in self.stopped.values()
+        )
+
+    def _head(self, queue: list[int]) -> Slot | None:
+        while queue:
+            slot = self._order[queue[0]]
+            wanted = not self.doomed or slot.step.standby or slot.name in self._escalated
+            if slot.state is State.PENDING and not slot.waiting and wanted:
+                return slot
+            heappop(queue)
+        return None
+
+    def _last_resort(self) -> str | None:
+        """With nothing else to do: a called step whose parents will never settle, or else `accept`."""
+        if all(slot.state is State.FAILED for slot in self.stopped.values()):
+            for slot in self._escalated.values():
+                if slot.state is State.PENDING and slot.called:
+                    return slot.name
+        accept = self.slots[ACCEPT]
+        ready = accept.state is State.PENDING and not accept.waiting
+        return ACCEPT if ready and not self.stopped and not self.doomed else None
+
+    def _offer(self, slots: Iterable[Slot]) -> None:
+        """Queue those that wait for nothing, and skip those whose edges were all skipped."""
+        todo = list(slots)
+        while todo:
+            slot = todo.pop()
+            if slot.state is not State.PENDING or slot.waiting or slot.step.role is Role.ACCEPT:
+                continue
+            if slot.settled and not slot.called and not any(slot.settled.values()):
+                slot.state, slot.outcome = State.SKIPPED, None
+                todo += self._settle(slot, None)
+            elif slot.step.serial:
+                heappush(self._serial, slot.index)
+            else:
+                heappush(self._exclusive if slot.step.exclusive else self._parallel, slot.index)
+
+    # Going forward
+
+    def _succeed(self, slot: Slot, outcome: Outcome) -> None:
+        route = self._route(slot, outcome)
+        if asked := [loop for loop in route.retries if loop.when in outcome.matched]:
+            slot.outcome = outcome._replace(result=Result.FAIL, reason="changes_requested")
+            return self._fail(slot, slot.outcome, asked)
+        if outcome.revisable and self._loop(slot, route.retries, outcome, [outcome]):
+            return None
+        if outcome.result is Result.VACUOUS and slot.step.role is Role.ACCEPT:
+            return self._stop(slot, State.FAILED)
+        if not self._loop(slot, slot.step.repeats, outcome, slot.findings):
+            slot.state, slot.called = State.SUCCEEDED, False
+            self._offer(self._settle(slot, outcome))
+        return None
+
+    def _settle(self, slot: Slot, outcome: Outcome | None) -> list[Slot]:
+        children = []
+        for edge in slot.step.then:
+            child = self._target(edge)
+            if child.state is not State.PENDING:  # It was called early, and now has this parent's work to see.
+                self._reopen(child, child.findings)
+            child.settled[slot.name] = outcome is not None and _taken(edge, outcome)
+            child.waiting -= 1
+            children.append(child)
+        return children
+
+    def _target(self, edge: str | Edge) -> Slot:
+        return self.slots[edge if isinstance(edge, str) else edge.to]
+
+    # Going back
+
+    def _route(self, slot: Slot, outcome: Outcome) -> Route:
+        return slot.step.by_verifier.get(outcome.source, slot.step.on_failure)
+
+    def _fail(self, slot: Slot, outcome: Outcome, loops: list[Loop] | None = None) -> None:
+        route = self._route(slot, outcome)
+        if self._loop(slot, loops or route.retries, outcome, [outcome]):
+            return
+        if route.ask and not self.doomed:
+            self._stop(slot, State.ASKING)
+        else:
+            self._escalate(slot, route, [outcome])
+
+    def _stop(self, slot: Slot, state: State) -> None:
+        slot.state = state
+        slot.called &= state is State.HELD
+        self.stopped[slot.name] = slot
+
+    def _loop(self, source: Slot, loops: Iterable[Loop], outcome: Outcome, findings: list[Outcome]) -> bool:
+        """Fire each loop that has a round left. False if none has."""
+        firing = {loop.target: loop for loop in loops if self._has_round(loop, outcome)}
+        if not firing:
+            return False
+        findings = list(findings)
+        source.state, source.called = State.PENDING, False
+        self.iteration += any(loop.recursive for loop in firing.values())
+        self._escalated.clear()
+        for name in firing:
+            self._spent[name] = self._spent.get(name, 0) + 1
+            self._judged[name] = outcome.digest
+            self._call(self.slots[name], findings)
+        if source.step.standby and not source.waiting and source.name not in firing:
+            self._retire(source)
+        self._offer([source, *(self.slots[name] for name in firing)])
+        return True
+
+    def _retire(self, slot: Slot) -> None:
+        """A standby step that closed a loop is done: it runs again only when a failure calls for it."""
+        slot.state = State.SUCCEEDED
+        self._offer(self._settle(slot, None))
+
+    def _has_round(self, loop: Loop, outcome: Outcome) -> bool:
+        applies = loop.when is None or loop.when in outcome.matched
+        stalled = bool(outcome.digest) and self._judged.get(loop.target) == outcome.digest
+        return applies and not stalled and not self.doomed and self._spent.get(loop.target, 0) < loop.rounds
+
+    def _escalate(self, slot: Slot, route: Route, findings: list[Outcome]) -> None:
+        self._stop(slot, State.FAILED)
+        targets = [self.slots[name] for name in route.escalates_to]
+        if all(target.step.role is Role.ROLLBACK for target in targets):
+            self.doomed = True
+        for target in targets:
+            if target.name not in self._escalated:
+                self._escalated[target.name] = target
+                self._call(target, findings)
+            elif target.state is State.PENDING:
+                target.findings += findings
+            self.doomed |= target.step.role is Role.ROLLBACK
+        self._offer(targets)
+
+    def _call(self, target: Slot, findings: list[Outcome]) -> None:
+        self._reopen(target, findings)
+        target.called, target.findings = True, findings
+
+    def _reopen(self, root: Slot, findings: list[Outcome]) -> None:
+        """Withdraw the edges that `root` settled, and so on downstream: only as far as the run had come."""
+        todo = [root]
+        while todo:
+            slot = todo.pop()
+            if slot.state is State.RUNNING and root not in slot.holds_up:
+                slot.holds_up.append(root)
+                root.waiting += 1
+            if slot.state in (State.RUNNING, State.PENDING):
+                slot.reenter = False
+                continue
+            for child in map(self._target, slot.step.then):
+                if slot.state is State.DORMANT or child.settled.pop(slot.name, None) is not None:
+                    child.waiting += 1
+                todo.append(child)
+            self.stopped.pop(slot.name, None)
+            slot.state, slot.findings = State.PENDING, findings
+
+    def _supersede(self, slot: Slot) -> None:
+        """A step ended that a loop will redo: its findings join that round, and it spends none of its own."""
+        targets, slot.holds_up = slot.holds_up, []
+        slot.state = State.PENDING
+        for target in targets:
+            target.waiting -= 1
+            if slot.outcome and (slot.outcome.result is Result.FAIL or slot.outcome.revisable):
+                target.findings.append(slot.outcome)
+        self._offer([slot, *targets])
+
+
+def _taken(edge: str | Edge, outcome: Outcome) -> bool:
+    if isinstance(edge, str):
+        return True
+    return not edge.order_only and (not edge.when or any(name in outcome.matched for name in edge.when))
