@@ -1,0 +1,62 @@
+"""The commit that a run starts from: HEAD, plus the user's changes to tracked and staged files."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.vcs.files import explained, is_litter
+from mini_ork.vcs.git import git, join_z, split_z
+from mini_ork.vcs.repository import Repository, find_repository
+
+_UNTRACKED = "??"
+_CONFLICTS = frozenset({"DD", "AU", "UD", "UA", "DU", "AA", "UU"})
+_AUTHORED = ("config", "recipes", "verifiers")  # the parts of a home that people write; the rest is state
+_MESSAGE = "Uncommitted changes at the start of a mini-ork run"
+
+
+class Base(NamedTuple):
+    head: str
+    commit: str
+    taken: tuple[str, ...]
+    left_out: tuple[str, ...]
+
+
+def take_base(repo: Path, home: Path) -> Base:
+    repository, home = find_repository(repo), home.resolve()
+    if not (head := repository.resolve("HEAD^{commit}")):
+        raise MiniOrkError(f"{repository.root} has no commit yet", "commit the project: `git add -A && git commit`")
+    status = _status(repository)
+    prefix = f"{home.relative_to(repository.root)}/" if home.is_relative_to(repository.root) else "/"
+    left_out = tuple(
+        path for code, path in status if code == _UNTRACKED and not path.startswith(prefix) and not is_litter(path)
+    )
+    if all(code == _UNTRACKED for code, _ in status):
+        return Base(head, head, (), left_out)
+    authored = tuple(f"{prefix}{name}/" for name in _AUTHORED)
+    tree, taken = _take(repository, head, lambda path: path.startswith(prefix) and not path.startswith(authored))
+    return Base(head, repository.commit(tree, head, _MESSAGE) if taken else head, taken, left_out)
+
+
+def _status(repository: Repository) -> list[tuple[str, str]]:
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
+    status = [(line[:2], line[3:]) for line in split_z(git(repository.root, "status", *options))]
+    if conflicts := [path for code, path in status if code in _CONFLICTS]:
+        fix = "resolve them and `git add` the files, or abort the merge or rebase"
+        raise MiniOrkError(f"the checkout has unresolved conflicts: {', '.join(conflicts[:5])}", fix)
+    return status
+
+
+def _take(repository: Repository, head: str, is_state: Callable[[str], bool]) -> tuple[str, tuple[str, ...]]:
+    """The tree of the user's tracked files and the paths where it differs from `head`, made in a copy of the index."""
+    with explained(repository.root), tempfile.TemporaryDirectory(prefix="mini-ork-") as folder:
+        # copy2 keeps the index's time, by which git knows the files whose recorded size and time prove nothing.
+        env = {"GIT_INDEX_FILE": str(shutil.copy2(repository.git_dir / "index", Path(folder, "index")))}
+        git(repository.root, "add", "--update", env=env)
+        raw = split_z(git(repository.root, "diff-index", "--cached", "-z", "--ignore-submodules=none", head, env=env))
+        changes = {path: record[1:].split() for record, path in zip(raw[::2], raw[1::2], strict=True)}
+        if undo := [f"{mode} {blob}\t{path}" for path, (mode, _, blob, *_) in changes.items() if is_state(path)]:
+            git(repository.root, "update-index", "-z", "--index-info", stdin=join_z(undo), env=env)
+        return git(repository.root, "write-tree", env=env), tuple(path for path in changes if not is_state(path))

@@ -1,0 +1,165 @@
+"""One folder of files, turned into a tree and back.
+
+The checkout remembers the stamp of every file that it wrote. One scan then tells what has changed since, and git is
+started only for those paths. Any file without a remembered stamp is suspect: it is read again, or written again.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.vcs import files
+from mini_ork.vcs.files import FOLDER, Scan, root_of
+from mini_ork.vcs.index import Index, private_index
+from mini_ork.vcs.link import Link
+from mini_ork.vcs.provision import DEPENDENCY_FOLDERS, Provision
+from mini_ork.vcs.repository import Listing, Repository, list_tree
+
+
+class Checkout:
+    """Used by one thread at a time. `provisions` are placed beside the tree; `kept` paths are left as they are."""
+
+    def __init__(self, repository: Repository, path: Path, link: Link, base: str, base_tree: str) -> None:
+        self.path = path
+        self.provisions: Mapping[str, Provision] = {}
+        self.kept: frozenset[str] = frozenset()
+        self._repository, self._link, self._base, self._base_tree = repository, link, base, base_tree
+        self._record = path.with_suffix(".tree")  # absent while the files are being rewritten
+        self._written: Scan = {}
+        self._placed: Mapping[str, Provision] | None = None
+        self._base_index = b""
+        self.tree = self._record.read_text(encoding="ascii") if self._record.is_file() else base_tree
+
+    @property
+    def whole(self) -> bool:
+        """False if the checkout was never made, was deleted, or was being rewritten when its process died."""
+        return files.is_folder(self.path) and self._record.is_file()
+
+    def snapshot(self) -> str:
+        """The tree of the files now. Changes none of them."""
+        with self._working() as index:
+            return self._store(index, self._scan())
+
+    def settle(self, wanted: Callable[[str], bool]) -> str:
+        """Take a snapshot and, if it is `wanted`, leave the files as a fresh checkout of it would have them."""
+        with self._working() as index:
+            tree = self._store(index, now := self._scan())
+            if wanted(tree):
+                self._rewrite(index, now, tree)
+            return tree
+
+    def restore(self, tree: str) -> None:
+        with self._working() as index:
+            if not files.is_folder(self.path):
+                self._record.unlink(missing_ok=True)
+                files.delete(self.path)
+                self.path.mkdir()
+            self._rewrite(index, files.scan(self.path, {".git", *self.kept}), tree)
+
+    def ignored(self) -> frozenset[str]:
+        """The topmost paths that no snapshot takes, apart from caches and provisions."""
+        with self._working() as index:
+            listing = self._list(self._store(index, now := self._scan()))
+            extra = {path for path in now if not listing.holds(path) and not files.is_cache(path)}
+            extra = {path for path in extra if not root_of(path, self.provisions)}
+            # An unignored folder is not taken whole: it would hide the files that the work adds to it.
+            folders = {path for path in extra if now[path] is FOLDER}
+            whole = {path for path in folders if Path(path).name in DEPENDENCY_FOLDERS}
+            whole |= {path for path in folders if root_of(path, listing.submodules)}
+            whole |= index.ignored([path for path in folders if not root_of(path, whole)])
+            roots = (extra - folders) | whole
+            return frozenset(path for path in roots if roots.isdisjoint(files.parents(path)))
+
+    @contextmanager
+    def _working(self) -> Iterator[Index]:
+        with files.explained(self.path), private_index(self._repository, self.path) as index:
+            yield index
+
+    def _list(self, tree: str) -> Listing:
+        return list_tree(self._repository, tree)
+
+    def _scan(self) -> Scan:
+        if not self.whole:
+            raise MiniOrkError(
+                f"the worktree {self.path} is missing", "resume the run: it restores its last checkpoint"
+            )
+        return files.scan(self.path, {".git", *self.kept})
+
+    def _store(self, index: Index, now: Scan) -> str:
+        if now and now == self._written:
+            return self.tree
+        listing = self._list(self.tree)
+        touched = [path for path, stamp in now.items() if stamp != self._written.get(path) and files.is_storable(stamp)]
+        written = [path for path in touched if path in listing.files]
+        written += self._additions(index, now, listing, [path for path in touched if path not in listing.files])
+        removed = list(listing.files.keys() - now.keys())
+        removed += [path for path, stamp in now.items() if not files.is_storable(stamp) and path in listing.files]
+        removed += [path for path in listing.submodules if now.get(path) is not FOLDER]
+        return index.store(self.tree, removed, written) if removed or written else self.tree
+
+    def _additions(self, index: Index, now: Scan, listing: Listing, new: list[str]) -> list[str]:
+        """Those of the `new` files that belong in a snapshot. One that the base tracks always does."""
+        tracked = self._list(self._base_tree)
+        virtualenvs = {path.removesuffix("/pyvenv.cfg") for path in new if path.endswith("/pyvenv.cfg")}
+        apart = {path for path in virtualenvs - tracked.folders if f"{path}/bin/python" in now}
+        apart |= {*self.provisions, *(path for path in listing.submodules if now.get(path) is FOLDER)}
+        candidates = {path for path in new if not files.is_litter(path) and not root_of(path, apart)}
+        return sorted((candidates - index.ignored(candidates)) | (tracked.files.keys() & new))
+
+    def _rewrite(self, index: Index, now: Scan, tree: str) -> None:
+        if (now, tree, self.provisions) != (self._written, self.tree, self._placed) or not self.whole:
+            listing = self._list(tree)
+            self._record.unlink(missing_ok=True)
+            self._written = self._replace_files(index, now, tree, listing)
+            self.tree, self._placed = tree, self.provisions
+            files.await_tick(self.path.with_suffix(".lock"))
+            files.write_whole(self._record, tree)
+        self._base_index = self._base_index or index.image(self._base_tree)
+        self._link.repair(self.path, self._base, self._base_index)
+
+    def _replace_files(self, index: Index, now: Scan, tree: str, listing: Listing) -> Scan:
+        """Delete all that is not known to be right, write what is then missing, and return the new stamps."""
+        provisions = {path: each for path, each in self.provisions.items() if each.fits(listing)}
+        right = self._right_files(now, listing) | self._right_provisions(now, listing, provisions)
+        above = {parent for path in (*self.kept, *provisions) for parent in files.parents(path)} - listing.files.keys()
+        right |= {path: FOLDER for path in listing.folders | above if now.get(path) is FOLDER}
+        wrong = now.keys() - right.keys()
+        for path in [path for path in wrong if wrong.isdisjoint(files.parents(path))]:
+            files.delete(self.path / path)
+        missing = sorted((listing.files.keys() | listing.submodules) - right.keys())
+        index.extract(tree, missing)
+        right |= {path: files.stamp_of(os.lstat(f"{self.path}/{path}")) for path in missing}
+        for path in provisions.keys() - right.keys():
+            right |= self._place(provisions[path])
+        return dict.fromkeys(listing.folders, FOLDER) | right
+
+    def _right_files(self, now: Scan, listing: Listing) -> Scan:
+        if not self._written:
+            return {}
+        before = self._list(self.tree).files
+        differing = {path for path, _ in before.items() ^ listing.files.items()}
+        if any(path.endswith(".gitattributes") for path in differing):  # it decides how any file is written
+            return {}
+        same = (path for path in before if path in now and path not in differing)
+        return {path: now[path] for path in same if now[path] == self._written.get(path)}
+
+    def _right_provisions(self, now: Scan, listing: Listing, provisions: Mapping[str, Provision]) -> Scan:
+        """The stamps of the provisions that are just as they were placed."""
+        placed = {path for path, each in provisions.items() if self._placed and self._placed.get(path) == each}
+        if not placed:
+            return {}
+        extra = (now.keys() | self._written.keys()) - listing.files.keys()
+        placed -= {root_of(path, placed) or "" for path in extra if now.get(path) != self._written.get(path)}
+        return {path: now[path] for path in extra if root_of(path, placed)}
+
+    def _place(self, provision: Provision) -> Scan:
+        provision.place(self.path)
+        target = self.path / provision.path
+        stamps: Scan = dict.fromkeys(files.parents(provision.path), FOLDER)
+        if target.exists():
+            stamps[provision.path] = files.stamp_of(target.lstat())
+        if target.is_dir():
+            stamps |= {f"{provision.path}/{path}": stamp for path, stamp in files.scan(target).items()}
+        return stamps

@@ -1,0 +1,115 @@
+"""Plain file work in a folder that untrusted code has used. No link is followed. Paths are relative, with "/"."""
+
+import os
+import shutil
+import stat
+import time
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from mini_ork.errors import MiniOrkError
+
+CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
+NODE_MODULES = "node_modules"
+FOLDER: Literal["folder"] = "folder"
+
+# Mode, change time, size and inode. No program can set the change time back, so equal stamps mean equal bytes.
+Stamp = tuple[int, int, int, int] | Literal["folder"]
+Scan = dict[str, Stamp]
+
+
+def is_cache(path: str) -> bool:
+    return path.endswith(".pyc") or not CACHES.isdisjoint(path.split("/"))
+
+
+def is_litter(path: str) -> bool:
+    """Whether `path` is of a kind that never joins a change, whatever .gitignore says."""
+    return is_cache(path) or not {NODE_MODULES, ".git"}.isdisjoint(path.split("/"))
+
+
+def parents(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def root_of(path: str, roots: Container[str]) -> str | None:
+    """The one of `roots` that is `path` or holds it."""
+    return next((each for each in (path, *parents(path)) if each in roots), None)
+
+
+def is_storable(stamp: Stamp | None) -> bool:
+    """Git stores regular files and links, but no folder, socket or pipe."""
+    return isinstance(stamp, tuple) and (stat.S_ISREG(stamp[0]) or stat.S_ISLNK(stamp[0]))
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    if stat.S_ISDIR(status.st_mode):
+        return FOLDER
+    return (status.st_mode, status.st_ctime_ns, status.st_size, status.st_ino)
+
+
+def scan(root: Path, skip: Container[str] = ()) -> Scan:
+    """Everything below `root`. Folders that were locked against their owner are opened on the way."""
+    found: Scan = {}
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        for name, stamp in _entries(f"{root}/{prefix}"):
+            if (path := prefix + name) not in skip:
+                found[path] = stamp
+                if stamp is FOLDER:
+                    pending.append(f"{path}/")
+    return found
+
+
+def _entries(folder: str) -> list[tuple[str, Stamp]]:
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        Path(folder).chmod(0o755)
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)  # spares the kernel a path walk for every file
+    try:
+        with os.scandir(descriptor) as entries:
+            return [(entry.name, stamp_of(entry.stat(follow_symlinks=False))) for entry in entries]
+    finally:
+        os.close(descriptor)
+
+
+def await_tick(file: Path) -> None:
+    """Wait for the file system's clock to move, so that any later write gets a stamp that no file has now."""
+    file.touch()
+    start = file.stat().st_ctime_ns
+    while file.stat().st_ctime_ns == start:
+        time.sleep(0.001)
+        file.touch()
+
+
+def is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def delete(path: Path) -> None:
+    if not is_folder(path):
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        scan(path)
+        shutil.rmtree(path)
+
+
+def write_whole(file: Path, text: str) -> None:
+    """Write so that a kill leaves the old text or the new."""
+    draft = file.with_name(f"{file.name}.new")
+    draft.write_bytes(os.fsencode(text))
+    draft.replace(file)
+
+
+@contextmanager
+def explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        fix = "check the disk's free space and the folder's permissions, then try again"
+        raise MiniOrkError(f"cannot work in {folder}: {error}", fix) from error

@@ -1,0 +1,86 @@
+"""The git command line, kept apart from the caller's environment and the repository's hooks."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from mini_ork.context import environ
+from mini_ork.errors import MiniOrkError
+
+# Who the user is, where their settings are and how they reach a remote. Other GIT_ variables redirect git's work.
+_INHERITED = (
+    "GIT_AUTHOR_",
+    "GIT_COMMITTER_",
+    "GIT_CONFIG_",
+    "GIT_CEILING_DIRECTORIES",
+    "GIT_EXEC_PATH",
+    "GIT_ASKPASS",
+    "GIT_SSH",
+    "GIT_SSL_",
+)
+_FIXED = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=",  # before git 2.36, "false" names a program to run
+    "core.splitIndex=false",
+    "core.safecrlf=false",
+    "core.filesRefLockTimeout=10000",
+    "core.packedRefsTimeout=10000",
+    "commit.gpgSign=false",
+    "submodule.recurse=false",
+    "gc.auto=0",
+)
+
+
+class GitError(MiniOrkError):
+    """Git is missing or refused a command."""
+
+
+def git_bytes(
+    cwd: Path,
+    *args: str,
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    settings: Iterable[str] = (),
+    codes: tuple[int, ...] = (0,),
+    hold: tuple[int, ...] = (),
+) -> bytes:
+    """Git's output. `codes` are the exit codes that mean success; `hold` are descriptors that git keeps open."""
+    options = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
+    inherited = {k: v for k, v in environ().items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
+    try:
+        done = subprocess.run(
+            ["git", "--no-pager", "-C", str(cwd), *options, *args],
+            input=os.fsencode(stdin),
+            env={**inherited, **_FIXED, **(env or {})},
+            capture_output=True,
+            pass_fds=hold,
+        )
+    except OSError as error:
+        raise GitError(f"cannot start git: {error.strerror}", "install git 2.30 or later, on PATH") from error
+    if done.returncode not in codes:
+        raise GitError(f"git {args[0]} failed in {cwd}: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
+
+
+def git(
+    cwd: Path,
+    *args: str,
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    settings: Iterable[str] = (),
+    codes: tuple[int, ...] = (0,),
+    hold: tuple[int, ...] = (),
+) -> str:
+    """Git's output without its last newline, decoded as file names are."""
+    output = git_bytes(cwd, *args, stdin=stdin, env=env, settings=settings, codes=codes, hold=hold)
+    return os.fsdecode(output).removesuffix("\n")
+
+
+def split_z(output: str) -> list[str]:
+    return output.split("\0")[:-1]
+
+
+def join_z(items: Iterable[str]) -> str:
+    return "".join(f"{item}\0" for item in items)

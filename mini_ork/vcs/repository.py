@@ -1,0 +1,69 @@
+"""The user's repository: where it is, and its objects and refs. Nothing here touches a checkout."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.context import getenv
+from mini_ork.errors import MiniOrkError
+from mini_ork.vcs.git import GitError, git, split_z
+
+_SUBMODULE_MODE = "160000"
+
+
+class Listing(NamedTuple):
+    """What a tree holds. `files` maps a path to its mode and object; a submodule counts as an empty folder."""
+
+    files: Mapping[str, str]
+    folders: frozenset[str]
+    submodules: frozenset[str]
+
+    def holds(self, path: str) -> bool:
+        return path in self.files or path in self.folders
+
+
+class Repository(NamedTuple):
+    root: Path
+    git_dir: Path
+    common_dir: Path  # differs from git_dir when the user's checkout is a linked worktree
+
+    def resolve(self, revision: str) -> str:
+        """The object that `revision` names, or "" if there is none."""
+        return git(self.root, "rev-parse", "--quiet", "--verify", revision, codes=(0, 1))
+
+    def commit(self, tree: str, parent: str, message: str) -> str:
+        text = message.replace("\0", "").rstrip() + "\n"
+        return git(self.root, "commit-tree", tree, "-p", parent, stdin=text, settings=self._identity())
+
+    def _identity(self) -> list[str]:
+        """Settings for the parts of an identity that the user has not given."""
+        given = git(self.root, "config", "--get-regexp", r"^user\.(name|email)$", codes=(0, 1))
+        known = {key for key, _, value in (line.partition(" ") for line in given.splitlines()) if value}
+        defaults = {"user.name": "mini-ork", "user.email": getenv("EMAIL") or "mini-ork@localhost"}
+        return [f"{key}={value}" for key, value in defaults.items() if key not in known]
+
+
+def find_repository(folder: Path) -> Repository:
+    try:
+        found = git(folder, "rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir")
+    except GitError as error:
+        if "not a git repository" not in error.message:
+            raise
+        fix = "a recipe that edits files needs one: run `git init` and commit the project"
+        raise MiniOrkError(f"{folder} is not in a git repository", fix) from error
+    return Repository(*((folder / line).resolve() for line in found.split("\n")))
+
+
+@lru_cache(maxsize=4)
+def list_tree(repository: Repository, tree: str) -> Listing:
+    files, folders, submodules = {}, set(), set()
+    for line in split_z(git(repository.root, "ls-tree", "-r", "-t", "-z", tree)):
+        entry, _, path = line.partition("\t")
+        if " blob " in entry:
+            files[path] = entry
+        else:
+            folders.add(path)
+            if entry.startswith(_SUBMODULE_MODE):
+                submodules.add(path)
+    return Listing(files, frozenset(folders), frozenset(submodules))
