@@ -12,6 +12,7 @@ _CANCEL_CHECK_SECONDS = 0.05
 
 class Deadline:
     def __init__(self, seconds: float, cancel: threading.Event | None = None) -> None:
+        self.seconds = seconds
         self._end = time.monotonic() + seconds
         self._cancel = cancel
 

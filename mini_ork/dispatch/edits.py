@@ -1,0 +1,157 @@
+"""Applying the edits in a model's reply to the workspace, all of them or none."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from mini_ork.dispatch.edit_diffs import Rename, Replace
+from mini_ork.dispatch.edit_syntax import Edit, WholeFile, read_edits
+from mini_ork.dispatch.edit_text import Text
+from mini_ork.dispatch.files import EditError, list_files, locate, write_files
+
+__all__ = ["EDIT_INSTRUCTIONS", "EditError", "apply_reply"]
+
+EDIT_INSTRUCTIONS = """\
+You cannot run commands or open files. Put your edits in your reply, and they will be applied.
+
+To create a file or rewrite a short one, give its path on a line of its own, then all of its content in a code fence.
+
+To change part of a longer file, give its path, then a block like this for each change:
+
+path/to/file
+<<<<<<< SEARCH
+whole lines copied exactly from the file, enough to occur only once
+=======
+the lines to put in their place
+>>>>>>> REPLACE
+
+A unified diff works too, and is the way to delete or rename a file. Paths are relative to the repository's root.
+"""
+
+_ELISION = re.compile(
+    r"\s*(?:#|//|/\*|<!--|--)[\s(\[]*(?:(?:\.\.\.|…).*\b(?:existing|rest|unchanged|same|remaining|other)\b"
+    r"|(?:the )?(?:rest of (?:the )?(?:file|code|class)|existing code|other code)\b)",
+    re.IGNORECASE,
+)
+_DEFINITION = re.compile(r"^(?:export |pub |async )*(?:def|class|function|func|fn) +(\w+)", re.MULTILINE)
+_SHORT_FILE_LINES = 20
+_MOST_CANDIDATES = 200
+
+
+def apply_reply(reply: str, workspace: Path, shown: Sequence[str] | None = None) -> list[str]:
+    """Returns the paths that changed. An edit that names no file must fit exactly one of those `shown`."""
+    draft = _Draft(workspace.resolve(), shown)
+    try:
+        for edit in _meant(read_edits(reply.encode(errors="replace").decode()), draft):
+            draft.apply(edit)
+        return draft.save()
+    except OSError as error:
+        raise EditError(f"A file cannot be edited: {error.strerror}.") from error
+
+
+def _meant(edits: list[Edit], draft: "_Draft") -> list[Edit]:
+    """Beside edits that name their files, a fence without a name is only an illustration."""
+    named = [edit for edit in edits if edit.path or not isinstance(edit, WholeFile)]
+    if not named and len(edits) != 1:
+        raise EditError(f"The reply holds no edit that names a file.\n\n{EDIT_INSTRUCTIONS}")
+    return [edit if edit.path else edit._replace(path=draft.only_fit(edit)) for edit in named or edits]
+
+
+class _Draft:
+    """The workspace as it would be after the edits so far. None is a file that does not exist."""
+
+    def __init__(self, workspace: Path, shown: Sequence[str] | None) -> None:
+        self._workspace = workspace
+        self._shown = shown
+        self._before: dict[str, bytes | None] = {}
+        self._after: dict[str, bytes | None] = {}
+        self._modes: dict[str, int] = {}
+
+    def apply(self, edit: Edit) -> None:
+        name = self._open(edit.path)
+        if isinstance(edit, WholeFile):
+            self._rewrite(name, edit.lines)
+        elif isinstance(edit, Replace):
+            self._replace(name, edit)
+        elif isinstance(edit, Rename):
+            self._rename(name, self._open(edit.to))
+        else:
+            self._take(name)
+
+    def save(self) -> list[str]:
+        changed = {name: content for name, content in self._after.items() if content != self._before[name]}
+        write_files(self._workspace, changed)
+        for name, mode in self._modes.items():
+            if changed.get(name) is not None:
+                (self._workspace / name).chmod(mode)
+        return sorted(changed)
+
+    def only_fit(self, edit: Edit) -> str:
+        names = list_files(self._workspace) if self._shown is None else self._shown
+        fits = [name for name in names if self._fits(name, edit)] if len(names) <= _MOST_CANDIDATES else []
+        if len(fits) != 1:
+            raise EditError(f"It is unclear which file the edit is for. Name it.\n\n{EDIT_INSTRUCTIONS}")
+        return fits[0]
+
+    def _fits(self, name: str, edit: Edit) -> bool:
+        """A whole file must define all that the old one does, or keep most of its lines where that defines nothing."""
+        lines = Text(self._after[self._open(name)] or b"").lines
+        if not isinstance(edit, WholeFile):
+            return isinstance(edit, Replace) and bool(edit.old) and _words(edit.old) <= _words(lines)
+        if defined := set(_DEFINITION.findall("\n".join(lines))):
+            return defined <= set(_DEFINITION.findall("\n".join(edit.lines)))
+        return len(_words(lines) & _words(edit.lines)) * 2 > len(_words(lines))
+
+    def _open(self, given: str) -> str:
+        path = locate(self._workspace, given)
+        name = path.relative_to(self._workspace).as_posix()
+        if name not in self._before:
+            self._before[name] = self._after[name] = path.read_bytes() if path.exists() else None
+        return name
+
+    def _existing(self, name: str) -> bytes:
+        if (content := self._after[name]) is None:
+            raise EditError(f"{name} does not exist. Check the path, or create it by giving its whole content.")
+        return content
+
+    def _take(self, name: str) -> bytes:
+        content, self._after[name] = self._existing(name), None
+        return content
+
+    def _rename(self, name: str, to: str) -> None:
+        if self._after[to] is not None:
+            raise EditError(f"{name} cannot be renamed to {to}, which exists.")
+        self._after[to] = self._take(name)
+        if self._before[name] is not None:
+            self._modes[to] = (self._workspace / name).stat().st_mode
+
+    def _replace(self, name: str, edit: Replace) -> None:
+        text = Text(self._existing(name) if edit.old else self._after[name] or b"")
+        if edit.old:
+            text.replace(edit)
+        elif text.lines and text.lines != edit.new:
+            raise EditError(f"{name} already has content. Quote the lines next to which the new ones go.")
+        else:
+            text.rewrite(edit.new)
+        self._after[name] = text.content()
+
+    def _rewrite(self, name: str, lines: list[str]) -> None:
+        text = Text(self._after[name] or b"")
+        if text.lines and lines == text.lines:
+            return
+        if self._after[name] not in (None, self._before[name]):
+            raise EditError(f"The reply gives more than one version of {name}. Give one.")
+        if _is_fragment(lines, text.lines):
+            raise EditError(f"That is only part of {name}. Give the whole file, or use SEARCH/REPLACE blocks.")
+        text.rewrite(lines)
+        self._after[name] = text.content()
+
+
+def _words(lines: list[str]) -> set[str]:
+    return {line.strip() for line in lines} - {""}
+
+
+def _is_fragment(new: list[str], old: list[str]) -> bool:
+    """Whether writing `new` would drop code that the model only left out."""
+    elides = bool(old) and any(_ELISION.match(line) for line in set(new) - set(old))
+    return elides or (len(old) > _SHORT_FILE_LINES and len(new) * 2 < len(old))

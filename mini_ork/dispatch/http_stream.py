@@ -1,0 +1,130 @@
+"""The HTTP that every such kind shares: pooled connections, server-sent events, a deadline, and what failures mean."""
+
+import atexit
+import socket
+import threading
+import time
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
+from functools import cache
+
+import httpx
+from httpx_sse import EventSource
+
+from mini_ork.dispatch.calls import DispatchResult, Failure, ProviderSpec
+from mini_ork.dispatch.deadline import Deadline
+from mini_ork.dispatch.wire import Conversation, Exchange, Post
+
+_CONNECT_SECONDS = 15.0
+_ERROR_BYTES = 64 * 1024
+_REPLY_CHARACTERS = 128 * 1024 * 1024
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_STATUS_FAILURES = {401: Failure.AUTH, 403: Failure.AUTH, 408: Failure.TIMEOUT, 429: Failure.RATE_LIMIT}
+_clients_lock = threading.Lock()
+
+
+def converse(exchange: Exchange, conversation: Conversation, spec: ProviderSpec, deadline: Deadline) -> DispatchResult:
+    """Ask once. The transfer has a thread of its own, because a blocked read notices neither deadline nor cancel."""
+    deadline.raise_if_cancelled()
+    transfer = _Transfer(exchange, exchange.post(conversation, spec), spec, deadline.seconds)
+    threading.Thread(target=transfer.run, daemon=True).start()
+    try:
+        if any(wait([transfer.outcome], patience).done for patience in deadline.slices()):
+            return transfer.outcome.result()
+    finally:
+        transfer.abandon()
+    return transfer.failed(Failure.TIMEOUT, f"no complete reply in {deadline.seconds:g} s")
+
+
+@cache
+def _client(local: bool) -> httpx.Client:
+    """A proxy from the environment cannot reach this machine's loopback, and would be shown the key."""
+    client = httpx.Client(trust_env=not local, limits=httpx.Limits(max_connections=None, keepalive_expiry=30))
+    atexit.register(client.close)
+    return client
+
+
+class _Transfer:
+    def __init__(self, exchange: Exchange, post: Post, spec: ProviderSpec, seconds: float) -> None:
+        self.outcome: Future[DispatchResult] = Future()
+        self._exchange = exchange
+        self._post = post
+        self._timeout = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        self._turned_away_cost = None if spec.price is None else 0.0
+        self._abandoned = False
+        self._response: httpx.Response | None = None
+
+    def run(self) -> None:
+        try:
+            self.outcome.set_result(self._attempt())
+        except Exception as error:
+            self.outcome.set_exception(error)
+
+    def abandon(self) -> None:
+        """Hang up, so that the server stops generating. Before its headers, that happens when they arrive."""
+        self._abandoned = True
+        if self._response and not self._response.is_closed:
+            with suppress(OSError):
+                self._response.extensions["network_stream"].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+
+    def failed(self, failure: Failure, reason: str) -> DispatchResult:
+        return self._exchange.result()._replace(failure=failure, error=f"{self._post.url}: {reason}")
+
+    def _attempt(self) -> DispatchResult:
+        url, headers, body = self._post
+        with _clients_lock:
+            client = _client(httpx.URL(url).host in _LOOPBACK)
+        try:
+            with client.stream("POST", url, headers=headers, json=body, timeout=self._timeout) as response:
+                self._response = response
+                return self._read(response) if response.is_success else self._turned_away(response)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            return self.failed(Failure.CONNECTION, f"cannot connect: {error}")._replace(cost_usd=self._turned_away_cost)
+        except httpx.TimeoutException:
+            return self.failed(Failure.TIMEOUT, f"no complete reply in {self._timeout.read:g} s")
+        except httpx.RequestError as error:
+            return self.failed(Failure.CONNECTION, f"the connection was lost: {error}")
+
+    def _read(self, response: httpx.Response) -> DispatchResult:
+        if "text/event-stream" not in response.headers.get("content-type", ""):
+            return self.failed(Failure.MALFORMED, f"the reply is not an event stream: {_start_of(response)}")
+        try:
+            # The exchange knows whether its reply was whole when the connection broke.
+            with suppress(httpx.NetworkError, httpx.RemoteProtocolError):
+                if not self._abandoned and not self._feed(response):
+                    return self.failed(Failure.LENGTH, f"the stream went past {_REPLY_CHARACTERS} characters")
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            return self.failed(Failure.MALFORMED, f"the stream holds an unreadable event: {error}")
+        return self._exchange.result()
+
+    def _feed(self, response: httpx.Response) -> bool:
+        """False for an endless stream. Reads past the last event: only then can the connection be used again."""
+        size = 0
+        for event in EventSource(response).iter_sse():
+            if (size := size + len(event.data)) > _REPLY_CHARACTERS:
+                return False
+            if event.data:
+                self._exchange.feed(event.data)
+        return True
+
+    def _turned_away(self, response: httpx.Response) -> DispatchResult:
+        result = self.failed(status_failure(response.status_code), f"HTTP {response.status_code} {_start_of(response)}")
+        return result._replace(retry_after=_retry_after(response), cost_usd=self._turned_away_cost)
+
+
+def status_failure(status: int) -> Failure:
+    return _STATUS_FAILURES.get(status, Failure.SERVER if status >= 500 else Failure.BAD_REQUEST)
+
+
+def _start_of(response: httpx.Response) -> str:
+    return " ".join(next(response.iter_text(_ERROR_BYTES), "").split())
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    """The header holds seconds or a date."""
+    value = response.headers.get("retry-after", "")
+    if value.replace(".", "", 1).isdecimal():
+        return float(value)
+    date = parsedate_tz(value)
+    return max(0.0, mktime_tz(date) - time.time()) if date else None
