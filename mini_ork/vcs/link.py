@@ -33,14 +33,14 @@ class Link(NamedTuple):
         files = {name: os.fsencode(f"{line}\n") for name, line in lines.items()} | {"index": index}
         intact = all(_reads(self.entry / name, content) for name, content in files.items())
         if not intact or {file.name for file in self.entry.iterdir()} != files.keys():
-            self._replace(files)
+            self._install(files)
 
     def remove(self) -> None:
         delete(self._draft)
         if os.path.lexists(self.entry):
             delete(self.entry.rename(self._draft))
 
-    def _replace(self, files: dict[str, bytes]) -> None:
+    def _install(self, files: dict[str, bytes]) -> None:
         self.remove()
         self._draft.mkdir()
         for name, content in files.items():
