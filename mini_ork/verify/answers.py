@@ -1,0 +1,103 @@
+"""What a verifier said: its exit code, which JSON objects on its stdout can worsen but never improve."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from mini_ork.dispatch.process import Finished
+from mini_ork.verify.report import CANNOT_START, clip
+from mini_ork.workflow.outcome import Blame, Outcome, Result
+
+Report = dict[str, Any]
+_OPENING = re.compile(r'\{\s*["}]')
+_LONGEST_TOKEN = len("-Infinity")
+_SEVERITY = (Result.PASS, Result.VACUOUS, Result.FAIL, Result.UNVERIFIED).index
+_VERDICTS = {
+    "pass": Result.PASS,
+    "proven": Result.PASS,
+    "vacuous": Result.VACUOUS,
+    "fail": Result.FAIL,
+    "refuted": Result.FAIL,
+    "unverified": Result.UNVERIFIED,
+}
+_PASSES = {"true": Result.PASS, "null": Result.VACUOUS, "false": Result.FAIL}
+_REASONS = {Result.PASS: "passed", Result.FAIL: "failed", Result.VACUOUS: "vacuous", Result.UNVERIFIED: "unverified"}
+
+
+def json_objects(text: str) -> Iterator[Report]:
+    """Each outermost JSON object in the text, and the whole ones inside an object that breaks off."""
+    position = 0
+    while opening := _OPENING.search(text, position):
+        found, length = _decode(text, opening.start())
+        yield from found
+        position = opening.start() + length
+
+
+def _decode(text: str, start: int) -> tuple[list[Report], int]:
+    """The objects at `start`, and how far to move on. Errors cost the length of what is parsed, so that is a window."""
+    whole: list[Report] = []
+
+    def keep(found: Report) -> Report:
+        whole.append(found)
+        return found
+
+    decoder, size = json.JSONDecoder(object_hook=keep, strict=False), 256
+    while True:
+        whole.clear()
+        window = text[start : start + size]
+        try:
+            found, end = decoder.raw_decode(window)
+        except json.JSONDecodeError as error:
+            cut_short = error.msg.startswith("Unterminated") or error.pos >= size - _LONGEST_TOKEN
+            if not cut_short or len(window) < size:
+                return whole, max(window.rfind("{", 0, error.pos), 1)
+        except (RecursionError, ValueError):  # Deeper nesting or a longer number than Python reads.
+            return whole, size // 2
+        else:
+            return [found], end
+        size *= 2
+
+
+def read_answer(finished: Finished, pass_codes: Collection[int]) -> tuple[Outcome, Report]:
+    """The result, and the object that decided it (empty when the exit code did so alone)."""
+    if finished.timed_out:
+        return _trouble("timed_out", f"It timed out after {finished.seconds:.0f} s.", finished), {}
+    if finished.code in CANNOT_START:
+        return _trouble("cannot_start", f"It could not start (exit {finished.code}).", finished), {}
+    claims = [(_claim(report), report) for report in json_objects(finished.stdout)]
+    by_code = Result.PASS if finished.code in pass_codes else Result.FAIL
+    result = max([by_code, *(claim for claim, _ in claims)], key=_SEVERITY)
+    agreeing = [report for claim, report in claims if claim is result]
+    report = max(agreeing, key=lambda report: "verdict" in report or "pass" in report, default={})
+    blame = Blame.ENVIRONMENT if result is Result.UNVERIFIED else Blame.WORK
+    revisable = result is Result.VACUOUS and report.get("revisable") is True
+    detail = _detail(result, report, finished)
+    return Outcome(result, _REASONS[result], detail, blame=blame, revisable=revisable), report
+
+
+def _claim(report: Report) -> Result:
+    claims = [Result.PASS]
+    if "pass" in report:
+        claims.append(_PASSES.get(json.dumps(report["pass"]), Result.UNVERIFIED))
+    if "verdict" in report:
+        claims.append(_VERDICTS.get(str(report["verdict"]).lower(), Result.UNVERIFIED))
+    if str(report.get("status")).lower() == "unverified" or report.get("failure_kind") == "toolchain":
+        claims.append(Result.UNVERIFIED)
+    return max(claims, key=_SEVERITY)
+
+
+def _detail(result: Result, report: Report, finished: Finished) -> str:
+    if isinstance(detail := report.get("detail"), str) and detail:
+        return clip(detail)
+    if result is Result.PASS:
+        return ""
+    return _output(finished) or f"It exited {finished.code} and printed nothing."
+
+
+def _output(finished: Finished) -> str:
+    return clip(f"{finished.stdout.strip()}\n{finished.stderr.strip()}")
+
+
+def _trouble(reason: str, what: str, finished: Finished) -> Outcome:
+    return Outcome(Result.UNVERIFIED, reason, f"{what}\n{_output(finished)}".strip(), blame=Blame.ENVIRONMENT)

@@ -1,0 +1,50 @@
+"""What the engine hands a shipped verifier, on its stdin, where no patch can reach it."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mini_ork.config.project import Task
+from mini_ork.verify.report import Report
+from mini_ork.workflow.outcome import Result
+
+
+class Job(NamedTuple):
+    head: Path  # The checkout with the patch.
+    base: Path  # A disposable checkout without it.
+    repo: Path  # The user's checkout.
+    changed: Sequence[str]
+    test: Sequence[Task] = ()
+    typecheck: Sequence[Task] = ()
+    relations: Sequence[Mapping[str, Any]] = ()
+
+    def to_json(self) -> str:
+        return json.dumps(self._replace(relations=[dict(each) for each in self.relations])._asdict(), default=str)
+
+    @classmethod
+    def from_json(cls, text: str) -> Job:
+        data = json.loads(text)
+        folders = {name: Path(data[name]).resolve() for name in ("head", "base", "repo")}
+        tasks = {name: [Task(*task) for task in data[name]] for name in ("test", "typecheck")}
+        return cls(**{**data, **folders, **tasks})
+
+    def touched(self, tasks: Sequence[Task]) -> list[Task]:
+        """The tasks whose folder the patch changes; all of them when it changes none."""
+        chosen = [task for task in tasks if any(Path(path).is_relative_to(task.path) for path in self.changed)]
+        return chosen or list(tasks)
+
+
+def serve(check: Callable[[Job], Report]) -> int:
+    """A shipped verifier's main function. Only the report goes to stdout, so no test's output can speak for it."""
+    try:
+        report = check(Job.from_json(sys.stdin.read()))
+    except Exception:  # Exit code 1 would blame the patch for a fault of the verifier.
+        import traceback
+
+        report = Report(Result.UNVERIFIED, f"The verifier itself failed:\n{traceback.format_exc()}")
+    print(report.to_json())
+    return int(report.verdict is Result.FAIL)

@@ -1,0 +1,48 @@
+"""Binds a plan's verifier to what runs: the recipe's entry, else the home's, else the shipped one."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork import resources
+from mini_ork.config.verifiers import find_shared_verifier
+from mini_ork.errors import MiniOrkError
+from mini_ork.workflow.plan import Verifier
+
+
+class Bound(NamedTuple):
+    contract: Verifier
+    script: Path | None = None
+    shipped: bool = False
+
+
+def bind(verifier: Verifier, recipe: Path, home: Path) -> Bound:
+    contract, folder = (verifier, recipe) if verifier.script or verifier.local else _shared(verifier.name, home)
+    if contract.kind == "deterministic" and not (contract.script or contract.command):
+        return _settings_for_shared(contract, home)
+    script = (folder / contract.script).absolute() if contract.script else None
+    if script and not script.is_file():
+        raise MiniOrkError(f'the script of verifier "{verifier.name}" is missing: {script}', "restore that file")
+    shipped = script is not None and script.parent == resources.VERIFIERS
+    return Bound(contract if contract.local else _inherit(contract), script, shipped)
+
+
+def _shared(name: str, home: Path) -> tuple[Verifier, Path]:
+    if found := find_shared_verifier(name, home):
+        return found
+    raise MiniOrkError(f'no verifier is named "{name}"', f"add verifiers/{name}.py to the recipe or to {home}")
+
+
+def _settings_for_shared(contract: Verifier, home: Path) -> Bound:
+    """A contract with nothing to run sets the time-out and the like for the next script of its name."""
+    for place in (home, None):
+        found = find_shared_verifier(contract.name, place)
+        if found and found[0].script:
+            return bind(contract._replace(script=found[0].script), found[1], home)
+    raise MiniOrkError(
+        f'verifier "{contract.name}" has nothing to run', f"give {contract.name}.yaml a command, or a script beside it"
+    )
+
+
+def _inherit(contract: Verifier) -> Verifier:
+    shipped = find_shared_verifier(contract.name, None)
+    return contract._replace(allow_vacuous=shipped[0].allow_vacuous) if shipped else contract

@@ -1,0 +1,111 @@
+"""Runs one verifier on the work and reads its answer."""
+
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mini_ork import resources
+from mini_ork.config.kickoff import Kickoff
+from mini_ork.config.project import Project, Task
+from mini_ork.dispatch.process import Command, Launcher, run_process, shell
+from mini_ork.verify.answers import read_answer
+from mini_ork.verify.job import Job
+from mini_ork.verify.registry import Bound
+from mini_ork.workflow.outcome import Outcome, Result, unverified
+
+DEFAULT_TIMEOUT = 600.0
+# Under -I a --user install is not importable. This loads the engine by its location and adds no folder to sys.path.
+_BOOTSTRAP = """\
+import importlib.util, runpy, sys
+spec = importlib.util.spec_from_file_location("mini_ork", sys.argv[1])
+sys.modules["mini_ork"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["mini_ork"])
+runpy.run_path(sys.argv[2], run_name="__main__")
+"""
+
+
+class Subject(NamedTuple):
+    """The work to be judged. `workspace`, `base` and `repo` (the user's checkout) are repository roots."""
+
+    workspace: Path
+    run_dir: Path
+    env: Mapping[str, str]
+    repo: Path
+    project: Project
+    kickoff: Kickoff
+    base: Path | None = None  # Shipped verifiers write to it.
+    diff: Path | None = None
+    changed: tuple[str, ...] = ()
+    tree: str = ""
+    base_tree: str = ""
+    readable: tuple[Path, ...] = ()
+    writable: tuple[Path, ...] = ()
+    timeout: float | None = None  # The node's own, which outranks the contract's.
+    cancel: threading.Event | None = None
+    launch: Launcher = run_process
+
+
+class Answer(NamedTuple):
+    outcome: Outcome
+    stdout: str
+    stderr: str
+    code: int
+    seconds: float
+    report: dict[str, Any]
+
+
+def run_verifier(bound: Bound, subject: Subject) -> Answer:
+    name = bound.contract.name
+    if refusal := _refusal(bound, subject):
+        return Answer(refusal._replace(source=name), "", "", 0, 0.0, {})
+    finished = subject.launch(_command(bound, subject))
+    outcome, report = read_answer(finished, bound.contract.pass_codes)
+    if _is_shipped(bound) and not report and outcome.result is not Result.UNVERIFIED:
+        outcome = unverified("no_report", f"It ended without a report.\n{outcome.detail}")
+    outcome = outcome._replace(source=name)
+    return Answer(outcome, finished.stdout, finished.stderr, finished.code, finished.seconds, report)
+
+
+def _is_shipped(bound: Bound) -> bool:
+    return bound.shipped and not bound.contract.command
+
+
+def _refusal(bound: Bound, subject: Subject) -> Outcome | None:
+    if (kind := bound.contract.kind) != "deterministic":
+        return unverified("unsupported_kind", f"This version runs deterministic verifiers only, not kind: {kind}.")
+    if _is_shipped(bound) and subject.base is None:
+        return Outcome(Result.VACUOUS, "vacuous", "It judges a patch, and this recipe makes none.")
+    return None
+
+
+def _command(bound: Bound, subject: Subject) -> Command:
+    base = subject.base if _is_shipped(bound) else None
+    code = (resources.PACKAGE,) if base else (bound.script.parent,) if bound.script else ()
+    return Command(
+        _argv(bound),
+        subject.workspace,
+        subject.env,
+        subject.timeout or bound.contract.timeout_seconds or DEFAULT_TIMEOUT,
+        stdin=_job(subject, base).to_json() if base else "",
+        cancel=subject.cancel,
+        readable=(*subject.readable, *code),
+        writable=(*subject.writable, subject.workspace, subject.run_dir, *([base] if base else [])),
+    )
+
+
+def _argv(bound: Bound) -> Sequence[str]:
+    if bound.contract.command or bound.script is None:
+        return shell(bound.contract.command or "")
+    if bound.shipped:
+        return [sys.executable, "-I", "-c", _BOOTSTRAP, str(resources.PACKAGE / "__init__.py"), str(bound.script)]
+    interpreter = {".py": [sys.executable], ".sh": ["bash"]}.get(bound.script.suffix, [])
+    return [*interpreter, str(bound.script)]
+
+
+def _job(subject: Subject, base: Path) -> Job:
+    project, kickoff = subject.project, subject.kickoff
+    test = (Task(".", kickoff.test_command),) if kickoff.test_command else project.test
+    relations = (*project.relations, *kickoff.relations)
+    return Job(subject.workspace, base, subject.repo, subject.changed, test, project.typecheck, relations)
