@@ -59,11 +59,11 @@ class Checkout:
             self._rewrite(index, files.scan(self.path, {".git", *self.kept}), tree)
 
     def ignored(self) -> frozenset[str]:
-        """The topmost paths that no snapshot takes, apart from caches and provisions."""
+        """The topmost paths that no snapshot takes, apart from caches, provisions and git's own files."""
         with self._working() as index:
             listing = self._list(self._store(index, now := self._scan()))
             extra = {path for path in now if not listing.holds(path) and not files.is_cache(path)}
-            extra = {path for path in extra if not root_of(path, self.provisions)}
+            extra = {path for path in extra if not root_of(path, self.provisions) and ".git" not in path.split("/")}
             # An unignored folder is not taken whole: it would hide the files that the work adds to it.
             folders = {path for path in extra if now[path] is FOLDER}
             whole = {path for path in folders if Path(path).name in DEPENDENCY_FOLDERS}

@@ -119,7 +119,7 @@ class Workspace:
     def scratch(self, tree: str) -> Iterator[Checkout]:
         checkout = self._take_scratch(tree)
         try:
-            made = {path: Provision(self.path, path) for path in self._main.kept if Path(path).name != ".git"}
+            made = {path: Provision(self.path, path) for path in self._main.kept}
             checkout.provisions = {**self._main.provisions, **made}
             checkout.restore(tree)
             yield checkout
@@ -171,6 +171,7 @@ class Workspace:
         return Checkout(self._repository, self._folder / name, link, self._base, self.base_tree)
 
     def _pin(self, tree: str) -> bool:
+        """Keep `tree`, and accept it for `settle`: its ref must exist before any file is rewritten."""
         if tree != self.base_tree:
             self._refs.pin(tree)
         return True

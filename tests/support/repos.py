@@ -29,5 +29,5 @@ def make_repo(path, files: dict) -> Path:
     write_files(path, files)
     git(path, "init", "-q", "-b", "main")
     git(path, "add", "-A")
-    git(path, "commit", "-q", "--allow-empty", "-m", "Start")
+    git(path, "-c", "gc.auto=0", "commit", "-q", "--allow-empty", "-m", "Start")
     return path
