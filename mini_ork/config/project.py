@@ -1,0 +1,65 @@
+"""config/project.yaml in the home: how the user's project is set up and checked."""
+
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+
+class Task(NamedTuple):
+    path: str = "."  # From the repository's root.
+    command: str = ""
+
+
+class Grants(NamedTuple):
+    """What a sandboxed command may reach beyond the workspace."""
+
+    ports: tuple[int, ...] = ()
+    sockets: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    network: bool = False
+
+
+class Project(NamedTuple):
+    setup: tuple[Task, ...] = ()
+    test: tuple[Task, ...] = ()
+    typecheck: tuple[Task, ...] = ()
+    lint: tuple[Task, ...] = ()
+    copy: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    sandbox: Grants = Grants()
+    relations: tuple[Mapping[str, Any], ...] = ()
+
+
+def load_project(home: Path) -> Project:
+    file = home / "config" / "project.yaml"
+    if not file.exists() and not file.is_symlink():
+        return Project()
+    from mini_ork.config.schema import load_checked
+
+    data = load_checked(file, "project", allow_empty=True).data
+    return Project(
+        setup=_tasks(data.get("setup", {})),
+        test=_tasks(data.get("test", {})),
+        typecheck=_tasks(data.get("typecheck", {})),
+        lint=_tasks(data.get("lint", {})),
+        copy=tuple(data.get("copy", ())),
+        env=tuple(data.get("env", ())),
+        sandbox=_grants(data.get("sandbox", {})),
+        relations=tuple(data.get("relations", ())),
+    )
+
+
+def _tasks(written: str | Mapping[str, str]) -> tuple[Task, ...]:
+    by_path = {".": written} if isinstance(written, str) else written
+    return tuple(Task(str(PurePosixPath(path)), command) for path, command in by_path.items())
+
+
+def _grants(data: Mapping[str, Any]) -> Grants:
+    return Grants(
+        ports=tuple(int(port) for port in data.get("ports", ())),
+        sockets=tuple(data.get("sockets", ())),
+        read=tuple(data.get("read", ())),
+        write=tuple(data.get("write", ())),
+        network=data.get("network", False),
+    )

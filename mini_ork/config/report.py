@@ -1,0 +1,88 @@
+"""Findings as text for people and as JSON for tools."""
+
+import json
+import unicodedata
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from mini_ork.config.findings import Finding, Span
+from mini_ork.config.text import MAX_BYTES, normalise
+
+_WINDOW = 160  # Characters shown of a long line.
+_LEAD = 40  # How many of them come before the fault.
+
+
+def render_text(findings: Iterable[Finding]) -> str:
+    lines_of = cache(_read_lines)
+    return "\n\n".join(_render(finding, lines_of(finding.span.file)) for finding in findings)
+
+
+def render_json(findings: Iterable[Finding]) -> str:
+    rows = [
+        {
+            "file": display_path(finding.span.file),
+            "line": finding.span.line,
+            "column": finding.span.column,
+            "severity": finding.severity.value,
+            "rule": finding.rule,
+            "message": finding.message,
+            "fix": finding.fix,
+        }
+        for finding in findings
+    ]
+    return json.dumps({"findings": rows}, indent=2)
+
+
+def display_path(file: Path) -> str:
+    """Relative to the current folder, where it lies below it."""
+    here = Path.cwd()
+    return str(file.relative_to(here) if file.is_relative_to(here) else file)
+
+
+def _render(finding: Finding, lines: list[str]) -> str:
+    span = finding.span
+    where = f"{display_path(span.file)}:{span.line}:{span.column}"
+    rows = [f"{where}: {finding.severity}[{finding.rule}]: {finding.message}"]
+    if 0 < span.line <= len(lines) and lines[span.line - 1].strip(" "):
+        rows += _excerpt(lines[span.line - 1], span)
+    if finding.fix:
+        rows.append(f"  Fix: {finding.fix}")
+    return "\n".join(_printable(row) for row in rows)
+
+
+def _read_lines(file: Path) -> list[str]:
+    """Whatever can be shown: the fault may be that the file is missing, or is not text."""
+    try:
+        if not file.is_file():  # A pipe cannot be read twice.
+            return []
+        with file.open("rb") as stream:
+            return normalise(stream.read(MAX_BYTES).decode(errors="replace")).split("\n")
+    except OSError:
+        return []
+
+
+def _excerpt(line: str, span: Span) -> list[str]:
+    start = span.column - 1
+    end = max(start, span.end_column - 1) if span.end_line <= span.line else len(line)
+    left = max(0, start - _LEAD) if len(line) > _WINDOW else 0
+    right = left + _WINDOW
+    before = ("..." if left else "") + _printable(line[left:start])
+    marked = _printable(line[start : min(end, right)])
+    after = line[end:right] + ("..." if len(line) > right else "")
+    gutter = f"{span.line:>5}"
+    carets = " " * _width(before) + "^" * max(1, _width(marked))
+    return [f"{gutter} | {before}{marked}{after}".rstrip(" "), f"{' ' * len(gutter)} | {carets}"]
+
+
+def _printable(text: str) -> str:
+    """With tabs as spaces, and an escape for each character that is invisible or that a terminal would obey."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text.replace("\t", "    "))
+
+
+def _width(text: str) -> int:
+    """Terminal cells."""
+    visible = (char for char in text if unicodedata.category(char) not in ("Mn", "Me"))
+    return sum(2 if unicodedata.east_asian_width(char) in ("W", "F") else 1 for char in visible)

@@ -1,0 +1,79 @@
+"""The text of a file that a person wrote, and places in it."""
+
+import re
+from bisect import bisect_right
+from functools import cached_property
+from pathlib import Path
+
+from mini_ork.config.findings import Finding, FindingsError, Span
+
+MAX_BYTES = 16 * 2**20
+
+
+class Source:
+    """Text with `\\n` line ends. Places are kept as offsets, and become lines and columns only when asked for."""
+
+    def __init__(self, text: str, file: Path, first_line: int = 1) -> None:
+        self.text = text
+        self.file = file
+        self.first_line = first_line
+
+    def span(self, start: int, end: int) -> Span:
+        return Span(self.file, *self._position(start), *self._position(end))
+
+    def line(self, offset: int) -> int:
+        return self._position(offset)[0]
+
+    def error(self, start: int, end: int, rule: str, message: str, fix: str) -> FindingsError:
+        return FindingsError([Finding(self.span(start, end), rule, message, fix)])
+
+    def _position(self, offset: int) -> tuple[int, int]:
+        index = bisect_right(self._line_starts, offset) - 1
+        return index + self.first_line, offset - self._line_starts[index] + 1
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+
+def normalise(text: str) -> str:
+    """Without the marks of the editor that saved it: the byte order mark and carriage returns."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(file: Path) -> str:
+    """The file's UTF-8 text, with `\\n` line ends."""
+    content = _read_bytes(file)
+    try:
+        text = normalise(content.decode())
+    except UnicodeDecodeError as error:
+        raise _not_utf8(file, content, error.start) from None
+    if "\0" in text:
+        raise _not_utf8(file, content, content.index(0))
+    return text
+
+
+def _read_bytes(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise _refusal(file, "missing-file", f"{file.name} does not exist", "create it, or correct the path") from None
+    except (OSError, ValueError) as error:
+        message = f"cannot read {file.name}: {getattr(error, 'strerror', error)}"
+        raise _refusal(file, "unreadable-file", message, "check that it is a file that you may read") from None
+    if len(content) > MAX_BYTES:
+        message = f"{file.name} is larger than the limit of {MAX_BYTES >> 20} MiB"
+        raise _refusal(file, "too-large", message, "move bulky text into files of its own, and name them here")
+    return content
+
+
+def _refusal(file: Path, rule: str, message: str, fix: str) -> FindingsError:
+    return FindingsError([Finding(Span(file), rule, message, fix)])
+
+
+def _not_utf8(file: Path, content: bytes, offset: int) -> FindingsError:
+    before = normalise(content[:offset].decode())
+    likely = "UTF-16 or binary data" if 0 in content else "Latin-1 or Windows-1252"
+    message = f"the file is not UTF-8: byte 0x{content[offset]:02x} suggests {likely}"
+    return Source(before, file).error(len(before), len(before) + 1, "bad-encoding", message, "save the file as UTF-8")
