@@ -1,8 +1,11 @@
 """Unified diffs, read by their content: a model's line numbers and counts are often wrong."""
 
 import re
+from itertools import takewhile
 from typing import NamedTuple
 
+_LOOKAHEAD = 12
+_BULLET = re.compile(r"- \S|-+$")
 _NO_FILE = "/dev/null"
 _OLD_START = re.compile(r"@@ -(\d{1,9})")
 
@@ -75,8 +78,13 @@ def _hunks(lines: list[str], at: int, path: str, fenced: bool) -> tuple[list[Rep
 
 
 def _continues_hunk(lines: list[str], at: int, fenced: bool) -> bool:
-    """In a fence, a line without a sign is context that lost its space. Outside one, it is prose again."""
-    return not starts_diff(lines, at) and (fenced or lines[at][:1] in ("", " ", "+", "-", "\\"))
+    """A line without a sign is context that lost its space, or prose if it is unfenced and no change follows."""
+    if starts_diff(lines, at):
+        return False
+    if fenced or lines[at][:1] in ("", " ", "+", "-", "\\"):
+        return True
+    ahead = takewhile(lambda line: not line.startswith(("--- ", "@@", "```")), lines[at : at + _LOOKAHEAD])
+    return any(line.startswith("+") or (line.startswith("-") and not _BULLET.match(line)) for line in ahead)
 
 
 def _sides(body: list[str]) -> tuple[list[str], list[str]]:

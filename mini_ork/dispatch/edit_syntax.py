@@ -21,14 +21,15 @@ _LONGEST_TITLE = 300
 class WholeFile(NamedTuple):
     path: str  # Empty when the reply does not say.
     lines: list[str]
+    sure: bool = True  # False when only a sentence names the file: the fence may just quote from it.
 
 
 Edit = Replace | Delete | Rename | WholeFile
 
 
 def read_edits(reply: str) -> list[Edit]:
-    _, closed, answer = reply.partition("</think>") if reply.lstrip().startswith("<think>") else ("", "", "")
-    return list(_Reader((answer if closed else reply).replace("\r\n", "\n").split("\n")).edits())
+    answer = re.sub(r"\A\s*<think>.*?</think>", "", reply, flags=re.DOTALL)  # Drafts are not edits.
+    return list(_Reader(answer.replace("\r\n", "\n").split("\n")).edits())
 
 
 class _Reader:
@@ -46,6 +47,7 @@ class _Reader:
                 yield self._search_replace()
             elif starts_diff(self._lines, self._at):
                 edits, self._at = read_diff(self._lines, self._at, self._named(), self._fenced)
+                self._path = edits[-1].path if edits else self._path
                 yield from edits
             elif fence := _FENCE.fullmatch(line):
                 yield from self._fence(*fence.groups())
@@ -78,14 +80,14 @@ class _Reader:
         language = info.strip().lower()
         path = _path_in_info(info) or _bare_path(self._title)
         if _holds_edits(body, language, path) and not self._fenced:
-            inner = _Reader(body, path or self._named(), fenced=True)
+            inner = _Reader(_with_header(body), path or self._named(), fenced=True)
             yield from inner.edits()
             self._path = inner._path
         elif path or language not in _NOT_CODE:
-            path = path or _mentioned_path(self._title)
+            sure, path = bool(path), path or _mentioned_path(self._title)
             self._check_closed(path, marks, end)
             if path or any(body):
-                yield WholeFile(path, body)
+                yield WholeFile(path, body, sure)
 
     def _fence_end(self, indent: str, marks: str) -> int:
         """A fence with an info string inside this one is taken to open a block of its own."""
@@ -113,6 +115,12 @@ def _holds_edits(body: list[str], language: str, path: str) -> bool:
     first = next((index for index, line in enumerate(body) if line.strip()), 0)
     diff = language.startswith(("diff", "patch", "udiff")) or (bool(body) and starts_diff(body, first))
     return diff or any(map(_SEARCH.fullmatch, body))
+
+
+def _with_header(body: list[str]) -> list[str]:
+    """A fence marked as a diff may hold nothing but the lines of one hunk."""
+    marked = any(starts_diff(body, at) or _SEARCH.fullmatch(line) for at, line in enumerate(body))
+    return body if marked else ["@@", *body]
 
 
 def _is_path(word: str) -> bool:

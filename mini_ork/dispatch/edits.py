@@ -50,8 +50,9 @@ def apply_reply(reply: str, workspace: Path, shown: Sequence[str] | None = None)
 
 
 def _meant(edits: list[Edit], draft: "_Draft") -> list[Edit]:
-    """Beside edits that name their files, a fence without a name is only an illustration."""
-    named = [edit for edit in edits if edit.path or not isinstance(edit, WholeFile)]
+    """Beside named edits, a fence without a name, or one that quotes an edited file, is only an illustration."""
+    edited = {"", *(edit.path for edit in edits if not isinstance(edit, WholeFile) or edit.sure)}
+    named = [edit for edit in edits if not isinstance(edit, WholeFile) or edit.sure or edit.path not in edited]
     if not named and len(edits) != 1:
         raise EditError(f"The reply holds no edit that names a file.\n\n{EDIT_INSTRUCTIONS}")
     return [edit if edit.path else edit._replace(path=draft.only_fit(edit)) for edit in named or edits]
@@ -70,7 +71,7 @@ class _Draft:
     def apply(self, edit: Edit) -> None:
         name = self._open(edit.path)
         if isinstance(edit, WholeFile):
-            self._rewrite(name, edit.lines)
+            self._rewrite(name, edit.lines, edit.sure)
         elif isinstance(edit, Replace):
             self._replace(name, edit)
         elif isinstance(edit, Rename):
@@ -94,13 +95,10 @@ class _Draft:
         return fits[0]
 
     def _fits(self, name: str, edit: Edit) -> bool:
-        """A whole file must define all that the old one does, or keep most of its lines where that defines nothing."""
         lines = Text(self._after[self._open(name)] or b"").lines
         if not isinstance(edit, WholeFile):
             return isinstance(edit, Replace) and bool(edit.old) and _words(edit.old) <= _words(lines)
-        if defined := set(_DEFINITION.findall("\n".join(lines))):
-            return defined <= set(_DEFINITION.findall("\n".join(edit.lines)))
-        return len(_words(lines) & _words(edit.lines)) * 2 > len(_words(lines))
+        return _covers(edit.lines, lines)
 
     def _open(self, given: str) -> str:
         path = locate(self._workspace, given)
@@ -135,13 +133,13 @@ class _Draft:
             text.rewrite(edit.new)
         self._after[name] = text.content()
 
-    def _rewrite(self, name: str, lines: list[str]) -> None:
+    def _rewrite(self, name: str, lines: list[str], sure: bool) -> None:
         text = Text(self._after[name] or b"")
         if text.lines and lines == text.lines:
             return
         if self._after[name] not in (None, self._before[name]):
             raise EditError(f"The reply gives more than one version of {name}. Give one.")
-        if _is_fragment(lines, text.lines):
+        if _is_fragment(lines, text.lines) or not (sure or not text.lines or _covers(lines, text.lines)):
             raise EditError(f"That is only part of {name}. Give the whole file, or use SEARCH/REPLACE blocks.")
         text.rewrite(lines)
         self._after[name] = text.content()
@@ -149,6 +147,13 @@ class _Draft:
 
 def _words(lines: list[str]) -> set[str]:
     return {line.strip() for line in lines} - {""}
+
+
+def _covers(new: list[str], old: list[str]) -> bool:
+    """Whether `new` defines all that `old` does or, where that defines nothing, keeps most of its lines."""
+    if defined := set(_DEFINITION.findall("\n".join(old))):
+        return defined <= set(_DEFINITION.findall("\n".join(new)))
+    return len(_words(old) & _words(new)) * 2 > len(_words(old))
 
 
 def _is_fragment(new: list[str], old: list[str]) -> bool:
