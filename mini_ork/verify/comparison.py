@@ -1,0 +1,76 @@
+"""What changed between two runs of a suite. No I/O."""
+
+import re
+from typing import NamedTuple
+
+from mini_ork.verify.cases import Case, Colour
+from mini_ork.verify.discovery import is_test_path
+from mini_ork.verify.suite import Side
+
+_BUILT_IN = "NoneType|str|bytes|int|float|bool|list|tuple|dict|set"
+_MISSING_NAME = re.compile(
+    r"\b(?:ImportError|ModuleNotFoundError|NameError|ReferenceError)\b|unexpected keyword argument"
+    rf"|AttributeError: (?!'(?:{_BUILT_IN})' object)|positional arguments? but \d+"
+    r"|is not a (?:function|constructor)|does not provide an export|Named export|Cannot find module"
+    r"|Failed to (?:load url|resolve import)|error TS(?:2305|2339|2554)"
+    r"|\.go:\d+:\d+: |error\[E\d+\]|undefined reference|implicit declaration|cannot find symbol"
+    r"|undefined method|uninitialized constant"
+)
+_FRAME = re.compile(r'(?m)File "([^"\n]+)", line \d+|^(\S+\.py):\d+:|^\s*(?:at|\u276f) (?:[^\n]*[ (])?(\S+):\d+:\d+')
+_NOT_THE_PROJECTS = re.compile(r"^(?:/|<|\.\./|node:|file:)|node_modules|site-packages")
+
+
+class Harm(NamedTuple):
+    """What the head has against it, beside the base."""
+
+    broken: list[Case]  # Red now; green, skipped or absent before.
+    lost: list[Case]  # Green before; skipped or gone now.
+    still_red: list[Case]
+
+
+def harm(base: Side, head: Side) -> Harm:
+    red = _coloured(head, Colour.RED)
+    green = [case for case in _coloured(base, Colour.GREEN) if case.covers is None or not head.cases]
+    return Harm(
+        broken=[case for case in red if not _is(base, case, Colour.RED)],
+        lost=[case for case in green if not _is(head, case, Colour.GREEN) and not _is(head, case, Colour.RED)],
+        still_red=[case for case in red if _is(base, case, Colour.RED)],
+    )
+
+
+def turned_green(base: Side, probe: Side, head: Side) -> list[Case]:
+    """The tests that the patch's code mends. `probe` is the base with the patch's test files.
+
+    A test that is green there was mended by editing the test, and one that only lacks a new name there was never red.
+    """
+    lacking = lacks_new_names(base, probe)
+    red = {case.name: case for case in _coloured(probe, Colour.RED) if case.name not in lacking}
+    unrun = [case for case in _coloured(base, Colour.RED) if case.covers is None and case.name not in probe.cases]
+    return [case for case in (*red.values(), *unrun) if _mended(case, probe, head)]
+
+
+def lacks_new_names(base: Side, probe: Side) -> set[str]:
+    """The patch's tests that fail on the base before they reach its behaviour."""
+    new = (case for case in _coloured(probe, Colour.RED) if not _is(base, case, Colour.RED))
+    return {case.name for case in new if _stops_at_a_name(probe.output_of(case))}
+
+
+def _stops_at_a_name(output: str) -> bool:
+    """The same error raised inside the project's own code is a bug, and counts."""
+    files = ("".join(groups) for groups in _FRAME.findall(output))
+    inside = any(not _NOT_THE_PROJECTS.search(file) and not is_test_path(file) for file in files)
+    return bool(_MISSING_NAME.search(output)) and not inside
+
+
+def _mended(case: Case, before: Side, head: Side) -> bool:
+    if case.name in head.cases or case.covers is None:
+        return _is(head, case, Colour.GREEN)
+    return any(case.covers in each.name and each.name not in before.cases for each in _coloured(head, Colour.GREEN))
+
+
+def _coloured(side: Side, colour: Colour) -> list[Case]:
+    return [case for case in side.cases.values() if case.colour is colour]
+
+
+def _is(side: Side, case: Case, colour: Colour) -> bool:
+    return case.name in side.cases and side.cases[case.name].colour is colour

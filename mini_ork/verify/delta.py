@@ -1,0 +1,110 @@
+"""The `test` verifier: each suite on the head, on the base, and on the base with the patch's test files."""
+
+import shutil
+from collections.abc import Sequence
+
+from mini_ork.config.project import Task
+from mini_ork.verify.cases import Case
+from mini_ork.verify.comparison import Harm, harm, lacks_new_names, turned_green
+from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, find_tests, is_test_path
+from mini_ork.verify.job import Job
+from mini_ork.verify.report import Report, clip, combine
+from mini_ork.verify.suite import Side, Suite
+from mini_ork.workflow.outcome import Result
+
+_SHOWN = 4
+_NAMED = 20
+_ASK = "Add a test, in a test file that `{}` runs, that fails without the fix and passes with it."
+_NO_COMMAND = (
+    "No tests were found. Add one that fails without the fix (unittest, pytest or node:test need no set-up), "
+    "or set `test` in .mini-ork/config/project.yaml or `test_command` in the kickoff."
+)
+
+
+def check(job: Job) -> Report:
+    if not job.changed:
+        return Report(Result.VACUOUS, "The patch is empty: no file was changed.", revisable=True)
+    suites = [Suite(task, job.repo) for task in _tasks(job)]
+    if not suites:
+        return Report(Result.VACUOUS, _NO_COMMAND, any(path.endswith(PYTHON + JAVASCRIPT) for path in job.changed))
+    sides = [(suite, suite.run(job.base), suite.run(job.head)) for suite in suites]
+    objections = [_objection(*each) for each in sides]
+    if any(objections):
+        return combine([report for report in objections if report])
+    scripts_kept = [suite.script(job.base) == suite.script(job.head) for suite in suites]
+    _lay_tests_over_base(job)
+    return combine([_signal(job, *each, kept) for each, kept in zip(sides, scripts_kept, strict=True)])
+
+
+def _tasks(job: Job) -> list[Task]:
+    """Chosen on the base. A project's very first tests can only be found on the head, and get a standard runner."""
+    if tasks := job.touched(job.test) or find_tests(job.base, job.changed):
+        return tasks
+    return [task for task in find_tests(job.head, job.changed) if task.command.startswith(("python3 -m", "node --"))]
+
+
+def _lay_tests_over_base(job: Job) -> None:
+    for path in sorted(filter(is_test_path, job.changed), key=lambda path: (job.head / path).is_file()):
+        source, target = job.head / path, job.base / path
+        if not target.parent.resolve().is_relative_to(job.base):
+            continue  # A link leads out of the checkout.
+        if target.is_symlink() or target.is_file():
+            target.unlink()
+        if source.is_symlink() or source.is_file():
+            shutil.rmtree(target, ignore_errors=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, target, follow_symlinks=False)
+
+
+def _objection(suite: Suite, base: Side, head: Side) -> Report | None:
+    if not (base.per_test or head.per_test) and base.ran.code and base.ran.lacks() & head.ran.lacks():
+        detail = f"`{suite.name}` runs no test, with the patch or without: something that it needs is not installed."
+        return Report(Result.UNVERIFIED, f"{detail}\n\n{clip(head.ran.output, 3000)}")
+    found = harm(base, head)
+    parts = []
+    if found.broken:
+        parts.append(_failures("These fail with the patch, and did not fail before it:", found.broken, head))
+    if found.lost:
+        parts.append(f"These passed before the patch, and are now skipped or gone:\n{_names(found.lost)}")
+    return Report(Result.FAIL, "\n\n".join(parts), already_failing=_still_red(found)) if parts else None
+
+
+def _signal(job: Job, suite: Suite, base: Side, head: Side, script_kept: bool) -> Report:
+    if not script_kept and not head.per_test:
+        detail = f"The patch changes what `{suite.name}` runs, so its exit code shows nothing. Leave that as it was."
+        return Report(Result.VACUOUS, detail, revisable=True)
+    tests = sum(map(is_test_path, job.changed))
+    probe = base if tests == 0 else head if tests == len(job.changed) else suite.run(job.base)
+    found, mended = harm(base, head), turned_green(base, probe, head)
+    notes = () if head.per_test or not head.cases else (f"`{suite.name}` was judged by its exit code alone.",)
+    if mended:
+        detail = f"Red without the fix, green with it:\n{_names(mended)}"
+        return Report(Result.PASS, detail, False, notes, _still_red(found), tuple(case.name for case in mended))
+    detail = _why_no_signal(suite, found, lacks_new_names(base, probe), head)
+    return Report(Result.VACUOUS, detail, True, notes, _still_red(found))
+
+
+def _why_no_signal(suite: Suite, found: Harm, lacking: set[str], head: Side) -> str:
+    parts = ["No test went from red to green because of the fix."]
+    if found.still_red:
+        title = "These fail with and without the patch. If one is about this bug, the bug is not fixed yet:"
+        parts.append(_failures(title, found.still_red, head))
+    if lacking:
+        names = ", ".join(sorted(lacking)[:_NAMED])
+        parts.append(f"Without the fix, {names} fails only because a new name is missing. Use names that exist there.")
+    return "\n\n".join([*parts, ("Otherwise: " if found.still_red else "") + _ASK.format(suite.name)])
+
+
+def _still_red(found: Harm) -> tuple[str, ...]:
+    return tuple(case.name for case in found.still_red)
+
+
+def _names(cases: Sequence[Case]) -> str:
+    more = [f"  and {len(cases) - _NAMED} more"] if len(cases) > _NAMED else []
+    return "\n".join([*(f"  {case.name}" for case in cases[:_NAMED]), *more])
+
+
+def _failures(title: str, cases: Sequence[Case], side: Side) -> str:
+    shown = cases[:_SHOWN]
+    outputs = (f"--- {case.name}\n{clip(side.output_of(case), 5000 // len(shown))}" for case in shown)
+    return "\n".join([title, _names(cases), "", *outputs])

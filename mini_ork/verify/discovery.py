@@ -1,0 +1,144 @@
+"""Finds a project's test and type-check commands from its files, package by package."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from mini_ork.config.project import Task
+
+Detector = Callable[[Path], str | None]
+PYTHON = (".py", ".pyi")
+JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte")
+_PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "requirements.txt", "mypy.ini")
+_NOT_SOURCE = {"node_modules", "venv", "site-packages", "target", "build", "dist", "__pycache__"}
+_TEST_PATH = re.compile(
+    r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|spec|testdata)/"
+    r"|(^|/)(test[_-][^/]*|(conftest|tests?)\.\w+)$|[._-](test|spec)\.\w+$|Tests?\.(java|kt|cs|php)$"
+)
+
+
+def is_test_path(path: str) -> bool:
+    return bool(_TEST_PATH.search(path))
+
+
+def find_tests(root: Path, paths: Sequence[str]) -> list[Task]:
+    """The test commands of the packages that hold `paths`. Given every tracked file, those of the whole project."""
+    return _find(root, paths, {PYTHON: _python_tests, JAVASCRIPT: _node_tests, **_compiled("test", "test")}, _make_test)
+
+
+def find_typechecks(root: Path, paths: Sequence[str]) -> list[Task]:
+    detectors = {PYTHON: _python_checker, JAVASCRIPT: _node_checker}
+    return _find(root, paths, detectors | _compiled("build -o /dev/null", "check --message-format short"))
+
+
+def script_behind(command: str, folder: Path) -> str:
+    """The package.json script or Makefile rule that a command runs, if it runs one."""
+    if called := re.search(r"\b(?:npm|pnpm|yarn)(?:\s+(?:run|run-script|-\S+))*\s+([\w:.-]+)", command):
+        return _scripts(folder).get(called[1], "")
+    if called := re.search(r"\bmake(?:\s+-\S+)*\s+([\w.-]+)", command):
+        rule = re.search(rf"(?m)^{re.escape(called[1])}\s*:(?!=).*(\n\t.*)*", _read(folder / "Makefile"))
+        return rule[0] if rule else ""
+    return ""
+
+
+def _find(
+    root: Path, paths: Sequence[str], by_language: dict[tuple[str, ...], Detector], *last: Detector
+) -> list[Task]:
+    """Each path takes the nearest folder above it with a command for its language."""
+
+    @cache
+    def nearest(folder: Path, detectors: tuple[Detector, ...]) -> tuple[Task, ...]:
+        package = folder == Path() or not is_test_path(f"{folder}/")
+        commands = [command for detect in detectors if package and (command := detect(root / folder))]
+        commands = commands or [command for detect in last if package and (command := detect(root / folder))]
+        if commands or folder == Path():
+            return tuple(Task(folder.as_posix(), command) for command in commands)
+        return nearest(folder.parent, detectors)
+
+    known = [(path, (each,)) for path in paths for suffixes, each in by_language.items() if path.endswith(suffixes)]
+    wanted = known or [(path, tuple(by_language.values())) for path in paths]
+    return sorted({task for path, detectors in wanted for task in nearest(Path(path).parent, detectors)})
+
+
+def _read(file: Path) -> str:
+    return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+
+
+def _scripts(folder: Path) -> dict[str, str]:
+    try:
+        return {name: str(line) for name, line in json.loads(_read(folder / "package.json"))["scripts"].items()}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return {}
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name not in _NOT_SOURCE and not name.startswith(".")]
+        yield from (Path(parent, name).relative_to(folder) for name in names)
+
+
+def _is_package(folder: Path, *manifests: str) -> bool:
+    return any((folder / name).exists() for name in (".git", *manifests))
+
+
+def _python_settings(folder: Path) -> str:
+    return "\n".join(_read(folder / name) for name in _PYTHON_SETTINGS)
+
+
+def _python_tests(folder: Path) -> str | None:
+    if not _is_package(folder, *_PYTHON_SETTINGS):
+        return None
+    tests = [file for file in _files(folder) if re.fullmatch(r"((conf)?tests?|test_.*|.*_test)\.py", file.name)]
+    if not tests:
+        return None
+    plain = None if "pytest" in _python_settings(folder) else _unittest(folder, tests)
+    return plain or "python3 -m pytest"
+
+
+def _unittest(folder: Path, tests: Sequence[Path]) -> str | None:
+    """A command that finds all of the tests, if they need nothing but unittest."""
+    texts = [_read(folder / file) for file in tests]
+    if not all("unittest" in text and not re.search(r"(?m)pytest|^def test|^class Test\w*:", text) for text in texts):
+        return None
+    pattern = "" if all(file.name.startswith("test") for file in tests) else " -p '*test*.py'"
+    for start in (Path(), Path(os.path.commonpath([file.parent for file in tests]))):
+        between = {up for file in tests for up in file.relative_to(start).parents[:-1]}
+        if all((folder / start / up / "__init__.py").exists() for up in between):
+            return "python3 -m unittest discover" + (f" -s {shlex.quote(str(start))}" if start.parts else "") + pattern
+    return None
+
+
+def _node_tests(folder: Path) -> str | None:
+    if "no test specified" not in _scripts(folder).get("test", "no test specified"):
+        return "npm test"
+    files = _files(folder) if _is_package(folder, "package.json") else ()
+    tests = (file for file in files if file.suffix in JAVASCRIPT and is_test_path(file.as_posix()))
+    return "node --test" if any("node:test" in _read(folder / file) for file in tests) else None
+
+
+def _make_test(folder: Path) -> str | None:
+    return "make test" if script_behind("make test", folder) else None
+
+
+def _compiled(go: str, cargo: str) -> dict[tuple[str, ...], Detector]:
+    return {
+        (".go",): lambda folder: f"go {go} ./..." if (folder / "go.mod").is_file() else None,
+        (".rs",): lambda folder: f"cargo {cargo}" if (folder / "Cargo.toml").is_file() else None,
+    }
+
+
+def _python_checker(folder: Path) -> str | None:
+    settings = _python_settings(folder) + "\n" + _read(folder / ".mypy.ini")
+    if section := re.search(r"(?ms)^\[(?:tool\.)?mypy\](.*?)(?=^\[|\Z)", settings):
+        return "mypy" if re.search(r"(?m)^(files|packages|modules)\s*=", section[1]) else "mypy ."
+    return "pyright" if "[tool.pyright]" in settings or (folder / "pyrightconfig.json").is_file() else None
+
+
+def _node_checker(folder: Path) -> str | None:
+    if name := next((name for name in ("typecheck", "type-check", "check-types") if name in _scripts(folder)), None):
+        return f"npm run {name}"
+    return "tsc --noEmit --pretty false" if (folder / "tsconfig.json").is_file() else None

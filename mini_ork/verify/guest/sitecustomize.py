@@ -1,0 +1,95 @@
+# ruff: noqa: PTH
+"""Starts with every Python of the project under test, of any version, so it imports nothing from the engine.
+
+It makes that Python import the checkout's code wherever an editable install points, and records unittest's results.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+
+TYPE_CHECKING = False  # Importing typing would slow every process that the tests start.
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from typing import Any
+
+CHECKOUT = os.environ.get("MINI_ORK_CHECKOUT", "")
+# The user's checkout and its other worktrees, and the folders inside them that stay where they are.
+TARGETS = dict.fromkeys(os.environ.get("MINI_ORK_ORIGINS", "").split(os.pathsep), CHECKOUT)
+TARGETS.update({kept: kept for kept in map(os.path.realpath, (sys.prefix, sys.base_prefix, CHECKOUT))})
+
+
+def relocate(path: str) -> str:
+    """The checkout's counterpart of a path in another checkout; any other path unchanged."""
+    real = os.path.realpath(path) + os.sep
+    origin = max((root for root in TARGETS if root and real.startswith(root + os.sep)), key=len, default="")
+    if not origin or TARGETS[origin] == origin or installed(real):
+        return path
+    return TARGETS[origin] + real[len(origin) : -1]
+
+
+def installed(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path or "node_modules" in path
+
+
+class Redirect:
+    """Asks the other finders, an editable install's among them, and moves their answer into the checkout."""
+
+    def __init__(self) -> None:
+        self.asking: set[str] = set()  # Another finder may ask all the others too.
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name in self.asking:
+            return None
+        self.asking.add(name)
+        try:
+            specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+            spec = next(filter(None, specs), None)
+        finally:
+            self.asking.discard(name)
+        if spec and name == "unittest.runner":
+            import_module("mini_ork_unittest").record_when_loaded(spec.loader)
+        return moved(spec) if spec else None
+
+
+def moved(spec: ModuleSpec) -> ModuleSpec:
+    if not (spec.has_location and spec.origin):
+        folders = spec.submodule_search_locations
+        if isinstance(folders, list):  # A namespace package that an editable install maps.
+            folders[:] = [relocate(folder) if os.path.isabs(folder) else folder for folder in folders]
+        return spec
+    if (origin := relocate(spec.origin)) == spec.origin:
+        return spec
+    from importlib.util import spec_from_file_location
+
+    if os.path.exists(origin) and (ours := spec_from_file_location(spec.name, origin)):
+        return ours
+    raise ModuleNotFoundError(f"No module named {spec.name!r}", name=spec.name)
+
+
+def prefer_checkout() -> None:
+    """Its sources go after the standard library, and before any installed copy of them."""
+    sys.path[:] = [relocate(entry) if os.path.isdir(relocate(entry)) else entry for entry in sys.path]
+    first = next((index for index, entry in enumerate(sys.path) if installed(entry)), len(sys.path))
+    sys.path[first:first] = os.environ["MINI_ORK_SOURCES"].split(os.pathsep)
+    sys.meta_path.insert(0, Redirect())
+
+
+def run_hidden_sitecustomize() -> None:
+    from importlib.machinery import PathFinder
+    from importlib.util import module_from_spec
+
+    here = os.path.dirname(__file__)
+    spec = PathFinder.find_spec("sitecustomize", [entry for entry in sys.path if entry != here])
+    if spec and spec.loader:
+        spec.loader.exec_module(module_from_spec(spec))
+
+
+if CHECKOUT:
+    run_hidden_sitecustomize()
+    prefer_checkout()
+    # Names the report, so that each pytest of a Makefile has its own, and one that a test starts is overwritten.
+    if "PYTEST_VERSION" not in os.environ and "PYTEST_CURRENT_TEST" not in os.environ:
+        os.environ["MINI_ORK_PROCESS"] = str(os.getpid())

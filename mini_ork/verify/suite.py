@@ -1,0 +1,96 @@
+"""A project's test command, run in any checkout so that it reports test by test where its runner can."""
+
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.config.project import Task
+from mini_ork.verify.cases import Case, Colour, by_name, from_cargo, from_go, from_jest, from_junit
+from mini_ork.verify.discovery import script_behind
+from mini_ork.verify.toolchain import Ran, Toolchain
+
+_NO_TESTS = 5  # The exit code of pytest and unittest when they collect nothing.
+_WHOLE_RUN = "--maxfail=0 --continue-on-collection-errors"
+_PYTEST = _WHOLE_RUN + " --junitxml={reports}/pytest-'$MINI_ORK_PROCESS'.xml"
+_NODE = "--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit --test-reporter-destination="
+# Added to a line that ends in a call of that runner.
+_ARGUMENTS = {
+    "pytest": _PYTEST,
+    "jest": "--no-cache --bail=0 --json --outputFile={reports}/jest.json",
+    "vitest": "--no-cache --reporter=default --reporter=junit --outputFile.junit={reports}/vitest.xml",
+}
+_LAST_CALL = re.compile(rf"(?:^|[\s/])({'|'.join(_ARGUMENTS)})(?:\s(?:[^;&|#\n]|(?<=>)&)*)?$")
+
+
+class Side(NamedTuple):
+    """What a suite gave in one checkout. Without a report from the runner, one case stands for the command."""
+
+    cases: Mapping[str, Case]
+    ran: Ran
+
+    @property
+    def per_test(self) -> bool:
+        return any(case.covers is None for case in self.cases.values())
+
+    def output_of(self, case: Case) -> str:
+        return case.output or self.ran.output
+
+
+class Suite(NamedTuple):
+    task: Task
+    repo: Path
+
+    @property
+    def name(self) -> str:
+        return self.task.command + ("" if self.task.path == "." else f" (in {self.task.path})")
+
+    def script(self, checkout: Path) -> str:
+        return script_behind(self.task.command, checkout / self.task.path)
+
+    def run(self, checkout: Path) -> Side:
+        tools, script = Toolchain(checkout, self.repo, self.task.path), self.script(checkout)
+        with tempfile.TemporaryDirectory(prefix="mini-ork-reports-") as folder:
+            line = _reporting_line(self.task.command.strip(), script, folder)
+            ran = tools.run(line, _reporting_environment(f"{line}\n{script}", folder))
+            reports = sorted(Path(folder).iterdir(), key=lambda file: file.stat().st_mtime_ns)
+            cases = [case for file in reports for case in _read(file, tools)]
+        cases += from_cargo(ran.output) if "cargo" in line + script else from_go(ran.output)
+        empty = bool(reports) and ran.code in (0, _NO_TESTS)
+        return Side(by_name([*cases, *self._whole_command(cases, ran, empty)]), ran)
+
+    def _whole_command(self, cases: list[Case], ran: Ran, may_be_empty: bool) -> Iterator[Case]:
+        """The exit code counts wherever the tests do not account for it."""
+        if ran.code and not any(case.colour is Colour.RED for case in cases) and (cases or not may_be_empty):
+            yield Case(self.name, Colour.RED, covers="")
+        elif not cases and not may_be_empty:
+            yield Case(self.name, Colour.GREEN, covers="")
+
+
+def _read(file: Path, tools: Toolchain) -> Iterator[Case]:
+    text = tools.plain(file.read_text(encoding="utf-8", errors="replace"))
+    for case in from_jest(text) if file.suffix == ".json" else from_junit(text):
+        # Node prints why a file did not load, and leaves it out of the report.
+        yield case._replace(output="" if case.covers == "" else tools.plain(case.output))
+
+
+def _reporting_line(line: str, script: str, reports: str) -> str:
+    line = re.sub(r"\bgo test\b", "go test -json", line)
+    line = re.sub(r"\bcargo test\b(?!.*--no-fail-fast)", "cargo test --no-fail-fast", line)
+    wrapper = re.fullmatch(r"(npm|pnpm|yarn)\s[^;&|#\n]*", line)
+    if not (call := _LAST_CALL.search(script if wrapper and script else line)):
+        return line
+    separator = " --" if wrapper and wrapper[1] == "npm" and " -- " not in line else ""
+    return f"{line}{separator} {_ARGUMENTS[call[1]].format(reports=shlex.quote(reports))}"
+
+
+def _reporting_environment(commands: str, reports: str) -> dict[str, str]:
+    """Variables reach a runner through any wrapper: make, npm, uv or a script."""
+    added = {"PYTEST_ADDOPTS": _PYTEST.format(reports=shlex.quote(reports))}
+    if len(re.findall(r"\s--test(?:\s|$)", commands)) == 1 and "--test-reporter" not in commands:
+        added["NODE_OPTIONS"] = f'{_NODE}"{reports}/node.xml"'
+    extended = {name: f"{os.environ.get(name, '')} {value}".strip() for name, value in added.items()}
+    return {**extended, "MINI_ORK_REPORTS": reports}

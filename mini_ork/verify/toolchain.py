@@ -1,0 +1,108 @@
+"""Runs a project's command in one checkout, with the project's own tools and on that checkout's code."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.verify.report import CANNOT_START
+
+GUEST = Path(__file__).with_name("guest")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_LACKING = re.compile(
+    r"No module named [\w'.]+|Cannot find (?:module|package) '[^']+'|\S+: (?:command )?not found|Failed to spawn: \S+"
+    r"|No rule to make target \S+|Missing script: \S+|could not determine executable|unrecognized arguments: \S+"
+    r"|no matching package named \S+|failed to (?:download|initialize build cache)|missing go\.sum entry"
+)
+# The environment is borrowed from the user, so nothing may sync it or cache in it.
+_QUIET = {
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "UV_NO_SYNC": "1",
+    "UV_NO_CACHE": "1",
+    "npm_config_update_notifier": "false",
+    "npm_config_yes": "false",
+    "pnpm_config_verify_deps_before_run": "false",
+    "NO_COLOR": "1",
+    "CI": "1",
+}
+
+
+class Ran(NamedTuple):
+    code: int
+    output: str
+
+    def lacks(self) -> set[str]:
+        """Signs that a tool or a dependency is not installed."""
+        return {"cannot start"} if self.code in CANNOT_START else set(_LACKING.findall(self.output))
+
+
+class Toolchain(NamedTuple):
+    checkout: Path
+    repo: Path
+    folder: str = "."
+
+    @property
+    def cwd(self) -> Path:
+        return self.checkout / self.folder
+
+    def run(self, line: str, extra: Mapping[str, str] | None = None) -> Ran:
+        if not self.cwd.is_dir():
+            return Ran(CANNOT_START[-1], f"There is no folder {self.folder}.")
+        line = re.sub(r"\bPYTHONPATH=", 'PYTHONPATH="$MINI_ORK_GUEST":', line)
+        # A file, not a pipe: a server that the tests leave running would hold a pipe open.
+        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
+            env = {**self._environment(), **(extra or {})}
+            argv = ["bash", "-c", line]
+            code = subprocess.call(argv, cwd=self.cwd, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            log.seek(0)
+            output = self.plain(log.read())
+        print(f"$ {line}\n(in {self.cwd}, exit {code})\n{output}", file=sys.stderr, flush=True)
+        return Ran(code, output)
+
+    def plain(self, text: str) -> str:
+        """Without colours or the checkout's own path, so that two checkouts' words compare."""
+        return _COLOUR.sub("", text).replace(f"file://{self.checkout}/", "").replace(f"{self.checkout}/", "")
+
+    def _environment(self) -> dict[str, str]:
+        venv = self._venv()
+        tools = [
+            *([venv / "bin"] if venv else []),
+            *(self.checkout / up / "node_modules/.bin" for up in self._upward()),
+        ]
+        sources = [self.cwd] if (self.cwd / "src/__init__.py").exists() else [self.cwd / "src", self.cwd]
+        return {
+            **os.environ,
+            **_QUIET,
+            **({"VIRTUAL_ENV": str(venv), "UV_PROJECT_ENVIRONMENT": str(venv)} if venv else {}),
+            "PATH": _joined(*tools, os.environ.get("PATH", os.defpath)),
+            "PYTHONPATH": _joined(GUEST, os.environ.get("PYTHONPATH", "")),
+            "MINI_ORK_GUEST": str(GUEST),
+            "MINI_ORK_CHECKOUT": str(self.checkout),
+            "MINI_ORK_ORIGINS": _joined(self.repo, *_worktrees(self.repo)),
+            "MINI_ORK_SOURCES": _joined(*sources),
+        }
+
+    def _upward(self) -> list[Path]:
+        return [Path(self.folder), *Path(self.folder).parents]
+
+    def _venv(self) -> Path | None:
+        roots = (self.checkout, self.repo)
+        places = [root / up / name for up in self._upward() for root in roots for name in (".venv", "venv")]
+        places += [Path(active)] if (active := os.environ.get("VIRTUAL_ENV")) else []
+        return next((place.resolve() for place in places if (place / "bin/python").exists()), None)
+
+
+def _joined(*paths: Path | str) -> str:
+    return os.pathsep.join(str(path) for path in paths if path)
+
+
+@cache
+def _worktrees(repo: Path) -> list[Path]:
+    """An editable install may point at any of them: `setup` makes one in the run's own."""
+    listing = subprocess.run(["git", "-C", str(repo), "worktree", "list", "--porcelain"], capture_output=True).stdout
+    return [Path(os.fsdecode(path)).resolve() for path in re.findall(rb"(?m)^worktree (.+)$", listing)]

@@ -1,0 +1,56 @@
+"""The `typecheck` verifier: the project's checker on the head, less the errors that the base has too."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from mini_ork.config.project import Task
+from mini_ork.verify.discovery import find_typechecks
+from mini_ork.verify.job import Job
+from mini_ork.verify.report import CANNOT_START, Report, clip, combine
+from mini_ork.verify.syntax import check_syntax
+from mini_ork.verify.toolchain import Toolchain
+from mini_ork.workflow.outcome import Result
+
+_POSITION = re.compile(r"(?<=\w)(?::\d+)+\b|\(\d+,\d+\)|\bline \d+")
+_LOCATED = re.compile(r"\.\w+(?::\d+|\(\d+,\d+\)|: error)")
+_ASIDE = re.compile(r"(?:: | - )(?:note|warning|information|help)\b")
+
+
+def check(job: Job) -> Report:
+    if not job.changed:
+        return Report(Result.VACUOUS, "The patch is empty: no file was changed.", revisable=True)
+    tasks = job.touched(job.typecheck) or find_typechecks(job.base, job.changed)
+    return combine([_check(job, task) for task in tasks]) if tasks else check_syntax(job)
+
+
+def _check(job: Job, task: Task) -> Report:
+    head = Toolchain(job.head, job.repo, task.path).run(task.command)
+    if head.code == 0:
+        return Report(Result.PASS, f"`{task.command}` finds no error.")
+    base = Toolchain(job.base, job.repo, task.path).run(task.command)
+    errors = list(_errors(head.output))
+    if base.code == 0:
+        return Report(Result.FAIL, f"`{task.command}` passed before the patch, and now says:\n{clip(head.output)}")
+    if head.code in CANNOT_START or not errors or "Traceback (most recent call last)" in head.output:
+        return Report(Result.UNVERIFIED, f"`{task.command}` does not work on the base either:\n{clip(head.output)}")
+    if new := _new_errors(job, list(_errors(base.output)), errors):
+        return Report(Result.FAIL, f"`{task.command}` finds errors that the base does not have:\n" + "\n".join(new))
+    note = f"`{task.command}` finds no new error; {len(errors)} that the base has too do not count."
+    return Report(Result.PASS, note, notes=(note,))
+
+
+def _errors(output: str) -> Iterator[str]:
+    return (line for line in output.splitlines() if _LOCATED.search(line) and not _ASIDE.search(line))
+
+
+def _new_errors(job: Job, before: list[str], after: list[str]) -> list[str]:
+    """Errors are counted by their words, so one keeps its identity when its line moves or its file is renamed."""
+    moved = {path for path in job.changed if (job.base / path).exists() != (job.head / path).exists()}
+
+    def identity(line: str) -> str:
+        file, _, words = _POSITION.sub("\0", line.strip()).partition("\0")
+        return words if any(path == file or path.endswith(f"/{file}") for path in moved) else file + words
+
+    excess = Counter(map(identity, after)) - Counter(map(identity, before))
+    return [line for line in after if identity(line) in excess]
