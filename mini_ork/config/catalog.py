@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
+from mini_ork.config.suggest import either
 from mini_ork.resources import SCHEMAS
 
 Schema = dict[str, Any]
@@ -38,8 +39,6 @@ def resolved(root: Schema, schema: Any) -> Schema:
 
 def home_of(key: str, name: str) -> str | None:
     """Where `key` is allowed, in words: in schema `name` if anywhere there, else in another file of the recipe."""
-    from mini_ork.config.suggest import either
-
     if places := _places(name).get(key):
         return either(f"under {place}" if place else "at the top level" for place in places)
     for other in _RECIPE_FILES if name in _RECIPE_FILES else ():

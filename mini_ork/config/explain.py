@@ -40,10 +40,10 @@ def explain(document: Document, name: str, errors: Iterable[Any], raw_errors: It
 
 
 def _one_for_each_value(faults: list[Fault]) -> Iterable[Fault]:
-    chosen: dict[tuple[KeyPath, bool], Fault] = {}
+    chosen: dict[KeyPath, Fault] = {}
     for fault in sorted(faults, key=lambda fault: fault.keyword != "type"):
         if fault.keyword not in ("additionalProperties", "required"):
-            chosen.setdefault((fault.path, fault.in_key), fault)
+            chosen.setdefault(fault.path, fault)
     return chosen.values()
 
 
@@ -51,7 +51,8 @@ def _unknown_keys(
     document: Document, name: str, strays: list[Fault], missing: dict[KeyPath, Fault]
 ) -> Iterator[Located]:
     """A required key that was only misspelt is taken out of `missing`."""
-    for path, fault in {(*fault.path, key): fault for fault in strays for key in fault.detail["unexpected"]}.items():
+    by_path = {(*stray.path, key): stray for stray in strays for key in stray.detail["unexpected"]}
+    for path, fault in by_path.items():
         key = str(path[-1])
         unused = [known for known in fault.schema.get("properties", ()) if known not in fault.value]
         sure, home = sure_match(key, unused), home_of(key, name)

@@ -23,9 +23,9 @@ def causes(errors: Iterable[Any], root: Schema) -> Iterator[Fault]:
         keyword, detail = error.kind.name, error.kind.as_dict()
         path = tuple(error.instance_path)
         schema = follow(root, error.evaluation_path[:-1])
-        if keyword == "propertyNames":
-            key = detail["error"].instance
-            yield Fault((*path, key), keyword, {}, key, schema, detail["error"].message, in_key=True)
+        if keyword == "not" and schema["not"] == {}:
+            # How the schemas forbid a key: with propertyNames, the validator copies the mapping for each bad one.
+            yield Fault(path, keyword, detail, path[-1], schema, error.message, in_key=True)
         elif keyword in ("anyOf", "oneOf") and all(detail.get("context") or [None]):
             yield from _intended_branch([list(causes(branch, root)) for branch in detail["context"]], path, schema)
         else:
