@@ -179,5 +179,5 @@ def _options(options: list[Any]) -> str:
 
 
 def _description(schema: Schema) -> str:
-    text: str = schema.get("description", "")
-    return text[:1].lower() + text[1:].removesuffix(".")
+    text: str = schema.get("description", "").removesuffix(".")
+    return text if text[1:2].isupper() else text[:1].lower() + text[1:]
