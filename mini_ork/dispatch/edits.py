@@ -26,6 +26,8 @@ the lines to put in their place
 >>>>>>> REPLACE
 
 A unified diff works too, and is the way to delete or rename a file. Paths are relative to the repository's root.
+
+Now do the task. Reply with the corrected code only, in one of these forms.
 """
 
 _ELISION = re.compile(
