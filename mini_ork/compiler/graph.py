@@ -1,0 +1,86 @@
+"""The shape of a workflow: who waits for whom, and who waits for a failure."""
+
+from typing import NamedTuple
+
+from mini_ork.compiler.dag import Dag, reachable
+from mini_ork.compiler.recipe import EdgeSpec, Flow, NodeSpec, Recipe
+
+
+class Graph(NamedTuple):
+    nodes: dict[str, NodeSpec]  # In file order. Of two with one name, the first.
+    edges: list[EdgeSpec]  # Those drawn between known nodes.
+    leaving: dict[str, list[EdgeSpec]]
+    entering: dict[str, list[EdgeSpec]]
+    dag: Dag
+    standby: set[str]
+    unreachable: set[str]
+    publisher: str | None
+    published: set[str]  # The publisher and what is downstream of it.
+
+    def before_accept(self, name: str) -> bool:
+        return name not in self.standby and name not in self.published
+
+
+def build_graph(recipe: Recipe) -> Graph:
+    nodes: dict[str, NodeSpec] = {}
+    for spec in recipe.nodes:
+        nodes.setdefault(spec.name, spec)
+    edges = [edge for edge in recipe.edges if edge.source in nodes and edge.target in nodes]
+    leaving: dict[str, list[EdgeSpec]] = {name: [] for name in nodes}
+    entering: dict[str, list[EdgeSpec]] = {name: [] for name in nodes}
+    for edge in edges:
+        leaving[edge.source].append(edge)
+        entering[edge.target].append(edge)
+    forward = [edge for edge in edges if edge.flow is Flow.FORWARD and nodes[edge.target].type != "rollback"]
+    publisher = next((name for name, spec in nodes.items() if spec.type == "publisher"), None)
+    drawn = Graph(nodes, edges, leaving, entering, Dag(list(nodes), forward), set(), set(), publisher, set())
+    return _with_implied_edges(_with_standby(drawn), forward)
+
+
+def _with_standby(graph: Graph) -> Graph:
+    dag = graph.dag
+    targets = {name: [edge.target for edge in edges] for name, edges in graph.leaving.items()}
+    parentless = [name for name, spec in graph.nodes.items() if not dag.parents[name] and spec.type != "rollback"]
+    roots = [name for name in parentless if _starts_the_run(graph, name)]
+    # A loop that nothing else leads into starts at its target: first those drawn ahead of their check, then any.
+    for drawn_ahead in (True, False):
+        live = reachable(roots, targets)
+        roots += [
+            name
+            for name in parentless
+            if name not in live
+            and any(
+                edge.flow is Flow.RETRY and (not drawn_ahead or dag.leads(name, edge.source))
+                for edge in graph.entering[name]
+            )
+        ]
+    roots += [graph.publisher] if graph.publisher else []  # `accept` starts it, whatever is drawn.
+    return graph._replace(
+        standby=graph.nodes.keys() - reachable(roots, dag.children),
+        unreachable=graph.nodes.keys() - reachable(roots, targets),
+    )
+
+
+def _starts_the_run(graph: Graph, name: str) -> bool:
+    """A node with no parent does, unless it is there for a failure. One whose output is wanted is not just for that."""
+    flows = {edge.flow for edge in graph.entering[name]}
+    supplies = any(edge.type == "supplies_context_to" for edge in graph.leaving[name])
+    return Flow.ESCALATE not in flows and (Flow.RETRY not in flows or supplies)
+
+
+def _with_implied_edges(graph: Graph, forward: list[EdgeSpec]) -> Graph:
+    implied = [
+        EdgeSpec(edge.at, edge.target, edge.source, "depends_on", Flow.FORWARD, implied=True)
+        for edge in graph.edges
+        if edge.flow is Flow.RETRY and _must_follow_its_fix(graph, edge)
+    ]
+    dag = Dag(list(graph.nodes), forward + implied) if implied and not graph.dag.cycles else graph.dag
+    return graph._replace(dag=dag, published=reachable([graph.publisher] if graph.publisher else [], dag.children))
+
+
+def _must_follow_its_fix(graph: Graph, edge: EdgeSpec) -> bool:
+    if edge.source in graph.standby and edge.target not in graph.standby:
+        return False  # The failure that woke it comes round again; an edge would wake it without one.
+    return graph.nodes[edge.target].type not in ("publisher", "rollback") and not graph.dag.leads(
+        edge.target, edge.source
+    )

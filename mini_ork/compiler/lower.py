@@ -1,0 +1,197 @@
+"""A recipe without errors to a plan: every join, route, gate and file name decided."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mini_ork.compiler import extensions
+from mini_ork.compiler.gates import Gates, accept_gates, approval, node_gates
+from mini_ork.compiler.part import Part
+from mini_ork.compiler.recipe import Flow, Mode, NodeSpec, Recipe
+from mini_ork.compiler.resolve import Resolved
+from mini_ork.compiler.routes import Routes
+from mini_ork.config.verifiers import verifier_name
+from mini_ork.workflow.outcome import Outcome
+from mini_ork.workflow.plan import (
+    ACCEPT,
+    FORMAT,
+    Condition,
+    Contract,
+    Deliverable,
+    Edge,
+    Gate,
+    Node,
+    Plan,
+    Recursion,
+    Role,
+    Run,
+    Step,
+    Verifier,
+)
+from mini_ork.workflow.sources import source_digest
+
+_ROLES = {"publisher": Role.PUBLISH, "rollback": Role.ROLLBACK}
+
+
+class Body(NamedTuple):
+    """What a step's function does."""
+
+    at: Part
+    gates: Gates = Gates()
+    approvals: Gates = Gates()  # Outermost, so that a node that fans out asks a person once.
+    conditions: tuple[Condition, ...] = ()
+    mode: Mode = Mode.PARALLEL
+    race: tuple[Verifier, ...] = ()
+
+
+class Lowered(NamedTuple):
+    plan: Plan  # Complete, but for the functions of its steps.
+    bodies: dict[str, Body]
+
+
+def _unemitted(run: Run) -> Outcome:
+    raise TypeError("a lowered plan runs only once it is emitted")
+
+
+def lower(resolved: Resolved) -> Lowered:
+    task_class, workflow, _ = resolved.recipe.files
+    lowering, contract = _Lowering(resolved), _contract(resolved)
+    parts = list(lowering.steps())
+    runs = task_class.read("max_parallel_runs", None)
+    plan = Plan(
+        format=FORMAT,
+        module="",
+        task_class=task_class.data["name"],
+        sources=_sources(resolved),
+        contract=contract,
+        steps=tuple(step for step, _ in parts),
+        producer=resolved.outputs.producer,
+        edits=any(spec.node.edits for spec in resolved.recipe.nodes)
+        or any(output.in_repository for output in contract.outputs),
+        risk_class=task_class.read("risk_class", "low"),
+        budget_cap_usd=task_class.read("budget_cap_usd", None),
+        max_parallel_runs=None if runs is None else int(runs),
+        recursion=Recursion(*(workflow["recursion"].read(key, None) for key in Recursion._fields)),
+    )
+    return Lowered(plan, {step.name: body for step, body in parts})
+
+
+def _sources(resolved: Resolved) -> dict[str, str]:
+    names = [root.source.name for root in resolved.recipe.files]
+    of_verifiers = sorted({name for reference in resolved.verifiers.references for name in reference.sources})
+    return {name: source_digest(resolved.recipe.folder / name) for name in (*names, extensions.FILE, *of_verifiers)}
+
+
+def _contract(resolved: Resolved) -> Contract:
+    written, defaults = resolved.recipe.files.contract, Contract._field_defaults
+    return Contract(
+        expected_artifact=written.data["expected_artifact"],
+        failure_policy=written.data["failure_policy"],
+        verifiers=tuple(reference.verifier for reference in resolved.verifiers.chain),
+        source_artifact=resolved.recipe.source_artifact,
+        artifact=resolved.outputs.artifact,
+        outputs=_deliverables(resolved.recipe),
+        path_template=written.read("artifact_path_template", defaults["path_template"]),
+        max_size_bytes=int(written.read("max_size_bytes", defaults["max_size_bytes"])),
+        retention_days=int(written.read("retention_days", defaults["retention_days"])),
+    )
+
+
+def _deliverables(recipe: Recipe) -> tuple[Deliverable, ...]:
+    """One entry a file, required if any mention requires it."""
+    entries = [spec.deliverable for spec in recipe.deliverables]
+    listed = set(entries)
+    return tuple(dict.fromkeys(entry for entry in entries if entry.required or entry._replace(required=True) not in listed))
+
+
+class _Lowering:
+    def __init__(self, resolved: Resolved) -> None:
+        self.resolved = resolved
+        self.graph = resolved.graph
+        self.routes = Routes(resolved)
+        self.reviewed = set(resolved.recipe.files.workflow.read("review_after_nodes", ()))
+        self.feeds_accept = set(filter(self._feeds_accept, self.graph.nodes))
+
+    def _feeds_accept(self, name: str) -> bool:
+        """A skipped edge settles too, so waiting for the sinks is waiting for everything."""
+        if name in self.graph.standby:
+            return self.graph.nodes[name].node.edits
+        return self.graph.before_accept(name) and not any(map(self.graph.before_accept, self.graph.dag.children[name]))
+
+    def steps(self) -> Iterator[tuple[Step, Body]]:
+        for spec in self.graph.nodes.values():
+            if spec.name == self.graph.publisher:
+                yield self._accept()
+            yield self._step(spec), self._body(spec)
+        if self.graph.publisher is None:
+            yield self._accept()
+        if (rollback := self.resolved.rollback) and rollback.script:
+            node = Node(rollback.name, "rollback", verifier=Verifier(verifier_name(rollback.script), rollback.script))
+            step = Step(_unemitted, node, standby=True, exclusive=True, role=Role.ROLLBACK)
+            yield step, Body(self.resolved.recipe.files.contract["rollback_policy"])
+
+    def _waits(self, name: str) -> int:
+        return sum(parent not in self.graph.standby for parent in self.graph.dag.parents[name])
+
+    def _accept(self) -> tuple[Step, Body]:
+        recipe, publisher = self.resolved.recipe, self.graph.publisher
+        then: tuple[str | Edge, ...] = ()
+        if publisher:  # Where drawn edges lead to the publisher, they alone decide whether it is skipped.
+            then = (Edge(publisher, order_only=True) if self._waits(publisher) else publisher,)
+        step = Step(
+            _unemitted,
+            waits=len(self.feeds_accept - self.graph.standby),
+            then=then,
+            on_failure=self.routes.policy,
+            by_verifier=self.routes.of_accept(),
+            role=Role.ACCEPT,
+        )
+        return step, Body(recipe.files.contract["success_verifiers"], accept_gates(recipe))
+
+    def _step(self, spec: NodeSpec) -> Step:
+        role = _ROLES.get(spec.type, Role.NODE)
+        return Step(
+            _unemitted,
+            self._node(spec),
+            waits=self._waits(spec.name) + (role is Role.PUBLISH),
+            then=tuple(self._then(spec.name)),
+            on_failure=self.routes.of_node(spec),
+            repeats=self.routes.loops(spec.name, Flow.REPEAT),
+            standby=spec.name in self.graph.standby,
+            serial=spec.mode is Mode.SERIAL,
+            exclusive=spec.node.edits or role is not Role.NODE,
+            role=role,
+        )
+
+    def _then(self, name: str) -> Iterator[str | Edge]:
+        for target, edges in self.graph.dag.children[name].items():
+            names = [condition.name for condition in map(self.routes.condition, edges) if condition]
+            yield Edge(target, tuple(names)) if len(names) == len(edges) else target
+        if name in self.feeds_accept:
+            yield ACCEPT
+
+    def _node(self, spec: NodeSpec) -> Node:
+        outputs, reference = self.resolved.outputs, self.resolved.verifiers.of_node.get(spec.name)
+        node = spec.node if self.resolved.reads_prompt(spec) else spec.node._replace(lane=None, prompt=None)
+        return node._replace(
+            verifier=reference.verifier if reference else None,
+            judges=outputs.judges(spec),
+            inputs=outputs.inputs(spec, self.graph.entering[spec.name]),
+            outputs=outputs.of_node[spec.name],
+        )
+
+    def _body(self, spec: NodeSpec) -> Body:
+        entering, leaving = self.graph.entering[spec.name], self.graph.leaving[spec.name]
+        before: dict[Gate, None] = {approval(e.source): None for e in entering if e.type == "human_decision_gate"}
+        return Body(
+            spec.at,
+            node_gates(self.resolved.recipe, spec),
+            Gates(tuple(before), (approval(spec.name),) if spec.name in self.reviewed else ()),
+            tuple(filter(None, map(self.routes.condition, leaving))),
+            spec.mode,
+            self._race(spec) if spec.mode is Mode.SPECULATIVE else (),
+        )
+
+    def _race(self, spec: NodeSpec) -> tuple[Verifier, ...]:
+        verifiers = self.resolved.verifiers
+        following = [verifiers.of_node[name] for name in self.graph.dag.children[spec.name] if name in verifiers.of_node]
+        return tuple({ref.verifier.name: ref.verifier for ref in following or verifiers.chain}.values())

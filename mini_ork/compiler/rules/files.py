@@ -1,0 +1,54 @@
+"""The prompts and verifiers that a recipe names must be there."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from mini_ork.compiler.paths import is_file, stays_inside
+from mini_ork.compiler.resolve import Resolved
+from mini_ork.compiler.verifiers import Reference, Verifiers
+from mini_ork.config.findings import Finding, FindingsError
+from mini_ork.config.verifiers import find_shared_verifier
+
+
+def check(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
+    yield from _prompts(resolved)
+    missing = list(_shared_verifiers(resolved.verifiers, home))
+    yield from missing or _verifier_names(resolved.verifiers)
+
+
+def _prompts(resolved: Resolved) -> Iterator[Finding]:
+    exists = cache(lambda prompt: is_file(resolved.recipe.folder / prompt))
+    for spec in filter(resolved.reads_prompt, resolved.recipe.nodes):
+        at = spec.at["prompt_ref"]
+        if at.text and stays_inside(at.text) and "${" not in at.text and not exists(spec.node.prompt):
+            yield at.error("missing-prompt", f"the recipe has no {at.text}", "create it, or correct the path")
+
+
+def _shared_verifiers(verifiers: Verifiers, home: Path | None) -> Iterator[Finding]:
+    """One finding a verifier, however many places name it."""
+    outside = {ref.verifier.name: ref.at for ref in reversed(verifiers.references) if not ref.in_recipe}
+    for name, at in outside.items():
+        try:
+            if find_shared_verifier(name, home):
+                continue
+        except FindingsError as error:
+            yield from error.findings
+            continue
+        except OSError:  # A name that no file can have.
+            pass
+        message = f'no verifier "{at.text}" is in the recipe, in the home or shipped'
+        yield at.error("missing-verifier", message, "create it, or correct the name")
+
+
+def _verifier_names(verifiers: Verifiers) -> Iterator[Finding]:
+    """Results and routes go by a verifier's name, so a name means one verifier."""
+    first: dict[str, Reference] = {}
+    for index, reference in enumerate(verifiers.references):
+        name = reference.verifier.name
+        earlier = first.setdefault(name, reference)
+        if (earlier.verifier.script, earlier.in_recipe) != (reference.verifier.script, reference.in_recipe):
+            message = f'"{reference.at.text}" and "{earlier.at.text}" are two verifiers with the name "{name}"'
+            yield reference.at.error("duplicate-verifier", message, "rename one, or name the same one in both places")
+        elif earlier is not reference and index < len(verifiers.chain):
+            yield reference.at.error("duplicate-verifier", f'the contract lists "{name}" twice', "remove one")

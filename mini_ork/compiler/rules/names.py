@@ -1,0 +1,73 @@
+"""Names that disagree, dangle, repeat or are not the recipe's to use."""
+
+import re
+from collections.abc import Iterator
+
+from mini_ork.compiler.recipe import Recipe
+from mini_ork.compiler.resolve import Resolved
+from mini_ork.compiler.rules.hints import Hints
+from mini_ork.config.findings import Finding, Severity
+from mini_ork.workflow.plan import ACCEPT
+
+_UNFIT_FOR_FILES = re.compile(r"^\.*$|[/\\\x00-\x1f\ud800-\udfff]")
+_LONGEST = 200  # In bytes. Leaves room in a file's name for what the engine adds.
+
+
+def check(resolved: Resolved) -> Iterator[Finding]:
+    yield from _class_names(resolved.recipe)
+    yield from _node_names(resolved)
+    yield from _duplicate_edges(resolved.recipe)
+    if resolved.recipe.whole:
+        yield from _dangling(resolved)
+        yield from _submodes(resolved)
+
+
+def _class_names(recipe: Recipe) -> Iterator[Finding]:
+    places = [recipe.files.task_class["name"], *(root["task_class"] for root in recipe.files)]
+    stated = [at for at in places if at.text]
+    spellings = [at.data for at in stated]
+    agreed = max(stated, key=lambda at: spellings.count(at.data), default=None)
+    for at in stated:
+        if agreed and at.data != agreed.data:
+            message = f'the task class is "{at.data}" here, but "{agreed.data}" in {agreed.source.name}'
+            yield at.error("class-mismatch", message, f'write "{agreed.data}"')
+
+
+def _node_names(resolved: Resolved) -> Iterator[Finding]:
+    for spec in resolved.recipe.nodes:
+        at, first = spec.at["name"], resolved.graph.nodes[spec.name]
+        if first is not spec:
+            message = f'the node on line {first.at.span.line} is named "{spec.name}" too'
+            yield at.error("duplicate-node", message, "rename one of them")
+        elif spec.name == ACCEPT:
+            yield at.error("reserved-name", f'"{ACCEPT}" is the step that runs the contract', "rename the node")
+        elif _UNFIT_FOR_FILES.search(spec.name) or len(spec.name.encode()) > _LONGEST:
+            fix = f"use at most {_LONGEST} bytes, with no slash or control character"
+            yield at.error("bad-name", "a node's name must be fit for a file's name", fix)
+
+
+def _duplicate_edges(recipe: Recipe) -> Iterator[Finding]:
+    seen = set()
+    for edge in recipe.edges:
+        key = (edge.source, edge.target, edge.type, edge.from_output, edge.to_input, repr(edge.at["condition"].data))
+        if key in seen:
+            message = f'this edge from "{edge.source}" to "{edge.target}" is drawn twice'
+            yield edge.at.warning("duplicate-edge", message, "remove one")
+        seen.add(key)
+
+
+def _dangling(resolved: Resolved) -> Iterator[Finding]:
+    workflow, known, hints = resolved.recipe.files.workflow, resolved.graph.nodes, Hints()
+    ends = (edge[end] for edge in workflow["edges"].items() for end in ("from", "to"))
+    for at in (*ends, *workflow["review_after_nodes"].items()):
+        if at.text is not None and at.text not in known:
+            fix = hints.nearest(at.text, known, "use the name of a node")
+            yield at.error("unknown-node", f'no node is named "{at.text}"', fix)
+
+
+def _submodes(resolved: Resolved) -> Iterator[Finding]:
+    implementers = {spec.name for spec in resolved.recipe.nodes if spec.type == "implementer"}
+    for name, span in resolved.extensions.submodes.items():
+        if name not in implementers:
+            fix = Hints().nearest(name, implementers, "add that node, or remove the call")
+            yield Finding(span, "unknown-node", f'no implementer is named "{name}"', fix, Severity.WARNING)

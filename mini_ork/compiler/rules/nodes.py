@@ -1,0 +1,64 @@
+"""Each node's type, the keys that the type needs, and its gates."""
+
+from collections.abc import Iterator
+
+from mini_ork.compiler.gates import BUILT_IN
+from mini_ork.compiler.recipe import Mode, NodeSpec
+from mini_ork.compiler.resolve import Resolved
+from mini_ork.config.findings import Finding
+from mini_ork.registry import did_you_mean
+from mini_ork.workflow.plan import CORE_TYPES
+
+TRANSFORMS = frozenset({"panel.anonymize@v1"})
+_NEEDS = {"verifier": "verifier_ref", "command": "run", "transform": "transform", "subgraph": "recipe"}
+
+
+def check(resolved: Resolved) -> Iterator[Finding]:
+    for spec in resolved.recipe.nodes:
+        yield from _registered(spec, resolved)
+        yield from _keys(spec, resolved)
+        yield from _mode(spec)
+    yield from _gates(resolved)
+
+
+def _registered(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
+    extensions = resolved.extensions
+    named = [("type", "node type", CORE_TYPES.union(extensions.node_types))]
+    if spec.type == "transform":
+        named.append(("transform", "transform", TRANSFORMS | extensions.transforms))
+    for key, what, known in named:
+        at = spec.at[key]
+        if at.text is not None and at.text not in known:
+            report = at.warning if extensions.partial else at.error
+            unless = ", unless register.py does so in a way that cannot be read" if extensions.partial else ""
+            message = f'nothing registers the {what} "{at.text}"{unless}'
+            yield report(f"unknown-{key}", message, did_you_mean(at.text, known))
+
+
+def _keys(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
+    phase = resolved.extensions.node_types.get(spec.type)
+    needed = _NEEDS.get(spec.type)
+    if needed and not phase and not spec.at.faulty and not spec.at[needed].data:
+        yield spec.at["type"].error("missing-key", f'a {spec.type} node needs "{needed}"', f"add {needed}")
+    for kind, key in _NEEDS.items():
+        if spec.at[key].text and spec.type != kind and spec.type in CORE_TYPES and not phase:
+            yield spec.at[key].warning("unused-key", f'only a {kind} node uses "{key}"', "remove it, or change the type")
+    for key in ("requires_capabilities", "timeout_minutes"):
+        if phase == "early" and spec.at[key].present:
+            yield spec.at[key].warning("unused-key", f'"{key}" does not apply to an early handler', "remove it")
+
+
+def _mode(spec: NodeSpec) -> Iterator[Finding]:
+    at = spec.at["dispatch_mode"]
+    if spec.mode in (Mode.PARTITIONED, Mode.SPECULATIVE) and spec.type in ("publisher", "rollback"):
+        yield at.error("bad-dispatch-mode", f"a {spec.type} node cannot be {spec.mode}", "remove dispatch_mode")
+    elif spec.mode is Mode.PARTITIONED and not spec.node.partition_key and not spec.at.faulty:
+        yield at.error("missing-key", 'a partitioned node needs "partition_key"', "name the list that it runs over")
+
+
+def _gates(resolved: Resolved) -> Iterator[Finding]:
+    recipe, known = resolved.recipe, resolved.extensions.gates.union(BUILT_IN)
+    for gate in (*recipe.default_gates, *(gate for spec in recipe.nodes for gate in spec.gates)):
+        if gate.gate.type not in known:
+            message = f'no gate type "{gate.gate.type}" is known; unregistered, it defers and so blocks the run'
+            yield gate.at.warning("unknown-gate", message, did_you_mean(gate.gate.type, known))

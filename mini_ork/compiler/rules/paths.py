@@ -1,0 +1,71 @@
+"""Every path stays in the folder that it belongs to, and off the engine's own files."""
+
+import re
+from collections.abc import Iterator
+
+from mini_ork.compiler.part import Part
+from mini_ork.compiler.paths import RUN_DIR, normal, stays_inside
+from mini_ork.compiler.resolve import Resolved
+from mini_ork.config.findings import Finding
+from mini_ork.workflow.plan import RESERVED_PATHS
+
+_PLACEHOLDERS = re.compile(r"\{(run_id|task_class|timestamp)\}")
+
+
+def check(resolved: Resolved) -> Iterator[Finding]:
+    recipe, (_, workflow, contract) = resolved.recipe, resolved.recipe.files
+    for at in contract["success_verifiers"].items():
+        yield from _inside(at, at.text, "the recipe")
+    for spec in recipe.nodes:
+        used = {"prompt_ref": resolved.reads_prompt(spec), "verifier_ref": spec.type == "verifier"}
+        for key in filter(used.__getitem__, used):
+            yield from _inside(spec.at[key], spec.at[key].text, "the recipe")
+        for output in spec.outputs:
+            yield from _in_run_directory(output.at["path"])
+    for at, deliverable in recipe.deliverables:
+        if deliverable.in_repository:
+            yield from _in_repository(at)
+        elif deliverable.path != "artifact.patch":  # The engine writes it before `accept` looks.
+            yield from _in_run_directory(at)
+    yield from _source_artifact(workflow["source_artifact"], contract["source_artifact"])
+    yield from _template(contract["artifact_path_template"])
+
+
+def _inside(at: Part, path: str | None, where: str) -> list[Finding]:
+    if path and not stays_inside(path):
+        return [at.error("path-escape", f'"{at.text}" is not a path inside {where}', "use a relative path, with /")]
+    if path and "${" in path:
+        fix = f"only the path of an output may start with {RUN_DIR}"
+        return [at.error("path-variable", f'nothing fills in the variable in "{at.text}"', fix)]
+    return []
+
+
+def _in_run_directory(at: Part) -> list[Finding]:
+    if not at.text:
+        return []
+    if (first := normal(at.text).partition("/")[0]).lower() in RESERVED_PATHS:
+        return [at.error("reserved-path", f'the engine writes "{first}" in the run directory', "choose another name")]
+    return _inside(at, at.text.removeprefix(RUN_DIR) or ".", "the run directory")
+
+
+def _in_repository(at: Part) -> list[Finding]:
+    if ".git" in normal(at.data).lower().split("/"):
+        return [at.error("reserved-path", f'"{at.text}" is among git\'s own files', "choose another folder")]
+    return _inside(at, at.text, "the repository")
+
+
+def _source_artifact(of_workflow: Part, of_contract: Part) -> list[Finding]:
+    faults = _in_run_directory(of_workflow) + _in_run_directory(of_contract)
+    if not faults and of_workflow.text and of_contract.text and normal(of_workflow.text) != normal(of_contract.text):
+        message = f'source_artifact is "{of_workflow.text}" here, but "{of_contract.text}" in the contract'
+        return [of_workflow.error("artifact-mismatch", message, "keep only the contract's")]
+    return faults
+
+
+def _template(at: Part) -> list[Finding]:
+    if not at.text:
+        return []
+    if re.search("[{}]", _PLACEHOLDERS.sub("", at.text)):
+        fix = "use only {run_id}, {task_class} and {timestamp}"
+        return [at.error("path-variable", f'nothing fills in a placeholder in "{at.text}"', fix)]
+    return _in_repository(at)

@@ -1,0 +1,67 @@
+"""Find recipes by name or by path."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from mini_ork import resources
+from mini_ork.errors import MiniOrkError
+from mini_ork.registry import did_you_mean
+
+_FILES = [
+    f"{stem}.{suffix}" for stem in ("task_class", "workflow", "artifact_contract") for suffix in ("yaml", "yml")
+]
+
+
+def is_recipe(folder: Path) -> bool:
+    """Any one of the files is enough, so that a recipe that lacks the others is reported rather than passed over."""
+    return any((folder / name).is_file() for name in _FILES)
+
+
+def recipes_in(folder: Path) -> list[Path]:
+    return sorted(filter(is_recipe, folder.iterdir())) if folder.is_dir() else []
+
+
+def _project_folders(home: Path) -> list[Path]:
+    return [Path.cwd() / "recipes", home / "recipes"]
+
+
+def _enclosing(path: Path) -> Path | None:
+    return next(filter(is_recipe, (path, *path.parents)), None)
+
+
+def find_recipe(name_or_path: str, home: Path) -> Path:
+    """By path, else by name in ./recipes, in the home, then among the shipped ones."""
+    path, folders = Path(name_or_path).resolve(), [*_project_folders(home), resources.RECIPES]
+    candidates = [path, *(folder / name_or_path for folder in folders)]
+    if found := next(filter(is_recipe, candidates), None) or (path.is_file() and _enclosing(path)):
+        return found.resolve()
+    names = {recipe.name for folder in folders for recipe in recipes_in(folder)}
+    raise MiniOrkError(f'no recipe is named "{name_or_path}"', did_you_mean(name_or_path, names))
+
+
+def discover(paths: Iterable[str | Path], home: Path) -> list[Path]:
+    """The recipes that the paths mean, each once. With no path, the project's."""
+    found = [recipe for path in paths for recipe in _meant_by(Path(path), home)] or _of_project(home)
+    return list(dict.fromkeys(recipe.resolve() for recipe in found))
+
+
+def _meant_by(path: Path, home: Path) -> list[Path]:
+    full = path.resolve()
+    if is_recipe(full):
+        return [full]
+    if inside := recipes_in(full) or recipes_in(full / "recipes"):
+        return inside
+    if not full.exists() and len(path.parts) == 1:
+        return [find_recipe(str(path), home)]
+    if enclosing := _enclosing(full):  # The file itself may be gone: a commit hook also names deleted files.
+        return [enclosing]
+    message = f"{path} holds no recipe" if full.exists() else f"{path} does not exist"
+    raise MiniOrkError(message, "name a recipe, a folder of recipes, or a file inside one")
+
+
+def _of_project(home: Path) -> list[Path]:
+    if enclosing := _enclosing(Path.cwd()):
+        return [enclosing]
+    if found := [recipe for folder in _project_folders(home) for recipe in recipes_in(folder)]:
+        return found
+    raise MiniOrkError(f"there is no recipe in ./recipes or {home / 'recipes'}", "give the path of one")
