@@ -17,8 +17,6 @@ class Bound(NamedTuple):
 
 def bind(verifier: Verifier, recipe: Path, home: Path) -> Bound:
     contract, folder = (verifier, recipe) if verifier.script or verifier.local else _shared(verifier.name, home)
-    if contract.kind == "deterministic" and not (contract.script or contract.command):
-        return _settings_for_shared(contract, home)
     script = (folder / contract.script).absolute() if contract.script else None
     if script and not script.is_file():
         raise MiniOrkError(f'the script of verifier "{verifier.name}" is missing: {script}', "restore that file")
@@ -30,17 +28,6 @@ def _shared(name: str, home: Path) -> tuple[Verifier, Path]:
     if found := find_shared_verifier(name, home):
         return found
     raise MiniOrkError(f'no verifier is named "{name}"', f"add verifiers/{name}.py to the recipe or to {home}")
-
-
-def _settings_for_shared(contract: Verifier, home: Path) -> Bound:
-    """A contract with nothing to run sets the time-out and the like for the next script of its name."""
-    for place in (home, None):
-        found = find_shared_verifier(contract.name, place)
-        if found and found[0].script:
-            return bind(contract._replace(script=found[0].script), found[1], home)
-    raise MiniOrkError(
-        f'verifier "{contract.name}" has nothing to run', f"give {contract.name}.yaml a command, or a script beside it"
-    )
 
 
 def _inherit(contract: Verifier) -> Verifier:

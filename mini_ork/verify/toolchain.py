@@ -94,7 +94,8 @@ class Toolchain(NamedTuple):
         roots = (self.checkout, self.repo)
         places = [root / up / name for up in self._upward() for root in roots for name in (".venv", "venv")]
         places += [Path(active)] if (active := os.environ.get("VIRTUAL_ENV")) else []
-        return next((place.resolve() for place in places if (place / "bin/python").exists()), None)
+        # A checkout's folder holds links to the real one.
+        return next(((place / "bin").resolve().parent for place in places if (place / "bin/python").exists()), None)
 
 
 def _joined(*paths: Path | str) -> str:

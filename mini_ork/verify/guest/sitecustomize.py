@@ -1,4 +1,4 @@
-# ruff: noqa: PTH
+# ruff: noqa: PTH110, PTH112, PTH117, PTH120
 """Starts with every Python of the project under test, of any version, so it imports nothing from the engine.
 
 It makes that Python import the checkout's code wherever an editable install points, and records unittest's results.
@@ -72,7 +72,7 @@ def moved(spec: ModuleSpec) -> ModuleSpec:
 def prefer_checkout() -> None:
     """Its sources go after the standard library, and before any installed copy of them."""
     sys.path[:] = [relocate(entry) if os.path.isdir(relocate(entry)) else entry for entry in sys.path]
-    first = next((index for index, entry in enumerate(sys.path) if installed(entry)), len(sys.path))
+    first = next((index for index, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
     sys.path[first:first] = os.environ["MINI_ORK_SOURCES"].split(os.pathsep)
     sys.meta_path.insert(0, Redirect())
 

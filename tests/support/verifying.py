@@ -1,0 +1,40 @@
+"""Runs a verifier on a patch to a real repository, in real checkouts."""
+
+import os
+import sys
+from pathlib import Path
+
+from mini_ork.config.kickoff import Kickoff
+from mini_ork.config.project import Project
+from mini_ork.dispatch.process import base_environment
+from mini_ork.vcs.workspace import Workspace
+from mini_ork.verify.registry import bind
+from mini_ork.verify.runner import Subject, run_verifier
+from mini_ork.workflow.plan import Verifier
+from support.repos import git, write_files
+
+
+def judge(repo, patch, name="test", project=None, path=(), **kickoff):
+    """The shipped verifier's answer. `patch` maps a path to its new text, or to None to delete it."""
+    home = repo / ".mini-ork"
+    workspace = Workspace(repo, home / "worktrees" / "run", "run", git(repo, "rev-parse", "HEAD"))
+    workspace.open()
+    for deleted in (file for file, text in patch.items() if text is None):
+        (workspace.path / deleted).unlink()
+    write_files(workspace.path, {file: text for file, text in patch.items() if text is not None})
+    env = base_environment()
+    env.pop("VIRTUAL_ENV", None)
+    env["PATH"] = os.pathsep.join([*map(str, path), str(Path(sys.executable).parent), env["PATH"]])
+    changed = tuple(workspace.changed(workspace.snapshot()))
+    with workspace.scratch(workspace.base_tree) as base:
+        task = Kickoff("", "", **kickoff)
+        subject = Subject(workspace.path, home, env, repo, project or Project(), task, base.path, changed=changed)
+        answer = run_verifier(bind(Verifier(name), repo, home), subject)
+    workspace.remove()
+    return answer
+
+
+def fingerprint(folder):
+    """Every file of the user's checkout, ignored ones too, with its time of change."""
+    files = (file for file in folder.rglob("*") if not {".git", ".mini-ork"} & set(file.relative_to(folder).parts))
+    return {file: file.lstat().st_mtime_ns for file in files}

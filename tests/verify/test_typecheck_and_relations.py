@@ -1,0 +1,56 @@
+import pytest
+
+from mini_ork.config.project import Project, Task
+from support.repos import make_repo
+from support.verifying import judge
+
+OLD = "x: int = 'old'\n"
+GREP = Project(typecheck=(Task(".", '! grep -Hn "= \'" *.py'),))
+
+
+@pytest.mark.parametrize("project", [GREP, pytest.param(Project(), marks=pytest.mark.heavy)], ids=["own", "mypy"])
+@pytest.mark.parametrize(
+    ("patch", "result"),
+    [
+        ({"a.py": "\n\n" + OLD}, "pass"),
+        ({"a.py": None, "b.py": OLD}, "pass"),
+        ({"a.py": OLD + "y: int = 'new'\n"}, "fail"),
+    ],
+)
+def test_only_new_errors_count(tmp_path, project, patch, result):
+    repo = make_repo(tmp_path, {"a.py": OLD, "pyproject.toml": "[tool.mypy]\n"})
+    answer = judge(repo, patch, "typecheck", project)
+    assert answer.outcome.result == result, answer.stderr
+
+
+def test_a_checker_that_cannot_start_is_unverified(tmp_path):
+    project = Project(typecheck=(Task(".", "no-such-checker"),))
+    assert judge(make_repo(tmp_path, {"a.py": ""}), {"a.py": OLD}, "typecheck", project).outcome.result == "unverified"
+
+
+def test_syntax_check_says_what_it_is(tmp_path):
+    repo = make_repo(tmp_path, {"a.py": "", "broken.py": "def (\n"})
+    assert "syntax check only" in judge(repo, {"broken.py": "\ndef (\n"}, "typecheck").report["notes"][0]
+    outcome = judge(repo, {"a.py": "def (\n"}, "typecheck").outcome
+    assert (outcome.result, "SyntaxError" in outcome.detail) == ("fail", True)
+
+
+SWAP = {"function": "calc:add", "inputs": [[1, 1], [1, 2]], "holds": "f(*args) == f(*reversed(args))"}
+
+
+@pytest.mark.parametrize(
+    ("relation", "source", "result"),
+    [
+        (SWAP, "add = lambda a, b: a + b", "pass"),
+        (SWAP, "add = lambda a, b: a // b", "fail"),
+        (SWAP, "import os; os._exit(0)", "fail"),
+        ({**SWAP, "function": "calc:typo"}, "", "unverified"),
+        ({**SWAP, "holds": "g(x)"}, "add = max", "unverified"),
+        ({"command": "grep -q max calc.py"}, "add = max", "pass"),
+        ({"command": "grep -q max calc.py"}, "add = min", "fail"),
+    ],
+)
+def test_relations(tmp_path, relation, source, result):
+    repo = make_repo(tmp_path, {"calc.py": "add = lambda a, b: a - b"})
+    answer = judge(repo, {"calc.py": source}, "metamorphic", relations=({"name": "r", **relation},))
+    assert answer.outcome.result == result, answer.outcome.detail
