@@ -4,6 +4,8 @@
 class MiniOrkError(Exception):
     """Something the user can put right. The command line prints it without a traceback and exits 2."""
 
+    reason = "error"  # The finish reason of a step that it stops.
+
     def __init__(self, message: str, fix: str = "") -> None:
         super().__init__(message)
         self.message = message

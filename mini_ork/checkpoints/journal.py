@@ -41,6 +41,11 @@ class Entry:
         value = self._journal.earlier.get((*self._place, self.position))
         return None if value is None else json.loads(value)
 
+    @property
+    def begun(self) -> bool:
+        """An earlier process recorded a call inside this one."""
+        return (*self._place, f"{self.position}.1") in self._journal.earlier
+
     def record(self, value: Any, tree: str | None = None) -> None:
         """`tree` becomes the run's checkpoint in the same transaction, so the two can never disagree."""
         store, run_id = self._journal.store, self._journal.run_id

@@ -18,6 +18,8 @@ BUSY_SECONDS = 120
 
 
 class StorageError(MiniOrkError):
+    reason = "storage"
+
     def __init__(self, path: Path, error: sqlite3.Error) -> None:
         full = error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
         fix = "free some space on its disk" if full else "check that it is a mini-ork database that you may write"

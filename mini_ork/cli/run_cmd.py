@@ -1,0 +1,70 @@
+"""`mini-ork run`, and `python run.py`, which is the same for one recipe and never loads the compiler."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mini_ork.cli.commands import register_command
+from mini_ork.cli.progress import progress
+from mini_ork.cli.summary import report
+from mini_ork.config.kickoff import Kickoff, load_kickoff, parse_kickoff
+from mini_ork.runtime import Options, Plan, RunResult, execute
+from mini_ork.runtime.launch import resume
+
+
+@click.command("run", epilog="Example: mini-ork run code-fix kickoff.md")
+@click.argument("words", nargs=-1, metavar="[RECIPE] KICKOFF")
+@click.option("-m", "--message", metavar="TEXT", help="The kickoff itself, in place of a file.")
+@click.option("--resume", "run_id", metavar="RUN_ID", help="Go on with a run that stopped.")
+@click.option("--dry-run", is_flag=True, help="Show what would run. Calls no model and stores no run.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as verdict.json holds it.")
+@click.option("--jobs", type=click.IntRange(min=1), help="How many nodes may run at once.  [default: 8]")
+@click.option("--lane", metavar="NAME", help="Send every model node to this lane.")
+@click.pass_obj
+def run(
+    plan: Plan | None, words: tuple[str, ...], message: str | None, run_id: str | None, as_json: bool, **chosen: Any
+) -> int:
+    """Run a recipe on a kickoff.
+
+    KICKOFF is a Markdown file, or - for standard input. Exits 0 for PROVEN, 1 for REFUTED, 2 if nothing ran,
+    3 for UNVERIFIED or VACUOUS, and 4 while it waits for a person.
+    """
+    if run_id and (words or message or chosen["dry_run"]):
+        raise click.UsageError("--resume takes no recipe, kickoff or --dry-run: the run keeps those it began with.")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    names, kickoff = (words, None) if run_id else _split(words, message)
+    with progress() as listener:
+        options = Options(**chosen, listener=listener, owns_process=True)
+        result = _start(plan, names, kickoff, options) if kickoff else resume(str(run_id), options)
+    return report(result, as_json)
+
+
+def _split(words: tuple[str, ...], message: str | None) -> tuple[tuple[str, ...], Kickoff]:
+    if message is not None:
+        return words, parse_kickoff(message, Path("--message"))
+    if not words:
+        raise click.UsageError("Give a kickoff: a Markdown file, - for standard input, or -m TEXT.")
+    return words[:-1], load_kickoff(Path("/dev/stdin" if words[-1] == "-" else words[-1]))
+
+
+def _start(plan: Plan | None, names: tuple[str, ...], kickoff: Kickoff, options: Options) -> RunResult:
+    if len(names) != (plan is None):
+        raise click.UsageError("Give one kickoff." if plan else "Give one recipe and one kickoff.")
+    if plan:
+        return execute(plan, kickoff, options)
+    from mini_ork.operations.running import run_recipe
+
+    return run_recipe(names[0], kickoff, options)
+
+
+def run_module(plan: Plan) -> int:
+    from mini_ork.cli.main import guarded
+
+    return guarded(lambda: int(run.main(sys.argv[1:], f"python {sys.argv[0]}", standalone_mode=False, obj=plan) or 0))
+
+
+register_command(run)

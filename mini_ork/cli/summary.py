@@ -1,0 +1,51 @@
+"""A run's result, for a person."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from mini_ork.cli.text import dollars, first_line, near, printable
+from mini_ork.runtime import RunResult
+from mini_ork.workflow.ending import FINAL
+
+COLOURS = {"PROVEN": "green", "REFUTED": "red"}
+DETAIL_LINES = 20
+
+
+def report(result: RunResult, as_json: bool) -> int:
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+    elif result.get("dry_run"):
+        click.echo(f"Dry run finished: {sum(node['attempts'] > 0 for node in result.nodes.values())} nodes would run.")
+    else:
+        verdict = click.style(result.verdict or "No verdict", fg=COLOURS.get(result.verdict, "yellow"), bold=True)
+        click.echo(f"{verdict}: run {result.run_id} is {result.status.replace('_', ' ')}")
+        for name, value in _facts(result):
+            click.echo(printable(f"  {name:<12} {textwrap.indent(value, ' ' * 15).lstrip()}"))
+    return result.exit_code
+
+
+def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
+    for verifier in result.verifiers:
+        yield verifier["name"], ": ".join(filter(None, (verifier["result"], first_line(verifier.get("detail", "")))))
+        yield from (("", f"note: {first_line(str(note), 200)}") for note in verifier.get("notes", ()))
+        if failing := verifier.get("already_failing"):
+            yield "", first_line(f"failing before and after: {', '.join(map(str, failing))}", 200)
+    if cause := result.cause:
+        lines = f"{cause['step'] or 'setup'}: {cause['detail'] or cause['reason']}".strip().splitlines()
+        yield "stopped at", "\n".join(lines[:DETAIL_LINES] + ["..."] * (len(lines) > DETAIL_LINES))
+    if result.branch:
+        yield "branch", result.branch
+    if result.artifact:
+        yield "artifact", near(result.artifact)
+    if (salvage := Path(result.run_dir, "salvage.patch")).is_file() and result.status == "rolled_back":
+        yield "salvage", near(salvage)
+    yield "evidence", near(result.run_dir)
+    yield "cost", dollars(result.cost_usd)
+    if result.inbox:
+        yield "inbox", ", ".join(f"item {number}" for number in result.inbox)
+    if result.status not in FINAL:
+        yield "go on with", f"mini-ork run --resume {result.run_id}"

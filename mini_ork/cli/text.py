@@ -1,0 +1,26 @@
+"""Words from users and models, made fit for a terminal."""
+
+import os
+import re
+from pathlib import Path
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """No escape sequence gets through to move the cursor or rewrite a verdict."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
+
+
+def first_line(text: str, width: int = 100) -> str:
+    line = text.strip().partition("\n")[0]
+    return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
+def near(path: str | Path) -> str:
+    """Relative to the current folder, if it lies below it."""
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"

@@ -1,0 +1,28 @@
+"""Subcommands that a project's recipes bring with them."""
+
+import ast
+from contextlib import suppress
+from pathlib import Path
+
+from mini_ork.context import RunContext
+from mini_ork.runtime.modules import load_register
+
+
+def load_provider_of_subcommand(name: str) -> None:
+    """Run only a register.py that registers this very name, so that a mistyped command runs nobody's code."""
+    home = RunContext.from_env().home
+    for folder in dict.fromkeys((Path.cwd() / "recipes", home.parent / "recipes", home / "recipes")):
+        for file in sorted(folder.glob("*/register.py")):
+            if name in _subcommands(file):
+                return load_register(file.parent)
+    return None
+
+
+def _subcommands(file: Path) -> set[object]:
+    names: set[object] = set()
+    with suppress(SyntaxError, ValueError, OSError):
+        for call in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("register_subcommand"):
+                given = (*call.args[:1], *(keyword.value for keyword in call.keywords))
+                names.update(value.value for value in given if isinstance(value, ast.Constant))
+    return names

@@ -1,0 +1,32 @@
+"""Start a recipe by name, compiling it first if its module is absent or stale."""
+
+import hashlib
+from pathlib import Path
+
+from mini_ork.config.kickoff import Kickoff
+from mini_ork.runtime import Options, Plan, RunResult, execute
+from mini_ork.runtime.launch import context_for
+from mini_ork.runtime.modules import load_plan
+from mini_ork.runtime.pinning import MODULE
+from mini_ork.state.folder import Folder
+from mini_ork.state.home import private_folder
+
+
+def plan_for(recipe: Path, home: Path) -> Plan:
+    """Only text that the compiler has just emitted is ever loaded: a module edited by hand counts as stale."""
+    from mini_ork.compiler.pipeline import compile_recipe
+
+    source = compile_recipe(recipe, home).encode()
+    if Folder(recipe.resolve()).read(MODULE) == source:
+        return load_plan(recipe / MODULE)
+    cache, name = private_folder(home, "cache"), f"{hashlib.sha256(source).hexdigest()[:24]}.py"
+    Folder(cache).write(name, source)
+    return load_plan(cache / name)
+
+
+def run_recipe(name: str, kickoff: Kickoff, options: Options) -> RunResult:
+    from mini_ork.operations.recipes import find_recipe
+
+    home = context_for(options).home
+    recipe = find_recipe(name, home)
+    return execute(plan_for(recipe, home), kickoff, options._replace(recipe_dir=recipe))

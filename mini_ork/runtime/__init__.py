@@ -1,0 +1,31 @@
+"""What a run module imports. Nothing below this package imports the compiler."""
+
+from mini_ork.runtime.launch import execute
+from mini_ork.runtime.modules import require_format
+from mini_ork.runtime.options import Options
+from mini_ork.runtime.result import RunResult
+from mini_ork.workflow.outcome import Outcome
+from mini_ork.workflow.plan import (
+    Condition,
+    Contract,
+    Deliverable,
+    Edge,
+    Gate,
+    Input,
+    Loop,
+    Node,
+    Output,
+    Plan,
+    Recursion,
+    Retry,
+    Role,
+    Route,
+    Run,
+    Step,
+    Verifier,
+)
+
+__all__ = [
+    "Condition", "Contract", "Deliverable", "Edge", "Gate", "Input", "Loop", "Node", "Options", "Outcome", "Output",
+    "Plan", "Recursion", "Retry", "Role", "Route", "Run", "RunResult", "Step", "Verifier", "execute", "require_format",
+]  # fmt: skip

@@ -1,0 +1,120 @@
+"""The artifact: the tree and the outputs that verifiers judge, people approve and the publisher delivers."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from mini_ork.context import HOME_NAME
+from mini_ork.runtime.desk import Desk
+from mini_ork.state.evidence import ENGINE, Evidence, digest_of
+from mini_ork.state.folder import Folder
+from mini_ork.workflow.outcome import Outcome, failed
+from mini_ork.workflow.plan import Deliverable, Node, Plan
+
+PATCH = "artifact.patch"
+
+
+def _comments_on_work(node: Node) -> bool:
+    """Its output is about the artifact and no part of it, so a new review does not make a new artifact."""
+    quiet_command = node.type == "command" and not any(output.declared for output in node.outputs)
+    return node.judges or node.type in ("eval", "reflector") or quiet_command
+
+
+class Artifact:
+    def __init__(self, plan: Plan, evidence: Evidence) -> None:
+        self.contract = contract = plan.contract
+        self.evidence = evidence
+        self.main = PATCH if contract.expected_artifact == "patch" else contract.artifact or PATCH
+        nodes = [step.node for step in plan.steps if step.node]
+        self._commentary = {ENGINE} | {node.name for node in nodes if _comments_on_work(node)}
+        self._promised = [path for path in (contract.artifact, *map(self._in_run, contract.outputs)) if path]
+        owned = {output.path for node in nodes for output in node.outputs}
+        self._loose = [path for path in self._promised if path not in owned]
+
+    @property
+    def path(self) -> Path:
+        return self.evidence.folder.path / self.main
+
+    def adopt_loose(self, author: str) -> None:
+        """Files that the contract names and no node declares belong to the node that last wrote them."""
+        for path in (file for name in self._loose for file in self.evidence.folder.files(name)):
+            if not self.evidence.intact(path):
+                self.evidence.adopt(path, author)
+
+    def digest(self, desk: Desk) -> str:
+        records = sorted(self.evidence.records().items())
+        work = [(path, r.digest) for path, r in records if r.author not in self._commentary or path in self._promised]
+        return digest_of(ascii((desk.tree, work)).encode())
+
+    def place_in_repository(self, desk: Desk) -> None:
+        placed = {each.path: source for each in self.contract.outputs if (source := self._source_for(each))}
+        if placed:
+            desk.reset()
+            for path, source in placed.items():
+                Folder(desk.path, 0o666).write(path, self.evidence.read(source) or b"")
+            desk.checkpoint()
+
+    def shortfall(self, desk: Desk) -> Outcome | None:
+        """A required output that is missing, or any that is too large."""
+        limit = self.contract.max_size_bytes
+        for path, required, size in self._sizes(desk):
+            if size is None and required:
+                what = "the run changed no file" if path == PATCH else f"the required output {path} was not produced"
+                return failed("missing_output", what)
+            if size and limit and size > limit:
+                return failed("oversized_output", f"{path} is {size:,} bytes; the contract allows {limit:,}")
+        return None
+
+    def deliver(self, desk: Desk, fields: dict[str, str], home: Path, project: Path) -> Path:
+        """Copy the recorded bytes to `artifact_path_template`."""
+        name = self.contract.path_template
+        for field, value in fields.items():
+            name = name.replace(f"{{{field}}}", value)
+        name = name.replace("${MINI_ORK_RUN_DIR}", str(self.evidence.folder.path))
+        place = home / name.removeprefix(f"{HOME_NAME}/") if name.startswith(f"{HOME_NAME}/") else project / name
+        place.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for path in self._files([PATCH, *self._promised]):
+            if (content := self.evidence.read(path)) or path != PATCH:
+                Folder(place).write(path, content or b"")
+        for each in self.contract.outputs:
+            if each.in_repository and (content := Folder(desk.path).read(each.path)) is not None:
+                Folder(place).write(each.path, content)
+        return place
+
+    @staticmethod
+    def _in_run(deliverable: Deliverable) -> str:
+        return PurePosixPath(deliverable.path).name if deliverable.in_repository else deliverable.path
+
+    def _source_for(self, deliverable: Deliverable) -> str | None:
+        if not deliverable.in_repository:
+            return None
+        sources = [self._in_run(deliverable)]
+        if (main := self.contract.artifact) and PurePosixPath(main).suffix == PurePosixPath(deliverable.path).suffix:
+            sources.append(main)
+        return next(filter(self.evidence.record_of, sources), None)
+
+    def _files(self, names: list[str]) -> list[str]:
+        """Recorded files that have one of these names, or lie in a folder that has."""
+        folders = tuple(f"{name.rstrip('/')}/" for name in names)
+        return [path for path in self.evidence.records() if path in names or path.startswith(folders)]
+
+    def _sizes(self, desk: Desk) -> Iterator[tuple[str, bool, int | None]]:
+        contract = self.contract
+        yield PATCH, contract.expected_artifact == "patch" and bool(desk.tree), self._size(PATCH) or None
+        if contract.artifact:
+            yield contract.artifact, contract.source_artifact is not None, self._size(contract.artifact)
+        for each in contract.outputs:
+            if each.in_repository:
+                found = Folder(desk.path).stat(each.path)
+                yield each.path, each.required, found and found.st_size
+            else:
+                yield each.path, each.required, self._size(each.path)
+
+    def _size(self, name: str) -> int | None:
+        sizes = [record.size for path in self._files([name]) if (record := self.evidence.record_of(path))]
+        return sum(sizes) if sizes else None
+
+
+def template_fields(run_id: str, task_class: str, started: float) -> dict[str, str]:
+    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(started))
+    return {"run_id": run_id, "task_class": task_class, "timestamp": stamp}

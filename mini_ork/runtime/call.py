@@ -1,0 +1,140 @@
+"""One dispatch of one node: the preamble, the handler under its watchdog, and the record of what it left."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextvars import copy_context
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mini_ork.checkpoints.journal import Entry
+from mini_ork.context import scoped_environ
+from mini_ork.errors import Cancelled, MiniOrkError
+from mini_ork.runtime.handlers import HANDLERS, Handler, NodeDispatch, as_outcome
+from mini_ork.runtime.outputs import Outputs
+from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
+from mini_ork.workflow.plan import MODEL_TYPES, Node
+
+if TYPE_CHECKING:
+    from mini_ork.runtime.live import LiveRun
+
+DEFAULT_MINUTES = 30.0
+GRACE_SECONDS = 2.0  # For a handler that was told to stop to end its processes.
+
+
+class NodeCall:
+    def __init__(self, run: LiveRun, node: Node, entry: Entry) -> None:
+        self.run = run
+        self.session = run.session
+        self.desk = run.desk
+        self.node = node
+        self.entry = entry
+        self.outputs = Outputs(run.session.evidence, node.name, node.outputs)
+        self.seconds = 60 * (node.timeout_minutes or DEFAULT_MINUTES)
+        self.lane = ""
+
+    def perform(self) -> Outcome:
+        handler = HANDLERS[self.node.type]
+        if stop := self._check_inputs():
+            return stop
+        if not self.entry.begun:
+            self.outputs.prepare()
+        if self.node.edits:
+            self.desk.reset()
+        with scoped_environ({"MINI_ORK_NODE": self.node.name, **self.node.env}, private=True):
+            dispatch = self._prepared(handler)
+            outcome = self._watched(handler, dispatch) if handler.phase == "main" else self._call(handler, dispatch)
+        return self._recorded(outcome)
+
+    def _check_inputs(self) -> Outcome | None:
+        evidence = self.session.evidence
+        evidence.require_intact([each.path for each in self.node.inputs if evidence.record_of(each.path)])
+        if not any(each.required for each in self.node.inputs):
+            return None
+        bound = {each.port for each in self.node.inputs if evidence.folder.files(each.path)}
+        absent = sorted({each.port for each in self.node.inputs if each.required} - bound)
+        return failed("missing_input", f"nothing arrived on {', '.join(absent)}") if absent else None
+
+    def _prepared(self, handler: Handler) -> NodeDispatch:
+        node, session = self.node, self.session
+        self.lane = session.bindings.lane_of(node)
+        return NodeDispatch(
+            run_dir=session.run_dir,
+            node_id=node.name,
+            node_type=node.type,
+            lane=self.lane,
+            prompt_ref=node.prompt,
+            prompt=self._prompt() if handler.phase == "main" and (node.prompt or node.type in MODEL_TYPES) else "",
+            recipe=session.row.recipe,
+            task_class=session.row.task_class,
+            run_id=session.row.id,
+            round=self.run.start.round,
+            plan_path=session.plan_path,
+            workspace=self.desk.path,
+            inputs=self.inputs(),
+            outputs={output.name: session.run_dir / output.path for output in node.outputs},
+            findings=tuple(f"{each.source}: {each.detail or each.reason}" for each in self.run.start.findings),
+            extra=node.extra,
+            engine=self,
+        )
+
+    def _prompt(self) -> str:
+        from mini_ork.runtime.prompts import assemble_prompt
+
+        return assemble_prompt(self)
+
+    def inputs(self) -> dict[str, Path | list[Path]]:
+        ports: dict[str, list[Path]] = {}
+        for each in self.node.inputs:
+            if self.session.evidence.folder.files(each.path):
+                ports.setdefault(each.port, []).append(self.session.run_dir / each.path)
+        many = {each.port for each in self.node.inputs if each.many}
+        return {port: paths if port in many else paths[-1] for port, paths in ports.items()}
+
+    def _call(self, handler: Handler, dispatch: NodeDispatch) -> Outcome:
+        try:
+            return as_outcome(handler.function(dispatch))
+        except MiniOrkError:
+            raise
+        except (Exception, SystemExit) as error:
+            import traceback
+
+            evidence = self.run.evidence_path("traceback.txt")
+            self.session.evidence.write(evidence, traceback.format_exc())
+            return unverified("handler_error", f"{type(error).__name__}: {error}")._replace(evidence=evidence)
+
+    def _watched(self, handler: Handler, dispatch: NodeDispatch) -> Outcome:
+        """A thread cannot be killed, so one that outlives its time is told to stop and is left behind."""
+        answers: list[Outcome | BaseException] = []
+
+        def work() -> None:
+            try:
+                answers.append(self._call(handler, dispatch))
+            except BaseException as error:
+                answers.append(error)
+
+        thread = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
+        deadline = time.monotonic() + self.seconds
+        thread.start()
+        while thread.is_alive() and not self.run.cancel.is_set() and (left := deadline - time.monotonic()) > 0:
+            thread.join(min(left, 0.1))
+        if not answers:
+            self.run.cancel.set()
+            thread.join(GRACE_SECONDS)
+            if self.session.stopping.is_set():
+                raise Cancelled
+            return unverified("timeout", f"{self.node.name} did not end within {self.seconds / 60:g} minutes")
+        if isinstance(answers[0], BaseException):
+            raise answers[0]
+        return answers[0]
+
+    def _recorded(self, outcome: Outcome) -> Outcome:
+        """Work that was judged counts, pass or fail. Work that trouble cut short is done again on a resume."""
+        self.outputs.adopt()
+        self.session.artifact.adopt_loose(self.node.name)
+        if outcome.result in (Result.UNVERIFIED, Result.BLOCKED):
+            return outcome
+        if self.node.edits:
+            self.run.checkpoint()
+        return outcome if outcome.stops else self.outputs.missing() or outcome

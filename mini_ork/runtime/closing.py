@@ -1,0 +1,69 @@
+"""Bring a stopped run to rest: its questions, its artifact, its verdict and its worktree."""
+
+import json
+
+from mini_ork.runtime.artifact import template_fields
+from mini_ork.runtime.desk import WorktreeDesk
+from mini_ork.runtime.result import RunResult, describe
+from mini_ork.runtime.session import Session
+from mini_ork.state import inbox
+from mini_ork.state.runs import find_run, update_run
+from mini_ork.workflow.ending import Ending
+from mini_ork.workflow.machine import Machine, Slot, State
+from mini_ork.workflow.outcome import RunStatus
+
+VERDICT = "verdict.json"
+
+
+def escalation(session: Session, slot: Slot) -> inbox.Item:
+    assert slot.outcome
+    cause = slot.outcome
+    evidence = str(session.run_dir / cause.evidence)
+    summary = f"{cause.source} failed: {cause.detail or cause.reason}"
+    place = (session.row.id, slot.name, inbox.Kind.ESCALATION, f"round {slot.round}")
+    return inbox.ask(session.store, inbox.Question(*place, cause.digest, summary, evidence))
+
+
+def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
+    row = find_run(session.store, session.row.id)
+    result = describe(
+        machine,
+        end,
+        session.checks,
+        run_id=row.id,
+        run_dir=str(session.run_dir),
+        cost_usd=row.cost_usd,
+        branch=row.branch,
+        commit=row.commit_id,
+        recipe=row.recipe,
+        artifact=_deliver(session, end),
+        inbox=_questions(session, machine, end),
+    )
+    text = json.dumps(result, indent=2) + "\n"
+    session.evidence.write(VERDICT, text)
+    if end.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK) and isinstance(session.desk, WorktreeDesk):
+        session.desk.workspace.remove()  # Its work is on the branch, or in salvage.patch.
+    update_run(session.store, row.id, status=end.status, verdict=end.verdict, result=text)
+    return result
+
+
+def _deliver(session: Session, end: Ending) -> str | None:
+    if end.status not in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):
+        return None
+    row = session.row
+    fields = template_fields(row.id, row.task_class, row.created_at)
+    return str(session.artifact.deliver(session.desk, fields, session.context.home, session.project_dir))
+
+
+def _questions(session: Session, machine: Machine, end: Ending) -> list[int]:
+    """The items that the run now waits on. Any other that is still open asks about work that has moved on."""
+    if end.status in (RunStatus.INTERRUPTED, RunStatus.UNVERIFIED):
+        return [item.id for item in inbox.open_items(session.store, session.row.id)]
+    waiting = [] if machine.doomed and end.status is not RunStatus.BLOCKED else list(machine.stopped.values())
+    asked = [escalation(session, slot).id for slot in waiting if slot.state is State.ASKING]
+    held = {slot.name for slot in waiting if slot.state is State.HELD}
+    items = inbox.open_items(session.store, session.row.id)
+    latest = {(item.step, item.subject): item.id for item in items if item.step in held}
+    kept = sorted({*asked, *latest.values()})
+    inbox.supersede_all_but(session.store, session.row.id, kept)
+    return kept

@@ -1,0 +1,34 @@
+"""How a run starts other programs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mini_ork.dispatch.process import Command, Finished, base_environment, run_process, shell
+from mini_ork.workflow.plan import Node
+
+if TYPE_CHECKING:
+    from mini_ork.runtime.live import LiveRun
+
+
+def environment_for(run: LiveRun, node: Node | None) -> dict[str, str]:
+    session = run.session
+    step = {"MINI_ORK_NODE": run.name, "MINI_ORK_ROUND": str(run.start.round)}
+    return {**base_environment(session.bindings.project.env), **(node.env if node else {}), **session.variables, **step}
+
+
+def run_line(run: LiveRun, node: Node, line: str, workspace: Path, seconds: float) -> Finished:
+    """The line goes to the shell as the recipe wrote it. Values reach it only as variables and files."""
+    session = run.session
+    return run_process(
+        Command(
+            shell(line),
+            workspace,
+            environment_for(run, node),
+            seconds,
+            cancel=run.cancel,
+            readable=(session.recipe, workspace, *run.desk.borrowed),
+            writable=(session.run_dir, *([workspace] if run.desk.tree else [])),
+        )
+    )

@@ -1,0 +1,45 @@
+"""Test a step's JSON output against the conditions on its edges."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from mini_ork.state.evidence import Evidence
+from mini_ork.verify.answers import json_objects
+from mini_ork.workflow.outcome import Outcome, Result, failed
+from mini_ork.workflow.plan import Condition
+
+_ABSENT = object()
+
+
+def apply_conditions(evidence: Evidence, outcome: Outcome, conditions: Sequence[Condition]) -> Outcome:
+    if outcome.result in (Result.UNVERIFIED, Result.BLOCKED):
+        return outcome
+    documents = {path: _document(evidence, path or outcome.evidence) for path in {each.path for each in conditions}}
+    unreadable = sorted(path for path, document in documents.items() if document is _ABSENT)
+    if unreadable and not outcome.stops:  # Guessing either way would choose a branch on no evidence.
+        return failed("unreadable_output", f"an edge's condition needs JSON in {unreadable[0] or 'the output'}")
+    return outcome._replace(matched=tuple(each.name for each in conditions if _holds(each, documents[each.path])))
+
+
+def _document(evidence: Evidence, path: str) -> Any:
+    text = evidence.text(path) or ""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return [_ABSENT, *json_objects(text)][-1]
+
+
+def _holds(condition: Condition, document: Any) -> bool:
+    import jsonschema_rs
+    from jsonpointer import resolve_pointer
+
+    if document is _ABSENT:
+        return False
+    value = resolve_pointer(document, condition.pointer, _ABSENT)
+    matches = value is not _ABSENT and jsonschema_rs.is_valid(condition.match, value, retriever=_no_remote_refs)
+    return matches != condition.negate
+
+
+def _no_remote_refs(uri: str) -> Any:
+    raise ValueError(f"a condition cannot refer to {uri}")

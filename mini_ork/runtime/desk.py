@@ -1,0 +1,73 @@
+"""Where a run's nodes work: a git worktree if the recipe edits, else the project itself, to read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mini_ork.vcs.workspace import Workspace
+
+
+class Desk:
+    """The project, which no node changes: it has no trees and no diff."""
+
+    tree = base_tree = ""
+    borrowed: tuple[Path, ...] = ()
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def reset(self) -> None:
+        """Undo whatever was written since the last checkpoint."""
+
+    def checkpoint(self) -> None:
+        """Make the files as they are now the run's work."""
+
+    def diff(self) -> bytes:
+        return b""
+
+    def changed(self) -> list[str]:
+        return []
+
+    @contextmanager
+    def lease(self) -> Iterator[Path]:
+        """The work, in a place whose edits are discarded."""
+        yield self.path
+
+    @contextmanager
+    def base(self) -> Iterator[Path | None]:
+        yield None
+
+
+class WorktreeDesk(Desk):
+    def __init__(self, workspace: Workspace, tree: str) -> None:
+        super().__init__(workspace.path)
+        self.workspace = workspace
+        self.tree = tree
+        self.base_tree = workspace.base_tree
+        self.borrowed = (*workspace.borrowed, *workspace.kept, workspace.git_dir)
+
+    def reset(self) -> None:
+        self.workspace.restore(self.tree)
+
+    def checkpoint(self) -> None:
+        self.tree = self.workspace.checkpoint()
+
+    def diff(self) -> bytes:
+        return self.workspace.diff(self.tree)
+
+    def changed(self) -> list[str]:
+        return self.workspace.changed(self.tree)
+
+    @contextmanager
+    def lease(self) -> Iterator[Path]:
+        with self.workspace.lease(self.tree) as path:
+            yield path
+
+    @contextmanager
+    def base(self) -> Iterator[Path | None]:
+        with self.workspace.scratch(self.base_tree) as checkout:
+            yield checkout.path

@@ -1,0 +1,90 @@
+"""Node types: the table of handlers, and what a handler is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from mini_ork.registry import Registry
+from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
+from mini_ork.workflow.plan import CORE_TYPES
+
+if TYPE_CHECKING:
+    from mini_ork.runtime.call import NodeCall
+
+
+@dataclass
+class NodeDispatch:
+    """One node, ready to run. Only `run_dir` is needed to build one, as a unit test of a handler would."""
+
+    run_dir: Path
+    node_id: str = ""
+    node_type: str = ""
+    lane: str = ""
+    prompt_ref: str | None = None
+    prompt: str = ""  # Assembled, for a `main` handler of a model node or of a node with a prompt_ref.
+    recipe: str = ""
+    task_class: str = ""
+    run_id: str = ""
+    round: int = 1
+    plan_path: Path = None  # type: ignore[assignment]
+    workspace: Path = None  # type: ignore[assignment]
+    inputs: Mapping[str, Path | list[Path]] = field(default_factory=dict)  # A list for a port that takes many.
+    outputs: Mapping[str, Path] = field(default_factory=dict)
+    findings: tuple[str, ...] = ()  # Why this round was asked for.
+    extra: Mapping[str, Any] = field(default_factory=dict)  # The node's x- keys.
+    engine: NodeCall | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self.run_dir = Path(self.run_dir)
+        self.plan_path = self.plan_path or self.run_dir / "plan.json"
+        self.workspace = self.workspace or self.run_dir
+
+    @property
+    def call(self) -> NodeCall:
+        """The run behind this dispatch, which the built-in handlers need."""
+        if self.engine is None:
+            raise ValueError("a built-in handler runs only inside a run")
+        return self.engine
+
+
+HandlerFunction = Callable[[NodeDispatch], tuple[int, str] | Outcome]
+Phase = Literal["early", "main"]
+
+
+class Handler(NamedTuple):
+    function: HandlerFunction
+    phase: Phase
+
+
+_MODULES = {name: name for name in CORE_TYPES - {"transform", "subgraph"}}
+_MODULES |= dict.fromkeys(("researcher", "implementer", "reflector"), "writer")
+HANDLERS: Registry[Handler] = Registry(
+    "node type", {name: f"mini_ork.runtime.nodes.{module}" for name, module in _MODULES.items()}
+)
+
+
+def register_node_handler(type: str, fn: HandlerFunction, phase: Phase = "main") -> None:
+    """An `early` handler gets no prompt, capability gate or watchdog."""
+    if phase not in ("early", "main"):
+        raise ValueError(f'phase is "early" or "main", not {phase!r}')
+    HANDLERS.register(type, Handler(fn, phase))
+
+
+def is_built_in(handler: Handler) -> bool:
+    return getattr(handler.function, "__module__", "").startswith("mini_ork.runtime.nodes.")
+
+
+def as_outcome(answer: object) -> Outcome:
+    match answer:
+        case Outcome():
+            return answer
+        case (int(), "unverified"):
+            return unverified("unverified", "its handler could not verify the work")
+        case (0, str(reason)):
+            return Outcome(Result.PASS, reason or "succeeded")
+        case (int(code), str(reason)):
+            return failed(reason or "failed", f"its handler returned {code}: {reason}")
+    return unverified("bad_handler", f"its handler returned {answer!r}, not (rc, finish_reason)")

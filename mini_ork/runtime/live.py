@@ -1,0 +1,127 @@
+"""The `Run` of a real step: every call is journalled, and one that an earlier process recorded returns at once."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from urllib.parse import quote
+
+from mini_ork.checkpoints.journal import Entry
+from mini_ork.errors import Cancelled, MiniOrkError
+from mini_ork.runtime.call import NodeCall
+from mini_ork.runtime.session import Session
+from mini_ork.workflow.machine import Start
+from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, unverified
+from mini_ork.workflow.plan import ACCEPT, Condition, Contract, Gate, Node, StepFunction, Verifier
+
+
+def perform(session: Session, start: Start) -> Outcome:
+    """Run a step's function. Only Cancelled comes out as an exception."""
+    run = LiveRun(session, start)
+    session.cancels.add(run.cancel)
+    try:
+        if session.stopping.is_set():
+            raise Cancelled
+        return run.judged(start.step.function(run))
+    except MiniOrkError as error:
+        return unverified(error.reason, error.message + (f"\nFix: {error.fix}" if error.fix else ""))
+    except Exception as error:
+        return unverified("error", f"{type(error).__name__}: {error}")
+    finally:
+        session.cancels.discard(run.cancel)
+
+
+class LiveRun:
+    def __init__(self, session: Session, start: Start, item: str = "") -> None:
+        self.session = session
+        self.start = start
+        self.item = item
+        self.name = start.step.name
+        self.desk = session.desk
+        self.cancel = threading.Event()
+        self._calls = session.journal.enter(self.name, start.round, item)
+
+    def gate(self, gate: Gate) -> Outcome | None:
+        from mini_ork.runtime.gating import ask_gate
+
+        return _unless_passed(self._journalled(lambda _: ask_gate(self, gate)))
+
+    def dispatch(self, node: Node) -> Outcome:
+        return self._journalled(lambda entry: NodeCall(self, node, entry).perform())
+
+    def branch(self, outcome: Outcome, *conditions: Condition) -> Outcome:
+        from mini_ork.runtime.conditions import apply_conditions
+
+        return self._journalled(lambda _: apply_conditions(self.session.evidence, outcome, conditions))
+
+    def each(self, node: Node, body: StepFunction) -> Outcome:
+        raise MiniOrkError(f"{node.name} is partitioned, which only a dry run supports")
+
+    def race(self, node: Node, body: StepFunction, *verifiers: Verifier) -> Outcome:
+        raise MiniOrkError(f"{node.name} is speculative, which only a dry run supports")
+
+    def collect(self, contract: Contract) -> Outcome | None:
+        return _unless_passed(self._journalled(lambda _: self._collect()))
+
+    def verify(self, verifier: Verifier) -> Outcome:
+        from mini_ork.runtime.verifying import verify_for_acceptance
+
+        return self._journalled(lambda _: verify_for_acceptance(self, verifier))
+
+    def conclude(self, *results: Outcome) -> Outcome:
+        return self._journalled(lambda _: self._conclude(results))
+
+    # For the handlers
+
+    def checkpoint(self) -> None:
+        before = self.desk.tree
+        self.desk.checkpoint()
+        if self.desk.tree != before:
+            self.session.write_patch()
+
+    def digest(self) -> str:
+        return self.session.artifact.digest(self.desk)
+
+    def evidence_path(self, name: str) -> str:
+        folder = quote(self.name, safe="").replace(".", "%2E")
+        return f"evidence/{folder}/{self.start.round}{f'.{self.item}' if self.item else ''}/{name}"
+
+    def record(self, entry: Entry, value: object) -> None:
+        edits = self.start.step.exclusive or self.name == ACCEPT
+        entry.record(value, self.desk.tree if edits else None)
+
+    def judged(self, outcome: Outcome) -> Outcome:
+        """With the artifact's digest, where the machine may ask whether a round changed anything."""
+        step = self.start.step
+        may_loop = outcome.result is Result.FAIL or outcome.revisable or outcome.matched or step.repeats
+        return outcome._replace(digest=self.digest()) if may_loop else outcome
+
+    def _journalled(self, call: Callable[[Entry], Outcome]) -> Outcome:
+        entry = self._calls.next()
+        if (recorded := entry.recorded) is not None:
+            return Outcome.from_json(recorded)
+        outcome = call(entry)
+        if outcome.result not in (Result.UNVERIFIED, Result.BLOCKED):  # Those are asked again.
+            self.record(entry, outcome.to_json())
+        return outcome
+
+    def _collect(self) -> Outcome:
+        session = self.session
+        session.evidence.require_intact()
+        before = self.desk.tree
+        session.artifact.place_in_repository(self.desk)
+        if self.desk.tree != before:
+            session.write_patch()
+        return session.artifact.shortfall(self.desk) or SUCCEEDED._replace(digest=self.digest())
+
+    def _conclude(self, results: tuple[Outcome, ...]) -> Outcome:
+        from mini_ork.verify.chain import conclude
+
+        self.session.evidence.require_intact()
+        contracts = [self.session.bindings.bound(each).contract for each in self.session.plan.contract.verifiers]
+        outcome = conclude(list(zip(contracts, results, strict=True)))
+        return outcome._replace(digest=self.digest())
+
+
+def _unless_passed(outcome: Outcome) -> Outcome | None:
+    return None if outcome.result is Result.PASS else outcome

@@ -1,0 +1,43 @@
+"""What the person who starts a run may choose, and how they hear of its progress."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mini_ork.workflow.outcome import Outcome
+
+DEFAULT_JOBS = 8
+REMEMBERED = ("jobs", "lane")
+
+
+class Event(NamedTuple):
+    kind: str  # run, start, finish or note
+    step: str = ""
+    round: int = 0
+    outcome: Outcome | None = None
+    text: str = ""  # The run's id for `run`, and the words of a `note`.
+
+
+Listener = Callable[[Event], None]
+
+
+class Options(NamedTuple):
+    """None leaves a choice as the run began with it, or at its default."""
+
+    jobs: int | None = None
+    lane: str | None = None
+    dry_run: bool = False
+    cwd: Path | None = None  # Where the project is; the current folder by default.
+    home: Path | None = None
+    recipe_dir: Path | None = None  # For a module that does not lie beside its recipe.
+    run_id: str | None = None
+    listener: Listener | None = None
+    owns_process: bool = False  # The run is all that this process does, so os.environ may show its variables.
+
+    def remembered(self) -> dict[str, Any]:
+        """The choices that a resume carries on with."""
+        return {name: getattr(self, name) for name in REMEMBERED if getattr(self, name) is not None}
+
+    def tell(self, event: Event) -> None:
+        if self.listener:
+            self.listener(event)

@@ -1,0 +1,59 @@
+"""The copy of a recipe that a run keeps to, whatever happens to the original. It is named by its digest."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.state.home import private_folder
+
+MODULE = "run.py"
+MAX_FILES = 20_000
+MAX_BYTES = 256 * 1024 * 1024
+_LEFT_OUT = frozenset({"__pycache__", "node_modules", "venv"})
+
+
+def pinned_folder(home: Path, pin: str) -> Path:
+    return home / "plans" / pin
+
+
+def pin_recipe(recipe: Path, module: Path, home: Path) -> str:
+    files = {**dict(_files(recipe, home)), MODULE: module}
+    sizes = sum(file.stat().st_size for file in files.values())
+    if len(files) > MAX_FILES or sizes > MAX_BYTES:
+        limit = f"{MAX_FILES:,} files or {MAX_BYTES >> 20} MiB"
+        raise MiniOrkError(f"the recipe {recipe} holds more than {limit}", "give the recipe a folder of its own")
+    contents = {name: (file.read_bytes(), file.stat().st_mode & 0o100) for name, file in sorted(files.items())}
+    listing = [(name, hashlib.sha256(data).hexdigest(), mode) for name, (data, mode) in contents.items()]
+    pin = hashlib.sha256(ascii(listing).encode()).hexdigest()[:24]
+    if not (folder := private_folder(home, "plans") / pin).is_dir():
+        _write(contents, folder)
+    return pin
+
+
+def _files(recipe: Path, home: Path) -> Iterator[tuple[str, Path]]:
+    seen = {home.resolve()}
+    for parent, folders, names in os.walk(recipe, followlinks=True):
+        here = Path(parent)
+        seen.add(here.resolve())
+        kept = (name for name in folders if name not in _LEFT_OUT and not name.startswith("."))
+        folders[:] = [name for name in kept if (here / name).resolve() not in seen]
+        for file in (here / name for name in names if not name.startswith(".env")):
+            if file.is_file():
+                yield file.relative_to(recipe).as_posix(), file
+
+
+def _write(contents: dict[str, tuple[bytes, int]], folder: Path) -> None:
+    draft = folder.with_name(f".{folder.name}-{os.urandom(4).hex()}")
+    try:
+        for name, (data, executable) in contents.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).write_bytes(data)
+            (draft / name).chmod(0o600 | executable)
+        draft.rename(folder)
+    except OSError:
+        shutil.rmtree(draft, ignore_errors=True)
+        if not folder.is_dir():  # Otherwise another run pinned the same recipe first.
+            raise

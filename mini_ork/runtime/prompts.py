@@ -1,0 +1,65 @@
+"""A node's prompt: the recipe's own words, then whatever they did not place."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from mini_ork.config.document import read_text
+from mini_ork.runtime.artifact import PATCH
+
+if TYPE_CHECKING:
+    from mini_ork.runtime.call import NodeCall
+
+KICKOFF, RUN_DIR = "{{KICKOFF_CONTENT}}", "${MINI_ORK_RUN_DIR}"
+SECTION_CHARACTERS = 200_000
+_PLACEHOLDER = re.compile(f"{re.escape(KICKOFF)}|{re.escape(RUN_DIR)}")
+
+
+def assemble_prompt(call: NodeCall) -> str:
+    session, node = call.session, call.node
+    template = read_text(session.recipe / node.prompt) if node.prompt else f"You are the {node.type} of this task."
+    values = {KICKOFF: session.bindings.kickoff.body.strip(), RUN_DIR: str(session.run_dir)}
+    parts = [_PLACEHOLDER.sub(lambda found: values[found[0]], template).strip()]
+    if KICKOFF not in template:
+        parts.append(f"## Task\n\n{values[KICKOFF]}")
+    if node.edits and (scope := session.bindings.kickoff.scope):
+        parts.append(f"Change only files that match: {', '.join(scope)}")
+    parts += [section(title, text) for title, text in _material(call) if text]
+    return "\n\n".join(parts) + "\n"
+
+
+def section(title: str, text: str) -> str:
+    """Fenced so that nothing inside can close the fence and pass for the recipe's own words."""
+    if (excess := len(text) - SECTION_CHARACTERS) > 0:
+        text = f"{text[:SECTION_CHARACTERS]}\n[{excess:,} more characters are left out]"
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return f"## {title}\n\n{fence}\n{text.strip(chr(10))}\n{fence}"
+
+
+def _material(call: NodeCall) -> Iterator[tuple[str, str | None]]:
+    session, node, evidence = call.session, call.node, call.session.evidence
+    plan = session.plan_path.relative_to(session.run_dir).as_posix()
+    own = [output.path for output in node.outputs]
+    files = {plan: "Plan", **{each.path: f"Input: {each.port} ({each.path})" for each in node.inputs}}
+    if judging := node.judges or node.type in ("eval", "reflector"):
+        files.setdefault(session.artifact.main, "The work to judge")
+    for name, title in files.items():
+        for path in evidence.folder.files(name) if name not in (*own, PATCH) else ():
+            yield title if path == name else f"Input: {path}", evidence.text(path)
+    if judging or node.type == "reviewer" or node.edits:
+        yield "The change so far" if node.edits else "The change", evidence.text(PATCH)
+    if judging or node.type == "reviewer":
+        yield "Verifier results", _verifier_results(call)
+    if findings := call.run.start.findings:
+        if not (node.edits or judging):
+            yield from ((f"Your last {path}", evidence.text(path)) for path in own)
+        lead = "Findings on the last round" if judging else "Findings to put right"
+        yield from ((f"{lead}, from {each.source}", each.detail or each.reason) for each in findings)
+
+
+def _verifier_results(call: NodeCall) -> str:
+    digest = call.run.digest()
+    latest = {check.verifier: check.outcome for check in call.session.checks if check.outcome.digest == digest}
+    return "\n".join(f"{name}: {outcome.result}. {outcome.detail}".strip() for name, outcome in latest.items())

@@ -1,0 +1,115 @@
+"""What the model nodes share: asking, and turning the reply into the node's outputs."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mini_ork.dispatch.excerpt import Excerpt, select_excerpt
+from mini_ork.dispatch.providers import ProviderSpec
+from mini_ork.runtime.handlers import NodeDispatch
+from mini_ork.runtime.model_calls import Reply, ask_model
+from mini_ork.runtime.prompts import section
+from mini_ork.verify.answers import json_objects
+from mini_ork.workflow.outcome import SUCCEEDED, Outcome, failed
+from mini_ork.workflow.plan import Output
+
+EXCERPT_CHARACTERS = 48_000
+_FENCE = re.compile(r"^```.*\n?", re.MULTILINE)
+Complaint = Callable[[Reply], str | None]
+
+
+def write_up(nd: NodeDispatch, guide: str = "") -> Outcome:
+    """A node whose whole job is its outputs, and its edits if it may make any."""
+    reply = converse(nd, guide or _guide_for(nd.call.outputs.all), lambda reply: _not_json(nd, reply))
+    if isinstance(reply, Outcome):
+        return reply
+    keep_outputs(nd, reply)
+    if complaint := _not_json(nd, reply):
+        return failed("malformed_output", complaint)
+    return _apply_edits(nd, reply) if nd.call.node.edits and reply.edits_in_reply else SUCCEEDED
+
+
+def converse(
+    nd: NodeDispatch, guide: str, complain: Complaint, schema: Mapping[str, Any] | None = None
+) -> Reply | Outcome:
+    """Ask, and once more if the reply is not in the form that was asked for."""
+    reply = ask_model(nd.call, lambda spec: _prompt(nd, spec, guide), schema)
+    if isinstance(reply, Outcome) or not (complaint := complain(reply)):
+        return reply
+    again = f"{section('Your last reply', reply.text)}\n\nIt could not be used: {complaint}\n\n{guide}"
+    nd.call.outputs.prepare()
+    return ask_model(nd.call, lambda spec: _prompt(nd, spec, again), schema)
+
+
+def keep_outputs(nd: NodeDispatch, reply: Reply) -> None:
+    for output, text in _texts(nd, reply).items():
+        nd.call.outputs.write(output, text)
+
+
+def _prompt(nd: NodeDispatch, spec: ProviderSpec, guide: str) -> str:
+    parts = [nd.prompt.rstrip()]
+    if spec.edits_in_reply and (nd.call.node.edits or nd.node_type in ("planner", "researcher")):
+        from mini_ork.dispatch.edits import EDIT_INSTRUCTIONS
+
+        parts.append(_excerpt(nd).text)
+        parts.append(EDIT_INSTRUCTIONS if nd.call.node.edits else "")
+    return "\n\n".join(filter(None, [*parts, guide])) + "\n"
+
+
+def _excerpt(nd: NodeDispatch) -> Excerpt:
+    return select_excerpt(nd.workspace, nd.prompt, EXCERPT_CHARACTERS)
+
+
+def _guide_for(outputs: tuple[Output, ...]) -> str:
+    if len(outputs) > 1:
+        keys = ", ".join(f'"{output.name}" (for {output.path})' for output in outputs)
+        return f"Reply with one JSON object that holds each output under its name: {keys}."
+    if outputs and outputs[0].declared:
+        return f"Your reply is saved as {outputs[0].path}." + (" Reply with JSON alone." * _is_json(outputs[0]))
+    return ""
+
+
+def _is_json(output: Output) -> bool:
+    return output.kind == "json" or output.path.endswith(".json")
+
+
+def _texts(nd: NodeDispatch, reply: Reply) -> dict[Output, str]:
+    """The reply becomes each output that the agent did not write itself."""
+    wanted = [output for output in nd.call.outputs.all if output.path not in reply.written]
+    if len(nd.call.outputs.all) > 1:
+        named = next((found for found in json_objects(reply.text) if any(each.name in found for each in wanted)), None)
+        if named:
+            return {each: _as_text(named[each.name]) for each in wanted if each.name in named}
+    return {each: _json_in(reply.text) or reply.text if _is_json(each) else reply.text for each in wanted[:1]}
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+
+
+def _json_in(text: str) -> str | None:
+    """The JSON that a reply is, or that it wraps in a fence or in prose."""
+    for candidate in (text, *_FENCE.split(text)[1::2]):
+        try:
+            json.loads(candidate)
+        except (ValueError, RecursionError):
+            continue
+        return candidate
+    return max(map(_as_text, json_objects(text)), key=len, default=None)
+
+
+def _not_json(nd: NodeDispatch, reply: Reply) -> str | None:
+    texts = _texts(nd, reply).items()
+    broken = [each.path for each, text in texts if each.declared and each.kind == "json" and not _json_in(text)]
+    return f"{', '.join(broken)} must be JSON" if broken else None
+
+
+def _apply_edits(nd: NodeDispatch, reply: Reply) -> Outcome:
+    from mini_ork.dispatch.edits import EditError, apply_reply
+
+    try:
+        apply_reply(reply.text, nd.workspace, _excerpt(nd).shown)
+    except EditError as error:
+        return failed("edits_rejected", str(error))
+    return SUCCEEDED

@@ -1,0 +1,71 @@
+"""What the steps of one run share."""
+
+from __future__ import annotations
+
+import threading
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mini_ork.checkpoints.journal import Journal
+from mini_ork.context import RunContext
+from mini_ork.runtime.artifact import PATCH, Artifact
+from mini_ork.runtime.desk import Desk
+from mini_ork.runtime.options import Event, Options
+from mini_ork.runtime.pinning import pinned_folder
+from mini_ork.state.checks import Check, checks_of, record_check
+from mini_ork.state.db import Store
+from mini_ork.state.evidence import Evidence
+from mini_ork.state.runs import RunRow
+from mini_ork.workflow.plan import Plan
+
+if TYPE_CHECKING:
+    from mini_ork.runtime.preflight import Bindings
+
+
+class Session:
+    def __init__(
+        self, plan: Plan, context: RunContext, store: Store, row: RunRow, options: Options, bindings: Bindings
+    ) -> None:
+        self.plan = plan
+        self.context = context
+        self.store = store
+        self.row = row
+        self.options = options
+        self.bindings = bindings
+        self.recipe = pinned_folder(context.home, row.pin)
+        self.project_dir = Path(row.project_dir)
+        self.evidence = Evidence(store, context.home, row.id)
+        self.run_dir = self.evidence.folder.path
+        self.journal = Journal(store, row.id)
+        self.artifact = Artifact(plan, self.evidence)
+        self.checks = checks_of(store, row.id)
+        self.desk = Desk(self.project_dir)
+        self.stopping = threading.Event()
+        self.cancels: set[threading.Event] = set()  # One for each step in flight.
+
+    @cached_property
+    def plan_path(self) -> Path:
+        planners = (step.node for step in self.plan.steps if step.node and step.node.type == "planner")
+        paths = [node.outputs[0].path for node in planners if node.outputs]
+        return self.run_dir / ("plan.json" if "plan.json" in paths or not paths else paths[0])
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        paths = {"MINI_ORK_PLAN_PATH": str(self.plan_path), "ARTIFACT_PATH": str(self.artifact.path)}
+        return {**self.context.as_env(), **paths}
+
+    def write_patch(self) -> None:
+        self.evidence.write(PATCH, self.desk.diff())
+
+    def add_check(self, check: Check) -> None:
+        record_check(self.store, self.row.id, check)
+        self.checks.append(check)
+
+    def say(self, text: str) -> None:
+        self.options.tell(Event("note", text=text))
+
+    def cancel(self) -> None:
+        self.stopping.set()
+        for event in list(self.cancels):
+            event.set()

@@ -1,0 +1,69 @@
+"""Run a verifier on a step's behalf, and keep its evidence."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from mini_ork.runtime.commands import environment_for
+from mini_ork.runtime.live import LiveRun
+from mini_ork.state.checks import Check
+from mini_ork.verify.registry import Bound
+from mini_ork.verify.runner import Answer, Subject, run_verifier
+from mini_ork.workflow.outcome import Outcome
+from mini_ork.workflow.plan import Node, Verifier
+
+
+def verify_for_acceptance(run: LiveRun, verifier: Verifier) -> Outcome:
+    """Its node's result stands if that judged this very artifact. Otherwise it runs again."""
+    session, digest = run.session, run.digest()
+    nodes = [step.node for step in session.plan.steps if step.node and step.node.verifier == verifier]
+    names = {node.name for node in nodes}
+    earlier = [c for c in session.checks if c.step in names and c.outcome.digest == digest and not c.item]
+    if earlier and not earlier[-1].outcome.stops:
+        return record(run, verifier, earlier[-1].outcome, earlier[-1].report)
+    outcome, report = examine(run, verifier, nodes[0] if nodes else None)
+    for path, written in session.evidence.records().items():
+        if written.author in names and not session.evidence.intact(path):  # The artifact is fixed by now.
+            session.evidence.put_back(path)
+    return record(run, verifier, outcome._replace(digest=digest), report)
+
+
+def examine(run: LiveRun, verifier: Verifier, node: Node | None) -> tuple[Outcome, dict[str, object]]:
+    bound = run.session.bindings.bound(verifier)
+    with _subject(run, bound, node) as subject:
+        answer = run_verifier(bound, subject)
+    return answer.outcome._replace(evidence=_keep_streams(run, verifier.name, answer)), answer.report
+
+
+def record(run: LiveRun, verifier: Verifier, outcome: Outcome, report: dict[str, object]) -> Outcome:
+    run.session.add_check(Check(run.name, run.start.round, run.item, verifier.name, outcome, report))
+    return outcome
+
+
+@contextmanager
+def _subject(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Subject]:
+    session, desk = run.session, run.desk
+    with desk.lease() as workspace, desk.base() if bound.shipped else nullcontext() as base:
+        yield Subject(
+            workspace=workspace,
+            run_dir=session.run_dir,
+            env=environment_for(run, node),
+            repo=session.project_dir,
+            project=session.bindings.project,
+            kickoff=session.bindings.kickoff,
+            base=base,
+            diff=session.run_dir / "artifact.patch" if desk.tree else None,
+            changed=tuple(desk.changed()),
+            tree=desk.tree,
+            base_tree=desk.base_tree,
+            readable=(session.recipe, *desk.borrowed),
+            timeout=node.timeout_minutes * 60 if node and node.timeout_minutes else None,
+            cancel=run.cancel,
+        )
+
+
+def _keep_streams(run: LiveRun, name: str, answer: Answer) -> str:
+    stdout = run.evidence_path(f"{name}.stdout")
+    run.session.evidence.write(stdout, answer.stdout)
+    if answer.stderr:
+        run.session.evidence.write(run.evidence_path(f"{name}.stderr"), answer.stderr)
+    return stdout

@@ -1,0 +1,111 @@
+"""The run directory as evidence: only what the engine recorded counts.
+
+state.db holds each file's digest and author, and the home a copy of its bytes, both out of a run's reach.
+"""
+
+import hashlib
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.state.db import Store
+from mini_ork.state.folder import Folder
+
+ENGINE = ""
+
+
+class Record(NamedTuple):
+    digest: str
+    size: int
+    author: str
+
+
+class EvidenceChanged(MiniOrkError):
+    reason = "evidence_changed"
+
+    def __init__(self, paths: list[str]) -> None:
+        super().__init__(
+            f"changed by someone other than its author: {', '.join(paths)}",
+            "resume the run, which puts back what was recorded",
+        )
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def copies_folder(home: Path, run_id: str) -> Path:
+    return home / "records" / run_id
+
+
+class Evidence:
+    def __init__(self, store: Store, home: Path, run_id: str) -> None:
+        self._store = store
+        self._run_id = run_id
+        self.folder = Folder(home / "runs" / run_id)
+        self._copies = Folder(copies_folder(home, run_id))
+        self._lock = threading.Lock()
+        rows = store.execute("SELECT path, digest, size, author FROM files WHERE run_id = ?", [run_id])
+        self._records = {path: Record(*rest) for path, *rest in rows}
+
+    def records(self) -> dict[str, Record]:
+        with self._lock:
+            return dict(self._records)
+
+    def record_of(self, path: str) -> Record | None:
+        return self._records.get(path)
+
+    def write(self, path: str, data: bytes | str, author: str = ENGINE) -> None:
+        content = data.encode(errors="replace") if isinstance(data, str) else data
+        self._record(path, content, author)
+        self.folder.write(path, content)
+
+    def adopt(self, path: str, author: str) -> None:
+        """Record a file that its author wrote in the run directory itself."""
+        if (content := self.folder.read(path)) is not None:
+            self._record(path, content, author)
+
+    def drop(self, path: str) -> None:
+        self._store.execute("DELETE FROM files WHERE run_id = ? AND path = ?", (self._run_id, path))
+        with self._lock:
+            self._records.pop(path, None)
+        self.folder.remove(path)
+
+    def read(self, path: str) -> bytes | None:
+        """None if nothing was recorded there, whatever lies there now."""
+        if (record := self.record_of(path)) is None:
+            return None
+        for content in (self._copies.read(record.digest), self.folder.read(path)):
+            if content is not None and digest_of(content) == record.digest:
+                return content
+        raise MiniOrkError(
+            f"{self.folder.path / path} is damaged, and so is its copy", "run its node again with --from"
+        )
+
+    def text(self, path: str) -> str | None:
+        content = self.read(path)
+        return None if content is None else content.decode("utf-8-sig", errors="replace")
+
+    def intact(self, path: str) -> bool:
+        content, record = self.folder.read(path), self.record_of(path)
+        return content is not None and record is not None and digest_of(content) == record.digest
+
+    def changed(self) -> list[str]:
+        return [path for path in self.records() if not self.intact(path)]
+
+    def require_intact(self, paths: list[str] | None = None) -> None:
+        if changed := self.changed() if paths is None else [path for path in paths if not self.intact(path)]:
+            raise EvidenceChanged(changed)
+
+    def put_back(self, path: str) -> None:
+        self.folder.write(path, self.read(path) or b"")
+
+    def _record(self, path: str, content: bytes, author: str) -> None:
+        record = Record(digest_of(content), len(content), author)
+        if self.record_of(path) == record:
+            return
+        self._copies.write(record.digest, content)
+        self._store.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", (self._run_id, path, *record))
+        with self._lock:
+            self._records[path] = record

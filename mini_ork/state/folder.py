@@ -1,0 +1,92 @@
+"""A folder that untrusted code can also write in. Nothing here follows a link, or waits on a pipe."""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Folder:
+    def __init__(self, path: Path, mode: int = 0o600) -> None:
+        self.path = path
+        self._mode = mode
+
+    def read(self, name: str) -> bytes | None:
+        """None for anything but a plain file."""
+        try:
+            with self._parent(name) as (parent, base):
+                descriptor = os.open(base, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+        except OSError:
+            return None
+        try:
+            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+                return None
+            with open(descriptor, "rb", closefd=False) as file:
+                return file.read()
+        finally:
+            os.close(descriptor)
+
+    def write(self, name: str, data: bytes) -> None:
+        """Whole or not at all. A link in its place is replaced, not written through."""
+        with self._parent(name, create=True) as (parent, base):
+            draft = f".draft-{os.urandom(6).hex()}"
+            try:
+                with open(
+                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, self._mode, dir_fd=parent), "wb"
+                ) as file:
+                    file.write(data)
+                if (found := self.stat(name)) and stat.S_ISDIR(found.st_mode):
+                    shutil.rmtree(base, dir_fd=parent)
+                os.replace(draft, base, src_dir_fd=parent, dst_dir_fd=parent)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=parent)
+
+    def stat(self, name: str) -> os.stat_result | None:
+        try:
+            with self._parent(name) as (parent, base):
+                return os.stat(base, dir_fd=parent, follow_symlinks=False)
+        except OSError:
+            return None
+
+    def files(self, name: str) -> list[str]:
+        """The plain file of that name, or those in the folder of that name."""
+        if not (found := self.stat(name)):
+            return []
+        if not stat.S_ISDIR(found.st_mode):
+            return [name] if stat.S_ISREG(found.st_mode) else []
+        below = (Path(parent, file) for parent, _, files in os.walk(self.path / name) for file in files)
+        return sorted(file.relative_to(self.path).as_posix() for file in below if stat.S_ISREG(file.lstat().st_mode))
+
+    def make_parents(self, name: str) -> None:
+        with self._parent(name, create=True):
+            pass
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError), self._parent(name) as (parent, base):
+            os.unlink(base, dir_fd=parent)
+
+    def backdate(self, name: str) -> None:
+        with self._parent(name) as (parent, base):
+            os.utime(base, (0, 0), dir_fd=parent, follow_symlinks=False)
+
+    @contextmanager
+    def _parent(self, name: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        *folders, base = parts = PurePosixPath(name).parts or ("..",)
+        if ".." in parts or "/" in parts:
+            raise OSError(f"{name} lies outside {self.path}")
+        opened = [os.open(self.path, _FOLDER)]
+        try:
+            for folder in folders:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(folder, dir_fd=opened[-1])
+                opened.append(os.open(folder, _FOLDER, dir_fd=opened[-1]))
+            yield opened[-1], base
+        finally:
+            for descriptor in opened:
+                os.close(descriptor)

@@ -1,0 +1,2 @@
+providers:
+  demo: { kind: scripted, script: replies.yaml }

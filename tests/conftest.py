@@ -1,0 +1,26 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.projects import Project
+
+INHERITED = ("MINI_ORK_", "MO_", "GIT_", "ANTHROPIC_", "OPENAI_", "OPENROUTER_", "CLAUDE", "CODEX", "OPENCODE")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    """No test sees the machine's keys, git settings or mini-ork home, and `python3` is the one running the tests."""
+    for name in list(os.environ):
+        if name.startswith(INHERITED) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.null.Keyring")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
