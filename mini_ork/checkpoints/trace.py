@@ -45,7 +45,8 @@ class TracedMachine:
         name = start.step.name
         self.note("finish", name, start.round, outcome.to_json())
         self.store.execute(
-            "UPDATE attempts SET result = ?, finish_reason = ?, ended_at = ? WHERE run_id = ? AND step = ? AND round = ?",
+            "UPDATE attempts SET result = ?, finish_reason = ?, ended_at = ?"
+            " WHERE run_id = ? AND step = ? AND round = ?",
             (outcome.result, outcome.reason, time.time(), self.run_id, name, start.round),
         )
         self.machine.finish(name, outcome)

@@ -25,7 +25,7 @@ from mini_ork.runtime.launch import resume
 @click.option("--lane", metavar="NAME", help="Send every model node to this lane.")
 @click.pass_obj
 def run(
-    plan: Plan | None, words: tuple[str, ...], message: str | None, run_id: str | None, as_json: bool, **chosen: Any
+    plan: Plan | None, /, words: tuple[str, ...], message: str | None, run_id: str | None, as_json: bool, **chosen: Any
 ) -> int:
     """Run a recipe on a kickoff.
 

@@ -1,15 +1,15 @@
 """The artifact: the tree and the outputs that verifiers judge, people approve and the publisher delivers."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
 from mini_ork.context import HOME_NAME
 from mini_ork.runtime.desk import Desk
-from mini_ork.state.evidence import ENGINE, Evidence, digest_of
+from mini_ork.state.evidence import ENGINE, Evidence, Record, digest_of
 from mini_ork.state.folder import Folder
 from mini_ork.workflow.outcome import Outcome, failed
-from mini_ork.workflow.plan import Deliverable, Node, Plan
+from mini_ork.workflow.plan import ACCEPT, Deliverable, Node, Plan
 
 PATCH = "artifact.patch"
 
@@ -42,9 +42,19 @@ class Artifact:
                 self.evidence.adopt(path, author)
 
     def digest(self, desk: Desk) -> str:
-        records = sorted(self.evidence.records().items())
-        work = [(path, r.digest) for path, r in records if r.author not in self._commentary or path in self._promised]
+        work = sorted((path, record.digest) for path, record in self._work())
         return digest_of(ascii((desk.tree, work)).encode())
+
+    def require_intact(self, writing: Collection[str]) -> None:
+        """Apart from the files that the steps in `writing` may be rewriting."""
+        theirs = set(self._files(self._loose)) if set(writing) - {ACCEPT} else set()
+        settled = [path for path, record in self._work() if record.author not in writing and path not in theirs]
+        self.evidence.require_intact(settled)
+
+    def _work(self) -> Iterator[tuple[str, Record]]:
+        for path, record in self.evidence.records().items():
+            if record.author not in self._commentary or path in self._promised or path == PATCH:
+                yield path, record
 
     def place_in_repository(self, desk: Desk) -> None:
         placed = {each.path: source for each in self.contract.outputs if (source := self._source_for(each))}

@@ -18,7 +18,7 @@ from mini_ork.workflow.plan import ACCEPT, Condition, Contract, Gate, Node, Step
 def perform(session: Session, start: Start) -> Outcome:
     """Run a step's function. Only Cancelled comes out as an exception."""
     run = LiveRun(session, start)
-    session.cancels.add(run.cancel)
+    session.in_flight[run.name] = run.cancel
     try:
         if session.stopping.is_set():
             raise Cancelled
@@ -28,7 +28,7 @@ def perform(session: Session, start: Start) -> Outcome:
     except Exception as error:
         return unverified("error", f"{type(error).__name__}: {error}")
     finally:
-        session.cancels.discard(run.cancel)
+        del session.in_flight[run.name]
 
 
 class LiveRun:

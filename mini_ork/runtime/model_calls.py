@@ -73,7 +73,7 @@ def _request(call: NodeCall, prompt: str, schema: Mapping[str, Any] | None) -> D
 
 
 def _attempts(call: NodeCall, request: DispatchRequest, spec: ProviderSpec) -> tuple[DispatchResult, Charge]:
-    """Failed attempts are charged here. A good one is charged with its reply, so that neither is ever on record alone."""
+    """Failed attempts are charged here. A good one is charged with its reply, so neither is on record alone."""
     retry, attempt = call.node.retry, 0
     while True:
         attempt += 1

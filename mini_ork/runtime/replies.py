@@ -48,13 +48,14 @@ def keep_outputs(nd: NodeDispatch, reply: Reply) -> None:
 
 
 def _prompt(nd: NodeDispatch, spec: ProviderSpec, guide: str) -> str:
-    parts = [nd.prompt.rstrip()]
+    """The task comes last: small models that read it before the files tend to copy the files back unchanged."""
+    parts = []
     if spec.edits_in_reply and (nd.call.node.edits or nd.node_type in ("planner", "researcher")):
         from mini_ork.dispatch.edits import EDIT_INSTRUCTIONS
 
         parts.append(_excerpt(nd).text)
         parts.append(EDIT_INSTRUCTIONS if nd.call.node.edits else "")
-    return "\n\n".join(filter(None, [*parts, guide])) + "\n"
+    return "\n\n".join(filter(None, [*parts, nd.prompt.rstrip(), guide])) + "\n"
 
 
 def _excerpt(nd: NodeDispatch) -> Excerpt:

@@ -42,7 +42,7 @@ class Session:
         self.checks = checks_of(store, row.id)
         self.desk = Desk(self.project_dir)
         self.stopping = threading.Event()
-        self.cancels: set[threading.Event] = set()  # One for each step in flight.
+        self.in_flight: dict[str, threading.Event] = {}  # Each step, and the event that tells it to stop.
 
     @cached_property
     def plan_path(self) -> Path:
@@ -67,5 +67,5 @@ class Session:
 
     def cancel(self) -> None:
         self.stopping.set()
-        for event in list(self.cancels):
+        for event in list(self.in_flight.values()):
             event.set()

@@ -24,11 +24,13 @@ def verify_for_acceptance(run: LiveRun, verifier: Verifier) -> Outcome:
     for path, written in session.evidence.records().items():
         if written.author in names and not session.evidence.intact(path):  # The artifact is fixed by now.
             session.evidence.put_back(path)
+    session.artifact.require_intact(())
     return record(run, verifier, outcome._replace(digest=digest), report)
 
 
 def examine(run: LiveRun, verifier: Verifier, node: Node | None) -> tuple[Outcome, dict[str, object]]:
     bound = run.session.bindings.bound(verifier)
+    run.session.artifact.require_intact(run.session.in_flight)
     with _subject(run, bound, node) as subject:
         answer = run_verifier(bound, subject)
     return answer.outcome._replace(evidence=_keep_streams(run, verifier.name, answer)), answer.report

@@ -35,9 +35,8 @@ class Folder:
         with self._parent(name, create=True) as (parent, base):
             draft = f".draft-{os.urandom(6).hex()}"
             try:
-                with open(
-                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, self._mode, dir_fd=parent), "wb"
-                ) as file:
+                descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, self._mode, dir_fd=parent)
+                with os.fdopen(descriptor, "wb") as file:
                     file.write(data)
                 if (found := self.stat(name)) and stat.S_ISDIR(found.st_mode):
                     shutil.rmtree(base, dir_fd=parent)

@@ -76,7 +76,7 @@ def test_a_terminal_gets_live_progress(tmp_path):
     shown = b""
     with project.spawn("run", "job", "-m", "go", stderr=theirs, env={**os.environ, "TERM": "xterm"}) as process:
         os.close(theirs)
-        with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+        with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
             while chunk := terminal.read(4096):
                 shown += chunk
         assert "PROVEN" in process.stdout.read()

@@ -73,14 +73,14 @@ def test_a_join_runs_once_after_a_skipped_branch(project, size, taken, skipped):
 
 @pytest.mark.parametrize("meddling", ["echo forged > out.md", "rm out.md", "rm out.md; ln -s /dev/zero out.md"])
 def test_a_file_changed_by_anyone_but_its_author_stops_the_run(project, meddling):
-    once = f'cd "$MINI_ORK_RUN_DIR"; test -e meddled || {{ touch meddled; {meddling}; }}'
+    once = f'cd "$MINI_ORK_RUN_DIR"; test -e meddled && cat out.md || {{ touch meddled; {meddling}; }}'
     project.recipe([node("researcher")], verifiers={"check": once}, contract={"source_artifact": "out.md"})
     project.script({"researcher": ["honest"]})
     ran = project.run()
     assert (ran.verdict, ran.cause["reason"]) == ("UNVERIFIED", "evidence_changed")
     again = project.resume(ran)
     assert (again.verdict, again.text("out.md")) == ("PROVEN", "honest")
-    assert again.text("evidence/accept/2/check.stdout") == "", "the check ran again, on the true artifact"
+    assert again.text("evidence/accept/1/check.stdout") == "honest", "the check ran again, on the true artifact"
 
 
 def test_evidence_that_an_agent_plants_does_not_count(project):

@@ -8,6 +8,7 @@ import sys
 import textwrap
 import time
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 from support.repos import git, make_repo
@@ -32,7 +33,7 @@ def edge(source, target, edge_type="depends_on", **keys):
 
 
 def chain(*names):
-    return [edge(source, target) for source, target in zip(names, names[1:], strict=False)]
+    return [edge(source, target) for source, target in pairwise(names)]
 
 
 def wait_for(condition, seconds=30):
@@ -55,7 +56,7 @@ class Project:
         return file
 
     def recipe(self, nodes, edges=(), verifiers=None, name="job", files=None, **more):
-        """`verifiers` maps each name to its shell text. `workflow`, `contract` and `task_class` add keys to those files."""
+        """`verifiers` maps each name to its shell text. `workflow`, `contract` and `task_class` add keys."""
         verifiers = {"check": "true"} if verifiers is None else verifiers
         folder = f"recipes/{name}"
         contract = {"task_class": "job", "expected_artifact": "composite", "failure_policy": "request_changes"}

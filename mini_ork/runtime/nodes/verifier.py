@@ -10,6 +10,7 @@ def verify(nd: NodeDispatch) -> Outcome:
     assert call.node.verifier
     before = call.run.digest()
     outcome, report = examine(call.run, call.node.verifier, call.node)
+    call.session.artifact.require_intact(call.session.in_flight)
     undisturbed = call.run.digest() == before  # Else a node beside it wrote meanwhile, and `accept` must look again.
     call.outputs.adopt()
     call.session.artifact.adopt_loose(nd.node_id)
