@@ -86,7 +86,7 @@ def test_the_other_policies_spend_no_round(project, policy, ending):
 
 
 def test_a_reviewer_can_veto_and_cannot_prove(project):
-    fix_recipe(project, check="""echo '{"verdict": "vacuous"}'""")
+    fix_recipe(project, """echo '{"verdict": "vacuous"}'""", [edge("reviewer", "implementer", "retries")])
     project.script({"implementer": [patch("a"), patch("b")], "reviewer": [VETO, APPROVE]})
     ran = project.run()
     assert (ran.ending, ran.branch) == ((3, "vacuous", "VACUOUS"), None)

@@ -1,0 +1,46 @@
+"""code-fix with a small real model as its implementer. It may fail to fix a bug, but the verdict must be true."""
+
+import subprocess
+import sys
+
+import pytest
+
+from support.local_model import KEY, local_model
+from support.projects import Project
+
+pytestmark = pytest.mark.heavy
+
+BUGS = {
+    "add": ("def add(a, b):\n    return a - b\n", "add(2, 3) == 5", "add subtracts. It must return a + b."),
+    "even": ("def is_even(n):\n    return n % 2 == 1\n", "is_even(4)", "is_even is inverted. Compare with 0."),
+    "last": ("def last(items):\n    return items[0]\n", "last([1, 2]) == 2", "last must return the last item."),
+    "biggest": ("def biggest(items):\n    return min(items)\n", "biggest([1, 7]) == 7", "biggest must use max."),
+    "shout": ("def shout(text):\n    return text.lower()\n", "shout('a') == 'A'", "shout must return upper case."),
+}
+
+
+@pytest.fixture(scope="module")
+def model():
+    with local_model() as url:
+        yield url
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_the_verdict_agrees_with_running_the_tests(tmp_path, model, bug):
+    source, check, task = BUGS[bug]
+    test = f"from lib import *\n\n\ndef test_it():\n    assert {check}\n"
+    project = Project(tmp_path / "project", {"lib.py": source, "test_lib.py": test, ".gitignore": "/.mini-ork\n"})
+    replies = {"planner": [{"reply": {"objective": task}}], "reviewer": [{"reply": {"verdict": "approve"}}]}
+    real = {"kind": "openai-chat", "base_url": f"{model}/v1", "model": "smol", "api_key_env": "LOCAL_KEY"}
+    real |= {"price": {"input": 0, "output": 0}, "params": {"temperature": 0, "max_tokens": 400}}
+    project.script(replies)
+    lanes = {"main": {"kind": "scripted", "script": "replies.json"}, "worker": real}
+    project.write(".mini-ork/config/providers.yaml", {"providers": lanes})
+    ran = project.run(recipe="code-fix", kickoff=f"Fix lib.py: {task}", env={"LOCAL_KEY": KEY})
+    print(f"{bug}: {ran.verdict} after {ran.attempts['implementer']} rounds ({ran.cause and ran.cause['reason']})")
+    assert project.sql("SELECT count(*) FROM costs WHERE lane = 'worker' AND output_tokens > 0")[0][0]
+    if ran.text("artifact.patch"):
+        project.git("apply", str(ran.dir / "artifact.patch"))
+    project.write("test_lib.py", test)
+    passes = subprocess.run([sys.executable, "-m", "pytest"], cwd=project.path, capture_output=True).returncode == 0
+    assert passes == (ran.verdict == "PROVEN"), ran
