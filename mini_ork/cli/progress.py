@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mini_ork.cli.text import first_line, printable
+from mini_ork.cli.text import gist, printable
 from mini_ork.runtime.options import Event, Listener
 from mini_ork.workflow.outcome import Result
 
@@ -62,7 +62,7 @@ class Lines:
     def finished(self, event: Event) -> None:
         assert event.outcome
         mark, colour = MARKS.get(event.outcome.result, ("", ""))
-        words = ": ".join(filter(None, (event.outcome.reason, first_line(event.outcome.detail))))
+        words = ": ".join(filter(None, (event.outcome.reason, gist(event.outcome.detail))))
         took = f" ({time.monotonic() - self.began.pop(event.step):.1f}s)" if event.step in self.began else ""
         self.show(f"{self.painted(f'{mark:>5}', colour)} {label(event)}{took}  {printable(words)}")
 

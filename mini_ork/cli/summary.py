@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from mini_ork.cli.text import dollars, first_line, near, printable
+from mini_ork.cli.text import dollars, gist, near, printable
 from mini_ork.runtime import RunResult
 from mini_ork.workflow.ending import FINAL
 
@@ -30,10 +30,12 @@ def report(result: RunResult, as_json: bool) -> int:
 
 def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
     for verifier in result.verifiers:
-        yield verifier["name"], ": ".join(filter(None, (verifier["result"], first_line(verifier.get("detail", "")))))
-        yield from (("", f"note: {first_line(str(note), 200)}") for note in verifier.get("notes", ()))
+        yield verifier["name"], ": ".join(filter(None, (verifier["result"], gist(verifier.get("detail", "")))))
+        yield from (
+            ("", f"note: {gist(str(note), 200)}") for note in verifier.get("notes", ()) if note != verifier["detail"]
+        )
         if failing := verifier.get("already_failing"):
-            yield "", first_line(f"failing before and after: {', '.join(map(str, failing))}", 200)
+            yield "", gist(f"failing before and after: {', '.join(map(str, failing))}", 200)
     if cause := result.cause:
         lines = f"{cause['step'] or 'setup'}: {cause['detail'] or cause['reason']}".strip().splitlines()
         yield "stopped at", "\n".join(lines[:DETAIL_LINES] + ["..."] * (len(lines) > DETAIL_LINES))

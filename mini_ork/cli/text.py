@@ -12,8 +12,8 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
 
 
-def first_line(text: str, width: int = 100) -> str:
-    line = text.strip().partition("\n")[0]
+def gist(text: str, width: int = 100) -> str:
+    line = " ".join(text[: 10 * width].split())
     return line if len(line) <= width else f"{line[: width - 3]}..."
 
 
