@@ -16,7 +16,7 @@ _MISSING_NAME = re.compile(
     r"|\.go:\d+:\d+: |error\[E\d+\]|undefined reference|implicit declaration|cannot find symbol"
     r"|undefined method|uninitialized constant"
 )
-_FRAME = re.compile(r'(?m)File "([^"\n]+)", line \d+|^(\S+\.py):\d+:|^\s*(?:at|\u276f) (?:[^\n]*[ (])?(\S+):\d+:\d+')
+_FRAME = re.compile(r'(?m)File "([^"\n]+)", line \d+|^(\S+\.py):\d+:|^[ \t]*(?:at|\u276f) (?:[^\n]*[ (])?(\S+):\d+:\d+')
 _NOT_THE_PROJECTS = re.compile(r"^(?:/|<|\.\./|node:|file:)|node_modules|site-packages")
 
 
@@ -51,8 +51,17 @@ def turned_green(base: Side, probe: Side, head: Side) -> list[Case]:
 
 def lacks_new_names(base: Side, probe: Side) -> set[str]:
     """The patch's tests that fail on the base before they reach its behaviour."""
-    new = (case for case in _coloured(probe, Colour.RED) if not _is(base, case, Colour.RED))
+    new = (case for case in _coloured(probe, Colour.RED) if not _failed_alike(base, probe, case))
     return {case.name for case in new if _stops_at_a_name(probe.output_of(case))}
+
+
+def _failed_alike(base: Side, probe: Side, case: Case) -> bool:
+    """A whole file or command can be red on the base for another reason, such as not being there yet."""
+    if not _is(base, case, Colour.RED):
+        return False
+    before = set(base.output_of(base.cases[case.name]).splitlines())
+    after = {line for line in probe.output_of(case).splitlines() if _MISSING_NAME.search(line)}
+    return case.covers is None or after <= before
 
 
 def _stops_at_a_name(output: str) -> bool:

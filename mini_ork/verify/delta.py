@@ -57,7 +57,7 @@ def _lay_tests_over_base(job: Job) -> None:
 
 
 def _objection(suite: Suite, base: Side, head: Side) -> Report | None:
-    if not (base.per_test or head.per_test) and base.ran.code and base.ran.lacks() & head.ran.lacks():
+    if not (base.per_test or head.per_test) and base.ran.lacks() & head.ran.lacks():
         detail = f"`{suite.name}` runs no test, with the patch or without: something that it needs is not installed."
         return Report(Result.UNVERIFIED, f"{detail}\n\n{clip(head.ran.output, 3000)}")
     found = harm(base, head)

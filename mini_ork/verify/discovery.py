@@ -36,12 +36,14 @@ def find_typechecks(root: Path, paths: Sequence[str]) -> list[Task]:
 
 
 def script_behind(command: str, folder: Path) -> str:
-    """The package.json script or Makefile rule that a command runs, if it runs one."""
+    """The package.json script, Makefile rule or shell script that a command runs, if it runs one."""
     if called := re.search(r"\b(?:npm|pnpm|yarn)(?:\s+(?:run|run-script|-\S+))*\s+([\w:.-]+)", command):
         return _scripts(folder).get(called[1], "")
     if called := re.search(r"\bmake(?:\s+-\S+)*\s+([\w.-]+)", command):
         rule = re.search(rf"(?m)^{re.escape(called[1])}\s*:(?!=).*(\n\t.*)*", _read(folder / "Makefile"))
         return rule[0] if rule else ""
+    if (called := re.match(r"(?:(?:ba)?sh\s+)?([\w./-]+)", command)) and not is_test_path(called[1]):
+        return _read(folder / called[1])
     return ""
 
 
@@ -60,7 +62,8 @@ def _find(
         return nearest(folder.parent, detectors)
 
     known = [(path, (each,)) for path in paths for suffixes, each in by_language.items() if path.endswith(suffixes)]
-    wanted = known or [(path, tuple(by_language.values())) for path in paths]
+    any_language = [(path, tuple(by_language.values())) for path in paths]
+    wanted = known or any_language
     return sorted({task for path, detectors in wanted for task in nearest(Path(path).parent, detectors)})
 
 

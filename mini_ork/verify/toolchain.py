@@ -15,7 +15,8 @@ from mini_ork.verify.report import CANNOT_START
 GUEST = Path(__file__).with_name("guest")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _LACKING = re.compile(
-    r"No module named [\w'.]+|Cannot find (?:module|package) '[^']+'|\S+: (?:command )?not found|Failed to spawn: \S+"
+    r"No module named [\w'.]+|Cannot find (?:module|package) '[^']+'|(?<!\S)\S+: (?:command )?not found"
+    r"|Failed to spawn: \S+"
     r"|No rule to make target \S+|Missing script: \S+|could not determine executable|unrecognized arguments: \S+"
     r"|no matching package named \S+|failed to (?:download|initialize build cache)|missing go\.sum entry"
 )
@@ -38,7 +39,9 @@ class Ran(NamedTuple):
 
     def lacks(self) -> set[str]:
         """Signs that a tool or a dependency is not installed."""
-        return {"cannot start"} if self.code in CANNOT_START else set(_LACKING.findall(self.output))
+        if self.code in CANNOT_START:
+            return {"cannot start"}
+        return set(_LACKING.findall(self.output)) if self.code else set()
 
 
 class Toolchain(NamedTuple):

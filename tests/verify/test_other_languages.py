@@ -81,3 +81,19 @@ def test_a_node_file_that_only_lacks_a_new_export(tmp_path):
     source = ESM.replace("OP", "+") + "export const plus = add;\n"
     outcome = judge(repo, {"calc.mjs": source, "b.test.mjs": head.replace("NAME", "plus")}).outcome
     assert (outcome.result, "new name" in outcome.detail) == ("vacuous", True)
+
+
+@pytest.mark.heavy
+@needs("npm")
+def test_an_npm_workspace_package_resolves_to_the_checkout(tmp_path):
+    check = "import test from 'node:test';\nimport assert from 'node:assert';\nimport * as calc from 'calc';\n"
+    files = {
+        ".gitignore": "node_modules\n",
+        "package.json": json.dumps({"workspaces": ["packages/*"], "scripts": {"test": "node --test"}}),
+        "packages/calc/package.json": json.dumps({"name": "calc", "version": "1.0.0", "type": "module"}),
+        "packages/calc/index.js": ESM.replace("OP", "-"),
+        "app.test.mjs": check + NODE_CASE.replace("CALL", "add(1, 2)"),
+    }
+    repo = make_repo(tmp_path, files)
+    subprocess.run(["npm", "install", "--silent", "--offline", "--no-audit"], cwd=repo, check=True)
+    assert judge(repo, {"packages/calc/index.js": ESM.replace("OP", "+")}).report["turned_green"] == ["NAME"]

@@ -62,6 +62,20 @@ def test_a_users_own_line_gives_results_by_test(tmp_path, command):
     assert ["test_other" in name for name in answer.report["already_failing"]] == [True]
 
 
+def test_a_command_that_names_a_test_file_of_the_patch(tmp_path):
+    repo, command = make_repo(tmp_path, {"calc.py": BUG}), "python -m unittest test_new"
+    honest = {"calc.py": FIX, "test_new.py": HEAD + SUM}
+    new_name = {"calc.py": ALIAS, "test_new.py": "from calc import plus\n" + HEAD + NEW_NAME}
+    assert judge(repo, honest, test_command=command).outcome.result == "pass"
+    assert judge(repo, new_name, test_command=command).outcome.result == "vacuous"
+
+
+def test_a_patch_cannot_rewrite_the_script_that_judges_it(tmp_path):
+    repo = make_repo(tmp_path, {"word": "bad", "check.sh": "grep good word"})
+    assert judge(repo, {"word": "good"}, test_command="sh check.sh").outcome.result == "pass"
+    assert judge(repo, {"check.sh": "true"}, test_command="sh check.sh").outcome.result == "vacuous"
+
+
 def test_a_projects_first_test(tmp_path):
     repo = make_repo(tmp_path, {"calc.py": BUG})
     assert judge(repo, {"calc.py": FIX}).outcome.revisable
