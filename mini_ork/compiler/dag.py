@@ -72,7 +72,7 @@ class Dag:
                 continue
             if goal >= self._entered[name] or end in self.children[name]:
                 return True
-            fresh = self.children[name].keys() - seen
+            fresh = set(self.children[name]) - seen
             seen |= fresh
             pending.extend(fresh)
         return False

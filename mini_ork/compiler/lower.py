@@ -18,7 +18,6 @@ from mini_ork.workflow.plan import (
     Contract,
     Deliverable,
     Edge,
-    Gate,
     Node,
     Plan,
     Recursion,
@@ -100,7 +99,9 @@ def _deliverables(recipe: Recipe) -> tuple[Deliverable, ...]:
     """One entry a file, required if any mention requires it."""
     entries = [spec.deliverable for spec in recipe.deliverables]
     listed = set(entries)
-    return tuple(dict.fromkeys(entry for entry in entries if entry.required or entry._replace(required=True) not in listed))
+    return tuple(
+        dict.fromkeys(entry for entry in entries if entry.required or entry._replace(required=True) not in listed)
+    )
 
 
 class _Lowering:
@@ -109,6 +110,11 @@ class _Lowering:
         self.graph = resolved.graph
         self.routes = Routes(resolved)
         self.reviewed = set(resolved.recipe.files.workflow.read("review_after_nodes", ()))
+        self.led_to = {
+            edge.target
+            for edge in self.graph.edges
+            if edge.flow is Flow.FORWARD and edge.source not in self.graph.standby
+        }
         self.feeds_accept = set(filter(self._feeds_accept, self.graph.nodes))
 
     def _feeds_accept(self, name: str) -> bool:
@@ -165,7 +171,10 @@ class _Lowering:
     def _then(self, name: str) -> Iterator[str | Edge]:
         for target, edges in self.graph.dag.children[name].items():
             names = [condition.name for condition in map(self.routes.condition, edges) if condition]
-            yield Edge(target, tuple(names)) if len(names) == len(edges) else target
+            if edges[0].implied and target in self.led_to:  # An added edge must not undo a drawn condition.
+                yield Edge(target, order_only=True)
+            else:
+                yield Edge(target, tuple(names)) if len(names) == len(edges) else target
         if name in self.feeds_accept:
             yield ACCEPT
 
@@ -181,7 +190,7 @@ class _Lowering:
 
     def _body(self, spec: NodeSpec) -> Body:
         entering, leaving = self.graph.entering[spec.name], self.graph.leaving[spec.name]
-        before: dict[Gate, None] = {approval(e.source): None for e in entering if e.type == "human_decision_gate"}
+        before = dict.fromkeys(approval(edge.source) for edge in entering if edge.type == "human_decision_gate")
         return Body(
             spec.at,
             node_gates(self.resolved.recipe, spec),
@@ -193,5 +202,7 @@ class _Lowering:
 
     def _race(self, spec: NodeSpec) -> tuple[Verifier, ...]:
         verifiers = self.resolved.verifiers
-        following = [verifiers.of_node[name] for name in self.graph.dag.children[spec.name] if name in verifiers.of_node]
+        following = [
+            verifiers.of_node[name] for name in self.graph.dag.children[spec.name] if name in verifiers.of_node
+        ]
         return tuple({ref.verifier.name: ref.verifier for ref in following or verifiers.chain}.values())

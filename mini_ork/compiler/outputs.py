@@ -56,8 +56,9 @@ def assign_outputs(recipe: Recipe, graph: Graph) -> Outputs:
     planner = next((spec.name for spec in main + ordered if spec.type == "planner"), None)
     of_node = _with_defaults(ranked, planner, recipe.source_artifact)
     producer = _writer_of(recipe.source_artifact, ranked, of_node) or _last_implementer(main)
-    if producer is None and (producer := _last_before_check(main, graph)):
-        if recipe.source_artifact and not graph.nodes[producer].outputs:
+    if producer is None:
+        producer = _last_before_check(main, graph)
+        if producer and recipe.source_artifact and not graph.nodes[producer].outputs:
             of_node[producer] = (_default(producer, recipe.source_artifact),)
     artifact = recipe.source_artifact or (of_node[producer][0].path if producer else None)
     by_name = {(name, output.name): output for name, outputs in of_node.items() for output in outputs}

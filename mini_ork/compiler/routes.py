@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from mini_ork.compiler.dag import reachable
 from mini_ork.compiler.recipe import EdgeSpec, Flow, NodeSpec, Policy
 from mini_ork.compiler.resolve import Resolved
+from mini_ork.compiler.rollback import rollback_nodes
 from mini_ork.workflow.plan import Condition, Loop, Route
 
 
@@ -15,9 +16,7 @@ class Routes:
         loops = [producer] if producer and recipe.self_corrections and graph.before_accept(producer) else []
         # The nodes that another round of the producer would run again.
         self._redone = reachable(loops, graph.dag.children) - graph.published
-        self._undoing = reachable(
-            (name for name, spec in graph.nodes.items() if spec.type == "rollback"), graph.dag.children
-        )
+        self._undoing = reachable(rollback_nodes(recipe), graph.dag.children) & graph.standby
         self.policy = {
             Policy.REQUEST_CHANGES: Route(retries=tuple(Loop(name, recipe.self_corrections) for name in loops)),
             Policy.ESCALATE: Route(ask=True),
@@ -30,7 +29,7 @@ class Routes:
             return None
         test = edge.at["condition"].data
         name = f"edges[{edge.at.path[-1]}]"
-        return Condition(name, output.path, test.get("pointer", ""), test.get("match", {}), test.get("negate", False))
+        return Condition(name, output.path, test.get("pointer", ""), test["match"], test.get("negate", False))
 
     def loops(self, name: str, flow: Flow) -> tuple[Loop, ...]:
         edges = (edge for edge in self._resolved.graph.leaving[name] if edge.flow is flow)
@@ -48,7 +47,7 @@ class Routes:
     def of_node(self, spec: NodeSpec) -> Route:
         drawn = self._drawn(spec.name)
         added = self.policy.retries if spec.name in self._redone else ()
-        if spec.name in self._undoing and spec.name in self._resolved.graph.standby:
+        if spec.name in self._undoing:
             return drawn
         if spec.name in self._resolved.contract_nodes:
             route = self._under_policy(drawn, added)

@@ -20,11 +20,12 @@ class Reference(NamedTuple):
     @property
     def sources(self) -> list[str]:
         """The files that would change the plan if they were edited, or appeared."""
-        written, stem = normal(self.at.data), f"verifiers/{self.verifier.name}"
-        is_path = written != self.verifier.name
+        written = normal(self.at.data)
+        path = self.verifier.script or (written if "/" in written else f"verifiers/{written}")
+        stem, suffix = posixpath.splitext(path)
         if self.in_recipe:
-            return [posixpath.splitext(self.verifier.script or written)[0] + ".yaml" if is_path else f"{stem}.yaml"]
-        return [written] if is_path else [stem + suffix for suffix in (".py", ".sh", "", ".yaml")]
+            return [f"{stem}.yaml"]
+        return [path] if suffix else [stem + ending for ending in (".py", ".sh", "", ".yaml")]
 
 
 class Verifiers(NamedTuple):
@@ -57,5 +58,3 @@ def _find(written: str, folder: Path, findings: list[Finding]) -> Verifier | Non
     except FindingsError as error:
         findings.extend(error.findings)
         return Verifier(verifier_name(written), local=True)  # It is there; its faults are reported.
-    except OSError:  # A name that no file can have.
-        return None

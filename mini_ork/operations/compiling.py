@@ -35,7 +35,9 @@ def compile_module(folder: Path, home: Path | None, *, check: bool = False) -> C
             write_module(module, text)
             return Compiled(module, analysis.findings, written=True)
     except OSError as error:
-        fault = Finding(Span(module), "module-access", f"cannot use {MODULE}: {error.strerror}", "check its permissions")
+        fault = Finding(
+            Span(module), "module-access", f"cannot use {MODULE}: {error.strerror}", "check its permissions"
+        )
     return Compiled(module, [*analysis.findings, fault])
 
 

@@ -7,14 +7,12 @@ from mini_ork import resources
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
 
-_FILES = [
-    f"{stem}.{suffix}" for stem in ("task_class", "workflow", "artifact_contract") for suffix in ("yaml", "yml")
-]
+_FILES = [f"{stem}.{suffix}" for stem in ("task_class", "workflow", "artifact_contract") for suffix in ("yaml", "yml")]
 
 
 def is_recipe(folder: Path) -> bool:
     """Any one of the files is enough, so that a recipe that lacks the others is reported rather than passed over."""
-    return any((folder / name).is_file() for name in _FILES)
+    return folder.is_dir() and any((folder / name).is_file() for name in _FILES)
 
 
 def recipes_in(folder: Path) -> list[Path]:

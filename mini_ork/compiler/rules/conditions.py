@@ -1,14 +1,11 @@
 """An edge's condition must be one that can be tested."""
 
-import re
 from collections.abc import Iterator
 
 from mini_ork.compiler.part import Part
 from mini_ork.compiler.recipe import EdgeSpec, Flow
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.config.findings import Finding
-
-_POINTER = re.compile(r"(/([^~/]|~[01])*)*")
 
 
 def check(resolved: Resolved) -> Iterator[Finding]:
@@ -28,14 +25,13 @@ def _word(edge: EdgeSpec, at: Part) -> Iterator[Finding]:
 
 
 def _test(edge: EdgeSpec, at: Part, resolved: Resolved) -> Iterator[Finding]:
+    misnamed = edge.from_output is not None and not resolved.outputs.carried(edge)
+    excused = misnamed or resolved.graph.nodes[edge.source].at.faulty
     if edge.flow is Flow.ESCALATE:
         yield at.error("bad-condition", "an escalates_to edge cannot test an output", "remove the condition")
-    elif resolved.outputs.tested_by(edge) is None and not resolved.graph.nodes[edge.source].at.faulty:
-        if edge.from_output is None or resolved.outputs.carried(edge):
-            message = f'this edge carries no JSON output of "{edge.source}" to test'
-            yield at.error("bad-condition", message, "declare an output of kind json on that node")
-    if not _POINTER.fullmatch(pointer := at.read("pointer", "")):
-        yield at["pointer"].error("bad-condition", f'"{pointer}" is no JSON pointer', 'write it like "/status"')
+    elif resolved.outputs.tested_by(edge) is None and not excused:
+        message = f'this edge carries no JSON output of "{edge.source}" to test'
+        yield at.error("bad-condition", message, "declare an output of kind json on that node")
 
 
 def _schema(at: Part) -> Iterator[Finding]:

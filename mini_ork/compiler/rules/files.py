@@ -35,8 +35,6 @@ def _shared_verifiers(verifiers: Verifiers, home: Path | None) -> Iterator[Findi
         except FindingsError as error:
             yield from error.findings
             continue
-        except OSError:  # A name that no file can have.
-            pass
         message = f'no verifier "{at.text}" is in the recipe, in the home or shipped'
         yield at.error("missing-verifier", message, "create it, or correct the name")
 

@@ -86,6 +86,8 @@ def _loops_back(edge: EdgeSpec, graph: Graph) -> bool:
 
 def _never_fires(edge: EdgeSpec, resolved: Resolved) -> Iterator[Finding]:
     policy = resolved.recipe.policy
+    if edge.flow is Flow.RETRY and not edge.recursive and not edge.max_rounds:
+        yield edge.at["max_rounds"].warning("dead-edge", "with no round, this edge never fires", "allow at least one")
     if edge.source not in resolved.contract_nodes or edge.tested:
         return
     elsewhere = edge.flow is Flow.ESCALATE and resolved.rollback and edge.target != resolved.rollback.name

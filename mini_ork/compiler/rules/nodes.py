@@ -42,7 +42,9 @@ def _keys(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
         yield spec.at["type"].error("missing-key", f'a {spec.type} node needs "{needed}"', f"add {needed}")
     for kind, key in _NEEDS.items():
         if spec.at[key].text and spec.type != kind and spec.type in CORE_TYPES and not phase:
-            yield spec.at[key].warning("unused-key", f'only a {kind} node uses "{key}"', "remove it, or change the type")
+            yield spec.at[key].warning(
+                "unused-key", f'only a {kind} node uses "{key}"', "remove it, or change the type"
+            )
     for key in ("requires_capabilities", "timeout_minutes"):
         if phase == "early" and spec.at[key].present:
             yield spec.at[key].warning("unused-key", f'"{key}" does not apply to an early handler', "remove it")

@@ -25,7 +25,7 @@ def check(resolved: Resolved) -> Iterator[Finding]:
 
 
 def _from_output(edge: EdgeSpec, resolved: Resolved, hints: Hints) -> Iterator[Finding]:
-    carried = resolved.outputs.carried(edge)
+    carried, to_model = resolved.outputs.carried(edge), resolved.graph.nodes[edge.target].type in MODEL_TYPES
     if edge.from_output is not None and not carried:
         names = [output.name for output in resolved.outputs.of_node[edge.source]]
         fix = hints.nearest(edge.from_output, names, "declare it under that node's outputs")
@@ -33,10 +33,9 @@ def _from_output(edge: EdgeSpec, resolved: Resolved, hints: Hints) -> Iterator[F
     elif edge.to_input and len(carried) != 1:
         message = f'"{edge.source}" has {len(carried)} outputs, and a port takes one'
         yield edge.at["to_input"].error("unknown-port", message, "name a declared output in from_output")
-    elif (edge.to_input or edge.from_output) and carried[0].visibility == "system_only":
-        if resolved.graph.nodes[edge.target].type in MODEL_TYPES:
-            message = f'"{carried[0].name}" is system_only, so no model may read it'
-            yield edge.at.error("hidden-output", message, "bind another output, or change its visibility")
+    elif (edge.to_input or edge.from_output) and to_model and carried[0].visibility == "system_only":
+        message = f'"{carried[0].name}" is system_only, so no model may read it'
+        yield edge.at.error("hidden-output", message, "bind another output, or change its visibility")
 
 
 def _bound_twice(resolved: Resolved) -> Iterator[Finding]:
