@@ -111,7 +111,9 @@ def _last_before_check(main: list[NodeSpec], graph: Graph) -> str | None:
 
 
 def _is_check(spec: NodeSpec, graph: Graph) -> bool:
-    """A verifier that declares outputs is a stage of the work. A reviewer that can send the work back is a check."""
-    if spec.type == "reviewer":
-        return "synth" not in spec.name and any(edge.flow is Flow.RETRY for edge in graph.leaving[spec.name])
+    """A verifier that declares outputs is a stage of the work, and so is a reviewer that only merges several."""
+    if spec.type == "reviewer":  # In doubt it is a check: taking it for a writer would silence its veto.
+        merges = len({edge.source for edge in graph.entering[spec.name] if edge.type == "supplies_context_to"}) > 1
+        sends_back = any(edge.flow is Flow.RETRY for edge in graph.leaving[spec.name])
+        return "synth" not in spec.name and (sends_back or not merges)
     return spec.type == "eval" or (spec.type == "verifier" and not spec.outputs)
