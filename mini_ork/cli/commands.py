@@ -8,14 +8,14 @@ from mini_ork.registry import Registry
 
 Handler = Callable[[list[str], str], int]
 
-# Each name's module registers it when imported, so a command loads only what it needs.
-GROUPS: dict[str, dict[str, str]] = {
-    "Get started": {"demo": "demo_cmd"},
-    "Write recipes": {"validate": "validate_cmd", "compile": "compile_cmd"},
-    "Run": {"run": "run_cmd"},
+# The module NAME_cmd registers each when imported, so a command loads only what it needs.
+GROUPS = {
+    "Get started": ("demo", "recipes"),
+    "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
+    "Run": ("run",),
 }
 SUBCOMMAND_REGISTRY: Registry[Handler] = Registry(
-    "command", {name: f"mini_ork.cli.{module}" for group in GROUPS.values() for name, module in group.items()}
+    "command", {name: f"mini_ork.cli.{name}_cmd" for group in GROUPS.values() for name in group}
 )
 
 
