@@ -126,6 +126,7 @@ def _new_row(
         root_id=run_id,
         created_at=now,
         updated_at=now,
+        retention_days=plan.contract.retention_days,
     )
     if not plan.edits:
         return row, []

@@ -32,6 +32,8 @@ class RunRow(NamedTuple):
     commit_id: str | None = None
     cost_usd: float | None = 0.0
     result: str | None = None
+    delivered_at: float | None = None
+    retention_days: int = 30
 
 
 COLUMNS = ", ".join(RunRow._fields)

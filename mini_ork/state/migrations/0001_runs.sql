@@ -23,7 +23,9 @@ CREATE TABLE task_runs (
     cost_usd    REAL DEFAULT 0, -- NULL once a call has no known price.
     result      TEXT,           -- JSON: verdict.json as the engine wrote it.
     created_at  REAL NOT NULL,
-    updated_at  REAL NOT NULL
+    updated_at  REAL NOT NULL,
+    delivered_at   REAL,        -- When `publish` merged or pushed it.
+    retention_days INTEGER NOT NULL
 );
 CREATE INDEX task_runs_by_time ON task_runs (created_at);
 CREATE INDEX task_runs_by_status ON task_runs (status, created_at);
