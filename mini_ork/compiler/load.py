@@ -33,7 +33,7 @@ def _load(folder: Path, schema: str, reference: Part | None, findings: list[Find
     if reference and not stays_inside(written):
         findings.append(reference.error("path-escape", f'"{written}" is outside the recipe', "name a file inside it"))
     elif not is_file(source.file):
-        findings.append(_missing(source, reference))
+        findings.append(misspelt_extension(source.file) or _missing(source, reference))
     else:
         source = _read(source, schema, findings)
     return source.root
@@ -50,9 +50,12 @@ def _read(source: Source, schema: str, findings: list[Finding]) -> Source:
     return source._replace(document=document).with_faults(path for path, _ in faults)
 
 
+def misspelt_extension(absent: Path) -> Finding | None:
+    if is_file(short := absent.with_suffix(".yml")):
+        return Finding(Span(short), "yml-extension", f"{short.name} is never read", f"rename it to {absent.name}")
+    return None
+
+
 def _missing(source: Source, reference: Part | None) -> Finding:
-    short = source.file.with_suffix(".yml")
-    if is_file(short):
-        return Finding(Span(short), "yml-extension", f"{short.name} is never read", f"rename it to {source.file.name}")
     span = reference.span if reference and reference.present else Span(source.file)
     return Finding(span, "missing-file", f"the recipe has no {source.name}", f"create {source.name}")
