@@ -45,5 +45,6 @@ class FindingsError(MiniOrkError):
 
     def render(self) -> str:
         from mini_ork.config.report import render_text
+        from mini_ork.config.silencing import unsilenced
 
-        return render_text(self.findings)
+        return render_text(unsilenced(self.findings) or self.findings)

@@ -7,14 +7,14 @@ from functools import cache
 from pathlib import Path
 
 from mini_ork.config.findings import Finding, Span
-from mini_ork.config.text import MAX_BYTES, normalise
+from mini_ork.config.text import shown_lines
 
 _WINDOW = 160  # Characters shown of a long line.
 _LEAD = 40  # How many of them come before the fault.
 
 
 def render_text(findings: Iterable[Finding]) -> str:
-    lines_of = cache(_read_lines)
+    lines_of = cache(shown_lines)
     return "\n\n".join(_render(finding, lines_of(finding.span.file)) for finding in findings)
 
 
@@ -48,18 +48,7 @@ def _render(finding: Finding, lines: list[str]) -> str:
         rows += _excerpt(lines[span.line - 1], span)
     if finding.fix:
         rows.append(f"  Fix: {finding.fix}")
-    return "\n".join(_printable(row) for row in rows)
-
-
-def _read_lines(file: Path) -> list[str]:
-    """Whatever can be shown: the fault may be that the file is missing, or is not text."""
-    try:
-        if not file.is_file():  # A pipe cannot be read twice.
-            return []
-        with file.open("rb") as stream:
-            return normalise(stream.read(MAX_BYTES).decode(errors="replace")).split("\n")
-    except OSError:
-        return []
+    return "\n".join(visible(row) for row in rows)
 
 
 def _excerpt(line: str, span: Span) -> list[str]:
@@ -67,15 +56,15 @@ def _excerpt(line: str, span: Span) -> list[str]:
     end = max(start, span.end_column - 1) if span.end_line <= span.line else len(line)
     left = max(0, start - _LEAD) if len(line) > _WINDOW else 0
     right = left + _WINDOW
-    before = ("..." if left else "") + _printable(line[left:start])
-    marked = _printable(line[start : min(end, right)])
+    before = ("..." if left else "") + visible(line[left:start])
+    marked = visible(line[start : min(end, right)])
     after = line[end:right] + ("..." if len(line) > right else "")
     gutter = f"{span.line:>5}"
     carets = " " * _width(before) + "^" * max(1, _width(marked))
     return [f"{gutter} | {before}{marked}{after}".rstrip(" "), f"{' ' * len(gutter)} | {carets}"]
 
 
-def _printable(text: str) -> str:
+def visible(text: str) -> str:
     """With tabs as spaces, and an escape for each character that is invisible or that a terminal would obey."""
     if text.isprintable():
         return text

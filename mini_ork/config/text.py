@@ -53,6 +53,17 @@ def read_text(file: Path) -> str:
     return text
 
 
+def shown_lines(file: Path) -> list[str]:
+    """Whatever can be shown: the fault may be that the file is missing, or is not text."""
+    try:
+        if not file.is_file():  # A pipe cannot be read twice.
+            return []
+        with file.open("rb") as stream:
+            return normalise(stream.read(MAX_BYTES).decode(errors="replace")).split("\n")
+    except OSError:
+        return []
+
+
 def _read_bytes(file: Path) -> bytes:
     try:
         with file.open("rb") as stream:

@@ -1,12 +1,12 @@
 """Write a recipe's run module, or check that the one there is current."""
 
-import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.compiler.pipeline import analyse, emit
 from mini_ork.config.findings import Finding, Span
+from mini_ork.operations.files import replace_file
 from mini_ork.workflow.plan import FORMAT
 
 MODULE = "run.py"
@@ -32,23 +32,13 @@ def compile_module(folder: Path, home: Path | None, *, check: bool = False) -> C
             return Compiled(module, analysis.findings)
         fault = _not_ours(module, present) or (_difference(module, present, text) if check else None)
         if fault is None:
-            write_module(module, text)
+            replace_file(module, text.encode())
             return Compiled(module, analysis.findings, written=True)
     except OSError as error:
         fault = Finding(
             Span(module), "module-access", f"cannot use {MODULE}: {error.strerror}", "check its permissions"
         )
     return Compiled(module, [*analysis.findings, fault])
-
-
-def write_module(module: Path, text: str) -> None:
-    """All or nothing, so that a run never imports half a module."""
-    draft = module.with_name(f".{module.name}.{os.getpid()}")
-    try:
-        draft.write_text(text, encoding="utf-8", newline="\n")
-        draft.replace(module)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _not_ours(module: Path, present: str | None) -> Finding | None:

@@ -37,9 +37,11 @@ def find_recipe(name_or_path: str, home: Path) -> Path:
     raise MiniOrkError(f'no recipe is named "{name_or_path}"', did_you_mean(name_or_path, names))
 
 
-def discover(paths: Iterable[str | Path], home: Path) -> list[Path]:
+def discover(paths: Iterable[str | Path], home: Path, *, allow_empty: bool = False) -> list[Path]:
     """The recipes that the paths mean, each once. With no path, the project's."""
     found = [recipe for path in paths for recipe in _meant_by(Path(path), home)] or _of_project(home)
+    if not found and not allow_empty:
+        raise MiniOrkError(f"there is no recipe in ./recipes or {home / 'recipes'}", "give the path of one")
     return list(dict.fromkeys(recipe.resolve() for recipe in found))
 
 
@@ -60,6 +62,4 @@ def _meant_by(path: Path, home: Path) -> list[Path]:
 def _of_project(home: Path) -> list[Path]:
     if enclosing := _enclosing(Path.cwd()):
         return [enclosing]
-    if found := [recipe for folder in _project_folders(home) for recipe in recipes_in(folder)]:
-        return found
-    raise MiniOrkError(f"there is no recipe in ./recipes or {home / 'recipes'}", "give the path of one")
+    return [recipe for folder in _project_folders(home) for recipe in recipes_in(folder)]
