@@ -1,5 +1,7 @@
 """The entry point: find the subcommand, call it, and turn errors into messages and exit codes."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 
@@ -13,7 +15,15 @@ __all__ = ["SUBCOMMAND_REGISTRY", "main", "register_subcommand"]
 
 
 def main(argv: list[str] | None = None) -> int:
+    if argv is None:
+        _collect_rarely()
     return guarded(lambda: dispatch(sys.argv[1:] if argv is None else argv))
+
+
+def _collect_rarely() -> None:
+    """Imports and parsing make many objects and few cycles, and the last collection frees what exiting frees anyway."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def dispatch(argv: list[str]) -> int:

@@ -19,6 +19,7 @@ class Kickoff(NamedTuple):
     scope: tuple[str, ...] = ()
     test_command: str | None = None
     relations: tuple[Mapping[str, Any], ...] = ()
+    outdated_tests: tuple[str, ...] = ()
 
 
 def load_kickoff(file: Path) -> Kickoff:
@@ -39,7 +40,8 @@ def parse_kickoff(text: str, file: Path) -> Kickoff:
     data = _front_matter(text[start : closing.start()], file, source.line(start))
     scope = data.get("scope", ())
     globs = (scope,) if isinstance(scope, str) else tuple(scope)
-    return Kickoff(text, text[closing.end() :], globs, data.get("test_command"), tuple(data.get("relations", ())))
+    lists = (tuple(data.get(key, ())) for key in ("relations", "outdated_tests"))
+    return Kickoff(text, text[closing.end() :], globs, data.get("test_command"), *lists)
 
 
 def _front_matter(text: str, file: Path, first_line: int) -> Any:

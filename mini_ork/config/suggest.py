@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import lru_cache
 
 MAX_QUOTED = 60
 
@@ -38,5 +39,6 @@ def suggestion(word: str, choices: Iterable[str]) -> str | None:
     return f"did you mean {quote(matches[0])}?" if matches else None
 
 
+@lru_cache(maxsize=4096)
 def _fold(word: str) -> str:
     return word[: 2 * MAX_QUOTED].casefold().replace("_", "").replace("-", "").replace(" ", "")

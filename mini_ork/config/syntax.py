@@ -15,6 +15,12 @@ _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uf
 _CONFLICT = re.compile(r"^<{7}( .*)?$", re.MULTILINE)
 _TAB = re.compile(r" *(- *)?(\t)")
 
+# What pasting from a web page or a chat leaves behind: its pattern, the cause, and the fix.
+_PASTED = (
+    (r"^(```)", "a Markdown code fence is not YAML", "delete the ``` lines"),
+    (r"^ *(?:-|(?:- +)?[\w-]+:)?(\xa0)", "this is a no-break space (U+00A0)", "replace it with a plain space"),
+)
+
 _QUOTE = "put the value in quotes"
 _ALIGN = "line it up with its neighbours; a value that only starts with a quote or bracket needs quotes around it all"
 # A phrase of either parser's complaint, whether the fault lies where its construct began, the cause, and the fix.
@@ -80,6 +86,12 @@ def _explain(source: Source, error: Any) -> FindingsError:
     offset = min(_offset(error), len(source.text))
     if tab := _TAB.match(source.text, source.text.rfind("\n", 0, offset) + 1):
         return source.error(*tab.span(2), "tab-indent", "YAML cannot be indented with a tab", "indent with spaces")
+    # The parser may stumble only on the next line.
+    nearby = source.text.rfind("\n", 0, max(0, source.text.rfind("\n", 0, offset))) + 1
+    for pattern, message, fix in _PASTED:
+        found = re.compile(pattern, re.MULTILINE).search(source.text, nearby)
+        if found and found.start() <= offset:
+            return source.error(*found.span(1), "yaml-syntax", message, fix)
     complaint = f"{error.context}: {error.problem}"
     for phrase, at_opening, message, fix in _CAUSES:
         if phrase in complaint:

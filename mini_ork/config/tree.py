@@ -22,6 +22,7 @@ from mini_ork.config.suggest import quote, suggestion
 from mini_ork.config.text import Source
 
 MAX_DEPTH = 64
+MAX_ITEMS = 50_000  # In one list, and so the most nodes or edges in a workflow.
 MAX_ALIASED_CHARACTERS = 8_000_000
 
 # Start offset, end offset, and what is inside: a scalar's text, a list's places, or a mapping's entries.
@@ -105,6 +106,9 @@ class TreeBuilder:
         values, places = [], []
         end = opening.end_mark.index
         while type(event := self._next()) is not SequenceEndEvent:
+            if len(values) == MAX_ITEMS:
+                message = f"this list is longer than the limit of {MAX_ITEMS:,} items"
+                raise self._source.error(*_marks(event), "too-large", message, "split the work into child recipes")
             value, place = self._value(event, depth)
             values.append(value)
             places.append(place)

@@ -19,7 +19,7 @@ def find_verifier(ref: str, folder: Path) -> Verifier | None:
     path = PurePosixPath(ref)
     if not path.name:
         return None
-    if "/" in ref or (path.suffix and _is_file(folder / path)):
+    if "/" in ref or (path.suffix and _is_file(folder, path)):
         return _find(path, folder)
     return _find("verifiers" / path, folder)
 
@@ -36,17 +36,17 @@ def _find(path: PurePosixPath, folder: Path) -> Verifier | None:
     stem = path.parent / path.stem
     if path.suffix in ("", ".yaml"):
         return _find_stem(stem, folder)
-    return _describe(stem, str(path), folder) if _is_file(folder / path) else None
+    return _describe(stem, str(path), folder) if _is_file(folder, path) else None
 
 
 def _find_stem(stem: PurePosixPath, folder: Path) -> Verifier | None:
     scripts = (f"{stem}{suffix}" for suffix in _SCRIPT_SUFFIXES)
-    return _describe(stem, next((script for script in scripts if _is_file(folder / script)), None), folder)
+    return _describe(stem, next((script for script in scripts if _is_file(folder, script)), None), folder)
 
 
 def _describe(stem: PurePosixPath, script: str | None, folder: Path) -> Verifier | None:
-    if _is_file(contract := folder / f"{stem}.yaml"):
-        return _read_contract(contract, Verifier(stem.name, script, local=True))
+    if _is_file(folder, contract := f"{stem}.yaml"):
+        return _read_contract(folder / contract, Verifier(stem.name, script, local=True))
     return Verifier(stem.name, script) if script else None
 
 
@@ -70,5 +70,6 @@ def _read_contract(file: Path, verifier: Verifier) -> Verifier:
     )
 
 
-def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises on a name that is too long.
+def _is_file(folder: Path, name: str | PurePosixPath) -> bool:
+    """Not pathlib, which is slower and raises on a name that is too long."""
+    return os.path.isfile(os.path.join(folder, name))  # noqa: PTH113, PTH118

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mini_ork.compiler.home import check_home
 from mini_ork.compiler.pipeline import analyse
 from mini_ork.config.findings import Finding
 from mini_ork.operations.recipes import discover
@@ -15,7 +16,8 @@ class Selection(NamedTuple):
     config: bool
 
     def check(self) -> list[Finding]:
-        return [finding for folder in self.recipes for finding in analyse(folder, self.home).findings]
+        findings = [finding for folder in self.recipes for finding in analyse(folder, self.home).findings]
+        return findings + check_home(self.home) if self.config else findings
 
 
 def select(paths: Sequence[str], home: Path, *, allow_empty: bool = False) -> Selection:

@@ -1,0 +1,82 @@
+"""Times whole processes side by side, and prints ratios against their targets as a Markdown table."""
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SHARED = CHECKOUT.parent / "shared"
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", "15"))
+
+
+class Command(NamedTuple):
+    argv: list
+    codes: tuple = (0,)  # Any other exit code spoils the benchmark.
+    cwd: Path = CHECKOUT
+
+
+class Cost(NamedTuple):
+    wall: float  # Seconds.
+    cpu: float
+    mib: float  # Peak resident memory.
+
+
+def tool(name):
+    """A program installed beside this Python."""
+    if not (path := Path(sys.executable).with_name(name)).exists():
+        sys.exit(f"{name} is not installed: pip install -e '.[bench]'")
+    return path
+
+
+def measure(command, env=None):
+    with tempfile.TemporaryFile() as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(command.argv, cwd=command.cwd, env=env, stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        said = output.read().decode(errors="replace")
+    if process.returncode not in command.codes or "Traceback (most recent" in said:
+        sys.exit(f"{command.argv[0]} exited {process.returncode}:\n{said[-2000:]}")
+    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10))
+
+
+def side_by_side(*sides, rounds=ROUNDS):
+    """The median cost of each command.
+
+    The sides take turns, so that a busy machine slows all alike. A first, uncounted round compiles everyone's bytecode,
+    as an installation does.
+    """
+    with tempfile.TemporaryDirectory() as bytecode:
+        env = {**os.environ, "PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        samples = [[measure(side, env) for side in sides] for _ in range(rounds + 1)][1:]
+    return [Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*samples, strict=True)]
+
+
+class Table:
+    def __init__(self):
+        self.met = True
+        print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores\n")
+        print("| job | measured | against | wall ratio | CPU ratio | target | met |\n|---|---|---|---|---|---|---|")
+
+    def ratio(self, job, ours, theirs, target):
+        wall, cpu = ours.wall / theirs.wall, ours.cpu / theirs.cpu
+        times = [f"{cost.wall * 1000:,.0f} ms (CPU {cost.cpu * 1000:,.0f})" for cost in (ours, theirs)]
+        self._row([job, *times, f"{wall:.2f}", f"{cpu:.2f}", f"at most {target}"], wall <= target)
+
+    def limit(self, job, value, unit, target):
+        self._row([job, f"{value:,.0f} {unit}", "", "", "", f"under {target} {unit}"], value < target)
+
+    def finish(self):
+        sys.exit(0 if self.met else 1)
+
+    def _row(self, cells, met):
+        self.met &= met
+        print(f"| {' | '.join(cells)} | {'yes' if met else 'NO'} |", flush=True)
