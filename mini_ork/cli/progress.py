@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -70,7 +70,8 @@ class Lines:
         return text
 
     def show(self, line: str) -> None:
-        sys.stderr.write(line + "\n")
+        with suppress(OSError):  # A reader that went away is no reason to abandon a run.
+            sys.stderr.write(line + "\n")
 
 
 class LiveLines(Lines):

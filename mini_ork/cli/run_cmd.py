@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def run(
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     names, kickoff = (words, None) if run_id else _split(words, message)
-    with progress() as listener:
+    with progress() as listener, redirect_stdout(sys.stderr):  # What a handler prints is no part of the result.
         options = Options(**chosen, listener=listener, owns_process=True)
         result = _start(plan, names, kickoff, options) if kickoff else resume(str(run_id), options)
     return report(result, as_json)

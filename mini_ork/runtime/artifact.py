@@ -1,10 +1,10 @@
 """The artifact: the tree and the outputs that verifiers judge, people approve and the publisher delivers."""
 
-import time
+import json
 from collections.abc import Collection, Iterator
+from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
 
-from mini_ork.context import HOME_NAME
 from mini_ork.runtime.desk import Desk
 from mini_ork.state.evidence import ENGINE, Evidence, Record, digest_of
 from mini_ork.state.folder import Folder
@@ -41,9 +41,12 @@ class Artifact:
             if not self.evidence.intact(path):
                 self.evidence.adopt(path, author)
 
+    def manifest(self, desk: Desk) -> str:
+        files = {path: record.digest for path, record in self._work()}
+        return json.dumps({"tree": desk.tree, "files": files}, indent=2, sort_keys=True)
+
     def digest(self, desk: Desk) -> str:
-        work = sorted((path, record.digest) for path, record in self._work())
-        return digest_of(ascii((desk.tree, work)).encode())
+        return digest_of(self.manifest(desk).encode())
 
     def require_intact(self, writing: Collection[str]) -> None:
         """Apart from the files that the steps in `writing` may be rewriting."""
@@ -75,21 +78,16 @@ class Artifact:
                 return failed("oversized_output", f"{path} is {size:,} bytes; the contract allows {limit:,}")
         return None
 
-    def deliver(self, desk: Desk, fields: dict[str, str], home: Path, project: Path) -> Path:
-        """Copy the recorded bytes to `artifact_path_template`."""
-        name = self.contract.path_template
-        for field, value in fields.items():
-            name = name.replace(f"{{{field}}}", value)
-        name = name.replace("${MINI_ORK_RUN_DIR}", str(self.evidence.folder.path))
-        place = home / name.removeprefix(f"{HOME_NAME}/") if name.startswith(f"{HOME_NAME}/") else project / name
-        place.mkdir(mode=0o700, parents=True, exist_ok=True)
+    def accepted_files(self, desk: Desk, manifest: str) -> Iterator[tuple[str, bytes]]:
+        """The bytes that `accept` judged, whatever a later node has written."""
+        digests: dict[str, str] = json.loads(manifest)["files"]
         for path in self._files([PATCH, *self._promised]):
-            if (content := self.evidence.read(path)) or path != PATCH:
-                Folder(place).write(path, content or b"")
-        for each in self.contract.outputs:
-            if each.in_repository and (content := Folder(desk.path).read(each.path)) is not None:
-                Folder(place).write(each.path, content)
-        return place
+            if path in digests and ((content := self.evidence.copy_of(digests[path])) or path != PATCH):
+                yield path, content or b""
+        with desk.lease() if any(each.in_repository for each in self.contract.outputs) else nullcontext() as tree:
+            for each in self.contract.outputs:
+                if tree and each.in_repository and (content := Folder(tree).read(each.path)) is not None:
+                    yield each.path, content
 
     @staticmethod
     def _in_run(deliverable: Deliverable) -> str:
@@ -123,8 +121,3 @@ class Artifact:
     def _size(self, name: str) -> int | None:
         sizes = [record.size for path in self._files([name]) if (record := self.evidence.record_of(path))]
         return sum(sizes) if sizes else None
-
-
-def template_fields(run_id: str, task_class: str, started: float) -> dict[str, str]:
-    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(started))
-    return {"run_id": run_id, "task_class": task_class, "timestamp": stamp}

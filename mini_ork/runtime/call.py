@@ -45,7 +45,10 @@ class NodeCall:
         with scoped_environ({"MINI_ORK_NODE": self.node.name, **self.node.env}, private=True):
             dispatch = self._prepared(handler)
             outcome = self._watched(handler, dispatch) if handler.phase == "main" else self._call(handler, dispatch)
-        return self._recorded(outcome)
+        outcome = self._recorded(outcome)
+        if self.node.type == "eval" and outcome.result in (Result.FAIL, Result.UNVERIFIED):
+            return Outcome(Result.PASS, "advisory", outcome.detail)  # Neither its answer nor its absence stops a run.
+        return outcome
 
     def _check_inputs(self) -> Outcome | None:
         evidence = self.session.evidence

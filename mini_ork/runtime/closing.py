@@ -1,16 +1,20 @@
 """Bring a stopped run to rest: its questions, its artifact, its verdict and its worktree."""
 
 import json
+import time
+from pathlib import Path
 
-from mini_ork.runtime.artifact import template_fields
+from mini_ork.context import HOME_NAME
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.result import RunResult, describe
 from mini_ork.runtime.session import Session
 from mini_ork.state import inbox
+from mini_ork.state.folder import Folder
 from mini_ork.state.runs import find_run, update_run
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Slot, State
 from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.plan import ACCEPT
 
 VERDICT = "verdict.json"
 
@@ -36,7 +40,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         branch=row.branch,
         commit=row.commit_id,
         recipe=row.recipe,
-        artifact=_deliver(session, end),
+        artifact=_deliver(session, machine, end),
         inbox=_questions(session, machine, end),
     )
     text = json.dumps(result, indent=2) + "\n"
@@ -47,12 +51,36 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     return result
 
 
-def _deliver(session: Session, end: Ending) -> str | None:
-    if end.status not in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):
+def _deliver(session: Session, machine: Machine, end: Ending) -> str | None:
+    """Copy the accepted files to `artifact_path_template`. They stay in the run directory too, if that fails."""
+    accepted = machine.slots[ACCEPT].outcome
+    if not accepted or end.status not in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):
         return None
-    row = session.row
-    fields = template_fields(row.id, row.task_class, row.created_at)
-    return str(session.artifact.deliver(session.desk, fields, session.context.home, session.project_dir))
+    place = Folder(_artifact_folder(session))
+    try:
+        place.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for path, content in session.artifact.accepted_files(
+            session.desk, session.evidence.text(accepted.evidence) or ""
+        ):
+            if (there := place.read(path)) not in (None, content):
+                session.say(
+                    f"{place.path / path} is replaced; it is kept in {session.evidence.set_aside(path, there or b'')}"
+                )
+            place.write(path, content)
+    except OSError as error:
+        session.say(f"the artifact could not be copied to {place.path}: {error.strerror}")
+        return None
+    return str(place.path)
+
+
+def _artifact_folder(session: Session) -> Path:
+    row, name = session.row, session.plan.contract.path_template
+    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(row.created_at))
+    fields = {"{run_id}": row.id, "{task_class}": row.task_class, "{timestamp}": stamp}
+    for field, value in {**fields, "${MINI_ORK_RUN_DIR}": str(session.run_dir)}.items():
+        name = name.replace(field, value)
+    in_home = name.removeprefix(f"{HOME_NAME}/")
+    return (session.project_dir / name if in_home == name else session.context.home / in_home).resolve()
 
 
 def _questions(session: Session, machine: Machine, end: Ending) -> list[int]:

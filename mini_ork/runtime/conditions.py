@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
-from mini_ork.state.evidence import Evidence
 from mini_ork.verify.answers import json_objects
 from mini_ork.workflow.outcome import Outcome, Result, failed
 from mini_ork.workflow.plan import Condition
@@ -12,7 +11,13 @@ from mini_ork.workflow.plan import Condition
 _ABSENT = object()
 
 
-def apply_conditions(evidence: Evidence, outcome: Outcome, conditions: Sequence[Condition]) -> Outcome:
+class Texts(Protocol):
+    """A run's evidence, or the output that a scenario scripts."""
+
+    def text(self, path: str, /) -> str | None: ...
+
+
+def apply_conditions(evidence: Texts, outcome: Outcome, conditions: Sequence[Condition]) -> Outcome:
     if outcome.result in (Result.UNVERIFIED, Result.BLOCKED):
         return outcome
     documents = {path: _document(evidence, path or outcome.evidence) for path in {each.path for each in conditions}}
@@ -22,7 +27,7 @@ def apply_conditions(evidence: Evidence, outcome: Outcome, conditions: Sequence[
     return outcome._replace(matched=tuple(each.name for each in conditions if _holds(each, documents[each.path])))
 
 
-def _document(evidence: Evidence, path: str) -> Any:
+def _document(evidence: Texts, path: str) -> Any:
     text = evidence.text(path) or ""
     try:
         return json.loads(text)

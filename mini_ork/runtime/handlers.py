@@ -60,7 +60,7 @@ class Handler(NamedTuple):
 
 
 _MODULES = {name: name for name in CORE_TYPES - {"transform", "subgraph"}}
-_MODULES |= dict.fromkeys(("researcher", "implementer", "reflector"), "writer")
+_MODULES |= dict.fromkeys(("researcher", "implementer", "reflector", "eval"), "writer")
 HANDLERS: Registry[Handler] = Registry(
     "node type", {name: f"mini_ork.runtime.nodes.{module}" for name, module in _MODULES.items()}
 )

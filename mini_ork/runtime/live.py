@@ -120,6 +120,9 @@ class LiveRun:
         self.session.evidence.require_intact()
         contracts = [self.session.bindings.bound(each).contract for each in self.session.plan.contract.verifiers]
         outcome = conclude(list(zip(contracts, results, strict=True)))
+        if outcome.result is Result.PASS:
+            outcome = outcome._replace(evidence=self.evidence_path("artifact.json"))
+            self.session.evidence.write(outcome.evidence, self.session.artifact.manifest(self.desk))
         return outcome._replace(digest=self.digest())
 
 

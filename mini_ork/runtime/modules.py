@@ -42,6 +42,7 @@ def load_register(recipe: Path) -> None:
     with _loading:
         if file in _registered or not file.is_file():
             return
+        sys.path.append(str(file.parent))  # Last, so that the recipe's modules shadow nothing that is installed.
         try:
             _import(file)
         except (Exception, SystemExit) as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,8 +39,7 @@ def _restore_evidence(session: Session) -> None:
     evidence = session.evidence
     for path in evidence.changed():
         if (found := evidence.folder.read(path)) is not None:
-            aside = f"evidence/displaced/{time.time_ns()}/{path}"
-            evidence.write(aside, found)
+            aside = evidence.set_aside(path, found)
             session.say(f"{path} differed from its record, which is back in place; what was there is in {aside}")
         evidence.put_back(path)
 

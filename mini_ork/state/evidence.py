@@ -5,6 +5,7 @@ state.db holds each file's digest and author, and the home a copy of its bytes, 
 
 import hashlib
 import threading
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,12 +77,20 @@ class Evidence:
         """None if nothing was recorded there, whatever lies there now."""
         if (record := self.record_of(path)) is None:
             return None
-        for content in (self._copies.read(record.digest), self.folder.read(path)):
+        for content in (self.copy_of(record.digest), self.folder.read(path)):
             if content is not None and digest_of(content) == record.digest:
                 return content
         raise MiniOrkError(
             f"{self.folder.path / path} is damaged, and so is its copy", "run its node again with --from"
         )
+
+    def copy_of(self, digest: str) -> bytes | None:
+        return self._copies.read(digest)
+
+    def set_aside(self, path: str, content: bytes) -> str:
+        """Keep bytes that are about to be overwritten, and say where."""
+        self.write(aside := f"evidence/displaced/{time.time_ns()}/{path}", content)
+        return aside
 
     def text(self, path: str) -> str | None:
         content = self.read(path)

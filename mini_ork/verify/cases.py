@@ -67,7 +67,7 @@ def _junit_case(element: ElementTree.Element, suites: tuple[str, ...]) -> Case:
         return Case(" > ".join((*suites, name)), colour, output, "" if _SCRIPT.fullmatch(name) else None)
     if group := _UNITTEST_GROUP.fullmatch(name):
         return Case(name, colour, output, f"{group[1] or group[2]}.")
-    if owner in ("", name):  # A file that pytest or vitest could not load.
+    if owner == "" or (owner == name and suites[:1] != ("pytest",)):  # A file that pytest or vitest could not load.
         return Case(name, colour, output, name)
     return Case(f"{owner}::{name}" if owner else name, colour, output)
 

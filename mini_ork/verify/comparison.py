@@ -1,6 +1,7 @@
 """What changed between two runs of a suite. No I/O."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mini_ork.verify.cases import Case, Colour
@@ -36,6 +37,20 @@ def harm(base: Side, head: Side) -> Harm:
         lost=[case for case in green if not _is(head, case, Colour.GREEN) and not _is(head, case, Colour.RED)],
         still_red=[case for case in red if _is(base, case, Colour.RED)],
     )
+
+
+def bent(original: Side, head: Side) -> list[Case]:
+    """Tests that pass only as the patch rewrote them. `original` is the head with the base's test files."""
+    return [case for case in _coloured(original, Colour.RED) if not _is(head, case, Colour.RED)]
+
+
+def is_named(case: Case, names: Sequence[str]) -> bool:
+    """By its own name, its class or its file, however the runner spells them."""
+    return any(_dotted(name.rpartition("/")[2]) in _dotted(case.name) for name in names)
+
+
+def _dotted(name: str) -> str:
+    return f".{'.'.join(re.split(r'[^0-9A-Za-z_]+', name.replace('.py', '')))}."
 
 
 def turned_green(base: Side, probe: Side, head: Side) -> list[Case]:

@@ -1,11 +1,13 @@
-"""The `test` verifier: each suite on the head, on the base, and on the base with the patch's test files."""
+"""The `test` verifier: each suite on the head and on the base, and on each with the other's test files."""
 
 import shutil
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from mini_ork.config.project import Task
 from mini_ork.verify.cases import Case
-from mini_ork.verify.comparison import Harm, harm, lacks_new_names, turned_green
+from mini_ork.verify.comparison import Harm, bent, harm, is_named, lacks_new_names, turned_green
 from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, find_tests, is_test_path
 from mini_ork.verify.job import Job
 from mini_ork.verify.report import Report, clip, combine
@@ -15,6 +17,7 @@ from mini_ork.workflow.outcome import Result
 _SHOWN = 4
 _NAMED = 20
 _ASK = "Add a test, in a test file that `{}` runs, that fails without the fix and passes with it."
+_OUTDATED = "Only tests that the kickoff lists under `outdated_tests` may be changed so."
 _NO_COMMAND = (
     "No tests were found. Add one that fails without the fix (unittest, pytest or node:test need no set-up), "
     "or set `test` in .mini-ork/config/project.yaml or `test_command` in the kickoff."
@@ -28,12 +31,17 @@ def check(job: Job) -> Report:
     if not suites:
         return Report(Result.VACUOUS, _NO_COMMAND, any(path.endswith(PYTHON + JAVASCRIPT) for path in job.changed))
     sides = [(suite, suite.run(job.base), suite.run(job.head)) for suite in suites]
-    objections = [_objection(*each) for each in sides]
+    objections = [_objection(job, *each) for each in sides]
     if any(objections):
         return combine([report for report in objections if report])
     scripts_kept = [suite.script(job.base) == suite.script(job.head) for suite in suites]
-    _lay_tests_over_base(job)
-    return combine([_signal(job, *each, kept) for each, kept in zip(sides, scripts_kept, strict=True)])
+    tests = list(filter(is_test_path, job.changed))
+    rewritten = [path for path in tests if (job.base / path).is_file()]
+    with tempfile.TemporaryDirectory() as folder:
+        _lay(rewritten, job.base, originals := Path(folder).resolve())
+        _lay(tests, job.head, job.base)
+        _lay(rewritten, originals, job.head)
+    return combine([_signal(job, *each, kept, bool(rewritten)) for each, kept in zip(sides, scripts_kept, strict=True)])
 
 
 def _tasks(job: Job) -> list[Task]:
@@ -43,10 +51,10 @@ def _tasks(job: Job) -> list[Task]:
     return [task for task in find_tests(job.head, job.changed) if task.command.startswith(("python3 -m", "node --"))]
 
 
-def _lay_tests_over_base(job: Job) -> None:
-    for path in sorted(filter(is_test_path, job.changed), key=lambda path: (job.head / path).is_file()):
-        source, target = job.head / path, job.base / path
-        if not target.parent.resolve().is_relative_to(job.base):
+def _lay(paths: Sequence[str], origin: Path, checkout: Path) -> None:
+    for path in sorted(paths, key=lambda path: (origin / path).is_file()):
+        source, target = origin / path, checkout / path
+        if not target.parent.resolve().is_relative_to(checkout):
             continue  # A link leads out of the checkout.
         if target.is_symlink() or target.is_file():
             target.unlink()
@@ -56,7 +64,7 @@ def _lay_tests_over_base(job: Job) -> None:
             shutil.copy(source, target, follow_symlinks=False)
 
 
-def _objection(suite: Suite, base: Side, head: Side) -> Report | None:
+def _objection(job: Job, suite: Suite, base: Side, head: Side) -> Report | None:
     if not (base.per_test or head.per_test) and base.ran.lacks() & head.ran.lacks():
         detail = f"`{suite.name}` runs no test, with the patch or without: something that it needs is not installed."
         return Report(Result.UNVERIFIED, f"{detail}\n\n{clip(head.ran.output, 3000)}")
@@ -64,18 +72,22 @@ def _objection(suite: Suite, base: Side, head: Side) -> Report | None:
     parts = []
     if found.broken:
         parts.append(_failures("These fail with the patch, and did not fail before it:", found.broken, head))
-    if found.lost:
-        parts.append(f"These passed before the patch, and are now skipped or gone:\n{_names(found.lost)}")
+    if lost := [case for case in found.lost if not is_named(case, job.outdated_tests)]:
+        parts.append(f"These passed before the patch, and are now skipped or gone:\n{_names(lost)}\n{_OUTDATED}")
     return Report(Result.FAIL, "\n\n".join(parts), already_failing=_still_red(found)) if parts else None
 
 
-def _signal(job: Job, suite: Suite, base: Side, head: Side, script_kept: bool) -> Report:
+def _signal(job: Job, suite: Suite, base: Side, head: Side, script_kept: bool, rewritten: bool) -> Report:
     if not script_kept and not head.per_test:
         detail = f"The patch changes what `{suite.name}` runs, so its exit code shows nothing. Leave that as it was."
         return Report(Result.VACUOUS, detail, revisable=True)
     tests = sum(map(is_test_path, job.changed))
     probe = base if tests == 0 else head if tests == len(job.changed) else suite.run(job.base)
     found, mended = harm(base, head), turned_green(base, probe, head)
+    original = suite.run(job.head) if rewritten and mended else head
+    if forced := [case for case in bent(original, head) if not is_named(case, job.outdated_tests)]:
+        title = f"These pass only as the patch rewrote them. {_OUTDATED} As they were written, they fail:"
+        return Report(Result.FAIL, _failures(title, forced, original), already_failing=_still_red(found))
     notes = () if head.per_test or not head.cases else (f"`{suite.name}` was judged by its exit code alone.",)
     if mended:
         detail = f"Red without the fix, green with it:\n{_names(mended)}"

@@ -21,6 +21,7 @@ class Job(NamedTuple):
     test: Sequence[Task] = ()
     typecheck: Sequence[Task] = ()
     relations: Sequence[Mapping[str, Any]] = ()
+    outdated_tests: Sequence[str] = ()
 
     def to_json(self) -> str:
         return json.dumps(self._replace(relations=[dict(each) for each in self.relations])._asdict(), default=str)

@@ -108,4 +108,5 @@ def _job(subject: Subject, base: Path) -> Job:
     project, kickoff = subject.project, subject.kickoff
     test = (Task(".", kickoff.test_command),) if kickoff.test_command else project.test
     relations = (*project.relations, *kickoff.relations)
-    return Job(subject.workspace, base, subject.repo, subject.changed, test, project.typecheck, relations)
+    places = (subject.workspace, base, subject.repo)
+    return Job(*places, subject.changed, test, project.typecheck, relations, kickoff.outdated_tests)

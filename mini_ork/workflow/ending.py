@@ -26,7 +26,8 @@ def ending(machine: Machine) -> Ending:
     if (slot := _first(machine, State.HELD, Result.BLOCKED)) and (not machine.doomed or slot.step.standby):
         return _because(slot, RunStatus.BLOCKED, accepted)
     if slot := _first(machine, State.FAILED, Result.FAIL):
-        status = RunStatus.ROLLED_BACK if _succeeded(machine, Role.ROLLBACK) else RunStatus.FAILED
+        undone = _succeeded(machine, Role.ROLLBACK) and not _succeeded(machine, Role.PUBLISH)  # A branch stays.
+        status = RunStatus.ROLLED_BACK if undone else RunStatus.FAILED
         return _because(slot, status, Verdict.REFUTED)
     if slot := _first(machine, State.FAILED, Result.VACUOUS):
         return _because(slot, RunStatus.VACUOUS, Verdict.VACUOUS)

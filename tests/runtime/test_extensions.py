@@ -29,12 +29,14 @@ def test_a_handler_gets_a_prepared_dispatch_in_either_phase(project):
 def probe(nd):
     seen = [nd.prompt, nd.extra, nd.recipe, nd.task_class, os.environ["MINI_ORK_RUN_ID"]]
     (nd.run_dir / f"{nd.node_id}.json").write_text(json.dumps(seen))
-    return 0, "probed"
+    print("noise")
+    return 0, __import__("neighbour").WORD
 register_node_handler("late", probe)
 register_node_handler("soon", probe, phase="early")
 """
     nodes = [node(name, prompt_ref="prompts/any.md", **{"x-limit": 3}) for name in ("soon", "late")]
     extended(project, code, nodes, chain("soon", "late"))
+    project.write("recipes/job/neighbour.py", "WORD = 'probed'")
     ran = project.run()
     assert (ran.verdict, ran.nodes["late"]["finish_reason"]) == ("PROVEN", "probed")
     assert json.loads(ran.text("soon.json")) == ["", {"x-limit": 3}, "job", "job", ran.run_id]

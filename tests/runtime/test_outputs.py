@@ -113,3 +113,25 @@ def test_a_ready_node_does_not_wait_for_an_unrelated_slow_one(project):
     nodes.append(node("second", "command", run='touch "$MINI_ORK_RUN_DIR/second"'))
     project.recipe(nodes, chain("first", "second"))
     assert project.run().verdict == "PROVEN"
+
+
+def test_only_what_was_accepted_is_delivered_and_nothing_is_overwritten_unkept(project):
+    nodes = [
+        node("researcher"),
+        node("publisher"),
+        node("late", "command", run='echo x > "$MINI_ORK_RUN_DIR/notes.md"'),
+    ]
+    outputs = [{"path": "notes.md", "required": False}]
+    contract = {"source_artifact": "out.md", "outputs": outputs, "artifact_path_template": "docs"}
+    project.recipe(nodes, chain("researcher", "publisher", "late"), contract=contract)
+    project.script({"researcher": ["new"]})
+    project.write("docs/out.md", "mine")
+    ran = project.run()
+    assert {file.name: file.read_text() for file in (project.path / "docs").iterdir()} == {"out.md": "new"}
+    assert [file.read_text() for file in ran.dir.glob("evidence/displaced/*/out.md")] == ["mine"]
+
+
+def test_an_eval_is_advisory_even_when_it_hangs(project):
+    project.recipe([node("researcher"), node("eval", timeout_minutes=0.005)], chain("researcher", "eval"))
+    project.script({"eval": [{"reply": "late", "seconds": 30}]})
+    assert project.run().verdict == "PROVEN"

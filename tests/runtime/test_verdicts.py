@@ -43,7 +43,7 @@ def test_a_revise_round_ends_in_one_commit_of_the_verified_tree(project):
     assert json.loads(ran.text("verdict.json"))["verifiers"] == ran.verifiers
     assert "+fixed" in (project.home / "artifacts" / ran.run_id / "job/artifact.patch").read_text()
     assert project.sql("SELECT id, status, verdict FROM task_runs") == [(ran.run_id, "published", "PROVEN")]
-    assert not (ran.dir / "evidence/accept").exists(), "the node's result on the same artifact is reused"
+    assert not (ran.dir / "evidence/accept/1/check.stdout").exists(), "the node's result on the same artifact is reused"
     assert not list((project.home / "worktrees").iterdir())
 
 

@@ -34,6 +34,15 @@ STORIES = {
     "test deleted": (BUG, ZERO + SUM, FIX, SUM, "fail", "skipped or gone"),
     "test skipped": (BUG, ZERO + SUM, FIX, SKIP + ZERO + SUM, "fail", "skipped or gone"),
     "test bent to the bug": (BUG, SUM, BUG + "\n", SUM.replace("3)", "-1)"), "vacuous", "Add a test"),
+    "red test bent to a wrong fix": (BUG, SUM, "add = lambda a, b: 0\n", SUM.replace("3)", "0)"), "fail", "rewrote"),
+    "green test bent": (
+        BUG,
+        ZERO + SUM,
+        "add = lambda a, b: 3\n",
+        ZERO.replace("1)\n", "3)\n") + SUM,
+        "fail",
+        "rewrote",
+    ),
     "only a new name": (BUG, ZERO, ALIAS, ZERO + NEW_NAME, "vacuous", "new name"),
     "only a new import": (BUG, ZERO, ALIAS, ZERO + NEW_NAME + "from calc import plus\n", "vacuous", "new name"),
     "name that the base's test wants": (BUG, NEW_NAME, ALIAS, NEW_NAME, "pass", "test_plus"),
@@ -60,6 +69,22 @@ def test_a_users_own_line_gives_results_by_test(tmp_path, command):
     answer = judge(repo, {"calc.py": FIX}, test_command=command)
     assert answer.outcome.result == "pass"
     assert ["test_other" in name for name in answer.report["already_failing"]] == [True]
+
+
+def test_a_test_that_the_kickoff_calls_outdated_may_be_rewritten(tmp_path):
+    repo = make_repo(tmp_path, {"calc.py": BUG, TESTS: HEAD + SUM.replace("3)", "-1)")})
+    patch = {"calc.py": FIX, TESTS: HEAD + SUM}
+    results = [judge(repo, patch, outdated_tests=(name,)).outcome.result for name in ("test_su", "test_sum", TESTS)]
+    assert results == ["fail", "pass", "pass"]
+
+
+def test_a_deleted_test_that_shares_its_files_name_is_missed(tmp_path):
+    files = {
+        f"test_{name}.py": f"import calc\ndef test_{name}():\n    assert calc.add(1, {b}) == {1 + b}\n"
+        for name, b in (("sum", 2), ("zero", 0))
+    }
+    repo = make_repo(tmp_path, {"calc.py": BUG, **files})
+    assert judge(repo, {"calc.py": "add = lambda a, b: 3\n", "test_zero.py": None}).outcome.result == "fail"
 
 
 def test_a_command_that_names_a_test_file_of_the_patch(tmp_path):

@@ -1,4 +1,4 @@
-"""`researcher`, `implementer` and `reflector`: the reply is the output, and an editing node's edits join the work."""
+"""`researcher`, `implementer`, `reflector` and `eval`: the reply is the output, and any edits join the work."""
 
 from mini_ork.runtime.handlers import NodeDispatch, register_node_handler
 from mini_ork.runtime.replies import write_up
@@ -12,3 +12,4 @@ def write(nd: NodeDispatch) -> Outcome:
 register_node_handler("researcher", write)
 register_node_handler("implementer", write)
 register_node_handler("reflector", write)
+register_node_handler("eval", write)
