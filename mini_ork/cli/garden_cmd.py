@@ -1,0 +1,54 @@
+"""`mini-ork garden`."""
+
+import click
+
+from mini_ork.cli.commands import register_command
+from mini_ork.cli.findings import counted, finding_options, present
+from mini_ork.cli.text import near, printable
+from mini_ork.context import RunContext
+from mini_ork.errors import MiniOrkError
+from mini_ork.operations.garden import leftovers
+from mini_ork.operations.garden.survey import find_plot, survey
+
+
+@click.command(epilog="Example: mini-ork garden --prune")
+@finding_options
+@click.option("--prune", is_flag=True, help="List, then remove, abandoned worktrees and runs past retention_days.")
+def garden(paths: tuple[str, ...], strict: bool, fix: bool, style: str, prune: bool) -> int:
+    """Find clashes and leftovers across recipes and the home.
+
+    A PATH is a recipe, a folder of recipes or any file inside one. With none, the project's recipes are checked.
+    """
+    context = RunContext.from_env()
+    plot = find_plot(paths, context.home)
+    failed = prune and not _prune(context)
+    scope = counted(len(plot.recipes), "recipe")
+    return present(lambda: survey(plot, context), strict=strict, fix=fix, style=style, scope=scope) or int(failed)
+
+
+def _prune(context: RunContext) -> bool:
+    """False if something could not be removed, which does not stop the rest."""
+    listed = [leftover for leftover in leftovers.find_leftovers(context) if not leftover.work]
+    for leftover in listed:
+        _tell(f"to remove: {near(leftover.path)}: {leftover.what}")
+    removed = sum(_remove(leftover, context) for leftover in listed)
+    _tell(f"removed {removed} of {len(listed)}" if listed else "nothing to remove")
+    return removed == len(listed)
+
+
+def _remove(leftover: leftovers.Leftover, context: RunContext) -> bool:
+    try:
+        if leftovers.prune(leftover, context):
+            return True
+        reason = "it changed after it was listed, or its parent run stays"
+    except MiniOrkError as error:
+        reason = error.message
+    _tell(f"kept {near(leftover.path)}: {reason}")
+    return False
+
+
+def _tell(line: str) -> None:
+    click.echo(printable(line), err=True)
+
+
+register_command(garden)

@@ -1,0 +1,1 @@
+"""Checks across recipes and the home, a file a family."""

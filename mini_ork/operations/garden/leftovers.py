@@ -1,0 +1,102 @@
+"""Runs past their retention and abandoned worktrees: finding them, and pruning those that hold no work."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.config.findings import Finding, Severity, Span
+from mini_ork.context import RunContext
+from mini_ork.operations.garden.undelivered import work_in_run, work_in_stray, work_in_worktree
+from mini_ork.operations.removal import remove_run, remove_worktree
+from mini_ork.state.db import Store
+from mini_ork.state.locks import is_leased, lease
+from mini_ork.state.runs import COLUMNS, RunRow
+from mini_ork.vcs.files import is_folder
+from mini_ork.workflow.ending import FINAL
+from mini_ork.workflow.outcome import RunStatus
+
+DAY = 86_400
+
+
+class Leftover(NamedTuple):
+    run_id: str
+    path: Path
+    what: str
+    expired: bool  # The whole run, not just its worktree.
+    work: str | None  # Why it must stay.
+
+    @property
+    def finding(self) -> Finding:
+        if self.work:
+            fix = "deliver or drop that work; until then --prune leaves it"
+            return Finding(Span(self.path), "undelivered-work", f"{self.what}, but {self.work}", fix, Severity.WARNING)
+        rule = "expired-run" if self.expired else "abandoned-worktree"
+        return Finding(Span(self.path), rule, self.what, "run mini-ork garden --prune", Severity.WARNING)
+
+
+def find_leftovers(context: RunContext) -> list[Leftover]:
+    home, rows = context.home, _rows(context)
+    runs = dict(_expired_runs(rows, home))
+    folders = filter(is_folder, sorted((home / "worktrees").glob("*")))
+    others = (folder for folder in folders if folder.name not in runs or runs[folder.name].work)
+    worktrees = (_abandoned(folder, rows.get(folder.name), home) for folder in others)
+    idle = (each for each in worktrees if each and not is_leased(home, each.run_id))
+    return [*runs.values(), *(each for each in idle if not (each.work and each.run_id in runs))]
+
+
+def prune(leftover: Leftover, context: RunContext) -> bool:
+    """Under the run's lease, and only if it is still as it was found."""
+    home, run_id = context.home, leftover.run_id
+    if leftover.work:
+        return False
+    with lease(home, run_id):
+        row = _rows(context, run_id).get(run_id)
+        if leftover.expired:
+            if not row or (row.parent_id and _rows(context, row.parent_id)) or _expired(row, home) != leftover:
+                return False
+            with Store(context.db) as store:
+                remove_run(store, home, row)
+        elif _abandoned(leftover.path, row, home) != leftover:
+            return False
+        else:
+            remove_worktree(home, run_id, Path(row.project_dir) if row else home)
+    return True
+
+
+def _rows(context: RunContext, run_id: str | None = None) -> dict[str, RunRow]:
+    """Oldest first, which puts a parent before its children."""
+    if not context.db.is_file():
+        return {}
+    where, values = ("WHERE id = ?", [run_id]) if run_id else ("", [])
+    with Store(context.db) as store:
+        found = store.execute(f"SELECT {COLUMNS} FROM task_runs {where} ORDER BY created_at", values)
+    return {row["id"]: RunRow(*row) for row in found}
+
+
+def _expired_runs(rows: dict[str, RunRow], home: Path) -> Iterator[tuple[str, Leftover]]:
+    going: set[str] = set()
+    for row in rows.values():
+        if row.parent_id in rows and row.parent_id not in going:
+            continue
+        if (leftover := _expired(row, home)) and not is_leased(home, row.id):
+            yield row.id, leftover
+            if not leftover.work:
+                going.add(row.id)
+
+
+def _expired(row: RunRow, home: Path) -> Leftover | None:
+    if row.status not in FINAL or not 0 < row.retention_days * DAY < time.time() - row.updated_at:
+        return None
+    what = f"the {row.status} run {row.id} is past its retention_days ({row.retention_days})"
+    return Leftover(row.id, home / "runs" / row.id, what, True, work_in_run(row, home))
+
+
+def _abandoned(folder: Path, row: RunRow | None, home: Path) -> Leftover | None:
+    """A failed run's worktree is there to be looked at, so it goes only with its run."""
+    if row is None:
+        return Leftover(folder.name, folder, "no recorded run owns this worktree", False, work_in_stray(folder, home))
+    if row.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK) or (row.status in FINAL and row.delivered_at):
+        what = f"the {row.status} run {row.id} has no more use for this worktree"
+        return Leftover(row.id, folder, what, False, work_in_worktree(row, home))
+    return None
