@@ -2,13 +2,13 @@
 
 import ast
 import sys
-import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.compiler.paths import is_file
-from mini_ork.config.document import read_text
+from mini_ork.compiler.scripts import parse_python
 from mini_ork.config.findings import Finding, FindingsError, Span
+from mini_ork.config.text import read_text
 
 FILE = "register.py"
 # Each call's leading parameters, for arguments passed by position or by keyword.
@@ -16,7 +16,7 @@ _PARAMETERS = {
     "register_node_handler": ("type", "fn", "phase"),
     "register_gate_evaluator": ("type",),
     "register_transform": ("name",),
-    "register_implementer_submode": ("recipe", "node_id"),
+    "register_implementer_submode": ("recipe", "node_id", "results_artifact", "script"),
 }
 _HARMLESS_IMPORTS = (sys.stdlib_module_names | {"mini_ork"}) - {"importlib", "runpy", "pkgutil"}
 _RUNS_CODE = {"exec", "eval", "__import__"}
@@ -27,15 +27,16 @@ class Extensions(NamedTuple):
     gates: set[str]
     transforms: set[str]
     submodes: dict[str, Span]  # By node.
+    scripts: dict[str, Span]  # Those of the submodes, by path.
     partial: bool = False  # It computes names or imports code, so it may register more than can be read.
 
 
 def read_extensions(folder: Path, findings: list[Finding]) -> Extensions:
-    found, file = Extensions({}, set(), set(), {}), folder / FILE
+    found, file = Extensions({}, set(), set(), {}, {}), folder / FILE
     if not is_file(file):
         return found
     try:
-        nodes = list(ast.walk(_parse(file)))
+        nodes = list(ast.walk(parse_python(file)))
     except FindingsError as error:
         findings.extend(error.findings)
         return found._replace(partial=True)
@@ -45,18 +46,6 @@ def read_extensions(folder: Path, findings: list[Finding]) -> Extensions:
     hidden = (_name(node, aliases) for node in nodes if node not in understood)
     partial = any(name in _PARAMETERS or name in _RUNS_CODE for name in hidden) or any(map(_imports_code, nodes))
     return found._replace(partial=partial)
-
-
-def _parse(file: Path) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(read_text(file))
-    except SyntaxError as error:
-        line, column, cause = error.lineno or 1, error.offset or 1, error.msg
-    except (ValueError, RecursionError, MemoryError) as error:  # A null byte, or nesting too deep for the parser.
-        line, column, cause = 1, 1, str(error)
-    span = Span(file, line, column, line, column + 1)
-    raise FindingsError([Finding(span, "python-syntax", f"{FILE} is not valid Python: {cause}", "correct the line")])
 
 
 def _name(node: ast.AST, aliases: dict[str, str]) -> str:
@@ -78,10 +67,19 @@ def _record(call: ast.Call, function: str, found: Extensions, file: Path) -> boo
         case "register_transform", {"name": str(name)}:
             found.transforms.add(name)
         case "register_implementer_submode", {"node_id": str(name)}:
-            found.submodes[name] = Span(file, call.lineno, call.col_offset + 1, call.lineno, call.col_offset + 2)
+            found.submodes[name] = _span(passed["node_id"], file)
+            if isinstance(script := given.get("script"), str):
+                found.scripts[script] = _span(passed["script"], file)
         case _:
             return False
     return True
+
+
+def _span(node: ast.expr, file: Path) -> Span:
+    """The parser counts columns in bytes."""
+    lines, last = read_text(file).encode().split(b"\n"), node.end_lineno or node.lineno
+    start, end = lines[node.lineno - 1][: node.col_offset], lines[last - 1][: node.end_col_offset]
+    return Span(file, node.lineno, len(start.decode()) + 1, last, len(end.decode()) + 1)
 
 
 def _imports_code(node: ast.AST) -> bool:

@@ -69,6 +69,15 @@ class Part:
         document = self.source.document
         return document.span(*self.path) if document else Span(self.source.file)
 
+    def span_at(self, offset: int | None) -> Span:
+        """One character of the text, where the file has the text as it is. Otherwise all of it."""
+        span = self.span
+        quotes = span.end_column - span.column - len(self.data)
+        if offset is None or span.line != span.end_line or quotes not in (0, 2):
+            return span
+        column = span.column + quotes // 2 + offset
+        return span._replace(column=column, end_column=column + 1)
+
     @property
     def key_span(self) -> Span:
         document = self.source.document

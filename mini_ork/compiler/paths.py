@@ -19,5 +19,10 @@ def stays_inside(path: str) -> bool:
     return not _UNPORTABLE.search(path) and clean.partition("/")[0] not in (".", "..")
 
 
+def is_plain(path: str) -> bool:
+    """It stays inside and has no variable. Any other path has a finding of its own, and is not looked for."""
+    return stays_inside(path) and "${" not in path
+
+
 def is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises for a name that is too long.

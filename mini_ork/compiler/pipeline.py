@@ -10,6 +10,7 @@ from mini_ork.compiler.lower import Lowered, lower
 from mini_ork.compiler.recipe import Recipe
 from mini_ork.compiler.resolve import resolve
 from mini_ork.compiler.rules.all import check
+from mini_ork.compiler.rules.secrets import concealed
 from mini_ork.config.findings import Finding, FindingsError, has_errors
 
 
@@ -21,11 +22,11 @@ class Analysis(NamedTuple):
 
 
 def analyse(folder: Path, home: Path | None) -> Analysis:
-    """Every finding in one pass. The home decides only whether a shared verifier exists, never what the plan is."""
+    """Every finding in one pass. The home decides only what is found by name, never what the plan is."""
     findings: list[Finding] = []
     resolved = resolve(build(folder, load(folder, findings)), findings)
     findings.extend(check(resolved, home))
-    findings = sorted(dict.fromkeys(findings), key=lambda finding: finding.span)
+    findings = concealed(findings)
     return Analysis(folder, findings, resolved.recipe, None if has_errors(findings) else lower(resolved))
 
 

@@ -4,11 +4,30 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mini_ork.compiler.resolve import Resolved
-from mini_ork.compiler.rules import conditions, files, flow, names, nodes, paths, ports, rollback, unsupported
+from mini_ork.compiler.rules import (
+    children,
+    conditions,
+    contract,
+    flow,
+    names,
+    nodes,
+    paths,
+    patterns,
+    ports,
+    prompts,
+    rollback,
+    scripts,
+    secrets,
+    unsupported,
+    verifiers,
+)
 from mini_ork.config.findings import Finding
+
+_OF_THE_YAML = (names, nodes, flow, conditions, ports, paths, patterns, rollback, secrets, unsupported)
 
 
 def check(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
-    for family in (names, nodes, flow, conditions, ports, paths, rollback, unsupported):
+    for family in (*_OF_THE_YAML, prompts, scripts):
         yield from family.check(resolved)
-    yield from files.check(resolved, home)
+    for family in (verifiers, children, contract):
+        yield from family.check(resolved, home)

@@ -4,24 +4,24 @@ from collections.abc import Iterator
 
 from mini_ork.compiler.dag import Cycle, reachable
 from mini_ork.compiler.graph import Graph
-from mini_ork.compiler.recipe import EdgeSpec, Flow, Policy
+from mini_ork.compiler.part import Part
+from mini_ork.compiler.recipe import EdgeSpec, Flow, Mode, Policy
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.compiler.rollback import rollback_nodes
 from mini_ork.config.findings import Finding
 
 
 def check(resolved: Resolved) -> Iterator[Finding]:
-    graph, workflow = resolved.graph, resolved.recipe.files.workflow
+    graph, complete = resolved.graph, resolved.complete
     yield from map(_cycle, graph.dag.cycles)
     yield from _bounds(resolved)
     yield from _publisher(resolved)
-    # What can reach what is known only when every edge is in the graph.
-    complete = resolved.recipe.whole and len(graph.edges) == len(workflow["edges"].items()) and not graph.dag.cycles
     for edge in graph.edges:
         yield from _edge(edge, graph, complete)
         yield from _never_fires(edge, resolved)
     if complete:
         yield from _unreachable(resolved)
+        yield from _isolated(graph)
 
 
 def _cycle(cycle: Cycle) -> Finding:
@@ -88,12 +88,29 @@ def _never_fires(edge: EdgeSpec, resolved: Resolved) -> Iterator[Finding]:
     policy = resolved.recipe.policy
     if edge.flow is Flow.RETRY and not edge.recursive and not edge.max_rounds:
         yield edge.at["max_rounds"].warning("dead-edge", "with no round, this edge never fires", "allow at least one")
+    if edge.tested and _never_holds(edge.at["condition"]):
+        fix = "make match a schema that some output fits, such as {const: done}"
+        yield edge.at["condition"].warning("dead-edge", "no output meets this condition, so the edge never fires", fix)
     if edge.source not in resolved.contract_nodes or edge.tested:
         return
     elsewhere = edge.flow is Flow.ESCALATE and resolved.rollback and edge.target != resolved.rollback.name
     if elsewhere or (edge.flow is Flow.RETRY and policy in (Policy.ESCALATE, Policy.ROLLBACK)):
         message = f'this edge never fires: "{edge.source}" is in the contract, whose failure_policy is {policy}'
         yield edge.at.warning("dead-edge", message, "remove it, or use failure_policy: request_changes")
+
+
+def _never_holds(condition: Part) -> bool:
+    match = condition["match"].data
+    return not condition.faulty and not condition["negate"].data and match in (False, {"not": {}}, {"enum": []})
+
+
+def _isolated(graph: Graph) -> Iterator[Finding]:
+    """Serial nodes have their order from the file, and the publisher and a rollback theirs from the contract."""
+    for name, spec in graph.nodes.items():
+        placed = spec.mode is Mode.SERIAL or spec.type in ("publisher", "rollback") or spec.at.faulty
+        if graph.edges and not graph.entering[name] and not graph.leaving[name] and not placed:
+            message = f'no edge touches "{name}", so it starts at once and only acceptance waits for it'
+            yield spec.at["name"].warning("isolated-node", message, "draw an edge to it or from it, or remove it")
 
 
 def _unreachable(resolved: Resolved) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mini_ork.compiler.recipe import Recipe
 from mini_ork.compiler.resolve import Resolved
-from mini_ork.compiler.rules.hints import Hints
+from mini_ork.compiler.rules.hints import Hints, scalar
 from mini_ork.config.findings import Finding, Severity
 from mini_ork.workflow.plan import ACCEPT
 
@@ -30,7 +30,9 @@ def _class_names(recipe: Recipe) -> Iterator[Finding]:
     for at in stated:
         if agreed and at.data != agreed.data:
             message = f'the task class is "{at.data}" here, but "{agreed.data}" in {agreed.source.name}'
-            yield at.error("class-mismatch", message, f'write "{agreed.data}"')
+            outvoted = spellings.count(agreed.data) > spellings.count(at.data)
+            finding = at.error("class-mismatch", message, f'write "{agreed.data}"')
+            yield finding._replace(replacement=scalar(agreed.data) if outvoted else None)
 
 
 def _node_names(resolved: Resolved) -> Iterator[Finding]:
@@ -61,8 +63,7 @@ def _dangling(resolved: Resolved) -> Iterator[Finding]:
     ends = (edge[end] for edge in workflow["edges"].items() for end in ("from", "to"))
     for at in (*ends, *workflow["review_after_nodes"].items()):
         if at.text is not None and at.text not in known:
-            fix = hints.nearest(at.text, known, "use the name of a node")
-            yield at.error("unknown-node", f'no node is named "{at.text}"', fix)
+            yield hints.unknown(at, "unknown-node", f'no node is named "{at.text}"', known, "use the name of a node")
 
 
 def _submodes(resolved: Resolved) -> Iterator[Finding]:

@@ -5,34 +5,45 @@ from collections.abc import Iterator
 from mini_ork.compiler.gates import BUILT_IN
 from mini_ork.compiler.recipe import Mode, NodeSpec
 from mini_ork.compiler.resolve import Resolved
-from mini_ork.config.findings import Finding
-from mini_ork.registry import did_you_mean
+from mini_ork.compiler.rules.hints import Hints
+from mini_ork.config.findings import Finding, Severity
 from mini_ork.workflow.plan import CORE_TYPES
 
 TRANSFORMS = frozenset({"panel.anonymize@v1"})
+_REGISTER = "register it in register.py"
 _NEEDS = {"verifier": "verifier_ref", "command": "run", "transform": "transform", "subgraph": "recipe"}
 
 
 def check(resolved: Resolved) -> Iterator[Finding]:
+    hints = Hints()
     for spec in resolved.recipe.nodes:
-        yield from _registered(spec, resolved)
+        yield from _registered(spec, resolved, hints)
         yield from _keys(spec, resolved)
         yield from _mode(spec)
-    yield from _gates(resolved)
+    yield from _gates(resolved, hints)
 
 
-def _registered(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
-    extensions = resolved.extensions
-    named = [("type", "node type", CORE_TYPES.union(extensions.node_types))]
-    if spec.type == "transform":
-        named.append(("transform", "transform", TRANSFORMS | extensions.transforms))
-    for key, what, known in named:
-        at = spec.at[key]
-        if at.text is not None and at.text not in known:
-            report = at.warning if extensions.partial else at.error
-            unless = ", unless register.py does so in a way that cannot be read" if extensions.partial else ""
-            message = f'nothing registers the {what} "{at.text}"{unless}'
-            yield report(f"unknown-{key}", message, did_you_mean(at.text, known))
+def _registered(spec: NodeSpec, resolved: Resolved, hints: Hints) -> Iterator[Finding]:
+    extensions, kind, transform = resolved.extensions, spec.at["type"], spec.at["transform"]
+    if kind.text is not None and kind.text not in (types := CORE_TYPES.union(extensions.node_types)):
+        finding = hints.unknown(
+            kind, "unknown-type", f'nothing registers the node type "{kind.text}"', types, _REGISTER
+        )
+    elif (
+        spec.type == "transform"
+        and transform.text
+        and transform.text not in (known := TRANSFORMS | extensions.transforms)
+    ):
+        message = f'nothing registers the transform "{transform.text}"'
+        finding = hints.unknown(transform, "unknown-transform", message, known, _REGISTER)
+    else:
+        return
+    yield _in_doubt(finding) if extensions.partial else finding
+
+
+def _in_doubt(finding: Finding) -> Finding:
+    message = f"{finding.message}, unless register.py does so in a way that cannot be read"
+    return finding._replace(message=message, severity=Severity.WARNING, replacement=None)
 
 
 def _keys(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
@@ -45,6 +56,8 @@ def _keys(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
             yield spec.at[key].warning(
                 "unused-key", f'only a {kind} node uses "{key}"', "remove it, or change the type"
             )
+    if spec.at["kickoff"].text and spec.type in CORE_TYPES - {"subgraph"} and not phase:
+        yield spec.at["kickoff"].warning("unused-key", 'only a subgraph node uses "kickoff"', "remove it")
     for key in ("requires_capabilities", "timeout_minutes"):
         if phase == "early" and spec.at[key].present:
             yield spec.at[key].warning("unused-key", f'"{key}" does not apply to an early handler', "remove it")
@@ -58,9 +71,12 @@ def _mode(spec: NodeSpec) -> Iterator[Finding]:
         yield at.error("missing-key", 'a partitioned node needs "partition_key"', "name the list that it runs over")
 
 
-def _gates(resolved: Resolved) -> Iterator[Finding]:
+def _gates(resolved: Resolved, hints: Hints) -> Iterator[Finding]:
     recipe, known = resolved.recipe, resolved.extensions.gates.union(BUILT_IN)
     for gate in (*recipe.default_gates, *(gate for spec in recipe.nodes for gate in spec.gates)):
         if gate.gate.type not in known:
             message = f'no gate type "{gate.gate.type}" is known; unregistered, it defers and so blocks the run'
-            yield gate.at.warning("unknown-gate", message, did_you_mean(gate.gate.type, known))
+            finding = hints.unknown(gate.at, "unknown-gate", message, known, _REGISTER)._replace(
+                severity=Severity.WARNING
+            )
+            yield finding._replace(replacement=None) if resolved.extensions.partial else finding

@@ -20,6 +20,10 @@ def check(resolved: Resolved) -> Iterator[Finding]:
         used = {"prompt_ref": resolved.reads_prompt(spec), "verifier_ref": spec.type == "verifier"}
         for key in filter(used.__getitem__, used):
             yield from _inside(spec.at[key], spec.at[key].text, "the recipe")
+        if spec.type == "subgraph" and spec.node.kickoff:
+            yield from _inside(
+                spec.at["kickoff"], spec.node.kickoff.removeprefix(RUN_DIR) or ".", "the recipe or the run directory"
+            )
         for output in spec.outputs:
             yield from _in_run_directory(output.at["path"])
     for at, deliverable in recipe.deliverables:

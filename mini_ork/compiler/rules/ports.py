@@ -17,8 +17,8 @@ def check(resolved: Resolved) -> Iterator[Finding]:
             yield from _from_output(edge, resolved, hints)
         target = resolved.graph.nodes[edge.target]
         if edge.to_input and edge.to_input not in target.ports and not target.at.faulty:
-            fix = hints.nearest(edge.to_input, target.ports, "declare it under that node's inputs")
-            yield edge.at["to_input"].error("unknown-port", f'"{edge.target}" has no input "{edge.to_input}"', fix)
+            message, fix = f'"{edge.target}" has no input "{edge.to_input}"', "declare it under that node's inputs"
+            yield hints.unknown(edge.at["to_input"], "unknown-port", message, target.ports, fix)
     yield from _bound_twice(resolved)
     yield from _unbound(resolved)
     yield from _collisions(resolved)
@@ -28,8 +28,8 @@ def _from_output(edge: EdgeSpec, resolved: Resolved, hints: Hints) -> Iterator[F
     carried, to_model = resolved.outputs.carried(edge), resolved.graph.nodes[edge.target].type in MODEL_TYPES
     if edge.from_output is not None and not carried:
         names = [output.name for output in resolved.outputs.of_node[edge.source]]
-        fix = hints.nearest(edge.from_output, names, "declare it under that node's outputs")
-        yield edge.at["from_output"].error("unknown-port", f'"{edge.source}" has no output "{edge.from_output}"', fix)
+        message, fix = f'"{edge.source}" has no output "{edge.from_output}"', "declare it under that node's outputs"
+        yield hints.unknown(edge.at["from_output"], "unknown-port", message, names, fix)
     elif edge.to_input and len(carried) != 1:
         message = f'"{edge.source}" has {len(carried)} outputs, and a port takes one'
         yield edge.at["to_input"].error("unknown-port", message, "name a declared output in from_output")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from mini_ork.compiler.recipe import Policy
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.compiler.rollback import rollback_nodes
+from mini_ork.compiler.rules.hints import Hints
 from mini_ork.config.findings import Finding
-from mini_ork.registry import did_you_mean
 
 
 def check(resolved: Resolved) -> Iterator[Finding]:
@@ -16,7 +16,7 @@ def check(resolved: Resolved) -> Iterator[Finding]:
         return
     if len(nodes) > 1 and strategy.text and strategy.text not in nodes:
         message = f'there are several rollback nodes, and none is named "{strategy.text}"'
-        yield strategy.error("unknown-rollback", message, did_you_mean(strategy.text, nodes))
+        yield Hints().unknown(strategy, "unknown-rollback", message, nodes, "name one of them")
     elif recipe.policy is Policy.ROLLBACK and resolved.rollback is None:
         at = policy if policy.present else recipe.files.contract["failure_policy"]
         fix = f"write rollback_policy: {nodes[0]}" if nodes else "add a node of type rollback, and name it there"

@@ -1,31 +1,22 @@
-"""The prompts and verifiers that a recipe names must be there."""
+"""The verifiers that a recipe names must be there."""
 
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
-from mini_ork.compiler.paths import is_file, stays_inside
+from mini_ork import resources
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.compiler.verifiers import Reference, Verifiers
 from mini_ork.config.findings import Finding, FindingsError
+from mini_ork.config.suggest import suggestion
 from mini_ork.config.verifiers import find_shared_verifier
 
 
 def check(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
-    yield from _prompts(resolved)
-    missing = list(_shared_verifiers(resolved.verifiers, home))
+    missing = list(_shared_verifiers(resolved.verifiers, resolved.recipe.folder, home))
     yield from missing or _verifier_names(resolved.verifiers)
 
 
-def _prompts(resolved: Resolved) -> Iterator[Finding]:
-    exists = cache(lambda prompt: is_file(resolved.recipe.folder / prompt))
-    for spec in filter(resolved.reads_prompt, resolved.recipe.nodes):
-        at = spec.at["prompt_ref"]
-        if at.text and stays_inside(at.text) and "${" not in at.text and not exists(spec.node.prompt):
-            yield at.error("missing-prompt", f"the recipe has no {at.text}", "create it, or correct the path")
-
-
-def _shared_verifiers(verifiers: Verifiers, home: Path | None) -> Iterator[Finding]:
+def _shared_verifiers(verifiers: Verifiers, folder: Path, home: Path | None) -> Iterator[Finding]:
     """One finding a verifier, however many places name it."""
     outside = {ref.verifier.name: ref.at for ref in reversed(verifiers.references) if not ref.in_recipe}
     for name, at in outside.items():
@@ -36,7 +27,12 @@ def _shared_verifiers(verifiers: Verifiers, home: Path | None) -> Iterator[Findi
             yield from error.findings
             continue
         message = f'no verifier "{at.text}" is in the recipe, in the home or shipped'
-        yield at.error("missing-verifier", message, "create it, or correct the name")
+        yield at.error("missing-verifier", message, _nearest(name, folder, home) or "create it, or correct the name")
+
+
+def _nearest(name: str, folder: Path, home: Path | None) -> str | None:
+    places = (folder / "verifiers", *([home / "verifiers"] if home else []), resources.VERIFIERS)
+    return suggestion(name, sorted(file.stem for place in places for file in place.glob("[!_.]*") if file.stem != name))
 
 
 def _verifier_names(verifiers: Verifiers) -> Iterator[Finding]:

@@ -1,0 +1,87 @@
+"""The contract must be one that a run can meet."""
+
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+
+from mini_ork.compiler.outputs import is_json
+from mini_ork.compiler.part import Part
+from mini_ork.compiler.paths import RUN_DIR, is_plain, normal
+from mini_ork.compiler.resolve import Resolved
+from mini_ork.compiler.rules.mentions import Mentions
+from mini_ork.config.findings import Finding, FindingsError
+from mini_ork.config.suggest import suggestion
+from mini_ork.config.verifiers import find_shared_verifier
+from mini_ork.workflow.plan import RESERVED_PATHS, Verifier
+
+_SUGGESTIONS = 20  # Each compares every output.
+
+
+def check(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
+    yield from _unwritten(resolved, Mentions(resolved, home))
+    yield from _never_proven(resolved, home)
+    yield from _silent_writer(resolved)
+
+
+def _unwritten(resolved: Resolved, mentions: Mentions) -> Iterator[Finding]:
+    written = {output.path for outputs in resolved.outputs.of_node.values() for output in outputs}
+    absent: dict[str, Part] = {}
+    for at, path in _promised(resolved):
+        if is_plain(at.data.removeprefix(RUN_DIR)) and path not in written and mentions.lack(path):
+            absent.setdefault(path, at)
+    for index, (path, at) in enumerate(absent.items()):
+        if RESERVED_PATHS.isdisjoint(path.lower().split("/")[:1]):
+            near = index < _SUGGESTIONS and suggestion(path, sorted(written))
+            fix = near or "declare it under a node's outputs, or remove it here"
+            yield at.error("unwritten-output", f"no node writes {path}, and no prompt or script mentions it", fix)
+
+
+def _promised(resolved: Resolved) -> Iterator[tuple[Part, str]]:
+    """Each file that must turn up in the run directory."""
+    recipe, artifact = resolved.recipe, resolved.recipe.source_artifact
+    places = [root["source_artifact"] for root in (recipe.files.contract, recipe.files.workflow)]
+    if any(at.present and at.faulty for at in places):
+        return
+    if artifact:
+        at = next(at for at in places if at.text)
+        yield at, normal(at.data)
+    edits = any(spec.node.edits for spec in recipe.nodes)
+    for at, (path, _, in_repository) in recipe.deliverables:
+        receives_artifact = artifact and posixpath.splitext(artifact)[1] == posixpath.splitext(path)[1]
+        if not in_repository:
+            yield at, path
+        elif not edits and not receives_artifact and ".git" not in path.lower().split("/"):
+            yield at, posixpath.basename(path)
+
+
+def _never_proven(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
+    contract, chain = resolved.recipe.files.contract, resolved.verifiers.chain
+    at = contract["success_verifiers"]
+    if contract.faulty or len(chain) < len(at.items()):
+        return
+    verifiers = (ref.verifier if ref.in_recipe else _shared(ref.verifier, home) for ref in chain)
+    if all(verifier.kind == "llm_judge" for verifier in verifiers):
+        cause = "every verifier of the contract is a model" if chain else "the contract has no verifier"
+        fix = "list a script or a command under success_verifiers"
+        span = at.key_span if at.present else contract["expected_artifact"].key_span
+        yield at.warning("never-proven", f"{cause}, so no run can be PROVEN", fix)._replace(span=span)
+
+
+def _shared(named: Verifier, home: Path | None) -> Verifier:
+    try:
+        found = find_shared_verifier(named.name, home)
+    except FindingsError:  # Reported where the verifier is looked for.
+        return named
+    return found[0] if found else named
+
+
+def _silent_writer(resolved: Resolved) -> Iterator[Finding]:
+    spec = resolved.graph.nodes.get(resolved.outputs.producer or "")
+    if spec is None or spec.type != "reviewer" or "synth" in spec.name or not resolved.complete or spec.at.faulty:
+        return
+    declared = [output for _, output in spec.outputs]
+    says_so = any(output.path == resolved.recipe.source_artifact for output in declared)
+    if not declared or (any(map(is_json, declared)) and not says_so):
+        message = f'the reviewer "{spec.name}" is the producer, so it writes the artifact and gives no verdict'
+        fix = "if it should write, declare the artifact under its outputs; if it should judge, on another node"
+        yield spec.at["name"].warning("reviewer-writes", message, fix)
