@@ -8,6 +8,7 @@ import pytest
 
 from mini_ork import resources
 from mini_ork.compiler.pipeline import analyse
+from mini_ork.config.report import render_text
 from support.compiling import chain, check, edge, load_plan, node, walk, write_recipe
 
 SHARED = resources.ROOT.parent / "shared"
@@ -56,7 +57,7 @@ def random_recipe(rng):
         tested = edge(early, late, condition={"pointer": "/a", "match": {"const": 1}})
         edges.append(rng.choice([*forward, forward[0], tested, edge(late, early, "retries", max_rounds=1)]))
     contract = {"failure_policy": rng.choice(["request_changes", "escalate"]), "outputs": [{"path": "docs/a.md"}]}
-    return {"nodes": nodes, "edges": edges, "contract": contract}
+    return {"nodes": nodes, "edges": edges, "contract": contract, "files": {"write.sh": "touch a.md"}}
 
 
 def test_random_graphs_end_and_publish_only_what_was_just_accepted(tmp_path):
@@ -99,6 +100,46 @@ def test_a_damaged_recipe_gives_findings_or_a_module_that_imports(tmp_path):
         holder[key] = rng.choice(JUNK)
         analysis = analyse(write_recipe(tmp_path, **recipe), None)
         assert load_plan(tmp_path).steps if analysis.lowered else analysis.findings
+
+
+SPLINTERS = [
+    *(bytes([byte]) for byte in b"\0\t\n\r \xff\"'\\{}[](:,-#&*!|>%/$"),
+    b"<<: ",
+    b"---\n",
+    b"../",
+    "é\u2028".encode(),
+]
+
+
+def test_any_bytes_in_any_file_give_findings_or_a_module_that_imports(tmp_path):
+    rng, compiled = random.Random(4), 0
+    write_recipe(tmp_path / "child", [node("a")])
+    nodes = [node("a", "implementer", prompt_ref="a.md", env={"A": "b"}), node("lint", "command", run="make lint")]
+    nodes += [node("sub", "subgraph", recipe="child", kickoff="brief.md"), check()]
+    files = {
+        "a.md": "Do {{KICKOFF_CONTENT}} in ${MINI_ORK_RUN_DIR}/out.md",
+        "brief.md": "---\nscope: [a]\n---\nGo.",
+        "register.py": "register_implementer_submode('sample', 'a', 'units.json', 'units.sh')",
+        "units.sh": "echo units",
+        "verifiers/check.yaml": "command: make check",
+    }
+    matches = {"matches": {"regex": ["a+b"], "path_globs": ["src/**"]}}
+    folder = write_recipe(
+        tmp_path / "r", nodes, chain("a", "lint", "sub", "check"), (), {"outputs": ["out.md"]}, matches, files
+    )
+    originals = {file: file.read_bytes() for file in sorted(folder.rglob("*.*"))}
+    for _ in range(400):
+        file = rng.choice([*originals, folder / "workflow.yaml", folder / "workflow.yaml"])
+        content = bytearray(originals[file])
+        for _ in range(rng.randint(1, 2)):
+            start = rng.randrange(len(content) + 1)
+            content[start : start + rng.choice([0, 0, 1, 9])] = rng.choice([*SPLINTERS, b"", rng.randbytes(3)])
+        file.write_bytes(content)
+        analysis = analyse(folder, None)
+        assert load_plan(folder).steps if analysis.lowered else render_text(analysis.findings), content
+        compiled += analysis.lowered is not None
+        file.write_bytes(originals[file])
+    assert 20 < compiled < 380
 
 
 @pytest.mark.parametrize("count", [1_500, pytest.param(10_000, marks=pytest.mark.heavy)])

@@ -69,3 +69,34 @@ def test_compile_never_overwrites_what_is_not_its_own(cli, good, text, says):
     (good / "run.py").write_text(text)
     done = cli("compile")
     assert (done.returncode, says in done.stdout, (good / "run.py").read_text()) == (1, True, text)
+
+
+def test_a_misplaced_approval_key_stops_the_recipe(cli, good):
+    write_recipe(good, [node("a", review_after_nodes=["a"])])
+    done = cli("compile")
+    assert (done.returncode, (good / "run.py").exists()) == (1, False)
+    assert '"review_after_nodes" belongs at the top level' in done.stdout + done.stderr
+
+
+def test_anchors_resolve_and_keep_their_place(cli, good):
+    text = "task_class: sample\nx-base: &b\n  type: researcher\nnodes:\n- {<<: *b, name: a}\n- {<<: *b, name: b}\n"
+    (good / "workflow.yaml").write_text(text)
+    assert cli("compile").returncode == 0
+    (good / "workflow.yaml").write_text(text.replace("researcher", "reseacher"))
+    [finding] = json.loads(cli("validate", "--format", "json").stdout)["findings"]
+    assert (finding["rule"], finding["line"], finding["column"]) == ("unknown-type", 3, 9)
+
+
+def test_compiling_one_recipe_or_all_gives_the_same_bytes(cli, good):
+    write_recipe(good.with_name("before"), [node("a", "implementer"), node("sub", "subgraph", recipe="good")])
+    assert cli("compile").returncode == 0
+    together = (good / "run.py").read_bytes()
+    (good / "run.py").unlink()
+    assert (cli("compile", "good").returncode, (good / "run.py").read_bytes()) == (0, together)
+
+
+def test_check_stops_a_module_that_is_older_than_its_recipe(cli, good):
+    assert cli("compile").returncode == 0
+    write_recipe(good, [node("a", "implementer")])
+    done = cli("compile", "--check")
+    assert (done.returncode, "stale-module" in done.stdout + done.stderr) == (1, True)

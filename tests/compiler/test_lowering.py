@@ -149,7 +149,7 @@ def test_default_outputs(tmp_path):
 
 def test_the_last_model_before_the_first_check_writes_the_artifact(tmp_path):
     contract = {"source_artifact": "${MINI_ORK_RUN_DIR}/out.md", "outputs": ["docs/out.md", "${MINI_ORK_RUN_DIR}/a/b"]}
-    nodes = [node("late"), node("draft"), check(), node("notes")]
+    nodes = [node("late"), node("draft"), check(), node("notes", "command", run="touch a/b")]
     plan = plan_of(tmp_path, nodes, chain("notes", "draft", "check", "late"), contract=contract)
     assert (plan.producer, plan.steps[1].node.outputs[0].path, plan.edits) == ("draft", "out.md", True)
     assert plan.contract.outputs == (Deliverable("docs/out.md", in_repository=True), Deliverable("a/b"))

@@ -1,0 +1,144 @@
+"""One defect at a time, planted in random valid recipes, is one finding on the line where it was planted."""
+
+import random
+
+import pytest
+
+from support.compiling import check, edge, findings_of, node
+
+WORDS = ["survey", "outline", "compose", "polish", "measure", "translate", "résumé", "benchmark"]
+FILLER = {".md": "Say {more}.\n", ".py": "x = 1\n", ".sh": 'test -n "$(pwd)"\n'}
+
+
+def valid_recipe(rng):
+    names = rng.sample(WORDS, rng.randint(3, len(WORDS)))
+    nodes = [
+        node(name, prompt_ref=f"prompts/{name}.md", outputs=[{"name": "text", "path": f"{name}.md"}]) for name in names
+    ]
+    edges = [edge(rng.choice(names[:index]), names[index]) for index in range(1, len(names))]
+    edges.append(edge(names[-1], "check"))
+    nodes.append(check())
+    files = [*(f"prompts/{name}.md" for name in names), "verifiers/check.py", "verifiers/words.sh"]
+    return {
+        "nodes": rng.sample(nodes, len(nodes)),
+        "edges": rng.sample(edges, len(edges)),
+        "contract": {"success_verifiers": ["check", "words"], "outputs": [f"{names[-1]}.md"]},
+        "task_class": {},
+        "files": {name: FILLER[name[-3:]] * rng.randint(1, 9) for name in files},
+    }
+
+
+def in_node(**keys):
+    def plant(recipe, rng):
+        index = rng.choice([index for index, spec in enumerate(recipe["nodes"]) if spec["name"] != "check"])
+        recipe["nodes"][index] |= keys
+        return "workflow.yaml", 3 + index
+
+    return plant
+
+
+def in_edge(**keys):
+    def plant(recipe, rng):
+        index = rng.randrange(len(recipe["edges"]))
+        recipe["edges"][index] |= keys
+        return "workflow.yaml", 4 + len(recipe["nodes"]) + index
+
+    return plant
+
+
+def new_edge(make):
+    def plant(recipe, rng):
+        recipe["edges"].append(make(rng.choice(recipe["edges"])))
+        return "workflow.yaml", 3 + len(recipe["nodes"]) + len(recipe["edges"])
+
+    return plant
+
+
+def new_node(make):
+    def plant(recipe, rng):
+        other = rng.choice([spec for spec in recipe["nodes"] if spec["name"] != "check"])
+        recipe["nodes"].append(make(other))
+        return "workflow.yaml", 2 + len(recipe["nodes"])
+
+    return plant
+
+
+def in_file(suffix, line):
+    def plant(recipe, rng):
+        name = rng.choice([name for name in recipe["files"] if name.endswith(suffix)])
+        lines = recipe["files"][name].splitlines()
+        lines.insert(index := rng.randint(0, len(lines)), line)
+        recipe["files"][name] = "\n".join(lines) + "\n"
+        return name.rpartition("/")[2], index + 1
+
+    return plant
+
+
+def setting(part, file, line, **keys):
+    def plant(recipe, rng):
+        recipe[part] |= keys
+        return file, line
+
+    return plant
+
+
+def in_contract(line, **keys):
+    return setting("contract", "artifact_contract.yaml", line, **keys)
+
+
+def in_class(line, **keys):
+    return setting("task_class", "task_class.yaml", line, **keys)
+
+
+DEFECTS = [
+    ("unknown-key", in_node(human_approval=True)),
+    ("unknown-key", in_node(review_after_nodes=["check"])),
+    ("unknown-key", in_edge(human_decision_gate=True)),
+    ("unknown-key", in_class(2, review_after_nodes=["check"])),
+    ("wrong-type", in_node(timeout_minutes="soon")),
+    ("bad-value", in_edge(edge_type="depend_on")),
+    ("unknown-type", in_node(type="reseacher")),
+    ("unknown-gate", in_node(gates=["budgte_gate"])),
+    ("unknown-transform", in_node(type="transform", transform="tidy")),
+    ("missing-prompt", in_node(prompt_ref="prompts/gone.md")),
+    ("missing-recipe", in_node(type="subgraph", recipe="gone")),
+    ("path-escape", in_node(prompt_ref="../up.md")),
+    ("unbound-port", in_node(inputs={"notes": {}})),
+    ("shell-syntax", in_node(type="command", run="make &&")),
+    ("literal-key", in_node(env={"API_TOKEN": "a1b2" * 6})),
+    ("bad-glob", in_node(gates=[{"type": "scope_gate", "condition": "docs/** src/[a"}])),
+    ("unknown-node", in_edge(to="nobody")),
+    ("unknown-node", in_edge(**{"from": "nobody"})),
+    ("unknown-port", in_edge(from_output="txet")),
+    ("unknown-port", in_edge(to_input="notes")),
+    ("bad-condition", in_edge(condition="fail")),
+    ("duplicate-edge", new_edge(dict)),
+    ("cycle", new_edge(lambda drawn: edge(drawn["to"], drawn["to"]))),
+    ("unbounded-loop", new_edge(lambda drawn: edge(drawn["to"], drawn["from"], recursive=True))),
+    ("dead-edge", new_edge(lambda drawn: edge(drawn["to"], drawn["from"], "retries", max_rounds=0))),
+    ("duplicate-node", new_node(dict)),
+    ("isolated-node", new_node(lambda other: node("alone"))),
+    ("unreachable-node", new_node(lambda other: node("undo", "rollback"))),
+    ("output-collision", new_node(lambda other: other | {"name": "twin", "dispatch_mode": "serial"})),
+    ("unknown-placeholder", in_file(".md", "About {{KICKOFF_CONTNET}}")),
+    ("unknown-placeholder", in_file(".md", "For {{AUDIENCE}}")),
+    ("python-syntax", in_file(".py", "return 1")),
+    ("shell-syntax", in_file(".sh", "fi")),
+    ("class-mismatch", in_class(1, name="smaple")),
+    ("bad-regex", in_class(2, matches={"regex": ["fix (bug"]})),
+    ("missing-verifier", in_contract(6, success_verifiers=["check", "gone"])),
+    ("never-proven", in_contract(4, success_verifiers=[])),
+    ("unwritten-output", in_contract(8, outputs=["nothing.csv"])),
+    ("unknown-rollback", in_contract(3, failure_policy="rollback")),
+]
+
+
+@pytest.mark.parametrize(("rule", "plant"), DEFECTS, ids=[rule for rule, _ in DEFECTS])
+def test_a_planted_defect_is_found_on_its_line(tmp_path, rule, plant):
+    for seed in range(4):
+        rng, folder = random.Random(f"{rule} {seed}"), tmp_path / str(seed)
+        recipe = valid_recipe(rng)
+        assert findings_of(folder, **recipe) == []
+        place = plant(recipe, rng)
+        found = [(found.rule, found.span.file.name, found.span.line) for found in findings_of(folder, **recipe)]
+        assert found == [(rule, *place)], recipe
