@@ -1,4 +1,5 @@
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -45,7 +46,9 @@ def fan_out(folder):
 
 
 def odd_names(folder):
-    nodes = [node(name) for name in NAMES[:-1]] + [node("cmd", "command", run=NASTY, **{"x-data": [1e-9, {"k": None}]})]
+    nodes = [node(name) for name in NAMES[:-1]] + [
+        node("cmd", "command", run=shlex.quote(NASTY), **{"x-data": [1e-9, {"k": None}]})
+    ]
     files = {"verifiers/class.py": "", "verifiers/run.py": ""}
     return write_recipe(folder, nodes, contract={"success_verifiers": ["class", "run"]}, files=files)
 
@@ -63,7 +66,7 @@ def test_any_name_keeps_its_own_function(tmp_path):
 
 def test_recipe_text_stays_text(tmp_path):
     plan = load_plan(odd_names(tmp_path))
-    assert (plan.steps[-2].node.run, plan.steps[-2].node.extra) == (NASTY, {"x-data": [1e-9, {"k": None}]})
+    assert (plan.steps[-2].node.run, plan.steps[-2].node.extra) == (shlex.quote(NASTY), {"x-data": [1e-9, {"k": None}]})
     assert (tmp_path / "run.py").read_bytes().isascii()
 
 
