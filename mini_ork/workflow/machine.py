@@ -27,6 +27,22 @@ class State(Enum):
     SKIPPED = auto()
 
 
+class Way(Enum):
+    FORWARD = auto()
+    REPEAT = auto()
+    RETRY = auto()
+    ESCALATE = auto()
+
+
+class Crossing(NamedTuple):
+    """An edge that the run took."""
+
+    source: str
+    target: str
+    way: Way
+    when: str | None = None
+
+
 class Start(NamedTuple):
     step: Step
     round: int
@@ -61,6 +77,7 @@ class Machine:
         self.stopped: dict[str, Slot] = {}  # Held, asking or failed, in the order that they stopped.
         self.doomed = False  # A failure had nowhere to go, or went to a rollback.
         self.iteration = 0
+        self.crossed: set[Crossing] = set()  # A record for scenarios. No decision reads it.
         self._spent: dict[str, int] = {}
         self._judged: dict[str, str] = {}  # Loop target to the artifact that last sent work back to it.
         self._escalated: dict[str, Slot] = {}
@@ -183,7 +200,7 @@ class Machine:
             return None
         if outcome.result is Result.VACUOUS and slot.step.role is Role.ACCEPT:
             return self._stop(slot, State.FAILED)
-        if not self._loop(slot, slot.step.repeats, outcome, slot.findings):
+        if not self._loop(slot, slot.step.repeats, outcome, slot.findings, Way.REPEAT):
             slot.state, slot.called = State.SUCCEEDED, False
             self._offer(self._settle(slot, outcome))
         return None
@@ -195,6 +212,8 @@ class Machine:
             if child.state is not State.PENDING:  # It was called early, and now has this parent's work to see.
                 self._reopen(child, child.findings)
             child.settled[slot.name] = outcome is not None and _taken(edge, outcome)
+            if outcome and child.settled[slot.name]:
+                self.crossed |= {Crossing(slot.name, child.name, Way.FORWARD, c) for c in (None, *outcome.matched)}
             child.waiting -= 1
             children.append(child)
         return children
@@ -221,9 +240,13 @@ class Machine:
         slot.called &= state is State.HELD
         self.stopped[slot.name] = slot
 
-    def _loop(self, source: Slot, loops: Iterable[Loop], outcome: Outcome, findings: list[Outcome]) -> bool:
+    def _loop(
+        self, source: Slot, loops: Iterable[Loop], outcome: Outcome, findings: list[Outcome], way: Way = Way.RETRY
+    ) -> bool:
         """Fire each loop that has a round left. False if none has."""
-        firing = {loop.target: loop for loop in loops if self._has_round(loop, outcome)}
+        open_loops = [loop for loop in loops if self._has_round(loop, outcome)]
+        self.crossed |= {Crossing(source.name, loop.target, way, loop.when) for loop in open_loops}
+        firing = {loop.target: loop for loop in open_loops}
         if not firing:
             return False
         findings = list(findings)
@@ -252,6 +275,7 @@ class Machine:
     def _escalate(self, slot: Slot, route: Route, findings: list[Outcome]) -> None:
         self._stop(slot, State.FAILED)
         targets = [self.slots[name] for name in route.escalates_to]
+        self.crossed |= {Crossing(slot.name, name, Way.ESCALATE) for name in route.escalates_to}
         if all(target.step.role is Role.ROLLBACK for target in targets):
             self.doomed = True
         for target in targets:

@@ -1,0 +1,1 @@
+"""Test a recipe against the scenarios in its tests/ folder."""
