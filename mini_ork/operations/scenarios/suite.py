@@ -64,7 +64,7 @@ def _scenarios(folder: Path, findings: list[Finding]) -> list[Part]:
         try:
             scenarios += Source(file.name, file, load_checked(file, "scenario")).root.entries().values()
         except FindingsError as error:
-            findings += error.findings
+            findings += (each._replace(replacement=None) for each in error.findings)  # No --fix reads these files.
     return scenarios
 
 
