@@ -57,7 +57,7 @@ def assign_outputs(recipe: Recipe, graph: Graph) -> Outputs:
     of_node = _with_defaults(ranked, planner, recipe.source_artifact)
     producer = _writer_of(recipe.source_artifact, ranked, of_node) or _last_implementer(main)
     if producer is None:
-        producer = _last_before_check(main, graph)
+        producer = _last_before_check(main, graph, recipe.source_artifact)
         if producer and recipe.source_artifact and not graph.nodes[producer].outputs:
             of_node[producer] = (_default(producer, recipe.source_artifact),)
     artifact = recipe.source_artifact or (of_node[producer][0].path if producer else None)
@@ -100,14 +100,17 @@ def _last_implementer(main: list[NodeSpec]) -> str | None:
     return next((spec.name for spec in reversed(main) if spec.type == "implementer"), None)
 
 
-def _last_before_check(main: list[NodeSpec], graph: Graph) -> str | None:
-    last = None
+def _last_before_check(main: list[NodeSpec], graph: Graph, artifact: str | None) -> str | None:
+    """The last model node, or else the last other node that made something for a check to judge."""
+    model = other = None
     for spec in main:
-        if last and _is_check(spec, graph):
-            break
+        if _is_check(spec, graph) and (model or (other and spec.type != "verifier")):
+            return model or other
         if spec.type in MODEL_TYPES:
-            last = spec.name
-    return last
+            model = spec.name
+        elif spec.type not in _WRITE_NOTHING and (spec.node.edits or not artifact):
+            other = spec.name
+    return model
 
 
 def _is_check(spec: NodeSpec, graph: Graph) -> bool:

@@ -17,9 +17,14 @@ def recipes_in(folder: Path) -> list[Path]:
     return sorted(filter(is_recipe, folder.iterdir())) if folder.is_dir() else []
 
 
+def project_folders(home: Path | None) -> list[Path]:
+    """./recipes, the one beside the home when that lies above, and the home's own."""
+    beside = [home.parent] if home and Path.cwd().is_relative_to(home.parent) else []
+    return [folder / "recipes" for folder in dict.fromkeys([Path.cwd(), *beside, *([home] if home else [])])]
+
+
 def search_folders(home: Path | None) -> list[Path]:
-    """The project's recipes, the home's, then the shipped ones."""
-    return [Path.cwd() / "recipes", *([home / "recipes"] if home else []), resources.RECIPES]
+    return [*project_folders(home), resources.RECIPES]
 
 
 def child_folders(parent: Path, home: Path | None) -> list[Path]:

@@ -4,6 +4,7 @@ import ast
 from contextlib import suppress
 from pathlib import Path
 
+from mini_ork.config.recipes import project_folders
 from mini_ork.context import RunContext
 from mini_ork.runtime.modules import load_register
 
@@ -11,7 +12,7 @@ from mini_ork.runtime.modules import load_register
 def load_provider_of_subcommand(name: str) -> None:
     """Run only a register.py that registers this very name, so that a mistyped command runs nobody's code."""
     home = RunContext.from_env().home
-    for folder in dict.fromkeys((Path.cwd() / "recipes", home.parent / "recipes", home / "recipes")):
+    for folder in project_folders(home):
         for file in sorted(folder.glob("*/register.py")):
             if name in _subcommands(file):
                 return load_register(file.parent)

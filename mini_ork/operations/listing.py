@@ -4,6 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from mini_ork import resources
 from mini_ork.compiler.load import load
 from mini_ork.config.findings import Finding
 from mini_ork.config.recipes import recipes_in, search_folders
@@ -30,7 +31,9 @@ class Listed(NamedTuple):
 def list_recipes(home: Path) -> list[Listed]:
     listed: dict[Path, Listed] = {}
     names: set[str] = set()
-    for origin, folder in zip(Origin, search_folders(home), strict=True):
+    for folder in search_folders(home):
+        origin = {home / "recipes": Origin.HOME}.get(folder, Origin.PROJECT)
+        origin = Origin.SHIPPED if folder is resources.RECIPES else origin
         for recipe in recipes_in(folder):
             listed.setdefault(folder.resolve() / recipe.name, _describe(recipe, origin, recipe.name in names))
             names.add(recipe.name)

@@ -3,24 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from mini_ork import resources
+from mini_ork.config.recipes import is_recipe, project_folders, recipes_in, search_folders
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
-
-_FILES = [f"{stem}.{suffix}" for stem in ("task_class", "workflow", "artifact_contract") for suffix in ("yaml", "yml")]
-
-
-def is_recipe(folder: Path) -> bool:
-    """Any one of the files is enough, so that a recipe that lacks the others is reported rather than passed over."""
-    return folder.is_dir() and any((folder / name).is_file() for name in _FILES)
-
-
-def recipes_in(folder: Path) -> list[Path]:
-    return sorted(filter(is_recipe, folder.iterdir())) if folder.is_dir() else []
-
-
-def _project_folders(home: Path) -> list[Path]:
-    return [Path.cwd() / "recipes", home / "recipes"]
 
 
 def _enclosing(path: Path) -> Path | None:
@@ -29,7 +14,7 @@ def _enclosing(path: Path) -> Path | None:
 
 def find_recipe(name_or_path: str, home: Path) -> Path:
     """By path, else by name in ./recipes, in the home, then among the shipped ones."""
-    path, folders = Path(name_or_path).resolve(), [*_project_folders(home), resources.RECIPES]
+    path, folders = Path(name_or_path).resolve(), search_folders(home)
     candidates = [path, *(folder / name_or_path for folder in folders)]
     if found := next(filter(is_recipe, candidates), None) or (path.is_file() and _enclosing(path)):
         return found.resolve()
@@ -62,4 +47,4 @@ def _meant_by(path: Path, home: Path) -> list[Path]:
 def _of_project(home: Path) -> list[Path]:
     if enclosing := _enclosing(Path.cwd()):
         return [enclosing]
-    return [recipe for folder in _project_folders(home) for recipe in recipes_in(folder)]
+    return [recipe for folder in project_folders(home) for recipe in recipes_in(folder)]

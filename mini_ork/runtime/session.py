@@ -53,7 +53,7 @@ class Session:
     @cached_property
     def variables(self) -> dict[str, str]:
         paths = {"MINI_ORK_PLAN_PATH": str(self.plan_path), "ARTIFACT_PATH": str(self.artifact.path)}
-        return {**self.context.as_env(), **paths}
+        return {**self.context.as_env(), **paths, "MINI_ORK_RECIPE_DIR": str(self.recipe)}
 
     def write_patch(self) -> None:
         self.evidence.write(PATCH, self.desk.diff())

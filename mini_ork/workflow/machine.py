@@ -268,7 +268,8 @@ class Machine:
         self._offer(self._settle(slot, None))
 
     def _has_round(self, loop: Loop, outcome: Outcome) -> bool:
-        applies = loop.when is None or loop.when in outcome.matched
+        skipped = self.slots[loop.target].state is State.SKIPPED  # A condition ruled it out, and still does.
+        applies = not skipped and (loop.when is None or loop.when in outcome.matched)
         stalled = bool(outcome.digest) and self._judged.get(loop.target) == outcome.digest
         return applies and not stalled and not self.doomed and self._spent.get(loop.target, 0) < loop.rounds
 

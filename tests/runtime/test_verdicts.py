@@ -183,3 +183,18 @@ def test_setup_runs_once_and_its_files_are_there_for_the_verifiers(project):
     fix_recipe(project, check=f'test "$(cat tools/count)" = x && {FIXED}')
     project.script({"implementer": [patch("wrong"), patch("fixed")], "reviewer": [APPROVE]})
     assert project.run().verdict == "PROVEN"
+
+
+def test_a_reviewer_of_a_commands_edits_keeps_its_veto(project):
+    nodes = [node("format", "command", run="echo fixed > app.txt", edits=True), node("reviewer"), node("publisher")]
+    project.recipe(nodes, chain("format", "reviewer", "publisher"), contract={"expected_artifact": "patch"})
+    project.script({"reviewer": [VETO]})
+    assert project.run(cwd=project.path / "recipes").ending == (1, "failed", "REFUTED")
+
+
+def test_no_round_goes_to_a_node_that_a_condition_skipped(project):
+    skip = edge("researcher", "implementer", condition={"pointer": "/go", "match": {"const": True}})
+    project.recipe([node("researcher"), node("implementer")], [skip], {"check": FIXED})
+    project.script({"researcher": [{"reply": {"go": False}}], "implementer": [patch("fixed")]})
+    ran = project.run()
+    assert (ran.verdict, ran.attempts["implementer"]) == ("REFUTED", 0)
