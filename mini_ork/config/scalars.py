@@ -49,6 +49,8 @@ def tagged_value(text: str, tag: str) -> Scalar:
 
 def whole_characters(text: str) -> str:
     """JSON writes a character beyond U+FFFF as two escapes. ValueError for half of such a pair."""
+    if text.isascii():
+        return text
     try:
         return text.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeDecodeError:

@@ -31,11 +31,13 @@ def check_schema_paths(document: Document, name: str) -> list[tuple[KeyPath, Fin
     """Each finding with the path of the value at fault. That of an unknown or missing key ends in the key."""
     validator = _validator(name)
     # The raw values count too, because an unknown key is a mistake even when it has no value.
-    if validator.is_valid(document.data) and validator.is_valid(document.raw):
+    same = document.raw == document.data
+    if validator.is_valid(document.data) and (same or validator.is_valid(document.raw)):
         return []
     from mini_ork.config.explain import explain
 
-    return explain(document, name, validator.iter_errors(document.data), validator.iter_errors(document.raw))
+    raw_errors = () if same else validator.iter_errors(document.raw)
+    return explain(document, name, validator.iter_errors(document.data), raw_errors)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Tells a key from the name of one, and hides keys in what is shown."""
 
 import re
+from functools import lru_cache
 
 # Left uncompiled, since most processes never need them.
 _ISSUED = (
@@ -18,6 +19,7 @@ def holds_key(text: str, name: str) -> bool:
     return bool(re.search(rf"{_ISSUED}|{_LOGIN}(?!@localhost|@127\.)|{_ASSIGNED}", f"{name}={text}"))
 
 
+@lru_cache(maxsize=1024)
 def conceal(text: str) -> str:
     """With an asterisk for each character of a key, so that columns stay where they were."""
     text = re.sub(f"{_ISSUED}|{_LOGIN}", lambda found: "*" * len(found[0]), text)

@@ -11,7 +11,7 @@ from mini_ork.config.findings import FindingsError
 from mini_ork.config.text import Source
 from mini_ork.config.tree import Built, TreeBuilder
 
-_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
+_CONTROL = "[\0-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]"  # Slow to compile, and seldom needed.
 _CONFLICT = re.compile(r"^<{7}( .*)?$", re.MULTILINE)
 _TAB = re.compile(r" *(- *)?(\t)")
 
@@ -69,7 +69,7 @@ def _parse_slowly(source: Source, refusal: Any) -> Built:
 
 
 def _check_characters(source: Source) -> None:
-    if found := _CONTROL.search(source.text):
+    if not source.text.replace("\n", "").isprintable() and (found := re.search(_CONTROL, source.text)):
         message = f"YAML does not allow the control character U+{ord(found[0]):04X}"
         raise source.error(*found.span(), "control-character", message, "delete it")
     if "<<<<<<<" in source.text and (found := _CONFLICT.search(source.text)):

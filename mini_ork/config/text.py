@@ -8,6 +8,7 @@ from pathlib import Path
 from mini_ork.config.findings import Finding, FindingsError, Span
 
 MAX_BYTES = 16 * 2**20
+_USUAL_BYTES = 2**16
 
 
 class Source:
@@ -58,16 +59,21 @@ def shown_lines(file: Path) -> list[str]:
     try:
         if not file.is_file():  # A pipe cannot be read twice.
             return []
-        with file.open("rb") as stream:
-            return normalise(stream.read(MAX_BYTES).decode(errors="replace")).split("\n")
+        return normalise(_head(file).decode(errors="replace")).split("\n")
     except OSError:
         return []
 
 
+def _head(file: Path) -> bytes:
+    """Up to one byte past the limit. A read allocates all that it asks for, so the first asks for little."""
+    with file.open("rb") as stream:
+        content = stream.read(_USUAL_BYTES)
+        return content + stream.read(MAX_BYTES + 1 - _USUAL_BYTES) if len(content) == _USUAL_BYTES else content
+
+
 def _read_bytes(file: Path) -> bytes:
     try:
-        with file.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
+        content = _head(file)
     except FileNotFoundError:
         raise _refusal(file, "missing-file", f"{file.name} does not exist", "create it, or correct the path") from None
     except (OSError, ValueError) as error:

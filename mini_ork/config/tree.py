@@ -95,7 +95,7 @@ class TreeBuilder:
                 return plain_value(text), (start, end, text)
             text = whole_characters(text)
             end = start + len(self._source.text[start:end].rstrip())  # A block takes in the blank lines after it.
-            return tagged_value(text, event.tag or "!"), (start, end, text)
+            return text if event.ctag is None else tagged_value(text, event.tag), (start, end, text)
         except ValueError as error:
             self._report(
                 (start, end), "bad-value", str(error), "correct it, or put it in 'single quotes' if it is text"
@@ -103,7 +103,8 @@ class TreeBuilder:
             return text, (start, end, text)
 
     def _list(self, opening: Any, depth: int) -> Built:
-        values, places = [], []
+        values: list[Any] = []
+        places = []
         end = opening.end_mark.index
         while type(event := self._next()) is not SequenceEndEvent:
             if len(values) == MAX_ITEMS:

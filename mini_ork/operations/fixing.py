@@ -40,7 +40,7 @@ def _by_file(findings: Iterable[Finding]) -> dict[Path, list[Finding]]:
     for finding in findings:
         if finding.replacement is not None and finding.span.line == finding.span.end_line:
             answers[finding.span._replace(file=finding.span.file.resolve())][finding.replacement] = finding
-    files = defaultdict(list)
+    files: dict[Path, list[Finding]] = defaultdict(list)
     for span, offered in sorted(answers.items()):
         if len(offered) == 1 and os.access(span.file, os.W_OK):
             files[span.file] += offered.values()

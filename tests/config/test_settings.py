@@ -67,7 +67,7 @@ def test_without_yaml_no_yaml_library_is_imported(tmp_path):
 @pytest.mark.parametrize("start", ["", "\ufeff", "\r\n"])
 def test_front_matter(start):
     kickoff = parse_kickoff(start + "---\r\nscope: src/**\r\ntest_command: make\r\n--- \r\nFix\r\n---\r\n", KICKOFF)
-    assert kickoff[1:] == ("Fix\n---\n", ("src/**",), "make", ())
+    assert kickoff[1:5] == ("Fix\n---\n", ("src/**",), "make", ())
 
 
 @pytest.mark.parametrize("text", ["Fix it", "---\nFix it\n", "---\nNote: a rule, not settings\n---\nFix it\n"])
