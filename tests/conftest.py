@@ -15,6 +15,7 @@ def clean_environment(monkeypatch):
     for name in list(os.environ):
         if name.startswith(INHERITED) or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or every command compiles the engine again.
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.null.Keyring")

@@ -80,7 +80,7 @@ class Printer:
             case list():
                 return group("[", map(self.value, value), "]")
             case Mapping():
-                return group("{", (self.value(item).labelled(f"{quote(key)}: ") for key, item in value.items()), "}")
+                return group("{", (self.value(value[key]).labelled(f"{quote(key)}: ") for key in sorted(value)), "}")
             case float() if not math.isfinite(value):
                 return Code(f'float("{value}")')
         return Code(repr(value))

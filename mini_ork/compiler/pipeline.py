@@ -1,24 +1,35 @@
 """The compiler's stages in order: load, schema, typed recipe, resolve, rules, lower, emit."""
 
+from __future__ import annotations
+
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from mini_ork.compiler.build import build
-from mini_ork.compiler.emit import emit_module
 from mini_ork.compiler.load import load
-from mini_ork.compiler.lower import Lowered, lower
-from mini_ork.compiler.recipe import Recipe
-from mini_ork.compiler.resolve import resolve
+from mini_ork.compiler.resolve import Resolved, resolve
 from mini_ork.compiler.rules.all import check
 from mini_ork.compiler.rules.secrets import concealed
 from mini_ork.config.findings import Finding, FindingsError, has_errors
 
+if TYPE_CHECKING:
+    from mini_ork.compiler.lower import Lowered
 
-class Analysis(NamedTuple):
-    folder: Path
-    findings: list[Finding]
-    recipe: Recipe  # Without the parts that could not be read.
-    lowered: Lowered | None  # None when there are errors.
+
+class Analysis:
+    def __init__(self, folder: Path, findings: list[Finding], resolved: Resolved) -> None:
+        self.folder = folder
+        self.findings = findings
+        self.recipe = resolved.recipe  # Without the parts that could not be read.
+        self._resolved = resolved
+
+    @cached_property
+    def lowered(self) -> Lowered | None:
+        """None when there are errors. `validate` never asks, and so never loads the later stages."""
+        from mini_ork.compiler.lower import lower
+
+        return None if has_errors(self.findings) else lower(self._resolved)
 
 
 def analyse(folder: Path, home: Path | None) -> Analysis:
@@ -26,11 +37,12 @@ def analyse(folder: Path, home: Path | None) -> Analysis:
     findings: list[Finding] = []
     resolved = resolve(build(folder, load(folder, findings)), findings)
     findings.extend(check(resolved, home))
-    findings = concealed(findings)
-    return Analysis(folder, findings, resolved.recipe, None if has_errors(findings) else lower(resolved))
+    return Analysis(folder, concealed(findings), resolved)
 
 
 def emit(analysis: Analysis) -> str:
+    from mini_ork.compiler.emit import emit_module
+
     if analysis.lowered is None:
         raise FindingsError(analysis.findings)
     return emit_module(analysis.lowered)

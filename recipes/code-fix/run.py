@@ -121,13 +121,13 @@ PLAN = Plan(
     module=__file__,
     task_class="code_fix",
     sources={
-        "task_class.yaml": "6d3e54b1c83828b5b5cd5e0d88a2aeaf",
-        "workflow.yaml": "3402e1a6e02802b9618ad96de475ab97",
         "artifact_contract.yaml": "8d8e0c267be5f1768e61f0a58b66650c",
         "register.py": "absent",
+        "task_class.yaml": "6d3e54b1c83828b5b5cd5e0d88a2aeaf",
         "verifiers/metamorphic.py": "absent",
         "verifiers/test.py": "absent",
         "verifiers/typecheck.py": "absent",
+        "workflow.yaml": "3402e1a6e02802b9618ad96de475ab97",
     },
     contract=CONTRACT,
     steps=(
@@ -169,8 +169,8 @@ PLAN = Plan(
             then=(Edge("publisher", order_only=True),),
             on_failure=Route(retries=(Loop("implementer", 2),)),
             by_verifier={
-                "typecheck": Route(retries=(Loop("implementer", 2),), escalates_to=("rollback",)),
                 "test": Route(retries=(Loop("implementer", 2),), escalates_to=("rollback",)),
+                "typecheck": Route(retries=(Loop("implementer", 2),), escalates_to=("rollback",)),
             },
             role=Role.ACCEPT,
         ),

@@ -26,7 +26,7 @@ edges:
   edge_type: depends_on
 nodes:
 - <<: *common
-  env: {A: "caf\\xe9", B: b}
+  env: {B: b, A: "caf\\xe9"}
   name: *first
 - {<<: *common, name: *second, gates: ~}
 version: 1.0
