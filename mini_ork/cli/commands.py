@@ -10,9 +10,9 @@ Handler = Callable[[list[str], str], int]
 
 # The module NAME_cmd registers each when imported, so a command loads only what it needs.
 GROUPS = {
-    "Get started": ("demo", "recipes"),
+    "Get started": ("demo", "init", "doctor", "vault", "recipes"),
     "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
-    "Run": ("run",),
+    "Run": ("run", "cost"),
 }
 SUBCOMMAND_REGISTRY: Registry[Handler] = Registry(
     "command", {name: f"mini_ork.cli.{name}_cmd" for group in GROUPS.values() for name in group}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from enum import StrEnum
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from mini_ork.dispatch.process import Launcher, run_process
 
@@ -57,6 +57,25 @@ class Price(NamedTuple):
         return self.call + sum(tokens * rate for tokens, rate in zip(usage, rates, strict=True)) / 1e6
 
 
+class Tool(NamedTuple):
+    name: str
+    description: str
+    parameters: Mapping[str, Any]  # A JSON Schema.
+
+
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str  # JSON, as the model wrote it.
+
+
+class Message(NamedTuple):
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""  # The call that a tool's message answers.
+
+
 class DispatchRequest(NamedTuple):
     prompt: str
     node: str
@@ -72,6 +91,11 @@ class DispatchRequest(NamedTuple):
     schema: Mapping[str, Any] | None = None
     cancel: threading.Event | None = None
     launch: Launcher = run_process
+    messages: tuple[Message, ...] = ()  # The turns after `prompt`.
+    toolset: tuple[Tool, ...] = ()
+    commands: tuple[str, ...] = ()  # The project's test, lint and typecheck lines.
+    readable: tuple[Path, ...] = ()  # What commands in the workspace need to read.
+    outputs: tuple[Path, ...] = ()
 
 
 class DispatchResult(NamedTuple):
@@ -82,6 +106,7 @@ class DispatchResult(NamedTuple):
     usage: Usage = Usage()
     cost_usd: float | None = None  # None is unknown, which is not free.
     model: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return {**self._asdict(), "failure": self.failure and self.failure.value, "usage": self.usage._asdict()}
@@ -89,7 +114,8 @@ class DispatchResult(NamedTuple):
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "DispatchResult":
         failure = Failure(data["failure"]) if data["failure"] else None
-        return cls(**data)._replace(failure=failure, usage=Usage(**data["usage"]))
+        calls = tuple(ToolCall(*call) for call in data["tool_calls"])
+        return cls(**data)._replace(failure=failure, usage=Usage(**data["usage"]), tool_calls=calls)
 
 
 Transport = Callable[[DispatchRequest, "ProviderSpec"], DispatchResult]
@@ -108,3 +134,14 @@ class ProviderSpec(NamedTuple):
     api_key_env: str = ""
     price: Price | None = None
     options: Mapping[str, Any] = MappingProxyType({})  # The kind's own settings, for its transport.
+    home: Path | None = None  # Whose vault holds the key.
+    vendor: str = ""  # The provider's id in the price list.
+    tool_calls: bool = False  # It works through the engine's tool loop.
+    context_tokens: int | None = None
+    max_tokens: int | None = None  # Of one reply.
+    max_turns: int = 50
+    subscription: bool = False  # Calls cost nothing extra, so a run is capped by their number and time.
+    reports_cost: bool = False  # Its transport says what each call cost, so it needs no price.
+    max_calls: int | None = None  # For a run.
+    max_minutes: float | None = None
+    max_concurrent: int | None = None

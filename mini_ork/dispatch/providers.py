@@ -23,6 +23,10 @@ Builder = Callable[..., ProviderSpec]
 KINDS: Registry[Builder] = Registry(
     "provider kind",
     {
+        "anthropic": "mini_ork.dispatch.anthropic",
+        "anthropic-native": "mini_ork.dispatch.agents.claude",
+        "codex-native": "mini_ork.dispatch.agents.codex",
+        "opencode-native": "mini_ork.dispatch.agents.opencode",
         "executable": "mini_ork.dispatch.executable",
         "openai-chat": "mini_ork.dispatch.openai_chat",
         "scripted": "mini_ork.dispatch.scripted",
