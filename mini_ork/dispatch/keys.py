@@ -2,21 +2,20 @@
 
 import re
 
-from mini_ork import context
 from mini_ork.dispatch.calls import DispatchResult, ProviderSpec
-
-_STRUCK = "[key]"
-# Local servers take placeholders such as "dummy" or "EMPTY". Striking those from a reply would corrupt its code.
-_SHORTEST_SECRET = 8
+from mini_ork.dispatch.vault import SHORTEST_SECRET, STRUCK, resolve, spellings
 
 
 def lane_key(spec: ProviderSpec) -> str:
-    return (context.getenv(spec.api_key_env) or "").strip() if spec.api_key_env else ""
+    return (resolve(spec.api_key_env, spec.home) or "") if spec.api_key_env else ""
 
 
 def without_key(result: DispatchResult, spec: ProviderSpec) -> DispatchResult:
-    key = lane_key(spec)
-    if len(key) >= _SHORTEST_SECRET:
-        text, error, model = (part.replace(key, _STRUCK) for part in (result.text, result.error, result.model))
-        return result._replace(text=text, error=error, model=model)
-    return result._replace(error=re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", _STRUCK, result.error)) if key else result
+    if not (key := lane_key(spec)):
+        return result
+    if len(key) < SHORTEST_SECRET:
+        return result._replace(error=re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", STRUCK, result.error))
+    pattern = re.compile("|".join(map(re.escape, sorted(spellings(key), key=len, reverse=True))))
+    text, error, model = (pattern.sub(STRUCK, part) for part in (result.text, result.error, result.model))
+    calls = tuple(call._make(pattern.sub(STRUCK, part) for part in call) for call in result.tool_calls)
+    return result._replace(text=text, error=error, model=model, tool_calls=calls)

@@ -1,0 +1,141 @@
+"""Secrets by name: from the environment, else an owner-only file in the home, else the system keyring."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterator
+from enum import StrEnum
+from functools import cache, cached_property
+from pathlib import Path
+from typing import AnyStr, NamedTuple
+
+from mini_ork import context
+from mini_ork.errors import MiniOrkError
+
+STRUCK = "[key]"
+# Local servers take placeholders such as "dummy" or "EMPTY". Striking those from a reply would corrupt its code.
+SHORTEST_SECRET = 8
+KEYRING_SERVICE = "mini-ork"
+
+Stored = dict[str, str | None]  # None marks a name that is in the keyring, which cannot be listed.
+
+
+class Source(StrEnum):
+    ENVIRONMENT = "environment"
+    FILE = "file"
+    KEYRING = "keyring"
+
+
+class Secret(NamedTuple):
+    source: Source
+    value: str
+
+    def __repr__(self) -> str:
+        return f"Secret({self.source})"
+
+
+def vault_file(home: Path) -> Path:
+    return home / "secrets" / "vault.json"
+
+
+def resolve(name: str, home: Path | None) -> str | None:
+    secret = find(name, home)
+    return secret.value if secret else None
+
+
+def find(name: str, home: Path | None) -> Secret | None:
+    if value := _exported(name):
+        return Secret(Source.ENVIRONMENT, value)
+    if home and (kept := read_private(home).get(name)):
+        return Secret(Source.FILE, kept)
+    return Secret(Source.KEYRING, held) if (held := from_keyring(name)) else None
+
+
+def read_private(home: Path) -> Stored:
+    file = vault_file(home)
+    if file.exists() and file.stat().st_mode & 0o077:
+        raise MiniOrkError(f"{file} holds secrets, and other users may open it", f"chmod 600 {shlex.quote(str(file))}")
+    return _read(file)
+
+
+def _read(file: Path) -> Stored:
+    try:
+        stored = json.loads(file.read_bytes())
+        return {name: None if value is None else value.strip() for name, value in stored.items()}
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (ValueError, AttributeError):  # The parser's own message could quote a secret.
+        fix = "mend it, or delete it and store each secret again with `mini-ork vault set NAME`"
+        raise MiniOrkError(f"{file} is not a JSON object of names and secrets", fix) from None
+
+
+def _exported(name: str) -> str:
+    return (context.getenv(name) or "").strip()
+
+
+@cache  # A keyring may ask the user each time.
+def from_keyring(name: str) -> str | None:
+    import keyring
+
+    try:
+        return keyring.get_password(KEYRING_SERVICE, name)
+    except keyring.errors.KeyringError:  # Servers and containers have none.
+        return None
+
+
+def lanes_by_key(home: Path) -> dict[str, list[str]]:
+    """The name of each secret in providers.yaml, with the lanes that use it."""
+    file = home / "config" / "providers.yaml"
+    if not file.exists():
+        return {}
+    from mini_ork.config.schema import load_checked
+
+    users: dict[str, list[str]] = {}
+    for lane, entry in load_checked(file, "providers").data.get("providers", {}).items():
+        if not lane.startswith("x-") and (name := entry.get("api_key_env")):
+            users.setdefault(name, []).append(lane)
+    return users
+
+
+class Redactor:
+    """Strikes every secret that a home's lanes and vault know. It reads them once, when first used."""
+
+    def __init__(self, home: Path) -> None:
+        self._home = home
+
+    def clean(self, data: AnyStr) -> AnyStr:
+        for form in self._forms:
+            if isinstance(data, str):
+                data = data.replace(form, STRUCK)
+            else:
+                data = data.replace(os.fsencode(form), STRUCK.encode())
+        return data
+
+    @cached_property
+    def _forms(self) -> list[str]:
+        """The longest first, since one secret may hold another."""
+        secrets = {value for value in self._values() if value and len(value) >= SHORTEST_SECRET}
+        return sorted({form for secret in secrets for form in spellings(secret)}, key=len, reverse=True)
+
+    def _values(self) -> Iterator[str | None]:
+        """A stored value that the environment overrides is a secret too."""
+        stored = _read(vault_file(self._home))
+        for name in {*stored, *self._lane_keys()}:
+            values = (_exported(name), stored.get(name))
+            yield from values
+            if not any(values) or stored.get(name, "") is None:
+                yield from_keyring(name)
+
+    def _lane_keys(self) -> list[str]:
+        try:
+            return list(lanes_by_key(self._home))
+        except MiniOrkError:  # A run that needs a lane reports this itself, and one that needs none may go on.
+            return []
+
+
+def spellings(secret: str) -> set[str]:
+    """As it is, and as a server would echo it in JSON or a URL."""
+    from urllib.parse import quote
+
+    escaped = json.dumps(secret)[1:-1]
+    return {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="")}
