@@ -24,5 +24,13 @@ class ExtensionError(MiniOrkError):
         return "".join(traceback.format_exception(self.__cause__))
 
 
+class CapReached(MiniOrkError):
+    """A call would go past a limit on spending. `subject` names the limit and its size."""
+
+    def __init__(self, subject: str, message: str, fix: str) -> None:
+        super().__init__(message, fix)
+        self.subject = subject
+
+
 class Cancelled(BaseException):
     """The run is stopping. Not an Exception, so that no handler mistakes it for a failure of the work."""

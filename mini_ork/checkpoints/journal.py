@@ -15,7 +15,9 @@ class Journal:
         self.store = store
         self.run_id = run_id
         rows = store.execute("SELECT step, round, item, position, value FROM journal WHERE run_id = ?", [run_id])
-        self.earlier = {(step, round, item, position): value for step, round, item, position, value in rows}
+        self.earlier: dict[Place, dict[str, str]] = {}
+        for step, round, item, position, value in rows:
+            self.earlier.setdefault((step, round, item), {})[position] = value
 
     def enter(self, step: str, round: int, item: str = "") -> Entry:
         """The entry that a step's own calls count from."""
@@ -35,16 +37,20 @@ class Entry:
         self._calls += 1
         return Entry(self._journal, self._place, f"{self.position}.{self._calls}".lstrip("."))
 
+    def named(self, name: str) -> Entry:
+        """A call inside this one that goes by a name, where the order may differ from one process to the next."""
+        return Entry(self._journal, self._place, f"{self.position}.[{name}]")
+
     @property
     def recorded(self) -> Any:
         """What an earlier process recorded here, or None."""
-        value = self._journal.earlier.get((*self._place, self.position))
+        value = self._journal.earlier.get(self._place, {}).get(self.position)
         return None if value is None else json.loads(value)
 
     @property
     def begun(self) -> bool:
         """An earlier process recorded a call inside this one."""
-        return (*self._place, f"{self.position}.1") in self._journal.earlier
+        return any(each.startswith(f"{self.position}.") for each in self._journal.earlier.get(self._place, ()))
 
     def record(self, value: Any, tree: str | None = None) -> None:
         """`tree` becomes the run's checkpoint in the same transaction, so the two can never disagree."""

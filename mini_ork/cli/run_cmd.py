@@ -1,5 +1,6 @@
 """`mini-ork run`, and `python run.py`, which is the same for one recipe and never loads the compiler."""
 
+import math
 import signal
 import sys
 from contextlib import redirect_stdout
@@ -16,6 +17,13 @@ from mini_ork.runtime import Options, Plan, RunResult, execute
 from mini_ork.runtime.launch import resume
 
 
+def usd(text: str) -> float:
+    amount = math.inf if text == "none" else float(text.removeprefix("$"))
+    if not amount >= 0:
+        raise ValueError("a cap is an amount of 0 or more, or none")
+    return amount
+
+
 @click.command("run", epilog="Example: mini-ork run code-fix kickoff.md")
 @click.argument("words", nargs=-1, metavar="[RECIPE] KICKOFF")
 @click.option("-m", "--message", metavar="TEXT", help="The kickoff itself, in place of a file.")
@@ -24,6 +32,15 @@ from mini_ork.runtime.launch import resume
 @click.option("--json", "as_json", is_flag=True, help="Print the result as verdict.json holds it.")
 @click.option("--jobs", type=click.IntRange(min=1), help="How many nodes may run at once.  [default: 8]")
 @click.option("--lane", metavar="NAME", help="Send every model node to this lane.")
+@click.option(
+    "--budget", type=usd, metavar="USD|none", help="The run's cap, in place of the recipe's and agents.yaml's."
+)
+@click.option("--daily-budget", type=usd, metavar="USD|none", help="The day's cap, as it applies to this run.")
+@click.option(
+    "--sandbox",
+    type=click.Choice(["auto", "bubblewrap", "landlock", "none"]),
+    help="What confines the code that the run executes.  [default: auto]",
+)
 @click.pass_obj
 def run(
     plan: Plan | None, /, words: tuple[str, ...], message: str | None, run_id: str | None, as_json: bool, **chosen: Any

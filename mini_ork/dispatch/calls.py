@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from enum import StrEnum
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 from mini_ork.dispatch.process import Launcher, run_process
 
@@ -39,6 +39,11 @@ class Usage(NamedTuple):
     cache_write_tokens: int = 0
 
 
+class Pricing(Protocol):
+    def of(self, usage: Usage) -> float | None:
+        """USD, or None when tokens cost money and nobody counted them."""
+
+
 class Price(NamedTuple):
     """USD for a million tokens, and for each call. Cached tokens cost as much as input unless they have a price."""
 
@@ -49,7 +54,6 @@ class Price(NamedTuple):
     call: float = 0.0
 
     def of(self, usage: Usage) -> float | None:
-        """None when tokens cost money and nobody counted them."""
         cached = (self.input if rate is None else rate for rate in (self.cache_read, self.cache_write))
         rates = (self.input, self.output, *cached)
         if any(rates) and not any(usage):
@@ -132,7 +136,7 @@ class ProviderSpec(NamedTuple):
     edits_in_reply: bool = False  # It cannot write files itself.
     base_url: str = ""
     api_key_env: str = ""
-    price: Price | None = None
+    price: Pricing | None = None
     options: Mapping[str, Any] = MappingProxyType({})  # The kind's own settings, for its transport.
     home: Path | None = None  # Whose vault holds the key.
     vendor: str = ""  # The provider's id in the price list.

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 from mini_ork.config.document import Document, KeyPath
 from mini_ork.config.findings import Finding, FindingsError
-from mini_ork.config.schema import load_checked
 from mini_ork.dispatch.keys import lane_key
+from mini_ork.dispatch.pricing import with_listed_price
 from mini_ork.dispatch.providers import BACKENDS, KINDS, Price, ProviderSpec
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
 
 _EXAMPLE = 'providers: {local: {kind: openai-chat, base_url: "http://127.0.0.1:8080/v1", model: MODEL}}'
+_LIMITS = ("context_tokens", "max_tokens", "max_turns", "max_calls", "max_minutes", "max_concurrent")
 
 
 class SettingError(MiniOrkError):
@@ -67,6 +68,15 @@ class Lanes:
             raise MiniOrkError(f'no lane is named "{name}"', self._how_to_name(name))
         return (self._provider(name),)
 
+    def setting(self, key: str, default: Any = None) -> Any:
+        """A key of agents.yaml."""
+        return self._agents.get(key, default)
+
+    def unpriced(self, name: str) -> FindingsError:
+        message = f'the price of lane "{name}" is unknown, so no cap could hold'
+        fix = "add `price: {input: 0, output: 0}` in USD for a million tokens, or pass --budget none"
+        return self._providers.error(("providers", name, "model"), "unknown-price", message, fix)
+
     def _provider_names(self) -> set[str]:
         return {*self._entries, *BACKENDS}
 
@@ -93,7 +103,8 @@ class Lanes:
     def _provider(self, name: str) -> ProviderSpec:
         if name not in self._built:
             try:
-                spec = _build(name, self._entries[name], self._home) if name in self._entries else ProviderSpec(name)
+                bare = ProviderSpec(name, reports_cost=True)  # A dispatch backend needs no entry.
+                spec = _build(name, self._entries[name], self._home) if name in self._entries else bare
             except SettingError as error:
                 path = ("providers", name, error.key)
                 raise self._providers.error(path, "bad-provider", error.message, error.fix) from None
@@ -107,6 +118,8 @@ def load_lanes(home: Path, override: str | None = None) -> Lanes:
 
 
 def _load(home: Path, name: str) -> _Config:
+    from mini_ork.config.schema import load_checked
+
     file = home / "config" / f"{name}.yaml"
     return _Config(load_checked(file, name) if file.exists() else None)
 
@@ -131,12 +144,15 @@ def _build(name: str, cfg: dict[str, Any], home: Path) -> ProviderSpec:
         api_key_env=spec.api_key_env or cfg.get("api_key_env", ""),
         capabilities=frozenset({*spec.capabilities, *cfg.get("capabilities", ())}),
         price=Price(**_without_notes(cfg["price"])) if "price" in cfg else spec.price,
+        home=home,
+        subscription=cfg["billing"] == "subscription" if "billing" in cfg else spec.subscription,
+        **{key: cfg[key] for key in _LIMITS if key in cfg},
     )
     if spec.transport is None and name not in BACKENDS:
         fix = "give the ProviderSpec a transport, or register a dispatch backend for this lane"
         raise SettingError("kind", f'the builder of "{spec.kind}" gave no way to call lane "{name}"', fix)
     _check_key(spec)
-    return spec
+    return with_listed_price(spec)
 
 
 def _call_builder(name: str, cfg: dict[str, Any], home: Path) -> ProviderSpec:
@@ -159,7 +175,7 @@ def _check_key(spec: ProviderSpec) -> None:
     key, variable = lane_key(spec), spec.api_key_env
     if variable and not key:
         message = f'lane "{spec.name}" needs a key, and {variable} is not set'
-        raise SettingError("api_key_env", message, f"export {variable}=YOUR_KEY, or drop api_key_env if it needs none")
+        raise SettingError("api_key_env", message, f"export it, or run `mini-ork vault set {variable}`")
     if not (key.isascii() and key.isprintable()):
         message = f"{variable} holds a line break or a character outside ASCII"
         raise SettingError("api_key_env", message, "set it again to the key alone")

@@ -68,6 +68,8 @@ def _call(request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
 
 
 def _priced(result: DispatchResult, spec: ProviderSpec) -> DispatchResult:
+    if spec.subscription:
+        return result._replace(cost_usd=0.0)
     if result.cost_usd is None and spec.price is not None:
         return result._replace(cost_usd=spec.price.of(result.usage))
     return result

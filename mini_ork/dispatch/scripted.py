@@ -24,7 +24,9 @@ def build(name: str, cfg: Mapping[str, Any], *, home: Path, **_: Any) -> Provide
     if not script.is_file():
         raise SettingError("script", f"there is no file {script}", f"give a path relative to {home / 'config'}")
     replies = load_checked(script, "script").data["replies"]
-    return ProviderSpec(name, transport=_answer, price=Price(), options={"script": script, "replies": replies})
+    return ProviderSpec(
+        name, transport=_answer, price=Price(), reports_cost=True, options={"script": script, "replies": replies}
+    )
 
 
 def _answer(request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:

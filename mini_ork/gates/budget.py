@@ -13,7 +13,9 @@ def budget_gate(condition: str, context_json: str, db_path: str, root: str | Non
     if (spent := context.get("spent_usd")) is None:
         return Answer(DEFER, "a call had no known price, so the run's spend is unknown; give its lane a `price`")
     if spent >= min(caps) and spent > 0:
-        return Answer(DEFER, f"the run has spent ${spent:.2f} of its ${min(caps):.2f} cap")
+        return Answer(
+            DEFER, f"the run has spent ${spent:.2f} of its ${min(caps):.2f} cap; resume with a higher --budget"
+        )
     return PASS
 
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.context import scoped_environ
-from mini_ork.errors import Cancelled, MiniOrkError
-from mini_ork.runtime.handlers import HANDLERS, Handler, NodeDispatch, as_outcome
+from mini_ork.errors import Cancelled, CapReached, MiniOrkError
+from mini_ork.runtime.budget import blocked_by
+from mini_ork.runtime.handlers import HANDLERS, Handler, NodeDispatch, as_outcome, is_built_in
 from mini_ork.runtime.outputs import Outputs
 from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
 from mini_ork.workflow.plan import MODEL_TYPES, Node
@@ -33,6 +34,12 @@ class NodeCall:
         self.outputs = Outputs(run.session.evidence, node.name, node.outputs)
         self.seconds = 60 * (node.timeout_minutes or DEFAULT_MINUTES)
         self.lane = ""
+        self.began = time.time()
+        self._deadline = time.monotonic() + self.seconds
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
 
     def perform(self) -> Outcome:
         handler = HANDLERS[self.node.type]
@@ -61,7 +68,7 @@ class NodeCall:
 
     def _prepared(self, handler: Handler) -> NodeDispatch:
         node, session = self.node, self.session
-        self.lane = session.bindings.lane_of(node)
+        self.lane = session.bindings.lane_of(node, self.run.start.round)
         return NodeDispatch(
             run_dir=session.run_dir,
             node_id=node.name,
@@ -98,6 +105,8 @@ class NodeCall:
     def _call(self, handler: Handler, dispatch: NodeDispatch) -> Outcome:
         try:
             return as_outcome(handler.function(dispatch))
+        except CapReached as cap:
+            return blocked_by(self.run, cap.subject, f"{cap.message}\nFix: {cap.fix}")
         except MiniOrkError:
             raise
         except (Exception, SystemExit) as error:
@@ -118,7 +127,7 @@ class NodeCall:
                 answers.append(error)
 
         thread = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
-        deadline = time.monotonic() + self.seconds
+        deadline = self._deadline + GRACE_SECONDS * is_built_in(handler)  # Those keep time themselves.
         thread.start()
         while thread.is_alive() and not self.run.cancel.is_set() and (left := deadline - time.monotonic()) > 0:
             thread.join(min(left, 0.1))
@@ -140,4 +149,4 @@ class NodeCall:
             return outcome
         if self.node.edits:
             self.run.checkpoint()
-        return outcome if outcome.stops else self.outputs.missing() or outcome
+        return outcome if outcome.stops else self.outputs.missing() or self.outputs.incomplete(self.began) or outcome

@@ -1,8 +1,10 @@
 """Ask a gate about a step. One that defers becomes a question in the inbox, and a person's answer settles it."""
 
+import math
 from typing import Any
 
 from mini_ork.gates.gate_registry import DEFER, FAIL, PASS, Answer, evaluate_gate
+from mini_ork.runtime.budget import blocked_by
 from mini_ork.runtime.live import LiveRun
 from mini_ork.state import inbox
 from mini_ork.state.checks import record_gate
@@ -10,7 +12,6 @@ from mini_ork.state.costs import spent
 from mini_ork.workflow.outcome import Blame, Outcome, Result
 from mini_ork.workflow.plan import Gate
 
-_KINDS = {"human_gate": inbox.Kind.HUMAN, "budget_gate": inbox.Kind.BUDGET}
 _RESULTS = {PASS: (Result.PASS, "passed"), FAIL: (Result.FAIL, "gate_failed"), DEFER: (Result.BLOCKED, "gate_deferred")}
 
 
@@ -18,7 +19,9 @@ def ask_gate(run: LiveRun, gate: Gate) -> Outcome:
     session = run.session
     context = _context(run)
     answer = evaluate_gate(gate, context, session.context)
-    if answer == DEFER:
+    if answer == DEFER and gate.type == "budget_gate" and not gate.condition:
+        blocked_by(run, session.ledger.run_subject, answer.why)
+    elif answer == DEFER:
         answer = _ask_a_person(run, gate, answer, context["path"])
     record_gate(session.store, session.row.id, run.name, run.start.round, gate, str(answer), answer.why)
     result, reason = _RESULTS[answer]
@@ -42,13 +45,13 @@ def _context(run: LiveRun) -> dict[str, Any]:
         "changed": run.desk.changed(),
         "scope": session.bindings.kickoff.scope,
         "spent_usd": spent(session.store, session.row.root_id),
-        "budget_cap_usd": session.plan.budget_cap_usd,
+        "budget_cap_usd": cap if math.isfinite(cap := session.ledger.run_cap) else None,
     }
 
 
 def _ask_a_person(run: LiveRun, gate: Gate, deferred: Answer, evidence: str) -> Answer:
     subject = " ".join(filter(None, (gate.type, gate.condition, run.item)))
-    kind = _KINDS.get(gate.type, inbox.Kind.GATE)
+    kind = inbox.Kind.HUMAN if gate.type == "human_gate" else inbox.Kind.GATE
     question = inbox.Question(run.session.row.id, run.name, kind, subject, run.digest(), deferred.why, evidence)
     item = inbox.ask(run.session.store, question)
     if item.status == inbox.Status.APPROVED:

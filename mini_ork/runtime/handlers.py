@@ -60,7 +60,7 @@ class Handler(NamedTuple):
 
 
 _MODULES = {name: name for name in CORE_TYPES - {"transform", "subgraph"}}
-_MODULES |= dict.fromkeys(("researcher", "implementer", "reflector", "eval"), "writer")
+_MODULES |= dict.fromkeys(("researcher", "reflector", "eval"), "writer")
 HANDLERS: Registry[Handler] = Registry(
     "node type", {name: f"mini_ork.runtime.nodes.{module}" for name, module in _MODULES.items()}
 )
@@ -71,6 +71,19 @@ def register_node_handler(type: str, fn: HandlerFunction, phase: Phase = "main")
     if phase not in ("early", "main"):
         raise ValueError(f'phase is "early" or "main", not {phase!r}')
     HANDLERS.register(type, Handler(fn, phase))
+
+
+class Submode(NamedTuple):
+    results_artifact: str
+    script: str
+
+
+SUBMODES: Registry[Submode] = Registry("implementer submode")
+
+
+def register_implementer_submode(recipe: str, node_id: str, results_artifact: str, script: str) -> None:
+    """That implementer runs `script`, a file of its recipe, in place of a model. It must write `results_artifact`."""
+    SUBMODES.register(f"{recipe}/{node_id}", Submode(results_artifact, script))
 
 
 def is_built_in(handler: Handler) -> bool:

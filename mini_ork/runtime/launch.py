@@ -20,6 +20,7 @@ from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.session import Session
 from mini_ork.state import inbox
+from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.db import Store
 from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, create_run, find_run, update_run
@@ -45,10 +46,11 @@ def execute(plan: Plan, kickoff: Kickoff | Path | str, options: Options | None =
     if options.dry_run:
         from mini_ork.runtime.dry import dry_run
 
-        return dry_run(Bindings(plan, recipe, context.home, task, options))
+        return dry_run(Bindings(plan, recipe, context, task, options, recipe.name))
     pin = pin_recipe(recipe, Path(plan.module), context.home)
-    bindings = _bind(plan, pinned_folder(context.home, pin), context, task, options)
-    row, notes = _new_row(plan, recipe, pin, task, context, options)
+    options = options._replace(cwd=git_root(_cwd(options)) or _cwd(options))
+    bindings = Bindings(plan, pinned_folder(context.home, pin), context, task, options, recipe.name).checked()
+    row, notes = _new_row(plan, recipe, pin, bindings.kickoff, context, options)
     with Store(context.db) as store, lease(context.home, row.id):
         create_run(store, row)
         return _drive(Session(plan, _for_run(context, row), store, row, options, bindings), notes)
@@ -64,11 +66,12 @@ def resume(run_id: str, options: Options | None = None) -> RunResult:
             return RunResult(json.loads(row.result))
         if not Path(row.project_dir).is_dir():
             raise MiniOrkError(f"the run's project, {row.project_dir}, is gone", "put it back, then resume")
-        options = options._replace(**{**json.loads(row.options), **options.remembered()})
+        options = options._replace(cwd=Path(row.project_dir), **{**json.loads(row.options), **options.remembered()})
         recipe = pinned_folder(context.home, row.pin)
         plan = load_plan(recipe / MODULE)
         load_register(recipe)
-        bindings = _bind(plan, recipe, context, parse_kickoff(row.kickoff, Path("kickoff.md")), options)
+        kickoff = parse_kickoff(row.kickoff, Path("kickoff.md"))
+        bindings = Bindings(plan, recipe, context, kickoff, options, row.recipe).checked()
         remembered = json.dumps(options.remembered())
         update_run(store, row.id, status=RunStatus.RUNNING, verdict=None, result=None, options=remembered)
         return _drive(Session(plan, _for_run(context, row), store, row, options, bindings), [])
@@ -101,17 +104,10 @@ def _for_run(context: RunContext, row: RunRow) -> RunContext:
     return replace(context, run_id=row.id, run_dir=run_dir, recipe=row.recipe, task_class=row.task_class)
 
 
-def _bind(plan: Plan, recipe: Path, context: RunContext, kickoff: Kickoff, options: Options) -> Bindings:
-    bindings = Bindings(plan, recipe, context.home, kickoff, options)
-    bindings.check_files()
-    bindings.check_live()
-    return bindings
-
-
 def _new_row(
     plan: Plan, recipe: Path, pin: str, kickoff: Kickoff, context: RunContext, options: Options
 ) -> tuple[RunRow, list[str]]:
-    now, project = time.time(), git_root(_cwd(options)) or _cwd(options)
+    now, project = time.time(), _cwd(options)
     run_id = options.run_id or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{os.urandom(3).hex()}"
     row = RunRow(
         id=run_id,
@@ -150,6 +146,8 @@ def _title(kickoff: Kickoff) -> str:
 
 
 def _drive(session: Session, notes: list[str]) -> RunResult:
+    session.store.clean = session.bindings.redactor.clean
+    write_off_lost_calls(session.store, session.row.id)
     traced = TracedMachine(session.store, session.row.id, session.plan)
     session.options.tell(Event("run", text=session.row.id))
     for note in notes:

@@ -11,12 +11,17 @@ from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.call import NodeCall
 from mini_ork.runtime.session import Session
 from mini_ork.workflow.machine import Start
-from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, unverified
+from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, failed, unverified
 from mini_ork.workflow.plan import ACCEPT, Condition, Contract, Gate, Node, StepFunction, Verifier
 
 
 def perform(session: Session, start: Start) -> Outcome:
     """Run a step's function. Only Cancelled comes out as an exception."""
+    outcome, clean = _perform(session, start), session.bindings.redactor.clean
+    return outcome._replace(reason=clean(outcome.reason), detail=clean(outcome.detail))
+
+
+def _perform(session: Session, start: Start) -> Outcome:
     run = LiveRun(session, start)
     session.in_flight[run.name] = run.cancel
     try:
@@ -112,6 +117,9 @@ class LiveRun:
         session.artifact.place_in_repository(self.desk)
         if self.desk.tree != before:
             session.write_patch()
+        added = b"\n".join(line for line in self.desk.diff().splitlines() if line.startswith(b"+"))
+        if session.bindings.redactor.clean(added) != added:
+            return failed("secret_in_patch", "The change holds the value of a key. Take it out.")
         return session.artifact.shortfall(self.desk) or SUCCEEDED._replace(digest=self.digest())
 
     def _conclude(self, results: tuple[Outcome, ...]) -> Outcome:

@@ -1,21 +1,21 @@
-"""One question to a model: its attempts, their cost, and the record that keeps it from being paid for twice."""
+"""One question to a model, down the node's chain of lanes until one answers."""
 
 from __future__ import annotations
 
-import random
-import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, ProviderSpec, dispatch
-from mini_ork.errors import Cancelled
+from mini_ork.checkpoints.journal import Entry
+from mini_ork.dispatch.health import healthy_first
+from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, ProviderSpec
 from mini_ork.runtime.commands import environment_for
-from mini_ork.state.costs import Charge, record_charge
+from mini_ork.runtime.paying import paid_call
 from mini_ork.workflow.outcome import Blame, Outcome, unverified
-from mini_ork.workflow.plan import Retry
 
 if TYPE_CHECKING:
     from mini_ork.runtime.call import NodeCall
+
+__all__ = ["Reply", "ask_model", "paid_call"]
 
 
 class Reply(NamedTuple):
@@ -33,70 +33,78 @@ def ask_model(call: NodeCall, prompt: Prompt, schema: Mapping[str, Any] | None =
     if (recorded := entry.recorded) is not None:
         return Reply(*recorded)
     evidence, number = call.session.evidence, entry.position.rpartition(".")[2]
-    suffix = "" if number == "1" else f"-{number}"
-    errors = []
-    for spec in call.session.bindings.chain(call.node, call.lane):
+    suffix, errors = "" if number == "1" else f"-{number}", []
+    for spec in _lanes(call, entry):
         request = _request(call, prompt(spec), schema)
         evidence.write(call.run.evidence_path(f"prompt{suffix}.md"), request.prompt)
-        result, charge = _attempts(call, request, spec)
-        if result.failure:
-            errors.append(f"lane {spec.name}: {result.error}")
-            continue
-        reply = Reply(result.text, call.outputs.adopt(), spec.edits_in_reply)
-        if call.node.edits and not spec.edits_in_reply:
-            call.run.checkpoint()
-        with call.session.store.transaction():
-            record_charge(call.session.store, charge)
+        result = _ask(call, entry.named(spec.name), spec, request)
+        if not result.failure:
+            evidence.write(call.run.evidence_path(f"reply{suffix}.md"), result.text)
+            reply = Reply(result.text, call.outputs.adopt(), spec.edits_in_reply)
             call.run.record(entry, reply)
-        evidence.write(call.run.evidence_path(f"reply{suffix}.md"), reply.text)
-        return reply
+            return reply
+        errors.append(f"lane {spec.name}: {result.error}")
+        if call.seconds_left <= 0:
+            break
     return unverified(f"provider_{result.failure}", "\n".join(errors), Blame.PROVIDER)
 
 
+def _lanes(call: NodeCall, entry: Entry) -> list[ProviderSpec]:
+    """A lane that was already paid for part of the answer comes first, wherever routing would go today."""
+    bindings = call.session.bindings
+    chain = healthy_first(call.session.store, bindings.chain(call.node, call.lane))
+    return sorted(chain, key=lambda spec: not entry.named(spec.name).begun)
+
+
+def _ask(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> DispatchResult:
+    if spec.tool_calls:
+        from mini_ork.runtime.agent_loop import run_agent
+
+        return run_agent(call, entry, spec, request)
+    return paid_call(call, entry.next(), spec, request, lambda result: _settle(call, spec, result))
+
+
+def _settle(call: NodeCall, spec: ProviderSpec, result: DispatchResult) -> DispatchResult:
+    """Keep what an agent did if it answered, or left whole outputs without answering. Otherwise undo it."""
+    if result.failure and not call.node.strict_handshake and call.outputs.complete(call.began):
+        call.session.say(f"{call.node.name}: lane {spec.name} failed ({result.failure}), but its outputs are complete")
+        result = result._replace(failure=None, error="")
+    if result.failure:
+        call.outputs.prepare()
+    else:
+        call.outputs.adopt()
+    if call.node.edits and not spec.edits_in_reply:
+        call.desk.reset() if result.failure else call.run.checkpoint()
+    return result
+
+
 def _request(call: NodeCall, prompt: str, schema: Mapping[str, Any] | None) -> DispatchRequest:
-    run, node = call.run, call.node
+    run, node, session = call.run, call.node, call.session
     return DispatchRequest(
         prompt=prompt,
         node=node.name,
         node_type=node.type,
         workspace=call.desk.path,
-        run_dir=call.session.run_dir,
+        run_dir=session.run_dir,
         round=run.start.round,
         item=run.item,
         edits=node.edits,
         tools=node.tools,
-        timeout=call.seconds,
+        timeout=call.seconds_left,
         env=environment_for(run, node),
         schema=schema,
         cancel=run.cancel,
+        launch=session.bindings.launch,
+        commands=_project_commands(call) if node.edits else (),
+        readable=(session.recipe, *call.desk.borrowed),
+        outputs=tuple(session.run_dir / output.path for output in node.outputs),
     )
 
 
-def _attempts(call: NodeCall, request: DispatchRequest, spec: ProviderSpec) -> tuple[DispatchResult, Charge]:
-    """Failed attempts are charged here. A good one is charged with its reply, so neither is on record alone."""
-    retry, attempt = call.node.retry, 0
-    while True:
-        attempt += 1
-        began = time.monotonic()
-        result = dispatch(request, spec)
-        charge = _charge(call, spec, result, time.monotonic() - began)
-        if not result.failure:
-            return result, charge
-        record_charge(call.session.store, charge)
-        if call.node.edits:
-            call.desk.reset()
-        if not result.failure.transient or attempt >= retry.max_attempts:
-            return result, charge
-        if call.run.cancel.wait(max(result.retry_after or 0, _pause(retry, attempt))):
-            raise Cancelled
+def _project_commands(call: NodeCall) -> tuple[str, ...]:
+    from mini_ork.verify.discovery import find_tests
 
-
-def _pause(retry: Retry, attempt: int) -> float:
-    seconds = min(retry.initial_interval * retry.backoff_factor ** (attempt - 1), retry.max_interval)
-    return seconds * random.uniform(0.5, 1) if retry.jitter else seconds
-
-
-def _charge(call: NodeCall, spec: ProviderSpec, result: DispatchResult, seconds: float) -> Charge:
-    row, node = call.session.row, call.node
-    place = (row.id, row.root_id, node.name, call.run.start.round, node.type, spec.name, result.model)
-    return Charge(*place, result.failure, *result.usage, result.cost_usd, seconds)
+    bindings = call.session.bindings
+    project, given = bindings.project, bindings.kickoff.test_command
+    tasks = (*(project.test or (() if given else find_tests(call.desk.path, ()))), *project.lint, *project.typecheck)
+    return tuple(dict.fromkeys(filter(None, (given, *(task.command for task in tasks)))))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mini_ork.workflow.outcome import Outcome
 
 DEFAULT_JOBS = 8
-REMEMBERED = ("jobs", "lane")
+REMEMBERED = ("jobs", "lane", "budget", "daily_budget", "sandbox")
 
 
 class Event(NamedTuple):
@@ -26,6 +26,9 @@ class Options(NamedTuple):
 
     jobs: int | None = None
     lane: str | None = None
+    budget: float | None = None  # USD, in place of every other cap on the run. Infinity is no cap.
+    daily_budget: float | None = None
+    sandbox: str | None = None
     dry_run: bool = False
     cwd: Path | None = None  # Where the project is; the current folder by default.
     home: Path | None = None

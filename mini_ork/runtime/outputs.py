@@ -1,8 +1,22 @@
 """A node's own files in the run directory: cleared before it runs, recorded after."""
 
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from mini_ork.registry import Registry
 from mini_ork.state.evidence import Evidence
 from mini_ork.workflow.outcome import Outcome, failed
 from mini_ork.workflow.plan import Output
+
+CompletionContract = Callable[[Path, float], str | None]
+COMPLETION: Registry[CompletionContract] = Registry("completion contract")
+_TICK = 0.05  # A file's time comes from a coarser clock than ours, and can lie a little before it.
+
+
+def register_completion_contract(pattern: str, fn: CompletionContract) -> None:
+    """`fn(path, since_mtime)` judges each output whose name matches: None if it is complete, else the reason."""
+    COMPLETION.register(pattern, fn)
 
 
 class Outputs:
@@ -42,3 +56,26 @@ class Outputs:
     def missing(self) -> Outcome | None:
         absent = [each.path for each in self.all if each.declared and not self.evidence.folder.files(each.path)]
         return failed("missing_output", f"{self.author} did not write {', '.join(absent)}") if absent else None
+
+    def incomplete(self, since: float) -> Outcome | None:
+        """The first objection of a completion contract."""
+        folder = self.evidence.folder
+        for path in (path for output in self.all for path in folder.files(output.path)) if any(COMPLETION) else ():
+            for pattern in COMPLETION:
+                if Path(path).match(pattern) and (reason := COMPLETION[pattern](folder.path / path, since - _TICK)):
+                    return failed("incomplete_output", f"{path}: {reason}")
+        return None
+
+    def complete(self, since: float) -> bool:
+        """Whether the agent has just written all of its outputs, whole, whatever became of its reply."""
+        if not self.all or len(self.adopt()) < len(self.all):
+            return False
+        files = [path for output in self.all for path in self.evidence.folder.files(output.path)]
+        return all(_whole(path, self.evidence.text(path) or "") for path in files) and not self.incomplete(since)
+
+
+def _whole(path: str, text: str) -> bool:
+    try:
+        return bool(text.strip()) and (not path.endswith(".json") or json.loads(text) is not None)
+    except (ValueError, RecursionError):
+        return False

@@ -1,33 +1,42 @@
-"""Bind a plan to this machine before anything runs: handlers, verifiers, lanes and the project's settings."""
+"""Bind a plan to this machine before anything runs: handlers, verifiers, lanes, caps and the sandbox."""
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import load_project
+from mini_ork.context import RunContext
+from mini_ork.dispatch.vault import Redactor
 from mini_ork.errors import MiniOrkError
-from mini_ork.runtime.handlers import HANDLERS, is_built_in
+from mini_ork.runtime.handlers import HANDLERS, SUBMODES, Submode, is_built_in
 from mini_ork.runtime.options import Options
 from mini_ork.workflow.plan import MODEL_TYPES, Node, Plan, Verifier
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.lanes import Lanes
+    from mini_ork.dispatch.ledger import Caps
+    from mini_ork.dispatch.process import Launcher
     from mini_ork.dispatch.providers import ProviderSpec
     from mini_ork.verify.registry import Bound
 
 
 class Bindings:
-    def __init__(self, plan: Plan, recipe: Path, home: Path, kickoff: Kickoff, options: Options) -> None:
+    def __init__(
+        self, plan: Plan, recipe: Path, context: RunContext, kickoff: Kickoff, options: Options, name: str
+    ) -> None:
         self.plan = plan
         self.recipe = recipe
-        self.home = home
-        self.kickoff = kickoff
+        self.name = name  # The recipe's: its pinned folder is named by digest.
+        self.context = context
+        self.home = context.home
         self.options = options
-        self.project = load_project(home)
+        self.project = load_project(self.home)
         self.nodes = [step.node for step in plan.steps if step.node]
+        self._kickoff = kickoff
         self._bound: dict[tuple[str, str | None], Bound] = {}
 
     def check_files(self) -> None:
@@ -37,14 +46,26 @@ class Bindings:
             if node.prompt and node.type in MODEL_TYPES and not (self.recipe / node.prompt).is_file():
                 raise MiniOrkError(f"the prompt {node.prompt} of {node.name} is missing", "run `mini-ork validate`")
 
-    def check_live(self) -> None:
-        """What only a live run needs."""
-        for node in self.nodes:
-            if node.type in ("transform", "subgraph") or node.partition_key or node.copies > 1:
-                raise MiniOrkError(f"{node.name} is of a kind that only a dry run supports", "use --dry-run")
-            handler = HANDLERS[node.type]
-            if handler.phase == "main" and (node.capabilities or (node.type in MODEL_TYPES and is_built_in(handler))):
-                self.chain(node, self.lane_of(node))
+    def checked(self) -> Bindings:
+        """With all that a live run needs."""
+        self.check_files()
+        specs = [spec for node in self.nodes for spec in self._check_node(node)]
+        for spec in specs:
+            if not (spec.price or spec.subscription or spec.reports_cost) and math.isfinite(self.caps.run):
+                raise self.lanes.unpriced(spec.name)
+        if self._bound or any(node.run or node.edits for node in self.nodes) or specs:
+            _ = self.launch
+        return self
+
+    def _check_node(self, node: Node) -> list[ProviderSpec]:
+        """The providers that it may call."""
+        if node.type in ("transform", "subgraph") or node.partition_key or node.copies > 1:
+            raise MiniOrkError(f"{node.name} is of a kind that only a dry run supports", "use --dry-run")
+        handler = HANDLERS[node.type]
+        calls = node.type in MODEL_TYPES and is_built_in(handler) and not self.submode_of(node)
+        lane = self.lane_of(node)
+        able = self.chain(node, lane) if handler.phase == "main" and (node.capabilities or calls) else []
+        return able if calls else []
 
     def bound(self, verifier: Verifier) -> Bound:
         from mini_ork.verify.registry import bind
@@ -53,14 +74,55 @@ class Bindings:
             self._bound[key] = bind(verifier, self.recipe, self.home)
         return self._bound[key]
 
+    def submode_of(self, node: Node) -> Submode | None:
+        return SUBMODES.get(f"{self.name}/{node.name}") if node.type == "implementer" else None
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self.home)
+
+    @cached_property
+    def kickoff(self) -> Kickoff:
+        clean = self.redactor.clean
+        return self._kickoff._replace(text=clean(self._kickoff.text), body=clean(self._kickoff.body))
+
+    @cached_property
+    def launch(self) -> Launcher:
+        from mini_ork.dispatch.sandbox import make_launcher
+
+        return make_launcher(self.options.sandbox or "auto", self.project, self.home, self.options.cwd or Path.cwd())
+
     @cached_property
     def lanes(self) -> Lanes:
         from mini_ork.dispatch.lanes import load_lanes
 
         return load_lanes(self.home, self.options.lane)
 
-    def lane_of(self, node: Node) -> str:
-        return self.options.lane or node.lane or node.type
+    @cached_property
+    def caps(self) -> Caps:
+        """The lowest of the caps that were written, or the default. What is given for this run outranks them all."""
+        from mini_ork.dispatch.ledger import Caps
+
+        plan, options, defaults = self.plan, self.options, Caps()
+        written = {key: math.inf if cap == "none" else cap for key, cap in self.lanes.setting("budget", {}).items()}
+        day = written.get("day_usd", defaults.day) if options.daily_budget is None else options.daily_budget
+        if options.budget is not None:
+            return Caps(options.budget, day)
+        run = (written.get("run_usd"), plan.budget_cap_usd, plan.recursion.budget_cap_total_usd)
+        iteration = plan.recursion.budget_cap_per_iter_usd or math.inf
+        return Caps(min((cap for cap in run if cap is not None), default=defaults.run), day, iteration)
+
+    def lane_of(self, node: Node, round: int = 1) -> str:
+        """Only a node that names a lane, or calls a model, is routed."""
+        named = node.lane or node.type
+        if self.options.lane or not (node.lane or node.type in MODEL_TYPES):
+            return self.options.lane or named
+        from mini_ork.dispatch.routing import RoutingContext, route
+
+        root, db = str(self.context.root), self.context.db
+        return route(
+            RoutingContext(node.type, named, root, self.plan.task_class, node.name, round, db, self.lanes), self.lanes
+        )
 
     def chain(self, node: Node, lane: str) -> list[ProviderSpec]:
         """The capability gate: only lanes that can do what the node requires."""

@@ -20,6 +20,7 @@ from mini_ork.state.runs import RunRow
 from mini_ork.workflow.plan import Plan
 
 if TYPE_CHECKING:
+    from mini_ork.dispatch.ledger import Ledger
     from mini_ork.runtime.preflight import Bindings
 
 
@@ -54,6 +55,12 @@ class Session:
     def variables(self) -> dict[str, str]:
         paths = {"MINI_ORK_PLAN_PATH": str(self.plan_path), "ARTIFACT_PATH": str(self.artifact.path)}
         return {**self.context.as_env(), **paths, "MINI_ORK_RECIPE_DIR": str(self.recipe)}
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        from mini_ork.dispatch.ledger import Ledger
+
+        return Ledger(self.store, self.context.home, self.row, self.bindings.caps)
 
     def write_patch(self) -> None:
         self.evidence.write(PATCH, self.desk.diff())

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -27,17 +27,19 @@ class StorageError(MiniOrkError):
 
 
 class Store:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, in_memory: bool = False) -> None:
         self.path = path
+        self.clean: Callable[[Any], Any] | None = None  # Strikes secrets from each text on its way in.
         self._lock = threading.RLock()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not path.exists():  # Not on an existing file: closing any descriptor of it drops this process's locks.
+        if not in_memory and not path.exists():
             _create(path)
-        self.connection = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        self.connection = sqlite3.connect(
+            ":memory:" if in_memory else path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
         self.connection.row_factory = sqlite3.Row
         try:
             self.execute("PRAGMA synchronous = NORMAL")
-            self._migrate()
+            self._migrate(nullcontext() if in_memory else locked(_migration_lock(path)))
         except BaseException:
             self.close()
             raise
@@ -53,6 +55,8 @@ class Store:
             self.connection.close()
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        if clean := self.clean:
+            parameters = [clean(value) if isinstance(value, str) else value for value in parameters]
         with self._lock:
             try:
                 return self.connection.execute(sql, parameters).fetchall()
@@ -90,10 +94,10 @@ class Store:
             raise MiniOrkError(f"{self.path} was written by a newer mini-ork (format {version})", "upgrade mini-ork")
         return version
 
-    def _migrate(self) -> None:
+    def _migrate(self, alone: AbstractContextManager[None]) -> None:
         if self._version() == len(MIGRATIONS):
             return
-        with locked(_migration_lock(self.path)):
+        with alone:
             self.execute("PRAGMA journal_mode = WAL")
             script = "\n".join(file.read_text(encoding="utf-8") for file in MIGRATIONS[self._version() :])
             try:
@@ -102,6 +106,11 @@ class Store:
                 )
             except sqlite3.DatabaseError as error:
                 raise StorageError(self.path, error) from error
+
+
+def open_to_read(path: Path) -> Store:
+    """Where there is no database yet, an empty one in memory: looking creates nothing."""
+    return Store(path) if path.exists() else Store(path, in_memory=True)
 
 
 def marks(values: Iterable[Any]) -> str:
@@ -114,6 +123,7 @@ def _migration_lock(path: Path) -> Path:
 
 def _create(path: Path) -> None:
     """For the owner alone. SQLite gives its journal files the same mode."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     with locked(_migration_lock(path)):
-        if not path.exists():
+        if not path.exists():  # Never an existing file: closing any descriptor of it drops this process's locks.
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))

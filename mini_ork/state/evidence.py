@@ -58,14 +58,18 @@ class Evidence:
         return self._records.get(path)
 
     def write(self, path: str, data: bytes | str, author: str = ENGINE) -> None:
-        content = data.encode(errors="replace") if isinstance(data, str) else data
+        content = self._cleaned(data.encode(errors="replace") if isinstance(data, str) else data)
         self._record(path, content, author)
         self.folder.write(path, content)
 
     def adopt(self, path: str, author: str) -> None:
         """Record a file that its author wrote in the run directory itself."""
-        if (content := self.folder.read(path)) is not None:
+        if (content := self.folder.read(path)) is None:
+            return
+        if self._cleaned(content) == content:
             self._record(path, content, author)
+        else:
+            self.write(path, content, author)
 
     def drop(self, path: str) -> None:
         self._store.execute("DELETE FROM files WHERE run_id = ? AND path = ?", (self._run_id, path))
@@ -109,6 +113,9 @@ class Evidence:
 
     def put_back(self, path: str) -> None:
         self.folder.write(path, self.read(path) or b"")
+
+    def _cleaned(self, content: bytes) -> bytes:
+        return self._store.clean(content) if self._store.clean else content
 
     def _record(self, path: str, content: bytes, author: str) -> None:
         record = Record(digest_of(content), len(content), author)

@@ -70,3 +70,13 @@ def supersede_all_but(store: Store, run_id: str, kept: list[int]) -> None:
         f"UPDATE inbox SET status = 'superseded' WHERE run_id = ? AND status = 'open' AND id NOT IN ({marks(kept)})",
         [run_id, *kept],
     )
+
+
+def approved_subjects(store: Store, root_id: str, kind: Kind) -> list[str]:
+    """In a run and its children."""
+    rows = store.execute(
+        "SELECT DISTINCT subject FROM inbox JOIN task_runs ON task_runs.id = run_id"
+        " WHERE inbox.status = 'approved' AND kind = ? AND root_id = ?",
+        [kind, root_id],
+    )
+    return [subject for (subject,) in rows]

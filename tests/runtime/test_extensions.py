@@ -136,3 +136,31 @@ register_node_handler("meet", meet)
     other.join()
     assert [result.verdict for result in results] == ["PROVEN", "PROVEN"]
     assert "MINE" not in os.environ
+
+
+@pytest.mark.parametrize(("writes", "verdict"), [("units.json", "PROVEN"), ("other.json", "REFUTED")])
+def test_a_submode_runs_its_script_in_place_of_a_model(project, writes, verdict):
+    code = """
+from mini_ork.cli.execute_handlers import register_implementer_submode
+register_implementer_submode(recipe="job", node_id="implementer", results_artifact="units.json", script="units.sh")
+"""
+    project.write("recipes/job/units.sh", f'echo fixed > app.txt; echo [] > "$MINI_ORK_RUN_DIR/{writes}"')
+    extended(project, code, [node("implementer")], verifiers={"check": "grep -q fixed app.txt"})
+    assert project.run().verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("text", "strict", "verdict"),
+    [("THE END", False, "PROVEN"), ("half of", False, "UNVERIFIED"), ("THE END", True, "UNVERIFIED")],
+)
+def test_complete_outputs_save_a_node_whose_transport_failed(project, text, strict, verdict):
+    code = """
+from mini_ork.execute_compat import register_completion_contract
+def ended(path, since_mtime):
+    return None if "END" in path.read_text() and path.stat().st_mtime >= since_mtime else "it has no ending"
+register_completion_contract("lens-*.md", ended)
+"""
+    extended(project, code, [node("long_lens", "researcher", strict_handshake=strict)])
+    project.write(".mini-ork/config/agent.sh", f'echo {text} > "$MINI_ORK_RUN_DIR/lens-long.md"; exit 1')
+    project.lane({"kind": "executable", "script": "agent.sh"})
+    assert project.run().verdict == verdict

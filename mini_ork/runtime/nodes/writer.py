@@ -1,4 +1,4 @@
-"""`researcher`, `implementer`, `reflector` and `eval`: the reply is the output, and any edits join the work."""
+"""`researcher`, `reflector` and `eval`: the reply is the output, and any edits join the work."""
 
 from mini_ork.runtime.handlers import NodeDispatch, register_node_handler
 from mini_ork.runtime.replies import write_up
@@ -10,6 +10,5 @@ def write(nd: NodeDispatch) -> Outcome:
 
 
 register_node_handler("researcher", write)
-register_node_handler("implementer", write)
 register_node_handler("reflector", write)
 register_node_handler("eval", write)

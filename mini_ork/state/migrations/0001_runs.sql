@@ -107,6 +107,7 @@ CREATE TABLE costs (
     root_id            TEXT NOT NULL,
     step               TEXT NOT NULL,
     round              INTEGER NOT NULL,
+    iteration          INTEGER NOT NULL,
     node_type          TEXT NOT NULL,
     lane               TEXT NOT NULL,
     model              TEXT NOT NULL,
@@ -116,11 +117,29 @@ CREATE TABLE costs (
     cache_read_tokens  INTEGER NOT NULL,
     cache_write_tokens INTEGER NOT NULL,
     cost_usd           REAL,  -- NULL is unknown, never free.
+    estimated          INTEGER NOT NULL,  -- The provider gave no counts, so they follow from the text's length.
     seconds            REAL NOT NULL,
     at                 REAL NOT NULL
 );
 CREATE INDEX costs_by_root ON costs (root_id);
 CREATE INDEX costs_by_time ON costs (at);
+CREATE INDEX costs_by_lane ON costs (lane);
+
+CREATE TABLE calls_in_flight (
+    id           INTEGER PRIMARY KEY,
+    run_id       TEXT NOT NULL,
+    root_id      TEXT NOT NULL,
+    lane         TEXT NOT NULL,
+    reserved_usd REAL NOT NULL,
+    if_lost      TEXT NOT NULL  -- JSON: its row for `costs`, should its process die.
+);
+
+CREATE TABLE lane_health (
+    lane       TEXT PRIMARY KEY,
+    failures   INTEGER NOT NULL,  -- In a row.
+    last_error TEXT NOT NULL,
+    failed_at  REAL NOT NULL
+);
 
 CREATE TABLE inbox (
     id          INTEGER PRIMARY KEY,

@@ -1,0 +1,129 @@
+"""Admit each call under the caps, and charge it. A call in flight counts at what it may come to."""
+
+import json
+import math
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.dispatch.calls import ProviderSpec, Usage
+from mini_ork.errors import Cancelled, CapReached
+from mini_ork.state import inbox
+from mini_ork.state.costs import Charge, record_charge, spent, spent_today
+from mini_ork.state.db import Store
+from mini_ork.state.locks import is_leased
+from mini_ork.state.runs import RunRow
+
+SUBSCRIPTION_CALLS = 40
+SUBSCRIPTION_MINUTES = 240.0
+_POLL_SECONDS = 0.05
+_ONE = Usage(1, 1, 1, 1)
+
+
+class Caps(NamedTuple):
+    """USD. Infinity is no cap."""
+
+    run: float = 10.0
+    day: float = 50.0
+    iteration: float = math.inf
+
+
+class _Flight(NamedTuple):
+    run_id: str
+    root_id: str
+    lane: str
+    reserved_usd: float
+
+
+class _Limit(NamedTuple):
+    name: str
+    size: float
+    used: float
+    in_flight: float
+    fix: str
+
+
+class Ledger:
+    def __init__(self, store: Store, home: Path, run: RunRow, caps: Caps) -> None:
+        self._store = store
+        self._home = home
+        self._run = run
+        self._caps = caps
+        approved = inbox.approved_subjects(store, run.root_id, inbox.Kind.BUDGET)
+        self._grants = Counter(subject.rpartition(": ")[0] for subject in approved)
+        self.run_cap = self._size("USD for the run", caps.run)
+        self.run_subject = f"USD for the run: {self.run_cap:g}"
+
+    def admit(self, spec: ProviderSpec, estimate: float, if_lost: Charge, cancel: threading.Event) -> int:
+        """A ticket for one call. It waits while calls in flight might use up a cap, or fill the lane."""
+        while True:
+            with self._store.transaction():
+                if self._has_room(spec, if_lost.iteration):
+                    flight = _Flight(self._run.id, self._run.root_id, spec.name, max(estimate, self._usual(spec)))
+                    return self._store.insert("calls_in_flight", {**flight._asdict(), "if_lost": json.dumps(if_lost)})
+            if cancel.wait(_POLL_SECONDS):
+                raise Cancelled
+
+    def settle(self, ticket: int, charge: Charge) -> None:
+        with self._store.transaction():
+            self._store.execute("DELETE FROM calls_in_flight WHERE id = ?", [ticket])
+            record_charge(self._store, charge)
+
+    def _has_room(self, spec: ProviderSpec, iteration: int) -> bool:
+        rows = self._store.execute(f"SELECT {', '.join(_Flight._fields)} FROM calls_in_flight")
+        live = {run_id for run_id in {row[0] for row in rows} if is_leased(self._home, run_id)}
+        flights = [_Flight(*row) for row in rows if row[0] in live]
+        limits = list(self._limits(spec, iteration, flights))
+        for limit in limits:
+            if limit.used >= limit.size:
+                message = f"the cap of {limit.size:g} {limit.name} is reached: {limit.used:.4g} used"
+                raise CapReached(f"{limit.name}: {limit.size:g}", message, limit.fix)
+        on_lane = sum(flight.lane == spec.name for flight in flights)
+        return on_lane < (spec.max_concurrent or math.inf) and all(x.used + x.in_flight < x.size for x in limits)
+
+    def _limits(self, spec: ProviderSpec, iteration: int, flights: list[_Flight]) -> Iterator[_Limit]:
+        ours = [flight for flight in flights if flight.root_id == self._run.root_id]
+        if not _is_free(spec):
+            reserved, more = sum(flight.reserved_usd for flight in ours), "resume with a higher --budget"
+            yield self._limit("USD for the run", self._caps.run, self._run_spend(), reserved, more)
+            used = self._sum("cost_usd", "run_id = ? AND iteration = ?", self._run.id, iteration)
+            yield self._limit("USD for an iteration", self._caps.iteration, used, reserved, more)
+            everyone, more = sum(flight.reserved_usd for flight in flights), "resume tomorrow, or with --daily-budget"
+            yield self._limit("USD for the day", self._caps.day, spent_today(self._store), everyone, more)
+        calls = spec.max_calls or (SUBSCRIPTION_CALLS if spec.subscription else math.inf)
+        minutes = spec.max_minutes or (SUBSCRIPTION_MINUTES if spec.subscription else math.inf)
+        flying, more = sum(flight.lane == spec.name for flight in ours), "raise the lane's {} in providers.yaml"
+        used = self._sum("1", "lane = ?", spec.name)
+        yield self._limit(f"calls on {spec.name}", calls, used, flying, more.format("max_calls"))
+        used = self._sum("seconds / 60", "lane = ?", spec.name)
+        yield self._limit(f"minutes on {spec.name}", minutes, used, 0, more.format("max_minutes"))
+
+    def _limit(self, name: str, size: float, used: float, in_flight: float, fix: str) -> _Limit:
+        return _Limit(name, self._size(name, size), used, in_flight, fix)
+
+    def _size(self, name: str, size: float) -> float:
+        """Each approval in the inbox gives as much again."""
+        return size * (1 + self._grants[name])
+
+    def _run_spend(self) -> float:
+        cost = spent(self._store, self._run.root_id)
+        if cost is None and math.isfinite(self._caps.run):
+            message = "a call had no known price, so nobody can tell whether the run is within its cap"
+            raise CapReached("an unknown spend", message, "resume with --budget none")
+        return cost or 0.0
+
+    def _sum(self, what: str, where: str, *values: object) -> float:
+        query = f"SELECT total({what}) FROM costs INDEXED BY costs_by_root WHERE root_id = ? AND {where}"
+        return float(self._store.execute(query, [self._run.root_id, *values])[0][0])
+
+    def _usual(self, spec: ProviderSpec) -> float:
+        """The dearest of the lane's last calls: an agent's cost cannot be told from its prompt."""
+        recent = "SELECT cost_usd FROM costs WHERE lane = ? ORDER BY id DESC LIMIT 20"
+        return float(self._store.execute(f"SELECT max(cost_usd) FROM ({recent})", [spec.name])[0][0] or 0)
+
+
+def _is_free(spec: ProviderSpec) -> bool:
+    """A cap on money never stops a call that is known to cost none."""
+    return spec.subscription or (not spec.reports_cost and spec.price is not None and spec.price.of(_ONE) == 0)
