@@ -55,8 +55,9 @@ def _run(request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
             request.timeout,
             stdin=request.prompt,
             cancel=request.cancel,
-            readable=(script, workspace),
+            readable=(script, *request.readable),
             writable=(request.run_dir, workspace) if request.edits else (request.run_dir,),
+            network=True,
         )
     )
     return _result(finished, script.name, request.timeout)

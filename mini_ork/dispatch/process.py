@@ -42,6 +42,7 @@ class Command(NamedTuple):
     cancel: threading.Event | None = None
     readable: tuple[Path, ...] = ()  # What it needs, for a launcher that confines it.
     writable: tuple[Path, ...] = ()
+    network: bool = False
 
 
 class Finished(NamedTuple):
