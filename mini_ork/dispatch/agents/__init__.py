@@ -1,0 +1,1 @@
+"""Lanes that hand a node to a coding agent's own command line."""
