@@ -3,12 +3,17 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
 
 import pytest
 
+from mini_ork.config.kickoff import Kickoff
+from mini_ork.errors import MiniOrkError
+from mini_ork.operations.running import plan_for
+from mini_ork.runtime import Options, execute
 from support.projects import Project, node
 from support.repos import git
 
@@ -82,3 +87,19 @@ def test_a_terminal_gets_live_progress(tmp_path):
         assert "PROVEN" in process.stdout.read()
     assert b"\x1b[2K" in shown, "a line is redrawn in place"
     assert b"researcher" in shown
+
+
+def test_a_missing_project_is_refused_and_never_replaced_by_another(project, tmp_path):
+    recipe = project.recipe([node("implementer")])
+    project.script({"implementer": [{"error": "auth"}]})
+    home = shutil.move(project.home, tmp_path / "home")
+    (plain := tmp_path / "plain").mkdir()
+    elsewhere = {"cwd": plain, "env": {"MINI_ORK_HOME": str(home)}}
+    done = project.cli("run", recipe, "-m", "go", **elsewhere)
+    assert (done.returncode, "git" in done.stderr) == (2, True)
+    with pytest.raises(MiniOrkError, match="does not exist"):
+        execute(plan_for(recipe, home), Kickoff("go", "go"), Options(cwd=tmp_path / "absent", recipe_dir=recipe))
+    ran = project.run(env=elsewhere["env"])
+    project.path.rename(tmp_path / "moved")
+    done = project.cli("run", "--resume", ran.run_id, **elsewhere)
+    assert (done.returncode, "is gone" in done.stderr) == (2, True)
