@@ -1,0 +1,83 @@
+"""The `anthropic-native` kind: Claude Code."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mini_ork.dispatch.agents.access import WEB
+from mini_ork.dispatch.agents.command_tool import SERVER, TOKEN_VARIABLE, TOOL
+from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
+from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
+
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_ENVIRONMENT = {
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    # With no settings loaded, CLAUDE.md is read only from the folders given with --add-dir.
+    "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
+}
+
+
+def build(name: str, cfg: Mapping[str, Any], *, home: Path, **_: Any) -> ProviderSpec:
+    return _AGENT.lane(name, cfg, home)._replace(vendor="anthropic")
+
+
+def _invoke(job: Job) -> Invocation:
+    request, spec = job.request, job.spec
+    arguments = [
+        *("-p", "--output-format", "json", "--no-session-persistence", "--disable-slash-commands"),
+        *("--restricted", "--strict-mcp-config", "--permission-mode", "dontAsk"),
+        *("--tools", ",".join(job.access.tools), "--settings", json.dumps({"permissions": _permissions(job)})),
+        *("--add-dir", str(request.workspace), str(request.run_dir)),
+        *(("--mcp-config", _servers(job.tool_url)) if job.tool_url else ()),
+        *((f"--model={spec.model}",) if spec.model else ()),
+    ]
+    address = {"ANTHROPIC_BASE_URL": spec.base_url.rstrip("/").removesuffix("/v1")} if spec.base_url else {}
+    return Invocation(arguments, {**_ENVIRONMENT, **address, "MCP_TOOL_TIMEOUT": f"{request.timeout * 1000:.0f}"})
+
+
+def _permissions(job: Job) -> dict[str, list[str]]:
+    """In dontAsk mode, whatever is not allowed here is denied, except reading the working folders."""
+    allow = [tool for tool in job.access.tools if tool in WEB]
+    allow += [f"Edit({_pattern(job.request.workspace.resolve())}/**)"] if job.access.edits else []
+    allow += [f"mcp__{SERVER}__{TOOL}"] if job.tool_url else []
+    return {"allow": allow, "deny": [f"Read({_pattern(path)})" for path in job.access.hidden]}
+
+
+def _pattern(path: Path) -> str:
+    """Rules are gitignore patterns, in which two slashes start an absolute path."""
+    return "/" + re.sub(r"[][*?\\]", r"\\\g<0>", str(path))
+
+
+def _servers(url: str) -> str:
+    server = {"type": "http", "url": url, "headers": {"Authorization": f"Bearer ${{{TOKEN_VARIABLE}}}"}}
+    return json.dumps({"mcpServers": {SERVER: server}})
+
+
+def _read(events: list[Event]) -> DispatchResult:
+    """Its `total_cost_usd` is left alone: it is wrong for a model that the CLI does not know."""
+    end = next((event for event in reversed(events) if event.get("type") == "result"), None)
+    if end is None:
+        return DispatchResult(failure=Failure.CUT_OFF)
+    usage = Usage(*(end.get("usage", {}).get(count) or 0 for count in _COUNTS))
+    result = DispatchResult(end.get("result") or "", usage=usage, model=next(iter(end.get("modelUsage") or ()), ""))
+    if end.get("is_error"):
+        message = result.text or "; ".join(end.get("errors", ())) or end["subtype"]
+        return failed(result, message, end.get("api_error_status"))
+    return result
+
+
+_AGENT = Agent(
+    kind="anthropic-native",
+    package="@anthropic-ai/claude-code",
+    login="claude auth login",
+    key_variable="ANTHROPIC_API_KEY",
+    variables=("CLAUDE_CONFIG_DIR",),
+    login_tokens=("CLAUDE_CODE_OAUTH_TOKEN",),
+    invoke=_invoke,
+    read=_read,
+)
+register_provider_kind(_AGENT.kind, build)

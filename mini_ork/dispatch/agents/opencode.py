@@ -1,0 +1,110 @@
+"""The `opencode-native` kind: OpenCode."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mini_ork import context
+from mini_ork.dispatch.agents.access import EDITING
+from mini_ork.dispatch.agents.command_tool import SERVER, TOKEN_VARIABLE, TOOL
+from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
+from mini_ork.dispatch.lanes import SettingError
+from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
+
+_NAME = "mini-ork"
+_KEY = "MINI_ORK_LANE_KEY"  # Each of its providers has a variable of its own, so the configuration names this one.
+_FOLDERS = {"DATA": ".local/share", "STATE": ".local/state", "CACHE": ".cache", "CONFIG": ".config"}
+# Language servers and formatters would run the repository's code beside the login.
+_OFF = {"lsp": False, "formatter": False, "snapshot": False, "autoupdate": False, "share": "disabled"}
+
+
+def build(name: str, cfg: Mapping[str, Any], *, home: Path, **_: Any) -> ProviderSpec:
+    model, own_server = cfg.get("model", ""), "base_url" in cfg
+    if own_server and not model:
+        raise SettingError("base_url", "a lane with base_url needs a model", "add `model`, as that server names it")
+    if not own_server and "/" not in model and (model or "api_key_env" in cfg):
+        fix = "write `model: PROVIDER/MODEL`, as `opencode models` lists it"
+        raise SettingError("model" if model else "api_key_env", "OpenCode needs the model's provider too", fix)
+    return _AGENT.lane(name, cfg, home)._replace(reports_cost=not own_server and "price" not in cfg)
+
+
+def _invoke(job: Job) -> Invocation:
+    spec = job.spec
+    model = f"{_NAME}/{spec.model}" if spec.base_url else spec.model
+    arguments = ["run", "--format", "json", "--pure", "--agent", _NAME, "--title", _NAME]
+    env = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_CONFIG_CONTENT": json.dumps(_config(job))}
+    return Invocation([*arguments, *([f"--model={model}"] if model else [])], env, _state())
+
+
+def _state() -> tuple[Path, ...]:
+    home = Path(context.getenv("HOME") or Path.home())
+    folders = [Path(context.getenv(f"XDG_{kind}_HOME") or home / usual, "opencode") for kind, usual in _FOLDERS.items()]
+    for folder in folders:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return tuple(folders)
+
+
+def _config(job: Job) -> dict[str, Any]:
+    """An agent's own rules come after the user's, and the last rule that matches wins."""
+    headers = {"Authorization": f"Bearer {{env:{TOKEN_VARIABLE}}}"}
+    server = {"type": "remote", "url": job.tool_url, "headers": headers, "timeout": int(job.request.timeout * 1000)}
+    # Turning off the project's configuration turns off its instructions too.
+    instructions = [job.request.workspace / name for name in ("AGENTS.md", "CLAUDE.md")]
+    return {
+        **_OFF,
+        "agent": {_NAME: {"mode": "primary", "permission": _permission(job)}},
+        "instructions": [str(file) for file in instructions if file.is_file()][:1],
+        "provider": _provider(job.spec),
+        "mcp": {SERVER: server} if job.tool_url else {},
+    }
+
+
+def _permission(job: Job) -> dict[str, Any]:
+    rules: dict[str, Any] = {"*": "deny", **{tool.lower(): "allow" for tool in job.access.tools if tool not in EDITING}}
+    rules["external_directory"] = {"*": "deny", f"{job.request.run_dir}/*": "allow"}
+    if "read" in rules:
+        rules["read"] = {"*": "allow", **{f"*{path.parent.name}/{path.name}*": "deny" for path in job.access.hidden}}
+    if job.access.edits:  # These patterns are relative to the workspace.
+        rules["edit"] = {"*": "allow", "../*": "deny", ".git": "deny", ".git/*": "deny"}
+    return {**rules, f"{SERVER}_{TOOL}": "allow"} if job.tool_url else rules
+
+
+def _provider(spec: ProviderSpec) -> dict[str, Any]:
+    key = {"apiKey": f"{{env:{_KEY}}}"} if spec.api_key_env else {}
+    if spec.base_url:
+        options = {"baseURL": spec.base_url, **key}
+        return {_NAME: {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {spec.model: {}}}}
+    return {spec.model.partition("/")[0]: {"options": key}} if key else {}
+
+
+def _read(events: list[Event]) -> DispatchResult:
+    """It gives a cost of 0 for a model that it has no price for, and that is unknown, not free."""
+    steps = [event["part"] for event in events if event.get("type") == "step_finish"]
+    usage = Usage(*map(sum, zip(*(_usage(step["tokens"]) for step in steps), strict=True)))
+    text = next((event["part"]["text"] for event in reversed(events) if event.get("type") == "text"), "")
+    result = DispatchResult(text, usage=usage, cost_usd=sum(step["cost"] for step in steps) or None)
+    if error := next((event["error"] for event in events if event.get("type") == "error"), None):
+        data = error.get("data", {})
+        return failed(result, f"{error['name']}: {data.get('message', '')}", data.get("statusCode"))
+    if steps and steps[-1]["reason"] == "length":
+        return result._replace(failure=Failure.LENGTH, error="the reply reached the model's limit")
+    return result if steps and steps[-1]["reason"] == "stop" else result._replace(failure=Failure.CUT_OFF)
+
+
+def _usage(tokens: Mapping[str, Any]) -> Usage:
+    cache = tokens["cache"]
+    return Usage(tokens["input"], tokens["output"] + tokens["reasoning"], cache["read"], cache["write"])
+
+
+_AGENT = Agent(
+    kind="opencode-native",
+    package="opencode-ai",
+    login="opencode auth login",
+    key_variable=_KEY,
+    variables=(),
+    login_tokens=(),
+    invoke=_invoke,
+    read=_read,
+)
+register_provider_kind(_AGENT.kind, build)
