@@ -2,7 +2,7 @@
 
 import re
 
-from mini_ork.dispatch.calls import DispatchResult, ProviderSpec
+from mini_ork.dispatch.calls import DispatchResult, ProviderSpec, ToolCall
 from mini_ork.dispatch.vault import SHORTEST_SECRET, STRUCK, resolve, spellings
 
 
@@ -17,5 +17,5 @@ def without_key(result: DispatchResult, spec: ProviderSpec) -> DispatchResult:
         return result._replace(error=re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", STRUCK, result.error))
     pattern = re.compile("|".join(map(re.escape, sorted(spellings(key), key=len, reverse=True))))
     text, error, model = (pattern.sub(STRUCK, part) for part in (result.text, result.error, result.model))
-    calls = tuple(call._make(pattern.sub(STRUCK, part) for part in call) for call in result.tool_calls)
+    calls = tuple(ToolCall(*(pattern.sub(STRUCK, part) for part in call)) for call in result.tool_calls)
     return result._replace(text=text, error=error, model=model, tool_calls=calls)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from functools import cache, cached_property
 from pathlib import Path
-from typing import AnyStr, NamedTuple
+from typing import Any, AnyStr, NamedTuple
 
 from mini_ork import context
 from mini_ork.errors import MiniOrkError
@@ -60,7 +60,7 @@ def read_private(home: Path) -> Stored:
 
 def _read(file: Path) -> Stored:
     try:
-        stored = json.loads(file.read_bytes())
+        stored = json.loads(file.read_bytes() or "{}")
         return {name: None if value is None else value.strip() for name, value in stored.items()}
     except (FileNotFoundError, NotADirectoryError):
         return {}
@@ -83,16 +83,22 @@ def from_keyring(name: str) -> str | None:
         return None
 
 
-def lanes_by_key(home: Path) -> dict[str, list[str]]:
-    """The name of each secret in providers.yaml, with the lanes that use it."""
+def provider_entries(home: Path) -> dict[str, dict[str, Any]]:
+    """providers.yaml as written. No lane is built, so no key is needed."""
     file = home / "config" / "providers.yaml"
     if not file.exists():
         return {}
     from mini_ork.config.schema import load_checked
 
+    entries = load_checked(file, "providers").data.get("providers", {})
+    return {lane: entry for lane, entry in entries.items() if not lane.startswith("x-")}
+
+
+def lanes_by_key(home: Path) -> dict[str, list[str]]:
+    """The name of each secret in providers.yaml, with the lanes that use it."""
     users: dict[str, list[str]] = {}
-    for lane, entry in load_checked(file, "providers").data.get("providers", {}).items():
-        if not lane.startswith("x-") and (name := entry.get("api_key_env")):
+    for lane, entry in provider_entries(home).items():
+        if name := entry.get("api_key_env"):
             users.setdefault(name, []).append(lane)
     return users
 

@@ -1,0 +1,71 @@
+"""The checks in order. One that depends on a failed one is left out."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from mini_ork.compiler.home import check_home
+from mini_ork.config.findings import FindingsError, Severity
+from mini_ork.config.project import load_project
+from mini_ork.config.silencing import unsilenced
+from mini_ork.dispatch import sandbox, vault
+from mini_ork.errors import MiniOrkError
+from mini_ork.operations.doctor.commands import check_commands
+from mini_ork.operations.doctor.diagnosis import Diagnosis, Status, failure
+from mini_ork.operations.doctor.lanes import check_lanes
+from mini_ork.vcs.base import take_base
+from mini_ork.vcs.git import git
+
+_OLDEST_GIT = (2, 30)
+
+
+def examine(home: Path, root: Path, choice: str, *, offline: bool) -> Iterator[Diagnosis]:
+    redactor = vault.Redactor(home)
+    if faults := list(_configuration(home)):  # Before the redactor, which needs to read the vault.
+        yield from faults
+        return
+    yield Diagnosis("config", Status.OK, f"{home / 'config'} is valid")
+    for found in _checks(home, root, choice, offline):
+        yield found._replace(detail=redactor.clean(found.detail), fix=redactor.clean(found.fix))
+
+
+def _configuration(home: Path) -> Iterator[Diagnosis]:
+    if not (home / "config").is_dir():
+        yield Diagnosis("config", Status.FAILED, f"there is no {home / 'config'}", "run `mini-ork init`")
+    errors = [finding for finding in unsilenced(check_home(home)) if finding.severity is Severity.ERROR]
+    yield from (failure("config", FindingsError([finding])) for finding in errors)
+    try:
+        vault.read_private(home)
+    except MiniOrkError as error:
+        yield failure("vault", error)
+
+
+def _checks(home: Path, root: Path, choice: str, offline: bool) -> Iterator[Diagnosis]:
+    project, base, launch = load_project(home), None, None
+    try:
+        version = _git_version(root)
+        base = take_base(root, home)
+        yield Diagnosis("git", Status.OK, f"{version}, at {base.head[:10]} in {root}")
+    except MiniOrkError as error:
+        yield failure("git", error)
+    try:
+        launch = sandbox.make_launcher(choice, project, home, root)
+        yield _sandbox(choice)
+    except MiniOrkError as error:
+        yield failure("sandbox", error)
+    yield from check_lanes(home, None if offline else launch)
+    if base and launch:
+        yield from check_commands(root, base.commit, project, launch)
+
+
+def _git_version(root: Path) -> str:
+    version = git(root, "--version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
+        raise MiniOrkError(f"{version} is too old", "install git 2.30 or later")
+    return version
+
+
+def _sandbox(choice: str) -> Diagnosis:
+    if choice == "none":
+        return Diagnosis("sandbox", Status.NOTE, "none: commands run with all of your access")
+    return Diagnosis("sandbox", Status.OK, str(sandbox.available()) if choice == "auto" else choice)

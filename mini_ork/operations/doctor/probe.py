@@ -1,0 +1,52 @@
+"""Runs one test or typecheck command inside the sandbox, as the shipped verifiers would. Its notes are the fixes."""
+
+import re
+
+from mini_ork.config.project import Task
+from mini_ork.verify.cases import Colour
+from mini_ork.verify.job import Job, serve
+from mini_ork.verify.obstacles import remedy
+from mini_ork.verify.report import Report, clip
+from mini_ork.verify.suite import Suite
+from mini_ork.verify.toolchain import Ran, Toolchain
+from mini_ork.workflow.outcome import Result
+
+_INSTALL = "install the project's dependencies, or give project.yaml a `setup` command that does"
+_SHOWN = 5
+
+
+def _tests(job: Job, task: Task) -> Report:
+    side = Suite(task, job.repo).run(job.head)
+    red = [case for case in side.cases.values() if case.colour is Colour.RED]
+    green = sum(case.colour is Colour.GREEN for case in side.cases.values())
+    names = tuple(case.name for case in red)
+    if stopped := {case.name: fix for case in red if (fix := remedy(side.output_of(case)))}:
+        detail = f"is stopped by the sandbox or a missing service in {_some(tuple(stopped))}"
+        return Report(Result.UNVERIFIED, detail, notes=tuple(dict.fromkeys(stopped.values())))
+    if red and not green and (not side.per_test or side.ran.lacks()):
+        return _broken(side.ran)
+    if red:
+        return Report(Result.PASS, f"passes {green}; already failing: {_some(names)}", already_failing=names)
+    return Report(Result.PASS, f"passes {green}" if side.per_test else "passes" if green else "finds no test")
+
+
+def _types(job: Job, task: Task) -> Report:
+    ran = Toolchain(job.head, job.repo, task.path).run(task.command)
+    if not ran.code:
+        return Report(Result.PASS, "finds no error")
+    if "Traceback (most recent" in ran.output or not re.search(r"\.\w+(:\d+|\(\d+,\d+\)|: error)", ran.output):
+        return _broken(ran)
+    return Report(Result.PASS, "already finds errors; only new ones count", already_failing=(task.command,))
+
+
+def _broken(ran: Ran) -> Report:
+    fix = remedy(ran.output) or (_INSTALL if ran.lacks() else None)
+    return Report(Result.UNVERIFIED, f"exits {ran.code}:\n{clip(ran.output, 1500)}", notes=(fix,) if fix else ())
+
+
+def _some(names: tuple[str, ...]) -> str:
+    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")
+
+
+if __name__ == "__main__":
+    raise SystemExit(serve(lambda job: _tests(job, *job.test) if job.test else _types(job, *job.typecheck)))

@@ -1,0 +1,1 @@
+"""`init`: find what the user has and how the project is tested, and write a configuration."""

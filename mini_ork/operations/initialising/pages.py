@@ -1,0 +1,94 @@
+"""The text of the three configuration files. A line that starts with `# ` and a key is ready to uncomment."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+
+from mini_ork.config.project import Task
+from mini_ork.operations.initialising.lanes import VENDORS, Lane, server_lane
+from mini_ork.operations.initialising.project import Port, Survey
+
+_EXAMPLES = (
+    VENDORS[0]._replace(why="an API key; store it with `mini-ork vault set ANTHROPIC_API_KEY`"),
+    Lane("claude", {"kind": "anthropic-native"}, "an agent CLI; codex-native and opencode-native are the others"),
+    server_lane("http://127.0.0.1:8080/v1", "MODEL"),
+)
+
+
+def providers_page(lanes: Sequence[Lane]) -> str:
+    unused = [example for example in _EXAMPLES if example.name not in {lane.name for lane in lanes}]
+    return _page(
+        "# Each entry is a lane: a model or an agent that answers prompts. `mini-ork doctor` tries each.",
+        "# api_key_env is the name of a key, never the key. A price is USD for a million tokens.",
+        "providers:",
+        *(f"  {line}" for lane in lanes for line in lane_lines(lane)),
+        *(f"  # {line}" for lane in unused for line in lane_lines(lane)),
+    )
+
+
+def lane_lines(lane: Lane) -> list[str]:
+    return [f"{lane.name}:  # {lane.why}", *(f"  {key}: {_value(value)}" for key, value in lane.settings.items())]
+
+
+def agents_page(names: Sequence[str]) -> str:
+    first, last = (_value(names[0]), _value(names[-1])) if names else ("anthropic", "anthropic")
+    return _page(
+        "# The lane in providers.yaml that answers for any name that `lanes` does not list.",
+        *_commented([f"default_lane: {first}"], unless=bool(names)),
+        "",
+        "# A lane for each name that recipes use. A list is a fallback chain.",
+        "lanes:",
+        f"  # worker: {first}",
+        f"  # reviewer: [{', '.join(dict.fromkeys([last, first]))}]",
+        "",
+        "# A run stops at either cap, and can go on with a higher one.",
+        "# budget: {run_usd: 10, day_usd: 50}",
+    )
+
+
+def project_page(found: Survey) -> str:
+    return _page(
+        "# How this project is set up and checked. Commit it. Paths start at the repository's root.",
+        "",
+        "# Runs once in each run's worktree, with the network. Without it, runs borrow your .venv and node_modules.",
+        *_commented(_tasks("setup", found.setup or [Task(".", "make install")]), unless=not found.borrows),
+        "",
+        "# One command, or one for each folder. A patch runs those of the folders that it changes.",
+        *_commented(_tasks("test", found.test or [Task(".", "make test")]), unless=bool(found.test)),
+        *_commented(_tasks("typecheck", found.typecheck or [Task(".", "mypy .")]), unless=bool(found.typecheck)),
+        "",
+        "# Ignored files to copy into the worktree, and variables to pass. Code that a model wrote can read both.",
+        f"# copy: {_value(list(found.copy) or ['.env'])}",
+        f"# env: {_value(list(found.env) or ['DATABASE_URL'])}",
+        "",
+        "# What commands may reach beyond the worktree: loopback ports, sockets, read, write and network.",
+        *_commented(["sandbox:", "  ports:"], unless=bool(found.granted)),
+        *map(_port, found.granted),
+        *_commented(map(_port, found.suggested) if found.granted or found.suggested else ["    - 5432"]),
+    )
+
+
+def _tasks(key: str, tasks: Sequence[Task]) -> list[str]:
+    lines = {task.path: " && ".join(each.command for each in tasks if each.path == task.path) for task in tasks}
+    if list(lines) == ["."]:
+        return [f"{key}: {_value(lines['.'])}"]
+    return [f"{key}:", *(f"  {_value(path)}: {_value(line)}" for path, line in lines.items())]
+
+
+def _port(port: Port) -> str:
+    return f"    - {port.number}  # named in {_value(port.file)}"
+
+
+def _value(value: object) -> str:
+    """Bare where YAML can only read it as that text. JSON is YAML too."""
+    if isinstance(value, str) and re.fullmatch(r"(?!(?i:true|false|null)$)[A-Za-z][\w./-]*( [\w./-]+)*", value):
+        return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _commented(lines: Iterable[str], *, unless: bool = False) -> list[str]:
+    return [line if unless else f"# {line}" for line in lines]
+
+
+def _page(*lines: str) -> str:
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,97 @@
+"""How a project is set up and tested, as its own files tell."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from mini_ork.config.project import Task
+from mini_ork.vcs.git import git, split_z
+from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, find_tests, find_typechecks, is_test_path
+
+# A lock file, the folder that it fills, and the command that does so.
+_INSTALLERS = (
+    ("uv.lock", ".venv", "uv sync --frozen --all-packages"),
+    ("poetry.lock", ".venv", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"),
+    ("package-lock.json", "node_modules", "npm ci"),
+    ("pnpm-lock.yaml", "node_modules", "pnpm install --frozen-lockfile"),
+    ("yarn.lock", "node_modules", "yarn install --frozen-lockfile"),
+)
+_USUAL_PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379, "mongodb": 27017, "amqp": 5672}
+_SERVICE = rf"\b({'|'.join(_USUAL_PORTS)})[\w+]{{0,20}}://(?:[^\s/@]{{0,200}}@)?(?:localhost|127\.0\.0\.1)(?::(\d+))?"
+_PUBLISHED = r"""(?m)^ *- *["']?(?:[\d.]+:)?(\d+):\d+["']? *$"""
+_VARIABLE = r"""(?:environ(?:\.get)?|getenv|process\.env)[.(\[]["']?(PG[A-Z]+|[A-Z_]+_(?:URL|URI|DSN|HOST|PORT))\b"""
+_COMPOSE = r"(docker-)?compose[\w.-]*\.ya?ml"
+_SETTINGS = rf"{_COMPOSE}|\.env[\w.-]*|pyproject\.toml|pytest\.ini|tox\.ini|setup\.cfg|package\.json|Makefile"
+
+
+class Port(NamedTuple):
+    number: int
+    file: str
+
+
+class Survey(NamedTuple):
+    setup: Sequence[Task] = ()
+    borrows: bool = True  # What `setup` would install is in the checkout already.
+    test: Sequence[Task] = ()
+    typecheck: Sequence[Task] = ()
+    copy: Sequence[str] = ()
+    env: Sequence[str] = ()
+    granted: Sequence[Port] = ()  # The tests themselves name these.
+    suggested: Sequence[Port] = ()
+
+
+def project_files(root: Path) -> list[str]:
+    return split_z(git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+
+
+def survey(root: Path) -> Survey:
+    paths = project_files(root)
+    test, typecheck = find_tests(root, paths), find_typechecks(root, paths)
+    folders = sorted(
+        {Path(), *(up for task in (*test, *typecheck) for up in (Path(task.path), *Path(task.path).parents))}
+    )
+    installs = list(_installs(root, folders))
+    tests = [path for path in paths if is_test_path(path) and path.endswith(PYTHON + JAVASCRIPT)]
+    settings = [path for path in paths if re.fullmatch(_SETTINGS, PurePosixPath(path).name)]
+    granted = _ports(root, tests)
+    return Survey(
+        setup=[task for task, _ in installs],
+        borrows=all(present for _, present in installs),
+        test=test,
+        typecheck=typecheck,
+        copy=sorted(set(_env_files(root, folders)) - set(paths)),
+        env=sorted({name for path in tests for name in re.findall(_VARIABLE, _text(root / path))}),
+        granted=list(granted.values()),
+        suggested=[port for number, port in _ports(root, settings).items() if number not in granted],
+    )
+
+
+def _installs(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Task, bool]]:
+    """Each install command, and whether its work is there to borrow. A folder gets one for each language."""
+    for folder in folders:
+        by_product = {made: line for lock, made, line in reversed(_INSTALLERS) if (root / folder / lock).is_file()}
+        yield from (
+            (Task(folder.as_posix(), line), (root / folder / made).is_dir()) for made, line in by_product.items()
+        )
+
+
+def _env_files(root: Path, folders: Sequence[Path]) -> Iterator[str]:
+    files = (file for folder in folders for pattern in (".env", ".env.*") for file in (root / folder).glob(pattern))
+    return (file.relative_to(root).as_posix() for file in files if file.is_file())
+
+
+def _ports(root: Path, paths: Sequence[str]) -> dict[int, Port]:
+    found = {number: Port(number, path) for path in reversed(paths) for number in _ports_in(root / path)}
+    return {number: found[number] for number in sorted(found) if 0 < number < 2**16}
+
+
+def _ports_in(file: Path) -> Iterator[int]:
+    text = _text(file)
+    yield from (int(port or _USUAL_PORTS[scheme]) for scheme, port in re.findall(_SERVICE, text))
+    if re.fullmatch(_COMPOSE, file.name):
+        yield from map(int, re.findall(_PUBLISHED, text))
+
+
+def _text(file: Path) -> str:
+    return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""

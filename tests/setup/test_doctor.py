@@ -1,0 +1,77 @@
+import json
+import socket
+
+from support.model_server import ModelServer, Reply
+from support.projects import Project
+
+TESTS = "def test_good():\n    open('litter', 'w').close()\n\ndef test_old():\n    assert False\n"
+
+
+def doctor(project, *words, **options):
+    done = project.cli("doctor", "--json", *words, **options)
+    report = json.loads(done.stdout or "null")
+    assert report and done.returncode == int(not report["ok"]), done.stderr
+    return {check["name"]: check for check in report["checks"]}
+
+
+def test_a_healthy_project_passes_and_nothing_is_left(tmp_path):
+    project = Project(tmp_path / "repo", {"test_app.py": TESTS, ".gitignore": "made\n"})
+    (scratch := tmp_path / "tmp").mkdir()
+
+    def traces():
+        return project.git("for-each-ref"), project.git("worktree", "list"), project.git("status", "-s", "--ignored")
+
+    with ModelServer("OK") as server:
+        project.cli("init", "--base-url", server.url, "--model", "m")
+        project.lane({"kind": "openai-chat", "base_url": server.url, "model": "m", "price": {"call": 0}})
+        project.write(".mini-ork/config/project.yaml", {"setup": "touch made", "typecheck": "test -f made"})
+        before = traces()
+        checks = doctor(project, env={"TMPDIR": str(scratch)})
+    statuses = {name: check["status"] for name, check in checks.items()}
+    assert statuses == dict.fromkeys(["config", "git", "sandbox", "lane main", "setup", "typecheck"], "ok") | {
+        "test": "note"
+    }
+    assert "test_old" in checks["test"]["detail"]
+    assert (len(server.requests), traces(), list(scratch.iterdir())) == (1, before, [])
+
+
+def test_each_fault_of_a_lane_has_its_fix(project):
+    with ModelServer(Reply("planted-key is wrong", status=401)) as server:
+        lane = {"kind": "openai-chat", "base_url": server.url, "model": "m"}
+        priced = {**lane, "price": {"call": 0}}
+        lanes = {
+            "unpriced": lane,
+            "keyless": {**priced, "api_key_env": "ABSENT"},
+            "wrong": {**priced, "api_key_env": "KEY"},
+        }
+        project.write(".mini-ork/config/providers.yaml", {"providers": lanes})
+        project.write(".mini-ork/config/agents.yaml", {"default_lane": "wrnog"})
+        assert doctor(project, "--offline", env={"KEY": "planted-key"})["lane wrong"]["status"] == "ok"
+        assert server.requests == []
+        checks = doctor(project, env={"KEY": "planted-key"})
+    fixes = {"lane unpriced": "price", "lane keyless": "ABSENT", "lane wrong": "vault set KEY", "agents": '"wrong"'}
+    assert all(checks[name]["status"] == "failed" and fix in checks[name]["fix"] for name, fix in fixes.items()), checks
+    assert "planted-key" not in json.dumps(checks)
+
+
+def test_tests_that_the_sandbox_stops_name_the_grant(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as service:
+        port = service.getsockname()[1]
+        test = f"import socket\n\ndef test_db():\n    socket.create_connection(('127.0.0.1', {port})).close()\n"
+        project = Project(tmp_path / "repo", {"test_db.py": test})
+        project.script({})
+        stopped = doctor(project)["test"]
+        assert stopped["status"] == "failed"
+        assert str(port) in stopped["fix"]
+        project.write(".mini-ork/config/project.yaml", {"sandbox": {"ports": [port]}})
+        assert doctor(project)["test"]["status"] == "ok"
+
+
+def test_broken_commands_fail(project):
+    assert "mini-ork init" in doctor(project)["config"]["fix"]
+    project.script({})
+    project.write(".mini-ork/config/project.yaml", {"test": "no-such-runner", "typecheck": "no-such-checker"})
+    checks = doctor(project)
+    assert [checks[key]["status"] for key in ("test", "typecheck")] == ["failed", "failed"]
+    project.write(".mini-ork/config/project.yaml", {"setup": "echo no luck >&2; exit 3"})
+    assert "no luck" in doctor(project)["setup"]["detail"]
