@@ -92,7 +92,7 @@ def _surroundings(tools: set[Path], needed: list[Path], home: Path, project_dir:
 
 
 def _tracked_files(project_dir: Path, home: Path) -> Rules:
-    """Editable installs point into the user's checkout, and tools search it for settings, as it lies above a worktree."""
+    """Editable installs point into the user's checkout, and tools in a worktree search upward into it for settings."""
     listing = _git("-C", project_dir, "ls-files", "--others", "--directory", "-z")
     names = [os.fsdecode(name) for name in listing.stdout.split(b"\0") if name and b"__pycache__" not in name]
     others = [project_dir / name for name in names]

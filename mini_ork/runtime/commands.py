@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mini_ork.dispatch.process import Command, Finished, base_environment, run_process, shell
+from mini_ork.dispatch.process import Command, Finished, base_environment, shell
 from mini_ork.workflow.plan import Node
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def environment_for(run: LiveRun, node: Node | None) -> dict[str, str]:
 def run_line(run: LiveRun, node: Node, line: str, workspace: Path, seconds: float) -> Finished:
     """The line goes to the shell as the recipe wrote it. Values reach it only as variables and files."""
     session = run.session
-    return run_process(
+    return session.bindings.launch(
         Command(
             shell(line),
             workspace,

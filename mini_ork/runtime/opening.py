@@ -50,6 +50,7 @@ def _open_workspace(session: Session) -> None:
     tree = row.tree or workspace.base_tree
     workspace.open(tree)
     if project.setup and not workspace.set_up:
+        workspace.restore(workspace.base_tree)  # Setup is not confined, so it must meet no model-written code.
         _set_up(session, workspace)
         workspace.restore(tree)
     update_run(session.store, row.id, tree=tree)
@@ -59,7 +60,7 @@ def _open_workspace(session: Session) -> None:
 
 
 def _set_up(session: Session, workspace: Workspace) -> None:
-    """The project's own commands, from its own configuration: the one thing that a run does with the network."""
+    """The project's own commands, from its own configuration. They need the user's package caches and logins."""
     from mini_ork.dispatch.process import Command, base_environment, run_process, shell
 
     project = session.bindings.project

@@ -58,6 +58,8 @@ def _subject(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Subject]
             tree=desk.tree,
             base_tree=desk.base_tree,
             readable=(session.recipe, *desk.borrowed),
+            writable=(workspace,) if desk.tree else (),
+            launch=session.bindings.launch,
             timeout=node.timeout_minutes * 60 if node and node.timeout_minutes else None,
             cancel=run.cancel,
         )

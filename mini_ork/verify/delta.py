@@ -10,6 +10,7 @@ from mini_ork.verify.cases import Case
 from mini_ork.verify.comparison import Harm, bent, harm, is_named, lacks_new_names, turned_green
 from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, find_tests, is_test_path
 from mini_ork.verify.job import Job
+from mini_ork.verify.obstacles import remedy
 from mini_ork.verify.report import Report, clip, combine
 from mini_ork.verify.suite import Side, Suite
 from mini_ork.workflow.outcome import Result
@@ -69,12 +70,27 @@ def _objection(job: Job, suite: Suite, base: Side, head: Side) -> Report | None:
         detail = f"`{suite.name}` runs no test, with the patch or without: something that it needs is not installed."
         return Report(Result.UNVERIFIED, f"{detail}\n\n{clip(head.ran.output, 3000)}")
     found = harm(base, head)
+    if obstructed := _obstructed(found, base, head):
+        return obstructed
     parts = []
     if found.broken:
         parts.append(_failures("These fail with the patch, and did not fail before it:", found.broken, head))
     if lost := [case for case in found.lost if not is_named(case, job.outdated_tests)]:
         parts.append(f"These passed before the patch, and are now skipped or gone:\n{_names(lost)}\n{_OUTDATED}")
     return Report(Result.FAIL, "\n\n".join(parts), already_failing=_still_red(found)) if parts else None
+
+
+def _obstructed(found: Harm, base: Side, head: Side) -> Report | None:
+    """Tests that never reached the code say nothing of it. Harm that has another cause is reported first."""
+    remedies = {case: fix for case in (*found.still_red, *found.broken) if (fix := remedy(head.output_of(case)))}
+    stopped = [case for case in found.still_red if case in remedies and remedy(base.output_of(base.cases[case.name]))]
+    if not stopped or not remedies.keys() >= set(found.broken):
+        return None
+    title = "The sandbox or a missing service stops these, with the patch and without:"
+    fixes = sorted({remedies[case] for case in stopped})[:_SHOWN]
+    detail = "\n".join([f"{len(stopped)} of the tests could not run.", *fixes, "", _failures(title, stopped, head)])
+    ordinary = tuple(case.name for case in found.still_red if case not in stopped)
+    return Report(Result.UNVERIFIED, detail, already_failing=ordinary)
 
 
 def _signal(job: Job, suite: Suite, base: Side, head: Side, script_kept: bool, rewritten: bool) -> Report:

@@ -91,7 +91,7 @@ def _command(bound: Bound, subject: Subject) -> Command:
         stdin=_job(subject, base).to_json() if base else "",
         cancel=subject.cancel,
         readable=(*subject.readable, *code),
-        writable=(*subject.writable, subject.workspace, subject.run_dir, *([base] if base else [])),
+        writable=(*subject.writable, subject.run_dir, *([subject.workspace, base] if base else [])),
     )
 
 
