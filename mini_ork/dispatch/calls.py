@@ -78,6 +78,7 @@ class Message(NamedTuple):
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
     call_id: str = ""  # The call that a tool's message answers.
+    thinking: str = ""  # As in DispatchResult.
 
 
 class DispatchRequest(NamedTuple):
@@ -97,6 +98,7 @@ class DispatchRequest(NamedTuple):
     launch: Launcher = run_process
     messages: tuple[Message, ...] = ()  # The turns after `prompt`.
     toolset: tuple[Tool, ...] = ()
+    must_answer: bool = False  # The toolset explains earlier turns, and may not be called.
     commands: tuple[str, ...] = ()  # The project's test, lint and typecheck lines.
     readable: tuple[Path, ...] = ()  # What commands in the workspace need to read.
     outputs: tuple[Path, ...] = ()
@@ -111,6 +113,7 @@ class DispatchResult(NamedTuple):
     cost_usd: float | None = None  # None is unknown, which is not free.
     model: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
+    thinking: str = ""  # Reasoning that the API wants back with the tools' results, in the kind's own form.
 
     def to_json(self) -> dict[str, Any]:
         return {**self._asdict(), "failure": self.failure and self.failure.value, "usage": self.usage._asdict()}

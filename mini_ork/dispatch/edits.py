@@ -9,11 +9,9 @@ from mini_ork.dispatch.edit_syntax import Edit, WholeFile, read_edits
 from mini_ork.dispatch.edit_text import Text
 from mini_ork.dispatch.files import EditError, list_files, locate, write_files
 
-__all__ = ["EDIT_INSTRUCTIONS", "EditError", "apply_reply"]
+__all__ = ["EDIT_FORMS", "EDIT_INSTRUCTIONS", "EditError", "apply_reply"]
 
-EDIT_INSTRUCTIONS = """\
-You cannot run commands or open files. Put your edits in your reply, and they will be applied.
-
+EDIT_FORMS = """\
 To create a file or rewrite a short one, give its path on a line of its own, then all of its content in a code fence.
 
 To change part of a longer file, give its path, then a block like this for each change:
@@ -26,7 +24,11 @@ the lines to put in their place
 >>>>>>> REPLACE
 
 A unified diff works too, and is the way to delete or rename a file. Paths are relative to the repository's root.
+"""
+EDIT_INSTRUCTIONS = f"""\
+You cannot run commands or open files. Put your edits in your reply, and they will be applied.
 
+{EDIT_FORMS}
 Now do the task. Reply with the corrected code only, in one of these forms.
 """
 
@@ -56,7 +58,7 @@ def _meant(edits: list[Edit], draft: "_Draft") -> list[Edit]:
     edited = {"", *(edit.path for edit in edits if not isinstance(edit, WholeFile) or edit.sure)}
     named = [edit for edit in edits if not isinstance(edit, WholeFile) or edit.sure or edit.path not in edited]
     if not named and len(edits) != 1:
-        raise EditError(f"The reply holds no edit that names a file.\n\n{EDIT_INSTRUCTIONS}")
+        raise EditError(f"The reply holds no edit that names a file.\n\n{EDIT_FORMS}")
     return [edit if edit.path else edit._replace(path=draft.only_fit(edit)) for edit in named or edits]
 
 
@@ -93,7 +95,7 @@ class _Draft:
         names = list_files(self._workspace) if self._shown is None else self._shown
         fits = [name for name in names if self._fits(name, edit)] if len(names) <= _MOST_CANDIDATES else []
         if len(fits) != 1:
-            raise EditError(f"It is unclear which file the edit is for. Name it.\n\n{EDIT_INSTRUCTIONS}")
+            raise EditError(f"It is unclear which file the edit is for. Name it.\n\n{EDIT_FORMS}")
         return fits[0]
 
     def _fits(self, name: str, edit: Edit) -> bool:

@@ -10,16 +10,21 @@ from mini_ork.dispatch.files import list_files
 
 _WORD = re.compile(r"[a-z_][a-z0-9_]{2,}")
 _MENTION = re.compile(r"[\w./-]*\w")
-_SECRET = re.compile(r"\.env(\..*)?|\.(netrc|npmrc|pypirc)|id_(rsa|ecdsa|ed25519)|.*\.(pem|key|p12)")
 _GENERATED = re.compile(r".*(\.lock|-lock\.(json|yaml)|\.min\.(js|css)|\.map|\.svg)|go\.sum")
 _SEARCHED_BYTES = 16 * 1024 * 1024  # Past this, files are ranked by their paths alone.
 _LARGEST_FILE = 512 * 1024
 _NOTE_ROOM = 40
+_MOST_CHARACTERS = 48_000
 
 
 class Excerpt(NamedTuple):
     text: str
     shown: tuple[str, ...]  # The files that it holds whole.
+
+
+def excerpt_room(context_tokens: int | None) -> int:
+    """A character for each token of the window, which fills about a third of it."""
+    return min(_MOST_CHARACTERS, context_tokens or _MOST_CHARACTERS)
 
 
 def repository_excerpt(workspace: Path, hints: str, limit: int) -> str:
@@ -91,7 +96,7 @@ def _read(root: Path, names: list[str]) -> dict[str, str]:
 
 def _source_text(path: Path) -> str | None:
     try:
-        if _SECRET.fullmatch(path.name) or _GENERATED.fullmatch(path.name) or path.stat().st_size > _LARGEST_FILE:
+        if _GENERATED.fullmatch(path.name) or path.stat().st_size > _LARGEST_FILE:
             return None
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:

@@ -1,6 +1,7 @@
 """The workspace's files as a model may see and change them: no ignored file listed, no link followed, no .git."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -12,6 +13,11 @@ from mini_ork.vcs.git import GitError, git
 
 _NEVER_LISTED = frozenset({".git", HOME_NAME})
 _NOT_SOURCE = frozenset({"node_modules", ".venv", "__pycache__"})  # Outside git, nothing else may say so.
+_SECRET = re.compile(
+    r"(.*/)?(\.env(\.(?!(example|sample|template)$)[^/]*)?|\.(envrc|netrc|npmrc|pypirc|pgpass|git-credentials)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)|\.(ssh|aws|gnupg)/.*|[^/]*\.(env|pem|key|p12|pfx|tfstate))",
+    re.IGNORECASE,
+)
 
 
 class EditError(MiniOrkError):
@@ -31,6 +37,11 @@ def locate(workspace: Path, name: str) -> Path:
     if path.exists() and not path.is_file():
         raise EditError(f"{name} is not a file.")
     return path
+
+
+def is_private(name: str) -> bool:
+    """Whether the file's content is kept from models, whatever git says of it."""
+    return bool(_SECRET.fullmatch(name)) or not _NEVER_LISTED.isdisjoint(name.casefold().split("/"))
 
 
 def write_files(workspace: Path, contents: Mapping[str, bytes | None]) -> None:
@@ -72,9 +83,7 @@ def list_files(workspace: Path) -> list[str]:
         names = git(workspace, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
     except GitError:
         names = [path.relative_to(workspace).as_posix() for path in _walk(workspace, [])]
-    return sorted(
-        name for name in set(names) if _NEVER_LISTED.isdisjoint(name.split("/")) and _is_file(workspace, name)
-    )
+    return sorted(name for name in set(names) if not is_private(name) and _is_file(workspace, name))
 
 
 def _is_file(workspace: Path, name: str) -> bool:

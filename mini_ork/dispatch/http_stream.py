@@ -1,6 +1,7 @@
 """The HTTP that every such kind shares: pooled connections, server-sent events, a deadline, and what failures mean."""
 
 import atexit
+import json
 import socket
 import threading
 import time
@@ -12,22 +13,23 @@ from functools import cache
 import httpx
 from httpx_sse import EventSource
 
-from mini_ork.dispatch.calls import DispatchResult, Failure, ProviderSpec
+from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, ProviderSpec
 from mini_ork.dispatch.deadline import Deadline
-from mini_ork.dispatch.wire import Conversation, Exchange, Post
+from mini_ork.dispatch.wire import Exchange, Post, encodable, status_failure
 
 _CONNECT_SECONDS = 15.0
+_SILENT_SECONDS = 600.0  # A stream that stalls is given up while the node still has time to ask again.
 _ERROR_BYTES = 64 * 1024
 _REPLY_CHARACTERS = 128 * 1024 * 1024
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_STATUS_FAILURES = {401: Failure.AUTH, 403: Failure.AUTH, 408: Failure.TIMEOUT, 429: Failure.RATE_LIMIT}
 _clients_lock = threading.Lock()
 
 
-def converse(exchange: Exchange, conversation: Conversation, spec: ProviderSpec, deadline: Deadline) -> DispatchResult:
+def converse(exchange: Exchange, request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
     """Ask once. The transfer has a thread of its own, because a blocked read notices neither deadline nor cancel."""
+    deadline = Deadline(request.timeout, request.cancel)
     deadline.raise_if_cancelled()
-    transfer = _Transfer(exchange, exchange.post(conversation, spec), spec, deadline.seconds)
+    transfer = _Transfer(exchange, exchange.post(request, spec), spec, deadline.seconds)
     threading.Thread(target=transfer.run, daemon=True).start()
     try:
         if any(wait([transfer.outcome], patience).done for patience in deadline.slices()):
@@ -39,8 +41,9 @@ def converse(exchange: Exchange, conversation: Conversation, spec: ProviderSpec,
 
 @cache
 def _client(local: bool) -> httpx.Client:
-    """A proxy from the environment cannot reach this machine's loopback, and would be shown the key."""
-    client = httpx.Client(trust_env=not local, limits=httpx.Limits(max_connections=None, keepalive_expiry=30))
+    """A proxy from the environment cannot reach this machine's loopback, and would be shown the key, as would a redirect."""
+    limits = httpx.Limits(max_connections=None, keepalive_expiry=30)
+    client = httpx.Client(trust_env=not local, follow_redirects=False, limits=limits)
     atexit.register(client.close)
     return client
 
@@ -50,7 +53,7 @@ class _Transfer:
         self.outcome: Future[DispatchResult] = Future()
         self._exchange = exchange
         self._post = post
-        self._timeout = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        self._timeout = httpx.Timeout(min(seconds, _SILENT_SECONDS), connect=min(seconds, _CONNECT_SECONDS))
         self._turned_away_cost = None if spec.price is None else 0.0
         self._abandoned = False
         self._response: httpx.Response | None = None
@@ -75,8 +78,10 @@ class _Transfer:
         url, headers, body = self._post
         with _clients_lock:
             client = _client(httpx.URL(url).host in _LOOPBACK)
+        content = encodable(json.dumps(body, ensure_ascii=False))
+        headers = {**headers, "Content-Type": "application/json"}
         try:
-            with client.stream("POST", url, headers=headers, json=body, timeout=self._timeout) as response:
+            with client.stream("POST", url, headers=headers, content=content, timeout=self._timeout) as response:
                 self._response = response
                 return self._read(response) if response.is_success else self._turned_away(response)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
@@ -111,10 +116,6 @@ class _Transfer:
     def _turned_away(self, response: httpx.Response) -> DispatchResult:
         result = self.failed(status_failure(response.status_code), f"HTTP {response.status_code} {_start_of(response)}")
         return result._replace(retry_after=_retry_after(response), cost_usd=self._turned_away_cost)
-
-
-def status_failure(status: int) -> Failure:
-    return _STATUS_FAILURES.get(status, Failure.SERVER if status >= 500 else Failure.BAD_REQUEST)
 
 
 def _start_of(response: httpx.Response) -> str:

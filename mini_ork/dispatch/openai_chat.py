@@ -1,69 +1,57 @@
 """The `openai-chat` kind: the Chat Completions API, as OpenAI and the many servers like it speak it."""
 
+import hashlib
 import json
+import os
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from mini_ork.dispatch.deadline import Deadline
-from mini_ork.dispatch.http_stream import converse, status_failure
+from mini_ork.dispatch import wire
+from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec, ToolCall, Usage
 from mini_ork.dispatch.keys import lane_key
-from mini_ork.dispatch.providers import (
-    DispatchRequest,
-    DispatchResult,
-    Failure,
-    ProviderSpec,
-    Usage,
-    register_provider_kind,
-)
-from mini_ork.dispatch.wire import Conversation, Message, Post
+from mini_ork.dispatch.providers import register_provider_kind
 
 _PATH = "/chat/completions"
 _BAD_ENDINGS = {
-    "": (Failure.CUT_OFF, "the stream ended before the reply did"),
-    "length": (Failure.LENGTH, "the reply was cut off at the token limit; raise it in the lane's params or the server"),
+    "": wire.CUT_OFF,
+    "length": wire.TOO_LONG,
     "content_filter": (Failure.REFUSED, "the provider's content filter stopped the reply"),
     "error": (Failure.SERVER, "the provider failed during the reply"),
 }
 
 
 def build(name: str, cfg: Mapping[str, Any], **_: Any) -> ProviderSpec:
-    return ProviderSpec(
-        name,
-        transport=_ask,
-        edits_in_reply=True,
-        base_url=cfg["base_url"].rstrip("/").removesuffix(_PATH),
-        options={"params": cfg.get("params", {}), "structured_output": cfg.get("structured_output", True)},
-    )
-
-
-def _ask(request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
-    conversation = Conversation([Message("user", request.prompt)], request.schema)
-    return converse(ChatExchange(), conversation, spec, Deadline(request.timeout, request.cancel))
+    return _API.lane(name, cfg, cfg.get("base_url", _API.base_url).rstrip("/").removesuffix(_PATH))
 
 
 class ChatExchange:
     def __init__(self) -> None:
         self._text: list[str] = []
         self._refusal: list[str] = []
+        self._calls: dict[object, list[ToolCall]] = defaultdict(list)  # The pieces of each.
         self._ending = ""
         self._error: Any = None
         self._usage = Usage()
         self._model = ""
 
-    def post(self, conversation: Conversation, spec: ProviderSpec) -> Post:
+    def post(self, request: DispatchRequest, spec: ProviderSpec) -> wire.Post:
         body = {
-            "stream_options": {"include_usage": True},
+            **_defaults(request, spec),
             **spec.options["params"],
             "model": spec.model,
-            "messages": [{"role": role, "content": _encodable(text)} for role, text in conversation.messages],
+            "messages": [_message(each) for each in (Message("user", request.prompt), *request.messages)],
             "stream": True,
         }
-        if conversation.schema is not None and spec.options["structured_output"]:
+        if request.toolset:
+            body["tools"] = [{"type": "function", "function": tool._asdict()} for tool in request.toolset]
+            body |= {"tool_choice": "none"} if request.must_answer else {}
+        if request.schema is not None:
             # Not `strict`, which turns away any schema that has an optional key.
-            shape = {"name": "reply", "schema": dict(conversation.schema)}
+            shape = {"name": "reply", "schema": dict(request.schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
         key = lane_key(spec)
-        return Post(spec.base_url + _PATH, {"Authorization": f"Bearer {key}"} if key else {}, body)
+        return wire.Post(spec.base_url + _PATH, {"Authorization": f"Bearer {key}"} if key else {}, body)
 
     def feed(self, data: str) -> None:
         if data.strip() == "[DONE]":
@@ -78,37 +66,63 @@ class ChatExchange:
                 self._take(choice)
 
     def result(self) -> DispatchResult:
-        text = _encodable("".join(self._text))
-        failure, error = self._fault(text)
-        return DispatchResult(text, failure, error, usage=self._usage, model=self._model)
+        text, calls = wire.encodable("".join(self._text)), tuple(map(_joined, self._calls.values()))
+        return wire.ended(DispatchResult(text, usage=self._usage, model=self._model, tool_calls=calls), self._fault())
 
     def _take(self, choice: Mapping[str, Any]) -> None:
         delta = choice.get("delta") or {}
-        for parts, key in ((self._text, "content"), (self._refusal, "refusal")):
-            if not isinstance(part := delta.get(key) or "", str):
-                raise TypeError(f"{key} is not text")
-            parts.append(part)
+        self._text.append(wire.text_at(delta, "content"))
+        self._refusal.append(wire.text_at(delta, "refusal"))
+        for call in delta.get("tool_calls") or ():
+            function, id = call.get("function") or {}, wire.text_at(call, "id")
+            piece = ToolCall(id, wire.text_at(function, "name"), wire.text_at(function, "arguments"))
+            self._calls[call.get("index", id)].append(piece)  # Servers that send each call whole may give no index.
         self._ending = str(choice.get("finish_reason") or self._ending)
 
-    def _fault(self, text: str) -> tuple[Failure | None, str]:
+    def _fault(self) -> wire.Fault | None:
         if self._error:
-            code = self._error.get("code") if isinstance(self._error, dict) else None
-            failure = status_failure(code) if isinstance(code, int) else Failure.SERVER
-            return failure, f"the stream reported an error: {json.dumps(self._error)}"
+            return wire.stream_error(self._error, self._error.get("code") if isinstance(self._error, dict) else None)
         if refusal := "".join(self._refusal):
             return Failure.REFUSED, f"the model refused: {refusal}"
-        return _BAD_ENDINGS.get(self._ending, (None, "") if text.strip() else (Failure.EMPTY, "the reply is empty"))
+        return _BAD_ENDINGS.get(self._ending)
+
+
+def _defaults(request: DispatchRequest, spec: ProviderSpec) -> dict[str, Any]:
+    """OpenAI's newer fields go to OpenAI alone: other servers refuse or ignore them."""
+    fields: dict[str, Any] = {"stream_options": {"include_usage": True}}
+    if spec.max_tokens:
+        fields["max_completion_tokens" if spec.vendor else "max_tokens"] = spec.max_tokens
+    if spec.vendor:
+        fields["prompt_cache_key"] = hashlib.sha256(os.fsencode(request.run_dir / request.node)).hexdigest()[:32]
+    return fields
+
+
+def _message(message: Message) -> dict[str, Any]:
+    fields: dict[str, Any] = {"role": message.role, "content": message.text}
+    if message.role == "tool":
+        fields["tool_call_id"] = message.call_id
+    if message.tool_calls:
+        fields["tool_calls"] = [_repeated(call) for call in message.tool_calls]
+    return fields
+
+
+def _repeated(call: ToolCall) -> dict[str, Any]:
+    arguments = call.arguments if wire.arguments_of(call.arguments) else "{}"
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+
+
+def _joined(pieces: list[ToolCall]) -> ToolCall:
+    ids, names, arguments = zip(*pieces, strict=True)
+    return ToolCall(max(ids) or f"call_{os.urandom(8).hex()}", max(names), "".join(arguments))
 
 
 def _usage(counts: Mapping[str, Any]) -> Usage:
     """This API counts cached tokens among the prompt's."""
-    cached = int((counts.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
+    details = counts.get("prompt_tokens_details") or {}
+    read, written = (int(details.get(key) or 0) for key in ("cached_tokens", "cache_write_tokens"))
     prompt, completion = (int(counts.get(key) or 0) for key in ("prompt_tokens", "completion_tokens"))
-    return Usage(max(0, prompt - cached), completion, cached)
+    return Usage(max(0, prompt - read - written), completion, read, written)
 
 
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
-
+_API = wire.Api("openai", "https://api.openai.com/v1", "OPENAI_API_KEY", ChatExchange)
 register_provider_kind("openai-chat", build)

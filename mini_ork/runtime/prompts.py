@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from mini_ork.config.document import read_text
 from mini_ork.runtime.artifact import PATCH
+from mini_ork.workflow.plan import Node
 
 if TYPE_CHECKING:
     from mini_ork.runtime.call import NodeCall
@@ -28,6 +29,11 @@ def assemble_prompt(call: NodeCall) -> str:
         parts.append(f"Change only files that match: {', '.join(scope)}")
     parts += [section(title, text) for title, text in _material(call) if text]
     return "\n\n".join(parts) + "\n"
+
+
+def wants_excerpt(node: Node) -> bool:
+    """The other nodes are given the work itself."""
+    return node.edits or node.type in ("planner", "researcher")
 
 
 def section(title: str, text: str) -> str:

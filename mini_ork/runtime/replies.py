@@ -5,29 +5,40 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mini_ork.dispatch.excerpt import Excerpt, select_excerpt
+from mini_ork.dispatch.excerpt import excerpt_room, select_excerpt
+from mini_ork.dispatch.files import EditError
 from mini_ork.dispatch.providers import ProviderSpec
 from mini_ork.runtime.handlers import NodeDispatch
 from mini_ork.runtime.model_calls import Reply, ask_model
-from mini_ork.runtime.prompts import section
+from mini_ork.runtime.prompts import section, wants_excerpt
 from mini_ork.verify.answers import json_objects
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, failed
 from mini_ork.workflow.plan import Output
 
-EXCERPT_CHARACTERS = 48_000
 _FENCE = re.compile(r"^```.*\n?", re.MULTILINE)
 Complaint = Callable[[Reply], str | None]
 
 
 def write_up(nd: NodeDispatch, guide: str = "") -> Outcome:
     """A node whose whole job is its outputs, and its edits if it may make any."""
-    reply = converse(nd, guide or _guide_for(nd.call.outputs.all), lambda reply: _not_json(nd, reply))
+    try:
+        return _write_up(nd, guide or _guide_for(nd.call.outputs.all))
+    except EditError as error:
+        return failed("edits_rejected", str(error))
+
+
+def _write_up(nd: NodeDispatch, guide: str) -> Outcome:
+    reply = converse(nd, guide, lambda reply: _not_json(nd, reply))
     if isinstance(reply, Outcome):
         return reply
     keep_outputs(nd, reply)
     if complaint := _not_json(nd, reply):
         return failed("malformed_output", complaint)
-    return _apply_edits(nd, reply) if nd.call.node.edits and reply.edits_in_reply else SUCCEEDED
+    if nd.call.node.edits and reply.edits_in_reply:
+        from mini_ork.dispatch.edits import apply_reply
+
+        apply_reply(reply.text, nd.workspace, select_excerpt(nd.workspace, nd.prompt, excerpt_room(None)).shown)
+    return SUCCEEDED
 
 
 def converse(
@@ -50,16 +61,12 @@ def keep_outputs(nd: NodeDispatch, reply: Reply) -> None:
 def _prompt(nd: NodeDispatch, spec: ProviderSpec, guide: str) -> str:
     """The task comes last: small models that read it before the files tend to copy the files back unchanged."""
     parts = []
-    if spec.edits_in_reply and (nd.call.node.edits or nd.node_type in ("planner", "researcher")):
+    if spec.edits_in_reply and wants_excerpt(nd.call.node):
         from mini_ork.dispatch.edits import EDIT_INSTRUCTIONS
 
-        parts.append(_excerpt(nd).text)
+        parts.append(select_excerpt(nd.workspace, nd.prompt, excerpt_room(spec.context_tokens)).text)
         parts.append(EDIT_INSTRUCTIONS if nd.call.node.edits else "")
     return "\n\n".join(filter(None, [*parts, nd.prompt.rstrip(), guide])) + "\n"
-
-
-def _excerpt(nd: NodeDispatch) -> Excerpt:
-    return select_excerpt(nd.workspace, nd.prompt, EXCERPT_CHARACTERS)
 
 
 def _guide_for(outputs: tuple[Output, ...]) -> str:
@@ -104,13 +111,3 @@ def _not_json(nd: NodeDispatch, reply: Reply) -> str | None:
     texts = _texts(nd, reply).items()
     broken = [each.path for each, text in texts if each.declared and each.kind == "json" and not _json_in(text)]
     return f"{', '.join(broken)} must be JSON" if broken else None
-
-
-def _apply_edits(nd: NodeDispatch, reply: Reply) -> Outcome:
-    from mini_ork.dispatch.edits import EditError, apply_reply
-
-    try:
-        apply_reply(reply.text, nd.workspace, _excerpt(nd).shown)
-    except EditError as error:
-        return failed("edits_rejected", str(error))
-    return SUCCEEDED

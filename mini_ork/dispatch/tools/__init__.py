@@ -1,0 +1,1 @@
+"""The tools that a model on an HTTP lane works with."""

@@ -1,0 +1,207 @@
+"""The tool loop of HTTP lanes: ask, run the tools that the model calls, and ask again until it answers.
+
+Every step is journalled, so a resume goes through the same conversation without paying for a turn or redoing an edit.
+"""
+
+from __future__ import annotations
+
+import re
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from mini_ork.checkpoints.journal import Entry
+from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec
+from mini_ork.dispatch.edit_syntax import read_edits
+from mini_ork.dispatch.edits import EDIT_FORMS, EditError, apply_reply
+from mini_ork.dispatch.excerpt import Excerpt, excerpt_room, select_excerpt
+from mini_ork.dispatch.tools.history import History
+from mini_ork.runtime.agent_tools import Workbench
+from mini_ork.runtime.paying import paid_call
+from mini_ork.runtime.prompts import section, wants_excerpt
+from mini_ork.verify.answers import json_objects
+
+if TYPE_CHECKING:
+    from mini_ork.runtime.call import NodeCall
+
+_LAST_WORD = "You can call no more tools. Give your final answer now, in the form that the task asks for."
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window|limit)|prompt is too long|maximum number of tokens|HTTP 413|request_too_large",
+    re.IGNORECASE,
+)
+_ABOUT_TOOLS = re.compile(r"\btool|function.call", re.IGNORECASE)
+
+
+class _Setback(StrEnum):
+    """A failed turn that the conversation can get past."""
+
+    OVERFLOW = "overflow"
+    SILENCE = "silence"  # Some models say nothing once their tools have done the work.
+
+
+class _Opening(NamedTuple):
+    """Journalled, since on a resume the workspace and the prompt already show the node's own edits."""
+
+    excerpt: str
+    shown: tuple[str, ...]
+    task: str
+    tree: str
+
+
+def run_agent(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> DispatchResult:
+    """Raises EditError when the only edits are in the reply and cannot be applied."""
+    agent = _Agent(call, entry, spec, request)
+    try:
+        return agent.work()
+    finally:
+        agent.save_transcript()
+
+
+class _Agent:
+    def __init__(self, call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> None:
+        self._call = call
+        self._entry = entry
+        self._spec = spec
+        self._bench = Workbench(call, request)
+        self._request = request._replace(toolset=self._bench.toolset)
+        self._opening = self._open(entry.next())
+        self._history = History(self._opening.excerpt, self._opening.task, spec.context_tokens)
+        self._transcript = [section("Prompt", self._history.prompt)]
+        self._entry_of_turn = entry  # The latest. Recording None there makes a resume ask again.
+        self._used_tools = False
+        self._turns_left = spec.max_turns if self._bench.toolset else 0
+
+    def work(self) -> DispatchResult:
+        result = self._converse()
+        try:
+            self._apply_edits_in(result)
+        except EditError as error:
+            self._tell(f"Nothing was changed. {error.message}")
+            result = self._converse()
+            self._apply_edits_in(result)
+        return result
+
+    def save_transcript(self) -> None:
+        name = re.sub(r"[^\w-]+", "-", f"transcript-{self._entry.position.split('.', 2)[-1]}").strip("-")
+        self._call.session.evidence.write(
+            self._call.run.evidence_path(f"{name}.md"), "\n\n".join(self._transcript) + "\n"
+        )
+
+    def _open(self, entry: Entry) -> _Opening:
+        if (recorded := entry.recorded) is not None:
+            return _Opening(*recorded)
+        call, request, excerpt = self._call, self._request, Excerpt("", ())
+        if wants_excerpt(call.node):  # Half the usual, since most models fetch what they need.
+            excerpt = select_excerpt(request.workspace, request.prompt, excerpt_room(self._spec.context_tokens) // 2)
+        clean = call.session.bindings.redactor.clean
+        opening = _Opening(
+            clean(excerpt.text), excerpt.shown, clean(_guidance(request) + request.prompt), call.desk.tree
+        )
+        call.run.record(entry, opening)
+        return opening
+
+    def _converse(self) -> DispatchResult:
+        while self._turns_left > 0:
+            self._turns_left -= 1
+            result = self._ask(final=False)
+            if result is None or not (result.failure or result.tool_calls or self._has_form(result)):
+                break
+            if result.failure or not result.tool_calls:
+                return result
+            self._use_tools(result)
+        if self._history.messages and self._bench.toolset:
+            self._tell(_LAST_WORD)
+        result = self._ask(final=True)
+        if result is None or not (result.failure or result.text.strip()):
+            self._entry_of_turn.record(None)
+            return DispatchResult(failure=Failure.EMPTY, error="the model gave no final answer")
+        return result
+
+    def _has_form(self, result: DispatchResult) -> bool:
+        schema = self._request.schema
+        return not schema or any(found.keys() & schema.get("properties", found) for found in json_objects(result.text))
+
+    def _use_tools(self, result: DispatchResult) -> None:
+        self._used_tools = True
+        answers = self._bench.answer(self._entry.next(), result.tool_calls)
+        self._history.messages += answers
+        for call, answer in zip(result.tool_calls, answers, strict=True):
+            self._transcript += [section(f"Call: {call.name}", call.arguments), section("Result", answer.text)]
+
+    def _tell(self, text: str) -> None:
+        self._history.messages.append(Message("user", text))
+        self._transcript.append(section("Engine", text))
+
+    def _ask(self, final: bool) -> DispatchResult | None:
+        """None when the model has nothing to add to what its tools did."""
+        self._history.fit()
+        while (result := self._turn(final)) is _Setback.OVERFLOW:
+            if not self._history.overflowed():
+                self._entry_of_turn.record(None)
+                advice = "shorten the node's prompt and inputs, or use a model with a larger one"
+                return DispatchResult(
+                    failure=Failure.BAD_REQUEST, error=f"the task overflows the context window; {advice}"
+                )
+        if isinstance(result, _Setback):
+            return None
+        if not result.failure:
+            self._history.add_reply(result._replace(tool_calls=()) if final else result)
+            self._transcript += [section("Model", result.text)] if result.text else []
+        return result
+
+    def _turn(self, final: bool) -> DispatchResult | _Setback:
+        """The schema waits for the final turn: under one, many servers cannot call a tool."""
+        entry = self._entry_of_turn = self._entry.next()
+        if isinstance(recorded := entry.recorded, str):
+            return _Setback(recorded)
+        request = self._request._replace(
+            prompt=self._history.prompt,
+            messages=tuple(self._history.messages),
+            must_answer=final,
+            schema=self._request.schema if final else None,
+        )
+        result = paid_call(self._call, entry, self._spec, request)
+        if setback := self._setback(result, final):
+            self._call.run.record(entry, setback)
+            return setback
+        if result.failure in (Failure.BAD_REQUEST, Failure.SERVER) and _ABOUT_TOOLS.search(result.error):
+            advice = f'if it has no tool calls, set `tools: false` on "{self._spec.name}" in providers.yaml'
+            return result._replace(error=f"{result.error}\nFix: {advice}")
+        return result
+
+    def _setback(self, result: DispatchResult, final: bool) -> _Setback | None:
+        if result.failure in (Failure.BAD_REQUEST, Failure.LENGTH) and _OVERFLOW.search(result.error):
+            return _Setback.OVERFLOW
+        return _Setback.SILENCE if result.failure is Failure.EMPTY and self._used_tools and not final else None
+
+    def _apply_edits_in(self, result: DispatchResult) -> None:
+        call, entry = self._call, self._entry.next()
+        if result.failure or not call.node.edits:
+            return
+        if (complaint := entry.recorded) is None:
+            complaint = self._try_edits(result.text)
+            call.run.record(entry, complaint)
+        if complaint:
+            raise EditError(complaint)
+
+    def _try_edits(self, reply: str) -> str:
+        """A model that looked around and offers no edit means that none is needed."""
+        call = self._call
+        try:
+            if call.desk.tree == self._opening.tree and (not self._used_tools or read_edits(reply)):
+                apply_reply(reply, self._request.workspace, self._opening.shown)
+                call.run.checkpoint()
+        except EditError as error:
+            return error.message
+        return ""
+
+
+def _guidance(request: DispatchRequest) -> str:
+    names, parts = {tool.name for tool in request.toolset}, []
+    if request.edits:
+        lead = "Change files with your tools. If you cannot call tools, put" if names & {"edit", "write"} else "Put"
+        parts.append(f"{lead} your edits in your reply, and they will be applied.\n\n{EDIT_FORMS}")
+    if "run" in names and request.commands:
+        parts.append(section("The project's checks, which you can run", "\n".join(request.commands)))
+    if "write" in names and request.outputs and not request.edits:
+        parts.append(f"The only files that you may write: {', '.join(map(str, request.outputs))}")
+    return "".join(f"{part.rstrip()}\n\n" for part in parts)
