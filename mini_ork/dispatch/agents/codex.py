@@ -8,7 +8,7 @@ from typing import Any
 
 from mini_ork.dispatch.agents.access import READING
 from mini_ork.dispatch.agents.command_tool import SERVER, TOKEN_VARIABLE
-from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
+from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed, installation
 from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
 
 _NAME = "mini-ork"
@@ -51,12 +51,9 @@ def _settings(job: Job) -> dict[str, Any]:
 
 def _filesystem(job: Job) -> dict[str, str]:
     """Codex reads files through its shell, so that stays, in a sandbox that shows only the node's own folders."""
-    request, installation = job.request, Path(job.spec.options["program"]).resolve().parent
-    # Its sandbox starts its own binary, which npm keeps in a package beside the launcher's.
-    installation = installation.parents[1] if installation.parent.parent.name == "@openai" else installation
-    workspace = request.workspace.resolve()
+    request, workspace = job.request, job.request.workspace.resolve()
     return {
-        **dict.fromkeys(map(str, (":minimal", installation, request.run_dir, *request.readable)), "read"),
+        **dict.fromkeys(map(str, (":minimal", installation(job.spec), request.run_dir, *request.readable)), "read"),
         str(workspace): "write" if job.access.edits else "read",
         **{str(path): "deny" for path in job.access.hidden if path.is_relative_to(workspace)},
     }

@@ -14,7 +14,12 @@ from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, U
 
 _NAME = "mini-ork"
 _KEY = "MINI_ORK_LANE_KEY"  # Each of its providers has a variable of its own, so the configuration names this one.
-_FOLDERS = {"DATA": ".local/share", "STATE": ".local/state", "CACHE": ".cache", "CONFIG": ".config"}
+_FOLDERS = {
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_CONFIG_HOME": ".config",
+}
 # Language servers and formatters would run the repository's code beside the login.
 _OFF = {"lsp": False, "formatter": False, "snapshot": False, "autoupdate": False, "share": "disabled"}
 
@@ -37,12 +42,12 @@ def _invoke(job: Job) -> Invocation:
     return Invocation([*arguments, *([f"--model={model}"] if model else [])], env, _state())
 
 
-def _state() -> tuple[Path, ...]:
+def _state() -> dict[str, Path]:
     home = Path(context.getenv("HOME") or Path.home())
-    folders = [Path(context.getenv(f"XDG_{kind}_HOME") or home / usual, "opencode") for kind, usual in _FOLDERS.items()]
-    for folder in folders:
+    folders = {name: Path(context.getenv(name) or home / usual, "opencode") for name, usual in _FOLDERS.items()}
+    for folder in folders.values():
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return tuple(folders)
+    return folders
 
 
 def _config(job: Job) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What the agent kinds share: finding the program, its environment, one call, and the meaning of a failure."""
 
 import json
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
@@ -40,7 +41,8 @@ class Job(NamedTuple):
 class Invocation(NamedTuple):
     arguments: list[str]
     env: dict[str, str]
-    state: tuple[Path, ...] = ()  # Its own folders. A CLI that names them runs inside the engine's sandbox.
+    # Its own folders, by the variable that names each one's parent. A CLI with these runs in the engine's sandbox.
+    state: Mapping[str, Path] | None = None
 
 
 class Agent(NamedTuple):
@@ -87,10 +89,13 @@ class Agent(NamedTuple):
         argv = [program, *call.arguments]
         command = Command(argv, request.workspace, env, request.timeout, _prompt(job), request.cancel)
         if not call.state:
-            return run_process(command)
-        readable = (Path(program), Path(program).resolve().parent.parent, request.run_dir, *request.readable)
-        writable = (*call.state, request.workspace) if job.access.edits else call.state
-        return request.launch(command._replace(readable=readable, writable=writable, network=True))
+            # It runs git outside any sandbox, and git obeys a .git that the code under test could have replaced.
+            return run_process(command._replace(env={**env, "GIT_DIR": os.devnull}))
+        # The sandbox gives a command an empty home, so these variables are set inside it.
+        argv = ["env", *(f"{name}={folder.parent}" for name, folder in call.state.items()), *argv]
+        readable = (Path(program), installation(job.spec), request.run_dir, *request.readable)
+        writable = (*call.state.values(), *([request.workspace] if job.access.edits else []))
+        return request.launch(command._replace(argv=argv, readable=readable, writable=writable, network=True))
 
     def _environment(self, spec: ProviderSpec) -> dict[str, str]:
         """Not the node's variables: those of a recipe or a project could hold another key, or reconfigure the CLI."""
@@ -111,6 +116,12 @@ class Agent(NamedTuple):
         if not result.failure and not result.text.strip():
             return result._replace(failure=Failure.EMPTY, error=f"{program} gave an empty reply")
         return result
+
+
+def installation(spec: ProviderSpec) -> Path:
+    """The folder that the program needs to start. npm keeps the binary in a package beside its launcher's."""
+    program = Path(spec.options["program"]).resolve()
+    return next((folder for folder in reversed(program.parents) if folder.name == "node_modules"), program.parent)
 
 
 def failed(result: DispatchResult, message: str, status: int | None = None) -> DispatchResult:

@@ -1,0 +1,213 @@
+"""The agent kinds against small stand-ins that print the real CLIs' events."""
+
+import json
+import sys
+import threading
+import tomllib
+
+import psutil
+import pytest
+
+from mini_ork.config.findings import FindingsError
+from mini_ork.dispatch.agents.programs import PROGRAMS
+from mini_ork.dispatch.providers import Failure, Usage, dispatch
+from mini_ork.errors import Cancelled
+from support.lanes import lane, request_in
+from support.projects import wait_for
+
+CLAUDE, CODEX, OPENCODE = PROGRAMS
+every_kind = pytest.mark.parametrize("kind", PROGRAMS)
+FAKE = """#!{python} -S
+import json, os, subprocess, sys, time
+json.dump(dict(argv=sys.argv[1:], env=dict(os.environ), stdin=sys.stdin.read()), open("seen.json", "w"))
+print("a warning")
+for event in {events!r}:
+    print(json.dumps(event))
+{then}
+"""
+HANG = """child = subprocess.Popen(["sleep", "60"], start_new_session=True)
+open("pid.tmp", "w").write(str(child.pid)); os.rename("pid.tmp", "pid"); time.sleep(60)"""
+
+
+def good(kind, text="the reply"):
+    claude = {"input_tokens": 140, "output_tokens": 20, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 0}
+    tokens = {"input": 70, "output": 6, "reasoning": 4, "cache": {"read": 30, "write": 0}}
+    return {
+        CLAUDE: [{"type": "result", "is_error": False, "result": text, "usage": claude, "total_cost_usd": 9}],
+        CODEX: [
+            {"type": "item.completed", "item": {"type": "agent_message", "text": "Looking."}},
+            {"type": "item.completed", "item": {"type": "agent_message", "text": text}},
+            {"type": "item.completed", "item": {"type": "error", "message": "Model metadata not found"}},
+            {"type": "turn.completed", "usage": {"input_tokens": 200, "cached_input_tokens": 60, "output_tokens": 20}},
+        ],
+        OPENCODE: [
+            {"type": "text", "part": {"text": "Looking."}},
+            {"type": "step_finish", "part": {"reason": "tool-calls", "tokens": tokens, "cost": 0.25}},
+            {"type": "text", "part": {"text": text}},
+            {"type": "step_finish", "part": {"reason": "stop", "tokens": tokens, "cost": 0.25}},
+        ],
+    }[kind]
+
+
+def bad(kind, status, message):
+    codex = f"unexpected status {status}: {message}" if status else message
+    return {
+        CLAUDE: [
+            {"type": "result", "subtype": "success", "is_error": True, "api_error_status": status, "result": message}
+        ],
+        CODEX: [{"type": "turn.failed", "error": {"message": codex}}],
+        OPENCODE: [
+            {"type": "error", "error": {"name": "APIError", "data": {"message": message, "statusCode": status}}}
+        ],
+    }[kind]
+
+
+class Fake:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def lane(self, kind, events=None, then="", **entry):
+        program = self.folder / "fake"
+        program.write_text(
+            FAKE.format(python=sys.executable, events=good(kind) if events is None else events, then=then)
+        )
+        program.chmod(0o755)
+        return lane(self.folder, kind=kind, command="./fake", **entry)
+
+    def call(self, spec, **fields):
+        return dispatch(request_in(self.folder, **fields), spec)
+
+    @property
+    def seen(self):
+        return json.loads((self.folder / "seen.json").read_text())
+
+    def powers(self, kind):
+        """Whether it was allowed to edit, and to run the project's commands."""
+        argv, env = self.seen["argv"], self.seen["env"]
+        assert not any(word in " ".join(argv) for word in ("dangerous", "bypass", "--auto", "Bash"))
+        if kind == CLAUDE:
+            allowed = json.loads(argv[argv.index("--settings") + 1])["permissions"]["allow"]
+            return any(rule.startswith("Edit(") for rule in allowed), "mcp__project__run" in allowed
+        if kind == CODEX:
+            config = tomllib.loads("\n".join(argv[at + 1] for at, word in enumerate(argv) if word == "-c"))
+            return "write" in config["permissions"]["mini-ork"]["filesystem"].values(), "mcp_servers" in config
+        rules = json.loads(env["OPENCODE_CONFIG_CONTENT"])["agent"]["mini-ork"]["permission"]
+        assert (rules["*"], rules.get("bash")) == ("deny", None)
+        return "edit" in rules, "project_run" in rules
+
+
+@pytest.fixture
+def fake(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("DATA", "STATE", "CACHE", "CONFIG"):
+        monkeypatch.delenv(f"XDG_{name}_HOME", raising=False)
+    for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CODEX_API_KEY"):
+        monkeypatch.setenv(name, "another-key")
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "a-login")
+    monkeypatch.setenv("LANE_KEY", "the-lanes-key")
+    return Fake(tmp_path)
+
+
+@every_kind
+def test_a_subscription_gets_the_prompt_on_stdin_and_no_key(fake, kind, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")
+    spec = fake.lane(kind)
+    result = dispatch(request_in(fake.folder)._replace(env={"OPENAI_API_KEY": "another-key"}), spec)
+    assert (result.text, result.failure, result.usage) == ("the reply", None, Usage(140, 20, 60, 0))
+    assert (spec.subscription, result.cost_usd) == (True, 0)
+    assert fake.seen["stdin"] == "the prompt"
+    assert fake.seen["env"]["HTTPS_PROXY"] == "http://127.0.0.1:9"
+    assert not {"another-key", "the-lanes-key"} & set(fake.seen["env"].values())
+    assert ("a-login" in fake.seen["env"].values()) == (kind == CLAUDE)
+
+
+@pytest.mark.parametrize(
+    ("kind", "variable"), [(CLAUDE, "ANTHROPIC_API_KEY"), (CODEX, "CODEX_API_KEY"), (OPENCODE, "MINI_ORK_LANE_KEY")]
+)
+def test_a_lane_with_a_key_gets_it_alone_and_pays_its_price(fake, kind, variable):
+    spec = fake.lane(kind, api_key_env="LANE_KEY", model="a/b", price={"input": 1, "output": 1})
+    assert (spec.subscription, fake.call(spec).cost_usd) == (False, pytest.approx(220e-6))
+    assert fake.seen["env"][variable] == "the-lanes-key"
+    assert json.dumps(fake.seen).count("the-lanes-key") == 1
+    assert not {"another-key", "a-login"} & set(fake.seen["env"].values())
+
+
+@every_kind
+@pytest.mark.parametrize(
+    ("edits", "tools", "powers"),
+    [
+        (False, None, (False, False)),
+        (False, ("Read", "Write", "Bash"), (False, False)),
+        (True, None, (True, True)),
+        (True, ("Read", "Edit"), (True, False)),
+        (True, ("Read",), (False, False)),
+    ],
+)
+def test_a_node_gets_the_least_that_it_needs(fake, kind, edits, tools, powers):
+    fake.call(fake.lane(kind), edits=edits, tools=tools, commands=("make test",))
+    assert fake.powers(kind) == powers
+
+
+@every_kind
+@pytest.mark.parametrize(
+    ("status", "message", "failure", "advice"),
+    [
+        (401, "no", Failure.AUTH, "log in with"),
+        (None, "Not logged in · Please run /login", Failure.AUTH, "log in with"),
+        (429, "slow down", Failure.RATE_LIMIT, "slow down"),
+        (429, "You've hit your usage limit.", Failure.REFUSED, "fallback"),
+        (529, "busy", Failure.SERVER, "busy"),
+        (400, "too long", Failure.BAD_REQUEST, "too long"),
+    ],
+)
+def test_failures_have_a_kind_and_advice(fake, kind, status, message, failure, advice):
+    result = fake.call(fake.lane(kind, bad(kind, status, message), "sys.exit(1)"))
+    assert result.failure is failure
+    assert advice in result.error
+
+
+@every_kind
+def test_no_reply_is_a_failure(fake, kind):
+    assert fake.call(fake.lane(kind, good(kind, " "))).failure is Failure.EMPTY
+    assert fake.call(fake.lane(kind, good(kind)[:-1])).failure is Failure.CUT_OFF
+    crash = fake.call(fake.lane(kind, [], "sys.exit('unknown option')"))
+    assert (crash.failure, crash.error) == (Failure.ERROR, f"{PROGRAMS[kind]} exited 1 without a reply: unknown option")
+
+
+def ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_time_out_ends_the_whole_tree(fake):
+    assert fake.call(fake.lane(CLAUDE, [], HANG), timeout=2).failure is Failure.TIMEOUT
+    assert ended(int((fake.folder / "pid").read_text()))
+
+
+def test_cancelling_ends_the_whole_tree(fake):
+    cancel, pid = threading.Event(), fake.folder / "pid"
+    threading.Thread(target=lambda: wait_for(pid.exists) and cancel.set()).start()
+    with pytest.raises(Cancelled):
+        fake.call(fake.lane(CODEX, [], HANG), cancel=cancel)
+    assert ended(int(pid.read_text()))
+
+
+@every_kind
+def test_a_missing_program_is_found_before_the_run(tmp_path, kind, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(FindingsError) as raised:
+        lane(tmp_path, kind=kind)
+    assert "npm install -g" in raised.value.findings[0].fix
+
+
+@every_kind
+def test_only_opencode_is_believed_about_cost(fake, kind):
+    assert fake.call(fake.lane(kind, billing="api", model="a/b")).cost_usd == (0.5 if kind == OPENCODE else None)
+
+
+def test_a_key_is_no_subscription(fake):
+    with pytest.raises(FindingsError) as raised:
+        fake.lane(CLAUDE, api_key_env="LANE_KEY", billing="subscription")
+    assert "are billed" in raised.value.findings[0].message
