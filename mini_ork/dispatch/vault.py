@@ -16,6 +16,12 @@ STRUCK = "[key]"
 # Local servers take placeholders such as "dummy" or "EMPTY". Striking those from a reply would corrupt its code.
 SHORTEST_SECRET = 8
 KEYRING_SERVICE = "mini-ork"
+# A lane at its vendor's own address need not name its key.
+_IMPLIED = {
+    "anthropic": ("https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+    "openai-chat": ("https://api.openai.com", "OPENAI_API_KEY"),
+}
+_LOGIN_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"  # An agent CLI is handed it, though no lane names it.
 
 Stored = dict[str, str | None]  # None marks a name that is in the keyring, which cannot be listed.
 
@@ -98,7 +104,9 @@ def lanes_by_key(home: Path) -> dict[str, list[str]]:
     """The name of each secret in providers.yaml, with the lanes that use it."""
     users: dict[str, list[str]] = {}
     for lane, entry in provider_entries(home).items():
-        if name := entry.get("api_key_env"):
+        address, usual = _IMPLIED.get(entry["kind"], ("", ""))
+        implied = usual if entry.get("base_url", address).startswith(address) else ""
+        if name := entry.get("api_key_env", implied):
             users.setdefault(name, []).append(lane)
     return users
 
@@ -126,6 +134,7 @@ class Redactor:
     def _values(self) -> Iterator[str | None]:
         """A stored value that the environment overrides is a secret too."""
         stored = _read(vault_file(self._home))
+        yield _exported(_LOGIN_TOKEN)
         for name in {*stored, *self._lane_keys()}:
             values = (_exported(name), stored.get(name))
             yield from values

@@ -61,6 +61,13 @@ def test_an_environment_that_is_there_is_borrowed(tmp_path):
     assert load_project(project.home).setup == ()
 
 
+def test_two_languages_in_one_folder_keep_their_suites_apart(tmp_path):
+    files = {"test_a.py": "def test_a(): pass", "a.js": "", "package.json": '{"scripts": {"test": "jest"}}'}
+    project = Project(tmp_path / "repo", files)
+    assert "npm test" in project.cli("init").stdout
+    assert load_project(project.home).test == ()
+
+
 def test_keys_and_programs_become_priced_lanes(project, programs, monkeypatch):
     (programs / "claude").write_text(f"#!/bin/sh\n: > {programs}/called\n")
     (programs / "claude").chmod(0o755)

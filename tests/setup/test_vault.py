@@ -120,6 +120,13 @@ def test_the_redactor_strikes_overridden_and_escaped_keys_but_no_placeholder(pro
     assert Redactor(project.home).clean(b"\xff" + KEY.encode()) == b"\xff[key]"
 
 
+def test_a_key_that_a_lane_implies_is_known_too(project, monkeypatch):
+    project.lane({"kind": "anthropic", "model": "m"})
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    assert listed(project) == [{"name": "ANTHROPIC_API_KEY", "source": "environment", "lanes": ["main"]}]
+    assert Redactor(project.home).clean(KEY) == "[key]"
+
+
 @pytest.mark.parametrize("last", [Reply(f"fine, {KEY}"), Reply(f"bad key {KEY}", status=401)], ids=["reply", "error"])
 def test_a_key_is_kept_nowhere_but_the_vault(project, last):
     project.cli("vault", "set", "LANE_KEY", input=KEY)

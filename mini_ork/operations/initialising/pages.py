@@ -54,8 +54,9 @@ def project_page(found: Survey) -> str:
         *_commented(_tasks("setup", found.setup or [Task(".", "make install")]), unless=not found.borrows),
         "",
         "# One command, or one for each folder. A patch runs those of the folders that it changes.",
-        *_commented(_tasks("test", found.test or [Task(".", "make test")]), unless=bool(found.test)),
-        *_commented(_tasks("typecheck", found.typecheck or [Task(".", "mypy .")]), unless=bool(found.typecheck)),
+        "# Without one, each run finds the commands for the languages that its patch changes.",
+        *_checks("test", found.test, "make test"),
+        *_checks("typecheck", found.typecheck, "mypy ."),
         "",
         "# Ignored files to copy into the worktree, and variables to pass. Code that a model wrote can read both.",
         f"# copy: {_value(list(found.copy) or ['.env'])}",
@@ -66,6 +67,12 @@ def project_page(found: Survey) -> str:
         *map(_port, found.granted),
         *_commented(map(_port, found.suggested) if found.granted or found.suggested else ["    - 5432"]),
     )
+
+
+def _checks(key: str, tasks: Sequence[Task], example: str) -> list[str]:
+    """Two commands in one folder are left to be found by each run: joined, one's old failure would hide the other."""
+    one_each = len({task.path for task in tasks}) == len(tasks) > 0
+    return _commented(_tasks(key, tasks or [Task(".", example)]), unless=one_each)
 
 
 def _tasks(key: str, tasks: Sequence[Task]) -> list[str]:
