@@ -2,14 +2,16 @@
 
 import subprocess
 import sys
+from itertools import cycle
 
 import pytest
 
 from support.local_model import KEY, local_model
-from support.projects import Project
+from support.projects import Project, chain, node
 
 pytestmark = pytest.mark.heavy
 
+KINDS = ("openai-chat", "anthropic")
 BUGS = {
     "add": ("def add(a, b):\n    return a - b\n", "add(2, 3) == 5", "add subtracts. It must return a + b."),
     "even": ("def is_even(n):\n    return n % 2 == 1\n", "is_even(4)", "is_even is inverted. Compare with 0."),
@@ -25,16 +27,42 @@ def model():
         yield url
 
 
-@pytest.mark.parametrize("bug", BUGS)
-def test_the_verdict_agrees_with_running_the_tests(tmp_path, model, bug):
+def real_lane(kind, url):
+    lane = {"kind": kind, "base_url": f"{url}/v1", "model": "smol", "api_key_env": "LOCAL_KEY", "max_tokens": 200}
+    return lane | {"price": {"input": 0, "output": 0}, "params": {"temperature": 0}}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_servers_own_errors_are_understood(tmp_path, model, kind):
+    project = Project(tmp_path / "project")
+    project.lane(real_lane(kind, model))
+    project.recipe([node("researcher")])
+    assert project.run(env={"LOCAL_KEY": "wrong"}).cause["reason"] == "provider_auth"
+    ran = project.run(kickoff="1 2 3 " * 5000, env={"LOCAL_KEY": KEY})
+    assert "overflows the context window" in ran.cause["detail"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_review_ends_in_a_verdict(tmp_path, model, kind):
+    project = Project(tmp_path / "project")
+    project.lane(real_lane(kind, model))
+    project.recipe(
+        [node("researcher"), node("reviewer")],
+        chain("researcher", "reviewer"),
+        contract={"source_artifact": "context-researcher.json"},
+    )
+    ran = project.run(kickoff="Say in five words whether 2 + 2 is 4.", env={"LOCAL_KEY": KEY})
+    assert ran.nodes["reviewer"]["finish_reason"] in ("approved", "changes_requested"), ran
+
+
+@pytest.mark.parametrize(("bug", "kind"), list(zip(BUGS, cycle(KINDS))))
+def test_the_verdict_agrees_with_running_the_tests(tmp_path, model, bug, kind):
     source, check, task = BUGS[bug]
     test = f"from lib import *\n\n\ndef test_it():\n    assert {check}\n"
     project = Project(tmp_path / "project", {"lib.py": source, "test_lib.py": test, ".gitignore": "/.mini-ork\n"})
     replies = {"planner": [{"reply": {"objective": task}}], "reviewer": [{"reply": {"verdict": "approve"}}]}
-    real = {"kind": "openai-chat", "base_url": f"{model}/v1", "model": "smol", "api_key_env": "LOCAL_KEY"}
-    real |= {"price": {"input": 0, "output": 0}, "params": {"temperature": 0, "max_tokens": 400}}
     project.script(replies)
-    lanes = {"main": {"kind": "scripted", "script": "replies.json"}, "worker": real}
+    lanes = {"main": {"kind": "scripted", "script": "replies.json"}, "worker": real_lane(kind, model)}
     project.write(".mini-ork/config/providers.yaml", {"providers": lanes})
     ran = project.run(recipe="code-fix", kickoff=f"Fix lib.py: {task}", env={"LOCAL_KEY": KEY})
     print(f"{bug}: {ran.verdict} after {ran.attempts['implementer']} rounds ({ran.cause and ran.cause['reason']})")

@@ -41,7 +41,7 @@ def converse(exchange: Exchange, request: DispatchRequest, spec: ProviderSpec) -
 
 @cache
 def _client(local: bool) -> httpx.Client:
-    """A proxy from the environment cannot reach this machine's loopback, and would be shown the key, as would a redirect."""
+    """A proxy cannot reach this machine's loopback, and would be shown the key, as would a redirect's target."""
     limits = httpx.Limits(max_connections=None, keepalive_expiry=30)
     client = httpx.Client(trust_env=not local, follow_redirects=False, limits=limits)
     atexit.register(client.close)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import quote
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec
@@ -81,10 +82,10 @@ class _Agent:
         return result
 
     def save_transcript(self) -> None:
-        name = re.sub(r"[^\w-]+", "-", f"transcript-{self._entry.position.split('.', 2)[-1]}").strip("-")
-        self._call.session.evidence.write(
-            self._call.run.evidence_path(f"{name}.md"), "\n\n".join(self._transcript) + "\n"
-        )
+        """Numbered like the prompt's file, when the node asks more than once."""
+        number = self._entry.position.partition(".[")[0].rpartition(".")[2]
+        name = f"transcript-{quote(self._spec.name, safe='')}{'' if number == '1' else f'-{number}'}.md"
+        self._call.session.evidence.write(self._call.run.evidence_path(name), "\n\n".join(self._transcript) + "\n")
 
     def _open(self, entry: Entry) -> _Opening:
         if (recorded := entry.recorded) is not None:
@@ -186,8 +187,9 @@ class _Agent:
     def _try_edits(self, reply: str) -> str:
         """A model that looked around and offers no edit means that none is needed."""
         call = self._call
+        idle = not self._used_tools and call.desk.tree == call.desk.base_tree
         try:
-            if call.desk.tree == self._opening.tree and (not self._used_tools or read_edits(reply)):
+            if call.desk.tree == self._opening.tree and (idle or read_edits(reply)):
                 apply_reply(reply, self._request.workspace, self._opening.shown)
                 call.run.checkpoint()
         except EditError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.calls import DispatchRequest, Message, ToolCall
 from mini_ork.dispatch.process import Command, shell
-from mini_ork.dispatch.tools.catalog import ToolError, clipped, perform, toolset_for
+from mini_ork.dispatch.tools.catalog import Actions, ToolError, clipped, perform, toolset_for
 from mini_ork.dispatch.tools.editor import Editor
 from mini_ork.dispatch.tools.view import View
 from mini_ork.dispatch.wire import encodable
@@ -28,8 +29,14 @@ class Workbench:
         self._request = request
         self._view = view = View(request.workspace, call.session.context.home)
         editor = Editor(view, request)
-        self._actions = {each.__name__: each for each in (editor.read, editor.edit, editor.write)}
-        self._actions |= {"list": view.list, "search": view.search, "run": self._run}
+        self._actions: Actions = {
+            "read": editor.read,
+            "edit": editor.edit,
+            "write": editor.write,
+            "list": view.list,
+            "search": view.search,
+            "run": self._run,
+        }
 
     def answer(self, entry: Entry, calls: Sequence[ToolCall]) -> list[Message]:
         call = self._call
@@ -69,12 +76,23 @@ class Workbench:
     def _toolchain(self, workspace: Path) -> Toolchain:
         return Toolchain(workspace.resolve(), self._call.session.project_dir)
 
+    def _environment(self, workspace: Path) -> dict[str, str]:
+        """What a verifier adds to find the project's tools and code, without the engine's own variables."""
+        given, whole = self._request.env, self._toolchain(workspace)._environment()
+        added = {name: value for name, value in whole.items() if value != os.environ.get(name)}
+        kept: dict[str, str] = {
+            name: f"{added[name]}{os.pathsep}{given[name]}"
+            for name in ("PATH", "PYTHONPATH")
+            if name in added.keys() & given
+        }
+        return {**given, **added, **kept}
+
     def _command(self, line: str, workspace: Path, seconds: float) -> Command:
         request = self._request
         return Command(
             shell(f"exec 2>&1\n{line}"),
             workspace,
-            self._toolchain(workspace).environment(request.env),
+            self._environment(workspace),
             seconds,
             cancel=request.cancel,
             readable=(*request.readable, GUEST),

@@ -42,7 +42,7 @@ class Editor:
     def _output(self, path: str) -> str | None:
         """Its name in the run directory. A bare name means the output only where it cannot mean the project's file."""
         request = self._request
-        if not os.path.isabs(path) and (request.edits or os.path.lexists(self._view.root / path)):
+        if not Path(path).is_absolute() and (request.edits or os.path.lexists(self._view.root / path)):
             return None
         file = Path(os.path.normpath(request.run_dir / path))
         return file.relative_to(request.run_dir).as_posix() if any(map(file.is_relative_to, request.outputs)) else None

@@ -94,7 +94,8 @@ def _text_lines(content: bytes) -> list[str]:
 
 
 def _bounded(lines: Iterator[str], advice: str) -> str:
-    kept, room = [], _ROOM
+    kept: list[str] = []
+    room = _ROOM
     for line in lines:
         if (room := room - len(line) - 1) < 0:
             return "\n".join([*kept, f"[There is more. {advice}]"])
