@@ -45,7 +45,7 @@ def test_no_configuration_says_what_to_write(tmp_path):
         ("  worker: {kind: scripted, script: absent.yaml}", "{}", ("providers.yaml", 5), "absent.yaml"),
         ("  worker: {kind: executable, script: absent.sh}", "{}", ("providers.yaml", 5), "absent.sh"),
         ("  worker: {kind: executable, script: a, modle: b}", "{}", ("providers.yaml", 5), '"model"'),
-        ("  worker: {kind: openai-chat, model: m}", "{}", ("providers.yaml", 5), "base_url"),
+        ("  worker: {kind: openai-chat}", "{}", ("providers.yaml", 5), "model"),
     ],
 )
 def test_a_mistake_is_shown_in_its_place(tmp_path, entry, agents, place, words):

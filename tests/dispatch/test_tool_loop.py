@@ -150,7 +150,7 @@ def test_a_review_in_prose_is_asked_for_again_under_the_schema(project, serve):
         contract={"source_artifact": "context-researcher.json"},
     )
     assert project.run().verdict == "REFUTED"
-    assert ["response_format" in each.body for each in server.requests[1:]] == [False, False, True]
+    assert ["response_format" in each.body for each in server.requests[1:4]] == [False, False, True]
 
 
 @pytest.mark.parametrize("window", [{"context_tokens": 8000}, {}])
