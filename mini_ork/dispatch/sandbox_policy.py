@@ -56,7 +56,7 @@ def confined(command: Command, grants: Grants, home: Path, project_dir: Path) ->
         scratch = Path(folder).resolve()
         env = _private_environment(command.env, scratch)
         read, write, sockets = (_granted(paths, project_dir) for paths in (grants.read, grants.write, grants.sockets))
-        needed = [command.cwd, *command.readable]
+        needed = [path for path in (command.cwd, *command.readable) if not _redirected(path, home)]
         tools = {*map(Path, SYSTEM), *toolchains(command.env, needed)}
         rules = _surroundings(tools, needed, home, project_dir)
         writable = [*command.writable, *write, scratch / "tmp", scratch / "home"]
@@ -75,13 +75,21 @@ def _granted(paths: Iterable[str], project_dir: Path) -> list[Path]:
     return [project_dir / os.path.expanduser(path) for path in paths]
 
 
+def _redirected(path: Path, home: Path) -> bool:
+    """An earlier command may have put a link in its place, to be granted whatever that leads to."""
+    return (
+        any(path.is_relative_to(home / name) for name in ("worktrees", "runs")) and Path(os.path.realpath(path)) != path
+    )
+
+
 def _each(paths: Iterable[Path], access: Access) -> Rules:
     return {path.resolve(): access for path in paths if os.path.exists(path)}
 
 
 def _surroundings(tools: set[Path], needed: list[Path], home: Path, project_dir: Path) -> Rules:
     """What a command may read without asking."""
-    sources = [path for path in editable_installs([*tools, *needed]) if not path.resolve().is_relative_to(project_dir)]
+    users_own = [path for path in (*tools, *needed) if not path.is_relative_to(home)]
+    sources = [path for path in editable_installs(users_own) if not path.resolve().is_relative_to(project_dir)]
     private = [source / name for source in sources for name in (".env", ".git", ".mini-ork")]
     secrets = [*private, *map(Path, _SYSTEM_SECRETS), *(Path.home() / name for name in _HOME_SECRETS)]
     rules = _each([*tools, *sources], Access.READ) | _each(secrets, Access.HIDDEN)
@@ -118,7 +126,7 @@ def _needed(rules: Rules) -> Rules:
 
 def _git_stand_ins(folders: Iterable[Path], rules: Rules, scratch: Path) -> dict[Path, Path]:
     """For each git configuration that may hold a credential, one that only says how the repository is stored."""
-    stand_ins = {}
+    stand_ins: dict[Path, Path] = {}
     for folder in {each.resolve() for each in folders if os.path.isfile(each / "HEAD")}:
         modules = (file for depth in range(1, 4) for file in folder.glob(f"modules/{'*/' * depth}config"))
         for file in (*folder.glob("config*"), *modules):

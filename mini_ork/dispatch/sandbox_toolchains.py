@@ -3,7 +3,6 @@
 
 import json
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -49,7 +48,7 @@ _INSTALLATION_MARKS = ("pyvenv.cfg", "conda-meta", "pkg/tool", "lib/jvm.cfg", "i
 
 def home_folders(env: Mapping[str, str]) -> dict[str, Path]:
     """Each tool's folder that exists, by its usual path from the home folder."""
-    found = {}
+    found: dict[str, Path] = {}
     for variable, usual, parts in _MANAGED:
         root = Path(env.get(variable, "").split(os.pathsep)[0] or Path.home() / usual)
         found |= {str(Path(usual, part)): root / part for part in parts.split() or [""]}
@@ -129,8 +128,11 @@ def _installation(programs: Path) -> list[Path]:
 
 
 def _behind_venv(folder: Path) -> Iterator[Path]:
-    with suppress(OSError, ValueError):
-        for programs in re.findall(r"(?m)^home *= *(.+)$", (folder / "pyvenv.cfg").read_text(encoding="utf-8")):
-            yield from _installation(Path(programs))
-        yield (python := folder / "bin/python").parent / python.readlink()
-        yield from _installation(python.resolve().parent)
+    """The installation of its interpreter. A command may have written the link, so it must lead to a real Python."""
+    with suppress(OSError, RuntimeError):
+        python = folder / "bin/python"
+        real = python.resolve()
+        if real.parent.name == "bin" and real.name.startswith(("python", "pypy")) and real.is_file():
+            yield from _installation(real.parent)
+            if (named := python.parent / python.readlink()).resolve() == real:
+                yield named

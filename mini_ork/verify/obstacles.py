@@ -10,7 +10,8 @@ _NO_NETWORK = re.compile(
     r"|UnknownHostException|dial tcp: lookup|failed to lookup address"
 )
 _NO_SERVICE = re.compile(
-    r"(?i:connection refused)|connect ECONNREFUSED|Connect call failed|connection to server (?:at|on) [^\n]{0,300}failed"
+    r"(?i:connection refused)|connect ECONNREFUSED|Connect call failed"
+    r"|connection to server (?:at|on) [^\n]{0,300}failed|could not create socket|connection is bad"
     r"|(?:connect|listen) (?:EACCES|EPERM)|Can't connect to (?:local )?MySQL"
 )
 _DENIED = re.compile(r"(?:\] |: |\()(?i:permission denied|operation not permitted|read-only file system)(?! for )")

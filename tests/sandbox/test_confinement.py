@@ -133,3 +133,13 @@ def test_without_a_sandbox_it_refuses_and_names_the_choices(monkeypatch, tmp_pat
     with pytest.raises(MiniOrkError) as refusal:
         sandboxes.make_launcher("auto", Project(), tmp_path, tmp_path)
     assert "--sandbox none" in refusal.value.fix
+
+
+def test_files_left_in_a_worktree_widen_nothing(project, sandbox, tmp_path):
+    write_files(tmp_path, {"private/notes": "PLANTED"})
+    private, worktree = tmp_path / "private", project.home / "worktrees/run/main"
+    write_files(worktree, {"pyvenv.cfg": f"home = {private}\n", "lib/python3/site-packages/a.pth": f"{private}\n"})
+    (worktree / "kept").symlink_to(private)
+    launch = sandboxes.make_launcher(sandbox, Project(), project.home, project.path)
+    command = Command(["cat", f"{private}/notes"], worktree, base_environment(), 30, readable=(worktree / "kept",))
+    assert launch(command).code == 1
