@@ -80,7 +80,7 @@ class Agent(NamedTuple):
         result = result if spec.reports_cost else result._replace(cost_usd=None)
         if result.failure is Failure.AUTH:
             fix = f"check the key in {spec.api_key_env}" if spec.api_key_env else f"log in with `{self.login}`"
-            return result._replace(error=f"{result.error} Fix: {fix}, then resume the run.")
+            return result._replace(error=f"{fix}, then resume: {result.error}")  # Progress lines keep only the start.
         return result
 
     def _launch(self, job: Job, token: dict[str, str]) -> Finished:
