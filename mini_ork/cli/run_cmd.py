@@ -38,7 +38,7 @@ def usd(text: str) -> float:
 @click.option("--daily-budget", type=usd, metavar="USD|none", help="The day's cap, as it applies to this run.")
 @click.option(
     "--sandbox",
-    type=click.Choice(["auto", "bubblewrap", "landlock", "none"]),
+    type=click.Choice(["auto", "bubblewrap", "landlock", "seatbelt", "none"]),
     help="What confines the code that the run executes.  [default: auto]",
 )
 @click.pass_obj

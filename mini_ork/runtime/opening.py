@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mini_ork.config.project import Project
-from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.session import Session
 from mini_ork.state.home import private_folder
@@ -14,8 +13,6 @@ from mini_ork.state.runs import RunRow, update_run
 
 if TYPE_CHECKING:
     from mini_ork.vcs.workspace import Workspace
-
-SETUP_SECONDS = 3600.0
 
 
 def workspace_of(row: RunRow, home: Path, project: Project) -> Workspace:
@@ -50,30 +47,11 @@ def _open_workspace(session: Session) -> None:
     tree = row.tree or workspace.base_tree
     workspace.open(tree)
     if project.setup and not workspace.set_up:
-        workspace.restore(workspace.base_tree)  # Setup is not confined, so it must meet no model-written code.
-        _set_up(session, workspace)
+        from mini_ork.runtime.setting_up import set_up
+
+        session.evidence.write("evidence/setup.log", set_up(project, workspace, session.say, session.stopping))
         workspace.restore(tree)
     update_run(session.store, row.id, tree=tree)
     session.desk = WorktreeDesk(workspace, tree)
     if tree != workspace.base_tree or not row.salvaged:
         session.write_patch()
-
-
-def _set_up(session: Session, workspace: Workspace) -> None:
-    """The project's own commands, from its own configuration. They need the user's package caches and logins."""
-    from mini_ork.dispatch.process import Command, base_environment, run_process, shell
-
-    project = session.bindings.project
-    env = {name: value for name, value in base_environment(project.env).items() if name != "VIRTUAL_ENV"}
-    for number, task in enumerate(project.setup, 1):
-        session.say(f"setup: {task.command}")
-        command = Command(shell(task.command), workspace.path / task.path, env, SETUP_SECONDS, cancel=session.stopping)
-        finished = run_process(command)
-        log = f"evidence/setup/{number}.log"
-        session.evidence.write(log, finished.stdout + finished.stderr)
-        if finished.code:
-            raise MiniOrkError(
-                f"the setup command `{task.command}` exited {finished.code}:\n{finished.stderr[-2000:]}".rstrip(),
-                f"read {session.run_dir / log}, and mend `setup` in project.yaml",
-            )
-    workspace.keep_ignored()

@@ -2,13 +2,13 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mini_ork.config.project import Task
 from mini_ork.verify.cases import Case
 from mini_ork.verify.comparison import Harm, bent, harm, is_named, lacks_new_names, turned_green
-from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, find_tests, is_test_path
+from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, find_tests, is_test_path, same_languages
 from mini_ork.verify.job import Job
 from mini_ork.verify.obstacles import remedy
 from mini_ork.verify.report import Report, clip, combine
@@ -32,7 +32,7 @@ def check(job: Job) -> Report:
     if not suites:
         return Report(Result.VACUOUS, _NO_COMMAND, any(path.endswith(PYTHON + JAVASCRIPT) for path in job.changed))
     sides = [(suite, suite.run(job.base), suite.run(job.head)) for suite in suites]
-    objections = [_objection(job, *each) for each in sides]
+    objections = [*(_objection(job, *each) for each in sides), *_objections_of_other_packages(job, suites)]
     if any(objections):
         return combine([report for report in objections if report])
     scripts_kept = [suite.script(job.base) == suite.script(job.head) for suite in suites]
@@ -47,9 +47,18 @@ def check(job: Job) -> Report:
 
 def _tasks(job: Job) -> list[Task]:
     """Chosen on the base. A project's very first tests can only be found on the head, and get a standard runner."""
-    if tasks := job.touched(job.test) or find_tests(job.base, job.changed):
+    if tasks := list(job.test) or find_tests(job.base, job.changed):
         return tasks
     return [task for task in find_tests(job.head, job.changed) if task.command.startswith(("python3 -m", "node --"))]
+
+
+def _objections_of_other_packages(job: Job, suites: list[Suite]) -> Iterator[Report]:
+    """Any of them may depend on the one that changed. They were only found, so one that cannot run is passed over."""
+    for task in [] if job.test else find_tests(job.base, same_languages(job.base, job.changed)):
+        if (suite := Suite(task, job.repo)) not in suites:
+            report = _objection(job, suite, suite.run(job.base), suite.run(job.head))
+            if report and report.verdict is Result.FAIL:
+                yield report
 
 
 def _lay(paths: Sequence[str], origin: Path, checkout: Path) -> None:

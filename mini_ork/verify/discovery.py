@@ -35,6 +35,13 @@ def find_typechecks(root: Path, paths: Sequence[str]) -> list[Task]:
     return _find(root, paths, detectors | _compiled("build -o /dev/null", "check --message-format short"))
 
 
+def same_languages(root: Path, paths: Sequence[str]) -> list[str]:
+    """Every source file of the project that is in the language of one of `paths`."""
+    languages = (PYTHON, JAVASCRIPT, *_compiled("", ""))
+    used = tuple(suffix for each in languages if any(path.endswith(each) for path in paths) for suffix in each)
+    return [name for file in _files(root) if (name := file.as_posix()).endswith(used)]
+
+
 def script_behind(command: str, folder: Path) -> str:
     """The package.json script, Makefile rule or shell script that a command runs, if it runs one."""
     if called := re.search(r"\b(?:npm|pnpm|yarn)(?:\s+(?:run|run-script|-\S+))*\s+([\w:.-]+)", command):

@@ -33,11 +33,6 @@ class Job(NamedTuple):
         tasks = {name: [Task(*task) for task in data[name]] for name in ("test", "typecheck")}
         return cls(**{**data, **folders, **tasks})
 
-    def touched(self, tasks: Sequence[Task]) -> list[Task]:
-        """The tasks whose folder the patch changes; all of them when it changes none."""
-        chosen = [task for task in tasks if any(Path(path).is_relative_to(task.path) for path in self.changed)]
-        return chosen or list(tasks)
-
 
 def serve(check: Callable[[Job], Report]) -> int:
     """A shipped verifier's main function. Only the report goes to stdout, so no test's output can speak for it."""

@@ -20,7 +20,7 @@ _ASIDE = re.compile(r"(?:: | - )(?:note|warning|information|help)\b")
 def check(job: Job) -> Report:
     if not job.changed:
         return Report(Result.VACUOUS, "The patch is empty: no file was changed.", revisable=True)
-    tasks = job.touched(job.typecheck) or find_typechecks(job.base, job.changed)
+    tasks = job.typecheck or find_typechecks(job.base, job.changed)
     return combine([_check(job, task) for task in tasks]) if tasks else check_syntax(job)
 
 

@@ -119,8 +119,8 @@ def test_a_missing_tool_or_dependency_is_unverified(tmp_path, command):
     assert judge(repo, {"calc.py": FIX}, test_command=command).outcome.result == "unverified"
 
 
-@pytest.mark.parametrize("tasks", [(), (Task("a", "python3 -m unittest discover -s tests"), Task("b", "absent"))])
-def test_monorepo_runs_the_package_that_changed(tmp_path, tasks):
+@pytest.mark.parametrize("tasks", [(), (Task("a", "python3 -m unittest discover -s tests"),)])
+def test_a_monorepo_package_is_tested_on_its_own_source(tmp_path, tasks):
     files = {"pyproject.toml": "", "src/calc.py": BUG, TESTS: HEAD + SUM}
     repo = make_repo(tmp_path, {f"{package}/{name}": text for package in "ab" for name, text in files.items()})
     answer = judge(repo, {"a/src/calc.py": FIX, "README.md": "x"}, project=Project(test=tasks))
@@ -176,3 +176,13 @@ def test_real_editable_install_under_uv(tmp_path, backend):
     subprocess.run([uv, "sync", "-q", "--python", sys.executable], cwd=repo, check=True)
     for command in (None, "uv run pytest", "PYTHONPATH=. pytest"):
         assert_checkout_is_tested_and_user_untouched(repo, test_command=command)
+
+
+@pytest.mark.parametrize("configured", [False, True])
+def test_a_patch_that_breaks_a_package_which_depends_on_it_fails(tmp_path, configured):
+    dependent = "import sys\nsys.path.insert(0, '../money')\n" + HEAD + ZERO
+    files = {"money/calc.py": BUG, f"money/{TESTS}": HEAD + SUM, f"ledger/{TESTS}": dependent}
+    repo = make_repo(tmp_path, {**files, "money/pyproject.toml": "", "ledger/pyproject.toml": ""})
+    tasks = tuple(Task(folder, "python -m unittest discover tests") for folder in ("money", "ledger") if configured)
+    outcome = judge(repo, {"money/calc.py": "add = lambda a, b: 3\n"}, project=Project(test=tasks)).outcome
+    assert (outcome.result, "test_zero" in outcome.detail) == ("fail", True)

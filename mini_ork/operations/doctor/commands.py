@@ -7,16 +7,15 @@ from pathlib import Path
 
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project, Task
-from mini_ork.dispatch.process import Command, Launcher, base_environment, run_process, shell
+from mini_ork.dispatch.process import Launcher, base_environment
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.doctor.diagnosis import Diagnosis, Status, failure
 from mini_ork.operations.initialising.project import project_files
 from mini_ork.runtime.desk import WorktreeDesk
-from mini_ork.runtime.opening import SETUP_SECONDS
+from mini_ork.runtime.setting_up import set_up
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.discovery import find_tests, find_typechecks
 from mini_ork.verify.registry import Bound
-from mini_ork.verify.report import clip
 from mini_ork.verify.runner import Subject, run_verifier
 from mini_ork.workflow.outcome import Result
 from mini_ork.workflow.plan import Verifier
@@ -42,23 +41,13 @@ def _in_worktree(workspace: Workspace, subject: Subject) -> Iterator[Diagnosis]:
     project = subject.project
     workspace.open()
     if project.setup:
-        _set_up(project, workspace)
+        set_up(project, workspace)
         yield Diagnosis("setup", Status.OK, ", ".join(f"`{task.command}`" for task in project.setup))
     desk, paths = WorktreeDesk(workspace, workspace.base_tree), project_files(workspace.path)
     if not (tests := project.test or find_tests(desk.path, paths)):
         yield Diagnosis("test", Status.NOTE, "no tests were found", "set `test` in project.yaml, if there are some")
     for key, tasks in {"test": tests, "typecheck": project.typecheck or find_typechecks(desk.path, paths)}.items():
         yield from (_probe(key, task, desk, subject) for task in tasks)
-
-
-def _set_up(project: Project, workspace: Workspace) -> None:
-    env = {name: value for name, value in base_environment(project.env).items() if name != "VIRTUAL_ENV"}
-    for task in project.setup:
-        done = run_process(Command(shell(task.command), workspace.path / task.path, env, SETUP_SECONDS))
-        if done.code:
-            message = f"`{task.command}` exits {done.code}:\n{clip(done.stdout + done.stderr, 1500)}"
-            raise MiniOrkError(message, "mend `setup` in project.yaml; it sees only tracked files and those in `copy`")
-    workspace.keep_ignored()
 
 
 def _probe(key: str, task: Task, desk: WorktreeDesk, subject: Subject) -> Diagnosis:

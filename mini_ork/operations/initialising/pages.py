@@ -53,7 +53,7 @@ def project_page(found: Survey) -> str:
         "# Runs once in each run's worktree, with the network. Without it, runs borrow your .venv and node_modules.",
         *_commented(_tasks("setup", found.setup or [Task(".", "make install")]), unless=not found.borrows),
         "",
-        "# One command, or one for each folder. A patch runs those of the folders that it changes.",
+        "# One command, or one for each folder. A patch runs them all.",
         "# Without one, each run finds the commands for the languages that its patch changes.",
         *_checks("test", found.test, "make test"),
         *_checks("typecheck", found.typecheck, "mypy ."),
