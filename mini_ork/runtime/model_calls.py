@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -102,9 +103,10 @@ def _request(call: NodeCall, prompt: str, schema: Mapping[str, Any] | None) -> D
 
 
 def _project_commands(call: NodeCall) -> tuple[str, ...]:
-    from mini_ork.verify.discovery import find_tests
+    from mini_ork.verify.discovery import find_tests, source_files
 
     bindings = call.session.bindings
     project, given = bindings.project, bindings.kickoff.test_command
-    tasks = (*(project.test or (() if given else find_tests(call.desk.path, ()))), *project.lint, *project.typecheck)
-    return tuple(dict.fromkeys(filter(None, (given, *(task.command for task in tasks)))))
+    tasks = (*(project.test or (() if given else find_tests(call.desk.path, source_files(call.desk.path)))), *project.lint, *project.typecheck)
+    lines = (task.command if task.path == "." else f"cd {shlex.quote(task.path)} && {task.command}" for task in tasks)
+    return tuple(dict.fromkeys(filter(None, (given, *lines))))

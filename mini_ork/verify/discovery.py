@@ -39,7 +39,11 @@ def same_languages(root: Path, paths: Sequence[str]) -> list[str]:
     """Every source file of the project that is in the language of one of `paths`."""
     languages = (PYTHON, JAVASCRIPT, *_compiled("", ""))
     used = tuple(suffix for each in languages if any(path.endswith(each) for path in paths) for suffix in each)
-    return [name for file in _files(root) if (name := file.as_posix()).endswith(used)]
+    return [name for name in source_files(root) if name.endswith(used)]
+
+
+def source_files(root: Path) -> list[str]:
+    return [file.as_posix() for file in _files(root)]
 
 
 def script_behind(command: str, folder: Path) -> str:
