@@ -6,6 +6,10 @@ from itertools import cycle
 
 import pytest
 
+from mini_ork.dispatch.calls import Message, ToolCall
+from mini_ork.dispatch.providers import dispatch
+from mini_ork.dispatch.tools.catalog import toolset_for
+from support.lanes import lane, request_in
 from support.local_model import KEY, local_model
 from support.projects import Project, chain, node
 
@@ -28,8 +32,8 @@ def model():
 
 
 def real_lane(kind, url):
-    lane = {"kind": kind, "base_url": f"{url}/v1", "model": "smol", "api_key_env": "LOCAL_KEY", "max_tokens": 200}
-    return lane | {"price": {"input": 0, "output": 0}, "params": {"temperature": 0}}
+    entry = {"kind": kind, "base_url": f"{url}/v1", "model": "smol", "api_key_env": "LOCAL_KEY", "max_tokens": 200}
+    return entry | {"price": {"input": 0, "output": 0}, "params": {"temperature": 0}}
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -53,6 +57,25 @@ def test_a_review_ends_in_a_verdict(tmp_path, model, kind):
     )
     ran = project.run(kickoff="Say in five words whether 2 + 2 is 4.", env={"LOCAL_KEY": KEY})
     assert ran.nodes["reviewer"]["finish_reason"] in ("approved", "changes_requested"), ran
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_final_turn_after_tool_calls_is_accepted(tmp_path, model, kind, monkeypatch):
+    monkeypatch.setenv("LOCAL_KEY", KEY)
+    turns = (Message("assistant", "", (ToolCall("a", "list", "{}"),)), Message("tool", "lib.py", call_id="a"))
+    schema = {
+        "type": "object",
+        "properties": {"ok": {"type": "boolean"}},
+        "required": ["ok"],
+        "additionalProperties": False,
+    }
+    request = request_in(tmp_path, messages=(*turns, Message("user", "Say yes.")), schema=schema, must_answer=True)
+    result = dispatch(
+        request._replace(toolset=toolset_for(request), timeout=120), lane(tmp_path, **real_lane(kind, model))
+    )
+    print(f"{kind}: {result.text}")
+    assert result.failure is None, result.error
+    assert result.usage.output_tokens
 
 
 @pytest.mark.parametrize(("bug", "kind"), list(zip(BUGS, cycle(KINDS))))

@@ -202,6 +202,7 @@ def _guidance(request: DispatchRequest) -> str:
     if request.edits:
         lead = "Change files with your tools. If you cannot call tools, put" if names & {"edit", "write"} else "Put"
         parts.append(f"{lead} your edits in your reply, and they will be applied.\n\n{EDIT_FORMS}")
+        parts.append("Now do the task. If you call no tool, reply with the corrected code only, in one of these forms.")
     if "run" in names and request.commands:
         parts.append(section("The project's checks, which you can run", "\n".join(request.commands)))
     if "write" in names and request.outputs and not request.edits:
