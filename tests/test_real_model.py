@@ -1,12 +1,13 @@
 """code-fix with a small real model as its implementer. It may fail to fix a bug, but the verdict must be true."""
 
+import json
 import subprocess
 import sys
 from itertools import cycle
 
 import pytest
 
-from mini_ork.dispatch.calls import Message, ToolCall
+from mini_ork.dispatch.calls import Failure, Message, ToolCall
 from mini_ork.dispatch.providers import dispatch
 from mini_ork.dispatch.tools.catalog import toolset_for
 from support.lanes import lane, request_in
@@ -73,8 +74,10 @@ def test_a_final_turn_after_tool_calls_is_accepted(tmp_path, model, kind, monkey
     result = dispatch(
         request._replace(toolset=toolset_for(request), timeout=120), lane(tmp_path, **real_lane(kind, model))
     )
-    print(f"{kind}: {result.text}")
-    assert result.failure is None, result.error
+    if kind == "openai-chat":
+        assert list(json.loads(result.text)) == ["ok"], result.error
+    # llama.cpp's Messages endpoint takes the schema without enforcing it, so the model may run on to the limit.
+    assert result.failure in (None, Failure.LENGTH), result.error
     assert result.usage.output_tokens
 
 
