@@ -78,7 +78,7 @@ class Workbench:
 
     def _environment(self, workspace: Path) -> dict[str, str]:
         """What a verifier adds to find the project's tools and code, without the engine's own variables."""
-        given, whole = self._request.env, self._toolchain(workspace)._environment()
+        given, whole = self._request.env, self._toolchain(workspace).environment()
         added = {name: value for name, value in whole.items() if value != os.environ.get(name)}
         kept: dict[str, str] = {
             name: f"{added[name]}{os.pathsep}{given[name]}"

@@ -107,6 +107,10 @@ def _project_commands(call: NodeCall) -> tuple[str, ...]:
 
     bindings = call.session.bindings
     project, given = bindings.project, bindings.kickoff.test_command
-    tasks = (*(project.test or (() if given else find_tests(call.desk.path, source_files(call.desk.path)))), *project.lint, *project.typecheck)
+    tasks = (
+        *(project.test or (() if given else find_tests(call.desk.path, source_files(call.desk.path)))),
+        *project.lint,
+        *project.typecheck,
+    )
     lines = (task.command if task.path == "." else f"cd {shlex.quote(task.path)} && {task.command}" for task in tasks)
     return tuple(dict.fromkeys(filter(None, (given, *lines))))

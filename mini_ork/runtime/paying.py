@@ -49,7 +49,8 @@ def _attempt(
     call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest, settle: Settle | None
 ) -> DispatchResult:
     store, ledger = call.session.store, call.session.ledger
-    sent = _tokens(request.prompt, *(message.text for message in request.messages))
+    arguments = (each.arguments for message in request.messages for each in message.tool_calls)
+    sent = _tokens(request.prompt, *(message.text for message in request.messages), *arguments)
     charge = _charge(call, spec, DispatchResult(model=spec.model), sent, 0.0)._replace(failure="interrupted")
     most = spec.price and spec.price.of(Usage(sent, spec.max_tokens or REPLY_TOKENS))
     ticket, began = ledger.admit(spec, most or 0.0, charge, call.run.cancel), time.monotonic()

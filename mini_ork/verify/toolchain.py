@@ -59,7 +59,7 @@ class Toolchain(NamedTuple):
         line = re.sub(r"\bPYTHONPATH=", 'PYTHONPATH="$MINI_ORK_GUEST":', line)
         # A file, not a pipe: a server that the tests leave running would hold a pipe open.
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
-            env = {**self._environment(), **(extra or {})}
+            env = {**self.environment(), **(extra or {})}
             argv = ["bash", "-c", line]
             code = subprocess.call(argv, cwd=self.cwd, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             log.seek(0)
@@ -71,7 +71,7 @@ class Toolchain(NamedTuple):
         """Without colours or the checkout's own path, so that two checkouts' words compare."""
         return _COLOUR.sub("", text).replace(f"file://{self.checkout}/", "").replace(f"{self.checkout}/", "")
 
-    def _environment(self) -> dict[str, str]:
+    def environment(self) -> dict[str, str]:
         venv = self._venv()
         tools = [
             *([venv / "bin"] if venv else []),

@@ -40,7 +40,7 @@ def test_no_configuration_says_what_to_write(tmp_path):
     [
         ("", "lanes:\n  worker: [big, smal]", ("agents.yaml", 2), '"small"'),
         ("", "default_lane: bigg", ("agents.yaml", 1), '"big"'),
-        ("", "default_lane: locked", ("providers.yaml", 4), "export UNSET_LANE_KEY"),
+        ("", "default_lane: locked", ("providers.yaml", 4), "vault set UNSET_LANE_KEY"),
         ("  worker: {kind: openai_chat}", "{}", ("providers.yaml", 5), '"openai-chat"'),
         ("  worker: {kind: scripted, script: absent.yaml}", "{}", ("providers.yaml", 5), "absent.yaml"),
         ("  worker: {kind: executable, script: absent.sh}", "{}", ("providers.yaml", 5), "absent.sh"),
