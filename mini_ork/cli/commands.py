@@ -12,7 +12,9 @@ Handler = Callable[[list[str], str], int]
 GROUPS = {
     "Get started": ("demo", "init", "doctor", "vault", "recipes"),
     "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
-    "Run": ("run", "cost"),
+    "Run": ("run", "inbox", "recover"),
+    "Look at runs": ("status", "show", "logs", "diff", "cost"),
+    "Deliver": ("publish", "discard"),
 }
 SUBCOMMAND_REGISTRY: Registry[Handler] = Registry(
     "command", {name: f"mini_ork.cli.{name}_cmd" for group in GROUPS.values() for name in group}

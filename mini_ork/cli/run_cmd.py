@@ -14,7 +14,7 @@ from mini_ork.cli.progress import progress
 from mini_ork.cli.summary import report
 from mini_ork.config.kickoff import Kickoff, load_kickoff, parse_kickoff
 from mini_ork.runtime import Options, Plan, RunResult, execute
-from mini_ork.runtime.launch import resume
+from mini_ork.runtime.resuming import resume
 
 
 def usd(text: str) -> float:

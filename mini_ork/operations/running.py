@@ -5,9 +5,9 @@ from pathlib import Path
 
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.runtime import Options, Plan, RunResult, execute
-from mini_ork.runtime.launch import context_for
 from mini_ork.runtime.modules import load_plan
 from mini_ork.runtime.pinning import MODULE
+from mini_ork.runtime.places import context_for
 from mini_ork.state.folder import Folder
 from mini_ork.state.home import private_folder
 

@@ -15,6 +15,7 @@ from mini_ork.workflow.machine import Start
 from mini_ork.workflow.outcome import Outcome
 
 STOP_SECONDS = 10.0
+_POLL_SECONDS = 0.1
 
 
 class Loop:
@@ -30,7 +31,10 @@ class Loop:
         try:
             self._advance(None)
             while self.in_flight and not self.session.stopping.is_set():
-                self._advance(self._next_ended())
+                with suppress(Empty):
+                    self._advance(self._next_ended(_POLL_SECONDS))
+                if (stop := self.session.options.stop) and stop.is_set():
+                    self.session.stopping.set()
         except KeyboardInterrupt:
             self.session.stopping.set()
         finally:

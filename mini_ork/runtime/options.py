@@ -1,5 +1,6 @@
 """What the person who starts a run may choose, and how they hear of its progress."""
 
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +36,7 @@ class Options(NamedTuple):
     recipe_dir: Path | None = None  # For a module that does not lie beside its recipe.
     run_id: str | None = None
     listener: Listener | None = None
+    stop: threading.Event | None = None  # Set it to interrupt the run, as Ctrl-C would.
     owns_process: bool = False  # The run is all that this process does, so os.environ may show its variables.
 
     def remembered(self) -> dict[str, Any]:
