@@ -3,10 +3,10 @@
 import json
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from mini_ork.state.db import Store
-from mini_ork.workflow.machine import Machine, Start
+from mini_ork.workflow.machine import Carried, Machine, Start
 from mini_ork.workflow.outcome import Outcome
 from mini_ork.workflow.plan import Plan
 
@@ -15,12 +15,33 @@ _REPLAY: dict[str, Callable[[Machine, str, Any], object]] = {
     "finish": lambda machine, step, data: machine.finish(step, Outcome.from_json(data)),
     "resume": lambda machine, *_: machine.resume(),
     "answer": lambda machine, step, data: machine.answer(step, data["approved"], data["note"]),
+    "rewind": lambda machine, _, data: machine.rewind(data["steps"], _outcomes(data["findings"])),
+    "refresh": lambda machine, _, data: machine.take_over(_carried(data)),
 }
+
+
+class Began(NamedTuple):
+    step: str
+    round: int
+    tree: str | None  # The workspace as an editing step found it.
+
+
+def _outcomes(data: list[dict[str, Any]]) -> list[Outcome]:
+    return [Outcome.from_json(each) for each in data]
+
+
+def _carried(data: dict[str, Any]) -> Carried:
+    done = {name: Outcome.from_json(each) for name, each in data["done"].items()}
+    return Carried(**data)._replace(
+        done=done, findings={name: _outcomes(each) for name, each in data["findings"].items()}
+    )
 
 
 def replay(store: Store, run_id: str, plan: Plan) -> Machine:
     machine = Machine(plan)
-    for kind, step, data in store.execute("SELECT kind, step, data FROM traces WHERE run_id = ? ORDER BY id", [run_id]):
+    rows = store.execute("SELECT kind, step, data FROM traces WHERE run_id = ? ORDER BY id", [run_id])
+    since_refresh = max((index for index, row in enumerate(rows) if row[0] == "refresh"), default=0)
+    for kind, step, data in rows[since_refresh:]:
         if kind in _REPLAY:
             _REPLAY[kind](machine, step, data and json.loads(data))
     return machine
@@ -32,9 +53,22 @@ class TracedMachine:
         self.run_id = run_id
         self.machine = replay(store, run_id, plan)
 
-    def start(self, name: str) -> Start:
+    def starts(self) -> list[Began]:
+        query = "SELECT step, round, data FROM traces WHERE run_id = ? AND kind = 'start' ORDER BY id"
+        return [
+            Began(step, round, data and json.loads(data))
+            for step, round, data in self.store.execute(query, [self.run_id])
+        ]
+
+    def move_to(self, plan: Plan, carried: Carried) -> None:
+        self.machine = Machine(plan)
+        done = {name: outcome.to_json() for name, outcome in carried.done.items()}
+        findings = {name: [each.to_json() for each in found] for name, found in carried.findings.items()}
+        self.tell("refresh", data={**carried._asdict(), "done": done, "findings": findings})
+
+    def start(self, name: str, tree: str) -> Start:
         start = self.machine.start(name)
-        self.note("start", name, start.round)
+        self.note("start", name, start.round, tree if tree and start.step.exclusive else None)
         self.store.execute(
             "INSERT OR REPLACE INTO attempts (run_id, step, round, started_at) VALUES (?, ?, ?, ?)",
             (self.run_id, name, start.round, time.time()),

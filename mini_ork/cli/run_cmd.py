@@ -14,7 +14,8 @@ from mini_ork.cli.progress import progress
 from mini_ork.cli.summary import report
 from mini_ork.config.kickoff import Kickoff, load_kickoff, parse_kickoff
 from mini_ork.runtime import Options, Plan, RunResult, execute
-from mini_ork.runtime.resuming import resume
+
+_AGAIN = ("from_node", "note", "keep_edits", "refresh", "discard_edits")
 
 
 def usd(text: str) -> float:
@@ -28,6 +29,11 @@ def usd(text: str) -> float:
 @click.argument("words", nargs=-1, metavar="[RECIPE] KICKOFF")
 @click.option("-m", "--message", metavar="TEXT", help="The kickoff itself, in place of a file.")
 @click.option("--resume", "run_id", metavar="RUN_ID", help="Go on with a run that stopped.")
+@click.option("--from", "from_node", metavar="NODE", help="With --resume: run this node and what follows it again.")
+@click.option("--note", metavar="TEXT", help="With --resume: give the work one more round, with this advice.")
+@click.option("--keep-edits", is_flag=True, help="With --resume: take your own edits to the run's worktree.")
+@click.option("--discard-edits", is_flag=True, help="With --resume: set your own edits aside as a patch.")
+@click.option("--refresh", is_flag=True, help="With --resume: take the corrected recipe, reusing what is unchanged.")
 @click.option("--dry-run", is_flag=True, help="Show what would run. Calls no model and stores no run.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as verdict.json holds it.")
 @click.option("--jobs", type=click.IntRange(min=1), help="How many nodes may run at once.  [default: 8]")
@@ -52,12 +58,15 @@ def run(
     """
     if run_id and (words or message or chosen["dry_run"]):
         raise click.UsageError("--resume takes no recipe, kickoff or --dry-run: the run keeps those it began with.")
+    again = {name: chosen.pop(name) for name in _AGAIN}
+    if any(again.values()) and not run_id:
+        raise click.UsageError("--from, --note, --keep-edits, --discard-edits and --refresh go with --resume RUN_ID.")
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     names, kickoff = (words, None) if run_id else _split(words, message)
     with progress() as listener, redirect_stdout(sys.stderr):  # What a handler prints is no part of the result.
         options = Options(**chosen, listener=listener, owns_process=True)
-        result = _start(plan, names, kickoff, options) if kickoff else resume(str(run_id), options)
+        result = _start(plan, names, kickoff, options) if kickoff else _resume(plan, str(run_id), again, options)
     return report(result, as_json)
 
 
@@ -77,6 +86,13 @@ def _start(plan: Plan | None, names: tuple[str, ...], kickoff: Kickoff, options:
     from mini_ork.operations.running import run_recipe
 
     return run_recipe(names[0], kickoff, options)
+
+
+def _resume(plan: Plan | None, run_id: str, again: dict[str, Any], options: Options) -> RunResult:
+    from mini_ork.operations.resuming import resume_run
+    from mini_ork.runtime.resuming import Again, resume
+
+    return (resume if plan else resume_run)(run_id, options, Again(**again))
 
 
 def run_module(plan: Plan) -> int:

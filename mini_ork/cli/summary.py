@@ -39,6 +39,10 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
     if cause := result.cause:
         lines = f"{cause['step'] or 'setup'}: {cause['detail'] or cause['reason']}".strip().splitlines()
         yield "stopped at", "\n".join(lines[:DETAIL_LINES] + ["..."] * (len(lines) > DETAIL_LINES))
+    if cause and cause["no_progress"]:
+        yield "no progress", cause["no_progress"]
+    if result.worktree:
+        yield "worktree", near(result.worktree)
     if result.branch:
         yield "branch", result.branch
     if result.artifact:
@@ -48,6 +52,10 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
     yield "evidence", near(result.run_dir)
     yield "cost", dollars(result.cost_usd)
     if result.inbox:
-        yield "inbox", ", ".join(f"item {number}" for number in result.inbox)
+        yield "waiting for", "\n".join(f"mini-ork inbox show {number}" for number in result.inbox)
     if result.status not in FINAL:
         yield "go on with", f"mini-ork run --resume {result.run_id}"
+    elif result.verdict != "PROVEN":
+        yield "go on with", f'mini-ork run --resume {result.run_id} --note "what to do differently"'
+    elif result.branch or result.worktree:
+        yield "deliver with", f"mini-ork publish {result.run_id} --merge"

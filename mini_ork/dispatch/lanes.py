@@ -74,7 +74,7 @@ class Lanes:
 
     def unpriced(self, name: str) -> FindingsError:
         message = f'the price of lane "{name}" is unknown, so no cap could hold'
-        fix = "add `price: {input: 0, output: 0}` in USD for a million tokens, or pass --budget none"
+        fix = "add `price: {input: 0, output: 0}` in USD for a million tokens, or set both caps to none"
         return self._providers.error(("providers", name, "model"), "unknown-price", message, fix)
 
     def _provider_names(self) -> set[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mini_ork.context import HOME_NAME
 from mini_ork.runtime.desk import WorktreeDesk
+from mini_ork.runtime.hand_edits import edited_tree, set_edits_aside
 from mini_ork.runtime.result import RunResult, describe
 from mini_ork.runtime.session import Session
 from mini_ork.state import inbox
@@ -30,6 +31,10 @@ def escalation(session: Session, slot: Slot) -> inbox.Item:
 
 def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     row = find_run(session.store, session.row.id)
+    done_with = end.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK)  # Its work is on a branch or in a patch.
+    desk = session.desk if isinstance(session.desk, WorktreeDesk) else None
+    if desk and not done_with:
+        _tidy(session, desk, row.tree or desk.base_tree)
     result = describe(
         machine,
         end,
@@ -40,15 +45,23 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         branch=row.branch,
         commit=row.commit_id,
         recipe=row.recipe,
+        worktree=str(desk.path) if desk and not done_with else None,
         artifact=_deliver(session, machine, end),
         inbox=_questions(session, machine, end),
     )
     text = json.dumps(result, indent=2) + "\n"
     session.evidence.write(VERDICT, text)
-    if end.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK) and isinstance(session.desk, WorktreeDesk):
-        session.desk.workspace.remove()  # Its work is on the branch, or in salvage.patch.
+    if desk and done_with:
+        desk.workspace.remove()
     update_run(session.store, row.id, status=end.status, verdict=end.verdict, result=text)
     return result
+
+
+def _tidy(session: Session, desk: WorktreeDesk, tree: str) -> None:
+    """Leave the worktree at its checkpoint, so that any difference found later is a person's."""
+    if edited := edited_tree(desk.workspace, tree):
+        session.say(set_edits_aside(desk.workspace, session.evidence, edited, tree))
+        desk.workspace.restore(tree)
 
 
 def _deliver(session: Session, machine: Machine, end: Ending) -> str | None:

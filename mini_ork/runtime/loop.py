@@ -53,7 +53,7 @@ class Loop:
             if ended:
                 self.traced.finish(*ended)
             while self.in_flight + len(starts) < self.jobs and (name := self.traced.machine.next()):
-                starts.append(self.traced.start(name))
+                starts.append(self.traced.start(name, self.session.desk.tree))
         if ended:
             self.session.options.tell(Event("finish", ended[0].step.name, ended[0].round, ended[1]))
         for start in starts:

@@ -51,7 +51,7 @@ class Bindings:
         self.check_files()
         specs = [spec for node in self.nodes for spec in self._check_node(node)]
         for spec in specs:
-            if not (spec.price or spec.subscription or spec.reports_cost) and math.isfinite(self.caps.run):
+            if not (spec.price or spec.subscription or spec.reports_cost) and math.isfinite(min(self.caps)):
                 raise self.lanes.unpriced(spec.name)
         if self._bound or any(node.run or node.edits for node in self.nodes) or specs:
             _ = self.launch

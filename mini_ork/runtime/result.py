@@ -37,17 +37,17 @@ def describe(machine: Machine, end: Ending, checks: list[Check], **facts: Any) -
     return RunResult(
         {"run_id": None, "run_dir": None, "status": end.status.value, "verdict": end.verdict and end.verdict.value},
         **{"cost_usd": 0.0, "branch": None, **facts},
-        cause=_cause(end),
+        cause=_cause(end, machine.breaker.tripped),
         nodes=_nodes(machine, end.status),
         verifiers=[_verifier(each.name, standing.get(each.name)) for each in machine.plan.contract.verifiers],
         levels={},
     )
 
 
-def _cause(end: Ending) -> dict[str, Any] | None:
+def _cause(end: Ending, no_progress: str | None) -> dict[str, Any] | None:
     if not (cause := end.cause):
         return None
-    words = {"reason": cause.reason, "detail": cause.detail, "blame": cause.blame.value}
+    words = {"reason": cause.reason, "detail": cause.detail, "blame": cause.blame.value, "no_progress": no_progress}
     return {"step": end.step, "source": cause.source, **words, "evidence": cause.evidence or None}
 
 

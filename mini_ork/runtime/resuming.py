@@ -1,40 +1,174 @@
-"""Take up a run that stopped."""
+"""Take up a run that stopped: as it was, or with what a person has to add."""
+
+from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
+from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.config.kickoff import parse_kickoff
+from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
+from mini_ork.runtime import hand_edits, rewinding
+from mini_ork.runtime.admission import class_slot
 from mini_ork.runtime.driving import drive
-from mini_ork.runtime.modules import load_plan, load_register
+from mini_ork.runtime.modules import load_plan, load_register, require_fresh
+from mini_ork.runtime.opening import workspace_of
 from mini_ork.runtime.options import Options
-from mini_ork.runtime.pinning import MODULE, pinned_folder
+from mini_ork.runtime.pinning import MODULE, pin_recipe, pinned_folder
 from mini_ork.runtime.places import context_for, for_run, open_existing
 from mini_ork.runtime.preflight import Bindings
+from mini_ork.runtime.refreshing import refresh
 from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.session import Session
+from mini_ork.state.db import Store, marks
+from mini_ork.state.evidence import Evidence
 from mini_ork.state.locks import lease
-from mini_ork.state.runs import find_run, update_run
+from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.plan import Plan
+
+Compile = Callable[[Path, Path], Plan]  # From a recipe's folder and the home.
 
 
-def resume(run_id: str, options: Options | None = None) -> RunResult:
-    """Go on from the last recorded call, with the recipe as the run began with it."""
-    options = options or Options()
+class Again(NamedTuple):
+    from_node: str | None = None
+    note: str | None = None
+    keep_edits: bool = False
+    refresh: bool = False
+    discard_edits: bool = False
+
+    @property
+    def sends_back(self) -> bool:
+        return bool(self.from_node or self.note or self.keep_edits or self.refresh)
+
+
+def compiled_already(recipe: Path, home: Path) -> Plan:
+    if not (recipe / MODULE).is_file():
+        raise MiniOrkError(f"{recipe} has no {MODULE}", f"run `mini-ork compile {recipe}`")
+    require_fresh(plan := load_plan(recipe / MODULE), recipe)
+    return plan
+
+
+def resume(
+    run_id: str, options: Options | None = None, again: Again | None = None, compile: Compile = compiled_already
+) -> RunResult:
+    """Go on from the last recorded call, with the recipe as the run began with it unless `again` refreshes it."""
+    options, again = options or Options(), again or Again()
     context = context_for(options)
     with open_existing(context) as store, lease(context.home, run_id := find_run(store, run_id).id):
         row = find_run(store, run_id)
-        if row.status in FINAL and row.result:
+        if row.status in FINAL and row.result and not again.sends_back:
             return RunResult(json.loads(row.result))
-        if not Path(row.project_dir).is_dir():
-            raise MiniOrkError(f"the run's project, {row.project_dir}, is gone", "put it back, then resume")
-        options = options._replace(cwd=Path(row.project_dir), **{**json.loads(row.options), **options.remembered()})
-        recipe = pinned_folder(context.home, row.pin)
-        plan = load_plan(recipe / MODULE)
-        load_register(recipe)
-        kickoff = parse_kickoff(row.kickoff, Path("kickoff.md"))
-        bindings = Bindings(plan, recipe, context, kickoff, options, row.recipe).checked()
-        remembered = json.dumps(options.remembered())
-        update_run(store, row.id, status=RunStatus.RUNNING, verdict=None, result=None, options=remembered)
-        return drive(Session(plan, for_run(context, row), store, row, options, bindings), [])
+        options = options._replace(cwd=_project(row), **{**json.loads(row.options), **options.remembered()})
+        pin = _pin_again(row, context, compile) if again.refresh else row.pin
+        bindings = _bind(row, pin, context, options)
+        with class_slot(context.home, bindings.plan, options):
+            notes = _Reopening(store, context, row, bindings, again).record(pin)
+            row = find_run(store, run_id)
+            session = Session(bindings.plan, for_run(context, row), store, row, options, bindings)
+            session.reusable_from = len(session.checks) if again.sends_back else 0
+            return drive(session, notes)
+
+
+def _project(row: RunRow) -> Path:
+    if row.delivered_at:
+        raise MiniOrkError(f"run {row.id} has been delivered", "start a new run for more work")
+    if not (project := Path(row.project_dir)).is_dir():
+        raise MiniOrkError(f"the run's project, {project}, is gone", "put it back, then resume")
+    return project
+
+
+def _pin_again(row: RunRow, context: RunContext, compile: Compile) -> str:
+    plan = compile(recipe := Path(row.recipe_dir), context.home)
+    if plan.edits != bool(row.base_commit):
+        raise MiniOrkError("the recipe has changed whether it edits the repository", "start a new run")
+    return pin_recipe(recipe, Path(plan.module), context.home)
+
+
+def _bind(row: RunRow, pin: str, context: RunContext, options: Options) -> Bindings:
+    recipe = pinned_folder(context.home, pin)
+    plan = load_plan(recipe / MODULE)
+    load_register(recipe)
+    return Bindings(
+        plan, recipe, context, parse_kickoff(row.kickoff, Path("kickoff.md")), options, row.recipe
+    ).checked()
+
+
+class _Reopening:
+    """Everything that a resume changes goes into one transaction, so that it too can be killed at any moment."""
+
+    def __init__(self, store: Store, context: RunContext, row: RunRow, bindings: Bindings, again: Again) -> None:
+        self.store = store
+        self.home = context.home
+        self.row = row
+        self.bindings = bindings
+        self.again = again
+        self.evidence = Evidence(store, self.home, row.id)
+        self.notes: list[str] = []
+        self.stale: list[str] = []  # Outputs of nodes that a refresh redoes.
+        self.tree = row.tree
+
+    def record(self, pin: str) -> list[str]:
+        self.store.clean = self.bindings.redactor.clean
+        edited = self._hand_edits() if self.row.base_commit else None
+        with self.store.transaction():
+            if self.again.sends_back:
+                self._send_back()
+            changes = {"verdict": None, "result": None, "options": json.dumps(self.bindings.options.remembered())}
+            update_run(self.store, self.row.id, status=RunStatus.RUNNING, pin=pin, tree=edited or self.tree, **changes)
+        for path in self.stale:
+            self.evidence.folder.remove(path)
+        return self.notes
+
+    def _hand_edits(self) -> str | None:
+        """The tree to keep. What a killed run left cannot be told from a person's edits, so it asks no questions."""
+        row, workspace = self.row, workspace_of(self.row, self.home, self.bindings.project)
+        if not workspace.whole and row.tree and row.status not in FINAL:
+            self.notes.append("the worktree was lost, and is rebuilt from the last checkpoint")
+        edited = hand_edits.edited_tree(workspace, row.tree)
+        if self.again.keep_edits and not edited:
+            workspace.open(tree := self._last_work())
+            update_run(self.store, row.id, tree=tree)
+            raise hand_edits.nothing_to_keep(workspace.path)
+        if edited and row.tree and not self.again.keep_edits:
+            if row.status != RunStatus.RUNNING and not self.again.discard_edits:
+                raise hand_edits.unclaimed(workspace, edited, row.tree)
+            self.notes.append(hand_edits.set_edits_aside(workspace, self.evidence, edited, row.tree))
+        return edited if self.again.keep_edits else None
+
+    def _last_work(self) -> str | None:
+        return self.row.salvaged if self.row.status == RunStatus.ROLLED_BACK and self.row.salvaged else self.row.tree
+
+    def _send_back(self) -> None:
+        again, self.tree = self.again, self._last_work()
+        old_folder = pinned_folder(self.home, self.row.pin)
+        traced = TracedMachine(self.store, self.row.id, load_plan(old_folder / MODULE))
+        traced.tell("resume")
+        if again.refresh:
+            self._refresh(traced, old_folder)
+        if again.keep_edits:
+            traced.tell("rewind", data=rewinding.after_hand_edits(traced.machine, traced.starts()).to_json())
+        if again.from_node or again.note:
+            rewind = (
+                rewinding.from_node(traced.machine, traced.starts(), again.from_node, again.note)
+                if again.from_node
+                else rewinding.one_more_round(traced.machine, again.note or "")
+            )
+            traced.tell("rewind", data=rewind.to_json())
+            self.tree = rewind.tree or self.tree
+        update_run(self.store, self.row.id, salvaged=None, branch=None, commit_id=None)
+
+    def _refresh(self, traced: TracedMachine, old_folder: Path) -> None:
+        plan = self.bindings.plan
+        moved = refresh(traced.machine, old_folder, plan, self.bindings.recipe, traced.starts())
+        traced.move_to(plan, moved.carried)
+        self.tree = moved.tree or self.tree
+        self.stale = [path for path, record in self.evidence.records().items() if record.author in moved.redone]
+        self.store.execute(
+            f"DELETE FROM files WHERE run_id = ? AND path IN ({marks(self.stale)})", [self.row.id, *self.stale]
+        )
+        self.notes.append(f"reusing the work of {', '.join(moved.carried.done) or 'no node'}")

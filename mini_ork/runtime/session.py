@@ -41,6 +41,7 @@ class Session:
         self.journal = Journal(store, row.id)
         self.artifact = Artifact(plan, self.evidence)
         self.checks = checks_of(store, row.id)
+        self.reusable_from = 0  # Once a person has sent the run back, `accept` reuses no earlier check.
         self.desk = Desk(self.project_dir)
         self.stopping = threading.Event()
         self.in_flight: dict[str, threading.Event] = {}  # Each step, and the event that tells it to stop.

@@ -17,7 +17,11 @@ def verify_for_acceptance(run: LiveRun, verifier: Verifier) -> Outcome:
     session, digest = run.session, run.digest()
     nodes = [step.node for step in session.plan.steps if step.node and step.node.verifier == verifier]
     names = {node.name for node in nodes}
-    earlier = [c for c in session.checks if c.step in names and c.outcome.digest == digest and not c.item]
+    earlier = [
+        c
+        for c in session.checks[session.reusable_from :]
+        if c.step in names and c.outcome.digest == digest and not c.item
+    ]
     if earlier and not earlier[-1].outcome.stops:
         return record(run, verifier, earlier[-1].outcome, earlier[-1].report)
     outcome, report = examine(run, verifier, nodes[0] if nodes else None)

@@ -12,6 +12,7 @@ from enum import Enum, auto
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from mini_ork.workflow.breaker import Breaker
 from mini_ork.workflow.outcome import Outcome, Result
 from mini_ork.workflow.plan import ACCEPT, Edge, Loop, Plan, Role, Route, Step
 
@@ -50,6 +51,21 @@ class Start(NamedTuple):
     iteration: int  # How often a recursive edge has fired.
 
 
+class Carried(NamedTuple):
+    """What a run takes with it onto a corrected plan."""
+
+    rounds: dict[str, int]
+    spent: dict[str, int]
+    iteration: int
+    done: dict[str, Outcome]  # Parents before their children.
+    begun: list[str]
+    findings: dict[str, list[Outcome]]
+
+
+def from_a_person(note: str | None) -> list[Outcome]:
+    return [Outcome(Result.FAIL, "note", note, "a person")] if note else []
+
+
 class Slot:
     """One step's place in the run."""
 
@@ -79,7 +95,7 @@ class Machine:
         self.iteration = 0
         self.crossed: set[Crossing] = set()  # A record for scenarios. No decision reads it.
         self._spent: dict[str, int] = {}
-        self._judged: dict[str, str] = {}  # Loop target to the artifact that last sent work back to it.
+        self.breaker = Breaker()
         self._escalated: dict[str, Slot] = {}
         self._serial: list[int] = []
         self._exclusive: list[int] = []
@@ -133,7 +149,7 @@ class Machine:
         """A person's word on an escalation. Failed work is never accepted: approval buys it one more round."""
         slot = self.slots[name]
         assert slot.outcome
-        findings = [slot.outcome, *([Outcome(Result.FAIL, "note", note, "a person")] if note else [])]
+        findings = [slot.outcome, *from_a_person(note)]
         if approved:
             self.rewind([name, self.plan.producer or name], findings)
         else:
@@ -142,10 +158,31 @@ class Machine:
     def rewind(self, names: Iterable[str], findings: list[Outcome]) -> None:
         """Run these steps and what follows them again, on a person's word: no bound applies."""
         self.doomed = False
+        self.breaker.tripped = None
+        for slot in self._escalated.values():
+            if slot.state is State.PENDING and slot.step.role is Role.ROLLBACK:  # Called, and now not wanted.
+                self._retire(slot)
         self._escalated.clear()
-        for name in names:
-            self._reopen(self.slots[name], findings)
+        for slot in map(self.slots.__getitem__, names):
+            self._reopen(slot, findings)
+            slot.findings = findings or slot.findings
         self._offer(self._order)
+
+    def carried(self) -> Carried:
+        rounds = {name: slot.round for name, slot in self.slots.items() if slot.round}
+        return Carried(rounds, dict(self._spent), self.iteration, {}, [], {})
+
+    def take_over(self, carried: Carried) -> None:
+        """On a new machine. A step's work stands only if that of all its parents does."""
+        self._spent, self.iteration = carried.spent, carried.iteration
+        for name, slot in self.slots.items():
+            slot.round, slot.findings = carried.rounds.get(name, 0), carried.findings.get(name, [])
+        for name, outcome in carried.done.items():
+            if (slot := self.slots[name]).state is State.PENDING and not slot.waiting:
+                slot.state, slot.outcome = State.SUCCEEDED, outcome
+                self._offer(self._settle(slot, outcome))
+        for slot in map(self.slots.__getitem__, carried.begun):
+            slot.reenter = not slot.waiting
 
     # Choosing
 
@@ -244,7 +281,7 @@ class Machine:
         self, source: Slot, loops: Iterable[Loop], outcome: Outcome, findings: list[Outcome], way: Way = Way.RETRY
     ) -> bool:
         """Fire each loop that has a round left. False if none has."""
-        open_loops = [loop for loop in loops if self._has_round(loop, outcome)]
+        open_loops = [loop for loop in loops if self._has_round(loop, outcome, findings)]
         self.crossed |= {Crossing(source.name, loop.target, way, loop.when) for loop in open_loops}
         firing = {loop.target: loop for loop in open_loops}
         if not firing:
@@ -255,7 +292,7 @@ class Machine:
         self._escalated.clear()
         for name in firing:
             self._spent[name] = self._spent.get(name, 0) + 1
-            self._judged[name] = outcome.digest
+            self.breaker.note(name, outcome.digest, findings)
             self._call(self.slots[name], findings)
         if source.step.standby and not source.waiting and source.name not in firing:
             self._retire(source)
@@ -267,11 +304,11 @@ class Machine:
         slot.state = State.SUCCEEDED
         self._offer(self._settle(slot, None))
 
-    def _has_round(self, loop: Loop, outcome: Outcome) -> bool:
+    def _has_round(self, loop: Loop, outcome: Outcome, findings: list[Outcome]) -> bool:
         skipped = self.slots[loop.target].state is State.SKIPPED  # A condition ruled it out, and still does.
         applies = not skipped and (loop.when is None or loop.when in outcome.matched)
-        stalled = bool(outcome.digest) and self._judged.get(loop.target) == outcome.digest
-        return applies and not stalled and not self.doomed and self._spent.get(loop.target, 0) < loop.rounds
+        left = applies and not self.doomed and self._spent.get(loop.target, 0) < loop.rounds
+        return left and self.breaker.allows(loop.target, outcome.digest, findings)
 
     def _escalate(self, slot: Slot, route: Route, findings: list[Outcome]) -> None:
         self._stop(slot, State.FAILED)

@@ -84,7 +84,8 @@ def test_an_unpriced_lane_is_refused_unless_the_run_has_no_cap(project):
     researchers(project, 1, {"main": {"kind": "mine", "model": "home-made"}})
     done = project.cli("run", "job", "-m", "go")
     assert (done.returncode, "unknown-price" in done.stderr) == (2, True)
-    assert project.run("--budget", "none").cost_usd is None
+    assert project.cli("run", "job", "-m", "go", "--budget", "none").returncode == 2
+    assert project.run("--budget", "none", "--daily-budget", "none").cost_usd is None
     assert "unknown" in project.cli("cost").stdout
 
 

@@ -1,0 +1,76 @@
+"""What a person's word sends back: which steps run again, with what findings, and on which tree."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from mini_ork.checkpoints.trace import Began
+from mini_ork.errors import MiniOrkError
+from mini_ork.registry import did_you_mean
+from mini_ork.workflow.machine import Machine, Slot, State, from_a_person
+from mini_ork.workflow.outcome import Outcome
+from mini_ork.workflow.plan import ACCEPT, Edge
+
+
+class Rewind(NamedTuple):
+    steps: list[str]
+    findings: list[Outcome]
+    tree: str | None = None  # None leaves the work as it is.
+
+    def to_json(self) -> dict[str, Any]:
+        return {"steps": self.steps, "findings": [each.to_json() for each in self.findings]}
+
+
+def from_node(machine: Machine, starts: list[Began], name: str, note: str | None) -> Rewind:
+    """As its last round began: with the findings that it had then, and without the edits made since."""
+    if name not in machine.slots:
+        raise MiniOrkError(f'the run has no node named "{name}"', did_you_mean(name, machine.slots))
+    slot = machine.slots[name]
+    if not slot.round or slot.step.standby:
+        raise MiniOrkError(
+            f"{name} {'runs only after a failure' if slot.round else 'has not run'}", "name another node"
+        )
+    since = starts[next(i for i, each in enumerate(starts) if each[:2] == (name, slot.round)) :]
+    undone = edits_from(machine, since, downstream(machine, [name]))
+    steps = [name, *(each.step for each in undone), *_unsettled(machine)]
+    return Rewind(steps, [*slot.findings, *from_a_person(note)], undone[0].tree if undone else None)
+
+
+def one_more_round(machine: Machine, note: str) -> Rewind:
+    failures = [slot.outcome for slot in machine.stopped.values() if slot.outcome and slot.state is not State.HELD]
+    producer = [machine.plan.producer] if machine.plan.producer else []
+    return Rewind([*producer, *_unsettled(machine)], [*failures, *from_a_person(note)])
+
+
+def after_hand_edits(machine: Machine, starts: list[Began]) -> Rewind:
+    """The edits count as the last editing node's, so whatever judged that node's work looks again."""
+    editors = [slot for each in starts if (slot := machine.slots.get(each.step)) and _edits(slot)]
+    judges = _children(editors[-1]) if editors and editors[-1].state is State.SUCCEEDED else []
+    return Rewind([*(name for name in judges if not machine.slots[name].step.standby), *_unsettled(machine)], [])
+
+
+def edits_from(machine: Machine, starts: list[Began], redone: Collection[str]) -> list[Began]:
+    """The first editing step that is to be redone, and all that edited after it, since they built on its work."""
+    edits = [each for each in starts if (slot := machine.slots.get(each.step)) and _edits(slot)]
+    return edits[next((i for i, each in enumerate(edits) if each.step in redone), len(edits)) :]
+
+
+def downstream(machine: Machine, names: list[str]) -> set[str]:
+    found, todo = set(names), list(names)
+    while todo:
+        new = [name for name in _children(machine.slots[todo.pop()]) if name not in found]
+        found.update(new)
+        todo += new
+    return found
+
+
+def _unsettled(machine: Machine) -> list[str]:
+    """Steps that failed get another chance, and `accept` always runs again."""
+    return [*(name for name, slot in machine.stopped.items() if slot.state is not State.HELD), ACCEPT]
+
+
+def _edits(slot: Slot) -> bool:
+    return slot.step.node is not None and slot.step.node.edits
+
+
+def _children(slot: Slot) -> list[str]:
+    return [edge.to if isinstance(edge, Edge) else edge for edge in slot.step.then]
