@@ -1,5 +1,7 @@
 """The one tree of exceptions that reach a user."""
 
+NO_SPACE = "No space left on device"
+
 
 class MiniOrkError(Exception):
     """Something the user can put right. The command line prints it without a traceback and exits 2."""
@@ -30,6 +32,20 @@ class CapReached(MiniOrkError):
     def __init__(self, subject: str, message: str, fix: str) -> None:
         super().__init__(message, fix)
         self.subject = subject
+
+
+class DiskFull(MiniOrkError):
+    reason = "disk_full"
+
+    def __init__(self, path: object) -> None:
+        super().__init__(f"the disk that holds {path} is full", "free some space, then resume the run or try again")
+
+
+class FolderLost(MiniOrkError):
+    reason = "workspace_lost"
+
+    def __init__(self, path: object) -> None:
+        super().__init__(f"the workspace {path} is missing", "resume the run: it restores its last checkpoint")
 
 
 class Cancelled(BaseException):

@@ -1,6 +1,7 @@
 """The entry point: find the subcommand, call it, and turn errors into messages and exit codes."""
 
 import atexit
+import errno
 import gc
 import sys
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import click
 
 from mini_ork import __version__, resources
 from mini_ork.cli.commands import GROUPS, SUBCOMMAND_REGISTRY, ClickHandler, register_subcommand
-from mini_ork.errors import ExtensionError, MiniOrkError
+from mini_ork.errors import DiskFull, ExtensionError, MiniOrkError
 
 __all__ = ["SUBCOMMAND_REGISTRY", "main", "register_subcommand"]
 
@@ -71,5 +72,6 @@ def guarded(call: Callable[[], int]) -> int:
     except (click.Abort, KeyboardInterrupt):
         return 130
     except OSError as error:
-        click.echo(f"error: {error}", err=True)
+        full = DiskFull(error.filename or "this project")
+        click.echo(full.render() if error.errno == errno.ENOSPC else f"error: {error}", err=True)
     return 2

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from mini_ork import context
 from mini_ork.dispatch.deadline import Deadline
+from mini_ork.dispatch.footing import require_room, standing
 from mini_ork.dispatch.process_tree import Tree
 
 KEPT_BYTES = 4 * 1024 * 1024  # Of each end of each stream.
@@ -67,7 +68,17 @@ def base_environment(passed: Iterable[str] = ()) -> dict[str, str]:
 
 
 def run_process(command: Command) -> Finished:
-    """Run it until it exits or its time is up, then end whatever it started. Raises Cancelled when cancelled."""
+    """Run it until it exits or its time is up, then end whatever it started. Raises Cancelled when cancelled.
+
+    Raises MiniOrkError if its folder was deleted or a disk that it writes to is full, however it exited.
+    """
+    with standing(command.cwd):
+        finished = _run(command)
+    require_room(command.writable, finished.stdout + finished.stderr if finished.code else "")
+    return finished
+
+
+def _run(command: Command) -> Finished:
     started = time.monotonic()
     deadline = Deadline(command.timeout, command.cancel)
     deadline.raise_if_cancelled()

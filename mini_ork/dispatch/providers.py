@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, Price, ProviderSpec, Transport, Usage
 from mini_ork.dispatch.keys import without_key
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import DiskFull, FolderLost, MiniOrkError
 from mini_ork.registry import Registry
 
 __all__ = [
@@ -47,9 +47,11 @@ def register_dispatch_backend(model: str, fn: Transport) -> None:
 
 
 def dispatch(request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
-    """One attempt. Every fault comes back as the result's `failure`; only Cancelled is raised."""
+    """One attempt. Every fault comes back as the result's `failure`; but for Cancelled and those of the machine."""
     try:
         result = without_key(_priced(_call(request, spec), spec), spec)
+    except (DiskFull, FolderLost):
+        raise
     except (Exception, SystemExit) as error:
         reason = error.message if isinstance(error, MiniOrkError) else f"{type(error).__name__}: {error}"
         result = without_key(DispatchResult(failure=Failure.ERROR, error=reason), spec)

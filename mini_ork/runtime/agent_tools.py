@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.calls import DispatchRequest, Message, ToolCall
+from mini_ork.dispatch.footing import require_footing, standing
 from mini_ork.dispatch.process import Command, shell
 from mini_ork.dispatch.tools.catalog import Actions, ToolError, clipped, perform, toolset_for
 from mini_ork.dispatch.tools.editor import Editor
@@ -41,7 +42,10 @@ class Workbench:
     def answer(self, entry: Entry, calls: Sequence[ToolCall]) -> list[Message]:
         call = self._call
         if (texts := entry.recorded) is None:
-            texts = [self._perform(each) for each in calls]
+            require_footing(self._request.workspace)
+            with standing(self._request.workspace):
+                texts = [self._perform(each) for each in calls]
+            require_footing(self._request.workspace)
             self._stop_if_cancelled()
             if any(each.name in ("edit", "write", "run") for each in calls):
                 self._keep_work()

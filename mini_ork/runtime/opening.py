@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from mini_ork.config.project import Project
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.session import Session
+from mini_ork.state.evidence import ENGINE
 from mini_ork.state.home import private_folder
 from mini_ork.state.runs import RunRow, update_run
+from mini_ork.workflow.plan import ACCEPT
 
 if TYPE_CHECKING:
     from mini_ork.vcs.workspace import Workspace
@@ -35,10 +37,20 @@ def open_run(session: Session) -> None:
 def _restore_evidence(session: Session) -> None:
     evidence = session.evidence
     for path in evidence.changed():
-        if (found := evidence.folder.read(path)) is not None:
-            aside = evidence.set_aside(path, found)
-            session.say(f"{path} differed from its record, which is back in place; what was there is in {aside}")
+        found = evidence.folder.read(path)
+        aside = "" if found is None else f"; what was there is in {evidence.set_aside(path, found)}"
+        if evidence.lost(path) and not _needed(session, path):
+            evidence.drop(path)
+            session.say(f"{path} is damaged, and so is its copy; the run goes on without it{aside}")
+            continue
         evidence.put_back(path)
+        if aside:
+            session.say(f"{path} differed from its record, which is back in place{aside}")
+
+
+def _needed(session: Session, path: str) -> bool:
+    """A node's output, or the list of what was accepted. The engine's other files are logs, or are written again."""
+    return session.evidence.records()[path].author != ENGINE or path.startswith(f"evidence/{ACCEPT}/")
 
 
 def _open_workspace(session: Session) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mini_ork.checkpoints.journal import Entry
+from mini_ork.dispatch.footing import require_footing
 from mini_ork.dispatch.health import note_health
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec, Usage, dispatch
 from mini_ork.errors import Cancelled
@@ -34,7 +35,9 @@ def paid_call(
     messages = tuple(message._replace(text=clean(message.text)) for message in request.messages)
     request, attempt = request._replace(prompt=clean(request.prompt), messages=messages), 0
     while True:
+        require_footing(request.workspace)
         result, attempt = _attempt(call, entry, spec, request, settle), attempt + 1
+        require_footing(request.workspace)  # The reply is on record by now, for the resume to act on.
         if not result.failure or not result.failure.transient or attempt >= call.node.retry.max_attempts:
             return result
         pause = max(result.retry_after or 0, _backoff(call.node.retry, attempt))

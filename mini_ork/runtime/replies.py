@@ -7,6 +7,7 @@ from typing import Any
 
 from mini_ork.dispatch.excerpt import excerpt_room, select_excerpt
 from mini_ork.dispatch.files import EditError
+from mini_ork.dispatch.footing import require_footing
 from mini_ork.dispatch.providers import ProviderSpec
 from mini_ork.runtime.handlers import NodeDispatch
 from mini_ork.runtime.model_calls import Reply, ask_model
@@ -24,6 +25,7 @@ def write_up(nd: NodeDispatch, guide: str = "") -> Outcome:
     try:
         return _write_up(nd, guide or _guide_for(nd.call.outputs.all))
     except EditError as error:
+        require_footing(nd.workspace)
         return failed("edits_rejected", str(error))
 
 

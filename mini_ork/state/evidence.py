@@ -3,13 +3,14 @@
 state.db holds each file's digest and author, and the home a copy of its bytes, both out of a run's reach.
 """
 
+import errno
 import hashlib
 import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import DiskFull, MiniOrkError
 from mini_ork.state.db import Store
 from mini_ork.state.folder import Folder
 
@@ -40,6 +41,15 @@ def copies_folder(home: Path, run_id: str) -> Path:
     return home / "records" / run_id
 
 
+def _write(folder: Folder, name: str, content: bytes) -> None:
+    try:
+        folder.write(name, content)
+    except OSError as error:
+        if error.errno == errno.ENOSPC:
+            raise DiskFull(folder.path) from error
+        raise
+
+
 class Evidence:
     def __init__(self, store: Store, home: Path, run_id: str) -> None:
         self._store = store
@@ -60,7 +70,7 @@ class Evidence:
     def write(self, path: str, data: bytes | str, author: str = ENGINE) -> None:
         content = self._cleaned(data.encode(errors="replace") if isinstance(data, str) else data)
         self._record(path, content, author)
-        self.folder.write(path, content)
+        _write(self.folder, path, content)
 
     def adopt(self, path: str, author: str) -> None:
         """Record a file that its author wrote in the run directory itself."""
@@ -81,15 +91,21 @@ class Evidence:
         """None if nothing was recorded there, whatever lies there now."""
         if (record := self.record_of(path)) is None:
             return None
-        for content in (self.copy_of(record.digest), self.folder.read(path)):
-            if content is not None and digest_of(content) == record.digest:
-                return content
+        if (content := self.copy_of(record.digest)) is not None:
+            return content
         raise MiniOrkError(
             f"{self.folder.path / path} is damaged, and so is its copy", "run its node again with --from"
         )
 
     def copy_of(self, digest: str) -> bytes | None:
-        return self._copies.read(digest)
+        """The bytes of that digest, from their copy or else from the run directory. None if both are damaged."""
+        if (content := self._copies.read(digest)) is not None and digest_of(content) == digest:
+            return content
+        found = (self.folder.read(path) for path, record in self.records().items() if record.digest == digest)
+        return next((each for each in found if each is not None and digest_of(each) == digest), None)
+
+    def lost(self, path: str) -> bool:
+        return (record := self.record_of(path)) is not None and self.copy_of(record.digest) is None
 
     def set_aside(self, path: str, content: bytes) -> str:
         """Keep bytes that are about to be overwritten, and say where."""
@@ -112,7 +128,7 @@ class Evidence:
             raise EvidenceChanged(changed)
 
     def put_back(self, path: str) -> None:
-        self.folder.write(path, self.read(path) or b"")
+        _write(self.folder, path, self.read(path) or b"")
 
     def _cleaned(self, content: bytes) -> bytes:
         return self._store.clean(content) if self._store.clean else content
@@ -121,7 +137,7 @@ class Evidence:
         record = Record(digest_of(content), len(content), author)
         if self.record_of(path) == record:
             return
-        self._copies.write(record.digest, content)
+        _write(self._copies, record.digest, content)
         self._store.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", (self._run_id, path, *record))
         with self._lock:
             self._records[path] = record

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from mini_ork.state.folder import Folder
+
 IGNORED = """\
 # State and secrets stay on this machine. Configuration, recipes and verifiers are for committing.
 /*
@@ -13,7 +15,7 @@ IGNORED = """\
 
 def private_folder(home: Path, name: str) -> Path:
     home.mkdir(parents=True, exist_ok=True)
-    if not (ignore := home / ".gitignore").exists():
-        ignore.write_text(IGNORED, encoding="utf-8")
+    if not (home / ".gitignore").exists():  # Whole or not at all: an empty one would stay, and ignore nothing.
+        Folder(home.resolve(), 0o666).write(".gitignore", IGNORED.encode())
     (home / name).mkdir(mode=0o700, exist_ok=True)
     return home / name

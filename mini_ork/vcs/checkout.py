@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import FolderLost
 from mini_ork.vcs import files
 from mini_ork.vcs.files import FOLDER, Scan, root_of
 from mini_ork.vcs.index import Index, private_index
@@ -82,9 +82,7 @@ class Checkout:
 
     def _scan(self) -> Scan:
         if not self.whole:
-            raise MiniOrkError(
-                f"the worktree {self.path} is missing", "resume the run: it restores its last checkpoint"
-            )
+            raise FolderLost(self.path)
         return files.scan(self.path, {".git", *self.kept})
 
     def _store(self, index: Index, now: Scan) -> str:

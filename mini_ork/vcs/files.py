@@ -1,5 +1,6 @@
 """Plain file work in a folder that untrusted code has used. No link is followed. Paths are relative, with "/"."""
 
+import errno
 import os
 import shutil
 import stat
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import DiskFull, MiniOrkError
 
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
 NODE_MODULES = "node_modules"
@@ -111,5 +112,7 @@ def explained(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        fix = "check the disk's free space and the folder's permissions, then try again"
+        if error.errno == errno.ENOSPC:
+            raise DiskFull(folder) from error
+        fix = "check the folder's permissions and your disk quota, then try again"
         raise MiniOrkError(f"cannot work in {folder}: {error}", fix) from error

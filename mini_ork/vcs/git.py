@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from mini_ork.context import environ
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import NO_SPACE, DiskFull, MiniOrkError
 
 # Who the user is, where their settings are and how they reach a remote. Other GIT_ variables redirect git's work.
 _INHERITED = (
@@ -60,8 +60,17 @@ def git_bytes(
     except OSError as error:
         raise GitError(f"cannot start git: {error.strerror}", "install git 2.30 or later, on PATH") from error
     if done.returncode not in codes:
-        raise GitError(f"git {args[0]} failed in {cwd}: {done.stderr.decode(errors='replace').strip()}")
+        said = done.stderr.decode(errors="replace").strip()
+        if NO_SPACE in said or "Out of diskspace" in said or (cwd.is_dir() and _is_full(cwd)):
+            raise DiskFull(cwd)
+        raise GitError(f"git {args[0]} failed in {cwd}: {said}")
     return done.stdout
+
+
+def _is_full(folder: Path) -> bool:
+    """Git does not always say why it could not write."""
+    disk = os.statvfs(folder)
+    return bool(disk.f_blocks) and not disk.f_bavail
 
 
 def git(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import FolderLost, MiniOrkError
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
 from mini_ork.vcs.git import git, git_bytes, join_z, split_z
@@ -87,6 +87,7 @@ class Workspace:
         with self._turn:
             self._turn.wait_for(lambda: self._leased in (None, tree))
             if not self._leased:
+                self._require_setup()
                 self._pin(tree)
                 self._main.restore(tree)
 
@@ -113,10 +114,12 @@ class Workspace:
             with self._turn:
                 self._leased = None
                 self._turn.notify_all()
+                self._require_setup()
                 self._main.restore(tree)
 
     @contextmanager
     def scratch(self, tree: str) -> Iterator[Checkout]:
+        self._require_setup()
         checkout = self._take_scratch(tree)
         try:
             made = {path: Provision(self.path, path) for path in self._main.kept}
@@ -161,6 +164,11 @@ class Workspace:
         borrowed = {each.path: each for each in self._borrowed}
         copies = find_copies(self._repository.root, self._copy)
         return borrowed | {each.path: each for each in copies if not files.root_of(each.path, borrowed)}
+
+    def _require_setup(self) -> None:
+        """A deleted checkout is written again, but what setup made in it comes back only with `open`."""
+        if self._main.kept and not files.is_folder(self.path):
+            raise FolderLost(self.path)
 
     def _keep(self, main: Checkout, kept: frozenset[str]) -> None:
         main.kept = kept

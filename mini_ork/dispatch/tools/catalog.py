@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from mini_ork.dispatch.calls import DispatchRequest, Tool, ToolCall
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import DiskFull, FolderLost, MiniOrkError
 
 OUTPUT_CHARACTERS = 24_000
 Actions = Mapping[str, Callable[..., str]]
@@ -58,6 +58,8 @@ def perform(call: ToolCall, toolset: tuple[Tool, ...], actions: Actions) -> str:
     try:
         arguments = _arguments(call, toolset)
         return actions[call.name](**arguments)
+    except (DiskFull, FolderLost):
+        raise
     except MiniOrkError as error:
         return f"Error: {error.message}"
     except (OSError, ValueError, RecursionError) as error:
