@@ -1,0 +1,112 @@
+"""A worktree or an evidence file is lost or damaged, between processes or under one."""
+
+import shutil
+
+import pytest
+
+from support.ordeal import CHECK, Ordeal, ended
+from support.projects import Ran, chain, node, wait_for
+
+# Once, in the second round, whose work is good, the verifier waits for the test.
+PAUSING = f"""\
+if [ "$MINI_ORK_ROUND" = 2 ] && mkdir "$MINI_ORK_RUN_DIR/paused"; then
+  until [ -e "$MINI_ORK_RUN_DIR/go" ]; do sleep 0.02; done
+fi
+{CHECK}"""
+
+
+def paused(ordeal):
+    process = ordeal.start()
+    return process, wait_for(lambda: list(ordeal.project.home.glob("runs/*/paused")))[0].parent
+
+
+def killed(ordeal):
+    process, run_dir = paused(ordeal)
+    process.kill()
+    ended(process)
+    wait_for(lambda: not ordeal.survivors())
+    return run_dir
+
+
+def delete(project, pattern):
+    shutil.rmtree(next(project.home.glob(pattern)))
+
+
+def assert_stopped_for_its_worktree(process):
+    ran = Ran(ended(process))
+    assert ran.ending == (3, "unverified", "UNVERIFIED"), ran
+    assert "is missing" in ran.cause["detail"] and "resume" in ran.cause["detail"], ran
+
+
+@pytest.mark.parametrize("pattern", ["worktrees", "worktrees/*/main"])
+def test_a_worktree_deleted_between_processes_comes_back(tmp_path, pattern):
+    with Ordeal(tmp_path, "executable", PAUSING) as ordeal:
+        killed(ordeal)
+        delete(ordeal.project, pattern)
+        ordeal.project.git("worktree", "prune")
+        ordeal.project.git("gc", "--quiet", "--prune=now")
+        ordeal.finish()
+
+
+@pytest.mark.parametrize("pattern", ["worktrees", "worktrees/*/main"])
+def test_a_worktree_deleted_under_a_verifier_refutes_nothing(tmp_path, pattern):
+    with Ordeal(tmp_path, "executable", PAUSING) as ordeal:
+        process, run_dir = paused(ordeal)
+        delete(ordeal.project, pattern)
+        (run_dir / "go").touch()
+        assert_stopped_for_its_worktree(process)
+        ordeal.finish()
+
+
+@pytest.mark.parametrize("during", ["implementer-2.0", "implementer-2.1", "reviewer-2.0"])
+def test_a_worktree_deleted_under_a_model_call_loses_no_reply(tmp_path, during):
+    with Ordeal(tmp_path, "http") as ordeal:
+        ordeal.before_reply = lambda name: name == during and delete(ordeal.project, "worktrees/*/main")
+        assert_stopped_for_its_worktree(ordeal.start())
+        ordeal.finish()
+
+
+def test_no_verifier_runs_without_what_setup_made(project):
+    project.write(".gitignore", "deps/\n")
+    project.git("add", ".gitignore")
+    project.write(".mini-ork/config/project.yaml", {"setup": "mkdir deps && touch deps/tool"})
+    handler = """\
+        import shutil
+        from mini_ork.runtime.handlers import register_node_handler
+
+        def tidy(nd):
+            shutil.rmtree(nd.workspace)
+            return 0, "done"
+
+        register_node_handler("tidy", tidy)
+        """
+    nodes = [node("edit", "command", run="echo fixed > app.txt", edits=True), node("tidy")]
+    project.recipe(nodes, chain("edit", "tidy"), {"check": "test -e deps/tool"}, files={"register.py": handler})
+    ran = project.run()
+    assert ran.verdict == "UNVERIFIED" and "is missing" in ran.cause["detail"], ran
+    assert project.resume(ran).verdict == "PROVEN"
+
+
+def damage(run_dir, path, copy_too):
+    content = (run_dir / path).read_bytes()
+    copies = [file for file in run_dir.parents[1].glob("records/*/*") if copy_too and file.read_bytes() == content]
+    for file in (run_dir / path, *copies):
+        file.write_bytes(b"\0\xff" + content[: len(content) // 2])
+
+
+@pytest.mark.parametrize("copy_too", [False, True])
+@pytest.mark.parametrize("path", ["artifact.patch", "evidence/implementer/1/reply.md"])
+def test_evidence_damaged_between_processes_is_named(tmp_path, path, copy_too):
+    with Ordeal(tmp_path, "executable", PAUSING) as ordeal:
+        damage(killed(ordeal), path, copy_too)
+        assert path in ordeal.finish().stderr
+
+
+def test_evidence_damaged_under_a_run_stops_it_before_it_publishes(tmp_path):
+    with Ordeal(tmp_path, "executable", PAUSING) as ordeal:
+        process, run_dir = paused(ordeal)
+        damage(run_dir, path := "evidence/implementer/1/reply.md", copy_too=False)
+        (run_dir / "go").touch()
+        ran = Ran(ended(process))
+        assert (ran.verdict, ran.branch) == ("UNVERIFIED", None) and path in ran.cause["detail"]
+        assert ordeal.finish().text(path) == "Edited.\n"
