@@ -71,6 +71,11 @@ class Table:
         times = [f"{cost.wall * 1000:,.0f} ms (CPU {cost.cpu * 1000:,.0f})" for cost in (ours, theirs)]
         self._row([job, *times, f"{wall:.2f}", f"{cpu:.2f}", f"at most {target}"], wall <= target)
 
+    def times(self, job, ours, theirs, target=None):
+        """Seconds that the two sides measured themselves. Without a target, the row is for information."""
+        cells = [job, *(f"{seconds * 1000:,.0f} ms" for seconds in (ours, theirs)), f"{ours / theirs:.3f}", ""]
+        self._row([*cells, f"at most {target}" if target else "none"], not target or ours / theirs <= target)
+
     def limit(self, job, value, unit, target):
         self._row([job, f"{value:,.0f} {unit}", "", "", "", f"under {target} {unit}"], value < target)
 
