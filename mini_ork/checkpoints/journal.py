@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import nullcontext
 from typing import Any
 
 from mini_ork.state.db import Store
@@ -56,7 +57,7 @@ class Entry:
         """`tree` becomes the run's checkpoint in the same transaction, so the two can never disagree."""
         store, run_id = self._journal.store, self._journal.run_id
         row = (run_id, *self._place, self.position, json.dumps(value), tree)
-        with store.transaction():
+        with store.transaction() if tree else nullcontext():
             store.execute("INSERT OR REPLACE INTO journal VALUES (?, ?, ?, ?, ?, ?, ?)", row)
             if tree:
                 store.execute("UPDATE task_runs SET tree = ? WHERE id = ?", (tree, run_id))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 import time
-from contextvars import copy_context
+from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from mini_ork.checkpoints.journal import Entry
@@ -14,6 +14,7 @@ from mini_ork.errors import Cancelled, CapReached, MiniOrkError
 from mini_ork.runtime.budget import blocked_by
 from mini_ork.runtime.handlers import HANDLERS, Handler, NodeDispatch, as_outcome, is_built_in
 from mini_ork.runtime.outputs import Outputs
+from mini_ork.runtime.threads import in_background
 from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
 from mini_ork.workflow.plan import MODEL_TYPES, Node
 
@@ -85,6 +86,7 @@ class NodeCall:
             inputs=self.inputs(),
             outputs={output.name: session.run_dir / output.path for output in node.outputs},
             findings=tuple(f"{each.source}: {each.detail or each.reason}" for each in self.run.start.findings),
+            item=self.run.value,
             extra=node.extra,
             engine=self,
         )
@@ -118,28 +120,28 @@ class NodeCall:
 
     def _watched(self, handler: Handler, dispatch: NodeDispatch) -> Outcome:
         """A thread cannot be killed, so one that outlives its time is told to stop and is left behind."""
-        answers: list[Outcome | BaseException] = []
+        answers: SimpleQueue[Outcome | BaseException] = SimpleQueue()
 
         def work() -> None:
             try:
-                answers.append(self._call(handler, dispatch))
+                answers.put(self._call(handler, dispatch))
             except BaseException as error:
-                answers.append(error)
+                answers.put(error)
 
-        thread = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
+        in_background(work)
         deadline = self._deadline + GRACE_SECONDS * is_built_in(handler)  # Those keep time themselves.
-        thread.start()
-        while thread.is_alive() and not self.run.cancel.is_set() and (left := deadline - time.monotonic()) > 0:
-            thread.join(min(left, 0.1))
-        if not answers:
-            self.run.cancel.set()
-            thread.join(GRACE_SECONDS)
-            if self.session.stopping.is_set():
-                raise Cancelled
-            return unverified("timeout", f"{self.node.name} did not end within {self.seconds / 60:g} minutes")
-        if isinstance(answers[0], BaseException):
-            raise answers[0]
-        return answers[0]
+        while not self.run.cancel.is_set() and (left := deadline - time.monotonic()) > 0:
+            with suppress(Empty):
+                if isinstance(answer := answers.get(timeout=min(left, 0.1)), BaseException):
+                    raise answer
+                return answer
+        stopped = self.run.cancel.is_set()
+        self.run.cancel.set()
+        with suppress(Empty):
+            answers.get(timeout=GRACE_SECONDS)
+        if stopped:
+            raise Cancelled
+        return unverified("timeout", f"{self.node.name} did not end within {self.seconds / 60:g} minutes")
 
     def _recorded(self, outcome: Outcome) -> Outcome:
         """Work that was judged counts, pass or fail. Work that trouble cut short is done again on a resume."""

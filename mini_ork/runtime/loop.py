@@ -1,16 +1,19 @@
-"""The execute loop: start what the machine allows, and tell it how each step ended. Nothing else moves a run."""
+"""The execute loop: start what the machine allows, and tell it how each step ended. Nothing else moves a run.
 
-import time
+The thread that ends a step takes the loop's turn itself and goes on to the next step, so a chain needs no hand-over.
+"""
+
+import threading
 from contextlib import suppress
 from contextvars import copy_context
-from queue import Empty, SimpleQueue
-from threading import Thread
+from functools import partial
 
 from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.errors import Cancelled
 from mini_ork.runtime.live import perform
 from mini_ork.runtime.options import DEFAULT_JOBS, Event
 from mini_ork.runtime.session import Session
+from mini_ork.runtime.threads import in_background
 from mini_ork.workflow.machine import Start
 from mini_ork.workflow.outcome import Outcome
 
@@ -20,62 +23,76 @@ _POLL_SECONDS = 0.1
 
 class Loop:
     def __init__(self, session: Session, traced: TracedMachine) -> None:
-        self.session = session
-        self.traced = traced
-        self.jobs = session.options.jobs or DEFAULT_JOBS
-        self.in_flight = 0
-        self.ended: SimpleQueue[tuple[Start, Outcome | None]] = SimpleQueue()
+        self._session = session
+        self._traced = traced
+        self._jobs = session.options.jobs or DEFAULT_JOBS
+        self._turn = threading.Lock()
+        self._workers = 1
+        self._at_rest = threading.Event()
+        self._fault: BaseException | None = None
 
     def drive(self) -> bool:
         """Until nothing more can start. False if it was interrupted first."""
-        try:
-            self._advance(None)
-            while self.in_flight and not self.session.stopping.is_set():
-                with suppress(Empty):
-                    self._advance(self._next_ended(_POLL_SECONDS))
-                if (stop := self.session.options.stop) and stop.is_set():
-                    self.session.stopping.set()
-        except KeyboardInterrupt:
-            self.session.stopping.set()
-        finally:
+        session, stop = self._session, self._session.options.stop
+        with suppress(KeyboardInterrupt):
+            in_background(partial(self._work, None))
+            while not (self._at_rest.wait(_POLL_SECONDS) or session.stopping.is_set() or (stop and stop.is_set())):
+                pass
+        if not self._at_rest.is_set():
             self._wind_down()
-        return not self.session.stopping.is_set()
+        if self._fault:
+            raise self._fault
+        return not session.stopping.is_set()
 
-    def _next_ended(self, timeout: float | None = None) -> tuple[Start, Outcome] | None:
-        start, outcome = self.ended.get(timeout=timeout)
-        self.in_flight -= 1
-        return (start, outcome) if outcome else None
-
-    def _advance(self, ended: tuple[Start, Outcome] | None) -> None:
-        """One transaction records a step's end and the starts that it allows."""
-        starts: list[Start] = []
-        with self.session.store.transaction():
-            if ended:
-                self.traced.finish(*ended)
-            while self.in_flight + len(starts) < self.jobs and (name := self.traced.machine.next()):
-                starts.append(self.traced.start(name, self.session.desk.tree))
-        if ended:
-            self.session.options.tell(Event("finish", ended[0].step.name, ended[0].round, ended[1]))
-        for start in starts:
-            self.session.options.tell(Event("start", start.step.name, start.round))
-            Thread(target=copy_context().run, args=(self._work, start), daemon=True).start()
-            self.in_flight += 1
-
-    def _work(self, start: Start) -> None:
-        outcome = None
+    def _work(self, start: Start | None) -> None:
         try:
-            outcome = perform(self.session, start)
-        except (Cancelled, KeyboardInterrupt):
-            self.session.cancel()
-        finally:
-            self.ended.put((start, outcome))
+            start = start or self._advance(None)
+            while start:  # Each step has a context of its own, so that its variables end with it.
+                start = self._advance((start, copy_context().run(perform, self._session, start)))
+        except BaseException as error:
+            if not isinstance(error, Cancelled | KeyboardInterrupt):
+                self._fault = self._fault or error
+            self._session.cancel()
+            with self._turn:
+                self._count(-1)
+
+    def _advance(self, ended: tuple[Start, Outcome] | None) -> Start | None:
+        """This thread's next step. Any others that may start get threads of their own."""
+        with self._turn:
+            if self._session.stopping.is_set():
+                raise Cancelled  # What the step finished is in the journal, for the resume to find.
+            starts = self._record(ended)
+            self._tell(ended, starts)
+            self._count(len(starts) - 1)
+        for start in starts[1:]:
+            in_background(partial(self._work, start))
+        return starts[0] if starts else None
+
+    def _record(self, ended: tuple[Start, Outcome] | None) -> list[Start]:
+        """One transaction holds a step's end and the starts that it allows."""
+        starts: list[Start] = []
+        with self._session.store.transaction():
+            if ended:
+                self._traced.finish(*ended)
+            while self._workers - 1 + len(starts) < self._jobs and (name := self._traced.machine.next()):
+                starts.append(self._traced.start(name, self._session.desk.tree))
+        return starts
+
+    def _tell(self, ended: tuple[Start, Outcome] | None, starts: list[Start]) -> None:
+        if listener := self._session.options.listener:
+            if ended:
+                listener(Event("finish", ended[0].step.name, ended[0].round, ended[1]))
+            for start in starts:
+                listener(Event("start", start.step.name, start.round))
+
+    def _count(self, more: int) -> None:
+        self._workers += more
+        if not self._workers:
+            self._at_rest.set()
 
     def _wind_down(self) -> None:
-        """Let steps in flight end their processes. What they finished is in the journal, for the resume to find."""
-        if not self.in_flight:
-            return
-        self.session.cancel()
-        deadline = time.monotonic() + STOP_SECONDS
-        with suppress(Empty, KeyboardInterrupt):
-            while self.in_flight:
-                self._next_ended(max(0, deadline - time.monotonic()))
+        """Give steps in flight the time to end their processes."""
+        with self._turn:
+            self._session.cancel()
+        with suppress(KeyboardInterrupt):
+            self._at_rest.wait(STOP_SECONDS)
