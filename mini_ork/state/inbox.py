@@ -4,6 +4,7 @@ import time
 from enum import StrEnum
 from typing import NamedTuple
 
+from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store, marks
 
 
@@ -45,6 +46,12 @@ class Item(NamedTuple):
     created_at: float
     answered_at: float | None
 
+    @property
+    def cap(self) -> tuple[str, float] | None:
+        """The name and size of the limit that a budget item is about, where it has a size."""
+        name, colon, size = self.subject.rpartition(": ")
+        return (name, float(size)) if self.kind == Kind.BUDGET and colon else None
+
 
 COLUMNS = ", ".join(Item._fields)
 
@@ -80,3 +87,52 @@ def approved_subjects(store: Store, root_id: str, kind: Kind) -> list[str]:
         [kind, root_id],
     )
     return [subject for (subject,) in rows]
+
+
+def find_item(store: Store, number: int) -> Item:
+    if row := store.one(f"SELECT {COLUMNS} FROM inbox WHERE id = ?", [str(number)]):
+        return Item(*row)
+    raise MiniOrkError(f"there is no inbox item {number}", "`mini-ork inbox` lists the open ones")
+
+
+def page_of_items(store: Store, limit: int, *, only_open: bool = True, before: int | None = None) -> list[Item]:
+    """Newest first. `before` is the last item of the page before."""
+    where = " AND ".join(("status = 'open'" if only_open else "1", "id < ?" if before else "1"))
+    query = f"SELECT {COLUMNS} FROM inbox WHERE {where} ORDER BY id DESC LIMIT ?"
+    return [Item(*row) for row in store.execute(query, [str(before), limit] if before else [limit])]
+
+
+def open_under(store: Store, run_id: str) -> list[Item]:
+    """The open items of a run, and of its children if it is a root."""
+    rows = store.execute(
+        f"SELECT {COLUMNS} FROM inbox WHERE status = 'open'"
+        " AND ?1 IN (run_id, (SELECT root_id FROM task_runs WHERE task_runs.id = run_id)) ORDER BY id",
+        [run_id],
+    )
+    return [Item(*row) for row in rows]
+
+
+def answer(store: Store, number: int, status: Status, note: str) -> Item:
+    """Of two people who answer at once, one is told that the other came first."""
+    with store.transaction():
+        item = find_item(store, number)
+        if item.status == Status.SUPERSEDED:
+            message = f"inbox item {number} is superseded: its run has moved on"
+            raise MiniOrkError(message, "`mini-ork inbox` lists the open ones")
+        if item.status != Status.OPEN:
+            message = f"inbox item {number} is already {item.status}, and an answer is final"
+            raise MiniOrkError(message, f"`mini-ork recover {item.run_id}` gives the run's next step")
+        store.execute(
+            "UPDATE inbox SET status = ?, note = ?, answered_at = ? WHERE id = ?", [status, note, time.time(), number]
+        )
+        return find_item(store, number)
+
+
+def last_budget_item(store: Store, root_id: str) -> Item | None:
+    """In a run and its children."""
+    row = store.one(
+        f"SELECT {COLUMNS} FROM inbox WHERE kind = ? AND status != 'superseded'"
+        " AND (SELECT root_id FROM task_runs WHERE task_runs.id = run_id) = ? ORDER BY id DESC LIMIT 1",
+        [Kind.BUDGET, root_id],
+    )
+    return Item(*row) if row else None

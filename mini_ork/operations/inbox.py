@@ -1,0 +1,97 @@
+"""The inbox as a person meets it: each question, what either answer does, and the one way to answer."""
+
+import shlex
+from typing import NamedTuple
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.state import inbox
+from mini_ork.state.db import Store
+from mini_ork.state.inbox import Item, Kind, Status
+from mini_ork.state.runs import RunRow, find_run
+
+_NO_APPROVAL = "Not possible: this cap cannot be given again. Resume with --budget."
+_REJECTED_GATE = (
+    "{step} fails with your note. The work gets another round if the recipe has one for {step};"
+    " otherwise the run takes its failure route, and `mini-ork recover` can offer one."
+)
+_EFFECTS: dict[str, tuple[str, str]] = {
+    Kind.ESCALATION: (
+        "The work gets one more round, with the findings and your note. Failed work is never accepted.",
+        "{step} stays failed, and the run takes its escalates_to edge (often a rollback) or ends.",
+    ),
+    Kind.HUMAN: ("The run goes on at {step}. The approval lapses if the work changes.", _REJECTED_GATE),
+    Kind.GATE: ("The gate counts as passed at {step}, for the work as it is now.", _REJECTED_GATE),
+    Kind.BUDGET: (
+        "The cap grows by its first amount again, and the run goes on.",
+        "The run spends no more. It stays stopped, with its work kept.",
+    ),
+}
+
+
+class Question(NamedTuple):
+    id: int
+    status: str
+    kind: str
+    run_id: str
+    root_id: str  # The run to resume.
+    title: str
+    step: str
+    subject: str
+    summary: str
+    digest: str
+    evidence: str
+    if_approved: str
+    if_rejected: str
+    see: list[str]  # Commands that show the work.
+    note: str
+    created_at: float
+    answered_at: float | None
+
+
+def list_questions(
+    store: Store, limit: int = 50, *, only_open: bool = True, before: int | None = None
+) -> list[Question]:
+    return [_explained(store, item) for item in inbox.page_of_items(store, limit, only_open=only_open, before=before)]
+
+
+def find_question(store: Store, number: int) -> Question:
+    return _explained(store, inbox.find_item(store, number))
+
+
+def answer_question(store: Store, number: int, *, approve: bool, note: str = "") -> Question:
+    """Record a final answer. It takes effect when the question's root run is resumed."""
+    item, note = inbox.find_item(store, number), note.encode(errors="replace").decode().strip()
+    if not approve and not note:
+        raise MiniOrkError("a rejection needs a note", "say what is wrong: the next round reads it")
+    if approve and not _approvable(item):
+        root = find_run(store, item.run_id).root_id
+        raise MiniOrkError(f"approving item {number} would not lift its cap", f"see `mini-ork recover {root}`")
+    return _explained(store, inbox.answer(store, number, Status.APPROVED if approve else Status.REJECTED, note))
+
+
+def _approvable(item: Item) -> bool:
+    """As much again is nothing, where the cap is zero or the spend unknown."""
+    return item.kind != Kind.BUDGET or bool(item.cap and item.cap[1])
+
+
+def _explained(store: Store, item: Item) -> Question:
+    row = find_run(store, item.run_id)
+    approved, rejected = (text.format(step=item.step) for text in _EFFECTS.get(item.kind, _EFFECTS[Kind.GATE]))
+    return Question(
+        **item._asdict(),
+        root_id=row.root_id,
+        title=row.title,
+        if_approved=approved if _approvable(item) else _NO_APPROVAL,
+        if_rejected=rejected,
+        see=[shlex.join(["mini-ork", *words]) for words in _views(item, row)],
+    )
+
+
+def _views(item: Item, row: RunRow) -> list[tuple[str, ...]]:
+    views = {
+        ("cost", row.root_id): item.kind == Kind.BUDGET,
+        ("diff", row.id): bool(row.base_commit),
+        ("logs", row.id, item.step): item.kind == Kind.ESCALATION,
+        ("show", row.id): True,
+    }
+    return [words for words, helps in views.items() if helps]

@@ -1,0 +1,45 @@
+"""A run's change to the project, as a patch."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.state.db import Store
+from mini_ork.state.evidence import Evidence
+from mini_ork.state.runs import RunRow, find_run
+from mini_ork.vcs.git import git, split_z
+from mini_ork.vcs.workspace import Workspace
+
+
+class FileChange(NamedTuple):
+    path: str
+    added: int | None  # Lines; None for a binary file.
+    removed: int | None
+
+
+def run_patch(store: Store, home: Path, name: str) -> bytes:
+    """From the run's base to its last checkpoint, or to what a rollback undid. `git apply` takes it."""
+    row = find_run(store, name)
+    if not row.base_commit or not row.tree:
+        return b""
+    with suppress(MiniOrkError):  # The repository has moved, or git has dropped the trees.
+        workspace = Workspace(Path(row.project_dir), home / "worktrees" / row.id, row.id, row.base_commit)
+        return workspace.diff(row.tree) or (workspace.diff(row.salvaged) if row.salvaged else b"")
+    return _recorded_patch(Evidence(store, home, row.id), row)
+
+
+def changed_files(patch: bytes) -> list[FileChange]:
+    # From the top of the file system, because in a repository's subfolder git leaves out the paths beyond it.
+    lines = split_z(git(Path("/"), "apply", "--numstat", "-z", stdin=os.fsdecode(patch))) if patch else []
+    counted = (line.split("\t", 2) for line in lines)
+    return [FileChange(path, _count(added), _count(removed)) for added, removed, path in counted]
+
+
+def _count(text: str) -> int | None:
+    return None if text == "-" else int(text)
+
+
+def _recorded_patch(evidence: Evidence, row: RunRow) -> bytes:
+    return evidence.read("artifact.patch") or (evidence.read("salvage.patch") if row.salvaged else None) or b""

@@ -1,0 +1,112 @@
+"""The list of runs, and one run with its nodes."""
+
+import json
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mini_ork.state import inbox
+from mini_ork.state.db import Store
+from mini_ork.state.queries import Attempt, attempts_of, children_of, costs_by_round, observe, page_of_runs
+from mini_ork.state.runs import RunRow
+from mini_ork.workflow.outcome import Result, RunStatus
+
+_STATES: dict[str, str] = {
+    Result.PASS: "succeeded",
+    Result.FAIL: "failed",
+    Result.VACUOUS: "vacuous",
+    Result.UNVERIFIED: "unverified",
+    Result.BLOCKED: "waiting",
+}
+
+
+class RunSummary(NamedTuple):
+    run_id: str
+    recipe: str
+    title: str
+    status: str
+    verdict: str | None
+    cost_usd: float | None
+    branch: str | None
+    parent_id: str | None
+    created_at: float
+    updated_at: float
+    delivered_at: float | None
+
+
+class NodeSummary(NamedTuple):
+    name: str
+    state: str
+    finish_reason: str | None
+    rounds: int
+    seconds: float
+    cost_usd: float | None
+
+
+class RunDetail(NamedTuple):
+    run: RunSummary
+    run_dir: str
+    nodes: list[NodeSummary]  # Those that started, in that order; once the run rests, the others too.
+    verifiers: list[dict[str, Any]]  # These two as verdict.json holds them.
+    cause: dict[str, Any] | None
+    inbox: list[int]
+    children: list[RunSummary]
+
+
+def list_runs(
+    store: Store, home: Path, limit: int = 20, status: str | None = None, before: str | None = None
+) -> list[RunSummary]:
+    return [_summary(row) for row in page_of_runs(store, home, limit, status, before)]
+
+
+def run_detail(store: Store, home: Path, name: str) -> RunDetail:
+    row = observe(store, home, name)
+    result = json.loads(row.result or "{}")
+    return RunDetail(
+        run=_summary(row),
+        run_dir=str(home / "runs" / row.id),
+        nodes=nodes_of(store, row),
+        verifiers=result.get("verifiers", []),
+        cause=result.get("cause"),
+        inbox=[item.id for item in inbox.open_under(store, row.id)],
+        children=[_summary(child) for child in children_of(store, home, row)],
+    )
+
+
+def nodes_of(store: Store, row: RunRow) -> list[NodeSummary]:
+    rested: dict[str, Any] = json.loads(row.result or "{}").get("nodes", {})
+    costs, started = costs_by_round(store, row), dict[str, list[Attempt]]()
+    for attempt in attempts_of(store, row.id):
+        started.setdefault(attempt.step, []).append(attempt)
+    nodes = []
+    for name, attempts in started.items():
+        last, cost = attempts[-1], _total(costs.get((name, each.round), 0.0) for each in attempts)
+        state, seconds = state_of(last, row), sum(seconds_of(each, row) for each in attempts)
+        if state == "succeeded" and name in rested:  # A later round may have withdrawn its pass.
+            state = rested[name]["status"]
+        nodes.append(NodeSummary(name, state, last.finish_reason, last.round, seconds, cost))
+    return nodes + [
+        NodeSummary(name, n["status"], None, 0, 0.0, 0.0) for name, n in rested.items() if name not in started
+    ]
+
+
+def state_of(attempt: Attempt, row: RunRow) -> str:
+    if attempt.result:
+        return _STATES.get(attempt.result, attempt.result)
+    return "running" if row.status == RunStatus.RUNNING else "interrupted"
+
+
+def seconds_of(attempt: Attempt, row: RunRow) -> float:
+    """Nobody recorded when an interrupted attempt ended, so it counts for nothing."""
+    unended = time.time() if row.status == RunStatus.RUNNING else attempt.started_at
+    return (attempt.ended_at or unended) - attempt.started_at
+
+
+def _total(costs: Iterable[float | None]) -> float | None:
+    amounts = list(costs)
+    return None if None in amounts else sum(filter(None, amounts), 0.0)
+
+
+def _summary(row: RunRow) -> RunSummary:
+    return RunSummary(row.id, *(getattr(row, field) for field in RunSummary._fields[1:]))

@@ -1,0 +1,155 @@
+"""From a run's durable state to a hint: what failed, who is to blame, and the next command."""
+
+import json
+import math
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.recovery.advice import FAULTS, OTHER_FAULT, OTHER_TROUBLE, TROUBLE
+from mini_ork.recovery.changes import hand_edits, recipe_changes, relief_lane
+from mini_ork.state import inbox
+from mini_ork.state.costs import spent_today
+from mini_ork.state.db import Store
+from mini_ork.state.folder import Folder
+from mini_ork.state.queries import observe
+from mini_ork.state.runs import RunRow, find_run
+from mini_ork.workflow.outcome import Blame, RunStatus
+
+HINT = "retry-hint.json"
+FILES_NAMED = 5
+_STOPPED = (RunStatus.INTERRUPTED, RunStatus.UNVERIFIED)
+_WAITING = (RunStatus.BLOCKED, RunStatus.ESCALATED)
+_JUDGED = (RunStatus.FAILED, RunStatus.ROLLED_BACK, RunStatus.VACUOUS)
+
+
+class Cause(NamedTuple):
+    step: str | None = None
+    reason: str = ""
+    detail: str = ""
+    blame: str | None = None
+    evidence: str | None = None
+
+
+class Step(NamedTuple):
+    advice: str
+    words: tuple[str, ...] = ()  # The command, after `mini-ork`.
+    applies: bool = False  # It is a resume that leaves a person nothing to fill in.
+
+
+class Hint(NamedTuple):
+    run_id: str
+    status: str
+    verdict: str | None
+    step: str | None
+    reason: str
+    detail: str
+    blame: str | None
+    evidence: str | None
+    advice: str
+    command: str | None
+    apply: list[str] | None  # The arguments for `mini-ork run`; None where a person must act.
+
+
+def plan_recovery(store: Store, home: Path, name: str) -> Hint:
+    """A child goes on only with its root, so the hint is the root's."""
+    row = observe(store, home, find_run(store, name).root_id)
+    cause = _cause(row)
+    step = _next_step(store, home, row, cause)
+    command = shlex.join(["mini-ork", *step.words]) if step.words else None
+    arguments = list(step.words[1:]) if step.applies else None
+    return Hint(row.id, row.status, row.verdict, *cause, step.advice, command, arguments)
+
+
+def write_hint(home: Path, hint: Hint) -> None:
+    if (folder := home / "runs" / hint.run_id).is_dir():
+        Folder(folder).write(HINT, json.dumps(hint._asdict(), indent=2).encode() + b"\n")
+
+
+def _cause(row: RunRow) -> Cause:
+    if row.status == RunStatus.INTERRUPTED:
+        return Cause(reason="interrupted", detail="Its process was stopped, or died.", blame=Blame.ENVIRONMENT)
+    recorded = json.loads(row.result or "{}").get("cause")
+    if not recorded:
+        return Cause()
+    cause = Cause(*(recorded[field] for field in Cause._fields))
+    if (stalled := recorded["no_progress"]) and row.status in _JUDGED:
+        return cause._replace(reason="no_progress", detail=f"{stalled}\n{cause.detail}")
+    return cause
+
+
+def _next_step(store: Store, home: Path, row: RunRow, cause: Cause) -> Step:
+    if row.status == RunStatus.RUNNING:
+        return Step("It is still running.", ("show", row.id))
+    if row.status in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):
+        waiting = row.base_commit and not row.delivered_at
+        return Step("Nothing failed.", ("publish", row.id, "--merge") if waiting else ())
+    if row.status not in (*_STOPPED, *_WAITING, *_JUDGED):
+        return Step(f"It is {row.status}, and cannot go on.")
+    if not Path(row.project_dir).is_dir():
+        return _resume(row, f"Its project, {row.project_dir}, is gone. Put it back first.")._replace(applies=False)
+    step = _for_cause(store, home, row, cause)
+    return _with_changes(home, row, step) if step.words[:1] == ("run",) else step
+
+
+def _for_cause(store: Store, home: Path, row: RunRow, cause: Cause) -> Step:
+    if row.status == RunStatus.INTERRUPTED:
+        return _resume(row, "It goes on from its last recorded call.")
+    if row.status in _WAITING:
+        return _for_waiting(store, row, cause)
+    if row.status in _JUDGED:
+        advice = FAULTS.get(cause.reason, OTHER_FAULT)
+        return _resume(row, advice.text, "--note", advice.note or "TEXT")._replace(applies=bool(advice.note))
+    if cause.blame == Blame.PROVIDER and (lane := relief_lane(store, home, row)):
+        advice_text = f"Its lane keeps failing, and {lane} answered its last call. Every model node would go there."
+        return _resume(row, advice_text, "--lane", lane)
+    again = ("--from", "accept") if cause.reason == "artifact_changed" else ()
+    return _resume(row, TROUBLE.get(cause.reason, OTHER_TROUBLE).text, *again)
+
+
+def _for_waiting(store: Store, row: RunRow, cause: Cause) -> Step:
+    items = inbox.open_under(store, row.id)
+    if cause.blame == Blame.BUDGET and (cap := inbox.last_budget_item(store, row.id)):
+        if cap.status != inbox.Status.APPROVED and (items == [] or cap in items):
+            return _for_cap(store, row, cap)
+        items = [item for item in items if item.subject != cap.subject]  # One approval lifts the cap for all.
+    if not items:
+        return _resume(row, "Its questions are answered, and a resume applies the answers.")
+    numbers = ", ".join(str(item.id) for item in items)
+    return Step(f"A person must answer in the inbox: {numbers}.", ("inbox", "show", str(items[0].id)))
+
+
+def _for_cap(store: Store, row: RunRow, item: inbox.Item) -> Step:
+    if item.status == inbox.Status.REJECTED:
+        advice = f"More was refused in inbox item {item.id}. To go on even so, name a cap."
+        return _resume(row, advice, "--budget", "USD")._replace(applies=False)
+    if not item.cap or row.cost_usd is None:
+        advice = "A call had no known price, so no cap can hold. Only a person can choose to go on without one."
+        return _resume(row, advice, "--budget", "none")._replace(applies=False)
+    name, size = item.cap
+    if not name.startswith("USD"):
+        return Step(f"An approval allows as many {name} again.", ("inbox", "approve", str(item.id), "--resume"))
+    daily = name == "USD for the day"
+    amount = math.ceil(200 * max(size, spent_today(store) if daily else row.cost_usd)) / 100 or 1
+    advice = f"This raises the {'day' if daily else 'run'}'s cap to ${amount:.2f}."
+    return _resume(row, advice, "--daily-budget" if daily else "--budget", f"{amount:.2f}")
+
+
+def _with_changes(home: Path, row: RunRow, step: Step) -> Step:
+    """A person's own edits or corrected recipe answer the failure, so they take the place of a stock note."""
+    edits = hand_edits(home, row) if row.result and row.status != RunStatus.INTERRUPTED else []
+    changed = recipe_changes(home, row)
+    if (edits or changed) and "--note" in step.words:
+        step = _resume(row, "The work is judged again.")
+    for files, flag, what in (
+        (edits, "--keep-edits", "Edited by hand"),
+        (changed, "--refresh", "Changed in the recipe"),
+    ):
+        if files:
+            names = ", ".join(files[:FILES_NAMED]) + ", ..." * (len(files) > FILES_NAMED)
+            step = Step(f"{step.advice}\n{what}, and taken by {flag}: {names}.", (*step.words, flag), step.applies)
+    return step
+
+
+def _resume(row: RunRow, advice: str, *flags: str) -> Step:
+    return Step(advice, ("run", "--resume", row.id, *flags), applies=True)
