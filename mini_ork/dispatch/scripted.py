@@ -45,7 +45,8 @@ def _answer(request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
 
 
 def _turn(request: DispatchRequest, replies: Mapping[str, Any]) -> Mapping[str, Any] | None:
-    turns = next((replies[key] for key in (request.node, request.node_type, "*") if key in replies), None)
+    parts = (f"{request.node}[{part}]" for part in (request.env.get("MINI_ORK_ITEM"), request.item) if part)
+    turns = next((replies[key] for key in (*parts, request.node, request.node_type, "*") if key in replies), None)
     turn = turns[min(request.round, len(turns)) - 1] if isinstance(turns, list) else turns
     return {"reply": turn} if isinstance(turn, str) else turn
 

@@ -29,4 +29,4 @@ def run_recipe(name: str, kickoff: Kickoff, options: Options) -> RunResult:
 
     home = context_for(options).home
     recipe = find_recipe(name, home)
-    return execute(plan_for(recipe, home), kickoff, options._replace(recipe_dir=recipe))
+    return execute(plan_for(recipe, home), kickoff, options._replace(recipe_dir=recipe), plan_for)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from mini_ork.vcs.checkout import Checkout
     from mini_ork.vcs.workspace import Workspace
 
 
@@ -71,3 +72,20 @@ class WorktreeDesk(Desk):
     def base(self) -> Iterator[Path | None]:
         with self.workspace.scratch(self.base_tree) as checkout:
             yield checkout.path
+
+
+class ScratchDesk(WorktreeDesk):
+    """A checkout of its own, for work that may never join the run's. `pin` keeps each tree that it makes."""
+
+    def __init__(self, workspace: Workspace, checkout: Checkout, pin: Callable[[str], bool]) -> None:
+        super().__init__(workspace, checkout.tree)
+        self.path = checkout.path
+        self._checkout = checkout
+        self._pin = pin
+
+    def reset(self) -> None:
+        self._pin(self.tree)
+        self._checkout.restore(self.tree)
+
+    def checkpoint(self) -> None:
+        self.tree = self._checkout.settle(self._pin)

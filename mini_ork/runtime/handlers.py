@@ -34,6 +34,7 @@ class NodeDispatch:
     inputs: Mapping[str, Path | list[Path]] = field(default_factory=dict)  # A list for a port that takes many.
     outputs: Mapping[str, Path] = field(default_factory=dict)
     findings: tuple[str, ...] = ()  # Why this round was asked for.
+    item: Any = None  # For a partitioned node.
     extra: Mapping[str, Any] = field(default_factory=dict)  # The node's x- keys.
     engine: NodeCall | None = field(default=None, repr=False)
 
@@ -59,7 +60,7 @@ class Handler(NamedTuple):
     phase: Phase
 
 
-_MODULES = {name: name for name in CORE_TYPES - {"transform", "subgraph"}}
+_MODULES = {name: name for name in CORE_TYPES}
 _MODULES |= dict.fromkeys(("researcher", "reflector", "eval"), "writer")
 HANDLERS: Registry[Handler] = Registry(
     "node type", {name: f"mini_ork.runtime.nodes.{module}" for name, module in _MODULES.items()}

@@ -6,12 +6,14 @@ import time
 from pathlib import Path
 
 from mini_ork.config.kickoff import Kickoff, load_kickoff
-from mini_ork.context import RunContext, git_root
+from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
+from mini_ork.runtime.admission import class_slot
+from mini_ork.runtime.children import PlanFor, compiled_plan, pin_family
 from mini_ork.runtime.driving import drive
 from mini_ork.runtime.modules import load_register, require_fresh
 from mini_ork.runtime.options import Options
-from mini_ork.runtime.pinning import pin_recipe, pinned_folder
+from mini_ork.runtime.pinning import pinned_folder
 from mini_ork.runtime.places import context_for, for_run, project_folder
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.result import RunResult
@@ -25,7 +27,9 @@ TITLE_CHARACTERS = 72
 FILES_NAMED = 8
 
 
-def execute(plan: Plan, kickoff: Kickoff | Path | str, options: Options | None = None) -> RunResult:
+def execute(
+    plan: Plan, kickoff: Kickoff | Path | str, options: Options | None = None, plan_for: PlanFor = compiled_plan
+) -> RunResult:
     """Run the plan on a kickoff, or on the file that holds one. Bad input raises MiniOrkError before anything runs."""
     options = options or Options()
     recipe = (options.recipe_dir or Path(plan.module).parent).resolve()
@@ -39,21 +43,21 @@ def execute(plan: Plan, kickoff: Kickoff | Path | str, options: Options | None =
         from mini_ork.runtime.dry import dry_run
 
         return dry_run(Bindings(plan, recipe, context, task, options, recipe.name))
-    pin = pin_recipe(recipe, Path(plan.module), context.home)
+    pin = pin_family(plan, recipe, context.home, plan_for)
     options = options._replace(cwd=git_root(project_folder(options)) or project_folder(options))
     bindings = Bindings(plan, pinned_folder(context.home, pin), context, task, options, recipe.name).checked()
-    row, notes = _new_row(plan, recipe, pin, bindings.kickoff, context, options)
-    with Store(context.db) as store, lease(context.home, row.id):
-        create_run(store, row)
-        return drive(Session(plan, for_run(context, row), store, row, options, bindings), notes)
+    with class_slot(context.home, plan, options):
+        row = new_row(plan, recipe, pin, bindings.kickoff, options)
+        row, notes = with_base(row, context.home) if plan.edits else (row, [])
+        with Store(context.db) as store, lease(context.home, row.id):
+            create_run(store, row)
+            return drive(Session(plan, for_run(context, row), store, row, options, bindings), notes)
 
 
-def _new_row(
-    plan: Plan, recipe: Path, pin: str, kickoff: Kickoff, context: RunContext, options: Options
-) -> tuple[RunRow, list[str]]:
+def new_row(plan: Plan, recipe: Path, pin: str, kickoff: Kickoff, options: Options) -> RunRow:
     now, project = time.time(), project_folder(options)
     run_id = options.run_id or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{os.urandom(3).hex()}"
-    row = RunRow(
+    return RunRow(
         id=run_id,
         recipe=recipe.name,
         task_class=plan.task_class,
@@ -68,11 +72,13 @@ def _new_row(
         updated_at=now,
         retention_days=plan.contract.retention_days,
     )
-    if not plan.edits:
-        return row, []
+
+
+def with_base(row: RunRow, home: Path) -> tuple[RunRow, list[str]]:
+    """The run on the project as it is now, and what to tell the user of that."""
     from mini_ork.vcs.base import take_base
 
-    base = take_base(project, context.home)
+    base = take_base(Path(row.project_dir), home)
     lists = {"took your uncommitted changes to": base.taken, "left out these untracked files:": base.left_out}
     notes = [f"{lead} {_some(files)}" for lead, files in lists.items() if files]
     return row._replace(head_commit=base.head, base_commit=base.commit), notes

@@ -27,16 +27,23 @@ def _perform(session: Session, start: Start) -> Outcome:
     try:
         if session.stopping.is_set():
             raise Cancelled
-        return run.judged(start.step.function(run))
-    except MiniOrkError as error:
-        return unverified(error.reason, error.message + (f"\nFix: {error.fix}" if error.fix else ""))
-    except Exception as error:
-        return unverified("error", f"{type(error).__name__}: {error}")
+        return guarded(lambda: run.judged(start.step.function(run)))
     finally:
         del session.in_flight[run.name]
 
 
+def guarded(work: Callable[[], Outcome]) -> Outcome:
+    try:
+        return work()
+    except MiniOrkError as error:
+        return unverified(error.reason, error.message + (f"\nFix: {error.fix}" if error.fix else ""))
+    except Exception as error:
+        return unverified("error", f"{type(error).__name__}: {error}")
+
+
 class LiveRun:
+    value: object = None  # The item, where this is one of a partitioned node's.
+
     def __init__(self, session: Session, start: Start, item: str = "") -> None:
         self.session = session
         self.start = start
@@ -60,10 +67,17 @@ class LiveRun:
         return self._journalled(lambda _: apply_conditions(self.session.evidence, outcome, conditions))
 
     def each(self, node: Node, body: StepFunction) -> Outcome:
-        raise MiniOrkError(f"{node.name} is partitioned, which only a dry run supports")
+        from mini_ork.runtime.partitioning import run_each
+
+        return self._journalled(lambda entry: run_each(self, entry, node, body))
 
     def race(self, node: Node, body: StepFunction, *verifiers: Verifier) -> Outcome:
-        raise MiniOrkError(f"{node.name} is speculative, which only a dry run supports")
+        from mini_ork.runtime.racing import clear_copies, run_race
+
+        outcome = self._journalled(lambda entry: run_race(self, entry, node, body, verifiers))
+        if outcome.result not in (Result.UNVERIFIED, Result.BLOCKED):
+            clear_copies(self)
+        return outcome
 
     def collect(self, contract: Contract) -> Outcome | None:
         return _unless_passed(self._journalled(lambda _: self._collect()))
@@ -82,14 +96,26 @@ class LiveRun:
         before = self.desk.tree
         self.desk.checkpoint()
         if self.desk.tree != before:
-            self.session.write_patch()
+            self.write_patch()
+
+    def take_tree(self, tree: str) -> None:
+        """Work that was done elsewhere, from this desk's tree, becomes this desk's."""
+        self.desk.tree = tree
+        self.desk.reset()
+        self.write_patch()
+
+    def write_patch(self) -> None:
+        self.session.write_patch()
 
     def digest(self) -> str:
         return self.session.artifact.digest(self.desk)
 
+    @property
+    def evidence_folder(self) -> str:
+        return "evidence/" + quote(self.name, safe="").replace(".", "%2E")
+
     def evidence_path(self, name: str) -> str:
-        folder = quote(self.name, safe="").replace(".", "%2E")
-        return f"evidence/{folder}/{self.start.round}{f'.{self.item}' if self.item else ''}/{name}"
+        return f"{self.evidence_folder}/{self.start.round}{f'.{self.item}' if self.item else ''}/{name}"
 
     def record(self, entry: Entry, value: object) -> None:
         edits = self.start.step.exclusive or self.name == ACCEPT

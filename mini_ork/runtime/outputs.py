@@ -19,6 +19,10 @@ def register_completion_contract(pattern: str, fn: CompletionContract) -> None:
     COMPLETION.register(pattern, fn)
 
 
+def is_json(output: Output) -> bool:
+    return output.kind == "json" or output.path.endswith(".json")
+
+
 class Outputs:
     def __init__(self, evidence: Evidence, author: str, outputs: tuple[Output, ...]) -> None:
         self.evidence = evidence

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,8 +13,11 @@ from mini_ork.config.project import load_project
 from mini_ork.context import RunContext
 from mini_ork.dispatch.vault import Redactor
 from mini_ork.errors import MiniOrkError
+from mini_ork.runtime.children import Child, pinned_children
 from mini_ork.runtime.handlers import HANDLERS, SUBMODES, Submode, is_built_in
-from mini_ork.runtime.options import Options
+from mini_ork.runtime.modules import load_plan, load_register
+from mini_ork.runtime.options import DEFAULT_JOBS, Options
+from mini_ork.runtime.pinning import MODULE, pinned_folder
 from mini_ork.workflow.plan import MODEL_TYPES, Node, Plan, Verifier
 
 if TYPE_CHECKING:
@@ -36,7 +40,10 @@ class Bindings:
         self.options = options
         self.project = load_project(self.home)
         self.nodes = [step.node for step in plan.steps if step.node]
+        self.jobs = options.jobs or DEFAULT_JOBS
+        self.part_slots = threading.Semaphore(self.jobs)  # The items and copies of all its nodes share them.
         self._kickoff = kickoff
+        self._children: dict[str, tuple[Child, Bindings]] = {}
         self._bound: dict[tuple[str, str | None], Bound] = {}
 
     def check_files(self) -> None:
@@ -59,13 +66,37 @@ class Bindings:
 
     def _check_node(self, node: Node) -> list[ProviderSpec]:
         """The providers that it may call."""
-        if node.type in ("transform", "subgraph") or node.partition_key or node.copies > 1:
-            raise MiniOrkError(f"{node.name} is of a kind that only a dry run supports", "use --dry-run")
         handler = HANDLERS[node.type]
+        if node.type == "subgraph" and is_built_in(handler):
+            self.child(node)
+        elif node.type == "transform" and is_built_in(handler):
+            from mini_ork.runtime.transforms import TRANSFORMS
+
+            TRANSFORMS[node.transform or ""]
         calls = node.type in MODEL_TYPES and is_built_in(handler) and not self.submode_of(node)
         lane = self.lane_of(node)
         able = self.chain(node, lane) if handler.phase == "main" and (node.capabilities or calls) else []
         return able if calls else []
+
+    def child(self, node: Node) -> tuple[Child, Bindings]:
+        """A subgraph's pinned recipe, checked under this run's caps."""
+        if (name := node.recipe or "") not in self._children:
+            if (child := pinned_children(self.recipe).get(name)) is None:
+                raise MiniOrkError(f'the run has no copy of the child recipe "{name}"', "start a new run")
+            load_register(folder := pinned_folder(self.home, child.pin))
+            options = self.options._replace(budget=self.caps.run)
+            bound = Bindings(load_plan(folder / MODULE), folder, self.context, self._kickoff, options, name)
+            self._children[name] = child, bound.checked()
+        return self._children[name]
+
+    def hides(self, path: str) -> bool:
+        """Whether the file is a system_only output, or lies in one."""
+        return f"{path}/".startswith(self._hidden)
+
+    @cached_property
+    def _hidden(self) -> tuple[str, ...]:
+        outputs = (output for node in self.nodes for output in node.outputs)
+        return tuple(f"{output.path.rstrip('/')}/" for output in outputs if output.visibility == "system_only")
 
     def bound(self, verifier: Verifier) -> Bound:
         from mini_ork.verify.registry import bind

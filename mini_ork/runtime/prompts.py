@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from mini_ork.workflow.plan import Node
 
 if TYPE_CHECKING:
     from mini_ork.runtime.call import NodeCall
+    from mini_ork.runtime.live import LiveRun
 
 KICKOFF, RUN_DIR = "{{KICKOFF_CONTENT}}", "${MINI_ORK_RUN_DIR}"
 SECTION_CHARACTERS = 200_000
@@ -28,7 +30,13 @@ def assemble_prompt(call: NodeCall) -> str:
     if node.edits and (scope := session.bindings.kickoff.scope):
         parts.append(f"Change only files that match: {', '.join(scope)}")
     parts += [section(title, text) for title, text in _material(call) if text]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, (*parts, item_section(call.run)))) + "\n"
+
+
+def item_section(run: LiveRun) -> str:
+    if not (run.start.step.node and run.start.step.node.partition_key):
+        return ""
+    return section("Your item: work on this one alone", json.dumps(run.value, indent=2, ensure_ascii=False))
 
 
 def wants_excerpt(node: Node) -> bool:
@@ -53,14 +61,18 @@ def _material(call: NodeCall) -> Iterator[tuple[str, str | None]]:
         files.setdefault(session.artifact.main, "The work to judge")
     for name, title in files.items():
         for path in evidence.folder.files(name) if name not in (*own, PATCH) else ():
-            yield title if path == name else f"Input: {path}", evidence.text(path)
+            if not session.bindings.hides(path):
+                yield title if path == name else f"Input: {path}", evidence.text(path)
     if judging or node.type == "reviewer" or node.edits:
-        yield "The change so far" if node.edits else "The change", evidence.text(PATCH)
+        apart = call.desk is not session.desk
+        change = call.desk.diff().decode(errors="replace") if apart else evidence.text(PATCH)
+        yield "The change so far" if node.edits else "The change", change
     if judging or node.type == "reviewer":
         yield "Verifier results", _verifier_results(call)
     if findings := call.run.start.findings:
         if not (node.edits or judging):
-            yield from ((f"Your last {path}", evidence.text(path)) for path in own)
+            shown = (output.path for output in node.outputs if output.visibility != "system_only")
+            yield from ((f"Your last {path}", evidence.text(path)) for path in shown)
         lead = "Findings on the last round" if judging else "Findings to put right"
         yield from ((f"{lead}, from {each.source}", each.detail or each.reason) for each in findings)
 

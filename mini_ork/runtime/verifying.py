@@ -15,8 +15,7 @@ from mini_ork.workflow.plan import Node, Verifier
 def verify_for_acceptance(run: LiveRun, verifier: Verifier) -> Outcome:
     """Its node's result stands if that judged this very artifact. Otherwise it runs again."""
     session, digest = run.session, run.digest()
-    nodes = [step.node for step in session.plan.steps if step.node and step.node.verifier == verifier]
-    names = {node.name for node in nodes}
+    names = {node.name for node in _nodes_of(run, verifier)}
     earlier = [
         c
         for c in session.checks[session.reusable_from :]
@@ -24,12 +23,24 @@ def verify_for_acceptance(run: LiveRun, verifier: Verifier) -> Outcome:
     ]
     if earlier and not earlier[-1].outcome.stops:
         return record(run, verifier, earlier[-1].outcome, earlier[-1].report)
-    outcome, report = examine(run, verifier, nodes[0] if nodes else None)
-    for path, written in session.evidence.records().items():
-        if written.author in names and not session.evidence.intact(path):  # The artifact is fixed by now.
-            session.evidence.put_back(path)
+    outcome, report = examine_aside(run, verifier)
     session.artifact.require_intact(())
     return record(run, verifier, outcome._replace(digest=digest), report)
+
+
+def examine_aside(run: LiveRun, verifier: Verifier) -> tuple[Outcome, dict[str, object]]:
+    """Outside its own node, so whatever it writes over that node's outputs is undone."""
+    evidence, nodes = run.session.evidence, _nodes_of(run, verifier)
+    answer = examine(run, verifier, nodes[0] if nodes else None)
+    names = {node.name for node in nodes} - set(run.session.in_flight)
+    for path, written in evidence.records().items():
+        if written.author in names and not evidence.intact(path):
+            evidence.put_back(path)
+    return answer
+
+
+def _nodes_of(run: LiveRun, verifier: Verifier) -> list[Node]:
+    return [node for node in run.session.bindings.nodes if node.verifier == verifier]
 
 
 def examine(run: LiveRun, verifier: Verifier, node: Node | None) -> tuple[Outcome, dict[str, object]]:

@@ -1,0 +1,137 @@
+"""`subgraph`: another recipe, as a child run that spends from the same budget and hands its work to its parent."""
+
+import hashlib
+import json
+import threading
+from pathlib import Path, PurePosixPath
+
+from mini_ork.config.document import read_text
+from mini_ork.config.kickoff import parse_kickoff
+from mini_ork.errors import Cancelled, MiniOrkError
+from mini_ork.runtime.artifact import Artifact
+from mini_ork.runtime.call import NodeCall
+from mini_ork.runtime.handlers import NodeDispatch, register_node_handler
+from mini_ork.runtime.launch import new_row, with_base
+from mini_ork.runtime.opening import workspace_of
+from mini_ork.runtime.options import Event, Options
+from mini_ork.runtime.outputs import is_json
+from mini_ork.runtime.parts import LinkedEvent
+from mini_ork.runtime.prompts import RUN_DIR, item_section, section
+from mini_ork.runtime.result import RunResult
+from mini_ork.runtime.resuming import resume
+from mini_ork.state.evidence import Evidence
+from mini_ork.state.runs import RunRow, create_run, find_run
+from mini_ork.vcs.repository import find_repository
+from mini_ork.workflow.outcome import Blame, Outcome, Result, RunStatus, Verdict, failed, unverified
+
+
+def run_child(nd: NodeDispatch) -> Outcome:
+    call, run, session = nd.call, nd.call.run, nd.call.session
+    place = json.dumps([session.row.id, run.name, run.start.round, run.item])  # A resume finds the same child.
+    child_id = f"child-{hashlib.sha256(place.encode()).hexdigest()[:16]}"
+    if not session.store.one("SELECT 1 FROM task_runs WHERE id = ?", [child_id]):
+        create_run(session.store, _new_child(call, child_id))
+    outcome = _outcome(call, result := _drive(call, child_id))
+    if outcome.result in (Result.PASS, Result.FAIL):
+        _take_work(call, find_run(session.store, child_id), result)
+    return outcome
+
+
+def _new_child(call: NodeCall, child_id: str) -> RunRow:
+    session, parent = call.session, call.session.row
+    child, bound = session.bindings.child(call.node)
+    kickoff = parse_kickoff(_kickoff(call), Path(call.node.kickoff or "kickoff.md"))
+    row = new_row(bound.plan, Path(child.recipe_dir), child.pin, kickoff, _options(call)._replace(run_id=child_id))
+    row = row._replace(parent_id=parent.id, root_id=parent.root_id)
+    if not parent.base_commit:
+        return with_base(row, session.context.home)[0] if bound.plan.edits else row
+    message = f"The work of run {parent.id} before {call.node.name}"
+    base = find_repository(session.project_dir).commit(call.desk.tree, parent.base_commit, message)
+    return row._replace(head_commit=parent.head_commit, base_commit=base)
+
+
+def _kickoff(call: NodeCall) -> str:
+    findings = (
+        section(f"Findings, from {each.source}", each.detail or each.reason) for each in call.run.start.findings
+    )
+    return "\n\n".join(filter(None, (_task(call).rstrip(), item_section(call.run), *findings))) + "\n"
+
+
+def _task(call: NodeCall) -> str:
+    session, named, own = call.session, call.node.kickoff or "", call.session.bindings.kickoff
+    path = PurePosixPath(named.removeprefix(f"{RUN_DIR}/")).as_posix()
+    if not named.startswith(RUN_DIR) and (session.recipe / path).is_file():
+        return read_text(session.recipe / path)
+    if not named or path == "kickoff.md":
+        return own.text
+    if session.bindings.hides(path):
+        raise MiniOrkError(f"the kickoff {path} is system_only, so no model may read it", "name another kickoff")
+    session.evidence.require_intact([path] if session.evidence.record_of(path) else [])
+    if not (text := (session.evidence.text(path) or "").strip()):
+        raise MiniOrkError(f"the kickoff {path} is missing or empty", "declare it as an output of an earlier node")
+    # A model may have written it, and must not choose the scope or the test command: those stay the parent's.
+    return own.text.removesuffix(own.body) + ("# Task\n\n" if text.startswith("---") else "") + text
+
+
+def _options(call: NodeCall) -> Options:
+    session, bindings = call.session, call.session.bindings
+    inherited = {**session.options.remembered(), "budget": bindings.caps.run, "daily_budget": bindings.caps.day}
+
+    def relay(event: Event) -> None:
+        if words := f"{event.step} {event.outcome.reason}" if event.outcome else event.text:
+            session.say(f"{call.node.name}: {words}")
+
+    return Options(**inherited, cwd=session.project_dir, listener=relay)
+
+
+def _drive(call: NodeCall, child_id: str) -> RunResult:
+    """Its nodes have time limits of their own, so the child has one only where the node sets it."""
+    timer = threading.Timer(call.seconds, (stop := LinkedEvent(call.run.cancel)).set)
+    if call.node.timeout_minutes:
+        timer.start()
+    try:
+        return resume(child_id, _options(call)._replace(stop=stop))
+    finally:
+        timer.cancel()
+        if call.run.cancel.is_set():
+            raise Cancelled
+
+
+def _outcome(call: NodeCall, result: RunResult) -> Outcome:
+    cause, name = result.cause or {}, f"the child run {result.run_id} ({call.node.recipe})"
+    why = f"{cause['source']}: {cause['detail'] or cause['reason']}" if cause else ""
+    blame = Blame(cause.get("blame", Blame.ENVIRONMENT))
+    if result.status in (RunStatus.BLOCKED, RunStatus.ESCALATED):
+        waits = f"{name} waits on inbox item {', '.join(map(str, result.inbox))}. {why}"
+        return Outcome(Result.BLOCKED, "cap_reached" if blame is Blame.BUDGET else "child_blocked", waits, blame=blame)
+    if result.verdict == Verdict.PROVEN:
+        return Outcome(Result.PASS, "proven", name)
+    if result.verdict == Verdict.REFUTED:
+        return failed("child_refuted", why)
+    if result.status == RunStatus.INTERRUPTED:
+        return unverified("timeout", f"{name} did not end within {call.seconds / 60:g} minutes")
+    return unverified(f"child_{result.status}", f"{name} ended {result.verdict}. {why}", blame)
+
+
+def _take_work(call: NodeCall, row: RunRow, result: RunResult) -> None:
+    """Only accepted work leaves a child. Of any other, the parent gets the result."""
+    session, proven = call.session, result.verdict == Verdict.PROVEN
+    evidence = Evidence(session.store, session.context.home, row.id)
+    main = Artifact(session.bindings.child(call.node)[1].plan, evidence).main
+    for output in call.node.outputs:
+        named = (path for path in (output.path, PurePosixPath(output.path).name) if evidence.record_of(path))
+        fits = main.endswith(".json") or not is_json(output)
+        text = evidence.text(next(named, main if fits and output.declared else "")) if proven else None
+        summary = {**result, "artifact": evidence.text(main) if proven else None}
+        call.outputs.write(output, json.dumps(_steady(summary), indent=2) + "\n" if text is None else text)
+    if proven and row.tree:
+        if call.node.edits:
+            call.run.take_tree(row.tree)
+        workspace_of(row, session.context.home, session.bindings.project).remove()
+
+
+def _steady(result: dict[str, object]) -> dict[str, object]:
+    return {key: result[key] for key in ("run_id", "status", "verdict", "cause", "verifiers", "artifact")}
+
+
+register_node_handler("subgraph", run_child, phase="early")
