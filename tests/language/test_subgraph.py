@@ -66,6 +66,17 @@ def test_a_child_stops_at_the_parents_cap_and_goes_on_once_approved(project):
     assert (ran.verdict, ran.cost_usd, len(children(project))) == ("PROVEN", 2, 1), ran
 
 
+def test_an_escalation_in_a_child_is_answered_in_the_inbox(project):
+    family(project)
+    contract = project.path / "recipes/inner/artifact_contract.yaml"
+    contract.write_text(contract.read_text().replace("request_changes", "escalate"))
+    project.script({"fix": [{"reply": "ok", "files": {"app.txt": "no\n"}}, FIX]})
+    ran = project.run()
+    assert (ran.status, "inbox item 1" in ran.cause["detail"]) == ("blocked", True), ran
+    assert project.cli("inbox", "approve", "1").returncode == 0
+    assert project.resume(ran).ending == (0, "published", "PROVEN")
+
+
 def test_a_killed_child_resumes_on_its_pinned_recipe(project):
     family(project, child=[node("look", "researcher"), node("fix", "implementer")])
     project.script({"fix": {**FIX, "seconds": 60}})
