@@ -46,7 +46,9 @@ class Routes:
 
     def of_node(self, spec: NodeSpec) -> Route:
         drawn = self._drawn(spec.name)
-        added = self.policy.retries if spec.name in self._redone else ()
+        asks = any(edge.type == "human_decision_gate" for edge in self._resolved.graph.entering[spec.name])
+        turned_back = asks and spec.type == "publisher"  # A person's no comes before the commit.
+        added = self.policy.retries if spec.name in self._redone or turned_back else ()
         if spec.name in self._undoing:
             return drawn
         if spec.name in self._resolved.contract_nodes:

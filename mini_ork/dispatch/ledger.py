@@ -3,7 +3,6 @@
 import json
 import math
 import threading
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -51,8 +50,7 @@ class Ledger:
         self._home = home
         self._run = run
         self._caps = caps
-        approved = inbox.approved_subjects(store, run.root_id, inbox.Kind.BUDGET)
-        self._grants = Counter(subject.rpartition(": ")[0] for subject in approved)
+        self._approved = set(inbox.approved_subjects(store, run.root_id, inbox.Kind.BUDGET))
         self.run_cap = self._size("USD for the run", caps.run)
         self.run_subject = f"USD for the run: {self.run_cap:g}"
 
@@ -104,8 +102,11 @@ class Ledger:
         return _Limit(name, self._size(name, size), used, in_flight, fix)
 
     def _size(self, name: str, size: float) -> float:
-        """Each approval in the inbox gives as much again."""
-        return size * (1 + self._grants[name])
+        """Each approval in the inbox gives as much again. One given at another cap does not carry over to this one."""
+        allowed = size
+        while size and f"{name}: {allowed:g}" in self._approved:
+            allowed += size
+        return allowed
 
     def _run_spend(self) -> float:
         cost = spent(self._store, self._run.root_id)

@@ -52,7 +52,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     text = json.dumps(result, indent=2) + "\n"
     session.evidence.write(VERDICT, text)
     if desk and done_with:
-        desk.workspace.remove()
+        desk.workspace.remove(session.context.home / "trash")
     update_run(session.store, row.id, status=end.status, verdict=end.verdict, result=text)
     return result
 

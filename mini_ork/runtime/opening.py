@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from mini_ork.config.project import Project
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.session import Session
+from mini_ork.runtime.threads import in_background
 from mini_ork.state.evidence import ENGINE
 from mini_ork.state.home import private_folder
 from mini_ork.state.runs import RunRow, update_run
@@ -65,5 +66,7 @@ def _open_workspace(session: Session) -> None:
         workspace.restore(tree)
     update_run(session.store, row.id, tree=tree)
     session.desk = WorktreeDesk(workspace, tree)
+    if any(session.bindings.bound(each).shipped for each in session.plan.contract.verifiers):
+        in_background(workspace.warm_up)  # They compare with the base, which can be checked out while models think.
     if tree != workspace.base_tree or not row.salvaged:
         session.write_patch()

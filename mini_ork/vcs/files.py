@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import stat
+import subprocess
 import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -98,6 +99,15 @@ def delete(path: Path) -> None:
     except PermissionError:
         scan(path)
         shutil.rmtree(path)
+
+
+def delete_later(folder: Path, trash: Path) -> None:
+    """Out of the way at once. A process of its own then empties the trash, with anything left there before."""
+    trash.mkdir(mode=0o700, exist_ok=True)
+    folder.rename(trash / os.urandom(8).hex())
+    quiet = subprocess.DEVNULL
+    script = ["sh", "-c", 'rm -rf -- "$1"/* &', "sh", trash]
+    subprocess.run(script, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True, check=True)
 
 
 def write_whole(file: Path, text: str) -> None:

@@ -4,7 +4,7 @@ import itertools
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from mini_ork.vcs.provision import Provision, find_borrowed, find_copies
 from mini_ork.vcs.refs import Refs
 from mini_ork.vcs.repository import find_repository, list_tree
 
+_LARGE = 5000  # Files. Fewer are deleted too quickly to be worth a process.
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
 
 
@@ -35,6 +36,7 @@ class Workspace:
         self._leased: str | None = None
         self._pool_lock = threading.Lock()
         self._idle: list[Checkout] = []
+        self._removed = False
         self._numbers = itertools.count(1)
         self.path = self._folder / "main"
         self.branch = self._refs.branch
@@ -122,9 +124,7 @@ class Workspace:
         self._require_setup()
         checkout = self._take_scratch(tree)
         try:
-            made = {path: Provision(self.path, path) for path in self._main.kept}
-            checkout.provisions = {**self._main.provisions, **made}
-            checkout.restore(tree)
+            self._fill(checkout, tree)
             yield checkout
         finally:
             with self._pool_lock:
@@ -134,14 +134,25 @@ class Workspace:
         with self._turn:
             return self._refs.commit(tree, message)
 
-    def remove(self) -> None:
-        """Drop the checkouts. The branch, the base and the checkpoints stay."""
-        with self._turn, files.explained(self._folder):
+    def warm_up(self) -> None:
+        """Make a scratch checkout of the base before anyone needs it. Whoever then asks for one waits for this."""
+        with self._pool_lock, suppress(MiniOrkError):  # It is tried again, and reported, when it is needed.
+            if not self._removed and not self._idle:
+                self._idle.append(checkout := self._checkout(f"scratch-{next(self._numbers)}"))
+                self._fill(checkout, self.base_tree)
+
+    def remove(self, trash: Path | None = None) -> None:
+        """Drop the checkouts, large ones by way of `trash`. The branch, the base and the checkpoints stay."""
+        with self._turn, self._pool_lock, files.explained(self._folder):
             for record in (self._kept_file, *self._folder.glob("*.tree")):  # first, so that no remnant looks whole
                 record.unlink(missing_ok=True)
             for link in find_links(self.git_dir, self._link_prefix):
                 link.remove()
-            files.delete(self._folder)
+            self._removed = True
+            if trash and self._folder.is_dir() and len(list_tree(self._repository, self.base_tree).files) > _LARGE:
+                files.delete_later(self._folder, trash)
+            else:
+                files.delete(self._folder)
 
     def forget(self) -> None:
         """Drop the checkouts and the refs that hold the base and the checkpoints. The branch stays."""
@@ -173,6 +184,11 @@ class Workspace:
     def _keep(self, main: Checkout, kept: frozenset[str]) -> None:
         main.kept = kept
         main.provisions = {path: each for path, each in self._provisions.items() if not files.root_of(path, kept)}
+
+    def _fill(self, checkout: Checkout, tree: str) -> None:
+        made = {path: Provision(self.path, path) for path in self._main.kept}
+        checkout.provisions = {**self._main.provisions, **made}
+        checkout.restore(tree)
 
     def _checkout(self, name: str) -> Checkout:
         link = Link(self.git_dir, self._link_prefix + name)

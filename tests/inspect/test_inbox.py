@@ -30,8 +30,7 @@ def test_a_rejection_at_a_human_edge_reaches_the_next_round(project):
     ran = project.run()
     assert ran.status == "blocked"
     assert look(project, "inbox", "reject", 1, "--note", "say it well")["status"] == "rejected"
-    assert project.resume(ran).ending == (1, "failed", "REFUTED"), "no loop leads back from the publisher"
-    assert look(project, "recover", "--apply", code=4)["status"] == "blocked"
+    assert project.resume(ran).status == "blocked"
     assert "say it well" in ran.text("evidence/implementer/2/prompt.md")
     assert look(project, "inbox", "approve", 2, "--resume")["status"] == "published"
 
