@@ -29,7 +29,7 @@ def as_child(plan: Plan) -> Plan:
 
 def compiled_plan(recipe: Path, home: Path) -> Plan:
     if not (recipe / MODULE).is_file():
-        raise MiniOrkError(f"the child recipe {recipe} has no {MODULE}", f"run `mini-ork compile {recipe}`")
+        raise MiniOrkError(f"the recipe {recipe} has no {MODULE}", f"run `mini-ork compile {recipe}`")
     require_fresh(plan := load_plan(recipe / MODULE), recipe)
     return plan
 

@@ -107,4 +107,4 @@ def _questions(session: Session, machine: Machine, end: Ending) -> list[int]:
     latest = {(item.step, item.subject): item.id for item in items if item.step in held}
     kept = sorted({*asked, *latest.values()})
     inbox.supersede_all_but(session.store, session.row.id, kept)
-    return kept
+    return [*kept, *inbox.open_in_children(session.store, session.row.id)]

@@ -11,6 +11,7 @@ from mini_ork.dispatch.footing import require_footing
 from mini_ork.dispatch.providers import ProviderSpec
 from mini_ork.runtime.handlers import NodeDispatch
 from mini_ork.runtime.model_calls import Reply, ask_model
+from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.prompts import section, wants_excerpt
 from mini_ork.verify.answers import json_objects
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, failed
@@ -76,12 +77,8 @@ def _guide_for(outputs: tuple[Output, ...]) -> str:
         keys = ", ".join(f'"{output.name}" (for {output.path})' for output in outputs)
         return f"Reply with one JSON object that holds each output under its name: {keys}."
     if outputs and outputs[0].declared:
-        return f"Your reply is saved as {outputs[0].path}." + (" Reply with JSON alone." * _is_json(outputs[0]))
+        return f"Your reply is saved as {outputs[0].path}." + (" Reply with JSON alone." * is_json(outputs[0]))
     return ""
-
-
-def _is_json(output: Output) -> bool:
-    return output.kind == "json" or output.path.endswith(".json")
 
 
 def _texts(nd: NodeDispatch, reply: Reply) -> dict[Output, str]:
@@ -91,7 +88,7 @@ def _texts(nd: NodeDispatch, reply: Reply) -> dict[Output, str]:
         named = next((found for found in json_objects(reply.text) if any(each.name in found for each in wanted)), None)
         if named:
             return {each: _as_text(named[each.name]) for each in wanted if each.name in named}
-    return {each: _json_in(reply.text) or reply.text if _is_json(each) else reply.text for each in wanted[:1]}
+    return {each: _json_in(reply.text) or reply.text if is_json(each) else reply.text for each in wanted[:1]}
 
 
 def _as_text(value: Any) -> str:

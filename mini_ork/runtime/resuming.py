@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +12,12 @@ from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime import hand_edits, rewinding
 from mini_ork.runtime.admission import class_slot
+from mini_ork.runtime.children import PlanFor, compiled_plan, pin_family
 from mini_ork.runtime.driving import drive
-from mini_ork.runtime.modules import load_plan, load_register, require_fresh
+from mini_ork.runtime.modules import load_plan, load_register
 from mini_ork.runtime.opening import workspace_of
 from mini_ork.runtime.options import Options
-from mini_ork.runtime.pinning import MODULE, pin_recipe, pinned_folder
+from mini_ork.runtime.pinning import MODULE, pinned_folder
 from mini_ork.runtime.places import context_for, for_run, open_existing
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.refreshing import refresh
@@ -29,9 +29,7 @@ from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import RunStatus
-from mini_ork.workflow.plan import Plan
-
-Compile = Callable[[Path, Path], Plan]  # From a recipe's folder and the home.
+from mini_ork.workflow.plan import ACCEPT
 
 
 class Again(NamedTuple):
@@ -46,15 +44,8 @@ class Again(NamedTuple):
         return bool(self.from_node or self.note or self.keep_edits or self.refresh)
 
 
-def compiled_already(recipe: Path, home: Path) -> Plan:
-    if not (recipe / MODULE).is_file():
-        raise MiniOrkError(f"{recipe} has no {MODULE}", f"run `mini-ork compile {recipe}`")
-    require_fresh(plan := load_plan(recipe / MODULE), recipe)
-    return plan
-
-
 def resume(
-    run_id: str, options: Options | None = None, again: Again | None = None, compile: Compile = compiled_already
+    run_id: str, options: Options | None = None, again: Again | None = None, plan_for: PlanFor = compiled_plan
 ) -> RunResult:
     """Go on from the last recorded call, with the recipe as the run began with it unless `again` refreshes it."""
     options, again = options or Options(), again or Again()
@@ -64,7 +55,7 @@ def resume(
         if row.status in FINAL and row.result and not again.sends_back:
             return RunResult(json.loads(row.result))
         options = options._replace(cwd=_project(row), **{**json.loads(row.options), **options.remembered()})
-        pin = _pin_again(row, context, compile) if again.refresh else row.pin
+        pin = _pin_again(row, context, plan_for) if again.refresh else row.pin
         bindings = _bind(row, pin, context, options)
         with class_slot(context.home, bindings.plan, options):
             notes = _Reopening(store, context, row, bindings, again).record(pin)
@@ -82,11 +73,11 @@ def _project(row: RunRow) -> Path:
     return project
 
 
-def _pin_again(row: RunRow, context: RunContext, compile: Compile) -> str:
-    plan = compile(recipe := Path(row.recipe_dir), context.home)
+def _pin_again(row: RunRow, context: RunContext, plan_for: PlanFor) -> str:
+    plan = plan_for(recipe := Path(row.recipe_dir), context.home)
     if plan.edits != bool(row.base_commit):
         raise MiniOrkError("the recipe has changed whether it edits the repository", "start a new run")
-    return pin_recipe(recipe, Path(plan.module), context.home)
+    return pin_family(plan, recipe, context.home, plan_for, depth=int(bool(row.parent_id)))
 
 
 def _bind(row: RunRow, pin: str, context: RunContext, options: Options) -> Bindings:
@@ -160,6 +151,9 @@ class _Reopening:
             )
             traced.tell("rewind", data=rewind.to_json())
             self.tree = rewind.tree or self.tree
+            for path, record in self.evidence.records().items():
+                if (record.author or ACCEPT) == again.from_node and self.evidence.lost(path):
+                    self.evidence.drop(path)
         update_run(self.store, self.row.id, salvaged=None, branch=None, commit_id=None)
 
     def _refresh(self, traced: TracedMachine, old_folder: Path) -> None:

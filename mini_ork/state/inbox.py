@@ -72,6 +72,15 @@ def open_items(store: Store, run_id: str) -> list[Item]:
     return [Item(*row) for row in rows]
 
 
+def open_in_children(store: Store, root_id: str) -> list[int]:
+    rows = store.execute(
+        "SELECT inbox.id FROM inbox JOIN task_runs ON task_runs.id = run_id"
+        " WHERE inbox.status = 'open' AND root_id = ?1 AND run_id != ?1",
+        [root_id],
+    )
+    return [number for (number,) in rows]
+
+
 def supersede_all_but(store: Store, run_id: str, kept: list[int]) -> None:
     store.execute(
         f"UPDATE inbox SET status = 'superseded' WHERE run_id = ? AND status = 'open' AND id NOT IN ({marks(kept)})",

@@ -75,11 +75,13 @@ def peer(name, shape, size, variant="default"):
     return [PEER_PYTHON, PEERS / f"bench_{name}.py", shape, str(size), variant]
 
 
-def run_times(*commands, rounds=max(3, ROUNDS // 3)):
+def run_times(*commands):
     """The medians of the times that the commands report. They take turns, after one uncounted round."""
     with tempfile.TemporaryDirectory() as bytecode:
         env = {**os.environ, "PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
-        samples = [[subprocess.check_output(each, env=env) for each in commands] for _ in range(rounds + 1)][1:]
+        samples = [
+            [subprocess.check_output(each, env=env) for each in commands] for _ in range(max(3, ROUNDS // 2) + 1)
+        ][1:]
     return [median(json.loads(output)["run_s"] for output in outputs) for outputs in zip(*samples, strict=True)]
 
 
