@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from mini_ork import context
 from mini_ork.dispatch.deadline import Deadline
-from mini_ork.dispatch.footing import require_room, standing
+from mini_ork.dispatch.footing import require_footing, require_room, standing
 from mini_ork.dispatch.process_tree import Tree
 
 KEPT_BYTES = 4 * 1024 * 1024  # Of each end of each stream.
@@ -74,6 +74,8 @@ def run_process(command: Command) -> Finished:
     """
     with standing(command.cwd):
         finished = _run(command)
+    if command.cwd in command.writable:  # A workspace, which may have gone before the command could start.
+        require_footing(command.cwd)
     require_room(command.writable, finished.stdout + finished.stderr if finished.code else "")
     return finished
 

@@ -60,6 +60,8 @@ def _attempt(
     try:
         result = dispatch(request._replace(timeout=max(call.seconds_left, 0.001)), spec)
         charge = _charge(call, spec, result, sent, time.monotonic() - began)
+        if result.failure:
+            require_footing(request.workspace)  # Or the lane would get the blame.
         note_health(store, spec.name, result)
         result = settle(result) if settle else result
     except BaseException:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from mini_ork.errors import DiskFull, MiniOrkError
 from mini_ork.state.db import Store
 from mini_ork.state.folder import Folder
+from mini_ork.workflow.plan import ACCEPT
 
 ENGINE = ""
 
@@ -93,9 +94,8 @@ class Evidence:
             return None
         if (content := self.copy_of(record.digest)) is not None:
             return content
-        raise MiniOrkError(
-            f"{self.folder.path / path} is damaged, and so is its copy", "run its node again with --from"
-        )
+        fix = f"make it again: `mini-ork run --resume {self._run_id} --from {record.author or ACCEPT}`"
+        raise MiniOrkError(f"{self.folder.path / path} is damaged, and so is its copy", fix)
 
     def copy_of(self, digest: str) -> bytes | None:
         """The bytes of that digest, from their copy or else from the run directory. None if both are damaged."""

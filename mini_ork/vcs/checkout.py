@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from mini_ork.errors import FolderLost
+from mini_ork.errors import DiskFull, FolderLost, MiniOrkError
 from mini_ork.vcs import files
 from mini_ork.vcs.files import FOLDER, Scan, root_of
 from mini_ork.vcs.index import Index, private_index
@@ -74,8 +74,14 @@ class Checkout:
 
     @contextmanager
     def _working(self) -> Iterator[Index]:
-        with files.explained(self.path), private_index(self._repository, self.path) as index:
-            yield index
+        try:
+            with files.explained(self.path), private_index(self._repository, self.path) as index:
+                yield index
+        except MiniOrkError as error:
+            vanished = isinstance(error.__cause__, FileNotFoundError) or not files.is_folder(self.path)
+            if vanished and not isinstance(error, DiskFull):
+                raise FolderLost(self.path) from error
+            raise
 
     def _list(self, tree: str) -> Listing:
         return list_tree(self._repository, tree)
@@ -95,7 +101,10 @@ class Checkout:
         removed = list(listing.files.keys() - now.keys())
         removed += [path for path, stamp in now.items() if not files.is_storable(stamp) and path in listing.files]
         removed += [path for path in listing.submodules if now.get(path) is not FOLDER]
-        return index.store(self.tree, removed, written) if removed or written else self.tree
+        tree = index.store(self.tree, removed, written) if removed or written else self.tree
+        if removed and now.keys() - self._scan().keys():  # Files are still going: the checkout is being deleted.
+            raise FolderLost(self.path)
+        return tree
 
     def _additions(self, index: Index, now: Scan, listing: Listing, new: list[str]) -> list[str]:
         """Those of the `new` files that belong in a snapshot. One that the base tracks always does."""

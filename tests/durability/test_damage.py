@@ -1,10 +1,13 @@
 """A worktree or an evidence file is lost or damaged, between processes or under one."""
 
+import random
 import shutil
+import subprocess
 
 import pytest
 
-from support.ordeal import CHECK, Ordeal, ended
+from support.moments import await_moment, moments
+from support.ordeal import CHECK, LANES, Ordeal, ended
 from support.projects import Ran, chain, node, wait_for
 
 # Once, in the second round, whose work is good, the verifier waits for the test.
@@ -66,6 +69,24 @@ def test_a_worktree_deleted_under_a_model_call_loses_no_reply(tmp_path, during):
         ordeal.finish()
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("lane", LANES)
+@pytest.mark.parametrize("seed", range(8))
+def test_a_worktree_deleted_at_random_moments_changes_nothing(tmp_path, seed, lane):
+    rng = random.Random(f"{seed} {lane}")
+    with Ordeal(tmp_path, lane) as ordeal:
+        choices = moments(rng)
+        for index in sorted(rng.sample(range(1, 7), 3)):
+            await_moment(ordeal, process := ordeal.start(), choices[index], rng)
+            folders = ordeal.project.home.glob(rng.choice(["worktrees/*", "worktrees/*/main"]))
+            subprocess.run(["rm", "-rf", *folders], capture_output=True)
+            done = ended(process)
+            assert not done.returncode or (done.returncode in (2, 3) and "is missing" in done.stdout + done.stderr), (
+                done
+            )
+        ordeal.finish()
+
+
 def test_no_verifier_runs_without_what_setup_made(project):
     project.write(".gitignore", "deps/\n")
     project.git("add", ".gitignore")
@@ -89,7 +110,8 @@ def test_no_verifier_runs_without_what_setup_made(project):
 
 def damage(run_dir, path, copy_too):
     content = (run_dir / path).read_bytes()
-    copies = [file for file in run_dir.parents[1].glob("records/*/*") if copy_too and file.read_bytes() == content]
+    others = (*run_dir.parents[1].glob("records/*/*"), *run_dir.rglob("*.md"))
+    copies = [file for file in others if copy_too and file.read_bytes() == content]
     for file in (run_dir / path, *copies):
         file.write_bytes(b"\0\xff" + content[: len(content) // 2])
 
@@ -100,6 +122,19 @@ def test_evidence_damaged_between_processes_is_named(tmp_path, path, copy_too):
     with Ordeal(tmp_path, "executable", PAUSING) as ordeal:
         damage(killed(ordeal), path, copy_too)
         assert path in ordeal.finish().stderr
+
+
+def test_an_output_lost_with_its_copy_is_made_again_by_the_command_that_the_message_gives(project):
+    once = 'mkdir "$MINI_ORK_RUN_DIR/tried" && exit 127; grep -q honest "$MINI_ORK_RUN_DIR/out.md"'
+    project.recipe([node("researcher")], verifiers={"check": once}, contract={"source_artifact": "out.md"})
+    project.script({"researcher": ["honest"]})
+    ran = project.run()
+    damage(ran.dir, "out.md", copy_too=True)
+    stuck = project.resume(ran)
+    assert stuck.verdict == "UNVERIFIED" and "out.md is damaged" in stuck.cause["detail"]
+    assert "--from researcher" in stuck.cause["detail"]
+    again = project.resume(ran, "--from", "researcher")
+    assert (again.verdict, again.text("out.md")) == ("PROVEN", "honest"), again
 
 
 def test_evidence_damaged_under_a_run_stops_it_before_it_publishes(tmp_path):

@@ -27,13 +27,17 @@ def on_small_disk(tmp_path):
     return run
 
 
+def test_a_verifier_that_ran_out_of_room_spends_no_round(on_small_disk):
+    assert on_small_disk("under_a_verifier") == 0
+
+
 @pytest.mark.parametrize("lane", LANES)
 def test_a_run_survives_three_full_disks(on_small_disk, lane):
-    assert on_small_disk(lane, "few", 1) == 0
+    assert on_small_disk("at_random", lane, "few", 1) == 0
 
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("lane", LANES)
 @pytest.mark.parametrize("seed", range(5))
 def test_runs_survive_ninety_full_disks(on_small_disk, lane, seed):
-    assert on_small_disk(lane, seed, 3) == 0
+    assert on_small_disk("at_random", lane, seed, 3) == 0

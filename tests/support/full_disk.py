@@ -1,4 +1,4 @@
-"""Fills a disk under runs. Start it in a mount namespace of its own: full_disk.py FOLDER LANE SEED RUNS."""
+"""Fills a disk under runs. Start it in a mount namespace of its own: full_disk.py FOLDER SCENE ARGUMENT..."""
 
 import json
 import os
@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from support.moments import await_moment, moments
-from support.ordeal import Ordeal, ended
+from support.ordeal import CHECK, Ordeal, ended
+from support.projects import Ran
 
 PAGE = 4096
 
@@ -35,8 +36,17 @@ def starve(ordeal, ballast, moment, rng):
     assert not ordeal.rows("SELECT 1 FROM attempts WHERE round = 2 AND step = 'check' AND result = 'fail'"), said
 
 
-def main(folder, lane, seed, runs):
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder], check=True)
+def under_a_verifier(folder):
+    """It runs out of room once, on good work, and deletes what it wrote before it fails."""
+    once = '[ "$MINI_ORK_ROUND" = 2 ] && mkdir "$MINI_ORK_RUN_DIR/tried"'
+    check = f"if {once}; then head -c 64M /dev/zero > big; rm big; exit 1; fi\n{CHECK}"
+    with Ordeal(Path(folder, "project"), "executable", check) as ordeal:
+        ran = Ran(ended(ordeal.start()))
+        assert (ran.verdict, ran.cause["reason"], ran.cause["blame"]) == ("UNVERIFIED", "disk_full", "environment"), ran
+        ordeal.finish()
+
+
+def at_random(folder, lane, seed, runs):
     rng = random.Random(f"{seed} {lane}")
     for _ in range(int(runs)):
         with Ordeal(Path(folder, "project"), lane) as ordeal:
@@ -48,4 +58,6 @@ def main(folder, lane, seed, runs):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    _, disk, scene, *arguments = sys.argv
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk], check=True)
+    globals()[scene](disk, *arguments)
