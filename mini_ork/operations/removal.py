@@ -9,6 +9,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
 from mini_ork.vcs import files
+from mini_ork.vcs.branches import delete_branch
 from mini_ork.vcs.refs import Refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.workspace import Workspace
@@ -34,6 +35,16 @@ def remove_run(store: Store, home: Path, row: RunRow) -> None:
                 store.execute(f"DELETE FROM {table} WHERE run_id = ?", [row.id])
             store.execute("DELETE FROM task_runs WHERE id = ?", [row.id])
         files.delete(home / "locks" / f"{row.id}.lock")
+
+
+def remove_branch(row: RunRow) -> str | None:
+    """Before `remove_run`, whose refs tell the run's commits from the user's. Says why, if the branch stays."""
+    if not row.base_commit or not (Path(row.project_dir) / ".git").exists():
+        return None
+    repository = find_repository(Path(row.project_dir))
+    branch = Refs(repository, row.id, row.base_commit).branch
+    reason = delete_branch(repository, row.id, branch)
+    return reason and f"the branch {branch}: {reason}"
 
 
 def remove_worktree(home: Path, run_id: str, project: Path) -> None:

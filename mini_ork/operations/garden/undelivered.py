@@ -10,11 +10,15 @@ from mini_ork.runtime.opening import workspace_of
 from mini_ork.state.runs import RunRow
 from mini_ork.vcs.git import git
 from mini_ork.vcs.workspace import Workspace
-from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.outcome import Verdict
 
 
 def work_in_run(row: RunRow, home: Path) -> str | None:
-    return _or_trouble(lambda: _undelivered_change(row, home)) or work_in_worktree(row, home)
+    return undelivered_change(row, home) or work_in_worktree(row, home)
+
+
+def undelivered_change(row: RunRow, home: Path) -> str | None:
+    return _or_trouble(lambda: _undelivered_change(row, home))
 
 
 def work_in_worktree(row: RunRow, home: Path) -> str | None:
@@ -36,11 +40,11 @@ def _or_trouble(look: Callable[[], str | None]) -> str | None:
 
 
 def _undelivered_change(row: RunRow, home: Path) -> str | None:
-    if row.delivered_at or not row.base_commit:
+    if row.delivered_at or row.parent_id or not row.base_commit:  # A child's work is its parent's to deliver.
         return None
     if row.branch:
         return None if _settled(row) else f"its branch {row.branch} is not merged"
-    if row.status not in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):
+    if row.verdict != Verdict.PROVEN:
         return None
     unchanged = row.tree == workspace_of(row, home, load_project(home)).base_tree
     return None if unchanged else "its accepted change is on no branch"

@@ -1,0 +1,67 @@
+"""Remove a run and its children, with all that they left but the ledger's rows."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.operations.garden.undelivered import undelivered_change, work_in_worktree
+from mini_ork.operations.removal import remove_branch, remove_run
+from mini_ork.runtime.options import Options
+from mini_ork.runtime.places import context_for, open_existing
+from mini_ork.state.db import Store
+from mini_ork.state.locks import lease
+from mini_ork.state.runs import RunRow, find_run
+from mini_ork.workflow.outcome import Verdict
+
+
+class Discarded(NamedTuple):
+    run_id: str
+    children: tuple[str, ...]
+    kept: tuple[str, ...]  # Each branch that stays, and why.
+
+
+class WouldLoseWork(MiniOrkError):
+    def __init__(self, run_id: str, losses: list[str]) -> None:
+        message = f"discarding run {run_id} would lose work: {'; '.join(losses)}"
+        super().__init__(message, "publish or copy what you want to keep, or give --yes")
+        self.losses = losses
+
+
+def discard(
+    run: str, options: Options | None = None, *, confirm: Callable[[WouldLoseWork], bool] | None = None
+) -> Discarded:
+    """Raises WouldLoseWork, having removed nothing, unless `confirm` agrees to that loss."""
+    context = context_for(options or Options())
+    with open_existing(context) as store, ExitStack() as leases:
+        root, *children = family = list(_leased(store, context.home, find_run(store, run).id, leases))
+        if root.parent_id and store.one("SELECT 1 FROM task_runs WHERE id = ?", [root.parent_id]):
+            raise MiniOrkError(f"run {root.id} is part of run {root.root_id}", "discard that one")
+        if losses := list(filter(None, _losses(root, children, context.home))):
+            warning = WouldLoseWork(root.id, losses)
+            if not (confirm and confirm(warning)):
+                raise warning
+        kept = tuple(filter(None, map(remove_branch, family)))
+        for row in reversed(family):  # The root goes last, so that a second try still finds the rest.
+            remove_run(store, context.home, row)
+        return Discarded(root.id, tuple(child.id for child in children), kept)
+
+
+def _leased(store: Store, home: Path, run_id: str, leases: ExitStack) -> Iterator[RunRow]:
+    """The run, then its descendants."""
+    leases.enter_context(lease(home, run_id))
+    yield find_run(store, run_id)
+    for child in store.execute("SELECT id FROM task_runs WHERE parent_id = ?", [run_id]):
+        yield from _leased(store, home, child["id"], leases)
+
+
+def _losses(root: RunRow, children: list[RunRow], home: Path) -> Iterator[str | None]:
+    yield undelivered_change(root, home)
+    yield work_in_worktree(root, home)
+    yield from (f"in {child.id}, {edits}" for child in children if (edits := work_in_worktree(child, home)))
+    if root.verdict == Verdict.PROVEN and not (root.delivered_at or root.branch):
+        artifact = json.loads(root.result or "{}").get("artifact")
+        if not artifact or home.resolve() in Path(artifact).parents:
+            yield "its PROVEN artifact is kept only with the run"

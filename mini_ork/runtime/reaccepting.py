@@ -1,0 +1,56 @@
+"""Judge a finished run's work again on another base, as a child run whose plan is the `accept` step alone."""
+
+import tempfile
+import time
+from pathlib import Path
+
+from mini_ork.runtime.pinning import MODULE, pin_recipe, pinned_folder
+from mini_ork.state.db import Store
+from mini_ork.state.evidence import ENGINE, Evidence, digest_of
+from mini_ork.state.home import private_folder
+from mini_ork.state.runs import RunRow, create_run
+from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.plan import Contract, Node, Plan, Role, Step
+
+# The child's own module says so, and so no way of resuming the child can start a node.
+_NARROWING = f"\n\nfrom {__name__} import accept_alone\n\nPLAN = accept_alone(PLAN)\n"
+
+
+def accept_alone(plan: Plan) -> Plan:
+    accept = next(Step(step.function, role=Role.ACCEPT) for step in plan.steps if step.role is Role.ACCEPT)
+    asleep = [Step(step.function, step.node, standby=True) for step in plan.steps if step.node and _informs(step.node)]
+    contract = plan.contract._replace(path_template=Contract._field_defaults["path_template"])
+    return plan._replace(steps=(*asleep, accept), contract=contract, producer=None, max_parallel_runs=None)
+
+
+def _informs(node: Node) -> bool:
+    """Verifiers take their environment and time limit from their nodes, and the plan's path from the planner."""
+    return bool(node.verifier) or (node.type == "planner" and all(each.path != "plan.json" for each in node.outputs))
+
+
+def recheck_id(parent: RunRow, base: str, tree: str) -> str:
+    """The same for the same question, so that its answer is found again."""
+    return f"accept-{digest_of(f'{parent.id} {base} {tree}'.encode())[:12]}"
+
+
+def create_recheck(store: Store, home: Path, parent: RunRow, base: str, tree: str) -> None:
+    """Record the child with its parent's outputs, ready for `resume`."""
+    now, run_id = time.time(), recheck_id(parent, base, tree)
+    row = parent._replace(id=run_id, parent_id=parent.id, pin=_narrowed(home, parent.pin), created_at=now)
+    row = row._replace(head_commit=base, base_commit=base, tree=tree, updated_at=now, status=RunStatus.INTERRUPTED)
+    row = row._replace(**dict.fromkeys(("verdict", "result", "salvaged", "branch", "commit_id", "delivered_at")))
+    for name in ("runs", "records"):
+        (private_folder(home, name) / run_id).mkdir(mode=0o700, exist_ok=True)
+    theirs, ours = Evidence(store, home, parent.id), Evidence(store, home, run_id)
+    for path, record in theirs.records().items():
+        if record.author != ENGINE:
+            ours.write(path, theirs.read(path) or b"", record.author)
+    create_run(store, row._replace(cost_usd=0.0))
+
+
+def _narrowed(home: Path, pin: str) -> str:
+    recipe = pinned_folder(home, pin)
+    with tempfile.TemporaryDirectory(prefix="mini-ork-") as folder:
+        module = Path(folder, MODULE)
+        module.write_bytes((recipe / MODULE).read_bytes() + _NARROWING.encode())
+        return pin_recipe(recipe, module, home)

@@ -1,0 +1,96 @@
+"""A remote of the user's repository: its branches, a push that makes a new one, and a pull request through gh."""
+
+import shutil
+import subprocess
+from functools import cached_property
+
+from mini_ork.context import environ
+from mini_ork.errors import MiniOrkError
+from mini_ork.vcs.git import GitError, git
+from mini_ork.vcs.merging import current_branch
+from mini_ork.vcs.repository import Repository
+
+_HEADS = "refs/heads/"
+
+
+class Remote:
+    def __init__(self, repository: Repository, name: str | None) -> None:
+        self._repository, self._root = repository, repository.root
+        self._local = current_branch(repository)
+        self._names = git(self._root, "remote").split()
+        self._tracked = self._setting(f"branch.{self._local}.remote")
+        usual = [each for each in (self._tracked, "origin") if each in self._names]
+        self.name = name or next(iter(usual or self._names[:1] * (len(self._names) == 1)), "origin")
+        if self.name not in self._names:
+            fix = f"give --remote one of: {', '.join(self._names)}" if self._names else "add one with `git remote add`"
+            raise MiniOrkError(f'the repository has no remote "{self.name}"', fix)
+
+    @cached_property
+    def target(self) -> str:
+        """The branch that the current one goes to: its upstream, its namesake, or else the remote's default."""
+        upstream = self._setting(f"branch.{self._local}.merge") if self._tracked == self.name else ""
+        for ref in (upstream, _HEADS + self._local, self._refs.get("default", "")):
+            if ref in self._refs:
+                return ref.removeprefix(_HEADS)
+        raise MiniOrkError(f"{self.name} has no branch to build on", f"push yours first: `git push {self.name} HEAD`")
+
+    def fetch(self, branch: str) -> str:
+        """The branch's commit there, or "" if there is no such branch. No local ref moves."""
+        tip = self._refs.get(_HEADS + branch, "")
+        if tip and not self._repository.resolve(f"{tip}^{{commit}}"):
+            self._reach("fetch", "--no-tags", "--no-write-fetch-head", "--refmap=", "--", self.name, _HEADS + branch)
+        return tip
+
+    def push(self, commit: str, branch: str) -> None:
+        """With the user's pre-push hook, which may upload large files or look for secrets."""
+        *theirs, _ours = self._setting("--type=path", "--get-all", "core.hooksPath").splitlines()
+        hooks = f"core.hooksPath={theirs[-1] if theirs else self._repository.common_dir / 'hooks'}"
+        only = ("--no-follow-tags", "--recurse-submodules=no")
+        self._reach("push", *only, "--", self.name, f"{commit}:{_HEADS}{branch}", settings=(hooks,))
+
+    def pull_request(self, branch: str, title: str, body: str) -> str:
+        """Its address. One that the branch already has is not opened again."""
+        found = self._gh("list", f"--head={branch}", "--state=all", "--json=url", "--jq=.[].url")
+        new = (f"--head={branch}", f"--base={self.target}", f"--title={title}", "--body-file", "-")
+        return (found or self._gh("create", *new, stdin=body)).rpartition("\n")[2]
+
+    @cached_property
+    def _refs(self) -> dict[str, str]:
+        """Each branch's ref to its commit, and "default" to the ref that HEAD names."""
+        refs = {}
+        for line in self._reach("ls-remote", "--symref", "--", self.name, "HEAD", f"{_HEADS}*").splitlines():
+            value, _, ref = line.partition("\t")
+            if not value.startswith("ref: "):
+                refs[ref] = value
+            elif ref == "HEAD":
+                refs["default"] = value.removeprefix("ref: ")
+        return refs
+
+    def _setting(self, *args: str) -> str:
+        return git(self._root, "config", *args, codes=(0, 1))
+
+    def _reach(self, *args: str, settings: tuple[str, ...] = ()) -> str:
+        try:
+            return git(self._root, *args, settings=settings)
+        except GitError as error:
+            fix = f"check your access to {self.name} and what it allows, then publish again"
+            raise MiniOrkError(error.message, fix) from error
+
+    def _gh(self, *args: str, stdin: str = "") -> str:
+        env = {**environ(), "GH_PROMPT_DISABLED": "1"}
+        if len(self._names) > 1:  # gh would choose among them by itself.
+            env["GH_REPO"] = git(self._root, "remote", "get-url", "--", self.name)
+        command = [find_gh(), "pr", *args]
+        done = subprocess.run(
+            command, cwd=self._root, env=env, input=stdin, capture_output=True, encoding="utf-8", errors="replace"
+        )
+        if done.returncode:
+            fix = "see `gh auth status`, then publish again: the branch is not pushed twice"
+            raise MiniOrkError(f"the branch is pushed, but `gh pr {args[0]}` failed: {done.stderr.strip()}", fix)
+        return done.stdout.strip()
+
+
+def find_gh() -> str:
+    if not (program := shutil.which("gh", path=environ().get("PATH"))):
+        raise MiniOrkError("a pull request needs GitHub's `gh`, which is not on PATH", "install it, or use --push")
+    return program

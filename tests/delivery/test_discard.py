@@ -1,0 +1,45 @@
+"""`discard`."""
+
+import pytest
+
+from support.delivering import at_terminal, commit, prepare, proven
+
+
+def test_a_delivered_run_goes_with_its_child_and_leaves_only_the_ledger(project):
+    prepare(project)
+    ran = proven(project)
+    project.sql(f"INSERT INTO costs VALUES (1, ?1, ?1, {', '.join('1' * 15)})", ran.run_id)
+    commit(project, other="1")
+    assert project.cli("publish", "last", "--merge").returncode == 0
+    assert "with accept-" in project.cli("discard", "last").stdout
+    assert project.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
+    assert not [
+        path for name in ("runs", "records", "artifacts", "worktrees") for path in project.home.glob(f"{name}/*")
+    ]
+    tables = [name for (name,) in project.sql("SELECT name FROM sqlite_master WHERE type = 'table'")]
+    assert [name for name in tables if project.sql(f"SELECT 1 FROM {name}")] == ["costs"]
+
+
+def test_undelivered_work_and_hand_edits_need_a_yes(project):
+    prepare(project, publisher=False)
+    ran = proven(project)
+    (project.home / "worktrees" / ran.run_id / "main/app.txt").write_text("by hand")
+    refused = project.cli("discard", "last")
+    assert "on no branch" in refused.stderr and "edited by hand" in refused.stderr
+    assert at_terminal(project, "n", "discard", "last") == 2
+    assert ran.dir.is_dir()
+    assert at_terminal(project, "y", "discard", "last") == 0
+    assert not ran.dir.exists()
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.parametrize("reason", ["checked out", "did not make"])
+def test_a_branch_that_the_user_took_up_stays(project, reason):
+    prepare(project)
+    ran = proven(project)
+    project.git("switch", "-q", ran.branch)
+    if reason == "did not make":
+        commit(project, mine="1")
+        project.git("switch", "-q", "main")
+    assert reason in project.cli("discard", "last", "--yes").stdout
+    assert project.git("show", f"{ran.branch}:new.txt") == "new"
