@@ -29,8 +29,8 @@ def _informs(node: Node) -> bool:
 
 
 def recheck_id(parent: RunRow, base: str, tree: str) -> str:
-    """The same for the same question, so that its answer is found again."""
-    return f"accept-{digest_of(f'{parent.id} {base} {tree}'.encode())[:12]}"
+    """The same for the same question, so that its answer is found again. A run that was sent back asks a new one."""
+    return f"accept-{digest_of(f'{parent.pin} {parent.result} {base} {tree}'.encode())[:12]}"
 
 
 def create_recheck(store: Store, home: Path, parent: RunRow, base: str, tree: str) -> None:
@@ -38,7 +38,7 @@ def create_recheck(store: Store, home: Path, parent: RunRow, base: str, tree: st
     now, run_id = time.time(), recheck_id(parent, base, tree)
     row = parent._replace(id=run_id, parent_id=parent.id, pin=_narrowed(home, parent.pin), created_at=now)
     row = row._replace(head_commit=base, base_commit=base, tree=tree, updated_at=now, status=RunStatus.INTERRUPTED)
-    row = row._replace(**dict.fromkeys(("verdict", "result", "salvaged", "branch", "commit_id", "delivered_at")))
+    row = row._replace(verdict=None, result=None, salvaged=None, branch=None, commit_id=None, delivered_at=None)
     for name in ("runs", "records"):
         (private_folder(home, name) / run_id).mkdir(mode=0o700, exist_ok=True)
     theirs, ours = Evidence(store, home, parent.id), Evidence(store, home, run_id)

@@ -1,4 +1,4 @@
-"""Carry a change from one tree to another, and bring a commit into the user's checkout around their uncommitted work."""
+"""Carry a change from one tree to another, and bring a commit into a checkout around its uncommitted work."""
 
 import os
 import shutil
