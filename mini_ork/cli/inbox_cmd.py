@@ -77,13 +77,14 @@ def reject(number: int, note: str, resume: bool, as_json: bool) -> int:
 def _answer(number: int, approved: bool, note: str, resume: bool, as_json: bool) -> int:
     with opened() as (store, _):
         item = answer_question(store, number, approve=approved, note=note)
-    if resume:
+    if resume and not item.delivers:
         click.echo(_receipt(item), err=True)
         return hand_to_run(["--resume", item.root_id], as_json)
     if as_json:
         return echo_record(item)
     click.echo(_receipt(item))
-    echo_facts([("go on with", f"mini-ork run --resume {item.root_id}")])
+    again = f"mini-ork publish {item.root_id}, with the same options"
+    echo_facts([("go on with", again if item.delivers else f"mini-ork run --resume {item.root_id}")])
     return 0
 
 

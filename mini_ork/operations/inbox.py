@@ -8,12 +8,14 @@ from mini_ork.state import inbox
 from mini_ork.state.db import Store
 from mini_ork.state.inbox import Item, Kind, Status
 from mini_ork.state.runs import RunRow, find_run
+from mini_ork.workflow.outcome import RunStatus
 
 _NO_APPROVAL = "Not possible: this cap cannot be given again. Resume with --budget."
 _REJECTED_GATE = (
     "{step} fails with your note. The work gets another round if the recipe has one for {step};"
     " otherwise the run takes its failure route, and `mini-ork recover` can offer one."
 )
+_DELIVERY = ("Publishing again goes on from here, for the work as it is now.", "The work is not delivered as it is.")
 _EFFECTS: dict[str, tuple[str, str]] = {
     Kind.ESCALATION: (
         "The work gets one more round, with the findings and your note. Failed work is never accepted.",
@@ -33,7 +35,8 @@ class Question(NamedTuple):
     status: str
     kind: str
     run_id: str
-    root_id: str  # The run to resume.
+    root_id: str
+    delivers: bool  # `publish` asked, so the answer takes effect there and not in a resume.
     title: str
     step: str
     subject: str
@@ -59,7 +62,7 @@ def find_question(store: Store, number: int) -> Question:
 
 
 def answer_question(store: Store, number: int, *, approve: bool, note: str = "") -> Question:
-    """Record a final answer. It takes effect when the question's root run is resumed."""
+    """Record a final answer. It takes effect when the question's root run is resumed, or published again."""
     item, note = inbox.find_item(store, number), note.encode(errors="replace").decode().strip()
     if not approve and not note:
         raise MiniOrkError("a rejection needs a note", "say what is wrong: the next round reads it")
@@ -76,10 +79,13 @@ def _approvable(item: Item) -> bool:
 
 def _explained(store: Store, item: Item) -> Question:
     row = find_run(store, item.run_id)
-    approved, rejected = (text.format(step=item.step) for text in _EFFECTS.get(item.kind, _EFFECTS[Kind.GATE]))
+    delivers = find_run(store, row.root_id).status in (RunStatus.ACCEPTED, RunStatus.PUBLISHED)
+    effects = _DELIVERY if delivers else _EFFECTS.get(item.kind, _EFFECTS[Kind.GATE])
+    approved, rejected = (text.format(step=item.step) for text in effects)
     return Question(
         **item._asdict(),
         root_id=row.root_id,
+        delivers=delivers,
         title=row.title,
         if_approved=approved if _approvable(item) else _NO_APPROVAL,
         if_rejected=rejected,

@@ -106,7 +106,7 @@ def delete_later(folder: Path, trash: Path) -> None:
     trash.mkdir(mode=0o700, exist_ok=True)
     folder.rename(trash / os.urandom(8).hex())
     quiet = subprocess.DEVNULL
-    script = ["sh", "-c", 'rm -rf -- "$1"/* &', "sh", trash]
+    script = ["sh", "-c", 'rm -rf -- "$1"/* &', "sh", str(trash)]
     subprocess.run(script, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True, check=True)
 
 

@@ -123,7 +123,7 @@ def test_high_risk_needs_an_approval_of_the_very_tree(project):
     prepare(project, task_class={"risk_class": "high"})
     proven(project)
     assert "inbox approve 1" in merge(project, 4)
-    assert project.cli("inbox", "approve", "1").returncode == 0
+    assert "mini-ork publish" in project.cli("inbox", "approve", "1", "--resume").stdout
     head = commit(project, other="1")
     assert at_terminal(project, "n", "publish", "last", "--merge") == 4
     assert project.git("rev-parse", "HEAD") == head
