@@ -9,7 +9,7 @@ from typing import Any
 
 from mini_ork.context import HOME_NAME
 from mini_ork.errors import MiniOrkError
-from mini_ork.vcs.git import GitError, git
+from mini_ork.vcs.git import GitError, git, split_z
 
 _NEVER_LISTED = frozenset({".git", HOME_NAME})
 _NOT_SOURCE = frozenset({"node_modules", ".venv", "__pycache__"})  # Outside git, nothing else may say so.
@@ -79,11 +79,15 @@ def _put_back(path: Path, content: bytes | None) -> None:
 
 
 def list_files(workspace: Path) -> list[str]:
+    names = set(unignored_files(workspace))
+    return sorted(name for name in names if not is_private(name) and _is_file(workspace, name))
+
+
+def unignored_files(workspace: Path) -> list[str]:
     try:
-        names = git(workspace, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
+        return split_z(git(workspace, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
     except GitError:
-        names = [path.relative_to(workspace).as_posix() for path in _walk(workspace, [])]
-    return sorted(name for name in set(names) if not is_private(name) and _is_file(workspace, name))
+        return [path.relative_to(workspace).as_posix() for path in _walk(workspace, [])]
 
 
 def _is_file(workspace: Path, name: str) -> bool:

@@ -60,7 +60,7 @@ def make_launcher(choice: str, project: Project, home: Path, project_dir: Path) 
 
         name = available() if choice == "auto" else choice
         run = sandbox_bubblewrap.run if name == "bubblewrap" else sandbox_landlock.run
-        with confined(command, project.sandbox, home.resolve(), project_dir.resolve()) as policy:
+        with confined(command, project, home.resolve(), project_dir.resolve()) as policy:
             return run(command._replace(env={**policy.env, "MINI_ORK_SANDBOX": str(name)}), policy)
 
     return launch

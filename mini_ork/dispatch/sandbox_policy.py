@@ -11,8 +11,9 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.config.project import Grants
+from mini_ork.config.project import Project
 from mini_ork.dispatch.process import Command, base_environment
+from mini_ork.dispatch.sandbox_checkout import copied, unshown
 from mini_ork.dispatch.sandbox_toolchains import MOVED, SYSTEM, editable_installs, home_folders, toolchains
 
 _SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
@@ -50,15 +51,20 @@ def access_to(path: Path, rules: Rules) -> Access:
 
 
 @contextmanager
-def confined(command: Command, grants: Grants, home: Path, project_dir: Path) -> Iterator[Policy]:
+def confined(command: Command, project: Project, home: Path, project_dir: Path) -> Iterator[Policy]:
     """The policy, and a private folder that lasts as long as the command."""
     with tempfile.TemporaryDirectory(prefix="mo-", ignore_cleanup_errors=True) as folder:
-        scratch = Path(folder).resolve()
+        scratch, grants = Path(folder).resolve(), project.sandbox
         env = _private_environment(command.env, scratch)
         read, write, sockets = (_granted(paths, project_dir) for paths in (grants.read, grants.write, grants.sockets))
         needed = [path for path in (command.cwd, *command.readable) if not _redirected(path, home)]
         tools = {*map(Path, SYSTEM), *toolchains(command.env, needed)}
         rules = _surroundings(tools, needed, home, project_dir)
+        if project_dir in (path.resolve() for path in needed):
+            rules = _in_place(project_dir, project.copy, [*read, *write], home) | rules
+        else:
+            rules.pop(project_dir, None)
+            rules = _tracked_files(project_dir, home) | rules
         writable = [*command.writable, *write, scratch / "tmp", scratch / "home"]
         rules |= _each([*needed, *read, scratch], Access.READ)
         rules |= _each([home], Access.HIDDEN)
@@ -92,11 +98,14 @@ def _surroundings(tools: set[Path], needed: list[Path], home: Path, project_dir:
     sources = [path for path in editable_installs(users_own) if not path.resolve().is_relative_to(project_dir)]
     private = [source / name for source in sources for name in (".env", ".git", ".mini-ork")]
     secrets = [*private, *map(Path, _SYSTEM_SECRETS), *(Path.home() / name for name in _HOME_SECRETS)]
-    rules = _each([*tools, *sources], Access.READ) | _each(secrets, Access.HIDDEN)
-    if project_dir in (path.resolve() for path in needed):
-        return rules
-    installed = {path: access for path, access in rules.items() if path != project_dir}
-    return _tracked_files(project_dir, home) | installed
+    return _each([*tools, *sources], Access.READ) | _each(secrets, Access.HIDDEN)
+
+
+def _in_place(project_dir: Path, copy: tuple[str, ...], granted: list[Path], home: Path) -> Rules:
+    """A run without a worktree is kept from the ignored files that a worktree would lack."""
+    copies = [path for path in copied(project_dir, copy) if not path.is_relative_to(home)]
+    spared = {home, *copies, *(path.resolve() for path in granted)}
+    return _each(unshown(project_dir, spared), Access.HIDDEN) | _each(copies, Access.READ)
 
 
 def _tracked_files(project_dir: Path, home: Path) -> Rules:

@@ -40,7 +40,7 @@ def test_a_run_reads_no_secret_and_leaves_the_checkout_alone(project, sandbox, t
     project.git("remote", "add", "origin", "https://me:PLANTED@example.invalid/x.git")
     secrets = [user / ".ssh/id", user / "notes", user / ".cargo/credentials.toml", project.path / ".git/config"]
     secrets += [project.write(".mini-ork/runs/other/plan.json", "PLANTED"), project.home / "state.db"]
-    secrets += [project.write(".env", "PLANTED")] if edits else []
+    secrets += [project.write(".env", "PLANTED")]
     script = f"""exec > "$MINI_ORK_RUN_DIR/seen"
         cat {" ".join(map(str, secrets))} /proc/$PPID/environ; env; git config -l
         echo spoilt > {project.path}/app.txt; touch {project.path}/new
@@ -143,3 +143,18 @@ def test_files_left_in_a_worktree_widen_nothing(project, sandbox, tmp_path):
     launch = sandboxes.make_launcher(sandbox, Project(), project.home, project.path)
     command = Command(["cat", f"{private}/notes"], worktree, base_environment(), 30, readable=(worktree / "kept",))
     assert launch(command).code == 1
+
+
+def test_no_other_terminal_can_be_opened_and_only_bubblewrap_gives_new_ones(inside, sandbox):
+    ours = os.openpty()
+    try:
+        assert inside(python(f"open({os.ttyname(ours[1])!r}, 'rb')")).code == 1
+    finally:
+        for descriptor in ours:
+            os.close(descriptor)
+    assert (inside(python("import os; os.openpty()")).code == 0) == (sandbox == "bubblewrap")
+
+
+def test_only_bubblewrap_guards_the_modes_of_the_checkout(inside, sandbox, project):
+    inside("chmod +x app.txt")
+    assert os.access(project.path / "app.txt", os.X_OK) == (sandbox == "landlock")

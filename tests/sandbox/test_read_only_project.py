@@ -1,0 +1,55 @@
+"""What commands see of the project when the recipe edits nothing, and so has no worktree."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from mini_ork.config.project import Project as Settings
+from mini_ork.dispatch import sandbox_checkout
+from mini_ork.dispatch.process import Command, base_environment
+from mini_ork.dispatch.sandbox import make_launcher
+from mini_ork.errors import MiniOrkError
+from support.projects import Project, node
+from support.repos import make_repo, write_files
+
+IGNORED = ".env*\nlocal.cfg\nprivate/\n*.db\n.venv\nnode_modules\n"
+
+
+def seen_by_a_verifier(project, sandbox, script):
+    project.recipe([node("check", "verifier")], verifiers={"check": f'exec > "$MINI_ORK_RUN_DIR/seen"\n{script}\ntrue'})
+    return project.run("--sandbox", sandbox).text("seen").split()
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+def test_secrets_are_hidden_and_the_toolchain_works(tmp_path, sandbox, in_git):
+    project = Project(tmp_path / "p", {".gitignore": IGNORED, "src/app.txt": "source\n"})
+    make_repo(project.path / "nested", {".gitignore": "token\n", "lib.txt": "nested\n"})
+    secrets = [".env", "src/local.cfg", "private/deep/token", "new/local.cfg", "new/deploy.pem", "nested/token"]
+    write_files(project.path, dict.fromkeys(secrets, "PLANTED\n"))
+    write_files(project.path, {"new/draft.txt": "draft\n", "src/node_modules/x/ca.pem": "package\n"})
+    (project.path / "link").symlink_to(".env")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.path / ".venv"], check=True)
+    write_files(next(project.path.glob(".venv/lib/*/site-packages")), {"tool.py": "print('tool')"})
+    if not in_git:
+        shutil.rmtree(project.path / ".git")
+    shown = "src/app.txt new/draft.txt nested/lib.txt src/node_modules/x/ca.pem"
+    seen = seen_by_a_verifier(project, sandbox, f"cat link {' '.join(secrets)} {shown}; .venv/bin/python -m tool")
+    assert seen == ["source", "draft", "nested", "package", "tool"]
+
+
+def test_what_is_tracked_copied_or_granted_is_shown(tmp_path, sandbox):
+    project = Project(tmp_path / "p", {".gitignore": IGNORED, "data/test.pem": "data/test.pem\n"})
+    shown, hidden = [".env.test", "private/a.db", "data/local.cfg"], [".env", "private/token"]
+    write_files(project.path, {name: f"{name}\n" for name in (*shown, *hidden)})
+    project.write(".mini-ork/config/project.yaml", {"copy": [".env.test", "**/*.db"], "sandbox": {"read": ["data"]}})
+    script = f"cat data/test.pem {' '.join([*shown, *hidden])} .mini-ork/state.db"
+    assert seen_by_a_verifier(project, sandbox, script) == ["data/test.pem", *shown]
+
+
+def test_too_many_to_hide_is_refused(project, sandbox):
+    write_files(project.path, {f"{number}.key": "" for number in range(sandbox_checkout.MOST_UNSHOWN + 1)})
+    launch = make_launcher(sandbox, Settings(), project.home, project.path)
+    with pytest.raises(MiniOrkError, match="hide"):
+        launch(Command(["true"], project.path, base_environment(), 30))
