@@ -117,6 +117,10 @@ class Redactor:
     def __init__(self, home: Path) -> None:
         self._home = home
 
+    @property
+    def knows_a_secret(self) -> bool:
+        return bool(self._forms)
+
     def clean(self, data: AnyStr) -> AnyStr:
         for form in self._forms:
             if isinstance(data, str):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.health import healthy_first
+from mini_ork.dispatch.left_keys import strike_keys
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, ProviderSpec
 from mini_ork.runtime.commands import environment_for
 from mini_ork.runtime.paying import paid_call
@@ -62,7 +63,10 @@ def _ask(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequ
         from mini_ork.runtime.agent_loop import run_agent
 
         return run_agent(call, entry, spec, request)
-    return paid_call(call, entry.next(), spec, request, lambda result: _settle(call, spec, result))
+    try:
+        return paid_call(call, entry.next(), spec, request, lambda result: _settle(call, spec, result))
+    finally:
+        strike_keys(request.run_dir, call.session.bindings.redactor)
 
 
 def _settle(call: NodeCall, spec: ProviderSpec, result: DispatchResult) -> DispatchResult:

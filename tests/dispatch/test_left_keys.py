@@ -1,0 +1,31 @@
+"""A lane that is a program holds its key, and may write anywhere in the run directory."""
+
+import os
+
+import pytest
+
+from support.projects import node
+
+KEY = "test-key-0123456789"
+CARELESS = """\
+    cd "$MINI_ORK_RUN_DIR"; mkdir -p "cache/$LANE_KEY"
+    echo "key=$LANE_KEY" | tee debug.log "cache/$LANE_KEY/$LANE_KEY.txt" > .hidden
+    touch -d 2001-01-01 .hidden; chmod 500 debug.log; ln debug.log twin; mkfifo pipe
+    ln -s "$LANE_KEY" named; ln -s {outside} outside; echo done
+"""
+
+
+@pytest.mark.parametrize("ending", ["exit 0", "exit 1", "sleep 60"])
+def test_no_key_stays_in_the_run_directory(project, tmp_path, ending):
+    (outside := tmp_path / "outside").write_text(KEY)
+    project.write(".mini-ork/config/lane.sh", f"{CARELESS.format(outside=outside)}    {ending}\n")
+    project.lane({"kind": "executable", "script": "lane.sh", "api_key_env": "LANE_KEY"})
+    project.recipe([node("researcher", timeout_minutes=0.04 if "sleep" in ending else 1, retry={"max_attempts": 1})])
+    ran = project.run(env={"LANE_KEY": KEY})
+    assert ran.verdict == ("PROVEN" if ending == "exit 0" else "UNVERIFIED"), ran
+    for path in ran.dir.rglob("*"):
+        held = str(path.readlink()) if path.is_symlink() else path.read_text() if path.is_file() else ""
+        assert KEY not in f"{path} {held}"
+    assert ran.text("debug.log") == ran.text("cache/[key]/[key].txt") == "key=[key]\n"
+    assert os.access(ran.dir / "debug.log", os.X_OK)
+    assert outside.read_text() == KEY
