@@ -19,6 +19,7 @@ class Failure(StrEnum):
     EMPTY = "empty"
     MALFORMED = "malformed"
     LENGTH = "length"  # The reply reached the model's limit, as it would again.
+    MAX_TURNS = "max_turns"  # The tool loop used all of its turns, and no answer followed.
     AUTH = "auth"
     BAD_REQUEST = "bad_request"
     REFUSED = "refused"
@@ -27,7 +28,8 @@ class Failure(StrEnum):
     @property
     def transient(self) -> bool:
         """Whether the same call may work if it is made again."""
-        return self not in {Failure.LENGTH, Failure.AUTH, Failure.BAD_REQUEST, Failure.REFUSED, Failure.ERROR}
+        limits = {Failure.LENGTH, Failure.MAX_TURNS}
+        return self not in {*limits, Failure.AUTH, Failure.BAD_REQUEST, Failure.REFUSED, Failure.ERROR}
 
 
 class Usage(NamedTuple):

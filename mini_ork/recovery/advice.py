@@ -24,6 +24,9 @@ TROUBLE = {
     "unreadable_review": _AGAIN,
     "provider_auth": Advice("The provider refused the key or login. Put it right first; `mini-ork doctor` checks it."),
     "provider_length": Advice("The reply reached its limit. Raise the lane's max_tokens in providers.yaml first."),
+    "provider_max_turns": Advice(
+        "The model ran out of turns. Raise the lane's max_turns in providers.yaml first; its work so far is kept."
+    ),
     "provider_bad_request": Advice("The provider refused the request. Check the lane's model and settings first."),
     "provider_refused": Advice("The model declined the task. Reword the prompt, or add --lane to ask another."),
     "provider_error": Advice("The lane failed. Put it right first; `mini-ork doctor` checks it."),
@@ -33,6 +36,7 @@ TROUBLE = {
     "no_report": Advice("The verifier died before it reported. Its output says why; put that right first."),
     "unverified": Advice("The check could not judge the work. Put right what it names first."),
     "unsupported_kind": Advice("Give the verifier a kind that can run, then run `mini-ork recover` again."),
+    "sandbox_denied": Advice("The sandbox stopped a check. Add the grant that it names to project.yaml first."),
     "setup_failed": Advice("The workspace could not be made ready. Put right what the message names first."),
     "disk_full": Advice("A disk is full. Free some space first; `mini-ork garden` lists what can go."),
     "workspace_lost": Advice("Its worktree was deleted. A resume makes it again from the last checkpoint."),
@@ -41,6 +45,10 @@ TROUBLE = {
     "artifact_changed": Advice("A node changed the work after it was accepted, so it must be judged again."),
     "handler_error": _HANDLER,
     "bad_handler": _HANDLER,
+    "child_unverified": Advice("A child run could not be judged. Put right what it names first; it resumes too."),
+    "child_vacuous": Advice("A child run measured nothing. Give its recipe a verifier that checks the work first."),
+    "cancelled": Advice("The step was stopped before it ended. A resume runs it again."),
+    "error": Advice("The step met an error that is not the work's fault. Put right what the message names first."),
 }
 OTHER_TROUBLE = Advice("The work is kept. Put right what the message names first.")
 
@@ -49,6 +57,13 @@ _FORM = Advice(_ROUND, "Write each output whole, in exactly the form that was as
 
 FAULTS = {
     "changes_requested": Advice(_ROUND, "Make every change that the review asked for."),
+    "failed": Advice(_ROUND, "Put right what the failed check reports."),
+    "child_refuted": Advice(_ROUND, "Put right what the child run's findings name."),
+    "note": Advice("Your note sent the work back. Another round needs a note that says what is still wrong."),
+    "missing_list": Advice(_ROUND, "Write the list that the findings name, as a JSON array under that key."),
+    "too_many_items": Advice(_ROUND, "Group the items, so that the list is within its limit."),
+    "bad_item": Advice(_ROUND, "Make each item of the list short, with no NUL character."),
+    "no_items": Advice("The list was empty, so nothing was checked. If it should not be, say in a note what belongs."),
     "gate_failed": Advice(_ROUND, "Change the work so that it meets what the gate said."),
     "missing_output": Advice(_ROUND, "Produce the output that is missing."),
     "oversized_output": Advice(_ROUND, "Make the output smaller than its limit."),

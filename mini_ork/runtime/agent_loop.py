@@ -105,10 +105,19 @@ class _Agent:
             self._turns_left -= 1
             result = self._ask(final=False)
             if result is None or not (result.failure or result.tool_calls or self._has_form(result)):
-                break
+                return self._last_word()
             if result.failure or not result.tool_calls:
                 return result
             self._use_tools(result)
+        result = self._last_word()
+        return self._out_of_turns() if result.failure is Failure.EMPTY and self._used_tools else result
+
+    def _out_of_turns(self) -> DispatchResult:
+        error = f"the model used all of its turns (max_turns: {self._spec.max_turns}) and gave no final answer"
+        advice = f'raise `max_turns` on "{self._spec.name}" in providers.yaml, then resume'
+        return DispatchResult(failure=Failure.MAX_TURNS, error=f"{error}\nFix: {advice}")
+
+    def _last_word(self) -> DispatchResult:
         if self._history.messages and self._bench.toolset:
             self._tell(_LAST_WORD)
         result = self._ask(final=True)

@@ -140,6 +140,26 @@ def test_the_turn_limit_asks_once_for_an_answer(project, serve, kind):
     assert ["none" in str(each.body.get("tool_choice")) for each in server.requests] == [False, False, True]
 
 
+@pytest.mark.parametrize("last", [call("list"), Reply(" ")])
+def test_running_out_of_turns_is_named_and_more_turns_go_on(project, serve, last):
+    serve(FIX, call("list"), last, max_turns=2)
+    fixing(project, retry=QUICK)
+    ran = project.run()
+    assert (ran.verdict, ran.cause["reason"]) == ("UNVERIFIED", "provider_max_turns"), ran
+    assert "max_turns: 2" in ran.cause["detail"]
+    assert "max_turns" in json.loads(project.cli("recover", ran.run_id, "--json").stdout)["advice"]
+    server = serve(call("read", path="app.txt"), "Done.", max_turns=5)
+    server.requests.clear()
+    assert project.resume(ran).verdict == "PROVEN"
+    assert server.requests[-1].results[2:] == ["1\tfixed"]
+
+
+def test_silence_with_turns_to_spare_is_an_empty_reply(project, serve):
+    serve(FIX, Reply(" "))
+    fixing(project, retry=QUICK)
+    assert project.run().cause["reason"] == "provider_empty"
+
+
 def test_a_review_in_prose_is_asked_for_again_under_the_schema(project, serve):
     server = serve(
         "Notes.", call("read", path="app.txt"), "Looks wrong.", '{"verdict": "request_changes", "findings": ["no"]}'
