@@ -19,16 +19,18 @@ def environment_for(run: LiveRun, node: Node | None) -> dict[str, str]:
 
 
 def run_line(run: LiveRun, node: Node, line: str, workspace: Path, seconds: float) -> Finished:
+    return run.session.bindings.launch(line_command(run, node, line, workspace, seconds))
+
+
+def line_command(run: LiveRun, node: Node, line: str, workspace: Path, seconds: float) -> Command:
     """The line goes to the shell as the recipe wrote it. Values reach it only as variables and files."""
     session = run.session
-    return session.bindings.launch(
-        Command(
-            shell(line),
-            workspace,
-            environment_for(run, node),
-            seconds,
-            cancel=run.cancel,
-            readable=(session.recipe, workspace, *run.desk.borrowed),
-            writable=(session.run_dir, *([workspace] if run.desk.tree else [])),
-        )
+    return Command(
+        shell(line),
+        workspace,
+        environment_for(run, node),
+        seconds,
+        cancel=run.cancel,
+        readable=(session.recipe, workspace, *run.desk.borrowed),
+        writable=(session.run_dir, *([workspace] if run.desk.tree else [])),
     )

@@ -10,7 +10,7 @@ from mini_ork.verify.cases import Case
 from mini_ork.verify.comparison import Harm, bent, harm, is_named, lacks_new_names, turned_green
 from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, find_tests, is_test_path, same_languages
 from mini_ork.verify.job import Job
-from mini_ork.verify.obstacles import remedy
+from mini_ork.verify.obstacles import Clue, remedy
 from mini_ork.verify.report import Report, clip, combine
 from mini_ork.verify.suite import Side, Suite
 from mini_ork.workflow.outcome import Result
@@ -32,6 +32,17 @@ def check(job: Job) -> Report:
     if not suites:
         return Report(Result.VACUOUS, _NO_COMMAND, any(path.endswith(PYTHON + JAVASCRIPT) for path in job.changed))
     sides = [(suite, suite.run(job.base), suite.run(job.head)) for suite in suites]
+    return _judge(job, sides)._replace(suspects=tuple(found for each in sides for found in _suspects(*each)))
+
+
+def _suspects(suite: Suite, base: Side, head: Side) -> list[tuple[str, Clue]]:
+    """From both sides: a patch can make a stopped test fail sooner, for another reason."""
+    red = set(_still_red(harm(base, head)))
+    return [*(found for found in suite.suspects(base) if found[0] in red), *suite.suspects(head)]
+
+
+def _judge(job: Job, sides: list[tuple[Suite, Side, Side]]) -> Report:
+    suites = [suite for suite, _, _ in sides]
     objections = [*(_objection(job, *each) for each in sides), *_objections_of_other_packages(job, suites)]
     if any(objections):
         return combine([report for report in objections if report])
@@ -86,19 +97,19 @@ def _objection(job: Job, suite: Suite, base: Side, head: Side) -> Report | None:
         parts.append(_failures("These fail with the patch, and did not fail before it:", found.broken, head))
     if lost := [case for case in found.lost if not is_named(case, job.outdated_tests)]:
         parts.append(f"These passed before the patch, and are now skipped or gone:\n{_names(lost)}\n{_OUTDATED}")
-    return Report(Result.FAIL, "\n\n".join(parts), already_failing=_still_red(found)) if parts else None
+    broken = () if lost else tuple(case.name for case in found.broken)
+    return Report(Result.FAIL, "\n\n".join(parts), already_failing=_still_red(found), broken=broken) if parts else None
 
 
 def _obstructed(found: Harm, base: Side, head: Side) -> Report | None:
     """Tests that never reached the code say nothing of it. Harm that has another cause is reported first."""
-    remedies = {case: fix for case in (*found.still_red, *found.broken) if (fix := remedy(head.output_of(case)))}
-    stopped = [case for case in found.still_red if case in remedies and remedy(base.output_of(base.cases[case.name]))]
-    if not stopped or not remedies.keys() >= set(found.broken):
+    remedies = {case: fix for case in found.still_red if (fix := remedy(base.output_of(base.cases[case.name])))}
+    if not (stopped := list(remedies)) or not all(remedy(head.output_of(case)) for case in found.broken):
         return None
-    title = "The sandbox or a missing service stops these, with the patch and without:"
+    title = "The sandbox or a missing service stops these, even without the patch:"
     fixes = sorted({remedies[case] for case in stopped})[:_SHOWN]
     detail = "\n".join([f"{len(stopped)} of the tests could not run.", *fixes, "", _failures(title, stopped, head)])
-    ordinary = tuple(case.name for case in found.still_red if case not in stopped)
+    ordinary = tuple(case.name for case in found.still_red if case not in remedies)
     return Report(Result.UNVERIFIED, detail, already_failing=ordinary)
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mini_ork.verify.obstacles import Clue
 from mini_ork.workflow.outcome import Result
 
 CANNOT_START = (126, 127)
@@ -25,6 +26,8 @@ class Report(NamedTuple):
     notes: tuple[str, ...] = ()
     already_failing: tuple[str, ...] = ()
     turned_green: tuple[str, ...] = ()
+    suspects: tuple[tuple[str, Clue], ...] = ()  # What red tests may have lacked. Only the engine can see the host.
+    broken: tuple[str, ...] = ()  # The newly red tests, when a fail rests on them alone.
 
     def to_json(self) -> str:
         return json.dumps(self._asdict(), indent=2)
@@ -35,6 +38,7 @@ def combine(reports: Sequence[Report]) -> Report:
     order = (Result.FAIL, Result.UNVERIFIED, Result.PASS, Result.VACUOUS)
     verdict = min((report.verdict for report in reports), key=order.index)
     deciding = [report for report in reports if report.verdict is verdict]
+    explained = all(report.broken for report in deciding)
     return Report(
         verdict,
         "\n\n".join(report.detail for report in deciding),
@@ -42,4 +46,6 @@ def combine(reports: Sequence[Report]) -> Report:
         tuple(note for report in reports for note in report.notes),
         tuple(name for report in reports for name in report.already_failing),
         tuple(name for report in reports for name in report.turned_green),
+        tuple(suspect for report in reports for suspect in report.suspects),
+        tuple(name for report in deciding for name in report.broken if explained),
     )

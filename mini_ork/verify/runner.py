@@ -1,5 +1,6 @@
 """Runs one verifier on the work and reads its answer."""
 
+import json
 import sys
 import threading
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from mini_ork.dispatch.process import Command, Launcher, run_process, shell
 from mini_ork.verify.answers import read_answer
 from mini_ork.verify.job import Job
 from mini_ork.verify.registry import Bound
+from mini_ork.verify.withheld import Scene, excuse, review
 from mini_ork.workflow.outcome import Outcome, Result, unverified
 
 DEFAULT_TIMEOUT = 600.0
@@ -60,9 +62,15 @@ def run_verifier(bound: Bound, subject: Subject) -> Answer:
     name = bound.contract.name
     if refusal := _refusal(bound, subject):
         return Answer(refusal._replace(source=name), "", "", 0, 0.0, {})
-    finished = subject.launch(_command(bound, subject))
+    scene = Scene(_command(bound, subject), subject.launch, subject.repo, subject.project.sandbox)
+    finished = subject.launch(scene.command)
     outcome, report = read_answer(finished, bound.contract.pass_codes)
-    if _is_shipped(bound) and not report and outcome.result is not Result.UNVERIFIED:
+    if not _is_shipped(bound):
+        outcome = excuse(outcome, scene)
+    elif amended := review(report, scene):
+        finished = finished._replace(stdout=json.dumps(amended, indent=2))
+        outcome, report = read_answer(finished, bound.contract.pass_codes)
+    elif not report and outcome.result is not Result.UNVERIFIED:
         outcome = unverified("no_report", f"It ended without a report.\n{outcome.detail}")
     outcome = outcome._replace(source=name)
     return Answer(outcome, finished.stdout, finished.stderr, finished.code, finished.seconds, report)

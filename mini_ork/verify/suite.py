@@ -11,6 +11,7 @@ from typing import NamedTuple
 from mini_ork.config.project import Task
 from mini_ork.verify.cases import Case, Colour, by_name, from_cargo, from_go, from_jest, from_junit
 from mini_ork.verify.discovery import script_behind
+from mini_ork.verify.obstacles import Clue, clues
 from mini_ork.verify.toolchain import Ran, Toolchain
 
 _NO_TESTS = 5  # The exit code of pytest and unittest when they collect nothing.
@@ -61,6 +62,12 @@ class Suite(NamedTuple):
         cases += from_cargo(ran.output) if "cargo" in line + script else from_go(ran.output)
         empty = bool(reports) and ran.code in (0, _NO_TESTS)
         return Side(by_name([*cases, *self._whole_command(cases, ran, empty)]), ran)
+
+    def suspects(self, side: Side) -> Iterator[tuple[str, Clue]]:
+        """Each red test's name, with what its output says that it lacked."""
+        red = {case.name: side.output_of(case) for case in side.cases.values() if case.colour is Colour.RED}
+        found = {output: clues(output, self.task.path) for output in set(red.values())}
+        return ((name, clue) for name, output in red.items() for clue in found[output])
 
     def _whole_command(self, cases: list[Case], ran: Ran, may_be_empty: bool) -> Iterator[Case]:
         """The exit code counts wherever the tests do not account for it."""

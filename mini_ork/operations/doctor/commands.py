@@ -54,8 +54,10 @@ def _probe(key: str, task: Task, desk: WorktreeDesk, subject: Subject) -> Diagno
     only = subject.project._replace(test=(task,) * (key == "test"), typecheck=(task,) * (key == "typecheck"))
     desk.reset()
     answer = run_verifier(_PROBE, subject._replace(project=only, base=desk.path, readable=desk.borrowed))
-    name, notes = key if task.path == "." else f"{key} {task.path}", answer.report.get("notes", ())
-    detail = f"`{task.command}` {answer.report.get('detail', answer.outcome.detail)}"
+    name, withheld = key if task.path == "." else f"{key} {task.path}", answer.report.get("withheld", ())
+    notes = dict.fromkeys([*withheld, *answer.report.get("notes", ())])
+    lines = answer.report.get("detail", answer.outcome.detail).splitlines()
+    detail = f"`{task.command}`{':' * bool(withheld)} " + "\n".join(line for line in lines if line not in withheld)
     if answer.outcome.result is not Result.PASS:
         return Diagnosis(name, Status.FAILED, detail, "\n".join(notes) or f"mend `{key}` in project.yaml")
     return Diagnosis(name, Status.NOTE if answer.report.get("already_failing") else Status.OK, detail)

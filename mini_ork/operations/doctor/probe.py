@@ -7,7 +7,7 @@ from mini_ork.verify.cases import Colour
 from mini_ork.verify.job import Job, serve
 from mini_ork.verify.obstacles import remedy
 from mini_ork.verify.report import Report, clip
-from mini_ork.verify.suite import Suite
+from mini_ork.verify.suite import Side, Suite
 from mini_ork.verify.toolchain import Ran, Toolchain
 from mini_ork.workflow.outcome import Result
 
@@ -16,7 +16,11 @@ _SHOWN = 5
 
 
 def _tests(job: Job, task: Task) -> Report:
-    side = Suite(task, job.repo).run(job.head)
+    side = (suite := Suite(task, job.repo)).run(job.head)
+    return _summary(side)._replace(suspects=tuple(suite.suspects(side)))
+
+
+def _summary(side: Side) -> Report:
     red = [case for case in side.cases.values() if case.colour is Colour.RED]
     green = sum(case.colour is Colour.GREEN for case in side.cases.values())
     names = tuple(case.name for case in red)
