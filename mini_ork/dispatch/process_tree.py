@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Set
 from contextlib import suppress
@@ -15,6 +16,7 @@ from contextlib import suppress
 # A shell costs a millisecond where Python costs twenty. It reads the leader's pid, then waits: a second line dismisses
 # it, and the end of its input means that the engine is gone.
 _GUARD = 'read -r leader; read -r dismissed || exec "$@" "${leader:-0}"'
+_DYING_SECONDS = 2.0
 
 
 class Tree:
@@ -56,6 +58,18 @@ def end_tree(mark: str, leader: int, older: Set[int] = frozenset()) -> None:
             _send(found, signal.SIGSTOP)
     finally:
         _send(frozen | {-leader} if leader else frozen, signal.SIGKILL)
+    patience = time.monotonic() + _DYING_SECONDS
+    while (frozen := set(filter(_lives, frozen))) and time.monotonic() < patience:
+        time.sleep(0.002)
+
+
+def _lives(pid: int) -> bool:
+    """A signal is only a request: on a busy machine the process outlasts it for a moment."""
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def _members(mark: str, leader: int, older: Set[int]) -> set[int]:
