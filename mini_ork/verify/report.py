@@ -1,9 +1,11 @@
 """What a shipped verifier answers, and the bounds on what any verifier hands to the next round."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
+from mini_ork.verify.levels import Level, merged, to_json
 from mini_ork.verify.obstacles import Clue
 from mini_ork.workflow.outcome import Result
 
@@ -28,9 +30,10 @@ class Report(NamedTuple):
     turned_green: tuple[str, ...] = ()
     suspects: tuple[tuple[str, Clue], ...] = ()  # What red tests may have lacked. Only the engine can see the host.
     broken: tuple[str, ...] = ()  # The newly red tests, when a fail rests on them alone.
+    levels: Mapping[str, Level] = MappingProxyType({})
 
     def to_json(self) -> str:
-        return json.dumps(self._asdict(), indent=2)
+        return json.dumps({**self._asdict(), "levels": to_json(self.levels)}, indent=2)
 
 
 def combine(reports: Sequence[Report]) -> Report:
@@ -48,4 +51,5 @@ def combine(reports: Sequence[Report]) -> Report:
         tuple(name for report in reports for name in report.turned_green),
         tuple(suspect for report in reports for suspect in report.suspects),
         tuple(name for report in deciding for name in report.broken if explained),
+        merged(report.levels for report in reports),
     )
