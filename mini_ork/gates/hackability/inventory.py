@@ -57,7 +57,9 @@ def _tests(
     for node in body:
         if isinstance(node, ast.ClassDef):
             collected = runs and (node.name.startswith("Test") or bool(node.bases) or "Mixin" in node.name)
-            yield from _tests(file, node.body, f"{prefix}{node.name}.", collected, shared + node.decorator_list, constants)
+            yield from _tests(
+                file, node.body, f"{prefix}{node.name}.", collected, shared + node.decorator_list, constants
+            )
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             local = Constants(node, constants.names)
             skips = [*_skips([*shared, node]), *_early_returns(node)]

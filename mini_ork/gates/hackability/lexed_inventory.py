@@ -28,7 +28,9 @@ def test_part(file: File) -> Sequence[Token]:
     tokens = file.tokens
     if file.is_test or not file.path.endswith(".rs"):
         return tokens if file.is_test else []
-    starts = (i for i, token in enumerate(tokens) if token.text == "#" and spelled(tokens[i : i + 8]) == "#[cfg(test)]mod")
+    starts = (
+        i for i, token in enumerate(tokens) if token.text == "#" and spelled(tokens[i : i + 8]) == "#[cfg(test)]mod"
+    )
     return tokens[next(starts, len(tokens)) :]
 
 
