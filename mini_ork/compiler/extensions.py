@@ -16,6 +16,7 @@ _PARAMETERS = {
     "register_node_handler": ("type", "fn", "phase"),
     "register_gate_evaluator": ("type",),
     "register_transform": ("name",),
+    "register_operator": ("name",),
     "register_implementer_submode": ("recipe", "node_id", "results_artifact", "script"),
 }
 _HARMLESS_IMPORTS = (sys.stdlib_module_names | {"mini_ork"}) - {"importlib", "runpy", "pkgutil"}
@@ -26,13 +27,14 @@ class Extensions(NamedTuple):
     node_types: dict[str, str]  # To the phase.
     gates: set[str]
     transforms: set[str]
+    operators: set[str]
     submodes: dict[str, Span]  # By node.
     scripts: dict[str, Span]  # Those of the submodes, by path.
     partial: bool = False  # It computes names or imports code, so it may register more than can be read.
 
 
 def read_extensions(folder: Path, findings: list[Finding]) -> Extensions:
-    found, file = Extensions({}, set(), set(), {}, {}), folder / FILE
+    found, file = Extensions({}, set(), set(), set(), {}, {}), folder / FILE
     if not is_file(file):
         return found
     try:
@@ -66,6 +68,8 @@ def _record(call: ast.Call, function: str, found: Extensions, file: Path) -> boo
             found.gates.add(name)
         case "register_transform", {"name": str(name)}:
             found.transforms.add(name)
+        case "register_operator", {"name": str(name)}:
+            found.operators.add(name)
         case "register_implementer_submode", {"node_id": str(name)}:
             found.submodes[name] = _span(passed["node_id"], file)
             if isinstance(script := given.get("script"), str):

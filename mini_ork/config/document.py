@@ -93,4 +93,4 @@ def _expand(source: Source, raw: Any) -> Any:
 
 
 def _is_verbatim(key: str) -> bool:
-    return key in ("match", "schema") or key.startswith("x-")
+    return key in ("match", "schema", "body", "stdin") or key.startswith("x-")

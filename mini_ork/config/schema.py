@@ -2,14 +2,14 @@
 
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mini_ork.config.catalog import load_schema
 from mini_ork.config.document import Document, KeyPath, load_document
 from mini_ork.config.findings import Finding, FindingsError
 
 if TYPE_CHECKING:
-    from jsonschema_rs import Draft202012Validator
+    from jsonschema_rs import Draft202012Validator, Validator
 
 
 def load_checked(file: Path, name: str, *, allow_empty: bool = False) -> Document:
@@ -38,6 +38,13 @@ def check_schema_paths(document: Document, name: str) -> list[tuple[KeyPath, Fin
 
     raw_errors = () if same else validator.iter_errors(document.raw)
     return explain(document, name, validator.iter_errors(document.data), raw_errors)
+
+
+def users_validator(schema: Any) -> "Validator":
+    """For a schema that a recipe holds. Nothing that it refers to is fetched or read."""
+    from jsonschema_rs import validator_for
+
+    return validator_for(schema, retriever=_refuse)
 
 
 @cache

@@ -4,7 +4,7 @@ import os.path
 from pathlib import Path, PurePosixPath
 
 from mini_ork import resources
-from mini_ork.config.findings import Finding, FindingsError
+from mini_ork.config.findings import FindingsError
 from mini_ork.workflow.plan import Verifier
 
 _SCRIPT_SUFFIXES = (".py", ".sh", "")
@@ -52,13 +52,12 @@ def _describe(stem: PurePosixPath, script: str | None, folder: Path) -> Verifier
 
 def _read_contract(file: Path, verifier: Verifier) -> Verifier:
     from mini_ork.config.schema import load_checked
+    from mini_ork.config.verifier_faults import faults
 
     document = load_checked(file, "verifier")
     data = dict(document.data)
-    if verifier.script is None and "command" not in data:
-        message = f'the verifier "{verifier.name}" has nothing to run'
-        fix = f'set "command", or put {verifier.name}.py or {verifier.name}.sh beside this file'
-        raise FindingsError([Finding(document.span(), "missing-key", message, fix)])
+    if found := list(faults(document, verifier.name, verifier.script)):
+        raise FindingsError(found)
     data.pop("description", None)
     return verifier._replace(
         kind=data.pop("kind", verifier.kind),

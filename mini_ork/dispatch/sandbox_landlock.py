@@ -32,7 +32,7 @@ def run(command: Command, policy: Policy) -> Finished:
         "library": str(Path(library.origin).parents[1]) if library and library.origin else "",
         "grants": [*_grants(policy), ("read", "/proc"), *(("write", f"/dev/{name}") for name in _DEVICES)],
         "network": policy.network,
-        "ports": policy.ports,
+        "ports": [*policy.ports, *command.listens],
     }
     (file := policy.scratch / "plan.json").write_text(json.dumps(plan), encoding="utf-8")
     argv = [sys.executable, "-I", "-S", sandbox_guest.__file__, str(file), *command.argv]

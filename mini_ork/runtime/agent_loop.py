@@ -83,8 +83,10 @@ class _Agent:
 
     def save_transcript(self) -> None:
         """Numbered like the prompt's file, when the node asks more than once."""
-        number = self._entry.position.partition(".[")[0].rpartition(".")[2]
-        name = f"transcript-{quote(self._spec.name, safe='')}{'' if number == '1' else f'-{number}'}.md"
+        number = self._entry.position.rpartition(".[")[0].rpartition(".")[2]
+        name = (
+            f"{self._call.label}transcript-{quote(self._spec.name, safe='')}{'' if number == '1' else f'-{number}'}.md"
+        )
         self._call.session.evidence.write(self._call.run.evidence_path(name), "\n\n".join(self._transcript) + "\n")
 
     def _open(self, entry: Entry) -> _Opening:

@@ -35,6 +35,7 @@ class NodeCall:
         self.outputs = Outputs(run.session.evidence, node.name, node.outputs)
         self.seconds = 60 * (node.timeout_minutes or DEFAULT_MINUTES)
         self.lane = ""
+        self.label = ""  # Starts the names of its prompts and replies, where it shares a step with other calls.
         self.began = time.time()
         self._deadline = time.monotonic() + self.seconds
 

@@ -85,7 +85,7 @@ class LiveRun:
     def verify(self, verifier: Verifier) -> Outcome:
         from mini_ork.runtime.verifying import verify_for_acceptance
 
-        return self._journalled(lambda _: verify_for_acceptance(self, verifier))
+        return self._journalled(lambda entry: verify_for_acceptance(self, verifier, entry))
 
     def conclude(self, *results: Outcome) -> Outcome:
         return self._journalled(lambda _: self._conclude(results))

@@ -38,10 +38,10 @@ def ask_model(call: NodeCall, prompt: Prompt, schema: Mapping[str, Any] | None =
     suffix, errors = "" if number == "1" else f"-{number}", []
     for spec in _lanes(call, entry):
         request = _request(call, prompt(spec), schema)
-        evidence.write(call.run.evidence_path(f"prompt{suffix}.md"), request.prompt)
+        evidence.write(call.run.evidence_path(f"{call.label}prompt{suffix}.md"), request.prompt)
         result = _ask(call, entry.named(spec.name), spec, request)
         if not result.failure:
-            evidence.write(call.run.evidence_path(f"reply{suffix}.md"), result.text)
+            evidence.write(call.run.evidence_path(f"{call.label}reply{suffix}.md"), result.text)
             reply = Reply(result.text, call.outputs.adopt(), spec.edits_in_reply)
             call.run.record(entry, reply)
             return reply

@@ -57,6 +57,7 @@ class Bindings:
         """With all that a live run needs."""
         self.check_files()
         specs = [spec for node in self.nodes for spec in self._check_node(node)]
+        specs += [spec for bound in self._bound.values() for spec in self._check_verifier(bound.contract)]
         for spec in specs:
             if not (spec.price or spec.subscription or spec.reports_cost) and math.isfinite(min(self.caps)):
                 raise self.lanes.unpriced(spec.name)
@@ -77,6 +78,15 @@ class Bindings:
         lane = self.lane_of(node)
         able = self.chain(node, lane) if handler.phase == "main" and (node.capabilities or calls) else []
         return able if calls else []
+
+    def _check_verifier(self, contract: Verifier) -> list[ProviderSpec]:
+        from mini_ork.verify.equivalence import OPERATORS
+        from mini_ork.verify.judge import KIND, judge_node
+
+        for check in contract.settings.get("checks", ()):
+            OPERATORS[check.get("equivalence", "exact")]
+        node = judge_node(contract)
+        return self.chain(node, self.lane_of(node)) if contract.kind == KIND else []
 
     def child(self, node: Node) -> tuple[Child, Bindings]:
         """A subgraph's pinned recipe, checked under this run's caps."""

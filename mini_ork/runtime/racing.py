@@ -65,7 +65,7 @@ class Copy(Part):
         return verdict._replace(source="")
 
     def _examined(self, verifier: Verifier) -> Outcome:
-        return self._journalled(lambda _: record(self, verifier, *examine_aside(self, verifier)))
+        return self._journalled(lambda entry: record(self, verifier, *examine_aside(self, verifier, entry)))
 
 
 def run_race(run: LiveRun, entry: Entry, node: Node, body: StepFunction, verifiers: tuple[Verifier, ...]) -> Outcome:

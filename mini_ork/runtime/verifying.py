@@ -1,18 +1,20 @@
 """Run a verifier on a step's behalf, and keep its evidence."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from mini_ork.checkpoints.journal import Entry
 from mini_ork.runtime.commands import environment_for
 from mini_ork.runtime.live import LiveRun
 from mini_ork.state.checks import Check
 from mini_ork.verify.registry import Bound
 from mini_ork.verify.runner import Answer, Subject, run_verifier
-from mini_ork.workflow.outcome import Outcome
+from mini_ork.workflow.outcome import Outcome, Result
 from mini_ork.workflow.plan import Node, Verifier
 
 
-def verify_for_acceptance(run: LiveRun, verifier: Verifier) -> Outcome:
+def verify_for_acceptance(run: LiveRun, verifier: Verifier, entry: Entry) -> Outcome:
     """Its node's result stands if that judged this very artifact. Otherwise it runs again."""
     session, digest = run.session, run.digest()
     names = {node.name for node in _nodes_of(run, verifier)}
@@ -23,15 +25,15 @@ def verify_for_acceptance(run: LiveRun, verifier: Verifier) -> Outcome:
     ]
     if earlier and not earlier[-1].outcome.stops:
         return record(run, verifier, earlier[-1].outcome, earlier[-1].report)
-    outcome, report = examine_aside(run, verifier)
+    outcome, report = examine_aside(run, verifier, entry)
     session.artifact.require_intact(())
     return record(run, verifier, outcome._replace(digest=digest), report)
 
 
-def examine_aside(run: LiveRun, verifier: Verifier) -> tuple[Outcome, dict[str, object]]:
+def examine_aside(run: LiveRun, verifier: Verifier, entry: Entry) -> tuple[Outcome, dict[str, object]]:
     """Outside its own node, so whatever it writes over that node's outputs is undone."""
     evidence, nodes = run.session.evidence, _nodes_of(run, verifier)
-    answer = examine(run, verifier, nodes[0] if nodes else None)
+    answer = examine(run, verifier, nodes[0] if nodes else None, entry)
     names = {node.name for node in nodes} - set(run.session.in_flight)
     for path, written in evidence.records().items():
         if written.author in names and not evidence.intact(path):
@@ -43,23 +45,34 @@ def _nodes_of(run: LiveRun, verifier: Verifier) -> list[Node]:
     return [node for node in run.session.bindings.nodes if node.verifier == verifier]
 
 
-def examine(run: LiveRun, verifier: Verifier, node: Node | None) -> tuple[Outcome, dict[str, object]]:
+def examine(run: LiveRun, verifier: Verifier, node: Node | None, entry: Entry) -> tuple[Outcome, dict[str, object]]:
     bound = run.session.bindings.bound(verifier)
     run.session.artifact.require_intact(run.session.in_flight)
-    with _subject(run, bound, node) as subject:
-        answer = run_verifier(bound, subject)
+    if bound.contract.kind == "llm_judge":
+        answer = _judged(run, bound.contract, node, entry)
+    else:
+        with _subject(run, bound, node) as subject:
+            answer = run_verifier(bound, subject)
     return answer.outcome._replace(evidence=_keep_streams(run, verifier.name, answer)), answer.report
 
 
+def _judged(run: LiveRun, contract: Verifier, node: Node | None, entry: Entry) -> Answer:
+    from mini_ork.runtime.judging import ask_judge
+
+    outcome = ask_judge(run, contract, node, entry)
+    return Answer(outcome, json.dumps({"verdict": outcome.result, "detail": outcome.detail}, indent=2), "", 0, 0.0, {})
+
+
 def record(run: LiveRun, verifier: Verifier, outcome: Outcome, report: dict[str, object]) -> Outcome:
-    run.session.add_check(Check(run.name, run.start.round, run.item, verifier.name, outcome, report))
+    if outcome.result is not Result.BLOCKED:  # A judge that a cap held back has given no result.
+        run.session.add_check(Check(run.name, run.start.round, run.item, verifier.name, outcome, report))
     return outcome
 
 
 @contextmanager
 def _subject(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Subject]:
     session, desk = run.session, run.desk
-    with desk.lease() as workspace, desk.base() if bound.shipped else nullcontext() as base:
+    with desk.lease() as workspace, desk.base() if bound.needs_base else nullcontext() as base:
         yield Subject(
             workspace=workspace,
             run_dir=session.run_dir,
@@ -77,6 +90,8 @@ def _subject(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Subject]
             launch=session.bindings.launch,
             timeout=node.timeout_minutes * 60 if node and node.timeout_minutes else None,
             cancel=run.cancel,
+            cache=session.context.home / "cache" / "baselines",
+            clean=session.bindings.redactor.clean,
         )
 
 

@@ -14,6 +14,14 @@ class Bound(NamedTuple):
     script: Path | None = None
     shipped: bool = False
 
+    @property
+    def observes(self) -> bool:
+        return "checks" in self.contract.settings
+
+    @property
+    def needs_base(self) -> bool:
+        return self.shipped or self.observes
+
 
 def bind(verifier: Verifier, recipe: Path, home: Path) -> Bound:
     contract, folder = (verifier, recipe) if verifier.script or verifier.local else _shared(verifier.name, home)

@@ -3,15 +3,17 @@
 import json
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork import resources
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project, Task
-from mini_ork.dispatch.process import Command, Launcher, run_process, shell
+from mini_ork.dispatch.process import Command, Finished, Launcher, run_process, shell
 from mini_ork.verify.answers import read_answer
+from mini_ork.verify.baseline_cache import launch_remembering
 from mini_ork.verify.job import Job
 from mini_ork.verify.registry import Bound
 from mini_ork.verify.withheld import Scene, excuse, review
@@ -47,6 +49,8 @@ class Subject(NamedTuple):
     timeout: float | None = None  # The node's own, which outranks the contract's.
     cancel: threading.Event | None = None
     launch: Launcher = run_process
+    clean: Callable[[str], str] = str  # Strikes the keys that the home knows.
+    cache: Path | None = None  # For the base's test results. No command may be able to write there.
 
 
 class Answer(NamedTuple):
@@ -63,7 +67,7 @@ def run_verifier(bound: Bound, subject: Subject) -> Answer:
     if refusal := _refusal(bound, subject):
         return Answer(refusal._replace(source=name), "", "", 0, 0.0, {})
     scene = Scene(_command(bound, subject), subject.launch, subject.repo, subject.project.sandbox)
-    finished = subject.launch(scene.command)
+    finished = _observed(bound, subject, scene) if bound.observes else launch_remembering(bound, scene.command, subject)
     outcome, report = read_answer(finished, bound.contract.pass_codes)
     if not _is_shipped(bound):
         outcome = excuse(outcome, scene)
@@ -73,7 +77,19 @@ def run_verifier(bound: Bound, subject: Subject) -> Answer:
     elif not report and outcome.result is not Result.UNVERIFIED:
         outcome = unverified("no_report", f"It ended without a report.\n{outcome.detail}")
     outcome = outcome._replace(source=name)
+    if bound.observes:
+        report.pop("exchanges", None)  # They are in the evidence, and too large for state.db.
     return Answer(outcome, finished.stdout, finished.stderr, finished.code, finished.seconds, report)
+
+
+def _observed(bound: Bound, subject: Subject, scene: Scene) -> Finished:
+    """A behavioural verifier's answer, in the form that a script would give it."""
+    from mini_ork.verify.behavioral import Trial
+
+    began, trial = time.monotonic(), Trial(bound.contract.settings, scene, subject.base, subject.clean)
+    report = trial.report()
+    told = {"verdict": report.verdict, "detail": report.detail, "exchanges": trial.exchanges()}
+    return Finished(0, json.dumps(told, indent=2), trial.struck(trial.observed.log), time.monotonic() - began, False)
 
 
 def _is_shipped(bound: Bound) -> bool:
@@ -81,8 +97,8 @@ def _is_shipped(bound: Bound) -> bool:
 
 
 def _refusal(bound: Bound, subject: Subject) -> Outcome | None:
-    if (kind := bound.contract.kind) != "deterministic":
-        return unverified("unsupported_kind", f"This version runs deterministic verifiers only, not kind: {kind}.")
+    if bound.contract.kind == "llm_judge":
+        return unverified("unsupported_kind", "A model judges only inside a run, which pays for it.")
     if _is_shipped(bound) and subject.base is None:
         return Outcome(Result.VACUOUS, "vacuous", "It judges a patch, and this recipe makes none.")
     return None
@@ -90,7 +106,7 @@ def _refusal(bound: Bound, subject: Subject) -> Outcome | None:
 
 def _command(bound: Bound, subject: Subject) -> Command:
     base = subject.base if _is_shipped(bound) else None
-    code = (resources.PACKAGE,) if base else (bound.script.parent,) if bound.script else ()
+    code = (resources.PACKAGE,) if base or bound.observes else (bound.script.parent,) if bound.script else ()
     return Command(
         _argv(bound),
         subject.workspace,
@@ -104,12 +120,18 @@ def _command(bound: Bound, subject: Subject) -> Command:
 
 
 def _argv(bound: Bound) -> Sequence[str]:
+    if bound.observes:
+        return _in_engine(Path(__file__).with_name("behavioral_guest.py"))
     if bound.contract.command or bound.script is None:
         return shell(bound.contract.command or "")
     if bound.shipped:
-        return [sys.executable, "-I", "-c", _BOOTSTRAP, str(resources.PACKAGE / "__init__.py"), str(bound.script)]
+        return _in_engine(bound.script)
     interpreter = {".py": [sys.executable], ".sh": ["bash"]}.get(bound.script.suffix, [])
     return [*interpreter, str(bound.script)]
+
+
+def _in_engine(script: Path) -> Sequence[str]:
+    return [sys.executable, "-I", "-c", _BOOTSTRAP, str(resources.PACKAGE / "__init__.py"), str(script)]
 
 
 def _job(subject: Subject, base: Path) -> Job:

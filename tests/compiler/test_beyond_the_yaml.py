@@ -90,9 +90,9 @@ def test_the_module_is_no_mention_of_an_output(tmp_path):
 
 
 def test_a_contract_of_models_alone_is_never_proven(tmp_path):
-    assert rules(findings_of(tmp_path, [node("a")], files={"verifiers/check.yaml": "kind: llm_judge"})) == [
-        "never-proven"
-    ]
+    files = {"verifiers/judge.yaml": "kind: llm_judge\nrubric: Clear."}
+    found = findings_of(tmp_path, [node("a")], files=files, contract={"success_verifiers": ["judge"]})
+    assert rules(found) == ["never-proven"]
 
 
 def test_a_sibling_outranks_the_home_and_neither_changes_the_module(tmp_path):

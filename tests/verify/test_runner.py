@@ -28,7 +28,7 @@ def run(folder, verifier):
         ({"v.yaml": "command: exit 3\npass_codes: [3]"}, "pass"),
         ({"v.yaml": "command: no-such-linter"}, "unverified"),
         ({"v.yaml": "command: sleep 30\ntimeout_seconds: 0.2"}, "unverified"),
-        ({"v.yaml": "kind: llm_judge\ncommand: exit 0"}, "unverified"),
+        ({"v.yaml": "kind: llm_judge\nrubric: Clear."}, "unverified"),
     ],
 )
 def test_entries_of_the_home(tmp_path, files, result):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.compiler.rules import (
+    behaviour,
     children,
     conditions,
     contract,
@@ -29,5 +30,5 @@ _OF_THE_YAML = (names, nodes, flow, conditions, ports, paths, patterns, rollback
 def check(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
     for family in (*_OF_THE_YAML, prompts, scripts):
         yield from family.check(resolved)
-    for family in (verifiers, children, contract):
+    for family in (verifiers, behaviour, children, contract):
         yield from family.check(resolved, home)

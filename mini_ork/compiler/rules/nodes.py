@@ -38,10 +38,10 @@ def _registered(spec: NodeSpec, resolved: Resolved, hints: Hints) -> Iterator[Fi
         finding = hints.unknown(transform, "unknown-transform", message, known, _REGISTER)
     else:
         return
-    yield _in_doubt(finding) if extensions.partial else finding
+    yield in_doubt(finding) if extensions.partial else finding
 
 
-def _in_doubt(finding: Finding) -> Finding:
+def in_doubt(finding: Finding) -> Finding:
     message = f"{finding.message}, unless register.py does so in a way that cannot be read"
     return finding._replace(message=message, severity=Severity.WARNING, replacement=None)
 

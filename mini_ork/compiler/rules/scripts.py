@@ -29,7 +29,7 @@ def check(resolved: Resolved) -> Iterator[Finding]:
     lines = list(_lines(resolved))
     faults = shell_faults([*scripts.values(), *(line for line, _ in lines)])
     yield from (_in_script(Source(text, file), faults[text]) for file, text in scripts.items() if text in faults)
-    yield from (_finding(span, faults[line]) for line, span in lines if line in faults)
+    yield from (shell_finding(span, faults[line]) for line, span in lines if line in faults)
 
 
 def _submodes(resolved: Resolved) -> Iterator[Finding]:
@@ -69,9 +69,9 @@ def _in_script(source: Source, fault: ShellFault) -> Finding:
     line, token = lines[number - 1], re.search(r"token `(.+)'", fault.cause)
     marked = token[1] if token and line.count(token[1]) == 1 else line.strip()
     column = line.find(marked) + 1
-    return _finding(Span(source.file, number, column, number, column + len(marked)), fault)
+    return shell_finding(Span(source.file, number, column, number, column + len(marked)), fault)
 
 
-def _finding(span: Span, fault: ShellFault) -> Finding:
+def shell_finding(span: Span, fault: ShellFault) -> Finding:
     fix = "correct the line" if "token" in fault.cause else "close the quote, bracket, if, case or loop that is open"
     return Finding(span, "shell-syntax", f"bash cannot parse this: {fault.cause}", fix)

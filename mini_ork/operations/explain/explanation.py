@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from mini_ork.compiler.lower import Body, Lowered
 from mini_ork.compiler.pipeline import analyse
 from mini_ork.config.findings import FindingsError, Severity
+from mini_ork.config.verifiers import find_shared_verifier
 from mini_ork.operations.explain import words
 from mini_ork.operations.explain.bound import most_starts
 from mini_ork.operations.explain.shape import Kind, Shape
-from mini_ork.workflow.plan import ACCEPT, CORE_TYPES, MODEL_TYPES, Node
+from mini_ork.workflow.plan import ACCEPT, CORE_TYPES, MODEL_TYPES, Node, Verifier
 
 
 class NodeFacts(NamedTuple):
@@ -61,12 +62,12 @@ def explain_recipe(folder: Path, home: Path | None) -> Explanation:
     analysis = analyse(folder, home)
     if analysis.lowered is None:
         raise FindingsError(finding for finding in analysis.findings if finding.severity is Severity.ERROR)
-    return _Reader(analysis.lowered).explanation(folder.name)
+    return _Reader(analysis.lowered, home).explanation(folder.name)
 
 
 class _Reader:
-    def __init__(self, lowered: Lowered) -> None:
-        self.plan, self.bodies = lowered.plan, lowered.bodies
+    def __init__(self, lowered: Lowered, home: Path | None) -> None:
+        self.plan, self.bodies, self.home = lowered.plan, lowered.bodies, home
         self.shape = Shape(self.plan)
         self.layers, self.starts = self.shape.layers(), most_starts(self.shape)
         tests = (condition for body in self.bodies.values() for condition in body.conditions)
@@ -91,7 +92,9 @@ class _Reader:
         step, starts = self.shape.steps[name], self.starts[name]
         node = step.node or Node(ACCEPT, ACCEPT)
         calls_model = node.type in MODEL_TYPES
-        uncounted = _uncounted(step.node, starts * node.copies) if step.node and starts else None
+        verifiers = (*body.race, node.verifier) if step.node else self.plan.contract.verifiers
+        asks = calls_model + sum(self._is_judge(verifier) for verifier in verifiers if verifier)
+        uncounted = _uncounted(step.node, starts * node.copies, asks) if step.node and starts else None
         return NodeFacts(
             name=name,
             type=node.type,
@@ -105,9 +108,13 @@ class _Reader:
             on_failure=words.route_words(step.on_failure, self.shape.steps),
             loops=list(words.loop_words(step, self.conditions)),
             max_starts=starts,
-            max_dispatches=starts * node.copies if calls_model and not uncounted else 0,
+            max_dispatches=0 if uncounted else starts * node.copies * asks,
             uncounted=uncounted,
         )
+
+    def _is_judge(self, verifier: Verifier) -> bool:
+        shared = None if verifier.script or verifier.local else find_shared_verifier(verifier.name, self.home)
+        return (shared[0] if shared else verifier).kind == "llm_judge"
 
     def _edges(self) -> list[EdgeFacts]:
         return [
@@ -121,10 +128,10 @@ class _Reader:
         return CheckFacts(verifier, words.route_words(route, self.shape.steps))
 
 
-def _uncounted(node: Node, times: int) -> str | None:
+def _uncounted(node: Node, times: int, asks: int) -> str | None:
     each = f" for each item of {node.partition_key}" if node.partition_key else ""
     if node.type == "subgraph":
         return f"{words.counted(times, 'run')} of the recipe {node.recipe}{each}"
     if node.type not in CORE_TYPES:
         return f"whatever the {node.type} handler asks, in {words.counted(times, 'call')}{each}"
-    return f"{words.counted(times, 'dispatch', 'es')}{each}" if each and node.type in MODEL_TYPES else None
+    return f"{words.counted(times * asks, 'dispatch', 'es')}{each}" if each and asks else None

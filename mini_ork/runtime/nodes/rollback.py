@@ -15,7 +15,7 @@ def roll_back(nd: NodeDispatch) -> Outcome:
     if script := call.node.verifier:
         from mini_ork.runtime.verifying import examine
 
-        if (outcome := examine(call.run, script, call.node)[0]).stops:
+        if (outcome := examine(call.run, script, call.node, call.entry)[0]).stops:
             return outcome
     desk.tree = desk.base_tree
     desk.reset()

@@ -9,7 +9,7 @@ def verify(nd: NodeDispatch) -> Outcome:
     call = nd.call
     assert call.node.verifier
     before = call.run.digest()
-    outcome, report = examine(call.run, call.node.verifier, call.node)
+    outcome, report = examine(call.run, call.node.verifier, call.node, call.entry)
     call.session.artifact.require_intact(call.session.in_flight)
     undisturbed = call.run.digest() == before  # Else a node beside it wrote meanwhile, and `accept` must look again.
     call.outputs.adopt()
