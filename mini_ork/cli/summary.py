@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from mini_ork.cli.text import dollars, gist, near, printable
+from mini_ork.cli.text import dollars, gist, level_lines, near, printable
 from mini_ork.runtime import RunResult
 from mini_ork.workflow.ending import FINAL
 
@@ -36,6 +36,9 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
         )
         if failing := verifier.get("already_failing"):
             yield "", gist(f"failing before and after: {', '.join(map(str, failing))}", 200)
+    if levels := level_lines(result.levels):
+        yield "levels", levels
+    yield from (("note", gist(note, 200)) for note in result.get("notes", ()))
     if cause := result.cause:
         lines = f"{cause['step'] or 'setup'}: {cause['detail'] or cause['reason']}".strip().splitlines()
         yield "stopped at", "\n".join(lines[:DETAIL_LINES] + ["..."] * (len(lines) > DETAIL_LINES))

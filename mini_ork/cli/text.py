@@ -24,3 +24,10 @@ def near(path: str | Path) -> str:
 
 def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+
+
+def level_lines(levels: dict[str, dict[str, str]]) -> str:
+    """One line a level, with the reason for each that is in doubt."""
+    doubts = {name: each["detail"] for name, each in levels.items() if each["status"] not in ("PROVEN", "n/a")}
+    lines = (f"{name:<9} {each['status']:<11} {gist(doubts.get(name, ''), 70)}" for name, each in levels.items())
+    return "\n".join(line.rstrip() for line in lines)

@@ -5,11 +5,14 @@ import time
 from pathlib import Path
 
 from mini_ork.context import HOME_NAME
+from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.hand_edits import edited_tree, set_edits_aside
 from mini_ork.runtime.result import RunResult, describe
 from mini_ork.runtime.session import Session
+from mini_ork.runtime.vector import Judged
 from mini_ork.state import inbox
+from mini_ork.state.checks import gate_notes
 from mini_ork.state.folder import Folder
 from mini_ork.state.runs import find_run, update_run
 from mini_ork.workflow.ending import Ending
@@ -39,6 +42,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         machine,
         end,
         session.checks,
+        _judged(session, machine, end),
         run_id=row.id,
         run_dir=str(session.run_dir),
         cost_usd=row.cost_usd,
@@ -48,6 +52,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         worktree=str(desk.path) if desk and not done_with else None,
         artifact=_deliver(session, machine, end),
         inbox=_questions(session, machine, end),
+        notes=_notes(session, machine.slots[ACCEPT]),
     )
     text = json.dumps(result, indent=2) + "\n"
     session.evidence.write(VERDICT, text)
@@ -55,6 +60,19 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         desk.workspace.remove(session.context.home / "trash")
     update_run(session.store, row.id, status=end.status, verdict=end.verdict, result=text)
     return result
+
+
+def _judged(session: Session, machine: Machine, end: Ending) -> Judged:
+    """Acceptance and rollback both move on from the work that the last check saw."""
+    moved_on = end.status is RunStatus.ROLLED_BACK or machine.slots[ACCEPT].state is State.SUCCEEDED
+    digest = session.checks[-1].outcome.digest if moved_on and session.checks else session.artifact.digest(session.desk)
+    patch = "salvage.patch" if end.status is RunStatus.ROLLED_BACK else PATCH
+    written = session.evidence.folder.stat(patch)
+    return Judged(digest, (patch if written and written.st_size else "") if session.desk.tree else None)
+
+
+def _notes(session: Session, accept: Slot) -> list[str]:
+    return [] if accept.state is State.PENDING else gate_notes(session.store, session.row.id, ACCEPT, accept.round)
 
 
 def _tidy(session: Session, desk: WorktreeDesk, tree: str) -> None:

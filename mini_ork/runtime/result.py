@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from mini_ork.runtime.vector import Judged, level_vector
+from mini_ork.verify.levels import to_json
 from mini_ork.workflow.ending import Ending, node_status
 from mini_ork.workflow.machine import Machine, State
 from mini_ork.workflow.outcome import Result, RunStatus, Verdict
@@ -32,7 +34,9 @@ class RunResult(dict[str, Any]):
         return 130 if self["status"] == RunStatus.INTERRUPTED else _EXIT_CODES.get(self["verdict"], 3)
 
 
-def describe(machine: Machine, end: Ending, checks: list[Check], **facts: Any) -> RunResult:
+def describe(
+    machine: Machine, end: Ending, checks: list[Check], judged: Judged | None = None, **facts: Any
+) -> RunResult:
     standing = _standing(machine, checks)
     return RunResult(
         {"run_id": None, "run_dir": None, "status": end.status.value, "verdict": end.verdict and end.verdict.value},
@@ -40,7 +44,7 @@ def describe(machine: Machine, end: Ending, checks: list[Check], **facts: Any) -
         cause=_cause(end, machine.breaker.tripped),
         nodes=_nodes(machine, end.status),
         verifiers=[_verifier(each.name, standing.get(each.name)) for each in machine.plan.contract.verifiers],
-        levels={},
+        levels=to_json(level_vector(machine, end, standing, judged)) if judged else {},
     )
 
 

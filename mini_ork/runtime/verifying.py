@@ -51,7 +51,7 @@ def examine(run: LiveRun, verifier: Verifier, node: Node | None, entry: Entry) -
     if bound.contract.kind == "llm_judge":
         answer = _judged(run, bound.contract, node, entry)
     else:
-        with _subject(run, bound, node) as subject:
+        with subject_of(run, bound, node) as subject:
             answer = run_verifier(bound, subject)
     return answer.outcome._replace(evidence=_keep_streams(run, verifier.name, answer)), answer.report
 
@@ -70,7 +70,7 @@ def record(run: LiveRun, verifier: Verifier, outcome: Outcome, report: dict[str,
 
 
 @contextmanager
-def _subject(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Subject]:
+def subject_of(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Subject]:
     session, desk = run.session, run.desk
     with desk.lease() as workspace, desk.base() if bound.needs_base else nullcontext() as base:
         yield Subject(

@@ -18,6 +18,8 @@ _MISSING_NAME = re.compile(
     r"|undefined method|uninitialized constant"
 )
 _FRAME = re.compile(r'(?m)File "([^"\n]+)", line \d+|^(\S+\.py):\d+:|^[ \t]*(?:at|\u276f) (?:[^\n]*[ (])?(\S+):\d+:\d+')
+_ERROR = re.compile(r"E {2,}|\s*(?:cause: )?[\w.]*(?:Error|Exception)\b|\s*(?:Expected|Received|left|right|actual):")
+_INCIDENTAL = re.compile(r"0x[0-9a-f]+|(?<![\w.])/[\w.-]+/\S+|:\d+(?::\d+)?\b|\bline \d+|\d[\d.]* ?m?s\b")
 _NOT_THE_PROJECTS = re.compile(r"^(?:/|<|\.\./|node:|file:)|node_modules|site-packages")
 
 
@@ -44,6 +46,24 @@ def bent(original: Side, head: Side) -> list[Case]:
     return [case for case in _coloured(original, Colour.RED) if not _is(head, case, Colour.RED)]
 
 
+def is_red(side: Side, case: Case) -> bool:
+    return _is(side, case, Colour.RED)
+
+
+def is_green(side: Side, case: Case) -> bool:
+    return _is(side, case, Colour.GREEN)
+
+
+def fails_differently(base: Side, head: Side) -> list[Case]:
+    """Red on both sides, with another error. The old failure may be hiding a new one."""
+    red = harm(base, head).still_red
+    return [case for case in red if _error(head.output_of(case)) != _error(base.output_of(base.cases[case.name]))]
+
+
+def _error(output: str) -> list[str]:
+    return [_INCIDENTAL.sub("", line).strip() for line in output.splitlines() if _ERROR.match(line)]
+
+
 def is_named(case: Case, names: Sequence[str]) -> bool:
     """By its own name, its class or its file, however the runner spells them."""
     return any(_dotted(name.rpartition("/")[2]) in _dotted(case.name) for name in names)
@@ -61,7 +81,7 @@ def turned_green(base: Side, probe: Side, head: Side) -> list[Case]:
     lacking = lacks_new_names(base, probe)
     red = {case.name: case for case in _coloured(probe, Colour.RED) if case.name not in lacking}
     unrun = [case for case in _coloured(base, Colour.RED) if case.covers is None and case.name not in probe.cases]
-    return [case for case in (*red.values(), *unrun) if _mended(case, probe, head)]
+    return [case for case in (*red.values(), *unrun) if is_mended(case, probe, head)]
 
 
 def lacks_new_names(base: Side, probe: Side) -> set[str]:
@@ -86,7 +106,7 @@ def _stops_at_a_name(output: str) -> bool:
     return bool(_MISSING_NAME.search(output)) and not inside
 
 
-def _mended(case: Case, before: Side, head: Side) -> bool:
+def is_mended(case: Case, before: Side, head: Side) -> bool:
     if case.name in head.cases or case.covers is None:
         return _is(head, case, Colour.GREEN)
     return any(case.covers in each.name and each.name not in before.cases for each in _coloured(head, Colour.GREEN))

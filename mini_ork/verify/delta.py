@@ -1,59 +1,49 @@
-"""The `test` verifier: each suite on the head and on the base, and on each with the other's test files."""
+"""The `test` verifier: each suite on the base and on the head, and on each with the other's test files."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 
 from mini_ork.config.project import Task
+from mini_ork.verify import baselines, findings
 from mini_ork.verify.cases import Case
-from mini_ork.verify.comparison import Harm, bent, harm, is_named, lacks_new_names, turned_green
+from mini_ork.verify.comparison import bent, harm, is_green, is_named, is_red, lacks_new_names, turned_green
 from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, find_tests, is_test_path, same_languages
 from mini_ork.verify.job import Job
-from mini_ork.verify.obstacles import Clue, remedy
+from mini_ork.verify.levels import Level, Status, merged
+from mini_ork.verify.obstacles import Clue
 from mini_ork.verify.report import Report, clip, combine
+from mini_ork.verify.selection import concerned, files_of, likely_tests, runnable_tests
 from mini_ork.verify.suite import Side, Suite
+from mini_ork.verify.swapping import swapped
+from mini_ork.verify.trials import Stopped, Trial
 from mini_ork.workflow.outcome import Result
 
-_SHOWN = 4
-_NAMED = 20
-_ASK = "Add a test, in a test file that `{}` runs, that fails without the fix and passes with it."
-_OUTDATED = "Only tests that the kickoff lists under `outdated_tests` may be changed so."
 _NO_COMMAND = (
     "No tests were found. Add one that fails without the fix (unittest, pytest or node:test need no set-up), "
     "or set `test` in .mini-ork/config/project.yaml or `test_command` in the kickoff."
 )
+_MEASURED = ("executes", "target", "preserve")
 
 
-def check(job: Job) -> Report:
+def check(job: Job, remember: Callable[[str], None] = lambda packed: None) -> Report:
+    """`remember` is given the base's results, for `Job.baselines`, before any of the patch's code runs."""
+    try:
+        report = _check(job, remember)
+    except Stopped as stop:
+        report = _objecting(stop.report)
+    unmeasured = dict.fromkeys(_MEASURED, Level(Status.UNVERIFIED, _gist(report)))
+    return report._replace(levels={**unmeasured, **report.levels})
+
+
+def _check(job: Job, remember: Callable[[str], None]) -> Report:
     if not job.changed:
         return Report(Result.VACUOUS, "The patch is empty: no file was changed.", revisable=True)
-    suites = [Suite(task, job.repo) for task in _tasks(job)]
-    if not suites:
+    if not (suites := [Suite(task, job.repo) for task in _tasks(job)]):
         return Report(Result.VACUOUS, _NO_COMMAND, any(path.endswith(PYTHON + JAVASCRIPT) for path in job.changed))
-    sides = [(suite, suite.run(job.base), suite.run(job.head)) for suite in suites]
-    return _judge(job, sides)._replace(suspects=tuple(found for each in sides for found in _suspects(*each)))
-
-
-def _suspects(suite: Suite, base: Side, head: Side) -> list[tuple[str, Clue]]:
-    """From both sides: a patch can make a stopped test fail sooner, for another reason."""
-    red = set(_still_red(harm(base, head)))
-    return [*(found for found in suite.suspects(base) if found[0] in red), *suite.suspects(head)]
-
-
-def _judge(job: Job, sides: list[tuple[Suite, Side, Side]]) -> Report:
-    suites = [suite for suite, _, _ in sides]
-    objections = [*(_objection(job, *each) for each in sides), *_objections_of_other_packages(job, suites)]
-    if any(objections):
-        return combine([report for report in objections if report])
-    scripts_kept = [suite.script(job.base) == suite.script(job.head) for suite in suites]
-    tests = list(filter(is_test_path, job.changed))
-    rewritten = [path for path in tests if (job.base / path).is_file()]
-    with tempfile.TemporaryDirectory() as folder:
-        _lay(rewritten, job.base, originals := Path(folder).resolve())
-        _lay(tests, job.head, job.base)
-        _lay(rewritten, originals, job.head)
-    return combine([_signal(job, *each, kept, bool(rewritten)) for each, kept in zip(sides, scripts_kept, strict=True)])
+    known = baselines.unpack(job.baselines)
+    trials = [Trial(job, suite, baselines.take(job, suite, known)) for suite in (*suites, *_others(job, suites))]
+    remember(baselines.pack(known))
+    own, others = trials[: len(suites)], trials[len(suites) :]
+    return _judge(own, others)._replace(suspects=tuple(found for trial in own for found in _suspects(trial)))
 
 
 def _tasks(job: Job) -> list[Task]:
@@ -63,96 +53,141 @@ def _tasks(job: Job) -> list[Task]:
     return [task for task in find_tests(job.head, job.changed) if task.command.startswith(("python3 -m", "node --"))]
 
 
-def _objections_of_other_packages(job: Job, suites: list[Suite]) -> Iterator[Report]:
-    """Any of them may depend on the one that changed. They were only found, so one that cannot run is passed over."""
-    for task in [] if job.test else find_tests(job.base, same_languages(job.base, job.changed)):
-        if (suite := Suite(task, job.repo)) not in suites:
-            report = _objection(job, suite, suite.run(job.base), suite.run(job.head))
-            if report and report.verdict is Result.FAIL:
-                yield report
+def _others(job: Job, suites: list[Suite]) -> list[Suite]:
+    """Any other package may depend on the one that changed."""
+    tasks = [] if job.test else find_tests(job.base, same_languages(job.base, job.changed))
+    return [suite for task in tasks if (suite := Suite(task, job.repo)) not in suites]
 
 
-def _lay(paths: Sequence[str], origin: Path, checkout: Path) -> None:
-    for path in sorted(paths, key=lambda path: (origin / path).is_file()):
-        source, target = origin / path, checkout / path
-        if not target.parent.resolve().is_relative_to(checkout):
-            continue  # A link leads out of the checkout.
-        if target.is_symlink() or target.is_file():
-            target.unlink()
-        if source.is_symlink() or source.is_file():
-            shutil.rmtree(target, ignore_errors=True)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, target, follow_symlinks=False)
+def _suspects(trial: Trial) -> Iterator[tuple[str, Clue]]:
+    """From both sides: a patch can make a stopped test fail sooner, for another reason."""
+    red = set(_still_red(trial))
+    yield from (found for found in trial.suite.suspects(trial.base) if found[0] in red)
+    yield from trial.suite.suspects(trial.head.without(trial.flaky))
 
 
-def _objection(job: Job, suite: Suite, base: Side, head: Side) -> Report | None:
+def _judge(own: list[Trial], others: list[Trial]) -> Report:
+    objections = [_told(trial, _objecting(report)) for trial in own if (report := _objection(trial))]
+    for trial in [] if objections else others:  # They were only found, so one that cannot run is passed over.
+        if (report := _objection(trial)) and (report.verdict is Result.FAIL or trial.doubtful):
+            objections.append(_told(trial, _objecting(report)))
+    if objections:
+        return combine(objections)
+    # The patch's tests run in the base's checkout last, when nothing that the base says can excuse the patch.
+    rewrites = [_rewrites(trial) for trial in own]
+    report = combine([_told(trial, _signal(trial, rewrite)) for trial, rewrite in zip(own, rewrites, strict=True)])
+    kept = [findings.preserved(*_steady(trial)) for trial in own]
+    levels = {
+        "target": findings.target(report),
+        "preserve": next((k for k in kept if k.status is Status.PROVEN), kept[0]),
+    }
+    return report._replace(levels=merged([levels, report.levels]))
+
+
+def _objection(trial: Trial) -> Report | None:
+    if trial.base.ran.timed_out:
+        detail = f"`{trial.suite.name}` did not end within {trial.job.base_limit:.0f} s, even without the patch."
+        return Report(Result.UNVERIFIED, f"{detail} If it needs longer, set `timeout_minutes` on this node.")
+    if broken := _fails_fast(trial):
+        return findings.harmed(broken, (), trial.head)
+    base, head = trial.base, trial.on_head()
+    trial.head = head
     if not (base.per_test or head.per_test) and base.ran.lacks() & head.ran.lacks():
-        detail = f"`{suite.name}` runs no test, with the patch or without: something that it needs is not installed."
-        return Report(Result.UNVERIFIED, f"{detail}\n\n{clip(head.ran.output, 3000)}")
-    found = harm(base, head)
-    if obstructed := _obstructed(found, base, head):
-        return obstructed
-    parts = []
-    if found.broken:
-        parts.append(_failures("These fail with the patch, and did not fail before it:", found.broken, head))
-    if lost := [case for case in found.lost if not is_named(case, job.outdated_tests)]:
-        parts.append(f"These passed before the patch, and are now skipped or gone:\n{_names(lost)}\n{_OUTDATED}")
-    broken = () if lost else tuple(case.name for case in found.broken)
-    return Report(Result.FAIL, "\n\n".join(parts), already_failing=_still_red(found), broken=broken) if parts else None
+        lack = "runs no test, with the patch or without: something that it needs is not installed."
+        return Report(Result.UNVERIFIED, f"`{trial.suite.name}` {lack}\n\n{clip(head.ran.output, 3000)}")
+    found = harm(*_steady(trial))
+    if stopped := findings.obstructed(found, base, head):
+        return stopped
+    lost = [case for case in found.lost if not is_named(case, trial.job.outdated_tests)]
+    if (broken := found.broken if lost else trial.regressions(found.broken)) or lost:
+        return findings.harmed(broken, lost, head)
+    return findings.obstructed(harm(*_steady(trial)), trial.base, head) or _doubt(trial)
 
 
-def _obstructed(found: Harm, base: Side, head: Side) -> Report | None:
-    """Tests that never reached the code say nothing of it. Harm that has another cause is reported first."""
-    remedies = {case: fix for case in found.still_red if (fix := remedy(base.output_of(base.cases[case.name])))}
-    if not (stopped := list(remedies)) or not all(remedy(head.output_of(case)) for case in found.broken):
+def _fails_fast(trial: Trial) -> list[Case]:
+    """The base's green tests that the likely files show to be broken."""
+    job = trial.job
+    only = likely_tests(job.head, job.changed) if trial.base.selects else []
+    if not only or only == runnable_tests(job.head):
+        return []
+    trial.head = trial.early = early = trial.on_head(only)
+    return trial.regressions([c for c in harm(trial.base, early).broken if is_green(trial.base, c)], whole=False)
+
+
+def _doubt(trial: Trial) -> Report | None:
+    cases = [case for name, case in trial.doubtful.items() if name not in trial.flaky]
+    return findings.intermittent(cases, trial.head) if cases else None
+
+
+def _rewrites(trial: Trial) -> Report | None:
+    """The head with the base's test files."""
+    job = trial.job
+    if not (rewritten := [path for path in job.changed if is_test_path(path) and (job.base / path).is_file()]):
         return None
-    title = "The sandbox or a missing service stops these, even without the patch:"
-    fixes = sorted({remedies[case] for case in stopped})[:_SHOWN]
-    detail = "\n".join([f"{len(stopped)} of the tests could not run.", *fixes, "", _failures(title, stopped, head)])
-    ordinary = tuple(case.name for case in found.still_red if case not in remedies)
-    return Report(Result.UNVERIFIED, detail, already_failing=ordinary)
+    with swapped(rewritten, job.base, job.head):
+        original = trial.on_head(concerned(job.head, rewritten) if trial.head.selects else [])
+        original = original if original.cases else trial.on_head()  # A selection that missed must not pass.
+        forced = trial.regressions([c for c in bent(original, trial.head) if not is_named(c, job.outdated_tests)])
+    title = f"These pass only as the patch rewrote them. {findings.OUTDATED} As they were written, they fail:"
+    return _objecting(Report(Result.FAIL, findings.failures(title, forced, original))) if forced else _doubt(trial)
 
 
-def _signal(job: Job, suite: Suite, base: Side, head: Side, script_kept: bool, rewritten: bool) -> Report:
-    if not script_kept and not head.per_test:
+def _signal(trial: Trial, rewrite: Report | None) -> Report:
+    job, suite = trial.job, trial.suite
+    if suite.script(job.base) != suite.script(job.head) and not trial.head.per_test:
         detail = f"The patch changes what `{suite.name}` runs, so its exit code shows nothing. Leave that as it was."
-        return Report(Result.VACUOUS, detail, revisable=True)
-    tests = sum(map(is_test_path, job.changed))
-    probe = base if tests == 0 else head if tests == len(job.changed) else suite.run(job.base)
-    found, mended = harm(base, head), turned_green(base, probe, head)
-    original = suite.run(job.head) if rewritten and mended else head
-    if forced := [case for case in bent(original, head) if not is_named(case, job.outdated_tests)]:
-        title = f"These pass only as the patch rewrote them. {_OUTDATED} As they were written, they fail:"
-        return Report(Result.FAIL, _failures(title, forced, original), already_failing=_still_red(found))
-    notes = () if head.per_test or not head.cases else (f"`{suite.name}` was judged by its exit code alone.",)
+        return Report(Result.VACUOUS, detail, revisable=True, levels={"preserve": Level(Status.UNVERIFIED, detail)})
+    probe, mended = _mended(trial)
     if mended:
-        detail = f"Red without the fix, green with it:\n{_names(mended)}"
-        return Report(Result.PASS, detail, False, notes, _still_red(found), tuple(case.name for case in mended))
-    detail = _why_no_signal(suite, found, lacks_new_names(base, probe), head)
-    return Report(Result.VACUOUS, detail, True, notes, _still_red(found))
+        detail = f"Red without the fix, green with it:\n{findings.names(mended)}"
+        return rewrite or Report(Result.PASS, detail, turned_green=tuple(case.name for case in mended))
+    base, head = _steady(trial)
+    report = findings.no_signal(suite.name, harm(base, head).still_red, lacks_new_names(base, probe), head)
+    return report._replace(levels=_objecting(rewrite).levels) if rewrite else report
 
 
-def _why_no_signal(suite: Suite, found: Harm, lacking: set[str], head: Side) -> str:
-    parts = ["No test went from red to green because of the fix."]
-    if found.still_red:
-        title = "These fail with and without the patch. If one is about this bug, the bug is not fixed yet:"
-        parts.append(_failures(title, found.still_red, head))
-    if lacking:
-        names = ", ".join(sorted(lacking)[:_NAMED])
-        parts.append(f"Without the fix, {names} fails only because a new name is missing. Use names that exist there.")
-    return "\n\n".join([*parts, ("Otherwise: " if found.still_red else "") + _ASK.format(suite.name)])
+def _mended(trial: Trial) -> tuple[Side, list[Case]]:
+    """The base with the patch's test files, and the tests that are always red there and green with the patch."""
+    job, (base, head) = trial.job, _steady(trial)
+    tests = list(filter(is_test_path, job.changed))
+    with swapped(tests, job.head, job.base):
+        probe = base if not tests else head if len(tests) == len(job.changed) else trial.on_base(_probed(trial, tests))
+        cases = turned_green(base, probe.without(trial.flaky), head)
+        red = trial.steadily_red([case for case in cases if case.name in probe.cases])
+    red += trial.steadily_red([case for case in cases if case.name not in probe.cases])
+    return probe, trial.steadily_mended(red, probe)
 
 
-def _still_red(found: Harm) -> tuple[str, ...]:
-    return tuple(case.name for case in found.still_red)
+def _probed(trial: Trial, tests: Sequence[str]) -> list[str]:
+    """The files that the swap concerns, and those of the base's red tests that are red no more."""
+    cured = [case for case in trial.base.cases.values() if is_red(trial.base, case) and not is_red(trial.head, case)]
+    changed, holders = concerned(trial.job.base, tests), files_of(trial.job.base, cured)
+    return sorted({*changed, *holders}) if trial.head.selects and changed and (holders or not cured) else []
 
 
-def _names(cases: Sequence[Case]) -> str:
-    more = [f"  and {len(cases) - _NAMED} more"] if len(cases) > _NAMED else []
-    return "\n".join([*(f"  {case.name}" for case in cases[:_NAMED]), *more])
+def _steady(trial: Trial) -> tuple[Side, Side]:
+    return trial.base.without(trial.flaky), trial.head.without(trial.flaky)
 
 
-def _failures(title: str, cases: Sequence[Case], side: Side) -> str:
-    shown = cases[:_SHOWN]
-    outputs = (f"--- {case.name}\n{clip(side.output_of(case), 5000 // len(shown))}" for case in shown)
-    return "\n".join([title, _names(cases), "", *outputs])
+def _still_red(trial: Trial) -> tuple[str, ...]:
+    return tuple(case.name for case in harm(*_steady(trial)).still_red)
+
+
+def _told(trial: Trial, report: Report) -> Report:
+    if report.verdict is Result.UNVERIFIED:
+        return report
+    base, head = _steady(trial)
+    return report._replace(
+        notes=tuple(findings.notes(trial.suite.name, base, head, trial.flaky)),
+        already_failing=_still_red(trial),
+        levels={"executes": findings.executes(base, head), **report.levels},
+    )
+
+
+def _objecting(report: Report) -> Report:
+    status = Status.REFUTED if report.verdict is Result.FAIL else Status.UNVERIFIED
+    return report._replace(levels={"preserve": Level(status, _gist(report))})
+
+
+def _gist(report: Report) -> str:
+    return " ".join(report.detail.partition("\n\n")[0].split())[:300]

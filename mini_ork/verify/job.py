@@ -22,6 +22,9 @@ class Job(NamedTuple):
     typecheck: Sequence[Task] = ()
     relations: Sequence[Mapping[str, Any]] = ()
     outdated_tests: Sequence[str] = ()
+    baselines: str = ""  # What the base gave in earlier rounds and runs, as `baselines.pack` wrote it.
+    base_limit: float = 3600.0  # Seconds for a suite on the base.
+    grace: float = 60.0  # Seconds that any later run gets on top of a multiple of the base's.
 
     def to_json(self) -> str:
         return json.dumps(self._replace(relations=[dict(each) for each in self.relations])._asdict(), default=str)

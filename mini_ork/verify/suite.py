@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,8 +12,12 @@ from mini_ork.config.project import Task
 from mini_ork.verify.cases import Case, Colour, by_name, from_cargo, from_go, from_jest, from_junit
 from mini_ork.verify.discovery import script_behind
 from mini_ork.verify.obstacles import Clue, clues
+from mini_ork.verify.selection import likely_tests
 from mini_ork.verify.toolchain import Ran, Toolchain
 
+__all__ = ["Side", "Suite", "likely_tests"]
+
+_MOST_SELECTED = 500  # Files. They must fit in one argument.
 _NO_TESTS = 5  # The exit code of pytest and unittest when they collect nothing.
 _WHOLE_RUN = "--maxfail=0 --continue-on-collection-errors"
 _PYTEST = _WHOLE_RUN + " --junitxml={reports}/pytest-'$MINI_ORK_PROCESS'.xml"
@@ -25,6 +29,7 @@ _ARGUMENTS = {
     "vitest": "--no-cache --reporter=default --reporter=junit --outputFile.junit={reports}/vitest.xml",
 }
 _LAST_CALL = re.compile(rf"(?:^|[\s/])({'|'.join(_ARGUMENTS)})(?:\s(?:[^;&|#\n]|(?<=>)&)*)?$")
+_BARE_NODE = re.compile(r"(?:^|[\s/])node(?:\s+--\S+)*\s+--test(?:\s+--\S+)*$")
 
 
 class Side(NamedTuple):
@@ -32,6 +37,10 @@ class Side(NamedTuple):
 
     cases: Mapping[str, Case]
     ran: Ran
+    selects: bool = False  # Whether its runner can be given files to run.
+
+    def without(self, names: Collection[str]) -> "Side":
+        return self._replace(cases={name: case for name, case in self.cases.items() if name not in names})
 
     @property
     def per_test(self) -> bool:
@@ -52,16 +61,29 @@ class Suite(NamedTuple):
     def script(self, checkout: Path) -> str:
         return script_behind(self.task.command, checkout / self.task.path)
 
-    def run(self, checkout: Path) -> Side:
+    def run(
+        self, checkout: Path, only: Sequence[str] = (), limit: float | None = None, stop_at_failure: bool = False
+    ) -> Side:
+        """`only` holds test files, from the checkout's root. A runner that cannot select runs them all."""
         tools, script = Toolchain(checkout, self.repo, self.task.path), self.script(checkout)
+        files = [checkout / file for file in only if len(only) <= _MOST_SELECTED]
+        names = [str(file.relative_to(tools.cwd)) for file in files if file.is_relative_to(tools.cwd) and file.exists()]
+        if files and not names:
+            return Side({}, Ran(0, ""), selects=True)
         with tempfile.TemporaryDirectory(prefix="mini-ork-reports-") as folder:
-            line = _reporting_line(self.task.command.strip(), script, folder)
-            ran = tools.run(line, _reporting_environment(f"{line}\n{script}", folder))
+            line = _reporting_line(self.task.command.strip(), script, folder, names)
+            selected = {"MINI_ORK_ONLY": "\n".join(map(str, files))}
+            env = _reporting_environment(f"{line}\n{script}", folder) | selected
+            ran = tools.run(*(_hasty(line, env) if stop_at_failure else (line, env)), limit)
             reports = sorted(Path(folder).iterdir(), key=lambda file: file.stat().st_mtime_ns)
             cases = [case for file in reports for case in _read(file, tools)]
         cases += from_cargo(ran.output) if "cargo" in line + script else from_go(ran.output)
         empty = bool(reports) and ran.code in (0, _NO_TESTS)
-        return Side(by_name([*cases, *self._whole_command(cases, ran, empty)]), ran)
+        bare = any(_BARE_NODE.search(text.strip()) for text in (self.task.command, script))
+        selects = any(bare or file.name != "node.xml" for file in reports)
+        # A part of a suite may miss a threshold, such as coverage, that is set for the whole.
+        whole = () if names and cases and not ran.timed_out else self._whole_command(cases, ran, empty)
+        return Side(by_name([*cases, *whole]), ran, selects)
 
     def suspects(self, side: Side) -> Iterator[tuple[str, Clue]]:
         """Each red test's name, with what its output says that it lacked."""
@@ -77,6 +99,12 @@ class Suite(NamedTuple):
             yield Case(self.name, Colour.GREEN, covers="")
 
 
+def _hasty(line: str, env: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """The same run, ended by its first failure where the runner allows."""
+    options = {"PYTEST_ADDOPTS": f"{env['PYTEST_ADDOPTS']} --maxfail=1", "MINI_ORK_FAIL_FAST": "1"}
+    return re.sub(r"--(maxfail|bail)=0", r"--\1=1", line), env | options
+
+
 def _read(file: Path, tools: Toolchain) -> Iterator[Case]:
     text = tools.plain(file.read_text(encoding="utf-8", errors="replace"))
     for case in from_jest(text) if file.suffix == ".json" else from_junit(text):
@@ -84,14 +112,23 @@ def _read(file: Path, tools: Toolchain) -> Iterator[Case]:
         yield case._replace(output="" if case.covers == "" else tools.plain(case.output))
 
 
-def _reporting_line(line: str, script: str, reports: str) -> str:
+def _reporting_line(line: str, script: str, reports: str, files: Sequence[str]) -> str:
     line = re.sub(r"\bgo test\b", "go test -json", line)
     line = re.sub(r"\bcargo test\b(?!.*--no-fail-fast)", "cargo test --no-fail-fast", line)
     wrapper = re.fullmatch(r"(npm|pnpm|yarn)\s[^;&|#\n]*", line)
-    if not (call := _LAST_CALL.search(script if wrapper and script else line)):
+    if not (added := _arguments(script if wrapper and script else line, reports, files)):
         return line
     separator = " --" if wrapper and wrapper[1] == "npm" and " -- " not in line else ""
-    return f"{line}{separator} {_ARGUMENTS[call[1]].format(reports=shlex.quote(reports))}"
+    return f"{line}{separator} {added}"
+
+
+def _arguments(line: str, reports: str, files: Sequence[str]) -> str:
+    """Python's runners take their selection from the environment."""
+    scripts = [f"./{file}" if file.startswith("-") else file for file in files if not file.endswith(".py")]
+    if not (call := _LAST_CALL.search(line)):
+        return shlex.join(scripts) if _BARE_NODE.search(line.strip()) else ""
+    filters = {"jest": [re.escape(file) for file in scripts], "vitest": scripts}.get(call[1], [])
+    return f"{_ARGUMENTS[call[1]].format(reports=shlex.quote(reports))} {shlex.join(filters)}".strip()
 
 
 def _reporting_environment(commands: str, reports: str) -> dict[str, str]:

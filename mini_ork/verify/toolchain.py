@@ -2,10 +2,14 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +40,8 @@ _QUIET = {
 class Ran(NamedTuple):
     code: int
     output: str
+    seconds: float = 0.0
+    timed_out: bool = False
 
     def lacks(self) -> set[str]:
         """Signs that a tool or a dependency is not installed."""
@@ -53,19 +59,23 @@ class Toolchain(NamedTuple):
     def cwd(self) -> Path:
         return self.checkout / self.folder
 
-    def run(self, line: str, extra: Mapping[str, str] | None = None) -> Ran:
+    def run(self, line: str, extra: Mapping[str, str] | None = None, limit: float | None = None) -> Ran:
         if not self.cwd.is_dir():
             return Ran(CANNOT_START[-1], f"There is no folder {self.folder}.")
         line = re.sub(r"\bPYTHONPATH=", 'PYTHONPATH="$MINI_ORK_GUEST":', line)
         # A file, not a pipe: a server that the tests leave running would hold a pipe open.
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
             env = {**self.environment(), **(extra or {})}
-            argv = ["bash", "-c", line]
-            code = subprocess.call(argv, cwd=self.cwd, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            argv, started = ["bash", "-c", line], time.monotonic()
+            process = subprocess.Popen(
+                argv, cwd=self.cwd, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
+            )
+            timed_out = _outlasts(process, limit)
+            code, seconds = process.wait(), time.monotonic() - started
             log.seek(0)
             output = self.plain(log.read())
         print(f"$ {line}\n(in {self.cwd}, exit {code})\n{output}", file=sys.stderr, flush=True)
-        return Ran(code, output)
+        return Ran(code, output, seconds, timed_out)
 
     def plain(self, text: str) -> str:
         """Without colours or the checkout's own path, so that two checkouts' words compare."""
@@ -99,6 +109,18 @@ class Toolchain(NamedTuple):
         places += [Path(active)] if (active := os.environ.get("VIRTUAL_ENV")) else []
         # A checkout's folder holds links to the real one.
         return next(((place / "bin").resolve().parent for place in places if (place / "bin/python").exists()), None)
+
+
+def _outlasts(process: subprocess.Popen[bytes], limit: float | None) -> bool:
+    """Waits, then ends what is left of it, so that one run's server cannot answer for the next."""
+    waiter = threading.Thread(target=process.wait, daemon=True)
+    waiter.start()
+    try:
+        waiter.join(limit)
+        return waiter.is_alive()
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _joined(*paths: Path | str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from mini_ork.config.project import Task
 from mini_ork.verify.discovery import find_typechecks
 from mini_ork.verify.job import Job
+from mini_ork.verify.levels import Level, Status
 from mini_ork.verify.report import CANNOT_START, Report, clip, combine
 from mini_ork.verify.syntax import check_syntax
 from mini_ork.verify.toolchain import Toolchain
@@ -21,7 +22,9 @@ def check(job: Job) -> Report:
     if not job.changed:
         return Report(Result.VACUOUS, "The patch is empty: no file was changed.", revisable=True)
     tasks = job.typecheck or find_typechecks(job.base, job.changed)
-    return combine([_check(job, task) for task in tasks]) if tasks else check_syntax(job)
+    report = combine([_check(job, task) for task in tasks]) if tasks else check_syntax(job)
+    refuted = {"executes": Level(Status.REFUTED, "The patch adds a syntax or type error.")}
+    return report._replace(levels=refuted) if report.verdict is Result.FAIL else report
 
 
 def _check(job: Job, task: Task) -> Report:

@@ -52,6 +52,7 @@ class RunDetail(NamedTuple):
     cause: dict[str, Any] | None
     inbox: list[int]
     children: list[RunSummary]
+    levels: dict[str, dict[str, Any]]
 
 
 def list_runs(
@@ -71,6 +72,7 @@ def run_detail(store: Store, home: Path, name: str) -> RunDetail:
         cause=result.get("cause"),
         inbox=[item.id for item in inbox.open_under(store, row.id)],
         children=[_summary(child) for child in children_of(store, home, row)],
+        levels=result.get("levels", {}),
     )
 
 

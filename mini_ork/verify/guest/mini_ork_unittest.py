@@ -32,6 +32,9 @@ def _record(runner: Any, result: Any) -> None:
         if not folder or "PYTEST_CURRENT_TEST" in os.environ:
             return run(self, test)
         del os.environ["MINI_ORK_REPORTS"]  # Suites that the tests themselves run are not the project's.
+        if only := os.environ.get("MINI_ORK_ONLY"):
+            _keep(test, {file.rpartition("/")[2][: -len(".py")] for file in only.splitlines()})
+        self.failfast = self.failfast or "MINI_ORK_FAIL_FAST" in os.environ
         try:
             outcome = run(self, test)
         finally:
@@ -40,6 +43,14 @@ def _record(runner: Any, result: Any) -> None:
         return outcome
 
     runner.run, result.startTest = run_and_report, start_test
+
+
+def _keep(test: Any, modules: set[str]) -> bool:
+    """Prunes a suite to the tests of these modules, and says whether any is left."""
+    if not hasattr(test, "_tests"):
+        return not modules.isdisjoint(test.id().split("."))
+    test._tests[:] = [each for each in test._tests if _keep(each, modules)]
+    return bool(test._tests)
 
 
 def _write(result: Any, folder: str) -> None:

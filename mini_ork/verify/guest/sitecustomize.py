@@ -93,3 +93,6 @@ if CHECKOUT:
     # Names the report, so that each pytest of a Makefile has its own, and one that a test starts is overwritten.
     if "PYTEST_VERSION" not in os.environ and "PYTEST_CURRENT_TEST" not in os.environ:
         os.environ["MINI_ORK_PROCESS"] = str(os.getpid())
+    # Named here, where it is known to be importable.
+    if os.environ.get("MINI_ORK_ONLY") and "PYTEST_CURRENT_TEST" not in os.environ:
+        os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, (os.environ.get("PYTEST_PLUGINS"), "mini_ork_pytest")))
