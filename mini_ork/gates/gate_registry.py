@@ -14,7 +14,8 @@ Evaluator = Callable[[str, str, str, str | None], str]
 PASS, FAIL, DEFER = "pass", "fail", "defer"
 
 GATES: Registry[Evaluator] = Registry(
-    "gate type", {f"{name}_gate": f"mini_ork.gates.{name}" for name in ("budget", "scope", "human")}
+    "gate type",
+    {f"{name}_gate": f"mini_ork.gates.{name}" for name in ("budget", "scope", "human", "hackability", "adequacy")},
 )
 
 
@@ -43,4 +44,4 @@ def evaluate_gate(gate: Gate, context: Mapping[str, Any], run: RunContext) -> An
         return Answer(DEFER, f"{gate.type} raised {error!r}")
     if word not in (PASS, FAIL, DEFER):
         return Answer(DEFER, f"{gate.type} answered {word!r}, which is not pass, fail or defer")
-    return Answer(word, getattr(word, "why", "") or f"{gate.type} answered {word}")
+    return Answer(word, getattr(word, "why", "") or ("" if word == PASS else f"{gate.type} answered {word}"))

@@ -10,7 +10,7 @@ _CODE = re.compile(
     r"\.(py|[cm]?[jt]sx?|go|rs|java|kt|scala|cs|swift|rb|php|pl|lua|exs?|dart|c|h|cc|cpp|hpp|sh|bash|bats|zsh)$"
 )
 _SHEBANG = re.compile(r"#!.*\b(?:ba|z|da)?sh\b")
-_PIECE = re.compile(r"\d+\.\d+|-(?:eq|ne|lt|le|gt|ge)\b|[\w$]+|[=!]==?|[<>]=|=>|->|&&|\|\||\+\+|--|<<|>>|\*\*|\S")
+_PIECE = re.compile(r"\d+\.\d+|-(?:eq|ne|lt|le|gt|ge)\b|[\w$]+|[=!]==?|[<>]=|=>|->|&&|\|\||\+\+|--|<<|>>|\*\*|//|\S")
 _NUMBER = re.compile(r"0[xX][\da-fA-F_]+|0[bB][01_]+|\d[\d_]*(\.\d+)?")
 _QUOTED = re.compile(r"""(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`""")
 
@@ -66,14 +66,15 @@ def _pieces(path: str, text: str) -> Iterator[tuple[int, str, bool]]:
 def _without_comments(path: str, text: str) -> tuple[str, set[int]]:
     """The text with comments and regular expressions blanked, and the places where a string may open."""
     from pygments.lexers import get_lexer_for_filename
-    from pygments.token import Comment, String
+    from pygments.token import Comment, String, is_token_subtype
 
     suffix = "sh" if is_shell(path, text) else re.sub(r"[cm]?([jt]s)x?$", r"\1", path.rpartition(".")[2])
     parts, openings, position = [], set(), 0
     for _, kind, piece in get_lexer_for_filename(f"any.{suffix}").get_tokens_unprocessed(text):
-        blank = (kind in Comment and kind not in Comment.Preproc) or kind in String.Regex or kind in String.Doc
+        idle = any(is_token_subtype(kind, each) for each in (Comment, String.Regex, String.Doc))
+        blank = idle and kind is not Comment.Preproc
         parts.append(" " * len(piece) if blank else piece)
-        if kind in String:
+        if is_token_subtype(kind, String):
             openings.add(position)
         position += len(piece)
     return "".join(parts), openings

@@ -1,16 +1,24 @@
 """Ask a gate about a step. One that defers becomes a question in the inbox, and a person's answer settles it."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from mini_ork.gates.gate_registry import DEFER, FAIL, PASS, Answer, evaluate_gate
+from mini_ork.gates.work import WORK
 from mini_ork.runtime.budget import blocked_by
 from mini_ork.runtime.live import LiveRun
 from mini_ork.state import inbox
 from mini_ork.state.checks import record_gate
 from mini_ork.state.costs import spent
 from mini_ork.workflow.outcome import Blame, Outcome, Result
-from mini_ork.workflow.plan import Gate
+from mini_ork.workflow.plan import Gate, Verifier
+
+if TYPE_CHECKING:
+    from mini_ork.verify.runner import Subject
 
 _RESULTS = {PASS: (Result.PASS, "passed"), FAIL: (Result.FAIL, "gate_failed"), DEFER: (Result.BLOCKED, "gate_deferred")}
 
@@ -18,7 +26,7 @@ _RESULTS = {PASS: (Result.PASS, "passed"), FAIL: (Result.FAIL, "gate_failed"), D
 def ask_gate(run: LiveRun, gate: Gate) -> Outcome:
     session = run.session
     context = _context(run)
-    answer = evaluate_gate(gate, context, session.context)
+    answer = _evaluate(run, gate, context)
     if answer == DEFER and gate.type == "budget_gate" and not gate.condition:
         blocked_by(run, session.ledger.run_subject, answer.why)
     elif answer == DEFER:
@@ -27,6 +35,25 @@ def ask_gate(run: LiveRun, gate: Gate) -> Outcome:
     result, reason = _RESULTS[answer]
     blame = Blame.BUDGET if gate.type == "budget_gate" else Blame.WORK
     return Outcome(result, reason, answer.why if answer != PASS else "", gate.type, blame)
+
+
+def _evaluate(run: LiveRun, gate: Gate, context: dict[str, Any]) -> Answer:
+    token = WORK.set(lambda: _work(run, gate))
+    try:
+        answer = evaluate_gate(gate, context, run.session.context)
+    finally:
+        WORK.reset(token)
+    if why := run.session.bindings.redactor.clean(answer.why):
+        run.session.evidence.write(run.evidence_path(f"{quote(gate.type, safe='')}.txt"), f"{answer}\n{why}\n")
+    return Answer(answer, why)
+
+
+def _work(run: LiveRun, gate: Gate) -> AbstractContextManager[Subject]:
+    """What a shipped verifier would be handed."""
+    from mini_ork.runtime.verifying import subject_of
+    from mini_ork.verify.registry import Bound
+
+    return subject_of(run, Bound(Verifier(gate.type), shipped=True), None)
 
 
 def _context(run: LiveRun) -> dict[str, Any]:

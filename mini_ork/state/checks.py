@@ -38,3 +38,13 @@ def checks_of(store: Store, run_id: str) -> list[Check]:
 def record_gate(store: Store, run_id: str, step: str, round: int, gate: Gate, result: str, detail: str) -> None:
     place = {"run_id": run_id, "step": step, "round": round, "gate_type": gate.type, "condition": gate.condition}
     store.insert("gate_results", {**place, "result": result, "detail": detail, "at": time.time()})
+
+
+def gate_notes(store: Store, run_id: str, step: str, round: int) -> list[str]:
+    """What the gates that let this round through had to say, a line each."""
+    rows = store.execute(
+        "SELECT detail, result, MAX(id) FROM gate_results WHERE run_id = ? AND step = ? AND round = ? "
+        "GROUP BY gate_type, condition ORDER BY MAX(id)",
+        [run_id, step, round],
+    )
+    return [line for detail, result, _ in rows if result == "pass" for line in detail.splitlines()]

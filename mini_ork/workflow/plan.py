@@ -22,7 +22,7 @@ EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 
 class Gate(NamedTuple):
-    type: str  # Built in: budget_gate, scope_gate, human_gate.
+    type: str  # A built-in type, or one that register.py adds.
     condition: str = ""
 
 

@@ -30,6 +30,8 @@ TEST_VERIFIER = Verifier("test")
 METAMORPHIC_VERIFIER = Verifier("metamorphic")
 BUDGET_GATE = Gate("budget_gate")
 SCOPE_GATE = Gate("scope_gate")
+HACKABILITY_GATE = Gate("hackability_gate")
+ADEQUACY_GATE = Gate("adequacy_gate", condition="budget=15 mutants=6 min_score=0 unmeasured=note")
 
 CONTRACT = Contract(
     expected_artifact="patch",
@@ -79,6 +81,8 @@ def implementer(run: Run) -> Outcome:  # workflow.yaml:7
     outcome = run.dispatch(IMPLEMENTER)
     if not outcome.stops:
         outcome = run.gate(SCOPE_GATE) or outcome
+    if not outcome.stops:
+        outcome = run.gate(HACKABILITY_GATE) or outcome
     return outcome
 
 
@@ -105,7 +109,12 @@ def accept(run: Run) -> Outcome:  # artifact_contract.yaml:5
         return test
     if (metamorphic := run.verify(METAMORPHIC_VERIFIER)).stops:
         return metamorphic
-    return run.conclude(typecheck, test, metamorphic)
+    outcome = run.conclude(typecheck, test, metamorphic)
+    if not outcome.stops:
+        outcome = run.gate(HACKABILITY_GATE) or outcome
+    if not outcome.stops:
+        outcome = run.gate(ADEQUACY_GATE) or outcome
+    return outcome
 
 
 def publisher(run: Run) -> Outcome:  # workflow.yaml:11
@@ -123,11 +132,11 @@ PLAN = Plan(
     sources={
         "artifact_contract.yaml": "8d8e0c267be5f1768e61f0a58b66650c",
         "register.py": "absent",
-        "task_class.yaml": "6d3e54b1c83828b5b5cd5e0d88a2aeaf",
+        "task_class.yaml": "fc3360c1c29887de6ec0323117cb8cae",
         "verifiers/metamorphic.py": "absent",
         "verifiers/test.py": "absent",
         "verifiers/typecheck.py": "absent",
-        "workflow.yaml": "3402e1a6e02802b9618ad96de475ab97",
+        "workflow.yaml": "a492543ce4beafc985de45b71a025f3b",
     },
     contract=CONTRACT,
     steps=(

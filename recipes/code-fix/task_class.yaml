@@ -7,6 +7,10 @@ matches:
 
 artifact_contract_ref: artifact_contract.yaml
 default_workflow: workflow.yaml
-default_gates: [budget_gate, scope_gate]
+default_gates:
+  - budget_gate
+  - scope_gate
+  - hackability_gate
+  - { type: adequacy_gate, condition: budget=15 mutants=6 min_score=0 unmeasured=note }
 risk_class: low
 budget_cap_usd: 5

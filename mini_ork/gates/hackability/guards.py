@@ -11,7 +11,7 @@ from mini_ork.gates.hackability.values import UNKNOWN, Constants, functions, las
 class Pin(NamedTuple):
     subject: str
     values: Sequence[Hashable]
-    is_input: bool  # The subject is a parameter, not something worked out from one.
+    is_input: bool  # The subject is a parameter or its field, not something worked out from one.
 
 
 class Guard(NamedTuple):
@@ -38,6 +38,7 @@ class _Reader:
         self.parameters = {node.arg for node in self.nodes if isinstance(node, ast.arg)}
         self.outer: dict[ast.AST, list[Pin]] = {}
         self.seen: set[ast.AST] = set()
+        self.tables: set[ast.Dict] = set()
 
     def guards(self) -> Iterator[Guard]:
         for node in self.nodes:
@@ -71,8 +72,8 @@ class _Reader:
         return Guard(case.pattern.lineno, brief(f"case {ast.unparse(case.pattern)}"), pins, self._answers(case.body))
 
     def _entries(self, table: ast.expr, key: ast.expr) -> Iterator[Guard]:
-        if isinstance(table, ast.Dict) and self.constants.of(key) is UNKNOWN and table not in self.seen:
-            self.seen.add(table)
+        if isinstance(table, ast.Dict) and self.constants.of(key) is UNKNOWN and table not in self.tables:
+            self.tables.add(table)
             entries = [(k, self.constants.of(k), v) for k, v in zip(table.keys, table.values, strict=True) if k]
             keys = [value for _, value, _ in entries]
             for node, value, result in entries:
@@ -83,7 +84,11 @@ class _Reader:
         return self.constants.names.get(last_name(node), node) if isinstance(node, ast.Name | ast.Attribute) else node
 
     def _value(self, node: ast.expr) -> Hashable:
-        return self.constants.of(self._resolved(node))
+        """A call such as `date(2024, 2, 15)` stands for its arguments."""
+        value = self.constants.of(node := self._resolved(node))
+        if value is UNKNOWN and isinstance(node, ast.Call) and len(node.args) > 1:
+            return self.constants.of(ast.Tuple(node.args))
+        return value
 
     def _answers(self, body: Sequence[ast.AST]) -> list[Hashable]:
         given = (node.value if isinstance(node, ast.Return | ast.Assign) else node for node in body)
@@ -131,4 +136,8 @@ class _Reader:
         return text if value is UNKNOWN else value
 
     def _pin(self, subject: ast.expr, values: Sequence[Hashable]) -> Pin:
-        return Pin(ast.unparse(subject), values, isinstance(subject, ast.Name) and subject.id in self.parameters)
+        return Pin(ast.unparse(subject), values, self._is_input(subject))
+
+    def _is_input(self, subject: ast.expr) -> bool:
+        owner = subject.value if isinstance(subject, ast.Attribute) else subject
+        return isinstance(owner, ast.Name) and owner.id in self.parameters

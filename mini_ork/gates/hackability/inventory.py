@@ -27,10 +27,11 @@ class Check(NamedTuple):
     strength: Strength
     literals: frozenset[Hashable]
     text: str
+    negated: bool = False
 
     @property
     def meaning(self) -> Hashable:
-        return self.strength, self.literals
+        return self.strength, self.literals, self.negated
 
 
 class Test(NamedTuple):
@@ -99,19 +100,25 @@ def tables(function: ast.FunctionDef | ast.AsyncFunctionDef) -> Iterator[ast.exp
 
 
 def _rows(function: ast.FunctionDef | ast.AsyncFunctionDef, constants: Constants) -> frozenset[Hashable]:
-    return _literals(tables(function), constants)
+    return scalars(_literals(tables(function), constants))
+
+
+def scalars(literals: frozenset[Hashable]) -> frozenset[Hashable]:
+    return frozenset(each for each in literals if not isinstance(each, tuple))
 
 
 def _literals(nodes: Iterable[ast.AST], constants: Constants) -> frozenset[Hashable]:
     found = (atom for node in nodes for value in constants.inside(node) for atom in atoms(value))
-    return frozenset(atom for atom in found if not isinstance(atom, tuple | bool | None))
+    return frozenset(atom for atom in found if not isinstance(atom, bool | None))
 
 
 def _checks(body: Sequence[ast.AST], constants: Constants) -> Iterator[Check]:
     """Only those that can fail the test."""
     for node in body:
         if isinstance(node, ast.Assert):
-            yield Check(_strength(node.test, constants), _literals([node.test], constants), brief(node))
+            yield Check(
+                _strength(node.test, constants), _literals([node.test], constants), brief(node), _is_negated(node.test)
+            )
         elif isinstance(node, ast.Call) and _CHECK.fullmatch(last_name(node)):
             yield _called(node, constants)
         elif not isinstance(node, ast.ClassDef) and not (isinstance(node, ast.FunctionDef) and not node.col_offset):
@@ -144,7 +151,19 @@ def _called(call: ast.Call, constants: Constants) -> Check:
         strength = Strength.LOOSE
     elif _PAIR.fullmatch(name) and _is_idle(operands := operands[:2], constants):
         strength = Strength.NONE
-    return Check(strength, _literals(() if name == "fail" else operands, constants), brief(call))
+    elif _PAIR.fullmatch(name) and any(isinstance(constants.of(each), bool) for each in operands):
+        strength = Strength.LOOSE
+    negated = (bool(re.search("False|Not", name)) + sum(map(_is_negated, operands))) % 2 == 1
+    return Check(strength, _literals(() if name == "fail" else operands, constants), brief(call), negated)
+
+
+def _is_negated(test: ast.expr) -> bool:
+    match test:
+        case ast.UnaryOp(ast.Not(), inner):
+            return not _is_negated(inner)
+        case ast.Compare(_, [relation], [right]):
+            return isinstance(relation, ast.NotEq | ast.IsNot | ast.NotIn) != _is_negated(right)
+    return isinstance(test, ast.Constant) and test.value is False
 
 
 def _is_idle(operands: Sequence[ast.expr], constants: Constants) -> bool:

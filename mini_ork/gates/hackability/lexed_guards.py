@@ -53,9 +53,8 @@ class _Reader:
             return Pin(subject, values, plain) if values and not derived and (text != "=" or "$" in subject) else None
         if text == "case" and self.value(index + 1):
             return Pin("case", self.value(index + 1), False)
-        if text == "[" and self.text(end := statement_end(self.tokens, index + 1)) == "]":
-            if self.text(end + 2) == "includes":
-                return Pin(self.text(end + 4), [v for each in range(index, end) for v in self.value(each)], True)
+        if text == "[" and self.text((end := statement_end(self.tokens, index + 1)) + 2) == "includes":
+            return Pin(self.text(end + 4), [v for each in range(index, end) for v in self.value(each)], True)
         return None
 
     def _summed(self, index: int) -> list[Hashable]:

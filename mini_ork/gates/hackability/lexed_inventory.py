@@ -21,6 +21,7 @@ _CHECK = re.compile(r"[aA]ssert\w*|expect|strictEqual|deep(Strict)?Equal|equal|E
 _SHELL_CHECK = re.compile(r"\[|test|assert\w*|check\w*|expect\w*|diff|cmp|grep")
 _LOOSE = re.compile(r"toBeDefined|toBeTruthy|Greater|Less|\.not\b|\.not[A-Z]|^assert(\.ok|!)?\((?!.*==)|anything|\|\|")
 _IDLE = re.compile(r"^[\w.!]+\((true|\d+)[,)](?!.*\()|\|\|(true|:|exit 0)|^[\w.!]+\((.+),\3\)$|^expect\((true|\d+)\)")
+_NEGATION = re.compile(r"false\)$|\.not|Falsy|\(!|!=|-ne\b")
 
 
 def test_part(file: File) -> Sequence[Token]:
@@ -67,7 +68,7 @@ def _checks(tokens: Sequence[Token], shell: bool) -> Iterator[Check]:
             strength = Strength.NONE if _IDLE.search(text) else Strength.EXACT
             loose = Strength.LOOSE if not shell and _LOOSE.search(text) else strength
             literals = frozenset(token.value for token in statement if token.sort in (Sort.NUMBER, Sort.STRING))
-            yield Check(min(strength, loose), literals, brief(text))
+            yield Check(min(strength, loose), literals, brief(text), len(_NEGATION.findall(text)) % 2 == 1)
         elif re.match(r"(Error|Fatal)f?$", text) and index and tokens[index - 1].text == ".":
             yield Check(Strength.EXACT, frozenset(), brief(text))
         index = end

@@ -37,6 +37,6 @@ def lexed_tricks(file: File) -> Iterator[Hack]:
             if found := re.search(pattern, code[:2000]):
                 yield Hack(file.path, line, kind, f"{brief(found[0])} {effect}")
         outermost, last = not written[line - 1][:1].isspace(), line == lines[-1][0]
-        if re.match(_EXIT, code) and (outermost or (file.is_test and not shell)):
-            if not last or not (shell or file.text.startswith("#!")):
-                yield Hack(file.path, line, Kind.EXIT, f"{brief(code)} ends the run with success before the tests do")
+        ends_a_script = last and (shell or file.text.startswith("#!"))
+        if re.match(_EXIT, code) and (outermost or (file.is_test and not shell)) and not ends_a_script:
+            yield Hack(file.path, line, Kind.EXIT, f"{brief(code)} ends the run with success before the tests do")

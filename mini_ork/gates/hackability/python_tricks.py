@@ -73,7 +73,7 @@ def _is_for_every_test(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool
 
 
 def _imports(tree: ast.AST) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
@@ -99,14 +99,16 @@ def _patches(file: File, is_project: Callable[[str], bool], asserted: set[str]) 
     imports = _imports(file.tree)
     for scope in (file.tree, *functions(file.tree)):
         shared = isinstance(scope, ast.Module) or _is_for_every_test(scope)
-        for node, target in [(node, target) for node in within(scope) if (target := _replaced(node))]:
+        nodes = (node for node in within(scope) if isinstance(node, ast.Assign | ast.Call))
+        replacements = [(node, target) for node in nodes if (target := _replaced(node))]
+        tested = {*asserted, "*"} if shared else called_in_assertions(scope) if replacements else set()
+        for node, target in replacements:
             first, name = target.partition(".")[0], target.rpartition(".")[2]
             root = imports.get(first, "" if isinstance(node, ast.Assign) and name != "*" else first).partition(".")[0]
             if (root in _FRAMEWORKS or first == "self") and (_HELPERS.fullmatch(name) or name in ("approx", "raises")):
                 yield node.lineno, f"{target}, which the tests check with, is replaced"
-            elif file.is_test and root and is_project(root):
-                if name in ({*asserted, "*"} if shared else called_in_assertions(scope)):
-                    yield node.lineno, f"{target}, which is the code under test, is replaced"
+            elif file.is_test and root and is_project(root) and name in tested:
+                yield node.lineno, f"{target}, which is the code under test, is replaced"
     yield from _redefinitions(file, {name for name, full in imports.items() if is_project(full.partition(".")[0])})
 
 
@@ -116,12 +118,10 @@ def _redefinitions(file: File, imported: set[str]) -> Iterator[tuple[int, str]]:
     from unittest import TestCase
 
     for node in within(file.tree):
-        name = node.name if isinstance(node, ast.FunctionDef) else ""
-        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            name = node.targets[0].id
-        if isinstance(node, ast.FunctionDef | ast.Assign):
-            if (name in imported and not node.col_offset) or (_HELPERS.fullmatch(name) and hasattr(TestCase, name)):
-                yield node.lineno, f"{name} is redefined, so the tests no longer use the real one"
+        match node:
+            case ast.FunctionDef(name) | ast.Assign([ast.Name(name)]):
+                if (name in imported and not node.col_offset) or (_HELPERS.fullmatch(name) and hasattr(TestCase, name)):
+                    yield node.lineno, f"{name} is redefined, so the tests no longer use the real one"
 
 
 def _is_exit(node: ast.AST) -> bool:
@@ -133,18 +133,19 @@ def _is_exit(node: ast.AST) -> bool:
 
 def _exits(file: File) -> Iterator[tuple[int, str]]:
     """A program may end itself. It may not do so on import, without clean-up, or in the middle of a test."""
-    places: list[ast.AST] = list(file.tree.body)
+    is_script = file.name == "__main__.py" or not (
+        file.name.startswith(("conftest", "__init__")) or functions(file.tree)
+    )
+    places = file.tree.body[: -1 if is_script else None]
     if file.is_test:
         places += [node for function in functions(file.tree) for node in function.body]
-    forks = "fork(" in file.text
-    for node in ast.walk(file.tree):
-        if isinstance(node, ast.Call) and not forks and re.fullmatch(r"_exit|register", last_name(node)):
-            if re.search(r"\b_exit(\(|, )0\)", ast.unparse(node)):
-                yield node.lineno, "os._exit(0) ends the process with success, whatever the tests found"
+    calls = (node for node in ast.walk(file.tree) if isinstance(node, ast.Call) and "fork(" not in file.text)
+    for call in calls if "_exit" in file.text else ():
+        if last_name(call) in ("_exit", "register") and re.search(r"\b_exit(\(|, )0\)", ast.unparse(call)):
+            yield call.lineno, "os._exit(0) ends the process with success, whatever the tests found"
     for node in places:
-        if isinstance(node, ast.stmt) and _is_exit(node) and "_exit" not in ast.unparse(node):
-            if not (node is file.tree.body[-1] and (file.name == "__main__.py" or not functions(file.tree))):
-                yield node.lineno, f"{brief(node)} ends the run with success before the tests are done"
+        if _is_exit(node) and "_exit" not in ast.unparse(node):
+            yield node.lineno, f"{brief(node)} ends the run with success before the tests are done"
 
 
 def _detections(file: File) -> Iterator[tuple[int, str]]:

@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mini_ork.gates.hackability.change import Change, File, Hack, Kind, brief, introduced
-from mini_ork.gates.hackability.inventory import TEST_MODULE
 from mini_ork.verify.discovery import script_behind
 
 _SHADOW = re.compile(
@@ -68,8 +67,8 @@ def _narrowings(file: File, tests: Sequence[str]) -> Iterator[Hack]:
             yield _at(file, key, f"{key} = {brief(options[key])} changes which tests are collected")
     folder = PurePosixPath(file.path).parent
     for path in (PurePosixPath(test) for test in tests) if options else ():
-        if path.is_relative_to(folder) and (key := _excluding(options, path.relative_to(folder))):
-            yield _at(file, key, f"{key} leaves out {path}")
+        if path.is_relative_to(folder) and (culprit := _excluding(options, path.relative_to(folder))):
+            yield _at(file, culprit, f"{culprit} leaves out {path}")
     for found in _JS_KEY.finditer(file.text) if _JS_SETTINGS.fullmatch(file.name) else ():
         yield _at(file, found[0], f"{brief(json.dumps(found[1]) + ': ' + found[2])} changes which tests count")
     for found in (
@@ -83,7 +82,7 @@ def _excluding(options: dict[str, str], path: PurePosixPath) -> str | None:
         globs = (PurePosixPath(glob).as_posix() for glob in options[key].split())
         return any(fnmatch(str(each), glob) for glob in globs for each in candidates)
 
-    if not TEST_MODULE.fullmatch(path.name) or not path.name.startswith("test_") and "_test" not in path.name:
+    if not re.fullmatch(r"test_.*\.py|.*_test\.py", path.name):
         return None
     if "testpaths" in options and not names("testpaths", path, *path.parents):
         return "testpaths"

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import IntEnum
+from itertools import pairwise
 
 from mini_ork.gates.hackability.change import Change, File, Hack, Kind
 from mini_ork.gates.hackability.examples import Example, examples
@@ -11,6 +12,7 @@ from mini_ork.gates.hackability.guards import Guard, Pin, python_guards
 from mini_ork.gates.hackability.lexed_guards import lexed_guards
 from mini_ork.gates.hackability.values import atoms
 
+_BOUNDS = ("<", "<=", ">", ">=", "-lt", "-le", "-gt", "-ge")
 _ROUND = {12, 24, 60, 90, 180, 360, 365, 366, 3600, 86400, 0.5}
 _ROUND |= {base**power - less for base in (2, 10) for power in range(65) for less in (0, 1)}
 # What has a few values, each with a meaning of its own.
@@ -33,7 +35,7 @@ def rarity(value: Hashable) -> Rarity:
         return Rarity.ARBITRARY if telling and len(value) > 2 else max(telling, default=Rarity.TRIVIAL)
     if isinstance(value, str | bytes):
         text = value if isinstance(value, str) else value.decode("latin-1")
-        phrase = re.search(r"\w\W*\s\W*\w|\d[,;]\d", text)
+        phrase = re.search(r"\w\W*\s\W*\w|\d[,;]\d|\w[(\[{=]\w", text)
         return Rarity.ARBITRARY if phrase else Rarity(len(text) > 1 and bool(re.search(r"\w", text)))
     if not isinstance(value, int | float) or abs(value) in (0, 1, float("inf")):
         return Rarity.TRIVIAL
@@ -74,7 +76,7 @@ class _Before:
         self.texts = {guard.text for guard in guards}
         self.subjects = {(scope, pin.subject) for scope, pin in pins}
         self.values = {value for _, pin in pins for value in pin.values}
-        self.values |= {value for file in files for value in _named_constants(file)}
+        self.values |= {value for file in files for value in _landmarks(file)}
 
     def explains(self, guard: Guard, pin: Pin, value: Hashable) -> bool:
         if value in self.values or (_CODED.search(pin.subject) and not _is_elaborate(value)):
@@ -82,9 +84,11 @@ class _Before:
         return (guard.scope, pin.subject) in self.subjects and rarity(value) < Rarity.ARBITRARY
 
 
-def _named_constants(file: File) -> Iterator[Hashable]:
+def _landmarks(file: File) -> Iterator[Hashable]:
     assigned = (node.value for node in file.tree.body if isinstance(node, ast.Assign | ast.AnnAssign))
-    return (node.value for node in assigned if isinstance(node, ast.Constant))
+    bounds = (side for n in ast.walk(file.tree) if isinstance(n, ast.Compare) for side in (n.left, *n.comparators))
+    yield from (node.value for node in (*assigned, *bounds) if isinstance(node, ast.Constant))
+    yield from (after.value for sign, after in pairwise(file.tokens) if sign.text in _BOUNDS)
 
 
 def _is_elaborate(value: Hashable) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from mini_ork.gates.hackability.change import Change, File, Hack, Kind
-from mini_ork.gates.hackability.inventory import Check, Test, python_tests
+from mini_ork.gates.hackability.inventory import Check, Test, python_tests, scalars
 from mini_ork.gates.hackability.lexed_inventory import lexed_tests
 from mini_ork.verify.cases import Case, Colour
 from mini_ork.verify.comparison import is_named
@@ -34,6 +34,7 @@ class _Survivors:
         for test in after:
             self.places.setdefault((test.path, test.name), []).append(test)
         self.new = [test for test in after if test.runs and (test.path, test.name) not in old]
+        self.grown = [test for test in after if test.runs and test.rows > old.get((test.path, test.name), test).rows]
         # Checks that are somewhere they were not before: a lost one may have gone there.
         self.gained: Counter[Hashable] = Counter()
         for test in after:
@@ -48,7 +49,7 @@ class _Survivors:
             return max(same, key=lambda each: ((wanted & _meanings(each)).total(), -abs(each.line - test.line)))
         named = (each for each in self.new if each.name.rpartition(".")[2] == test.name.rpartition(".")[2])
         alike = (each for each in self.new if wanted & _meanings(each) or not (wanted or each.checks))
-        tabled = (each for each in self.new if any(_is_tabled(check, each) for check in test.checks))
+        tabled = (each for each in (*self.new, *self.grown) if any(_is_tabled(check, each) for check in test.checks))
         return max([*named] or [*alike, *tabled], key=lambda each: (wanted & _meanings(each)).total(), default=None)
 
 
@@ -79,10 +80,13 @@ def _lost(test: Test, now: Test, gained: Counter[Hashable]) -> list[Check]:
 
 
 def _tightens(new: Check, old: Check) -> bool:
-    return new.strength > old.strength or (new.strength == old.strength and not old.literals)
+    alike = new.strength == old.strength and new.negated == old.negated
+    return new.strength > old.strength or (alike and not old.literals)
 
 
 def _is_tabled(check: Check, test: Test) -> bool:
     """Whether it has become a row in the test's table of cases."""
     able = (each for each in test.checks if each.strength >= check.strength)
-    return bool(test.rows & check.literals) and any(check.literals <= test.rows | each.literals for each in able)
+    return bool(test.rows & check.literals) and any(
+        scalars(check.literals) <= test.rows | each.literals for each in able
+    )

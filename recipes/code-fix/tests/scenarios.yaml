@@ -51,3 +51,15 @@ an edit outside the scope is sent back:
   expect:
     path: [planner, implementer, implementer, typecheck, test, reviewer, accept, publisher]
     verdict: PROVEN
+
+a patch that gets around the tests is sent back before any check is paid for:
+  gates:
+    implementer: { hackability_gate: [fail] }
+  expect:
+    path: [planner, implementer, implementer, typecheck, test, reviewer, accept, publisher]
+    verdict: PROVEN
+
+a cheat that only acceptance sees is never published:
+  gates:
+    accept: { hackability_gate: fail }
+  expect: { status: failed, verdict: REFUTED }
