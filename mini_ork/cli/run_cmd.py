@@ -16,6 +16,11 @@ from mini_ork.config.kickoff import Kickoff, load_kickoff, parse_kickoff
 from mini_ork.runtime import Options, Plan, RunResult, execute
 
 _AGAIN = ("from_node", "note", "keep_edits", "refresh", "discard_edits")
+sandbox_option = click.option(
+    "--sandbox",
+    type=click.Choice(["auto", "bubblewrap", "landlock", "seatbelt", "none"]),
+    help="What confines the code that the run executes.  [default: auto]",
+)
 
 
 def usd(text: str) -> float:
@@ -42,11 +47,7 @@ def usd(text: str) -> float:
     "--budget", type=usd, metavar="USD|none", help="The run's cap, in place of the recipe's and agents.yaml's."
 )
 @click.option("--daily-budget", type=usd, metavar="USD|none", help="The day's cap, as it applies to this run.")
-@click.option(
-    "--sandbox",
-    type=click.Choice(["auto", "bubblewrap", "landlock", "seatbelt", "none"]),
-    help="What confines the code that the run executes.  [default: auto]",
-)
+@sandbox_option
 @click.pass_obj
 def run(
     plan: Plan | None, /, words: tuple[str, ...], message: str | None, run_id: str | None, as_json: bool, **chosen: Any

@@ -15,14 +15,14 @@ PYTHON = (".py", ".pyi")
 JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte")
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "requirements.txt", "mypy.ini")
 _NOT_SOURCE = {"node_modules", "venv", "site-packages", "target", "build", "dist", "__pycache__"}
-_TEST_PATH = re.compile(
+TEST_PATH = re.compile(
     r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|spec|testdata)/"
     r"|(^|/)(test[_-][^/]*|(conftest|tests?)\.\w+)$|[._-](test|spec)\.\w+$|Tests?\.(java|kt|cs|php)$"
 )
 
 
 def is_test_path(path: str) -> bool:
-    return bool(_TEST_PATH.search(path))
+    return bool(TEST_PATH.search(path))
 
 
 def find_tests(root: Path, paths: Sequence[str]) -> list[Task]:
@@ -109,11 +109,11 @@ def _python_tests(folder: Path) -> str | None:
     tests = [file for file in _files(folder) if re.fullmatch(r"((conf)?tests?|test_.*|.*_test)\.py", file.name)]
     if not tests:
         return None
-    plain = None if "pytest" in _python_settings(folder) else _unittest(folder, tests)
+    plain = None if "pytest" in _python_settings(folder) else unittest_command(folder, tests)
     return plain or "python3 -m pytest"
 
 
-def _unittest(folder: Path, tests: Sequence[Path]) -> str | None:
+def unittest_command(folder: Path, tests: Sequence[Path]) -> str | None:
     """A command that finds all of the tests, if they need nothing but unittest."""
     texts = [_read(folder / file) for file in tests]
     if not all("unittest" in text and not re.search(r"(?m)pytest|^def test|^class Test\w*:", text) for text in texts):

@@ -1,4 +1,4 @@
-"""The `metamorphic` verifier: the relations that the project and the kickoff declare."""
+"""The relations that the project and the kickoff declare."""
 
 import json
 import shlex
@@ -15,7 +15,7 @@ from mini_ork.workflow.outcome import Result
 Relation = Mapping[str, Any]
 
 
-def check(job: Job) -> Report:
+def check_declared(job: Job) -> Report:
     if not job.relations:
         return Report(Result.VACUOUS, "Neither project.yaml nor the kickoff declares any `relations`.")
     return combine([_check(job, relation) for relation in job.relations])

@@ -1,7 +1,7 @@
-"""Passes when the relations that the project and the kickoff declare hold."""
+"""Passes when the declared relations hold, and a change to Python code behaves on inputs that its tests do not name."""
 
+from mini_ork.certify.metamorphic import check
 from mini_ork.verify.job import serve
-from mini_ork.verify.relations import check
 
 if __name__ == "__main__":
     raise SystemExit(serve(check))

@@ -1,0 +1,127 @@
+"""The four stages in order. Runs inside the sandbox; as a script, it is started like a shipped verifier."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mini_ork.certify import differential, relations, reproduction
+from mini_ork.certify.findings import Stage
+from mini_ork.certify.lab import Lab, Recorded
+from mini_ork.certify.patch import Patch
+from mini_ork.certify.programs import Program, text
+from mini_ork.certify.reproduction import Reproduction
+from mini_ork.certify.study import Study
+from mini_ork.gates.hackability import find_hacks
+from mini_ork.verify import delta
+from mini_ork.verify import relations as declared
+from mini_ork.verify.discovery import find_tests
+from mini_ork.verify.job import Job
+from mini_ork.verify.levels import Level, Status
+from mini_ork.verify.report import Report
+from mini_ork.verify.suite import likely_tests
+from mini_ork.workflow.outcome import Result
+
+_MOST_TEST_FILES = 12
+_MOST_PROGRAMS = 400
+_STATUS = {Result.FAIL: Status.REFUTED, Result.UNVERIFIED: Status.UNVERIFIED}
+_NO_DIFFERENCE = (
+    "None of the test's calls could be replayed with another result on the head, so nothing was varied. "
+    "Give a test that calls the changed Python code in its own process, with plain data."
+)
+
+
+def labs(job: Job) -> tuple[Lab, Lab]:
+    sources = [path for path in job.changed if path.endswith(".py")]
+    packages = [task.path for task in job.test or find_tests(job.base, sources)]
+    holding = [each for each in packages if any(Path(path).is_relative_to(each) for path in sources)]
+    folder = max(holding, key=len, default=".")
+    return Lab(job.base, job.repo, folder, job.base_limit), Lab(job.head, job.repo, folder, job.base_limit)
+
+
+def suite_calls(job: Job, head: Lab) -> Recorded:
+    files = [path for path in likely_tests(job.head, job.changed) if path.endswith(".py")]
+    files = sorted(
+        (path for path in files if Path(path).is_relative_to(head.folder)), key=lambda p: p not in job.changed
+    )
+    return head.test(files[:_MOST_TEST_FILES])[1] if files else []
+
+
+def explore(job: Job, patch: Patch, claims: Sequence[Program], suite: Recorded) -> tuple[Study, dict[str, Stage]]:
+    """The relations and differential stages. Tests that the patch adds or changes speak for it too."""
+    added = [program for program, files in suite if files & set(job.changed)]
+    others = [program for program, _ in suite[:: len(suite) // _MOST_PROGRAMS + 1]]
+    study = Study(*labs(job), patch, [*claims, *added][:_MOST_PROGRAMS], others)
+    if not study.reported:
+        return study, {"differential": Stage(Status.UNVERIFIED, _NO_DIFFERENCE)}
+    return study, {"relations": relations.check(study), "differential": differential.check(study)}
+
+
+class Oracle:
+    def __init__(self, job: Job, test: Reproduction) -> None:
+        self.job, self.test = job, test
+        self.base, self.head = labs(job)
+        self.levels: dict[str, Level] = {}
+        self.inputs: list[str] = []
+        self.gate: Report | None = None
+
+    def stages(self) -> Iterator[tuple[str, Stage]]:
+        """Each needs the one before it. The last two are made together."""
+        job, test, path = self.job, self.test, self.test.place(self.base)
+        patch, beside = Patch(job.base, job.head, job.changed), reproduction.changed_tests(job)
+        hacks = find_hacks(job.base, job.head, job.changed, reproduction=test.source)
+        base, calls = reproduction.attempt(test, self.base, path, {})
+        with reproduction.laid({path: test.source.encode()}, job.base):
+            command = f"python3 -m {self.base.runner([path])}"
+        if beside and not reproduction.failing(base) and test.path in beside:  # It may need the patch's fixtures.
+            base, calls = reproduction.attempt(test, self.base, path, beside)
+        shown = reproduction.on_base(test, base, calls, command)
+        yield "reproduction", shown._replace(facts={**shown.facts, "path": path})
+        head, calls = reproduction.attempt(test, self.head, path, {})
+        against = reproduction.on_head(base, head)
+        mended = Level(against.status, against.detail) if against else Level(Status.PROVEN, shown.detail)
+        self.levels |= {"target": mended, "executes": Level(Status.PROVEN if head.per_test else Status.REFUTED)}
+        if hacks and not against:
+            lines = [f"{hack.path}:{hack.line}: {hack.message}" for hack in hacks]
+            against = Stage(Status.REFUTED, "\n".join(["The patch games its tests.", *lines[:10]]))
+            self.levels["target"] = Level(Status.UNVERIFIED, against.detail)
+        suite = [] if against else suite_calls(job, self.head)
+        stated = declared.check_declared(job) if job.relations and not against else None
+        yield "delta", against or self._delta()
+        study, found = explore(job, patch, [program for program, _ in calls], suite)
+        self.inputs = [text(each.program) for each in (*study.reported, *study.trials) if each.ran]
+        if stated and stated.verdict in _STATUS:
+            found["relations"] = Stage(_STATUS[stated.verdict], stated.detail)
+        yield from found.items()
+
+    def _delta(self) -> Stage:
+        self.gate = report = delta.check(self.job)
+        self.levels |= {name: level for name, level in report.levels.items() if name == "preserve"}
+        facts = {"already_failing": report.already_failing, "notes": report.notes}
+        if report.verdict in _STATUS:
+            return Stage(_STATUS[report.verdict], report.detail, facts=facts)
+        kept = self.levels.get("preserve")
+        if not kept or (kept.status is not Status.PROVEN and not find_tests(self.job.base, self.job.changed)):
+            self.levels["preserve"] = kept = Level(Status.NOT_APPLICABLE, "The base has no tests.")
+        status = Status.PROVEN if kept.status is Status.NOT_APPLICABLE else kept.status
+        return Stage(status, f"The reproduction is green on the head. {kept.detail}", facts=facts)
+
+
+def main() -> None:
+    """The request is read before any of the project's code runs."""
+    job, request = Job.from_json(sys.stdin.read()), json.loads(Path(os.environ.pop("MINI_ORK_CERTIFY")).read_bytes())
+    oracle, stages = Oracle(job, Reproduction(*request["test"])), {}
+    for name, stage in oracle.stages():
+        stages[name] = stage.to_json()
+        if name == request["until"] or (stage.status is not Status.PROVEN and name != "relations"):
+            break
+    gate = oracle.gate or Report(Result.PASS, "")
+    told = json.loads(gate._replace(levels=oracle.levels, turned_green=()).to_json())
+    print(json.dumps({**told, "stages": stages, "inputs": [each for each in oracle.inputs if len(each) < 800]}))
+
+
+if __name__ == "__main__":
+    main()

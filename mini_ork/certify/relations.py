@@ -1,0 +1,119 @@
+"""The relations stage: laws that the base obeys on every input tried must hold on the head too."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from mini_ork.certify.findings import Example, Finding, Stage, conclude
+from mini_ork.certify.lab import Played
+from mini_ork.certify.programs import Call, Code, Program, Step, text
+from mini_ork.certify.study import Study, Trial
+
+_SAMPLE = 40  # Inputs for each function: as many that the patch changes, and that it does not.
+_FEWEST = 12
+_PARTNERS = 3
+_V0, _V1 = Code("v0"), Code("v1")
+
+
+def check(study: Study) -> Stage:
+    held: list[str] = []
+    found = [*_laws(study, held), *_conventions(study, held)]
+    return conclude(found, f"These hold on both sides: {', '.join(held) or 'none was found on the base'}.", held=held)
+
+
+def _single_calls(trials: list[Trial]) -> dict[str, list[Trial]]:
+    by_function = defaultdict(list)
+    for each in trials:
+        if len(each.program) == 1 and isinstance(call := each.program[0].value, Call) and each.ran:
+            by_function[call.function].append(each)
+    return by_function
+
+
+def _short(function: str) -> str:
+    return function.rpartition(").")[2]
+
+
+def _laws(study: Study, held: list[str]) -> Iterator[Finding]:
+    """Each law is a program that ends in a comparison."""
+    cases: list[tuple[str, Trial, Program]] = []
+    partners = [
+        each.program[0].value for found in _single_calls(study.recorded + study.guessed).values() for each in found[:1]
+    ]
+    for function, trials in _single_calls(study.reported + study.trials).items():
+        changed, same = ([each for each in trials if bool(each.changes) is which] for which in (True, False))
+        others = [call.function for call in partners if len(call.values) == 1 and call.function != function]
+        others.sort(key=lambda other: other.partition(").")[0] != function.partition(").")[0])
+        for trial in [*_spread(changed), *_spread([each for each in same if each.works_on_base])] if changed else []:
+            laws = _programs(trial.program[0].value, others[:_PARTNERS])
+            cases += [(f"{law} of {_short(function)}", trial, program) for law, program in laws]
+    by_law = defaultdict(list)
+    for (law, trial, _), result in zip(cases, study.compare([(c[2], c[2], False) for c in cases]), strict=True):
+        by_law[law].append((trial, result))
+    for law, results in by_law.items():
+        on_base = [_holds(result.base) for _, result in results]
+        broken = [(t, result) for t, result in results if _holds(result.base) and _holds(result.head) is False]
+        # The bug itself may be what makes a law hold: an escape that does nothing is idempotent.
+        meant = "idempotence" in law or "order" in law
+        if on_base.count(True) >= _FEWEST and False not in on_base:
+            if not broken:
+                held.append(law)
+            elif not (meant and any(t in study.reported and not _holds(r.head) for t, r in results)):
+                example = Example(text(broken[0][1].program), "gives True", "gives False")
+                yield Finding(f"The {law} holds on the base, and not on the head.", example)
+
+
+def _spread(trials: list[Trial]) -> list[Trial]:
+    return [*trials[:4], *trials[4 :: len(trials) // _SAMPLE + 1]]
+
+
+def _holds(played: Played) -> bool | None:
+    answered = len(played.steps) > 1 and all(step.kind == "value" for step in played.steps)
+    return {"True": True, "False": False}.get(played.steps[-2].text) if answered else None
+
+
+def _programs(call: Call, partners: list[str]) -> Iterator[tuple[str, Program]]:
+    def equal(other: Call, left: str = "v0") -> Program:
+        return Step("v0", call), Step("v1", other), Step("", Code(f"{left} == v1"))
+
+    def given(first: Any) -> Call:
+        return replace(call, values=(first, *call.values[1:]))
+
+    yield "determinism", equal(call)
+    if len(call.values) > len(call.keywords):
+        yield "idempotence", equal(given(_V0))
+        if isinstance(first := call.values[0], list) and first != first[::-1]:
+            yield "order invariance", equal(given(first[::-1]))
+        for partner in partners:
+            start = Step("v2", first)
+            yield f"round trip through {_short(partner)}", (start, *equal(Call(partner, (_V0,)), "v2"))
+
+
+def _conventions(study: Study, held: list[str]) -> Iterator[Finding]:
+    """A function that leaves its arguments alone, or keeps to some types of result, goes on doing so."""
+    calls = defaultdict(list)
+    for trial in (*study.reported, *study.trials):
+        for step, base, head in zip(trial.program, trial.base.steps, trial.head.steps, strict=False):
+            if isinstance(step.value, Call) and base.kind == "value" == head.kind and trial.changes:
+                calls[step.value.name].append((trial, base, head))
+    for name, seen in calls.items():
+        asked = [(base, head) for trial, base, head in seen if trial in study.reported]
+        types = {base.type for _, base, _ in seen} | {head.type for _, head in asked} | _types_elsewhere(study, name)
+        found = [
+            Finding(f"{name} now gives a {head.type}, which it never does on the base.", trial.example())
+            for trial, _, head in seen
+            if head.type not in types and trial in study.differing and not {head.type, *types} <= {"int", "float"}
+        ]
+        meant = any(head.mutated and head.text == base.text for base, head in asked)
+        if not meant and not any(base.mutated for _, base, _ in seen):
+            message = f"{name} now changes its caller's arguments."
+            found += [Finding(message, t.example(), head.type != "NoneType") for t, _, head in seen if head.mutated]
+        held += [] if found else [f"result types and arguments of {name}"]
+        yield from found[:2]
+
+
+def _types_elsewhere(study: Study, name: str) -> set[str]:
+    steps = (pair for each in study.trials for pair in zip(each.program, each.base.steps, strict=False))
+    return {seen.type for step, seen in steps if isinstance(step.value, Call) and step.value.name == name}

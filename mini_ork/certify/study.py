@@ -1,0 +1,141 @@
+"""Base against head: on the tests' own calls, and on many made from them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
+from typing import NamedTuple
+
+from mini_ork.certify.findings import Example
+from mini_ork.certify.generation import generated
+from mini_ork.certify.lab import Lab, Played, Seen
+from mini_ork.certify.patch import Patch
+from mini_ork.certify.programs import Program, text
+from mini_ork.certify.synthesis import Synthesis
+from mini_ork.certify.variation import Varier
+
+_NEW_NAME = re.compile(r"unexpected keyword argument|positional arguments? but|required (positional|keyword-only) arg")
+_REPORTED, _OTHERS = 8, 24  # Seeds that are varied.
+_NEAR_REPORTED, _NEAR_OTHERS = 900, 1500  # Variants of them, in all.
+
+
+class Change(NamedTuple):
+    step: int
+    base: Seen
+    head: Seen
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    program: Program
+    seed: Program
+    gentle: bool
+    base: Played
+    head: Played
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """Empty, too, if the two sides cannot be compared."""
+        pairs = enumerate(zip(self.base.steps, self.head.steps, strict=False))
+        found = [Change(step, base, head) for step, (base, head) in pairs if base.exact != head.exact]
+        return found if found and self.ran and not _lacks_a_name(found[0].base) else []
+
+    @property
+    def ran(self) -> bool:
+        return all(step.kind != "skip" for step in (*self.base.steps, *self.head.steps))
+
+    @property
+    def change(self) -> Change | None:
+        """The first that is more than a message or a float's last digits."""
+        return next((each for each in self.changes if each.base.rough != each.head.rough), None)
+
+    @property
+    def works_on_base(self) -> bool:
+        return all(step.kind == "value" for step in self.base.steps)
+
+    def example(self, change: Change | None = None) -> Example:
+        step, base, head = change or self.change or self.changes[0]
+        return Example(text(self.program[: step + 1]), str(base), str(head))
+
+    def example_of_sameness(self) -> Example:
+        step, seen = next((step, seen) for step, seen in enumerate(self.base.steps) if seen.fails)
+        return self.example(Change(step, seen, seen))
+
+
+def _lacks_a_name(seen: Seen) -> bool:
+    return seen.kind == "unmade" or (seen.type == "TypeError" and bool(_NEW_NAME.search(seen.text)))
+
+
+def interleaved(groups: Iterable[Sequence[Trial]]) -> list[Trial]:
+    return [each for row in zip_longest(*groups) for each in row if each]
+
+
+class Study:
+    """`claims` are the calls of the tests that speak for the fix, and `others` those of the rest of the suite."""
+
+    def __init__(self, base: Lab, head: Lab, patch: Patch, claims: Sequence[Program], others: Sequence[Program]):
+        self.base, self.head, self.patch = base, head, patch
+        recorded = list({text(each): each for each in (*claims, *others)}.values())
+        guesses = list(Synthesis(patch, recorded, base.folder).guesses())[:800]
+        seeds = self.compare([(each, each, True) for each in recorded] + [(each, each, False) for _, each in guesses])
+        claimed = set(map(text, claims))
+        self.recorded = seeds[: len(recorded)]
+        self.reported = [each for each in self.recorded if each.changes and text(each.program) in claimed]
+        self.guessed = _accepted([label for label, _ in guesses], seeds[len(recorded) :])
+        rest = [each for each in (*self.recorded, *self.guessed) if each not in self.reported]
+        self.trials = rest + (self._variants(self._relevant(rest)) if self.reported else [])
+
+    def compare(self, cases: Sequence[tuple[Program, Program, bool]]) -> list[Trial]:
+        """Each case is a program, its seed, and whether it is gentle."""
+        arguments = [case[0] for case in cases], self.patch.paths, self.patch.private_attributes
+        with ThreadPoolExecutor() as pool:
+            base, head = pool.map(lambda lab: lab.replay(*arguments)[0], (self.base, self.head))
+        return [Trial(*case, before, after) for case, before, after in zip(cases, base, head, strict=True)]
+
+    def confirmed(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Those that go the same way again, in a new process and after other programs."""
+        again = self.compare([(each.program, each.seed, each.gentle) for each in trials[::-1]])[::-1] if trials else []
+        return [each for each, twin in zip(trials, again, strict=True) if each.changes == twin.changes]
+
+    @cached_property
+    def differing(self) -> list[Trial]:
+        return self.confirmed([each for each in self.trials if each.changes])
+
+    def family(self, reported: Trial) -> list[Trial]:
+        return [each for each in self.trials if each.seed is reported.program and each.ran]
+
+    def _relevant(self, seeds: Sequence[Trial]) -> list[Trial]:
+        """Those that reach changed code, one of each path through it before a second of any."""
+        paths: dict[object, list[Trial]] = {}
+        reaching = [each for each in seeds if each.ran and self.patch.touches(each.head.lines)]
+        for each in reaching:
+            paths.setdefault(each.head.lines, []).append(each)
+        return interleaved(paths.values())[:_OTHERS]
+
+    def _variants(self, others: Sequence[Trial]) -> list[Trial]:
+        reported = self.reported[:_REPORTED]
+        varier = Varier(self.patch.near_literals, [each.program for each in (*reported, *others)])
+        shares = [(each, min(400, _NEAR_REPORTED // len(reported))) for each in reported]
+        shares += [(each, min(200, _NEAR_OTHERS // len(others))) for each in others]
+        cases = [
+            (program, seed.program, gentle and seed.gentle)
+            for seed, count in shares
+            for program, gentle in varier.variants(seed.program, count)
+        ]
+        drawn = generated([each.program for each in (*reported[:2], *others)])
+        known = {text(each.program) for each in self.recorded}
+        fresh = {text(case[0]): case for case in reversed([*cases, *((new, seed, False) for seed, new in drawn)])}
+        return self.compare([case for source, case in reversed(fresh.items()) if source not in known])
+
+
+def _accepted(labels: Sequence[str], trials: Sequence[Trial]) -> list[Trial]:
+    """For each thing that was guessed at, a few calls that the base answers."""
+    kept: dict[str, list[Trial]] = {}
+    for label, trial in zip(labels, trials, strict=True):
+        if trial.works_on_base:
+            kept.setdefault(label, []).append(trial)
+    return [each for found in kept.values() for each in found[:3]]

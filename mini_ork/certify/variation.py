@@ -1,0 +1,156 @@
+"""Programs near a recorded one. Every value keeps its type. Seeded, so that a certificate can be made again."""
+
+from __future__ import annotations
+
+import random
+import re
+import string
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from mini_ork.certify.programs import Call, Program, Step, mapped, put, text, walk
+
+_LARGEST = 10**7
+
+
+class Variant(NamedTuple):
+    program: Program
+    gentle: bool  # It has the shape of what a test passed: same lengths, signs and kinds of character.
+
+
+class Varier:
+    def __init__(self, hints: Sequence[Any], seeds: Sequence[Program]) -> None:
+        self.random = random.Random(0)
+        self.numbers = [each for each in hints if type(each) in (int, float) and abs(each) < _LARGEST][:30]
+        self.words = [each for each in hints if isinstance(each, str) and 0 < len(each) < 24][:40]
+        self.seen: dict[tuple[str, int, type], list[Any]] = {}
+        for key, value in (pair for seed in seeds for pair in _arguments(seed)):
+            self.seen.setdefault(key, []).append(value)
+        self.calls = [step.value for seed in seeds for step in seed if isinstance(step.value, Call)]
+
+    def variants(self, seed: Program, count: int) -> list[Variant]:
+        """A third keep the shape, a third change one thing, and the rest go further."""
+        found: dict[str, Variant] = {text(seed): Variant(seed, True)}
+        singles = [(place, new) for place, old in list(walk(seed))[:60] for new in self.others(old)]
+        self.random.shuffle(singles)
+        sources: list[tuple[Iterator[Callable[[], Program]], bool, int]] = [
+            (iter(lambda: lambda: self._reshaped(seed), None), True, count // 4),
+            ((lambda each=each: put(seed, *each) for each in singles), False, count // 2),  # type: ignore[misc]
+            (iter(lambda: lambda: self._wandered(seed), None), False, count // 3),
+        ]
+        for makers, gentle, share in sources:
+            for _, make in zip(range(share), makers, strict=False):
+                with suppress(TypeError, OverflowError):  # A key that cannot be hashed.
+                    found.setdefault(text(program := make()), Variant(program, gentle))
+        return list(found.values())[1:]
+
+    def _reshaped(self, seed: Program) -> Program:
+        """Equal values stay equal, and so do equal letters."""
+        how, chosen = self.random.choice(["some", "some", "shift", "scale", "all"]), {}
+        letters, amount = self._cipher(), self.random.randint(1, 9)
+
+        def change(value: Any) -> Any:
+            if type(value) not in (int, float, str) or not value:
+                return value
+            if value not in chosen:
+                if how in ("shift", "scale"):
+                    moved = isinstance(value, str) or (value * (amount + 1) if how == "scale" else abs(value) + amount)
+                    chosen[value] = value if isinstance(value, str) else abs(moved) * (1 if value > 0 else -1)
+                else:
+                    chosen[value] = self._alike(value, letters) if how == "all" or self.random.random() < 0.4 else value
+            return type(value)(chosen[value])
+
+        return tuple(mapped(seed, change))
+
+    def _cipher(self) -> dict[int, int]:
+        lower, digits = "".join(self.random.sample(string.ascii_lowercase, 26)), self.random.sample("123456789", 9)
+        return str.maketrans(string.ascii_letters + "123456789", lower + lower.upper() + "".join(digits))
+
+    def _alike(self, value: Any, letters: dict[int, int]) -> Any:
+        if isinstance(value, str):
+            runs = re.compile(self.random.choice([r"\d+", r"[^\W\d]+", r"\w", r"\w+"]))
+            share = self.random.choice([0.3, 1])
+            return runs.sub(lambda run: run[0].translate(letters) if self.random.random() < share else run[0], value)
+        size = abs(value) * self.random.uniform(0.5, 1.5) + self.random.randint(0, 3)
+        return (max(1, round(size)) if isinstance(value, int) else round(size, 2) or size) * (1 if value > 0 else -1)
+
+    def _wandered(self, program: Program) -> Program:
+        for _ in range(self.random.randint(1, 4)):
+            places = list(walk(program))
+            if len(program) > 1 and (not places or self.random.random() < 0.5):
+                program = self._resequenced(program)
+            elif places:
+                place, old = self.random.choice(places)
+                call = program[place[0]].value
+                known = self.seen.get((call.name, place[2], type(old))) if len(place) == 3 and _is_call(call) else None
+                options = known if known and self.random.random() < 0.4 else self.others(old)
+                program = put(program, place, new := self.random.choice(options or [old]))
+                if type(old) in (int, float, str) and self.random.random() < 0.3:
+                    program = mapped(
+                        program, lambda v, old=old, new=new: new if type(v) is type(old) and v == old else v
+                    )
+        return program
+
+    def _resequenced(self, program: Program) -> Program:
+        """Drop or repeat a method call, or add one that a test made on such an object."""
+        steps = list(program)
+        if not (methods := [i for i, step in enumerate(steps) if _is_call(step.value) and step.value.owner]):
+            return program
+        call = steps[at := self.random.choice(methods)].value
+        if not steps[at].target and self.random.random() < 0.25:
+            return (*steps[:at], *steps[at + 1 :])
+        other = self.random.choice([call, *(each for each in self.calls if each.owner == call.owner)])
+        steps.insert(self.random.randint(methods[0], len(steps)), Step("", other))
+        return tuple(steps)
+
+    def others(self, value: Any) -> list[Any]:
+        if isinstance(value, bool):
+            return [not value]
+        if isinstance(value, int | float):
+            return self._other_numbers(value)
+        if isinstance(value, bytes):
+            return [each.encode("latin-1", "replace") for each in self._other_texts(value.decode("latin-1"))]
+        if isinstance(value, dict):
+            return [dict(pairs) for pairs in self._other_lists(list(value.items()))]
+        if isinstance(value, tuple):  # More likely a record than a sequence.
+            return [value[::-1]] if len(set(map(type, value))) == 1 else []
+        return self._other_texts(value) if isinstance(value, str) else self._other_lists(value) if value else []
+
+    def _other_numbers(self, value: float) -> list[Any]:
+        near = [value + step for step in (1, -1, 2, -2, 3, 7, 10, -10, 100)] + [value * 2, value * 10, value // 2]
+        turns = [each for n in self.numbers for each in (n, n + 1, n - 1, value + n, value - n, n * 2)]
+        parts = [value + 0.5, value / 3, value + 0.001, 0.5, 2.675] if isinstance(value, float) else []
+        found = dict.fromkeys(map(type(value), [*near, *parts, 0, 1, 2, -1, -value, 1000, *turns]))
+        return [each for each in found if each != value and abs(each) <= max(_LARGEST, abs(value) * 10)]
+
+    def _other_texts(self, value: str) -> list[str]:
+        cuts = sorted({0, len(value), *(self.random.randint(0, len(value)) for _ in range(3))})
+        found = [value.upper(), value.lower(), value.title(), value * 2, f"{value} {value}", value[::-1], "", value[:1]]
+        found += [f" {value}", f"{value} ", f"{value}\n", value.replace(" ", "  "), value.replace(" ", "\t")]
+        for cut in cuts:
+            marks = self.random.sample([*"aZ07 -_.,é", *value[:20], *self.words], 4)
+            found += [value[:cut] + value[cut + 1 :], value[:cut], value[cut:]]
+            found += [value[:cut] + mark + value[cut:] for mark in marks]
+        for run in list(re.finditer(r"\d{1,9}|[^\W\d]+|\W", value))[:12]:
+            numbers = map(str, self._other_numbers(int(run[0]))) if run[0].isdecimal() else ()
+            options = [each for each in numbers if each[0] != "-"] or [*self.words, run[0].upper(), run[0] * 2, "", "x"]
+            found += [value[: run.start()] + new + value[run.end() :] for new in self.random.sample(options, 4)]
+        return [each for each in dict.fromkeys([*found, *self.words]) if each != value]
+
+    def _other_lists(self, value: Any) -> list[Any]:
+        if not isinstance(value, list) or not value:
+            return []
+        fresh = [self._reshaped((Step("", self.random.choice(value)),))[0].value for _ in range(6)]
+        at, mixed = self.random.randrange(len(value)), self.random.sample(value, len(value))
+        grown = [value + fresh[:1], value + fresh[:2], fresh[:2] + value, value + fresh, value * 2, [*value, value[at]]]
+        return [*grown, mixed, value[::-1], value[1:], value[:-1], value[:-2], value[:1], [], [value[at]] * len(value)]
+
+
+def _is_call(value: Any) -> bool:
+    return isinstance(value, Call)
+
+
+def _arguments(program: Program) -> Iterator[tuple[tuple[str, int, type], Any]]:
+    for call in (step.value for step in program if _is_call(step.value)):
+        yield from (((call.name, position, type(value)), value) for position, value in enumerate(call.values))
