@@ -20,12 +20,13 @@ from mini_ork.verify.trials import stamps
 if TYPE_CHECKING:
     from mini_ork.verify.runner import Subject
 
-_SCRIPT = resources.VERIFIERS / "test.py"  # Only its first line of output is known to precede the patch's code.
+# Only their first line of output is known to precede the patch's code.
+_SCRIPTS = [resources.VERIFIERS / f"{name}.py" for name in ("test", "preserve", "tests_red", "tests_green")]
 _KEPT = 20
 
 
 def launch_remembering(bound: Bound, command: Command, subject: Subject) -> Finished:
-    if bound.script != _SCRIPT or not command.stdin:
+    if bound.script not in _SCRIPTS or not command.stdin:
         return subject.launch(command)
     file = subject.cache / _key(subject) if subject.cache and subject.base_tree else None
     known = Folder(file.parent).read(file.name) if file else None

@@ -37,7 +37,7 @@ def check(job: Job, remember: Callable[[str], None] = lambda packed: None) -> Re
 def _check(job: Job, remember: Callable[[str], None]) -> Report:
     if not job.changed:
         return Report(Result.VACUOUS, "The patch is empty: no file was changed.", revisable=True)
-    if not (suites := [Suite(task, job.repo) for task in _tasks(job)]):
+    if not (suites := [Suite(task, job.repo) for task in tasks_for(job)]):
         return Report(Result.VACUOUS, _NO_COMMAND, any(path.endswith(PYTHON + JAVASCRIPT) for path in job.changed))
     known = baselines.unpack(job.baselines)
     trials = [Trial(job, suite, baselines.take(job, suite, known)) for suite in (*suites, *_others(job, suites))]
@@ -46,7 +46,7 @@ def _check(job: Job, remember: Callable[[str], None]) -> Report:
     return _judge(own, others)._replace(suspects=tuple(found for trial in own for found in _suspects(trial)))
 
 
-def _tasks(job: Job) -> list[Task]:
+def tasks_for(job: Job) -> list[Task]:
     """Chosen on the base. A project's very first tests can only be found on the head, and get a standard runner."""
     if tasks := list(job.test) or find_tests(job.base, job.changed):
         return tasks

@@ -96,3 +96,5 @@ if CHECKOUT:
     # Named here, where it is known to be importable.
     if os.environ.get("MINI_ORK_ONLY") and "PYTEST_CURRENT_TEST" not in os.environ:
         os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, (os.environ.get("PYTEST_PLUGINS"), "mini_ork_pytest")))
+    if "MINI_ORK_LINES" in os.environ:
+        import_module("mini_ork_lines").start()

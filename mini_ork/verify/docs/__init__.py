@@ -1,0 +1,1 @@
+"""The verifiers of documentation: `docs_only`, `links` and `examples`."""

@@ -1,0 +1,20 @@
+task_class: invoice_audit
+version: "1.0.0"
+description: Code finds the discrepancies, a model explains them, and a verifier holds its report to the figures.
+
+nodes:
+  - name: check
+    type: invoice_check
+    gates: [file_exists]
+    outputs: [{ name: discrepancies, path: invoice-check.json, kind: json }]
+  - name: report
+    type: researcher
+    model_lane: worker
+    prompt_ref: prompts/report.md
+    outputs: [{ name: audit, path: audit.md, kind: markdown }]
+  - { name: reconciled, type: verifier, verifier_ref: verifiers/reconciled.py }
+
+edges:
+  - { from: check,      to: report,     edge_type: supplies_context_to }
+  - { from: report,     to: reconciled, edge_type: verifies }
+  - { from: reconciled, to: report,     edge_type: retries }
