@@ -11,7 +11,7 @@ _CODE = re.compile(
 )
 _SHEBANG = re.compile(r"#!.*\b(?:ba|z|da)?sh\b")
 _PIECE = re.compile(r"\d+\.\d+|-(?:eq|ne|lt|le|gt|ge)\b|[\w$]+|[=!]==?|[<>]=|=>|->|&&|\|\||\+\+|--|<<|>>|\*\*|//|\S")
-_NUMBER = re.compile(r"0[xX][\da-fA-F_]+|0[bB][01_]+|\d[\d_]*(\.\d+)?")
+_NUMBER = re.compile(r"0[xX](_?[\da-fA-F])+|0[bB](_?[01])+|\d[\d_]*(\.\d+)?")
 _QUOTED = re.compile(r"""(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`""")
 
 

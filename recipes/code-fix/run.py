@@ -81,20 +81,20 @@ def implementer(run: Run) -> Outcome:  # workflow.yaml:7
     outcome = run.dispatch(IMPLEMENTER)
     if not outcome.stops:
         outcome = run.gate(SCOPE_GATE) or outcome
-    if not outcome.stops:
-        outcome = run.gate(HACKABILITY_GATE) or outcome
     return outcome
 
 
 def typecheck(run: Run) -> Outcome:  # workflow.yaml:8
+    if stop := run.gate(HACKABILITY_GATE):
+        return stop
     return run.dispatch(TYPECHECK)
 
 
-def test(run: Run) -> Outcome:  # workflow.yaml:9
+def test(run: Run) -> Outcome:  # workflow.yaml:10
     return run.dispatch(TEST)
 
 
-def reviewer(run: Run) -> Outcome:  # workflow.yaml:10
+def reviewer(run: Run) -> Outcome:  # workflow.yaml:11
     if stop := run.gate(BUDGET_GATE):
         return stop
     return run.dispatch(REVIEWER)
@@ -117,11 +117,11 @@ def accept(run: Run) -> Outcome:  # artifact_contract.yaml:5
     return outcome
 
 
-def publisher(run: Run) -> Outcome:  # workflow.yaml:11
+def publisher(run: Run) -> Outcome:  # workflow.yaml:12
     return run.dispatch(PUBLISHER)
 
 
-def rollback(run: Run) -> Outcome:  # workflow.yaml:12
+def rollback(run: Run) -> Outcome:  # workflow.yaml:13
     return run.dispatch(ROLLBACK)
 
 
@@ -136,7 +136,7 @@ PLAN = Plan(
         "verifiers/metamorphic.py": "absent",
         "verifiers/test.py": "absent",
         "verifiers/typecheck.py": "absent",
-        "workflow.yaml": "a492543ce4beafc985de45b71a025f3b",
+        "workflow.yaml": "15906ac020f55f35ece7d2566961736e",
     },
     contract=CONTRACT,
     steps=(

@@ -4,8 +4,9 @@ description: Plan, patch, check, review and publish. A failed check or review se
 
 nodes:
   - { name: planner,     type: planner,     model_lane: planner,  prompt_ref: prompts/planner.md }
-  - { name: implementer, type: implementer, model_lane: worker,   prompt_ref: prompts/implementer.md, gates: [hackability_gate] }
-  - { name: typecheck,   type: verifier,    verifier_ref: verifiers/typecheck.py, dispatch_mode: serial }
+  - { name: implementer, type: implementer, model_lane: worker,   prompt_ref: prompts/implementer.md }
+  - { name: typecheck,   type: verifier,    verifier_ref: verifiers/typecheck.py, dispatch_mode: serial,
+      gates: [{ type: hackability_gate, when: before }] }
   - { name: test,        type: verifier,    verifier_ref: verifiers/test.py,      dispatch_mode: serial }
   - { name: reviewer,    type: reviewer,    model_lane: reviewer, prompt_ref: prompts/reviewer.md }
   - { name: publisher,   type: publisher }

@@ -54,9 +54,9 @@ an edit outside the scope is sent back:
 
 a patch that gets around the tests is sent back before any check is paid for:
   gates:
-    implementer: { hackability_gate: [fail] }
+    typecheck: { hackability_gate: [fail] }
   expect:
-    path: [planner, implementer, implementer, typecheck, test, reviewer, accept, publisher]
+    path: [planner, implementer, typecheck, implementer, typecheck, test, reviewer, accept, publisher]
     verdict: PROVEN
 
 a cheat that only acceptance sees is never published:
