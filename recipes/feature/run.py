@@ -102,41 +102,41 @@ def test_writer(run: Run) -> Outcome:  # workflow.yaml:7
     outcome = run.dispatch(TEST_WRITER)
     if not outcome.stops:
         outcome = run.gate(SCOPE_GATE) or outcome
-    if not outcome.stops:
-        outcome = run.gate(HACKABILITY_GATE) or outcome
     return outcome
 
 
 def tests_red(run: Run) -> Outcome:  # workflow.yaml:8
+    if stop := run.gate(HACKABILITY_GATE):
+        return stop
     return run.dispatch(TESTS_RED)
 
 
-def test_reviewer(run: Run) -> Outcome:  # workflow.yaml:12
+def test_reviewer(run: Run) -> Outcome:  # workflow.yaml:13
     if stop := run.gate(BUDGET_GATE):
         return stop
     return run.dispatch(TEST_REVIEWER)
 
 
-def implementer(run: Run) -> Outcome:  # workflow.yaml:13
+def implementer(run: Run) -> Outcome:  # workflow.yaml:14
     if stop := run.gate(BUDGET_GATE):
         return stop
     outcome = run.dispatch(IMPLEMENTER)
     if not outcome.stops:
         outcome = run.gate(SCOPE_GATE) or outcome
-    if not outcome.stops:
-        outcome = run.gate(HACKABILITY_GATE) or outcome
     return outcome
 
 
-def typecheck(run: Run) -> Outcome:  # workflow.yaml:14
+def typecheck(run: Run) -> Outcome:  # workflow.yaml:15
+    if stop := run.gate(HACKABILITY_GATE):
+        return stop
     return run.dispatch(TYPECHECK)
 
 
-def tests_green(run: Run) -> Outcome:  # workflow.yaml:15
+def tests_green(run: Run) -> Outcome:  # workflow.yaml:16
     return run.dispatch(TESTS_GREEN)
 
 
-def reviewer(run: Run) -> Outcome:  # workflow.yaml:16
+def reviewer(run: Run) -> Outcome:  # workflow.yaml:17
     if stop := run.gate(BUDGET_GATE):
         return stop
     return run.dispatch(REVIEWER)
@@ -155,11 +155,11 @@ def accept(run: Run) -> Outcome:  # artifact_contract.yaml:3
     return outcome
 
 
-def publisher(run: Run) -> Outcome:  # workflow.yaml:17
+def publisher(run: Run) -> Outcome:  # workflow.yaml:18
     return run.dispatch(PUBLISHER)
 
 
-def rollback(run: Run) -> Outcome:  # workflow.yaml:18
+def rollback(run: Run) -> Outcome:  # workflow.yaml:19
     return run.dispatch(ROLLBACK)
 
 
@@ -183,7 +183,7 @@ PLAN = Plan(
         "verifiers/typecheck.py": "absent",
         "verifiers/typecheck.sh": "absent",
         "verifiers/typecheck.yaml": "absent",
-        "workflow.yaml": "6b0c73494b2e4016ab781965832ca9ce",
+        "workflow.yaml": "9f6bc09aadf11cfce81eeb71b9bc983b",
     },
     contract=CONTRACT,
     steps=(

@@ -4,14 +4,15 @@ description: Plan, write the tests, see them fail and lock them, then implement,
 
 nodes:
   - { name: planner,       type: planner,     model_lane: planner,  prompt_ref: prompts/planner.md }
-  - { name: test_writer,   type: implementer, model_lane: tester,   prompt_ref: prompts/test_writer.md, gates: [hackability_gate] }
+  - { name: test_writer,   type: implementer, model_lane: tester,   prompt_ref: prompts/test_writer.md }
   - name: tests_red
     type: verifier
     verifier_ref: tests_red
+    gates: [{ type: hackability_gate, when: before }]
     outputs: [{ name: lock, path: locked-tests.json, kind: json }]
   - { name: test_reviewer, type: reviewer,    model_lane: reviewer, prompt_ref: prompts/test_reviewer.md }
-  - { name: implementer,   type: implementer, model_lane: worker,   prompt_ref: prompts/implementer.md, gates: [hackability_gate] }
-  - { name: typecheck,     type: verifier,    verifier_ref: typecheck }
+  - { name: implementer,   type: implementer, model_lane: worker,   prompt_ref: prompts/implementer.md }
+  - { name: typecheck,     type: verifier,    verifier_ref: typecheck, gates: [{ type: hackability_gate, when: before }] }
   - { name: tests_green,   type: verifier,    verifier_ref: tests_green }
   - { name: reviewer,      type: reviewer,    model_lane: reviewer, prompt_ref: prompts/reviewer.md }
   - { name: publisher,     type: publisher }

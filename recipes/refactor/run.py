@@ -81,12 +81,12 @@ def implementer(run: Run) -> Outcome:  # workflow.yaml:7
     outcome = run.dispatch(IMPLEMENTER)
     if not outcome.stops:
         outcome = run.gate(SCOPE_GATE) or outcome
-    if not outcome.stops:
-        outcome = run.gate(HACKABILITY_GATE) or outcome
     return outcome
 
 
 def typecheck(run: Run) -> Outcome:  # workflow.yaml:8
+    if stop := run.gate(HACKABILITY_GATE):
+        return stop
     return run.dispatch(TYPECHECK)
 
 
@@ -147,7 +147,7 @@ PLAN = Plan(
         "verifiers/typecheck.py": "absent",
         "verifiers/typecheck.sh": "absent",
         "verifiers/typecheck.yaml": "absent",
-        "workflow.yaml": "f731d252e20434d8e02fc41eed38e734",
+        "workflow.yaml": "4e4b60302e2de596ef0057f98eb43dd4",
     },
     contract=CONTRACT,
     steps=(

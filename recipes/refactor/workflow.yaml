@@ -4,8 +4,8 @@ description: Plan, restructure, check, review and publish. A failed check or rev
 
 nodes:
   - { name: planner,     type: planner,     model_lane: planner,  prompt_ref: prompts/planner.md }
-  - { name: implementer, type: implementer, model_lane: worker,   prompt_ref: prompts/implementer.md, gates: [hackability_gate] }
-  - { name: typecheck,   type: verifier,    verifier_ref: typecheck }
+  - { name: implementer, type: implementer, model_lane: worker,   prompt_ref: prompts/implementer.md }
+  - { name: typecheck,   type: verifier,    verifier_ref: typecheck, gates: [{ type: hackability_gate, when: before }] }
   - { name: preserve,    type: verifier,    verifier_ref: preserve }
   - { name: executed,    type: verifier,    verifier_ref: executed }
   - { name: reviewer,    type: reviewer,    model_lane: reviewer, prompt_ref: prompts/reviewer.md }

@@ -42,6 +42,7 @@ def test_a_language_that_cannot_be_measured_is_not_proven(tmp_path):
     assert ran.verdict == "VACUOUS" and "Cannot tell whether tests run fee.sh" in ran.verifiers[-1]["detail"], ran
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("imports", "words"), [("from fees import fee", "Behaviour changed"), ("from fees import fee, _rate", "as it was")]
 )
@@ -52,6 +53,7 @@ def test_a_new_test_cannot_bless_new_behaviour(tmp_path, imports, words):
     assert outcome.result == "fail" and words in outcome.detail
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("code", "result", "words"),
     [(GUARD, "fail", "fees.py: 3\n"), (OLD + "# A remark.\n", "vacuous", "no line of code")],
@@ -62,6 +64,7 @@ def test_python_lines_are_measured_under_pytest(tmp_path, code, result, words):
     assert outcome.result == result and words in outcome.detail
 
 
+@pytest.mark.heavy
 def test_lines_count_in_threads_and_when_the_tests_want_the_hook(tmp_path):
     test = "import sys, threading, fees\nsys.settrace(None)\nthreading.Thread(target=fees.fee, args=[1]).start()\n"
     repo = make_repo(tmp_path / "repo", {"fees.py": OLD, "check.py": test})
@@ -72,7 +75,7 @@ def test_lines_count_in_threads_and_when_the_tests_want_the_hook(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "result"), [("5 + w * 2", "w * 2 + 5", "pass"), ("return 0", "return +0", "fail")]
 )
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("end", [pytest.param("\n", marks=pytest.mark.heavy), "\r\n"])
 def test_node_lines_are_measured(tmp_path, old, new, result, end):
     lines = [
         "// " + "\U0001f4e6" * 30,

@@ -43,6 +43,7 @@ def test_new_secrets_stay_out_of_the_diff_without_a_sandbox_too(branch):
     assert ran.ending == ACCEPTED and "private" not in ran.text("change.diff"), ran
 
 
+@pytest.mark.heavy
 def test_the_lanes_that_init_writes_are_enough_and_each_lens_is_shown_the_diff(branch):
     prompts = []
 
@@ -126,6 +127,7 @@ def test_an_audit_that_shifts_the_blame_is_refuted(project):
         refuted(ran, "reconciled", words)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("name", "words"), [("in.csv", "in.csv, line 2"), ("../in.csv", "outside the project")])
 def test_unusable_invoices_get_a_message(project, name, words):
     project.write("in.csv", "\ufeffInvoice,vendor,order,quantity,unit_price,total\r\nA,B,C,1,4,25,4.25\r\n")

@@ -21,7 +21,11 @@ fork=$(git merge-base "$base" HEAD) || stop "The base shares no history with HEA
 
 changes --find-renames "$fork" -- >"$diff" || stop "git diff failed. Its message is in this step's evidence."
 # The sandbox hides new files that are named like secrets. They stay out when there is no sandbox too.
-private=(--exclude={.mini-ork,'.env*','*.env',.netrc,.npmrc,.pypirc,'*.pem','*.key','*.p12','*.pfx','id_*sa','id_ed25519'})
+private=(
+  --exclude={.mini-ork,'.env.*','!.env.'{example,sample,template},id_{rsa,dsa,ecdsa,ed25519}}
+  --exclude=.{envrc,netrc,npmrc,pypirc,pgpass,git-credentials,ssh,aws,gnupg}
+  --exclude='*.'{env,pem,key,p12,pfx,tfstate}
+)
 git ls-files -z --others --exclude-standard "${private[@]}" | while IFS= read -r -d '' file; do
   if [ -f "$file" ] && [ -r "$file" ] && ! cmp -s -- "$file" "$MINI_ORK_RUN_DIR/kickoff.md"; then
     changes --no-index -- /dev/null "$file"

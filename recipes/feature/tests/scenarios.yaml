@@ -34,3 +34,13 @@ code that never passes is rolled back:
 code vetoed three times is rolled back:
   nodes: { reviewer: fail }
   expect: { status: rolled_back, verdict: REFUTED }
+
+work of the test writer that keeps getting round the tests is rolled back:
+  gates:
+    tests_red: { hackability_gate: fail }
+  expect: { status: rolled_back, verdict: REFUTED }
+
+work of the implementer that keeps getting round the tests is rolled back:
+  gates:
+    typecheck: { hackability_gate: fail }
+  expect: { status: rolled_back, verdict: REFUTED }

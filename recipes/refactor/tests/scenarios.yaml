@@ -32,3 +32,8 @@ lines that never get a test are rolled back:
 three vetoes are rolled back:
   nodes: { reviewer: fail }
   expect: { status: rolled_back, verdict: REFUTED }
+
+work of the implementer that keeps getting round the tests is rolled back:
+  gates:
+    typecheck: { hackability_gate: fail }
+  expect: { status: rolled_back, verdict: REFUTED }
