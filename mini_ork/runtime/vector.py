@@ -11,7 +11,10 @@ from mini_ork.workflow.outcome import Result, Verdict
 from mini_ork.workflow.plan import ACCEPT
 
 # What a verifier of this name would have measured, had it got so far.
-_OWED = {"test": ("executes", "target", "preserve"), "refactor": ("executes", "preserve")}
+_OWED = {
+    **dict.fromkeys(("test", "tests_green"), ("executes", "target", "preserve")),
+    "preserve": ("executes", "preserve"),
+}
 _UNMEASURED = Level(Status.NOT_APPLICABLE, "No verifier of this recipe measures it.")
 
 
