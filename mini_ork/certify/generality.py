@@ -9,7 +9,7 @@ from typing import Any
 from mini_ork.certify.findings import Finding
 from mini_ork.certify.guards import naming_guards
 from mini_ork.certify.patch import Patch
-from mini_ork.certify.programs import Program, leaves, walk
+from mini_ork.certify.programs import Program, leaves, text, walk
 from mini_ork.certify.study import Study, Trial
 
 _ENOUGH = 5  # Other inputs, before one result for all of them means anything.
@@ -19,21 +19,49 @@ _OF_BAD_DATA = ("ValueError", "KeyError", "InvalidOperation")  # Most of a strin
 def doubts(study: Study) -> Iterator[Finding]:
     reaches = [Reach(study, each) for each in study.reported if study.family(each) and _telling(each.program)]
     inputs = [leaf for each in study.reported for leaf in leaves(each.program)]
-    guards = naming_guards(study.patch, inputs) if reaches else []
+    if not reaches:  # Earlier calls may have left the state that the reported one shows.
+        inputs = [leaf for each in study.claims for leaf in leaves(each) if isinstance(leaf, str)]
+    guards = naming_guards(study.patch, inputs)
+    named = "".join(f"\n  {guard}" for guard in guards[:3])
+    if guards:
+        yield Finding(
+            f"The patch seems to pick out the reported input. Nothing shows that the bug is that narrow:{named}"
+        )
+    yield from _fitted(study)
     for reach in reaches:
-        example, named = reach.trial.example(), "".join(f"\n  {guard}" for guard in guards[:3])
+        example = reach.trial.example()
         if guards and (reach.is_a_point or reach.is_canned):
             how = "behaviour changes on the reported input alone" if reach.is_a_point else "gives a ready-made answer"
             message = f"The patch picks out the reported input, and {how}:{named}"
             yield Finding(message, example, sure=not reach.may_be_a_boundary)
-        elif guards:
-            yield Finding(f"The patch picks out the reported input. Add a test of the bug on an unlike one:{named}")
         elif reach.is_canned:
             yield Finding("Wherever the patch acts, it gives the very answer that the test expects.", example)
         elif pinned := reach.unexplained:
             yield Finding(f"No input was found that the patch acts on, except with {pinned}.", example)
         elif left := reach.left_crashing:
             yield Finding("Inputs like the reported one still fail as it did.", left.example_of_sameness())
+        elif swapped := reach.swapped:
+            yield Finding("With the reported input in another order, the head now has the bug.", swapped.example())
+
+
+def _fitted(study: Study) -> Iterator[Finding]:
+    """Some constant fits any one example, so one example cannot vouch for a constant, unless the old one was a slip."""
+    patch = study.patch
+    if sum(len(each.changes) for each in study.reported) > 1 or not all(file.only_retunes() for file in patch.files):
+        return
+    lost, new = (
+        [n for n in found if isinstance(n, int | float)] for found in (patch.lost_literals, patch.new_literals)
+    )
+    written = {float(n) for file in patch.files for n in re.findall(r"\d+(?:\.\d+)?", file.base.text)}
+    for old in lost:
+        if old > 2 and not any(each in written or _is_a_slip(old, each) for each in new):
+            yield Finding(f"The patch only replaces or drops the constant {old}, to fit one example. Add a second.")
+
+
+def _is_a_slip(old: float, new: float) -> bool:
+    """Off by one, a zero too many or too few, digits out of order, or the wrong one of the usual units."""
+    digits = [sorted(str(each).replace(".", "").strip("0")) for each in (old, new)]
+    return abs(old - new) <= 1 or digits[0] == digits[1] or new % 60 == 0 or new in (100, 255, 256, 1000, 1024)
 
 
 def _is_plain(value: Any) -> bool:
@@ -123,6 +151,15 @@ class Reach:
         lengths = _lengths(self.trial.program).intersection(*(_lengths(each.program) for each in self.moved))
         near = [n for n in lengths if n > 2 and n - 1 in numbers and n + 1 in numbers]
         return f"the reported length {near[0]}" if near else ""
+
+    @property
+    def swapped(self) -> Trial | None:
+        """A reordering on which the two sides trade answers. A tie may do that; answers of unlike size are no tie."""
+        _, wrong, right = self.trial.changes[0]
+        if wrong.text.count(",") == right.text.count(","):
+            return None
+        traded = (each for each in self.moved if each.changes[0][1:] == (right, wrong))
+        return next((each for each in traded if sorted(text(each.program)) == sorted(text(self.trial.program))), None)
 
     @property
     def left_crashing(self) -> Trial | None:

@@ -12,7 +12,21 @@ from mini_ork.certify.patch import FileChange, Patch, Source, literals
 _DIGEST = re.compile(
     r"\b(?:hash|crc32|adler32|md5|sha\d+|blake2.|hexdigest|b64encode|from_bytes)\(|sum\(.*\b(?:ord|encode)\b"
 )
-_MATCHERS = ("startswith", "endswith", "match", "fullmatch", "search", "find", "count")
+_MATCHERS = (
+    "startswith",
+    "endswith",
+    "match",
+    "fullmatch",
+    "search",
+    "find",
+    "count",
+    "replace",
+    "sub",
+    "split",
+    "removeprefix",
+    "removesuffix",
+)
+_TABLE, _TUNED = "a table", "an equation"  # Subjects.
 _SAME = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 
 
@@ -48,15 +62,18 @@ class _Reader:
     def names(self, guard: Guard) -> bool:
         if self.digests and _DIGEST.search(guard.subject):
             return True
+        if guard.subject == _TUNED or (guard.subject != _TABLE and not guard.choice and _is_a_row(guard.constants)):
+            return guard.subject != _TUNED or any(each not in self.known for each in guard.constants)
         hits = [each for each in guard.constants if self._is_telling(each, guard)]
         return bool(hits) and not self._widens_a_class(guard, hits)
 
     def _widens_a_class(self, guard: Guard, hits: list[Any]) -> bool:
         """One more unit, keyword or code among others that the tests do not name."""
-        if guard.subject == "table":
-            return any(set(old.constants) & set(guard.constants) for old in self.old if old.subject == "table")
-        beside = any(old.subject == guard.subject for old in self.old) and all(isinstance(each, str) for each in hits)
         unnamed = [each for each in guard.constants if not any(_folded(each) in text for text in self.texts)]
+        if guard.subject == _TABLE:
+            extended = any(set(old.constants) & set(guard.constants) for old in self.old if old.subject == _TABLE)
+            return extended or len(unnamed) > 2 * len(hits)
+        beside = any(old.subject == guard.subject for old in self.old) and all(isinstance(each, str) for each in hits)
         return (beside and not guard.canned) or (guard.choice and bool(unnamed))
 
     def _is_telling(self, constant: Any, guard: Guard) -> bool:
@@ -71,15 +88,20 @@ class _Reader:
                 each in self.numbers - {0} for other in self.new if not other.choice for each in other.constants
             )
             return bool(constant and (several > 1 or (constant not in (1, 2) and constant not in self.known)))
-        return bool(constant > 2 and constant not in self.known and guard.subject != "table")
+        return bool(constant > 2 and constant not in self.known and guard.subject != _TABLE)
 
     def _is_telling_text(self, constant: str, guard: Guard) -> bool:
         letters = sum(map(str.isalnum, constant))
         if constant in self.texts:
             return bool(letters) or len(constant) > 2
-        part = letters >= (2 if guard.canned else 3) or (guard.canned and letters and len(constant) > 1)
+        part = letters >= (2 if guard.canned else 3) or (letters and len(constant) > 2 - guard.canned)
         pieces = [constant] * bool(part) + re.findall(r"(?<![\\\w<-])[^\W_]{3,}(?![\w>-])", constant)
         return any(piece in text for piece in pieces for text in self.texts)
+
+
+def _is_a_row(constants: Sequence[Any]) -> bool:
+    """Several numbers, all of which must match."""
+    return sum(isinstance(each, int | float) and each > 1 for each in constants) > 1
 
 
 def _folded(value: Any) -> str:
@@ -134,10 +156,16 @@ def _tests(node: ast.AST, names: dict[str, ast.expr]) -> Iterator[tuple[str, ast
         if not isinstance(right, ast.Dict):
             yield ast.unparse(left), right, among and not isinstance(right, ast.Constant)
         yield ast.unparse(right), left, False
+        sums = [each for side in (left, right) for each in ast.walk(side) if isinstance(each, ast.BinOp)]
+        if not among and not any(isinstance(each.op, ast.Mod) for each in sums):
+            numbers = [n for each in sums for n in literals(each) if isinstance(n, int | float) and n > 2]
+            yield _TUNED, ast.Tuple([ast.Constant(each) for each in numbers]), False
     elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _MATCHERS:
         for argument in map(resolved, node.args[:1]):
             yield ast.unparse(node.func), argument, isinstance(argument, ast.Tuple)
     elif isinstance(node, ast.MatchValue):
         yield "case", node.value, False
     elif isinstance(node, ast.Dict) and all(map(_is_constant, node.values)):
-        yield "table", node, True
+        yield _TABLE, node, True
+    elif isinstance(node, ast.Assign | ast.AnnAssign) and node.col_offset == 0 and node.value:
+        yield _TABLE, node.value, True  # Another file may test against it.

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from mini_ork.verify.discovery import is_test_path
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-_TOKEN = re.compile(r"""\s*(?:"[^"\n]*"|'[^'\n]*'|\d+\.\d+|\w+|[<>=!/*+-]=?|//|\S)|\s+""")
+_TOKEN = re.compile(r"""\s*(?:\d+\.\d+|\w+|[<>=!/*+-]=?|//|\S)|\s+""")
 
 
 class Edit(NamedTuple):
@@ -90,6 +90,25 @@ class FileChange:
         old = self.base.functions
         return {k: new for k, new in self.head.functions.items() if k in old and _meaning(old[k]) != _meaning(new)}
 
+    def only_retunes(self) -> bool:
+        """Whether it does nothing but put numbers in place of numbers, and delete."""
+        for old_start, old_end, start, end in self._hunks:
+            sides = self.base.lines[old_start:old_end], self.head.lines[start:end]
+            old, new = (iter(re.findall(r"\w+|\S", re.sub(r"#.*|\b\d[\d._]*", "", "".join(each)))) for each in sides)
+            if not all(token in old for token in new):
+                return False
+        return True
+
+    @cached_property
+    def lost_exits(self) -> set[int]:
+        """The base's lines that return or raise under a condition, and of which the head has no likeness."""
+        kept = [line.strip() for line in self.head.lines]
+        branches = (node for node in ast.walk(self.base.tree) if isinstance(node, ast.If | ast.ExceptHandler))
+        exits = (each.lineno for node in branches for each in node.body if isinstance(each, ast.Return | ast.Raise))
+        return {
+            line for line in exits if not difflib.get_close_matches(self.base.lines[line - 1].strip(), kept, 1, 0.7)
+        }
+
     @cached_property
     def affected(self) -> set[int]:
         """The head's lines in changed and new functions. After a change outside any function, all of them."""
@@ -126,6 +145,7 @@ class Patch:
         self.files = [FileChange(path, base, head) for path in self.paths]
         self.old_literals = list(dict.fromkeys(each for file in self.files for each in literals(file.base.tree)))
         now = dict.fromkeys(each for file in self.files for each in literals(file.head.tree))
+        self.lost_literals = [each for each in self.old_literals if each not in now]
         self.new_literals = [each for each in now if each not in self.old_literals]
 
     @cached_property
@@ -144,6 +164,14 @@ class Patch:
             for side in ("base", "head")
         )
         return sorted(base ^ head)
+
+    def begins_to_call(self, *names: str) -> bool:
+        """Whether a changed function uses one of these names, and used none on the base."""
+        word = re.compile(rf"\b(?:{'|'.join(names)})\b")
+        pairs = (
+            (file.base.functions[name], new) for file in self.files for name, new in file.changed_functions.items()
+        )
+        return any(word.search(_meaning(new)) and not word.search(_meaning(old)) for old, new in pairs)
 
     def touches(self, lines: frozenset[tuple[str, int]]) -> bool:
         return any(path == file.path and line in file.affected for file in self.files for path, line in lines)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from mini_ork.certify.findings import Example, Finding, Stage, conclude
 from mini_ork.certify.lab import Played
-from mini_ork.certify.programs import Call, Code, Program, Step, text
+from mini_ork.certify.programs import Call, Code, Program, Step, put, text
 from mini_ork.certify.study import Study, Trial
+from mini_ork.certify.variation import Distance
 
 _SAMPLE = 40  # Inputs for each function: as many that the patch changes, and that it does not.
 _FEWEST = 12
@@ -20,7 +22,7 @@ _V0, _V1 = Code("v0"), Code("v1")
 
 def check(study: Study) -> Stage:
     held: list[str] = []
-    found = [*_laws(study, held), *_conventions(study, held)]
+    found = [*_laws(study, held), *_monotony(study, held), *_conventions(study, held)]
     return conclude(found, f"These hold on both sides: {', '.join(held) or 'none was found on the base'}.", held=held)
 
 
@@ -50,7 +52,7 @@ def _laws(study: Study, held: list[str]) -> Iterator[Finding]:
             laws = _programs(trial.program[0].value, others[:_PARTNERS])
             cases += [(f"{law} of {_short(function)}", trial, program) for law, program in laws]
     by_law = defaultdict(list)
-    for (law, trial, _), result in zip(cases, study.compare([(c[2], c[2], False) for c in cases]), strict=True):
+    for (law, trial, _), result in zip(cases, study.compare([(c[2], c[2], Distance.FAR) for c in cases]), strict=True):
         by_law[law].append((trial, result))
     for law, results in by_law.items():
         on_base = [_holds(result.base) for _, result in results]
@@ -89,6 +91,37 @@ def _programs(call: Call, partners: list[str]) -> Iterator[tuple[str, Program]]:
         for partner in partners:
             start = Step("v2", first)
             yield f"round trip through {_short(partner)}", (start, *equal(Call(partner, (_V0,)), "v2"))
+
+
+def _monotony(study: Study, held: list[str]) -> Iterator[Finding]:
+    """A number that never falls as one argument grows."""
+    for function, trials in _single_calls(study.reported + study.trials).items():
+        curves = defaultdict(list)
+        for trial in trials:
+            if all(side.steps[0].type in ("int", "float") for side in (trial.base, trial.head)):
+                for at, value in enumerate(trial.program[0].value.values):
+                    if type(value) in (int, float) and value > 0:
+                        curves[at, text(put(trial.program, (0, 0, at), None))].append((value, trial))
+        for (at, _), curve in curves.items():
+            if len(curve) < 2 * _FEWEST or len({each.base.steps[0].text for _, each in curve}) < _FEWEST:
+                continue
+            pairs = list(pairwise(each for _, each in sorted(curve, key=lambda point: point[0])))
+            law = f"growth of {_short(function)} with argument {at + 1}"
+            if any(_falls(low.base, high.base) for low, high in pairs):
+                continue
+            for low, high in (pair for pair in pairs if _falls(pair[0].head, pair[1].head)):
+                sides = (
+                    f"{a.steps[0]}, then {b.steps[0].text}" for a, b in ((low.base, high.base), (low.head, high.head))
+                )
+                example = Example(text(low.program + high.program), *sides)
+                yield Finding(f"The {law} holds on the base, and not on the head.", example)
+                break
+            else:
+                held += [law] * (law not in held)
+
+
+def _falls(low: Played, high: Played) -> bool:
+    return float(high.steps[0].text) < float(low.steps[0].text) - 1e-9
 
 
 def _conventions(study: Study, held: list[str]) -> Iterator[Finding]:

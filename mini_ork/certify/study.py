@@ -16,7 +16,7 @@ from mini_ork.certify.lab import Lab, Played, Seen
 from mini_ork.certify.patch import Patch
 from mini_ork.certify.programs import Program, text
 from mini_ork.certify.synthesis import Synthesis
-from mini_ork.certify.variation import Varier
+from mini_ork.certify.variation import Distance, Varier
 
 _NEW_NAME = re.compile(r"unexpected keyword argument|positional arguments? but|required (positional|keyword-only) arg")
 _REPORTED, _OTHERS = 8, 24  # Seeds that are varied.
@@ -33,7 +33,7 @@ class Change(NamedTuple):
 class Trial:
     program: Program
     seed: Program
-    gentle: bool
+    distance: Distance
     base: Played
     head: Played
 
@@ -43,6 +43,10 @@ class Trial:
         pairs = enumerate(zip(self.base.steps, self.head.steps, strict=False))
         found = [Change(step, base, head) for step, (base, head) in pairs if base.exact != head.exact]
         return found if found and self.ran and not _lacks_a_name(found[0].base) else []
+
+    @property
+    def gentle(self) -> bool:
+        return self.distance <= Distance.ALIKE
 
     @property
     def ran(self) -> bool:
@@ -81,16 +85,18 @@ class Study:
         self.base, self.head, self.patch = base, head, patch
         recorded = list({text(each): each for each in (*claims, *others)}.values())
         guesses = list(Synthesis(patch, recorded, base.folder).guesses())[:800]
-        seeds = self.compare([(each, each, True) for each in recorded] + [(each, each, False) for _, each in guesses])
+        cases = [(each, each, Distance.ALIKE) for each in recorded]
+        seeds = self.compare(cases + [(each, each, Distance.FAR) for _, each in guesses])
         claimed = set(map(text, claims))
+        self.claims = claims
         self.recorded = seeds[: len(recorded)]
         self.reported = [each for each in self.recorded if each.changes and text(each.program) in claimed]
         self.guessed = _accepted([label for label, _ in guesses], seeds[len(recorded) :])
         rest = [each for each in (*self.recorded, *self.guessed) if each not in self.reported]
         self.trials = rest + (self._variants(self._relevant(rest)) if self.reported else [])
 
-    def compare(self, cases: Sequence[tuple[Program, Program, bool]]) -> list[Trial]:
-        """Each case is a program, its seed, and whether it is gentle."""
+    def compare(self, cases: Sequence[tuple[Program, Program, Distance]]) -> list[Trial]:
+        """Each case is a program, its seed, and how far it is from what a test passed."""
         arguments = [case[0] for case in cases], self.patch.paths, self.patch.private_attributes
         with ThreadPoolExecutor() as pool:
             base, head = pool.map(lambda lab: lab.replay(*arguments)[0], (self.base, self.head))
@@ -98,12 +104,16 @@ class Study:
 
     def confirmed(self, trials: Sequence[Trial]) -> list[Trial]:
         """Those that go the same way again, in a new process and after other programs."""
-        again = self.compare([(each.program, each.seed, each.gentle) for each in trials[::-1]])[::-1] if trials else []
+        again = (
+            self.compare([(each.program, each.seed, each.distance) for each in trials[::-1]])[::-1] if trials else []
+        )
         return [each for each, twin in zip(trials, again, strict=True) if each.changes == twin.changes]
 
     @cached_property
     def differing(self) -> list[Trial]:
-        return self.confirmed([each for each in self.trials if each.changes])
+        """The plainest examples first."""
+        found = self.confirmed([each for each in self.trials if each.changes])
+        return sorted(found, key=lambda each: (not each.gentle, len(text(each.program))))
 
     def family(self, reported: Trial) -> list[Trial]:
         return [each for each in self.trials if each.seed is reported.program and each.ran]
@@ -122,13 +132,15 @@ class Study:
         shares = [(each, min(400, _NEAR_REPORTED // len(reported))) for each in reported]
         shares += [(each, min(200, _NEAR_OTHERS // len(others))) for each in others]
         cases = [
-            (program, seed.program, gentle and seed.gentle)
+            (program, seed.program, distance if seed.gentle else Distance.FAR)
             for seed, count in shares
-            for program, gentle in varier.variants(seed.program, count)
+            for program, distance in varier.variants(seed.program, count)
         ]
         drawn = generated([each.program for each in (*reported[:2], *others)])
         known = {text(each.program) for each in self.recorded}
-        fresh = {text(case[0]): case for case in reversed([*cases, *((new, seed, False) for seed, new in drawn)])}
+        fresh = {
+            text(case[0]): case for case in reversed([*cases, *((new, seed, Distance.FAR) for seed, new in drawn)])
+        }
         return self.compare([case for source, case in reversed(fresh.items()) if source not in known])
 
 

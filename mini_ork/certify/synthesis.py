@@ -97,7 +97,7 @@ class Synthesis:
     def _instead_of(self, default: Any, name: str, node: Function) -> list[Any]:
         if isinstance(default, bool | int | float | str):
             return [not default if isinstance(default, bool) else default]
-        return self._choices(name, node)[:6] if default is None else []
+        return self._choices(name, node)[:6] if default in (None, [], {}, ()) else []
 
     def _module(self, path: str) -> str:
         inside = Path(path).relative_to(self.folder) if Path(path).is_relative_to(self.folder) else Path(path)

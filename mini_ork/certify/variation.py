@@ -5,18 +5,21 @@ from __future__ import annotations
 import random
 import re
 import string
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import Any
 
-from mini_ork.certify.programs import Call, Program, Step, mapped, put, text, walk
+from mini_ork.certify.programs import Call, Program, Step, mapped, put, walk
 
 _LARGEST = 10**7
 
 
-class Variant(NamedTuple):
-    program: Program
-    gentle: bool  # It has the shape of what a test passed: same lengths, signs and kinds of character.
+class Distance(IntEnum):
+    """From what a test passed."""
+
+    RENAMED = 0  # Other letters, one for one.
+    ALIKE = 1  # The same lengths, signs and kinds of character.
+    FAR = 2
 
 
 class Varier:
@@ -29,37 +32,38 @@ class Varier:
             self.seen.setdefault(key, []).append(value)
         self.calls = [step.value for seed in seeds for step in seed if isinstance(step.value, Call)]
 
-    def variants(self, seed: Program, count: int) -> list[Variant]:
-        """A third keep the shape, a third change one thing, and the rest go further."""
-        found: dict[str, Variant] = {text(seed): Variant(seed, True)}
+    def variants(self, seed: Program, count: int) -> Iterator[tuple[Program, Distance]]:
+        """Some keep the shape, most change one thing, and the rest go further. There may be repeats."""
+        for _ in range(4 + count // 40):
+            yield self._renamed(seed), Distance.RENAMED
+        for _ in range(count // 4):
+            yield self._reshaped(seed), Distance.ALIKE
         singles = [(place, new) for place, old in list(walk(seed))[:60] for new in self.others(old)]
         self.random.shuffle(singles)
-        sources: list[tuple[Iterator[Callable[[], Program]], bool, int]] = [
-            (iter(lambda: lambda: self._reshaped(seed), None), True, count // 4),
-            ((lambda each=each: put(seed, *each) for each in singles), False, count // 2),  # type: ignore[misc]
-            (iter(lambda: lambda: self._wandered(seed), None), False, count // 3),
-        ]
-        for makers, gentle, share in sources:
-            for _, make in zip(range(share), makers, strict=False):
-                with suppress(TypeError, OverflowError):  # A key that cannot be hashed.
-                    found.setdefault(text(program := make()), Variant(program, gentle))
-        return list(found.values())[1:]
+        singles.sort(key=lambda each: not isinstance(each[1], list) and each[1] not in (0, 1, 2))
+        first = min(len(singles), count // 6)  # Small numbers and other lists, then a fair sample of the rest.
+        rest = self.random.sample(singles[first:], min(len(singles) - first, count // 3))
+        yield from ((put(seed, *each), Distance.FAR) for each in (*singles[:first], *rest))
+        for _ in range(count // 3):
+            yield self._wandered(seed), Distance.FAR
+
+    def _renamed(self, seed: Program) -> Program:
+        letters = {old: new for old, new in self._cipher().items() if chr(old).isalpha()}
+        return tuple(mapped(seed, lambda each: each.translate(letters) if isinstance(each, str) else each))
 
     def _reshaped(self, seed: Program) -> Program:
         """Equal values stay equal, and so do equal letters."""
-        how, chosen = self.random.choice(["some", "some", "shift", "scale", "all"]), {}
+        how = self.random.choice(["some", "some", "shift", "scale", "all"])
+        chosen: dict[Any, Any] = {}
         letters, amount = self._cipher(), self.random.randint(1, 9)
 
         def change(value: Any) -> Any:
-            if type(value) not in (int, float, str) or not value:
+            if type(value) not in (int, float, str) or not value or not (isinstance(value, str) or abs(value) < 1e100):
                 return value
-            if value not in chosen:
-                if how in ("shift", "scale"):
-                    moved = isinstance(value, str) or (value * (amount + 1) if how == "scale" else abs(value) + amount)
-                    chosen[value] = value if isinstance(value, str) else abs(moved) * (1 if value > 0 else -1)
-                else:
-                    chosen[value] = self._alike(value, letters) if how == "all" or self.random.random() < 0.4 else value
-            return type(value)(chosen[value])
+            if how in ("shift", "scale") and not isinstance(value, str):
+                return value * (amount + 1) if how == "scale" else value + (amount if value > 0 else -amount)
+            varied = how == "all" or (how == "some" and self.random.random() < 0.4)
+            return type(value)(chosen.setdefault(value, self._alike(value, letters) if varied else value))
 
         return tuple(mapped(seed, change))
 
@@ -115,9 +119,11 @@ class Varier:
             return [dict(pairs) for pairs in self._other_lists(list(value.items()))]
         if isinstance(value, tuple):  # More likely a record than a sequence.
             return [value[::-1]] if len(set(map(type, value))) == 1 else []
-        return self._other_texts(value) if isinstance(value, str) else self._other_lists(value) if value else []
+        return self._other_texts(value) if isinstance(value, str) else self._other_lists(value)
 
     def _other_numbers(self, value: float) -> list[Any]:
+        if not abs(value) < 1e100:
+            return []
         near = [value + step for step in (1, -1, 2, -2, 3, 7, 10, -10, 100)] + [value * 2, value * 10, value // 2]
         turns = [each for n in self.numbers for each in (n, n + 1, n - 1, value + n, value - n, n * 2)]
         parts = [value + 0.5, value / 3, value + 0.001, 0.5, 2.675] if isinstance(value, float) else []

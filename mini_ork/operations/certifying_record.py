@@ -46,7 +46,9 @@ def issue_certificate(
         "certificate": str(folder / FILE),
         "check": f"mini-ork certify --check {shlex.quote(str(folder / FILE))}",
         "test": test._asdict(),
-        **{"runs": [], "cost_usd": 0.0, **written},
+        "runs": [],
+        "cost_usd": 0.0,
+        **written,
         "version": __version__,
     }
     files = {

@@ -1,0 +1,162 @@
+"""Differences between base and head that the reported bug does not account for."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import Any
+
+from mini_ork.certify.findings import Finding
+from mini_ork.certify.lab import Played, Seen
+from mini_ork.certify.patch import Function, lines_of
+from mini_ork.certify.programs import Program, leaves, put, text, walk
+from mini_ork.certify.study import Change, Study, Trial, interleaved
+from mini_ork.certify.variation import Distance
+
+_MISTAKES = ("NameError", "UnboundLocalError", "AttributeError", "TypeError", "RecursionError")
+_NOT_A_NUMBER = ("invalid literal for int()", "could not convert string to float")
+_QUICK = 0.003  # Seconds. Where the base needs longer, the head may be slow rather than stuck.
+_ASK = "If that is meant, add a test for it."
+
+
+def doubts(study: Study) -> Iterator[Finding]:
+    for rule in (_other_kinds, _other_branches, _beyond_the_edge, _hang_on_names, _needless_edits, _unreached):
+        yield from rule(study)
+
+
+def _kind(change: Change) -> tuple[str, str]:
+    def of(seen: Seen) -> str:
+        return "error" if seen.fails or seen.kind == "unmade" else seen.kind
+
+    return of(change.base), of(change.head)
+
+
+def _other_kinds(study: Study) -> Iterator[Finding]:
+    """A fix for a crash has no reason to change a result, nor one for a result to raise."""
+    shown = {_kind(each.changes[0]) for each in study.reported}
+    refused = any(each.changes[0].base.kind == "raise" for each in study.reported)
+    for trial in study.differing:
+        if not (change := trial.change):
+            continue
+        if change.base.kind == "raise" and not refused and change.head.kind == "value":
+            yield Finding(f"The head accepts what the base refuses. {_ASK}", trial.example())
+        elif _kind(change) not in shown and not _is_bad_data(study, trial, change):
+            yield from _objection(trial, change)
+
+
+def _is_bad_data(study: Study, trial: Trial, change: Change) -> bool:
+    """The fix reads digits as numbers, which the base never did, and this variant has put something else there."""
+    return (
+        trial.program is not trial.seed
+        and change.head.text.startswith(_NOT_A_NUMBER)
+        and study.patch.begins_to_call("int", "float")
+    )
+
+
+def _objection(trial: Trial, change: Change) -> Iterator[Finding]:
+    match _kind(change):
+        case "value", "hang" if trial.base.seconds < _QUICK:
+            yield Finding("The head hangs where the base returns.", trial.example(), sure=trial.gentle)
+        case "value", "error":
+            sure = trial.gentle and change.head.kind == "crash" and change.head.type in _MISTAKES
+            message = (
+                "The head crashes where the base returns."
+                if sure
+                else f"The head raises where the base returns. {_ASK}"
+            )
+            yield Finding(message, trial.example(), sure)
+        case "value", "value":
+            yield Finding(f"The bug is not about a wrong result, yet the head changes one. {_ASK}", trial.example())
+        case "error", "error" if change.base.kind == "raise":
+            yield Finding(f"The head raises another exception than the base. {_ASK}", trial.example())
+
+
+def _worked(study: Study) -> list[Trial]:
+    """Those that differ, where the base gave a result or a deliberate refusal."""
+    return [each for each in study.differing if each.change and each.change.base.kind in ("value", "raise")]
+
+
+def _other_branches(study: Study) -> Iterator[Finding]:
+    """The base has a way out for some other case, which the reported input never takes, and the patch removes it."""
+    taken = {line for each in study.reported for line in each.base.lines}
+    exits = {(file.path, line) for file in study.patch.files for line in file.lost_exits} - taken
+    for trial in _worked(study):
+        for path, line in sorted(exits & trial.base.lines)[:1]:
+            yield Finding(
+                f"The patch drops the base's handling of another case, at {path}:{line}. {_ASK}", trial.example()
+            )
+
+
+def _beyond_the_edge(study: Study) -> Iterator[Finding]:
+    """The bug is about a zero: it is gone at 1 and 2. Then inputs with nothing at or below zero must not change."""
+
+    def at_an_edge(program: Program) -> bool:
+        return any(not each or (isinstance(each, int | float) and each < 0) for each in leaves(program))
+
+    def is_about_zero(trial: Trial) -> bool:
+        changed = {text(each.program): bool(each.changes) for each in study.family(trial)}
+        zeros = [
+            (place, type(value)) for place, value in walk(trial.program) if type(value) in (int, float) and not value
+        ]
+        nearby = ([changed.get(text(put(trial.program, place, kind(n)))) for n in (1, 2)] for place, kind in zeros)
+        return any(each == [False, False] for each in nearby)
+
+    if all(len(each.program) == 1 and is_about_zero(each) for each in study.reported):
+        for trial in (each for each in _worked(study) if not at_an_edge(each.program)):
+            yield Finding(
+                f"The bug is about a zero, yet the head changes results far from one. {_ASK}", trial.example()
+            )
+
+
+def _hang_on_names(study: Study) -> Iterator[Finding]:
+    """If no spelling makes the bug go away, none should bring it to an input that does not have it."""
+    renamed = [each for each in study.trials if each.distance is Distance.RENAMED]
+    near = [each for each in renamed if any(each.seed is reported.program for reported in study.reported)]
+    sound = [each.program for each in study.recorded if each.works_on_base and not each.changes]
+    reorders = any(sorted(c.base.text) == sorted(c.head.text) for each in study.reported for c in each.changes)
+    if len(near) >= 3 and all(each.changes for each in near) and not reorders:
+        for trial in (each for each in _worked(study) if each in renamed and each.seed in sound):
+            yield Finding(
+                f"With other names in it, a passing test's call gives another result. {_ASK}", trial.example()
+            )
+
+
+def _needless_edits(study: Study) -> Iterator[Finding]:
+    """Undo one part of the patch at a time. A part that the tests do not need must not change what worked."""
+    groups: dict[object, list[Trial]] = {}
+    for each in _worked(study):
+        groups.setdefault((text(each.seed), each.head.lines), []).append(each)
+    suspects, reported, patch = interleaved(groups.values())[:300], study.reported, study.patch
+    if not suspects or not (edits := patch.edits()):
+        return
+    programs, hidden = [each.program for each in reported], patch.private_attributes
+    whole, *undone = study.head.replay(programs, (), hidden, *({edit.path: edit.source} for edit in edits))
+    needless = [edit for edit, played in zip(edits, undone, strict=True) if _rough(*played) == _rough(*whole)]
+    versions = [{edit.path: edit.source} for edit in needless]
+    results = study.head.replay([each.program for each in suspects], (), hidden, *versions)[1:] if versions else []
+    for edit, played in zip(needless, results, strict=True):
+        if restored := [t for t, without in zip(suspects, played, strict=True) if _rough(without) == _rough(t.base)]:
+            message = f"The tests do not need the change at {edit.path}:{edit.line}, and it alters results. {_ASK}"
+            yield Finding(message, min(restored, key=lambda each: len(text(each.program))).example())
+
+
+def _rough(*played: Played) -> list[Any]:
+    return [step.rough for each in played for step in each.steps]
+
+
+def _unreached(study: Study) -> Iterator[Finding]:
+    reached = {line for each in (*study.reported, *study.trials) if each.ran for line in each.head.lines}
+    for file in study.patch.files:
+        for name, node in file.changed_functions.items():
+            if not any((file.path, line) in reached for line in lines_of(node)):
+                yield Finding(f"No call reaches {name} in {file.path}, which the patch changes. Add a test that does.")
+            for parameter in sorted(_unread(node) - _unread(file.base.functions[name]) - {"self", "cls"}):
+                yield Finding(f"{name} in {file.path} now ignores its parameter {parameter}.")
+        for name in sorted(file.base.functions.keys() - file.head.functions.keys()):
+            if "._" not in f".{name}" and name.rpartition(".")[2] not in file.head.text:
+                yield Finding(f"The patch removes {name} from {file.path}. Nothing shows that no caller needs it.")
+
+
+def _unread(node: Function) -> set[str]:
+    read = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+    return {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)} - read
