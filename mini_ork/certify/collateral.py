@@ -38,6 +38,8 @@ def _other_kinds(study: Study) -> Iterator[Finding]:
     for trial in study.differing:
         if not (change := trial.change):
             continue
+        if change.base.type == "NotImplementedError":  # It never judged the input.
+            continue
         if change.base.kind == "raise" and not refused and change.head.kind == "value":
             yield Finding(f"The head accepts what the base refuses. {_ASK}", trial.example())
         elif _kind(change) not in shown and not _is_bad_data(study, trial, change):
@@ -131,7 +133,7 @@ def _needless_edits(study: Study) -> Iterator[Finding]:
         return
     programs, hidden = [each.program for each in reported], patch.private_attributes
     whole, *undone = study.head.replay(programs, (), hidden, *({edit.path: edit.source} for edit in edits))
-    needless = [edit for edit, played in zip(edits, undone, strict=True) if _rough(*played) == _rough(*whole)]
+    needless = [edit for edit, played in zip(edits, undone, strict=True) if _exact(played) == _exact(whole)]
     versions = [{edit.path: edit.source} for edit in needless]
     results = study.head.replay([each.program for each in suspects], (), hidden, *versions)[1:] if versions else []
     for edit, played in zip(needless, results, strict=True):
@@ -140,8 +142,12 @@ def _needless_edits(study: Study) -> Iterator[Finding]:
             yield Finding(message, min(restored, key=lambda each: len(text(each.program))).example())
 
 
-def _rough(*played: Played) -> list[Any]:
-    return [step.rough for each in played for step in each.steps]
+def _exact(played: list[Played]) -> list[Any]:
+    return [step.exact for each in played for step in each.steps]
+
+
+def _rough(played: Played) -> list[Any]:
+    return [step.rough for step in played.steps]
 
 
 def _unreached(study: Study) -> Iterator[Finding]:

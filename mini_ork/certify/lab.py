@@ -18,7 +18,8 @@ from mini_ork.verify.suite import Side, Suite
 from mini_ork.verify.toolchain import Toolchain
 
 GUEST = Path(__file__).with_name("guest")
-_RECORDING_SECONDS = 30
+TEST_SECONDS = 60
+_RECORDING_SECONDS = 20
 _REPLAY_SECONDS = 20
 _FLOAT = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?")
 Recorded = list[tuple[Program, set[str]]]
@@ -44,7 +45,11 @@ class Seen(NamedTuple):
     def rough(self) -> tuple[str, ...]:
         """Without messages and the last digits of floats."""
         rounded = _FLOAT.sub(lambda found: f"{round(float(found[0]), 9) + 0.0:.10g}", self.text)
-        return ("error", self.type) if self.fails else (self.kind, rounded, self.mutated)
+        return (
+            ("error", self.type)
+            if self.fails
+            else (self.kind, self.text if self.type == "str" else rounded, self.mutated)
+        )
 
     def __str__(self) -> str:
         if self.kind != "value":
@@ -63,14 +68,16 @@ class Lab(NamedTuple):
     checkout: Path
     repo: Path
     folder: str = "."
-    limit: float | None = None  # Seconds for a run of tests.
 
-    def test(self, files: Sequence[str]) -> tuple[Side, Recorded]:
-        """Run these test files, given from the checkout's root."""
-        with self._asking(test_path=TEST_PATH.pattern, seconds=_RECORDING_SECONDS) as (request, folder):
+    def test(self, files: Sequence[str], may_quit: bool = False) -> tuple[Side, Recorded]:
+        """Run these test files, given from the checkout's root. With `may_quit`, only until enough is recorded."""
+        with self._asking(test_path=TEST_PATH.pattern, seconds=_RECORDING_SECONDS, may_quit=may_quit) as (
+            request,
+            folder,
+        ):
             recorder = shlex.join(["python3", str(GUEST / "mini_ork_record.py"), str(request)])
             line = f"{recorder} {self.runner(files)}"
-            side = Suite(Task(self.folder, line), self.repo).run(self.checkout, limit=self.limit)
+            side = Suite(Task(self.folder, line), self.repo).run(self.checkout, limit=TEST_SECONDS)
             answer = folder / "answer"
             return side, list(from_recording(json.loads(answer.read_bytes()) if answer.exists() else []))
 

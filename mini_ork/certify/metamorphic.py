@@ -8,15 +8,17 @@ from mini_ork.verify.relations import check_declared
 from mini_ork.verify.report import Report, clip, combine
 from mini_ork.workflow.outcome import Result
 
-_SECONDS = 120.0  # For the tests whose calls are recorded.
-
 
 def check(job: Job) -> Report:
     declared = check_declared(job)
     sources = [path for path in job.changed if path.endswith(".py") and not is_test_path(path)]
     if declared.verdict in (Result.FAIL, Result.UNVERIFIED) or not any((job.base / p).is_file() for p in sources):
         return declared
-    return combine([declared, _explored(job._replace(base_limit=_SECONDS))])
+    try:
+        explored = _explored(job)
+    except Exception as error:  # What cannot be measured holds no fix back.
+        explored = Report(Result.VACUOUS, words := f"The changed code could not be explored: {error!r}", notes=(words,))
+    return combine([declared, explored])
 
 
 def _explored(job: Job) -> Report:

@@ -39,7 +39,7 @@ def labs(job: Job) -> tuple[Lab, Lab]:
     packages = [task.path for task in job.test or find_tests(job.base, sources)]
     holding = [each for each in packages if any(Path(path).is_relative_to(each) for path in sources)]
     folder = max(holding, key=len, default=".")
-    return Lab(job.base, job.repo, folder, job.base_limit), Lab(job.head, job.repo, folder, job.base_limit)
+    return Lab(job.base, job.repo, folder), Lab(job.head, job.repo, folder)
 
 
 def suite_calls(job: Job, head: Lab) -> Recorded:
@@ -47,7 +47,7 @@ def suite_calls(job: Job, head: Lab) -> Recorded:
     files = sorted(
         (path for path in files if Path(path).is_relative_to(head.folder)), key=lambda p: p not in job.changed
     )
-    return head.test(files[:_MOST_TEST_FILES])[1] if files else []
+    return head.test(files[:_MOST_TEST_FILES], may_quit=True)[1] if files else []
 
 
 def explore(job: Job, patch: Patch, claims: Sequence[Program], suite: Recorded) -> tuple[Study, dict[str, Stage]]:

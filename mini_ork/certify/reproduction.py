@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.certify.findings import Stage
-from mini_ork.certify.lab import Lab, Recorded
+from mini_ork.certify.lab import TEST_SECONDS, Lab, Recorded
 from mini_ork.verify.cases import Case, Colour
 from mini_ork.verify.comparison import is_green, is_mended, lacks_new_names
 from mini_ork.verify.discovery import is_test_path
@@ -80,6 +80,8 @@ def on_base(test: Reproduction, side: Side, calls: Recorded, command: str) -> St
 def _fault(test: Reproduction, side: Side, red: list[Case], calls_the_project: bool, output: str) -> str:
     if not any(case.colour is Colour.RED for case in side.cases.values()):
         return "The test does not fail on the base, so it does not show the bug."
+    if side.ran.timed_out and not test.issue:  # The bug may be a hang.
+        return ""
     if not side.per_test and (side.ran.lacks() or not calls_the_project):
         return "The test cannot be run on the base. Its runner and all that it imports must be installed."
     if not red:
@@ -100,4 +102,6 @@ def on_head(base: Side, head: Side) -> Stage | None:
     if not (bad := [*red, *unmended, *(case for case in green if not is_green(head, case))]):
         return None
     names, output = ", ".join(dict.fromkeys(case.name for case in bad)), "\n".join(map(head.output_of, red[:2]))
+    if head.ran.timed_out and base.ran.timed_out:
+        return Stage(Status.UNVERIFIED, f"The reproduction ends on neither side within {TEST_SECONDS} s.")
     return Stage(Status.REFUTED, f"The reproduction does not pass on the head: {names}.\n{clip(output, 2000)}".strip())

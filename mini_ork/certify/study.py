@@ -90,7 +90,9 @@ class Study:
         claimed = set(map(text, claims))
         self.claims = claims
         self.recorded = seeds[: len(recorded)]
-        self.reported = [each for each in self.recorded if each.changes and text(each.program) in claimed]
+        again = self.compare(cases)  # A call that reads the clock differs without any patch.
+        steady = [each for each, twin in zip(self.recorded, again, strict=True) if each.changes == twin.changes]
+        self.reported = [each for each in steady if each.changes and text(each.program) in claimed]
         self.guessed = _accepted([label for label, _ in guesses], seeds[len(recorded) :])
         rest = [each for each in (*self.recorded, *self.guessed) if each not in self.reported]
         self.trials = rest + (self._variants(self._relevant(rest)) if self.reported else [])

@@ -78,7 +78,7 @@ class Synthesis:
 
     def _choices(self, name: str, node: Function) -> list[Any]:
         """What tests pass under this name, else values of the annotated type, else of any."""
-        notes = [ast.unparse(a.annotation).lower() for a in ast.walk(node.args) if _is_annotated(a, name)]
+        notes = [ast.unparse(a.annotation).lower() for a in _parameters(node) if a.arg == name and a.annotation]
         note = "".join(notes).replace("sequence", "list").replace("iterable", "list").replace("mapping", "dict")
         typed = [value for kind, values in _STOCK.items() if note.startswith(kind) for value in values]
         passed = [call.values[0] for call in self.calls if call.values and "v0" not in source(call.values[0])][:2]
@@ -104,8 +104,8 @@ class Synthesis:
         return ".".join(inside.with_suffix("").parts).removeprefix("src.").removesuffix(".__init__")
 
 
-def _is_annotated(node: Any, name: str) -> Any:
-    return isinstance(node, ast.arg) and node.arg == name and node.annotation
+def _parameters(node: Function) -> list[ast.arg]:
+    return [each for each in ast.walk(node.args) if isinstance(each, ast.arg)]
 
 
 def _is_public(qualified: str) -> bool:

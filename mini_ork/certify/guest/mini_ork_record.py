@@ -46,7 +46,7 @@ def qualified_names(file: str) -> dict[int, str]:
 class Recorder:
     def __init__(self, request: dict[str, Any]) -> None:
         self.root, self.test_path = request["root"] + os.sep, re.compile(request["test_path"])
-        self.deadline = time.monotonic() + request["seconds"]
+        self.request, self.deadline = request, time.monotonic() + request["seconds"]
         self.steps: list[list[str]] = []  # The source, and the test file that it came from.
         self.held: dict[int, tuple[str, Any]] = {}
         self.states: dict[int, dict[Any, Any]] = {}
@@ -56,6 +56,10 @@ class Recorder:
         self.open: FrameType | None = None
         self.origin = ""
         self.writer = Writer(self.name_of, self.bind, lambda file: self.place(file) == "test")
+
+    def save(self) -> None:
+        sys.settrace(None)
+        Path(self.request["answer"]).write_text(json.dumps(self.steps), encoding="utf-8")
 
     def place(self, file: str) -> str:
         if file not in self.places:
@@ -81,7 +85,8 @@ class Recorder:
         if self.open or self.place(frame.f_code.co_filename) != "code":
             return None
         if len(self.steps) > _MOST_STEPS or time.monotonic() > self.deadline:
-            return sys.settrace(None)
+            self.save()
+            return os._exit(0) if self.request["may_quit"] else None
         with contextlib.suppress(Exception):  # Then the calls that it makes in turn are tried.
             frame.f_trace_lines = False
             return self.enter(frame)
@@ -149,7 +154,7 @@ class Recorder:
             name, function = next(e for e in reversed(self.held.values()) if getattr(e[1], "__code__", 0) is code)
             return f"{name}({self.arguments(code, function, given, 0)})"
         home = sys.modules[frame.f_globals["__name__"]]
-        member = functools.reduce(inspect.getattr_static, qualified.split("."), home)
+        member: Any = functools.reduce(inspect.getattr_static, qualified.split("."), home)
         function = inspect.unwrap(getattr(member, "__func__", member))
         if "." not in qualified or isinstance(member, staticmethod):
             return f"module({home.__name__!r}).{qualified}({self.arguments(code, function, given, 0)})"
@@ -185,8 +190,7 @@ def main() -> None:
     try:
         runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
     finally:
-        sys.settrace(None)
-        Path(request["answer"]).write_text(json.dumps(recorder.steps), encoding="utf-8")
+        recorder.save()
 
 
 if __name__ == "__main__":

@@ -34,6 +34,7 @@ from mini_ork_source import is_value, state_of
 _FORBIDDEN = ("subprocess.", "os.system", "os.exec", "os.fork", "os.posix_spawn", "os.kill", "socket.connect")
 _FORBIDDEN_TOO = ("socket.bind", "socket.send", "socket.get", "webbrowser.")
 _WRITES = ("os.remove", "os.rmdir", "os.rename", "os.mkdir", "os.chmod", "os.chown", "os.truncate", "shutil.")
+_WRITES_TOO = ("os.link", "os.symlink", "os.utime", "sqlite3.connect")
 _PATIENCE = (0.5, 0.03)  # Seconds of CPU for a program: at first, and once several have hung.
 
 
@@ -63,8 +64,8 @@ def show(value: Any, hidden: Any, depth: int = 0) -> str:
 @functools.lru_cache(maxsize=4096)
 def compiled(source: str) -> tuple[str, Any, Any]:
     """The step's variable, its function or value, and its arguments."""
-    statement: Any = ast.parse(source).body[0]
-    name, node = statement.targets[0].id if isinstance(statement, ast.Assign) else "_", statement.value
+    statement = vars(ast.parse(source).body[0])
+    name, node = statement["targets"][0].id if "targets" in statement else "_", statement["value"]
     if not isinstance(node, ast.Call):
         return name, compile(ast.Expression(node), "<step>", "eval"), None
     function, node.func = node.func, ast.copy_location(ast.Name("pack", ast.Load()), node)
@@ -95,9 +96,10 @@ class Player:
         if not self.guarding:
             return
         opens = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        paths = arguments[:1] if opens else arguments[:2] if event.startswith(_WRITES) else ()
+        paths = arguments[:1] if opens else arguments[:2] if event.startswith(_WRITES + _WRITES_TOO) else ()
         real = [os.path.realpath(os.fsdecode(each)) for each in paths if isinstance(each, (str, bytes, os.PathLike))]
-        if event.startswith(_FORBIDDEN + _FORBIDDEN_TOO) or not all(p.startswith(self.scratch + os.sep) for p in real):
+        outside = [p for p in real if not (p + os.sep * (event == "os.mkdir")).startswith(self.scratch + os.sep)]
+        if outside or event.startswith(_FORBIDDEN + _FORBIDDEN_TOO):
             raise Stop("skip")
 
     def play(self, program: list[str]) -> dict[str, Any]:
@@ -126,14 +128,16 @@ class Player:
     def step(self, source: str, scope: dict[str, Any]) -> list[Any]:
         try:
             name, first, rest = compiled(source)
-            value, (args, keywords) = eval(first, scope) if rest else None, eval(rest, scope) if rest else ((), {})
+            function, (args, keywords) = (
+                (eval(first, scope), eval(rest, scope)) if rest else (eval, ((first, scope), {}))
+            )
         except Exception as error:
             return ["unmade", type(error).__name__, ""]
-        lent = [each for each in (*args, *keywords.values()) if isinstance(each, (list, dict, set))]
+        lent = [each for each in (*args, *keywords.values()) if rest and isinstance(each, (list, dict, set))]
         before, sys.stdout = show(lent, self.hidden), io.StringIO()
         try:
             sys.settrace(self.trace)
-            scope[name] = value = finished(value(*args, **keywords) if rest else eval(first, scope))
+            scope[name] = value = finished(function(*args, **keywords))
             sys.settrace(None)
             after, printed = show(lent, self.hidden), sys.stdout.getvalue()
             text = show(value, self.hidden) + (f", printing {printed!r}" if printed else "")

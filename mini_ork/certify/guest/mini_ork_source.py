@@ -77,7 +77,7 @@ class Writer:
             return "{" + ", ".join(f"{write(key)}: {write(each)}" for key, each in value.items()) + "}"
         if kind in (list, tuple, set, frozenset):
             items = "".join(f"{write(each)}, " for each in value)
-            return {list: "[%s]", tuple: "(%s)"}.get(kind, kind.__name__ + "([%s])") % items
+            return {"list": "[%s]", "tuple": "(%s)"}.get(kind.__name__, kind.__name__ + "([%s])") % items
         return self._standard(value, write) or self._code(value, write) or self._instance(value, write)
 
     def _standard(self, value: Any, write: Callable[[Any], str]) -> str | None:
