@@ -41,6 +41,17 @@ def harm(base: Side, head: Side) -> Harm:
     )
 
 
+def silenced(base: Side, head: Side) -> list[Case]:
+    """Red before, and skipped now."""
+    return [case for case in _coloured(base, Colour.RED) if case.covers is None and _is(head, case, Colour.SKIPPED)]
+
+
+def reached(side: Side) -> list[Case]:
+    """The single tests that fail on what the code does, with no name missing anywhere."""
+    red = _coloured(side, Colour.RED)
+    return [case for case in red if case.covers is None and not _MISSING_NAME.search(side.output_of(case))]
+
+
 def bent(original: Side, head: Side) -> list[Case]:
     """Tests that pass only as the patch rewrote them. `original` is the head with the base's test files."""
     return [case for case in _coloured(original, Colour.RED) if not _is(head, case, Colour.RED)]

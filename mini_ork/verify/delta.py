@@ -5,11 +5,24 @@ from collections.abc import Callable, Iterator, Sequence
 from mini_ork.config.project import Task
 from mini_ork.verify import baselines, findings
 from mini_ork.verify.cases import Case
-from mini_ork.verify.comparison import bent, harm, is_green, is_named, is_red, lacks_new_names, turned_green
+from mini_ork.verify.comparison import (
+    bent,
+    harm,
+    is_green,
+    is_named,
+    is_red,
+    lacks_new_names,
+    reached,
+    silenced,
+    turned_green,
+)
 from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, find_tests, is_test_path, same_languages
 from mini_ork.verify.job import Job
+from mini_ork.verify.lending import new_names_lent
 from mini_ork.verify.levels import Level, Status, merged
+from mini_ork.verify.moving import rewritten_tests, unaccounted
 from mini_ork.verify.obstacles import Clue
+from mini_ork.verify.recorded import recorded_results
 from mini_ork.verify.report import Report, clip, combine
 from mini_ork.verify.selection import concerned, files_of, likely_tests, runnable_tests
 from mini_ork.verify.suite import Side, Suite
@@ -76,11 +89,15 @@ def _judge(own: list[Trial], others: list[Trial]) -> Report:
     # The patch's tests run in the base's checkout last, when nothing that the base says can excuse the patch.
     rewrites = [_rewrites(trial) for trial in own]
     report = combine([_told(trial, _signal(trial, rewrite)) for trial, rewrite in zip(own, rewrites, strict=True)])
-    kept = [findings.preserved(*_steady(trial)) for trial in own]
+    if report.verdict is Result.PASS and (against := [each for each in rewrites if each]):
+        report = combine([report, *against])
+    kept = [findings.preserved(*_steady(trial), trial.moved) for trial in own]
     levels = {
         "target": findings.target(report),
         "preserve": next((k for k in kept if k.status is Status.PROVEN), kept[0]),
     }
+    if report.verdict is Result.PASS and (blind := [text for t in own if (text := findings.blind(*_steady(t)))]):
+        report = report._replace(verdict=Result.UNVERIFIED, detail="\n\n".join([*blind, report.detail]))
     return report._replace(levels=merged([levels, report.levels]))
 
 
@@ -98,7 +115,8 @@ def _objection(trial: Trial) -> Report | None:
     found = harm(*_steady(trial))
     if stopped := findings.obstructed(found, base, head):
         return stopped
-    lost = [case for case in found.lost if not is_named(case, trial.job.outdated_tests)]
+    missing = (*found.lost, *silenced(*_steady(trial)))
+    lost = unaccounted(trial, [case for case in missing if not is_named(case, trial.job.outdated_tests)])
     if (broken := found.broken if lost else trial.regressions(found.broken)) or lost:
         return findings.harmed(broken, lost, head)
     return findings.obstructed(harm(*_steady(trial)), trial.base, head) or _doubt(trial)
@@ -122,7 +140,7 @@ def _doubt(trial: Trial) -> Report | None:
 def _rewrites(trial: Trial) -> Report | None:
     """The head with the base's test files."""
     job = trial.job
-    if not (rewritten := [path for path in job.changed if is_test_path(path) and (job.base / path).is_file()]):
+    if not (rewritten := [*rewritten_tests(job), *recorded_results(job)]):
         return None
     with swapped(rewritten, job.base, job.head):
         original = trial.on_head(concerned(job.head, rewritten) if trial.head.selects else [])
@@ -138,6 +156,8 @@ def _signal(trial: Trial, rewrite: Report | None) -> Report:
         detail = f"The patch changes what `{suite.name}` runs, so its exit code shows nothing. Leave that as it was."
         return Report(Result.VACUOUS, detail, revisable=True, levels={"preserve": Level(Status.UNVERIFIED, detail)})
     probe, mended = _mended(trial)
+    if not mended and lacks_new_names(trial.base, probe):
+        mended = _mended_given_names(trial)
     if mended:
         detail = f"Red without the fix, green with it:\n{findings.names(mended)}"
         return rewrite or Report(Result.PASS, detail, turned_green=tuple(case.name for case in mended))
@@ -156,6 +176,15 @@ def _mended(trial: Trial) -> tuple[Side, list[Case]]:
         red = trial.steadily_red([case for case in cases if case.name in probe.cases])
     red += trial.steadily_red([case for case in cases if case.name not in probe.cases])
     return probe, trial.steadily_mended(red, probe)
+
+
+def _mended_given_names(trial: Trial) -> list[Case]:
+    """The patch's tests that the base still fails once it has the new names that they use."""
+    job, tests = trial.job, list(filter(is_test_path, trial.job.changed))
+    with swapped(tests, job.head, job.base), new_names_lent(job):
+        probe = trial.on_base(_probed(trial, tests)).without(trial.flaky)
+        red = trial.steadily_red([case for case in reached(probe) if is_green(trial.head, case)])
+    return trial.steadily_mended(red, probe)
 
 
 def _probed(trial: Trial, tests: Sequence[str]) -> list[str]:

@@ -18,6 +18,11 @@ _NOT_SOURCE = {"node_modules", "venv", "site-packages", "target", "build", "dist
 TEST_PATH = re.compile(
     r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|spec|testdata)/"
     r"|(^|/)(test[_-][^/]*|(conftest|tests?)\.\w+)$|[._-](test|spec)\.\w+$|Tests?\.(java|kt|cs|php)$"
+    # Recorded results, wherever they are kept.
+    r"|(^|/)(goldens?|expected|snapshots|fixtures|test[_-]data)([_-](files|outputs?|results))?/"
+    r"(?!.*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|sh|c|h|cpp)$)"
+    r"|\.(snap|snapshot|ambr|golden|expected|approved)(\.(txt|json|html|xml|csv|ya?ml|md|out))?$"
+    r"|(^|[/_-])(golden|expected)([_-][^/]*)?\.(txt|json|html|xml|csv|ya?ml|out)$"
 )
 
 

@@ -20,7 +20,7 @@ _THIN = 4  # Tests that stay red, for each that was green.
 def harmed(broken: Sequence[Case], lost: Sequence[Case], head: Side) -> Report:
     parts = [failures("These fail with the patch, and did not fail before it:", broken, head)] if broken else []
     if lost:
-        parts.append(f"These passed before the patch, and are now skipped or gone:\n{names(lost)}\n{OUTDATED}")
+        parts.append(f"These ran before the patch, and are now skipped or gone:\n{names(lost)}\n{OUTDATED}")
     return Report(Result.FAIL, "\n\n".join(parts), broken=() if lost else tuple(case.name for case in broken))
 
 
@@ -75,11 +75,12 @@ def executes(base: Side, head: Side) -> Level:
     return Level(Status.UNVERIFIED, "No test passed with the patch.")
 
 
-def preserved(base: Side, head: Side) -> Level:
+def preserved(base: Side, head: Side, moved: set[str]) -> Level:
     """For a patch that did no harm."""
     if thin := _thin(base, head):
         return Level(Status.UNVERIFIED, thin)
-    if green := sum(case.name in head.cases for case in base.cases.values() if case.colour is Colour.GREEN):
+    kept = {*head.cases, *moved}
+    if green := sum(case.name in kept for case in base.cases.values() if case.colour is Colour.GREEN):
         return Level(Status.PROVEN, f"Green before and after: {green} of the base's {len(base.cases)}.")
     return Level(Status.UNVERIFIED, "No test was green on the base, so none could show harm.")
 
@@ -88,6 +89,13 @@ def target(report: Report) -> Level:
     if report.verdict is Result.PASS:
         return Level(Status.PROVEN, f"Red without the patch, green with it: {_some(report.turned_green)}")
     return Level(Status.UNVERIFIED, "No test was shown to go from red to green.")
+
+
+def blind(base: Side, head: Side) -> str:
+    """Why a suite that is nearly all red proves nothing, if this one is. Under four red tests are not that."""
+    if len(harm(base, head).still_red) < _THIN or not (thin := _thin(base, head)):
+        return ""
+    return f"{thin} Make them pass, or set `test_command` in the kickoff to the tests that work here."
 
 
 def _thin(base: Side, head: Side) -> str:

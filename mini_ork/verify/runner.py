@@ -15,9 +15,10 @@ from mini_ork.dispatch.process import Command, Finished, Launcher, run_process, 
 from mini_ork.verify.answers import read_answer
 from mini_ork.verify.baseline_cache import launch_remembering
 from mini_ork.verify.job import Job
+from mini_ork.verify.levels import Status, from_json
 from mini_ork.verify.registry import Bound
 from mini_ork.verify.withheld import Scene, excuse, review
-from mini_ork.workflow.outcome import Outcome, Result, unverified
+from mini_ork.workflow.outcome import Blame, Outcome, Result, unverified
 
 DEFAULT_TIMEOUT = 600.0
 # Under -I a --user install is not importable. This loads the engine by its location and adds no folder to sys.path.
@@ -76,10 +77,18 @@ def run_verifier(bound: Bound, subject: Subject) -> Answer:
         outcome, report = read_answer(finished, bound.contract.pass_codes)
     elif not report and outcome.result is not Result.UNVERIFIED:
         outcome = unverified("no_report", f"It ended without a report.\n{outcome.detail}")
-    outcome = outcome._replace(source=name)
+    outcome = _held_to_levels(outcome, report, bound.contract.allow_vacuous)._replace(source=name)
     if bound.observes:
         report.pop("exchanges", None)  # They are in the evidence, and too large for state.db.
     return Answer(outcome, finished.stdout, finished.stderr, finished.code, finished.seconds, report)
+
+
+def _held_to_levels(outcome: Outcome, report: dict[str, Any], allow_vacuous: bool) -> Outcome:
+    """An answer that would let the work be accepted cannot also refute a level."""
+    accepts = outcome.result is Result.PASS or (outcome.result is Result.VACUOUS and allow_vacuous)
+    claims = from_json(report.get("levels")).items()
+    refuted = [f"{name} is REFUTED. {level.detail}".strip() for name, level in claims if level.status is Status.REFUTED]
+    return Outcome(Result.FAIL, "failed", "\n".join(refuted), blame=Blame.WORK) if accepts and refuted else outcome
 
 
 def _observed(bound: Bound, subject: Subject, scene: Scene) -> Finished:

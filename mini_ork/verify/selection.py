@@ -54,7 +54,7 @@ def _holders(checkout: Path, files: list[str], case: Case) -> list[str]:
     words = set(re.split(r"[./: ()]", case.name))
     title = re.sub(r" #\d+$", "", case.name.rpartition(" > ")[2])
     named = [file for file in files if _stem(file) in words and (file.endswith(".py") or Path(file).name in case.name)]
-    return named or [file for file in files if not file.endswith(".py") and title in _text(checkout / file)]
+    return named or [file for file in files if not file.endswith(".py") and title in text_of(checkout / file)]
 
 
 def _stem(path: str) -> str:
@@ -63,8 +63,8 @@ def _stem(path: str) -> str:
 
 
 def _words(file: Path) -> set[str]:
-    return set(re.findall(r"[\w-]+", _text(file)))
+    return set(re.findall(r"[\w-]+", text_of(file)))
 
 
-def _text(file: Path) -> str:
+def text_of(file: Path) -> str:
     return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""

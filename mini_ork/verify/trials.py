@@ -39,6 +39,7 @@ class Trial:
         self.early: Side | None = None  # The likely tests, with the patch.
         self.limit = job.grace + _SLOWER * base.ran.seconds
         self.flaky: set[str] = set()
+        self.moved: set[str] = set()  # Green tests of the base that now have another name.
         self.doubtful: dict[str, Case] = {}  # Steady on the base, and red just once with the patch.
 
     def on_base(self, only: Sequence[str] = ()) -> Side:

@@ -81,6 +81,7 @@ def test_withheld_inputs_are_named_and_their_grants_expose_the_harm(tmp_path, sa
 
 def test_what_exists_nowhere_is_already_failing(tmp_path, sandbox, outside):
     texts = {"read": f"open('{outside}/no.txt').read()", "copy": "open('data/no.txt').read()"}
+    texts |= {"green": "'abc'", "green_too": "'xyz'"}  # A base that is nearly all red proves nothing.
     ran, report = fix(calculator(tmp_path, **texts, env="os.environ['NO_WORD']"), sandbox, {"calc.py": MENDED})
     assert (ran.verdict, len(old(report))) == ("PROVEN", 4), ran
 

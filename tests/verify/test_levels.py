@@ -74,6 +74,13 @@ def claiming(**levels):
     return f"echo '{json.dumps({'verdict': 'pass', 'levels': levels})}'"
 
 
+def test_a_pass_that_refutes_a_level_is_a_failure(project):
+    claims = claiming(preserve={"status": "REFUTED", "detail": "Two broke."})
+    project.recipe([node("check", "verifier")], verifiers={"check": claims})
+    ran = project.run()
+    assert (ran.verdict, ran.cause["detail"]) == ("REFUTED", "preserve is REFUTED. Two broke."), ran
+
+
 def test_any_verifier_may_claim_levels(project):
     claims = claiming(executes={"status": "PROVEN"}, target={"status": "n/a"}, preserve="fine")
     project.recipe([node("check", "verifier")], verifiers={"check": claims})
