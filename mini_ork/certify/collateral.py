@@ -49,7 +49,7 @@ def _other_kinds(study: Study) -> Iterator[Finding]:
 def _is_bad_data(study: Study, trial: Trial, change: Change) -> bool:
     """The fix reads digits as numbers, which the base never did, and this variant has put something else there."""
     return (
-        trial.program is not trial.seed
+        trial not in study.recorded
         and change.head.text.startswith(_NOT_A_NUMBER)
         and study.patch.begins_to_call("int", "float")
     )

@@ -44,7 +44,7 @@ class Request(NamedTuple):
 def certify(request: Request, options: Options) -> Certificate:
     repository, home = _repository(), RunContext.from_env().home
     revisions = Revisions(_commit(repository, request.base), _commit(repository, request.head))
-    test = _given(request.test, repository, revisions.head) if isinstance(request.test, Path) else request.test
+    test = _given(request.test, repository, revisions) if isinstance(request.test, Path) else request.test
     with _bench(repository, home, revisions, request.seconds, options) as bench:
         written: dict[str, Any] = {}
         if test is None:
@@ -79,14 +79,15 @@ def _commit(repository: Repository, revision: str) -> str:
     return commit
 
 
-def _given(file: Path, repository: Repository, head: str) -> Reproduction:
-    """A file on disk, or else one that the head holds."""
+def _given(file: Path, repository: Repository, revisions: Revisions) -> Reproduction:
+    """A file on disk, or else one that the head or the base holds."""
     real = file.resolve()
     path = real.relative_to(repository.root).as_posix() if real.is_relative_to(repository.root) else ""
-    if path and not file.exists() and repository.resolve(f"{head}:{path}"):
-        return Reproduction(normalise(git(repository.root, "cat-file", "blob", f"{head}:{path}")) + "\n", path)
+    for commit in revisions[::-1] if path and not file.exists() else ():
+        if blob := repository.resolve(f"{commit}:{path}"):
+            return Reproduction(normalise(git(repository.root, "cat-file", "blob", blob)) + "\n", path)
     if not file.exists():
-        raise MiniOrkError(f"there is no file {file}, here or on the head", "give a pytest or unittest file")
+        raise MiniOrkError(f"there is no file {file}, here or in either revision", "give a pytest or unittest file")
     return Reproduction(read_text(file), path)
 
 
