@@ -1,0 +1,1 @@
+"""What verified runs teach: gradients, patterns, lessons, lane advantages and candidates."""

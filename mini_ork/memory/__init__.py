@@ -1,0 +1,1 @@
+"""Namespaced memory in state.db, recalled by words and by meaning."""
