@@ -38,10 +38,12 @@ class Options(NamedTuple):
     listener: Listener | None = None
     stop: threading.Event | None = None  # Set it to interrupt the run, as Ctrl-C would.
     owns_process: bool = False  # The run is all that this process does, so os.environ may show its variables.
+    learns: bool = True  # False for a test, demo or trial, which must teach later runs nothing.
 
     def remembered(self) -> dict[str, Any]:
         """The choices that a resume carries on with."""
-        return {name: getattr(self, name) for name in REMEMBERED if getattr(self, name) is not None}
+        chosen = {name: getattr(self, name) for name in REMEMBERED if getattr(self, name) is not None}
+        return chosen if self.learns else {**chosen, "learns": False}
 
     def tell(self, event: Event) -> None:
         if self.listener:
