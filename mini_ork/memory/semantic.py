@@ -1,0 +1,110 @@
+"""Remember, recall and forget."""
+
+import json
+import time
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.memory import words
+from mini_ork.memory.embedders import (
+    EMBEDDED_CHARACTERS,
+    Embedder,
+    embed,
+    register_embedder_provider,
+    selected_provider,
+)
+from mini_ork.memory.entries import Entry, Origin, Recalled, embedded_otherwise, find_entries, list_entries, storable
+from mini_ork.memory.vectors import Shelf
+from mini_ork.state.db import Store
+
+__all__ = ["Embedder", "Memory", "Origin", "Recalled", "register_embedder_provider"]
+
+LONGEST_TEXT = 100_000
+CANDIDATES = 40  # From each of the two searches, at least.
+EMBEDDED_AGAIN = 64  # In one recall, after a change of embedder.
+CHANCE_SIMILARITY = 0.3  # Unrelated texts come this near.
+Data = Mapping[str, Any] | None
+
+
+class Memory:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        store.execute("PRAGMA secure_delete = ON")  # Or pages that the index lets go keep words past a `forget`.
+
+    def remember(self, namespace: str, text: str, origin: Origin, data: Data = None) -> int:
+        return self.remember_all(namespace, [(text, data)], origin)[0]
+
+    def remember_all(self, namespace: str, items: Sequence[tuple[str, Data]], origin: Origin) -> list[int]:
+        """Texts with their data, all or none."""
+        if any(len(text) > LONGEST_TEXT for text, _ in items):
+            raise MiniOrkError(f"a memory holds at most {LONGEST_TEXT:,} characters", "remember a summary of it")
+        if not items:
+            return []
+        namespace, texts = self._clean(namespace), [self._clean(text) for text, _ in items]
+        embedder, vectors = embed(texts)
+        shared = {"namespace": namespace, "embedder": embedder, "at": time.time(), **origin._asdict()}
+        with self._store.transaction():
+            ids = [self._insert(shared, text, data) for text, (_, data) in zip(texts, items, strict=True)]
+            Shelf(self._store, namespace, embedder).put(dict(zip(ids, vectors, strict=True)))
+        return ids
+
+    def recall(self, namespace: str, query: str, limit: int = 5) -> list[Recalled]:
+        """The best first; of equals, the newest."""
+        selected_provider()  # A wrong name must show before there is anything to lose by it.
+        namespace, query = self._clean(namespace), self._clean(query)[:EMBEDDED_CHARACTERS]
+        if limit < 1 or not query.strip() or not list_entries(self._store, namespace, 1):
+            return []
+        scores = self._scores(namespace, query, max(limit, CANDIDATES))
+        best = sorted(scores, key=lambda id: (scores[id], id), reverse=True)[:limit]
+        entries = {entry.id: entry for entry in find_entries(self._store, best)}
+        return [Recalled(*entries[id], scores[id]) for id in best if id in entries]
+
+    def forget(self, id: int) -> bool:
+        """Whether there was such an entry."""
+        return bool(self.forget_all([id]))
+
+    def forget_all(self, ids: Collection[int]) -> list[Entry]:
+        with self._store.transaction():
+            if entries := find_entries(self._store, ids):
+                for entry in entries:
+                    Shelf(self._store, entry.namespace, entry.embedder).put({entry.id: None})
+                    self._store.execute("DELETE FROM memories WHERE id = ?", [entry.id])
+                words.unindex(self._store, [entry.id for entry in entries])
+        return entries
+
+    def _clean(self, text: str) -> str:
+        """Secrets go first: the store could not know one again as stems, and an embedder may be remote."""
+        return storable(self._store.clean(text) if self._store.clean else text)
+
+    def _insert(self, shared: dict[str, Any], text: str, data: Data) -> int:
+        id = self._store.insert("memories", {**shared, "text": text, "data": json.dumps(dict(data or {}))})
+        words.index(self._store, shared["namespace"], id, text)
+        return id
+
+    def _scores(self, namespace: str, query: str, candidates: int) -> dict[int, float]:
+        embedder, (vector,) = embed([query])
+        self._embed_again(namespace, embedder)
+        distances = Shelf(self._store, namespace, embedder).compare(vector)
+        search = words.WordSearch(self._store, namespace, query)
+        near = distances.nearest(candidates) if any(vector) else []
+        overlaps = search.overlaps({*search.candidates(candidates), *near})
+        scores = {id: _score(overlap, distances.similarity(id)) for id, overlap in overlaps.items()}
+        return {id: score for id, score in scores.items() if score}
+
+    def _embed_again(self, namespace: str, current: str) -> None:
+        if not (stale := embedded_otherwise(self._store, namespace, current, EMBEDDED_AGAIN)):
+            return
+        embedder, vectors = embed([entry.text for entry in stale])
+        fresh = {entry.id: vector for entry, vector in zip(stale, vectors, strict=True)}
+        with self._store.transaction():
+            # Read again, since another process may have forgotten or embedded some meanwhile.
+            for entry in (entries := find_entries(self._store, fresh)):
+                Shelf(self._store, namespace, entry.embedder).put({entry.id: None})
+                self._store.execute("UPDATE memories SET embedder = ? WHERE id = ?", [embedder, entry.id])
+            Shelf(self._store, namespace, embedder).put({entry.id: fresh[entry.id] for entry in entries})
+
+
+def _score(overlap: words.Overlap, similarity: float | None) -> float:
+    meaning = overlap.likeness if similarity is None else similarity
+    return round((overlap.coverage + meaning) / 2, 4) if overlap.coverage or meaning > CHANCE_SIMILARITY else 0
