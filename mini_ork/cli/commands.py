@@ -14,6 +14,7 @@ GROUPS = {
     "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
     "Run": ("run", "certify", "inbox", "recover"),
     "Look at runs": ("status", "show", "logs", "diff", "cost"),
+    "Learn": ("routes",),
     "Deliver": ("publish", "discard"),
 }
 SUBCOMMAND_REGISTRY: Registry[Handler] = Registry(

@@ -1,5 +1,6 @@
 """From a lane's name to the providers that answer for it, as agents.yaml and providers.yaml say."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,7 +42,7 @@ class Lanes:
 
     def __init__(self, home: Path, override: str | None) -> None:
         self._home = home
-        self._override = override
+        self.override = override
         self._providers = _load(home, "providers")
         self._agents = _load(home, "agents")
         self._entries: dict[str, Any] = _without_notes(self._providers.get("providers", {}))
@@ -50,8 +51,8 @@ class Lanes:
 
     def chain(self, name: str) -> tuple[ProviderSpec, ...]:
         """The providers to try, in order, for a lane that a recipe names."""
-        if self._override:
-            return self.named(self._override)
+        if self.override:
+            return self.named(self.override)
         default = self._agents.get("default_lane")
         if name in self._names() or not default:
             return self.named(name)
@@ -67,6 +68,27 @@ class Lanes:
         if name not in self._names():
             raise MiniOrkError(f'no lane is named "{name}"', self._how_to_name(name))
         return (self._provider(name),)
+
+    def choices(self, name: str) -> list[str]:
+        """The providers that routing may choose among for a lane that a recipe names. None, for a fallback chain."""
+        lane = self._aliases.get(name if name in self._names() else self._agents.get("default_lane"))
+        return list(dict.fromkeys(lane["choose"])) if isinstance(lane, dict) else []
+
+    def choosing(self) -> list[str]:
+        return [name for name in self._aliases if self.choices(name)]
+
+    def providers(self, names: Iterable[str]) -> tuple[ProviderSpec, ...]:
+        """By their own names, which a lane's may hide."""
+        return tuple(map(self._provider, names))
+
+    def outline(self) -> list[object]:
+        """Every name and what it stands for, with no provider's settings."""
+        return [
+            {name: _members((), lane) for name, lane in self._aliases.items()},
+            self.choosing(),
+            self._agents.get("default_lane"),
+            sorted(self._provider_names()),
+        ]
 
     def setting(self, key: str, default: Any = None) -> Any:
         """A key of agents.yaml."""
@@ -89,7 +111,7 @@ class Lanes:
     def _how_to_name(self, name: str) -> str:
         if not self._provider_names():
             return self._how_to_add()
-        if self._override:
+        if self.override:
             return did_you_mean(name, self._names())
         first, file = min(self._provider_names()), self._home / "config" / "agents.yaml"
         return f"in {file}, write `lanes: {{{name}: {first}}}` or `default_lane: {first}`; or pass --lane {first}"

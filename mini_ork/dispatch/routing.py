@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +13,9 @@ from mini_ork.registry import Registry
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.lanes import Lanes
+    from mini_ork.state.db import Store
 
-DEFAULT_POLICY = "workflow_default"
+DEFAULT_POLICY = "learning_governed"
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,27 @@ class RoutingContext:
     round: int = 1
     db: Path | None = None
     lanes: Lanes | None = field(default=None, repr=False, compare=False)
+    store: Store | None = field(default=None, repr=False, compare=False)  # None until the run has begun.
+    capabilities: tuple[str, ...] = ()
+    revises: bool = False  # The recipe sends failed work back for another round.
+    explores: bool = True
+    failures: int = 0  # Steps of this run that have failed so far.
 
     def setting(self, key: str) -> str | None:
         """MO_KEY in the environment, else `key` in agents.yaml."""
         return getenv(f"MO_{key.upper()}") or (self.lanes.setting(key) if self.lanes else None)
+
+
+class Choice(str):
+    """A lane's name, with the reason for it. `among` is every provider to try, in order, if not just that lane's."""
+
+    reason: str
+    among: tuple[str, ...]
+
+    def __new__(cls, lane: str, reason: str = "", among: Sequence[str] = ()) -> Choice:
+        choice = super().__new__(cls, lane)
+        choice.reason, choice.among = reason, tuple(among)
+        return choice
 
 
 Policy = Callable[[RoutingContext], str]
@@ -45,25 +63,31 @@ def policy_name(lanes: Lanes) -> str:
     return getenv("MO_ROUTING_POLICY") or lanes.setting("policy") or DEFAULT_POLICY
 
 
-def route(ctx: RoutingContext, lanes: Lanes) -> str:
+def route(ctx: RoutingContext, lanes: Lanes) -> Choice:
     """A lane other than the recipe's own must exist under that very name: `default_lane` never hides a slip."""
+    if lanes.override:
+        return Choice(lanes.override, "given for the whole run")
     name = policy_name(lanes)
     policy = POLICIES[name]
     try:
         lane = policy(ctx)
-        if lane != ctx.current_lane:
+        if lane != ctx.current_lane and not (isinstance(lane, Choice) and lane.among):
             lanes.named(str(lane))
     except MiniOrkError as error:
         error.message = f'routing policy "{name}": {error.message}'
         raise
     except Exception as error:
         raise MiniOrkError(f'routing policy "{name}" raised {error!r}', "mend it, or choose another") from error
-    return lane
+    return lane if isinstance(lane, Choice) else Choice(lane, "the policy's answer")
 
 
-def tier(ctx: RoutingContext, key: str) -> str:
+def as_written(ctx: RoutingContext) -> Choice:
+    return Choice(ctx.current_lane, "the lane that the recipe names")
+
+
+def tier(ctx: RoutingContext, key: str) -> Choice:
     if lane := ctx.setting(key):
-        return lane
+        return Choice(lane, f"the {key}")
     raise MiniOrkError(f"no {key} is set", f"set MO_{key.upper()}, or `{key}` in agents.yaml")
 
 
@@ -72,7 +96,56 @@ def static_hybrid(ctx: RoutingContext) -> str:
     return tier(ctx, "frontier_lane" if ctx.node_type in ("planner", "reviewer") else "cheap_lane")
 
 
-register_policy("workflow_default", lambda ctx: ctx.current_lane)
+def trace_governed(ctx: RoutingContext) -> str:
+    """Cheap until a step of the run has failed. Either lane stands in for the other, so both are checked at once."""
+    tiers = [tier(ctx, "cheap_lane"), tier(ctx, "frontier_lane")][:: -1 if ctx.failures else 1]
+    if not ctx.lanes:
+        return tiers[0]
+    names = list(dict.fromkeys(spec.name for lane in tiers for spec in ctx.lanes.named(lane)))
+    ready, spare, passed_over = _sift(ctx, names)
+    reason = f"{tiers[0].reason}, as {ctx.failures or 'no'} step{'s' * (ctx.failures > 1)} of the run failed"
+    return Choice(ready[0], reason + passed_over, [*ready, *spare])
+
+
+def learning_governed(ctx: RoutingContext) -> str:
+    """The best of a role's `choose` lanes, by what verified runs have shown."""
+    if not (ctx.lanes and ctx.store and (names := ctx.lanes.choices(ctx.current_lane))):
+        return as_written(ctx)
+    from mini_ork.learning.advantage import Record, records
+    from mini_ork.learning.policies import Ranking, rank_first_round, rank_revision
+
+    ready, spare, passed_over = _sift(ctx, names)
+    known = records(ctx.store, ctx.task_class, ctx.node_type)
+    group = {name: known.get(name, Record()) for name in ready}
+    if not known.keys() & group:
+        ranking = Ranking(ready, "no history, so the order as written")
+    elif ctx.round > 1:
+        ranking = rank_revision(group)
+    else:
+        ranking = rank_first_round(group, revises=ctx.revises, explores=ctx.explores)
+    return Choice(ranking.lanes[0], ranking.reason + passed_over, [*ranking.lanes, *spare])
+
+
+def _sift(ctx: RoutingContext, names: list[str]) -> tuple[list[str], list[str], str]:
+    """The providers that can take the work now, the others, and why those cannot. If none can, none is set aside."""
+    from mini_ork.dispatch.health import resting
+
+    down = resting(ctx.store) if ctx.store else ()
+    specs = ctx.lanes.providers(names) if ctx.lanes and ctx.capabilities else ()
+    unable = {spec.name for spec in specs if not set(ctx.capabilities) <= set(spec.capabilities)}
+    able = [name for name in names if name not in unable] or names
+    ready = [name for name in able if name not in down] or able
+    spare = [name for name in names if name not in ready]
+    return (
+        ready,
+        spare,
+        "".join(f"; {name} {'lacks a capability' if name in unable else 'is resting'}" for name in spare),
+    )
+
+
+register_policy("workflow_default", as_written)
+register_policy("learning_governed", learning_governed)
+register_policy("trace_governed", trace_governed)
 register_policy("frontier_only", lambda ctx: tier(ctx, "frontier_lane"))
 register_policy("cheap_only", lambda ctx: tier(ctx, "cheap_lane"))
 register_policy("static_hybrid", static_hybrid)

@@ -15,7 +15,17 @@ from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.workspace import Workspace
 
 # Not `costs`: money that was spent stays in the ledger.
-RUN_TABLES = ("traces", "attempts", "journal", "calls_in_flight", "files", "verifier_results", "gate_results", "inbox")
+RUN_TABLES = (
+    "traces",
+    "attempts",
+    "journal",
+    "calls_in_flight",
+    "files",
+    "verifier_results",
+    "gate_results",
+    "route_choices",
+    "inbox",
+)
 _RUN_FOLDERS = ("runs", "records", "artifacts")
 
 

@@ -70,7 +70,7 @@ class NodeCall:
 
     def _prepared(self, handler: Handler) -> NodeDispatch:
         node, session = self.node, self.session
-        self.lane = session.bindings.lane_of(node, self.run.start.round)
+        self.lane = session.bindings.lane_of(node, self.run.start.round, (session.store, session.row.id))
         return NodeDispatch(
             run_dir=session.run_dir,
             node_id=node.name,

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from mini_ork.dispatch.ledger import Caps
     from mini_ork.dispatch.process import Launcher
     from mini_ork.dispatch.providers import ProviderSpec
+    from mini_ork.state.db import Store
     from mini_ork.verify.registry import Bound
 
 
@@ -153,21 +154,28 @@ class Bindings:
         iteration = plan.recursion.budget_cap_per_iter_usd or math.inf
         return Caps(min((cap for cap in run if cap is not None), default=defaults.run), day, iteration)
 
-    def lane_of(self, node: Node, round: int = 1) -> str:
-        """Only a node that names a lane, or calls a model, is routed."""
+    def lane_of(self, node: Node, round: int = 1, run: tuple[Store, str] | None = None) -> str:
+        """Only a node that names a lane, or calls a model, is routed. With a run, history counts and it is recorded."""
         named = node.lane or node.type
-        if self.options.lane or not (node.lane or node.type in MODEL_TYPES):
+        if not (node.lane or node.type in MODEL_TYPES):
             return self.options.lane or named
+        from mini_ork.dispatch.choices import route_in_run
         from mini_ork.dispatch.routing import RoutingContext, route
 
-        root, db = str(self.context.root), self.context.db
-        return route(
-            RoutingContext(node.type, named, root, self.plan.task_class, node.name, round, db, self.lanes), self.lanes
-        )
+        place = (node.type, named, str(self.context.root), self.plan.task_class, node.name, round, self.context.db)
+        ctx = RoutingContext(*place, self.lanes, None, node.capabilities, self._revises, self.options.learns)
+        return route_in_run(ctx, self.lanes, *run) if run else route(ctx, self.lanes)
+
+    @cached_property
+    def _revises(self) -> bool:
+        return any(route.retries for step in self.plan.steps for route in (step.on_failure, *step.by_verifier.values()))
 
     def chain(self, node: Node, lane: str) -> list[ProviderSpec]:
         """The capability gate: only lanes that can do what the node requires."""
-        able = [spec for spec in self.lanes.chain(lane) if set(node.capabilities) <= set(spec.capabilities)]
+        from mini_ork.dispatch.routing import Choice
+
+        specs = self.lanes.providers(lane.among) if isinstance(lane, Choice) and lane.among else self.lanes.chain(lane)
+        able = [spec for spec in specs if set(node.capabilities) <= set(spec.capabilities)]
         if not able:
             raise MiniOrkError(
                 f'{node.name} requires {", ".join(node.capabilities)}, which the lane "{lane}" does not have',

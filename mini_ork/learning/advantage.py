@@ -1,0 +1,115 @@
+"""Write back what a run showed of its lanes, and weigh each lane against its group: a task class and a node type."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from mini_ork.learning.advantage_credit import trials_of
+from mini_ork.state.db import Store
+
+HALF_LIFE = 40  # Runs of the group.
+WINDOW = 6 * HALF_LIFE  # Older trials are dropped, which bounds the time of a choice.
+COST_WEIGHT = 0.2  # The success that a lane may give up if it costs nothing beside the dearest.
+_GROUP = "task_class = ? AND node_type = ?"
+
+
+class Tally(NamedTuple):
+    """Rounds of one lane. All but `trials` fade with age."""
+
+    trials: int = 0
+    weight: float = 0.0
+    wins: float = 0.0
+    cost_usd: float | None = None  # Of a round.
+
+    @property
+    def success(self) -> float:
+        return self.wins / self.weight if self.weight else 0.0
+
+
+class Record(NamedTuple):
+    """Revisions get the tasks that proved hard, so they are not compared with first rounds."""
+
+    first: Tally = Tally()
+    revised: Tally = Tally()
+    both: Tally = Tally()
+
+
+class Standing(NamedTuple):
+    task_class: str
+    node_type: str
+    lane: str
+    trials: int
+    success: float
+    cost_usd: float | None
+    advantage: float
+
+
+class _Faded(NamedTuple):
+    weight: float
+    round: int
+    success: bool
+    cost_usd: float | None
+
+
+def write_back(store: Store, run_id: str) -> None:
+    """In place of whatever the run taught before."""
+    with store.transaction():
+        if not (run := store.one("SELECT task_class FROM task_runs WHERE id = ?", [run_id])):
+            return
+        store.execute("DELETE FROM lane_trials WHERE run_id = ?", [run_id])
+        trials = trials_of(store, run_id)
+        turns = {kind: _next_turn(store, run[0], kind) for kind in {trial.node_type for trial in trials}}
+        for trial in trials:
+            place = {"task_class": run[0], "turn": turns[trial.node_type], "run_id": run_id}
+            store.insert("lane_trials", {**place, **trial._asdict()})
+
+
+def _next_turn(store: Store, *group: str) -> int:
+    turn = 1 + int(store.execute(f"SELECT max(turn) FROM lane_trials WHERE {_GROUP}", group)[0][0] or 0)
+    store.execute(f"DELETE FROM lane_trials WHERE {_GROUP} AND turn <= ?", [*group, turn - WINDOW])
+    return turn
+
+
+def records(store: Store, task_class: str, node_type: str) -> dict[str, Record]:
+    query = f"SELECT turn, lane, round, success, cost_usd FROM lane_trials WHERE {_GROUP} ORDER BY turn DESC"
+    rows, by_lane = store.execute(query, [task_class, node_type]), defaultdict(list)
+    for turn, lane, round, success, cost in rows:
+        by_lane[lane].append(_Faded(0.5 ** ((rows[0][0] - turn) / HALF_LIFE), round, success, cost))
+    return {
+        lane: Record(_tally([x for x in its if x.round == 1]), _tally([x for x in its if x.round > 1]), _tally(its))
+        for lane, its in by_lane.items()
+    }
+
+
+def _tally(rounds: Sequence[_Faded]) -> Tally:
+    costs = {index: each.cost_usd for index, each in enumerate(rounds) if each.cost_usd is not None}
+    cost = fmean(costs.values(), [rounds[index].weight for index in costs]) if costs else None
+    return Tally(len(rounds), sum(x.weight for x in rounds), sum(x.weight for x in rounds if x.success), cost)
+
+
+def relative_cost(record: Record, group: Iterable[Record]) -> float:
+    """As a share of the dearest lane's. An unknown price counts as the dearest, and an untried lane as free."""
+    if record.both.cost_usd is None:
+        return float(record.both.trials > 0)
+    return record.both.cost_usd / (max(each.both.cost_usd or 0 for each in group) or 1)
+
+
+def standings(store: Store, task_class: str | None = None) -> list[Standing]:
+    """Each group's best lane first."""
+    query = "SELECT DISTINCT task_class, node_type FROM lane_trials WHERE ?1 IS NULL OR task_class = ?1 ORDER BY 1, 2"
+    return [each for group in store.execute(query, [task_class]) for each in _standings(store, *group)]
+
+
+def _standings(store: Store, task_class: str, node_type: str) -> list[Standing]:
+    group = records(store, task_class, node_type)
+    rewards = {
+        lane: (its.first if its.first.trials else its.both).success - COST_WEIGHT * relative_cost(its, group.values())
+        for lane, its in group.items()
+    }
+    mean = fmean(rewards.values())
+    found = [
+        Standing(task_class, node_type, lane, both.trials, both.success, both.cost_usd, rewards[lane] - mean)
+        for lane, (_, _, both) in group.items()
+    ]
+    return sorted(found, key=lambda each: -each.advantage)
