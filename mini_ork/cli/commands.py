@@ -14,7 +14,10 @@ GROUPS = {
     "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
     "Run": ("run", "certify", "inbox", "recover"),
     "Look at runs": ("status", "show", "logs", "diff", "cost"),
-    "Learn": ("routes",),
+    "Learn": (
+        "memory",
+        "routes",
+    ),
     "Deliver": ("publish", "discard"),
 }
 SUBCOMMAND_REGISTRY: Registry[Handler] = Registry(

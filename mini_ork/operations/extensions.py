@@ -1,4 +1,4 @@
-"""Subcommands that a project's recipes bring with them."""
+"""Subcommands and embedders that a project's recipes bring with them."""
 
 import ast
 from contextlib import suppress
@@ -10,20 +10,24 @@ from mini_ork.runtime.modules import load_register
 
 
 def load_provider_of_subcommand(name: str) -> None:
-    """Run only a register.py that registers this very name, so that a mistyped command runs nobody's code."""
+    load_provider("register_subcommand", name)
+
+
+def load_provider(registration: str, name: str) -> None:
+    """Run only a register.py that registers this very name, so that a mistyped one runs nobody's code."""
     home = RunContext.from_env().home
     for folder in project_folders(home):
         for file in sorted(folder.glob("*/register.py")):
-            if name in _subcommands(file):
+            if name in _registered(file, registration):
                 return load_register(file.parent)
     return None
 
 
-def _subcommands(file: Path) -> set[object]:
+def _registered(file: Path, registration: str) -> set[object]:
     names: set[object] = set()
     with suppress(SyntaxError, ValueError, OSError):
         for call in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("register_subcommand"):
+            if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(registration):
                 given = (*call.args[:1], *(keyword.value for keyword in call.keywords))
                 names.update(value.value for value in given if isinstance(value, ast.Constant))
     return names

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import load_project
-from mini_ork.context import RunContext
+from mini_ork.context import RunContext, getenv
 from mini_ork.dispatch.vault import Redactor
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.children import Child, pinned_children
@@ -62,6 +62,10 @@ class Bindings:
         for spec in specs:
             if not (spec.price or spec.subscription or spec.reports_cost) and math.isfinite(min(self.caps)):
                 raise self.lanes.unpriced(spec.name)
+        if specs and getenv("MO_EMBED_PROVIDER"):
+            from mini_ork.memory.embedders import selected_provider
+
+            selected_provider()
         if self._bound or any(node.run or node.edits for node in self.nodes) or specs:
             _ = self.launch
         return self
