@@ -87,8 +87,7 @@ class Memory:
         self._embed_again(namespace, embedder)
         distances = Shelf(self._store, namespace, embedder).compare(vector)
         search = words.WordSearch(self._store, namespace, query)
-        near = distances.nearest(candidates) if any(vector) else []
-        overlaps = search.overlaps({*search.candidates(candidates), *near})
+        overlaps = search.overlaps({*search.candidates(candidates), *distances.nearest(candidates)})
         scores = {id: _score(overlap, distances.similarity(id)) for id, overlap in overlaps.items()}
         return {id: score for id, score in scores.items() if score}
 

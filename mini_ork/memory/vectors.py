@@ -19,13 +19,13 @@ class Shelf:
         self._store, self._key = store, (namespace, embedder)
 
     def put(self, vectors: Mapping[int, bytes | None]) -> None:
-        """None removes an id's vector."""
+        """None removes an id's vector, and so do zeros, which have no direction."""
         for block, ids in groupby(sorted(vectors), lambda id: id // BLOCK):
             held = {**self._read(block), **{id % BLOCK: vectors[id] for id in ids}}
-            self._write(block, {slot: vector for slot, vector in held.items() if vector})
+            self._write(block, {slot: vector for slot, vector in held.items() if vector and any(vector)})
 
     def compare(self, query: bytes) -> "Distances":
-        blocks = self._blocks()
+        blocks = self._blocks() if any(query) else ()
         return Distances({block: _Block(slots, _distances(query, vectors)) for block, slots, vectors in blocks})
 
     def _blocks(self) -> Iterator[tuple[int, bytes, bytes]]:
@@ -80,10 +80,10 @@ class Distances:
 
 
 def _distances(query: bytes, vectors: bytes) -> "array[float]":
-    import simsimd
+    import numkong
 
     size, count = len(query), len(vectors) // len(query)
     found = array("f", bytes(4 * count))
     one, many = memoryview(query).cast("b", (1, size)), memoryview(vectors).cast("b", (count, size))
-    simsimd.cdist(one, many, "cosine", out=memoryview(found).cast("B").cast("f", (1, count)))
+    numkong.cdist(one, many, "angular", out=memoryview(found).cast("B").cast("f", (1, count)))
     return found
