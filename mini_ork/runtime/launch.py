@@ -48,7 +48,7 @@ def execute(
     bindings = Bindings(plan, pinned_folder(context.home, pin), context, task, options, recipe.name).checked()
     with class_slot(context.home, plan, options):
         row = new_row(plan, recipe, pin, bindings.kickoff, options)
-        row, notes = with_base(row, context.home) if plan.edits else (row, [])
+        row, notes = with_base(row, context.home, options.base) if plan.edits else (row, [])
         with Store(context.db) as store, lease(context.home, row.id):
             create_run(store, row)
             return drive(Session(plan, for_run(context, row), store, row, options, bindings), notes)
@@ -74,10 +74,12 @@ def new_row(plan: Plan, recipe: Path, pin: str, kickoff: Kickoff, options: Optio
     )
 
 
-def with_base(row: RunRow, home: Path) -> tuple[RunRow, list[str]]:
+def with_base(row: RunRow, home: Path, given: tuple[str, str] | None = None) -> tuple[RunRow, list[str]]:
     """The run on the project as it is now, and what to tell the user of that."""
     from mini_ork.vcs.base import take_base
 
+    if given:
+        return row._replace(head_commit=given[0], base_commit=given[1]), []
     base = take_base(Path(row.project_dir), home)
     lists = {"took your uncommitted changes to": base.taken, "left out these untracked files:": base.left_out}
     notes = [f"{lead} {_some(files)}" for lead, files in lists.items() if files]

@@ -1,5 +1,6 @@
 """What the person who starts a run may choose, and how they hear of its progress."""
 
+import math
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -39,6 +40,8 @@ class Options(NamedTuple):
     stop: threading.Event | None = None  # Set it to interrupt the run, as Ctrl-C would.
     owns_process: bool = False  # The run is all that this process does, so os.environ may show its variables.
     learns: bool = True  # False for a test, demo or trial, which must teach later runs nothing.
+    base: tuple[str, str] | None = None  # HEAD and the commit to start from, in place of the project as it is now.
+    ceiling: float = math.inf  # USD. It lowers the run's cap, and never raises it.
 
     def remembered(self) -> dict[str, Any]:
         """The choices that a resume carries on with."""

@@ -13,21 +13,30 @@ MODULE = "run.py"
 MAX_FILES = 20_000
 MAX_BYTES = 256 * 1024 * 1024
 _LEFT_OUT = frozenset({"__pycache__", "node_modules", "venv"})
+Contents = dict[str, tuple[bytes, int]]  # By path: the bytes, and the owner's execute bit.
 
 
 def pinned_folder(home: Path, pin: str) -> Path:
     return home / "plans" / pin
 
 
-def pin_recipe(recipe: Path, module: Path, home: Path) -> str:
-    files = {**dict(_files(recipe, home)), MODULE: module}
+def read_recipe(recipe: Path, home: Path, module: Path | None = None) -> Contents:
+    """`module` stands for the recipe's own run.py."""
+    files = {**dict(_files(recipe, home)), **({MODULE: module} if module else {})}
     sizes = sum(file.stat().st_size for file in files.values())
     if len(files) > MAX_FILES or sizes > MAX_BYTES:
         limit = f"{MAX_FILES:,} files or {MAX_BYTES >> 20} MiB"
         raise MiniOrkError(f"the recipe {recipe} holds more than {limit}", "give the recipe a folder of its own")
-    contents = {name: (file.read_bytes(), file.stat().st_mode & 0o100) for name, file in sorted(files.items())}
+    return {name: (file.read_bytes(), file.stat().st_mode & 0o100) for name, file in sorted(files.items())}
+
+
+def digest_of(contents: Contents) -> str:
     listing = [(name, hashlib.sha256(data).hexdigest(), mode) for name, (data, mode) in contents.items()]
-    pin = hashlib.sha256(ascii(listing).encode()).hexdigest()[:24]
+    return hashlib.sha256(ascii(listing).encode()).hexdigest()[:24]
+
+
+def pin_recipe(recipe: Path, module: Path, home: Path) -> str:
+    pin = digest_of(contents := read_recipe(recipe, home, module))
     if not (folder := private_folder(home, "plans") / pin).is_dir():
         _write(contents, folder)
     return pin
@@ -45,7 +54,7 @@ def _files(recipe: Path, home: Path) -> Iterator[tuple[str, Path]]:
                 yield file.relative_to(recipe).as_posix(), file
 
 
-def _write(contents: dict[str, tuple[bytes, int]], folder: Path) -> None:
+def _write(contents: Contents, folder: Path) -> None:
     draft = folder.with_name(f".{folder.name}-{os.urandom(4).hex()}")
     try:
         for name, (data, executable) in contents.items():

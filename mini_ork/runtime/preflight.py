@@ -153,10 +153,11 @@ class Bindings:
         written = {key: math.inf if cap == "none" else cap for key, cap in self.lanes.setting("budget", {}).items()}
         day = written.get("day_usd", defaults.day) if options.daily_budget is None else options.daily_budget
         if options.budget is not None:
-            return Caps(options.budget, day)
+            return Caps(min(options.budget, options.ceiling), day)
         run = (written.get("run_usd"), plan.budget_cap_usd, plan.recursion.budget_cap_total_usd)
         iteration = plan.recursion.budget_cap_per_iter_usd or math.inf
-        return Caps(min((cap for cap in run if cap is not None), default=defaults.run), day, iteration)
+        lowest = min((cap for cap in run if cap is not None), default=defaults.run)
+        return Caps(min(lowest, options.ceiling), day, iteration)
 
     def lane_of(self, node: Node, round: int = 1, run: tuple[Store, str] | None = None) -> str:
         """Only a node that names a lane, or calls a model, is routed. With a run, history counts and it is recorded."""

@@ -1,5 +1,6 @@
 """Whether a run or a worktree holds work that is nowhere else. What cannot be checked counts as such work."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -41,6 +42,8 @@ def _or_trouble(look: Callable[[], str | None]) -> str | None:
 
 def _undelivered_change(row: RunRow, home: Path) -> str | None:
     if row.delivered_at or row.parent_id or not row.base_commit:  # A child's work is its parent's to deliver.
+        return None
+    if not json.loads(row.options).get("learns", True) and not row.branch:  # A trial's work is not for delivery.
         return None
     if row.branch:
         return None if _settled(row) else f"its branch {row.branch} is not merged"
