@@ -57,7 +57,7 @@ class Memory:
             return []
         scores = self._scores(namespace, query, max(limit, CANDIDATES))
         best = sorted(scores, key=lambda id: (scores[id], id), reverse=True)[:limit]
-        entries = {entry.id: entry for entry in find_entries(self._store, best)}
+        entries = {entry.id: entry for entry in find_entries(self._store, best) if entry.namespace == namespace}
         return [Recalled(*entries[id], scores[id]) for id in best if id in entries]
 
     def forget(self, id: int) -> bool:

@@ -85,5 +85,6 @@ def _distances(query: bytes, vectors: bytes) -> "array[float]":
     size, count = len(query), len(vectors) // len(query)
     found = array("f", bytes(4 * count))
     one, many = memoryview(query).cast("b", (1, size)), memoryview(vectors).cast("b", (count, size))
-    numkong.cdist(one, many, "angular", out=memoryview(found).cast("B").cast("f", (1, count)))
+    out = memoryview(found).cast("B").cast("f", (1, count))
+    numkong.cdist(one, many, "angular", out=out)  # type: ignore[arg-type]  # Its stubs know only views of integers.
     return found

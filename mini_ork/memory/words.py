@@ -20,7 +20,7 @@ class Overlap(NamedTuple):
 
 
 def index(store: Store, namespace: str, id: int, text: str) -> None:
-    terms = " ".join([_tag(namespace), *dict.fromkeys(stems(text))])
+    terms = " ".join(_tagged(namespace, dict.fromkeys(stems(text))))
     store.execute("INSERT INTO memory_words (rowid, terms) VALUES (?, ?)", [id, terms])
 
 
@@ -35,8 +35,8 @@ class WordSearch:
     """One query in one namespace, which is not empty."""
 
     def __init__(self, store: Store, namespace: str, query: str) -> None:
-        self._store, self._tag = store, _tag(namespace)
-        terms = [term for term, _ in Counter(telling_stems(query)).most_common(MOST_TERMS)]
+        self._store = store
+        terms = _tagged(namespace, (stem for stem, _ in Counter(telling_stems(query)).most_common(MOST_TERMS)))
         self._matches = {term: self._holding([term], MATCHES_A_TERM) for term in terms}
         facts = (f"(SELECT {each} FROM memories WHERE namespace = ?1)" for each in ("count(*)", "min(id)", "max(id)"))
         self._entries, self._first, self._last = store.execute(f"SELECT {', '.join(facts)}", [namespace])[0]
@@ -59,11 +59,11 @@ class WordSearch:
         if not (shared := self._weights.keys() & terms):
             return Overlap(0, 0)
         coverage = math.fsum(self._weights[term] for term in shared) / math.fsum(self._weights.values())
-        return Overlap(coverage, len(shared) / math.sqrt(len(self._weights) * (len(terms) - 1)))
+        return Overlap(coverage, len(shared) / math.sqrt(len(self._weights) * len(terms)))
 
     def _holding(self, terms: list[str], limit: int) -> list[int]:
         """The newest first. A stem holds no quote, so in quotes it is never syntax."""
-        match = " AND ".join(f'"{term}"' for term in (*terms, self._tag))
+        match = " AND ".join(f'"{term}"' for term in terms)
         query = "SELECT rowid FROM memory_words WHERE memory_words MATCH ? ORDER BY rowid DESC LIMIT ?"
         return [row[0] for row in self._store.execute(query, [match, limit])] if terms else []
 
@@ -75,5 +75,7 @@ class WordSearch:
         return 1 + math.log(max(self._entries / holders, 1))
 
 
-def _tag(namespace: str) -> str:
-    return f"_{hashlib.sha256(namespace.encode()).hexdigest()[:16]}"
+def _tagged(namespace: str, words: Iterable[str]) -> list[str]:
+    """Each namespace has terms of its own, so a search never reads through another's matches."""
+    tag = hashlib.sha256(namespace.encode()).hexdigest()[:8]
+    return [f"{tag}_{word}" for word in words]

@@ -14,7 +14,7 @@ CREATE TABLE memories (
 CREATE INDEX memories_by_namespace ON memories (namespace);
 CREATE INDEX memories_by_embedder ON memories (namespace, embedder);
 
--- The rowid is the memory's id. `terms` holds its stems, and a tag for its namespace.
+-- The rowid is the memory's id. `terms` holds its stems, each behind a tag for its namespace.
 CREATE VIRTUAL TABLE memory_words USING fts5 (terms, tokenize = "ascii tokenchars '_'", detail = none, columnsize = 0);
 
 -- Vectors lie in blocks, since a row each would cost more to fetch than to compare.
