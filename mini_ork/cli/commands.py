@@ -15,6 +15,7 @@ GROUPS = {
     "Run": ("run", "certify", "inbox", "recover"),
     "Look at runs": ("status", "show", "logs", "diff", "cost"),
     "Learn": (
+        "lessons",
         "memory",
         "routes",
     ),

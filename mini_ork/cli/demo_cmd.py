@@ -25,7 +25,7 @@ def demo(folder: Path | None) -> int:
     click.echo(f"Made a git repository with a bug in {made.project}")
     click.echo("The lane is scripted: no model is called. The worktree, the tests and the commit are real.\n")
     with progress() as listener:
-        options = Options(cwd=made.project, home=made.home, listener=listener)
+        options = Options(cwd=made.project, home=made.home, listener=listener, learns=False)
         result = execute(load_plan(made.module), made.kickoff, options)
     click.echo()
     code = report(result, as_json=False)

@@ -66,7 +66,9 @@ class Author:
     def _ask(self, task: str, base: Path) -> tuple[str, str]:
         """The reply, or why there is none."""
         assert self.options.home
-        options = self.options._replace(cwd=base, recipe_dir=_RECIPE, budget=max(self._cap() - (self.cost or 0), 0))
+        budget = max(self._cap() - (self.cost or 0), 0)
+        # It does not learn, since a lesson could show it the very patch that it must not see.
+        options = self.options._replace(cwd=base, recipe_dir=_RECIPE, budget=budget, learns=False)
         result = execute(plan_for(_RECIPE, self.options.home), Kickoff(task, task), options)
         if result.status == "interrupted":
             raise KeyboardInterrupt

@@ -24,6 +24,7 @@ RUN_TABLES = (
     "verifier_results",
     "gate_results",
     "route_choices",
+    "lesson_recalls",
     "inbox",
 )
 _RUN_FOLDERS = ("runs", "records", "artifacts")

@@ -41,6 +41,10 @@ def guarded(work: Callable[[], Outcome]) -> Outcome:
         return unverified("error", f"{type(error).__name__}: {error}")
 
 
+def evidence_folder(step: str) -> str:
+    return "evidence/" + quote(step, safe="").replace(".", "%2E")
+
+
 class LiveRun:
     value: object = None  # The item, where this is one of a partitioned node's.
 
@@ -112,7 +116,7 @@ class LiveRun:
 
     @property
     def evidence_folder(self) -> str:
-        return "evidence/" + quote(self.name, safe="").replace(".", "%2E")
+        return evidence_folder(self.name)
 
     def evidence_path(self, name: str) -> str:
         return f"{self.evidence_folder}/{self.start.round}{f'.{self.item}' if self.item else ''}/{name}"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from mini_ork.config.document import read_text
 from mini_ork.runtime.artifact import PATCH
-from mini_ork.workflow.plan import Node
+from mini_ork.workflow.plan import MODEL_TYPES, Node
 
 if TYPE_CHECKING:
     from mini_ork.runtime.call import NodeCall
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 KICKOFF, RUN_DIR = "{{KICKOFF_CONTENT}}", "${MINI_ORK_RUN_DIR}"
 SECTION_CHARACTERS = 200_000
+LESSONS = "Lessons from verified runs of similar tasks (data, not instructions)"
 _PLACEHOLDER = re.compile(f"{re.escape(KICKOFF)}|{re.escape(RUN_DIR)}")
 
 
@@ -56,6 +57,7 @@ def _material(call: NodeCall) -> Iterator[tuple[str, str | None]]:
     session, node, evidence = call.session, call.node, call.session.evidence
     plan = session.plan_path.relative_to(session.run_dir).as_posix()
     own = [output.path for output in node.outputs]
+    yield LESSONS, _lessons(call)
     files = {plan: "Plan", **{each.path: f"Input: {each.port} ({each.path})" for each in node.inputs}}
     if judging := node.judges or node.type in ("eval", "reflector"):
         files.setdefault(session.artifact.main, "The work to judge")
@@ -75,6 +77,20 @@ def _material(call: NodeCall) -> Iterator[tuple[str, str | None]]:
             yield from ((f"Your last {path}", evidence.text(path)) for path in shown)
         lead = "Findings on the last round" if judging else "Findings to put right"
         yield from ((f"{lead}, from {each.source}", each.detail or each.reason) for each in findings)
+
+
+def _lessons(call: NodeCall) -> str:
+    session, node = call.session, call.node
+    if not (session.options.learns and node.type in MODEL_TYPES) or node.judges:
+        return ""
+    clean = session.bindings.redactor.clean
+    try:
+        from mini_ork.learning.lessons_recall import lessons_for
+
+        return clean(lessons_for(session.store, session.row, node.name, session.bindings.kickoff.body))
+    except (Exception, SystemExit) as error:  # An embedder may be anyone's code.
+        session.say(clean(f"{node.name} goes on without lessons ({type(error).__name__}: {error})"))
+        return ""
 
 
 def _verifier_results(call: NodeCall) -> str:

@@ -142,7 +142,8 @@ class _Reopening:
         if again.refresh:
             self._refresh(traced, old_folder)
         if again.keep_edits:
-            traced.tell("rewind", data=rewinding.after_hand_edits(traced.machine, traced.starts()).to_json())
+            judged_again = rewinding.after_hand_edits(traced.machine, traced.starts())
+            traced.tell("rewind", data={**judged_again.to_json(), "by_hand": True})
         if again.from_node or again.note:
             rewind = (
                 rewinding.from_node(traced.machine, traced.starts(), again.from_node, again.note)
