@@ -14,11 +14,7 @@ GROUPS = {
     "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
     "Run": ("run", "certify", "inbox", "recover"),
     "Look at runs": ("status", "show", "logs", "diff", "cost"),
-    "Learn": (
-        "lessons",
-        "memory",
-        "routes",
-    ),
+    "Learn": ("lessons", "memory", "routes", "candidates", "benchmark"),
     "Deliver": ("publish", "discard"),
 }
 SUBCOMMAND_REGISTRY: Registry[Handler] = Registry(

@@ -30,13 +30,13 @@ def opened() -> Iterator[tuple[Store, Path]]:
 
 
 def echo_record(value: object) -> int:
-    return echo_json(_plain(value))
+    return echo_json(plain(value))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if hasattr(value, "_asdict"):
-        return {name: _plain(each) for name, each in value._asdict().items()}
-    return [_plain(each) for each in value] if isinstance(value, list) else value
+        return {name: plain(each) for name, each in value._asdict().items()}
+    return [plain(each) for each in value] if isinstance(value, list) else value
 
 
 def echo_facts(facts: Iterable[tuple[str, str | None]]) -> None:

@@ -74,6 +74,11 @@ class Lanes:
         lane = self._aliases.get(name if name in self._names() else self._agents.get("default_lane"))
         return list(dict.fromkeys(lane["choose"])) if isinstance(lane, dict) else []
 
+    def leader(self, name: str) -> str | None:
+        """The provider that is tried first for a lane that a recipe names. It needs no key."""
+        lane = name if name in self._names() else self._agents.get("default_lane")
+        return _members((), self._aliases.get(lane, lane))[0][1] if lane else None
+
     def choosing(self) -> list[str]:
         return [name for name in self._aliases if self.choices(name)]
 

@@ -54,9 +54,13 @@ def execute(
             return drive(Session(plan, for_run(context, row), store, row, options, bindings), notes)
 
 
+def new_run_id(now: float) -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{os.urandom(3).hex()}"
+
+
 def new_row(plan: Plan, recipe: Path, pin: str, kickoff: Kickoff, options: Options) -> RunRow:
     now, project = time.time(), project_folder(options)
-    run_id = options.run_id or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{os.urandom(3).hex()}"
+    run_id = options.run_id or new_run_id(now)
     return RunRow(
         id=run_id,
         recipe=recipe.name,
