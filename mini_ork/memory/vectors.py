@@ -1,6 +1,7 @@
 """Recall by meaning: an exact scan of one embedder's vectors in one namespace."""
 
 import heapq
+import math
 from array import array
 from collections.abc import Iterator, Mapping
 from itertools import groupby
@@ -66,10 +67,15 @@ class Distances:
         self._blocks = blocks
 
     def nearest(self, limit: int) -> list[int]:
-        # The nearest n lie in the n blocks whose own nearest are nearest.
-        best = heapq.nsmallest(limit, reversed(self._blocks.items()), key=lambda each: min(each[1].distances))
-        pairs = ((far, -(number * BLOCK + slot)) for number, block in best for slot, far in zip(*block, strict=True))
-        return [-id for _, id in heapq.nsmallest(limit, pairs)]
+        """Of equals, the newest."""
+        # The nearest n lie in the n blocks whose own nearest are nearest, and no farther off than the last of those.
+        best = heapq.nsmallest(limit, ((min(block.distances), -number) for number, block in self._blocks.items()))
+        reach = best[-1][0] if len(best) == limit else math.inf
+        pairs = (pair for _, number in best for pair in self._within(-number, reach))
+        return [id for _, id in heapq.nsmallest(limit, pairs, key=lambda pair: (pair[0], -pair[1]))]
+
+    def _within(self, number: int, reach: float) -> list[tuple[float, int]]:
+        return [(far, number * BLOCK + slot) for slot, far in zip(*self._blocks[number], strict=True) if far <= reach]
 
     def similarity(self, id: int) -> float | None:
         """From 0 to 1, or None for an entry that has no vector here."""

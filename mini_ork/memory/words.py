@@ -12,6 +12,7 @@ from mini_ork.state.db import Store
 
 MOST_TERMS = 48
 MATCHES_A_TERM = 100
+TERMS_TOGETHER = 6
 
 
 class Overlap(NamedTuple):
@@ -43,13 +44,14 @@ class WordSearch:
         self._weights = {term: self._weight(ids) for term, ids in self._matches.items()}
 
     def candidates(self, limit: int) -> set[int]:
-        """Those that weigh most, and those that hold every word, however common each is."""
+        """Those that weigh most, and those that hold all the rarest words, however common even these are."""
         totals: dict[int, float] = {}
         for term, ids in self._matches.items():
             for id in ids:
                 totals[id] = totals.get(id, 0) + self._weights[term]
         best = sorted(totals, key=totals.__getitem__, reverse=True)[:limit]
-        return {*best, *self._holding([term for term, ids in self._matches.items() if ids], limit)}
+        known = sorted((term for term, ids in self._matches.items() if ids), key=self._weights.__getitem__)
+        return {*best, *self._holding(known[-TERMS_TOGETHER:], limit)}
 
     def overlaps(self, ids: Collection[int]) -> dict[int, Overlap]:
         query = "SELECT rowid, terms FROM memory_words WHERE rowid IN (SELECT value FROM json_each(?))"

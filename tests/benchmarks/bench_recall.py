@@ -4,6 +4,7 @@ The texts are seeded: 30 made-up words each, drawn by Zipf's law from 20,000, an
 Each recall opens the database anew, so only the operating system's cache is warm.
 """
 
+import os
 import random
 import string
 import tempfile
@@ -56,14 +57,19 @@ def main():
     texts = [f"{prose(30)} case{id}" for id in range(1, MEMORIES + 1)]
     with tempfile.TemporaryDirectory() as folder:
         fill(path := Path(folder, ".mini-ork", "state.db"), texts)
+        os.sync()
+        first, _ = recall(path, prose(10), None)
         table = Table()
         for kind, cases in queries(texts).items():
+            start = time.process_time()
             times, right = zip(*(recall(path, *case) for case in cases), strict=True)
+            table.limit(f"{kind}, mean CPU", (time.process_time() - start) * 1000 / QUERIES, "ms", TARGET_MS)
             table.limit(f"{kind}, median", median(times), "ms", TARGET_MS)
             table.limit(f"{kind}, 95th percentile", quantiles(times, n=20)[-1], "ms", TARGET_MS)
             table.limit(f"{kind}, missed", right.count(False), "queries", 1)
         (whole,) = side_by_side(Command([tool("mini-ork"), "memory", "search", prose(10)], cwd=folder), rounds=5)
         print(f"\nstate.db: {path.stat().st_size / 2**20:.0f} MiB")
+        print(f"A process's first recall, which imports the vector library: {first:.0f} ms")
         print(f"`mini-ork memory search`, the whole process: {whole.wall * 1000:.0f} ms")
     table.finish()
 

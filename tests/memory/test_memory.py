@@ -7,6 +7,7 @@ import pytest
 from mini_ork.errors import MiniOrkError
 from mini_ork.memory.entries import list_entries
 from mini_ork.memory.semantic import EMBEDDED_AGAIN, LONGEST_TEXT, Memory, Origin, register_embedder_provider
+from mini_ork.memory.vectors import Shelf
 from mini_ork.state.db import Store
 
 ORIGIN = Origin("run-1", "fixer", "small-model")
@@ -99,6 +100,15 @@ def test_vectors_stay_with_their_entries_across_blocks_and_forgetting(memory, us
     memory.forget_all(ids[::3])
     for number in range(0, 1500, 37):
         assert (texts(memory.recall("n", f"like{number}", 1)) == [names[number]]) == bool(number % 3)
+
+
+@pytest.mark.parametrize("limit", [1, 3, 40])
+def test_the_scan_finds_the_nearest(store, limit):
+    rng, shelf = random.Random(limit), Shelf(store, "n", "random/16")
+    vectors = {id: rng.randbytes(16) for id in range(1, 2000)}
+    shelf.put(vectors)
+    distances = shelf.compare(vectors[7])
+    assert distances.nearest(limit) == sorted(vectors, key=distances.similarity, reverse=True)[:limit]
 
 
 def test_forgetting_leaves_no_trace_in_the_file(memory, store):
