@@ -57,7 +57,9 @@ def save_candidate(store: Store, candidate: Candidate, changes: Sequence[Change]
 
 def select_candidates(store: Store, where: str = "1", *values: object) -> list[Candidate]:
     """Newest first. `where` is the engine's own words."""
-    rows = store.execute(f"SELECT {', '.join(Candidate._fields)} FROM candidates WHERE {where} ORDER BY id DESC", values)
+    rows = store.execute(
+        f"SELECT {', '.join(Candidate._fields)} FROM candidates WHERE {where} ORDER BY id DESC", values
+    )
     return [Candidate(*row)._replace(evidence=json.loads(row["evidence"])) for row in rows]
 
 

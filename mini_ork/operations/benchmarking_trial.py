@@ -39,7 +39,9 @@ def run_apart(order: Order, scratch: Path) -> Exit:
     file, (lifeline, held) = scratch / f"{order.options.run_id}.order", os.pipe()
     file.write_bytes(pickle.dumps(tuple(order)))
     command = [sys.executable, "-P", "-m", __name__, str(file), str(lifeline)]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=2, pass_fds=[lifeline], start_new_session=True) as process:
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=2, pass_fds=[lifeline], start_new_session=True
+    ) as process:
         interrupted = _wait(process)
         os.close(held)
         os.close(lifeline)

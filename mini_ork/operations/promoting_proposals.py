@@ -56,7 +56,9 @@ def _propose_for(store: Store, home: Path, original: Original) -> Iterator[str]:
 
 def _prompts(store: Store, original: Original, recipe: Recipe) -> Iterator[Proposal]:
     prompts = {spec.name: spec.node.prompt for spec in recipe.nodes if spec.type in MODEL_TYPES}
-    usable = [each for each in list_patterns(store, original.folder.name) if prompts.get(each.node) in original.contents]
+    usable = [
+        each for each in list_patterns(store, original.folder.name) if prompts.get(each.node) in original.contents
+    ]
     for pattern in usable[:PATTERNS_A_RECIPE]:
         yield _advice(original, str(prompts[pattern.node]), pattern)
 
@@ -83,7 +85,10 @@ def _lanes(store: Store, home: Path, original: Original, recipe: Recipe) -> Iter
         now, best = move
         new = with_lane(original.contents[path][0], index, best.lane)
         evidence = {"group": f"{spec.type} in {now.task_class}", "now": _told(now), "proposed": _told(best)}
-        summary, subject = f"Move {spec.name} from {now.lane} to {best.lane}", f"lane {spec.name} {now.lane} {best.lane}"
+        summary, subject = (
+            f"Move {spec.name} from {now.lane} to {best.lane}",
+            f"lane {spec.name} {now.lane} {best.lane}",
+        )
         yield Proposal("lane", subject, summary, evidence, [original.edit(path, new)] if new else [])
 
 
