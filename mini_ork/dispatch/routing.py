@@ -112,7 +112,7 @@ def learning_governed(ctx: RoutingContext) -> str:
     if not (ctx.lanes and ctx.store and (names := ctx.lanes.choices(ctx.current_lane))):
         return as_written(ctx)
     from mini_ork.learning.advantage import Record, records
-    from mini_ork.learning.policies import Ranking, rank_first_round, rank_revision
+    from mini_ork.learning.policies import UNEXAMINED, Ranking, rank_first_round, rank_revision
 
     ready, spare, passed_over = _sift(ctx, names)
     known = records(ctx.store, ctx.task_class, ctx.node_type)
@@ -122,7 +122,8 @@ def learning_governed(ctx: RoutingContext) -> str:
     elif ctx.round > 1:
         ranking = rank_revision(group)
     else:
-        ranking = rank_first_round(group, revises=ctx.revises, explores=ctx.explores)
+        proxy = records(ctx.store, ctx.task_class, "implementer") if ctx.node_type in UNEXAMINED else {}
+        ranking = rank_first_round(group, proxy, revises=ctx.revises, explores=ctx.explores)
     return Choice(ranking.lanes[0], ranking.reason + passed_over, [*ranking.lanes, *spare])
 
 

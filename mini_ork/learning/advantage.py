@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from mini_ork.learning.advantage_change import since_change
 from mini_ork.learning.advantage_credit import trials_of
 from mini_ork.state.db import Store
 
 HALF_LIFE = 40  # Runs of the group.
 WINDOW = 6 * HALF_LIFE  # Older trials are dropped, which bounds the time of a choice.
-COST_WEIGHT = 0.2  # The success that a lane may give up if it costs nothing beside the dearest.
+COST_WEIGHT = 0.3  # The share of its successes that the dearest lane's price cancels.
 _GROUP = "task_class = ? AND node_type = ?"
 
 
@@ -25,6 +26,11 @@ class Tally(NamedTuple):
     @property
     def success(self) -> float:
         return self.wins / self.weight if self.weight else 0.0
+
+    @property
+    def likely(self) -> float:
+        """The success rate, drawn towards a half while there is little evidence."""
+        return (self.wins + 0.5) / (self.weight + 1)
 
 
 class Record(NamedTuple):
@@ -76,10 +82,19 @@ def records(store: Store, task_class: str, node_type: str) -> dict[str, Record]:
     rows, by_lane = store.execute(query, [task_class, node_type]), defaultdict(list)
     for turn, lane, round, success, cost in rows:
         by_lane[lane].append(_Faded(0.5 ** ((rows[0][0] - turn) / HALF_LIFE), round, success, cost))
-    return {
-        lane: Record(_tally([x for x in its if x.round == 1]), _tally([x for x in its if x.round > 1]), _tally(its))
-        for lane, its in by_lane.items()
-    }
+    return {lane: _record(rounds) for lane, rounds in by_lane.items()}
+
+
+def _record(rounds: list[_Faded]) -> Record:
+    firsts = [index for index, each in enumerate(rounds) if each.round == 1]
+    if (recent := since_change([rounds[index].success for index in firsts])) < len(firsts):
+        rounds = rounds[: firsts[recent]]
+    first, revised = [each for each in rounds if each.round == 1], [each for each in rounds if each.round > 1]
+    return Record(_tally(first), _tally(revised), _tally(rounds))
+
+
+def reward(success: float, cost_share: float, cost_weight: float = COST_WEIGHT) -> float:
+    return success * (1 - cost_weight * cost_share)
 
 
 def _tally(rounds: Sequence[_Faded]) -> Tally:
@@ -104,7 +119,7 @@ def standings(store: Store, task_class: str | None = None) -> list[Standing]:
 def _standings(store: Store, task_class: str, node_type: str) -> list[Standing]:
     group = records(store, task_class, node_type)
     rewards = {
-        lane: (its.first if its.first.trials else its.both).success - COST_WEIGHT * relative_cost(its, group.values())
+        lane: reward((its.first if its.first.trials else its.both).likely, relative_cost(its, group.values()))
         for lane, its in group.items()
     }
     mean = fmean(rewards.values())

@@ -1,14 +1,16 @@
 """How `learning_governed` ranks lanes. It draws no random number, so the same history gives the same choice."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from mini_ork.learning.advantage import COST_WEIGHT, Record, Tally, relative_cost
+from mini_ork.learning.advantage import COST_WEIGHT, Record, Tally, relative_cost, reward
 
 LAST_CHANCE_COST_WEIGHT = 0.02  # With no revise round, a failed round is a failed run.
-OPTIMISM = 0.8
+OPTIMISM = 0.6
 PRIOR_REVISIONS = 3
+OWN_SHARE = 0.5
+UNEXAMINED = ("planner", "reviewer")
 
 
 class Ranking(NamedTuple):
@@ -16,37 +18,42 @@ class Ranking(NamedTuple):
     reason: str
 
 
-def rank_first_round(group: Mapping[str, Record], *, revises: bool, explores: bool) -> Ranking:
-    """By success net of cost. Thin or faded evidence gets the benefit of the doubt, which is all the exploring."""
+def rank_first_round(
+    group: Mapping[str, Record], as_implementer: Mapping[str, Record], *, revises: bool, explores: bool
+) -> Ranking:
+    """By success net of cost. Thin or faded evidence gets the benefit of the doubt, which is all the exploring.
+
+    No verifier examines a plan or a review, so their outcomes say little: the lanes' work as implementers counts too.
+    """
     weight = COST_WEIGHT if revises else LAST_CHANCE_COST_WEIGHT
+    proxy = {lane: as_implementer.get(lane, Record()).first for lane in group}
+    borrows = all(tally.trials for tally in proxy.values())
 
-    def net(success: Callable[[Tally], float]) -> dict[str, float]:
-        return {lane: success(its.first) - weight * relative_cost(its, group.values()) for lane, its in group.items()}
+    def net(lane: str, success: float) -> float:
+        skill = OWN_SHARE * success + proxy[lane].likely if borrows else success
+        return reward(skill, relative_cost(group[lane], group.values()), weight)
 
-    known = net(lambda tally: _likely(tally) if tally.trials else -1)
-    order, leader = _best_first(net(_hoped) if explores else known), _best_first(known)[0]
-    lead = "best success net of cost" if order[0] == leader else f"exploring, though {leader} leads"
-    return Ranking(order, f"{lead}: {'; '.join(_figures(lane, group[lane].first) for lane in order)}")
+    known = _best_first({lane: net(lane, x.first.likely) if x.first.trials else -1 for lane, x in group.items()})
+    order = _best_first({lane: net(lane, _hoped(x.first)) for lane, x in group.items()}) if explores else known
+    lead = "best success net of cost" if order[0] == known[0] else f"exploring, though {known[0]} leads"
+    notes = {lane: f", {proxy[lane].success:.0%} as implementer" * borrows for lane in group}
+    return Ranking(order, f"{lead}: {'; '.join(_figures(lane, group[lane].first) + notes[lane] for lane in order)}")
 
 
 def rank_revision(group: Mapping[str, Record]) -> Ranking:
-    """By the chance of mending the work, whatever it costs. Price stands for strength until revisions say more."""
+    """A revision is what saves a run, so it goes to the dearest lane unless another is clearly better at it."""
 
     def chance(its: Record) -> float:
-        prior = _likely(its.first) * (0.5 + 0.4 * relative_cost(its, group.values()))
+        prior = _hoped(its.first) if its.both.trials else 0
         return (its.revised.wins + PRIOR_REVISIONS * prior) / (its.revised.weight + PRIOR_REVISIONS)
 
-    order = _best_first(chances := {lane: chance(its) for lane, its in group.items()})
-    figures = "; ".join(f"{lane} {chances[lane]:.0%}" for lane in order)
-    return Ranking(order, f"likeliest to succeed in a revision: {figures}")
-
-
-def _likely(tally: Tally) -> float:
-    return (tally.wins + 0.5) / (tally.weight + 1)
+    order = _best_first({lane: chance(x) * (1 + relative_cost(x, group.values())) for lane, x in group.items()})
+    figures = "; ".join(_figures(lane, group[lane].revised) for lane in order)
+    return Ranking(order, f"strongest for a revision, by price and earlier revisions: {figures}")
 
 
 def _hoped(tally: Tally) -> float:
-    return min(1.0, _likely(tally) + OPTIMISM / math.sqrt(tally.weight + 1))
+    return min(1.0, tally.likely + OPTIMISM / math.sqrt(tally.weight + 1))
 
 
 def _best_first(scores: Mapping[str, float]) -> list[str]:
