@@ -83,7 +83,7 @@ def lease_name(number: int) -> str:
 
 def list_benchmarks(store: Store, home: Path, limit: int, candidate: int | None = None) -> list[Benchmark]:
     query = "SELECT id FROM benchmarks WHERE ?1 IS NULL OR candidate_id = ?1 ORDER BY id DESC LIMIT ?2"
-    return [find_benchmark(store, home, row[0]) for row in store.execute(query, [candidate, limit])]
+    return [find_benchmark(store, home, row[0]) for row in store.execute(query, [candidate and str(candidate), limit])]
 
 
 def find_benchmark(store: Store, home: Path, number: int) -> Benchmark:
