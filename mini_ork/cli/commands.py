@@ -12,7 +12,7 @@ Handler = Callable[[list[str], str], int]
 GROUPS = {
     "Get started": ("demo", "init", "doctor", "vault", "recipes"),
     "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
-    "Run": ("run", "certify", "inbox", "recover"),
+    "Run": ("run", "classify", "plan", "certify", "inbox", "recover"),
     "Look at runs": ("status", "show", "logs", "diff", "cost"),
     "Learn": ("lessons", "memory", "routes", "candidates", "benchmark"),
     "Deliver": ("publish", "discard"),

@@ -3,16 +3,18 @@
 import math
 import signal
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import click
 
 from mini_ork.cli.commands import register_command
+from mini_ork.cli.kickoffs import message_option, recipe_named, split_kickoff
 from mini_ork.cli.progress import progress
 from mini_ork.cli.summary import report
-from mini_ork.config.kickoff import Kickoff, load_kickoff, parse_kickoff
+from mini_ork.config.text import read_text
 from mini_ork.runtime import Options, Plan, RunResult, execute
 
 _AGAIN = ("from_node", "note", "keep_edits", "refresh", "discard_edits")
@@ -32,7 +34,8 @@ def usd(text: str) -> float:
 
 @click.command("run", epilog="Example: mini-ork run code-fix kickoff.md")
 @click.argument("words", nargs=-1, metavar="[RECIPE] KICKOFF")
-@click.option("-m", "--message", metavar="TEXT", help="The kickoff itself, in place of a file.")
+@message_option
+@click.option("--plan", "plan_file", type=click.Path(path_type=Path), help="Start from this plan, and ask no planner.")
 @click.option("--resume", "run_id", metavar="RUN_ID", help="Go on with a run that stopped.")
 @click.option("--from", "from_node", metavar="NODE", help="With --resume: run this node and what follows it again.")
 @click.option("--note", metavar="TEXT", help="With --resume: give the work one more round, with this advice.")
@@ -54,39 +57,45 @@ def run(
 ) -> int:
     """Run a recipe on a kickoff.
 
-    KICKOFF is a Markdown file, or - for standard input. Exits 0 for PROVEN, 1 for REFUTED, 2 if nothing ran,
-    3 for UNVERIFIED or VACUOUS, and 4 while it waits for a person.
+    KICKOFF is a Markdown file, or - for standard input. Without RECIPE, the one that it matches best is run.
+    Exits 0 for PROVEN, 1 for REFUTED, 2 if nothing ran, 3 for UNVERIFIED or VACUOUS, and 4 while it waits for a person.
     """
-    if run_id and (words or message or chosen["dry_run"]):
-        raise click.UsageError("--resume takes no recipe, kickoff or --dry-run: the run keeps those it began with.")
+    if run_id and (words or message or chosen["dry_run"] or chosen["plan_file"]):
+        raise click.UsageError(
+            "--resume takes no recipe, kickoff, --plan or --dry-run: the run keeps those it began with."
+        )
     again = {name: chosen.pop(name) for name in _AGAIN}
     if any(again.values()) and not run_id:
         raise click.UsageError("--from, --note, --keep-edits, --discard-edits and --refresh go with --resume RUN_ID.")
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
-    names, kickoff = (words, None) if run_id else _split(words, message)
-    with progress() as listener, redirect_stdout(sys.stderr):  # What a handler prints is no part of the result.
-        options = Options(**chosen, listener=listener, owns_process=True)
-        result = _start(plan, names, kickoff, options) if kickoff else _resume(plan, str(run_id), again, options)
+    with running(chosen) as options:
+        result = _resume(plan, run_id, again, options) if run_id else _start(plan, words, message, options)
     return report(result, as_json)
 
 
-def _split(words: tuple[str, ...], message: str | None) -> tuple[tuple[str, ...], Kickoff]:
-    if message is not None:
-        return words, parse_kickoff(message, Path("--message"))
-    if not words:
-        raise click.UsageError("Give a kickoff: a Markdown file, - for standard input, or -m TEXT.")
-    return words[:-1], load_kickoff(Path("/dev/stdin" if words[-1] == "-" else words[-1]))
+@contextmanager
+def running(chosen: dict[str, Any]) -> Iterator[Options]:
+    """The options of a run that has this process and its terminal."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with progress() as listener, redirect_stdout(sys.stderr):  # What a handler prints is no part of the result.
+        yield Options(**chosen, listener=listener, owns_process=True)
 
 
-def _start(plan: Plan | None, names: tuple[str, ...], kickoff: Kickoff, options: Options) -> RunResult:
-    if len(names) != (plan is None):
-        raise click.UsageError("Give one kickoff." if plan else "Give one recipe and one kickoff.")
+def _start(plan: Plan | None, words: tuple[str, ...], message: str | None, options: Options) -> RunResult:
+    origin = None
+    if file := options.plan_file:
+        from mini_ork.operations.planning import origin_of
+
+        options = options._replace(plan=(text := read_text(file)))
+        origin = origin_of(text, file, options)
+    names, kickoff = ((), origin.kickoff) if origin and not words and message is None else split_kickoff(words, message)
+    if plan and names:
+        raise click.UsageError("Give one kickoff.")
     if plan:
         return execute(plan, kickoff, options)
     from mini_ork.operations.running import run_recipe
 
-    return run_recipe(names[0], kickoff, options)
+    return run_recipe(recipe_named(names) or (origin.recipe if origin else None), kickoff, options)
 
 
 def _resume(plan: Plan | None, run_id: str, again: dict[str, Any], options: Options) -> RunResult:

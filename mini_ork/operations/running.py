@@ -6,6 +6,7 @@ from pathlib import Path
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.runtime import Options, Plan, RunResult, execute
 from mini_ork.runtime.modules import load_plan
+from mini_ork.runtime.options import Event
 from mini_ork.runtime.pinning import MODULE
 from mini_ork.runtime.places import context_for
 from mini_ork.state.folder import Folder
@@ -24,9 +25,24 @@ def plan_for(recipe: Path, home: Path) -> Plan:
     return load_plan(cache / name)
 
 
-def run_recipe(name: str, kickoff: Kickoff, options: Options) -> RunResult:
-    from mini_ork.operations.recipes import find_recipe
-
+def choose_recipe(name: str | None, kickoff: Kickoff, options: Options) -> Path:
+    """The one that is named, else the one that the kickoff calls for."""
     home = context_for(options).home
-    recipe = find_recipe(name, home)
-    return execute(plan_for(recipe, home), kickoff, options._replace(recipe_dir=recipe), plan_for)
+    if name is not None:
+        from mini_ork.operations.recipes import find_recipe
+
+        return find_recipe(name, home)
+    from mini_ork.operations.classifying import classify
+
+    found = classify(kickoff, home)
+    for problem in found.problems:
+        options.tell(Event("note", text=problem))
+    if not (chosen := found.chosen):
+        raise found.refusal()
+    options.tell(Event("note", text=f"chose the recipe {chosen.recipe} (score {chosen.score}): {chosen.why}"))
+    return chosen.path.resolve()
+
+
+def run_recipe(name: str | None, kickoff: Kickoff, options: Options) -> RunResult:
+    recipe = choose_recipe(name, kickoff, options)
+    return execute(plan_for(recipe, context_for(options).home), kickoff, options._replace(recipe_dir=recipe), plan_for)

@@ -35,6 +35,7 @@ def escalation(session: Session, slot: Slot) -> inbox.Item:
 def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     row = find_run(session.store, session.row.id)
     done_with = end.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK)  # Its work is on a branch or in a patch.
+    done_with |= session.paused_at_plan  # A resume checks the work out again.
     desk = session.desk if isinstance(session.desk, WorktreeDesk) else None
     if desk and not done_with:
         _tidy(session, desk, row.tree or desk.base_tree)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mini_ork.config.kickoff import Kickoff, load_kickoff
 from mini_ork.context import git_root
+from mini_ork.dispatch.vault import Redactor
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.admission import class_slot
 from mini_ork.runtime.children import PlanFor, compiled_plan, pin_family
@@ -15,6 +16,7 @@ from mini_ork.runtime.modules import load_register, require_fresh
 from mini_ork.runtime.options import Options
 from mini_ork.runtime.pinning import pinned_folder
 from mini_ork.runtime.places import context_for, for_run, project_folder
+from mini_ork.runtime.planned import PLAN_FILE, given_plan
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.session import Session
@@ -39,6 +41,9 @@ def execute(
     require_fresh(plan, recipe)
     load_register(recipe)
     context = context_for(options)
+    if options.plan is not None:
+        given = given_plan(plan, recipe, options.plan, options.plan_file or Path(PLAN_FILE))
+        options = options._replace(plan=Redactor(context.home).clean(given))
     if options.dry_run:
         from mini_ork.runtime.dry import dry_run
 

@@ -158,6 +158,11 @@ class LiveRun:
         self.session.evidence.require_intact()
         contracts = [self.session.bindings.bound(each).contract for each in self.session.plan.contract.verifiers]
         outcome = conclude(list(zip(contracts, results, strict=True)))
+        if outcome.result is Result.PASS and self.session.evidence.record_of(self.session.plan_name):
+            from mini_ork.runtime.plan_checks import plan_veto
+
+            outcome = plan_veto(self) or outcome
+            self.session.evidence.require_intact()
         if outcome.result is Result.PASS:
             outcome = outcome._replace(evidence=self.evidence_path("artifact.json"))
             self.session.evidence.write(outcome.evidence, self.session.artifact.manifest(self.desk))

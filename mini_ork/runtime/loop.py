@@ -12,9 +12,10 @@ from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.errors import Cancelled
 from mini_ork.runtime.live import perform
 from mini_ork.runtime.options import DEFAULT_JOBS, Event
+from mini_ork.runtime.planned import planner_of, steps_to_the_plan
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.threads import in_background
-from mini_ork.workflow.machine import Start
+from mini_ork.workflow.machine import Start, State
 from mini_ork.workflow.outcome import Outcome
 
 STOP_SECONDS = 10.0
@@ -32,8 +33,10 @@ class Loop:
         self._fault: BaseException | None = None
 
     def drive(self) -> bool:
-        """Until nothing more can start. False if it was interrupted first."""
+        """Until nothing more can start. False if it was interrupted first, or was to stop at its plan."""
         session, stop = self._session, self._session.options.stop
+        machine = self._traced.machine
+        machine.only = self._steps_wanted()
         with suppress(KeyboardInterrupt):
             in_background(partial(self._work, None))
             while not (self._at_rest.wait(_POLL_SECONDS) or session.stopping.is_set() or (stop and stop.is_set())):
@@ -42,7 +45,15 @@ class Loop:
             self._wind_down()
         if self._fault:
             raise self._fault
-        return not session.stopping.is_set()
+        session.paused_at_plan = bool(machine.only) and not (machine.stopped or session.stopping.is_set())
+        return not (session.stopping.is_set() or session.paused_at_plan)
+
+    def _steps_wanted(self) -> frozenset[str] | None:
+        session = self._session
+        planner = planner_of(session.plan) if session.options.plan_only else None
+        if planner is None or self._traced.machine.slots[planner.name].state is State.SUCCEEDED:
+            return None
+        return steps_to_the_plan(session.plan, planner)
 
     def _work(self, start: Start | None) -> None:
         try:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from mini_ork.workflow.outcome import Outcome
 
 DEFAULT_JOBS = 8
-REMEMBERED = ("jobs", "lane", "budget", "daily_budget", "sandbox")
+REMEMBERED = ("jobs", "lane", "budget", "daily_budget", "sandbox", "plan", "plan_only")
 
 
 class Event(NamedTuple):
@@ -42,6 +42,9 @@ class Options(NamedTuple):
     learns: bool = True  # False for a test, demo or trial, which must teach later runs nothing.
     base: tuple[str, str] | None = None  # HEAD and the commit to start from, in place of the project as it is now.
     ceiling: float = math.inf  # USD. It lowers the run's cap, and never raises it.
+    plan: str | None = None  # The text of a plan, which stands in for the planner.
+    plan_file: Path | None = None  # Where that text came from, for the place of a fault.
+    plan_only: bool | None = None  # Stop once there is a plan. A resume then goes on from it.
 
     def remembered(self) -> dict[str, Any]:
         """The choices that a resume carries on with."""

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from mini_ork.checkpoints.journal import Entry
+from mini_ork.planning.form import lists_in
+from mini_ork.planning.steps import in_order
 from mini_ork.runtime.live import LiveRun
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.parts import Part, copy_output, drop_under, parts_folder, recorded_under, side_by_side, together
@@ -62,21 +64,11 @@ def _empty(node: Node, key: str) -> Outcome:
 
 def _lists(run: LiveRun, node: Node, key: str) -> Iterator[list[Any]]:
     session = run.session
-    names = (*(each.path for each in node.inputs), session.plan_path.relative_to(session.run_dir).as_posix())
+    names = (*(each.path for each in node.inputs), session.plan_name)
     for name in names:
         if name not in (output.path for output in node.outputs) and not (node.prompt and session.bindings.hides(name)):
-            yield from _lists_in(_parsed(session.evidence.text(name) or ""), key)
-
-
-def _lists_in(document: Any, key: str) -> Iterator[list[Any]]:
-    """Nearest the top first: a list under the key, or a list of objects that each hold it."""
-    level = [document]
-    while level:
-        objects = [each for each in level if isinstance(each, dict)]
-        yield from (each[key] for each in objects if isinstance(each.get(key), list))
-        lists = (each for each in level if isinstance(each, list) and each)
-        yield from (each for each in lists if all(isinstance(item, dict) and key in item for item in each))
-        level = [value for each in objects for value in each.values()]
+            document = _parsed(session.evidence.text(name) or "")
+            yield from lists_in(in_order(document) if name == session.plan_name else document, key)
 
 
 def _parsed(text: str) -> Any:

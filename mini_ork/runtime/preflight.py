@@ -18,6 +18,7 @@ from mini_ork.runtime.handlers import HANDLERS, SUBMODES, Submode, is_built_in
 from mini_ork.runtime.modules import load_plan, load_register
 from mini_ork.runtime.options import DEFAULT_JOBS, Options
 from mini_ork.runtime.pinning import MODULE, pinned_folder
+from mini_ork.runtime.planned import planner_of
 from mini_ork.workflow.plan import MODEL_TYPES, Node, Plan, Verifier
 
 if TYPE_CHECKING:
@@ -73,6 +74,8 @@ class Bindings:
     def _check_node(self, node: Node) -> list[ProviderSpec]:
         """The providers that it may call."""
         handler = HANDLERS[node.type]
+        if self.options.plan is not None and node == planner_of(self.plan):
+            return []
         if node.type == "subgraph" and is_built_in(handler):
             self.child(node)
         elif node.type == "transform" and is_built_in(handler):

@@ -88,14 +88,14 @@ def _texts(nd: NodeDispatch, reply: Reply) -> dict[Output, str]:
         named = next((found for found in json_objects(reply.text) if any(each.name in found for each in wanted)), None)
         if named:
             return {each: _as_text(named[each.name]) for each in wanted if each.name in named}
-    return {each: _json_in(reply.text) or reply.text if is_json(each) else reply.text for each in wanted[:1]}
+    return {each: json_in(reply.text) or reply.text if is_json(each) else reply.text for each in wanted[:1]}
 
 
 def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False) + "\n"
 
 
-def _json_in(text: str) -> str | None:
+def json_in(text: str) -> str | None:
     """The JSON that a reply is, or that it wraps in a fence or in prose."""
     for candidate in (text, *_FENCE.split(text)[1::2]):
         try:
@@ -108,5 +108,5 @@ def _json_in(text: str) -> str | None:
 
 def _not_json(nd: NodeDispatch, reply: Reply) -> str | None:
     texts = _texts(nd, reply).items()
-    broken = [each.path for each, text in texts if each.declared and each.kind == "json" and not _json_in(text)]
+    broken = [each.path for each, text in texts if each.declared and each.kind == "json" and not json_in(text)]
     return f"{', '.join(broken)} must be JSON" if broken else None

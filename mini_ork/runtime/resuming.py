@@ -118,7 +118,7 @@ class _Reopening:
     def _hand_edits(self) -> str | None:
         """The tree to keep. What a killed run left cannot be told from a person's edits, so it asks no questions."""
         row, workspace = self.row, workspace_of(self.row, self.home, self.bindings.project)
-        if not workspace.whole and row.tree and row.status not in FINAL:
+        if not workspace.whole and row.tree and row.status not in FINAL and not self.bindings.options.plan_only:
             self.notes.append("the worktree was lost, and is rebuilt from the last checkpoint")
         edited = hand_edits.edited_tree(workspace, row.tree)
         if self.again.keep_edits and not edited:

@@ -13,6 +13,7 @@ from mini_ork.runtime.artifact import PATCH, Artifact
 from mini_ork.runtime.desk import Desk
 from mini_ork.runtime.options import Event, Options
 from mini_ork.runtime.pinning import pinned_folder
+from mini_ork.runtime.planned import PLAN_FILE, planner_of
 from mini_ork.state.checks import Check, checks_of, record_check
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
@@ -43,14 +44,18 @@ class Session:
         self.checks = checks_of(store, row.id)
         self.reusable_from = 0  # Once a person has sent the run back, `accept` reuses no earlier check.
         self.desk = Desk(self.project_dir)
+        self.paused_at_plan = False
         self.stopping = threading.Event()
         self.in_flight: dict[str, threading.Event] = {}  # Each step, and the event that tells it to stop.
 
     @cached_property
+    def plan_name(self) -> str:
+        planner = planner_of(self.plan)
+        return planner.outputs[0].path if planner else PLAN_FILE
+
+    @cached_property
     def plan_path(self) -> Path:
-        planners = (step.node for step in self.plan.steps if step.node and step.node.type == "planner")
-        paths = [node.outputs[0].path for node in planners if node.outputs]
-        return self.run_dir / ("plan.json" if "plan.json" in paths or not paths else paths[0])
+        return self.run_dir / self.plan_name
 
     @cached_property
     def variables(self) -> dict[str, str]:

@@ -92,6 +92,7 @@ class Machine:
         self.running: dict[str, Slot] = {}
         self.stopped: dict[str, Slot] = {}  # Held, asking or failed, in the order that they stopped.
         self.doomed = False  # A failure had nowhere to go, or went to a rollback.
+        self.only: frozenset[str] | None = None  # If set, no other step is offered.
         self.iteration = 0
         self.crossed: set[Crossing] = set()  # A record for scenarios. No decision reads it.
         self._spent: dict[str, int] = {}
@@ -112,7 +113,8 @@ class Machine:
         heads = [slot for queue in queues if (slot := self._head(queue))]
         if free := [slot for slot in heads if not (slot.step.exclusive and self.running)]:
             return min(free, key=lambda slot: slot.index).name
-        return None if self.running else self._last_resort()
+        name = None if self.running else self._last_resort()
+        return name if self._allows(name) else None
 
     def start(self, name: str) -> Start:
         slot = self.running[name] = self.slots[name]
@@ -186,6 +188,9 @@ class Machine:
 
     # Choosing
 
+    def _allows(self, name: str | None) -> bool:
+        return self.only is None or name in self.only
+
     def _halted(self) -> bool:
         return any(
             slot.state is State.HELD and slot.outcome and slot.outcome.result is Result.UNVERIFIED
@@ -196,7 +201,7 @@ class Machine:
         while queue:
             slot = self._order[queue[0]]
             wanted = not self.doomed or slot.step.standby or slot.name in self._escalated
-            if slot.state is State.PENDING and not slot.waiting and wanted:
+            if slot.state is State.PENDING and not slot.waiting and wanted and self._allows(slot.name):
                 return slot
             heappop(queue)
         return None

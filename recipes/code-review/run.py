@@ -129,7 +129,7 @@ PLAN = Plan(
     sources={
         "artifact_contract.yaml": "596124d77d39428353d27275aeeaea92",
         "register.py": "absent",
-        "task_class.yaml": "420907f25985c79d438fe1736e2ff7e1",
+        "task_class.yaml": "e6ca714fb35437a2f2af1f616af38014",
         "verifiers/citations.yaml": "absent",
         "workflow.yaml": "e9a60b16915ae02b024f75331fa6b005",
     },

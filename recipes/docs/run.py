@@ -115,7 +115,7 @@ PLAN = Plan(
     sources={
         "artifact_contract.yaml": "a350aa522d9ace741c5c5adac4b89b3c",
         "register.py": "absent",
-        "task_class.yaml": "a116a0ce41f3526a8e255e12c930c5cb",
+        "task_class.yaml": "462ccc620b0886662745032b66d41cb9",
         "verifiers/docs_only": "absent",
         "verifiers/docs_only.py": "absent",
         "verifiers/docs_only.sh": "absent",

@@ -3,9 +3,13 @@ version: "1.0.0"
 description: Write or update documentation, with its links and examples checked and the code left alone.
 
 matches:
-  keywords: [docs, documentation, document, readme, tutorial, guide, manual, changelog, typo]
-  regex: ['(?i)\b(write|add|update|rewrite) (a|an|the) (\w+ )?(page|section|how-to)\b']
-  path_globs: ["README*", "CHANGELOG*", "CONTRIBUTING*", "docs/**", "doc/**"]
+  keywords: [docs, documentation, readme, tutorial, guide, changelog, release notes, typo, quickstart,
+    getting started, faq, runbook]
+  regex:
+    - '(?i)\A\W*(please |can you |could you |we need to |let''s )?(docs?|document)\b'
+    - '(?i)\b(write|add|update|rewrite) (a|an|the) (\w+ ){0,2}(page|section|how-to|guide|readme|docs|tutorial)\b'
+    - '(?i)\b(typos?|(broken|dead) links?|spelling)\b'
+  path_globs: ["README*", "CHANGELOG*", "CONTRIBUTING*", "docs/**", "doc/**", "*.rst"]
 
 default_gates: [budget_gate, scope_gate]
 risk_class: low

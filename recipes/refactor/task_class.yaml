@@ -3,8 +3,12 @@ version: "1.0.0"
 description: Restructure code and keep its behaviour, shown by tests that run the changed lines.
 
 matches:
-  keywords: [refactor, restructure, extract, inline, rename, deduplicate, simplify, clean up, dead code]
-  regex: ['(?i)\b(without changing|keep(ing)?|preserv(e|ing)|same) (\w+ )?behaviou?r\b', '(?i)\bsplit \S+ into\b']
+  keywords: [refactor, restructure, reorganise, reorganize, extract, inline, rename, deduplicate, duplication,
+    simplify, clean up, cleanup, tidy, dead code, unused, decouple, consolidate, tech debt, copy paste]
+  regex:
+    - '(?i)\A\W*(please |can you |could you |we need to |let''s )?(refactor|extract|rename|move|split|simplify|inline|break up)\b'
+    - '(?i)\b(without changing|keep(ing)?|preserv(e|ing)|same) (\w+ )?behaviou?r\b|\bno (behaviou?r\w*|functional) changes?\b'
+    - '(?i)\bsplit \S+ into\b'
 
 default_gates: [budget_gate, scope_gate, hackability_gate]
 risk_class: low

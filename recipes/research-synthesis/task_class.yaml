@@ -3,8 +3,13 @@ version: "1.0.0"
 description: Answer a question from the project's files through three lenses, with every source and quote checked.
 
 matches:
-  keywords: [research, synthesis, synthesise, synthesize, literature, survey, sources, evidence, trade-offs, compare]
-  regex: ['(?i)\bwhat (do we know|is known)\b', '(?i)\bpros and cons\b']
+  keywords: [research, synthesis, synthesise, synthesize, literature, survey, evidence, trade-offs, tradeoffs,
+    compare, comparison, summarise, summarize, papers, recommend, alternatives, prior art]
+  regex:
+    - '(?i)\A\W*(please |can you |could you |we need to |let''s )?(research|compare|summari[sz]e|survey|evaluate)\b'
+    - '(?i)\bwhat (do we know|is known)\b'
+    - '(?i)\bpros and cons\b'
+    - '(?i)\bshould we (use|adopt|switch|move|choose)\b'
   path_globs: ["research/**", "sources/**", "papers/**", "notes/**"]
 
 default_gates: [budget_gate]
