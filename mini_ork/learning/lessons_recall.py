@@ -9,8 +9,8 @@ from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
 
 MOST_LESSONS, MOST_CHARACTERS = 3, 5_000
-LEAST_SCORE = 0.4
-LEAST_OWN_WORDS = 0.3
+LEAST_SCORE = 0.45
+LEAST_OWN_WORDS = 0.45
 CANDIDATES = 30
 _BETWEEN = "\n\n----\n\n"
 _OFFERED = "FROM lessons WHERE recipe = ? AND node = ? AND project = ? AND run_id != ? AND status = 'active'"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mini_ork.config.document import read_text
 from mini_ork.runtime.artifact import PATCH
+from mini_ork.workflow.outcome import Result
 from mini_ork.workflow.plan import MODEL_TYPES, Node
 
 if TYPE_CHECKING:
@@ -71,6 +72,9 @@ def _material(call: NodeCall) -> Iterator[tuple[str, str | None]]:
         yield "The change so far" if node.edits else "The change", change
     if judging or node.type == "reviewer":
         yield "Verifier results", _verifier_results(call)
+    if node.type == "reflector":
+        failed = (each for each in session.checks if each.outcome.result is Result.FAIL)
+        yield from ((f"{each.verifier} failed in round {each.round}", each.outcome.detail) for each in failed)
     if findings := call.run.start.findings:
         if not (node.edits or judging):
             shown = (output.path for output in node.outputs if output.visibility != "system_only")
