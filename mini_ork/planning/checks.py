@@ -13,8 +13,8 @@ _ONLY_IN_PROSE = frozenset({"the", "that", "should", "must", "sure", "is", "are"
 _NEVER_BEGAN = re.compile(
     r"command not found|: not found$|No such file|No module named|Cannot find module|can't open file"
     r"|No rule to make target|Missing script|no test target|no tests? (ran|found|to run)|^Ran 0 tests"
-    r"|ERROR: (file or directory )?not found|unittest\.loader\._FailedTest|^usage:|Read-only file system|cannot import name"
-    r"|(unrecognized|unknown|invalid|unexpected) (option|argument|flag|command)|is not a git command"
+    r"|ERROR: (file or directory )?not found|unittest\.loader\._FailedTest|^usage:|Read-only file system"
+    r"|(unrecognized|unknown|invalid|unexpected) (option|argument|flag|command)|is not a git command|cannot import name"
     r"|sh: .{0,40}(syntax error|unexpected|too many arguments|operator expected)"
     r'|File "<string>", line \d+.*\n(.*\n){0,3}(Syntax|Indentation|Name)Error',
     re.IGNORECASE | re.MULTILINE,
