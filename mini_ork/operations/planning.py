@@ -44,7 +44,7 @@ def make_plan(name: str | None, kickoff: Kickoff, options: Options, file: Path |
         row = find_run(store, result.run_id)
         if (written := Evidence(store, context.home, row.id).text(output.path)) is None:
             return Planned(result)
-    file = file or private_folder(context.home, "plans") / f"{row.id}{Path(output.path).suffix}"
+    file = file or private_folder(context.home, "drafts") / f"{row.id}{Path(output.path).suffix}"
     text = _editable(written, row.id, row.title) if is_json(output) else written
     _save(file, text, Path(result.run_dir), output)
     return Planned(result, file, text, is_json(output))
