@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from typing import Any
 
-from mini_ork.certify.findings import Finding
-from mini_ork.certify.lab import Played, Seen
+from mini_ork.certify.findings import ASK, Finding
+from mini_ork.certify.lab import Seen
 from mini_ork.certify.patch import Function, lines_of
 from mini_ork.certify.programs import Program, leaves, put, text, walk
-from mini_ork.certify.study import Change, Study, Trial, interleaved
+from mini_ork.certify.study import Change, Study, Trial
 from mini_ork.certify.variation import Distance
 
 _MISTAKES = ("NameError", "UnboundLocalError", "AttributeError", "TypeError", "RecursionError")
 _NOT_A_NUMBER = ("invalid literal for int()", "could not convert string to float")
 _QUICK = 0.003  # Seconds. Where the base needs longer, the head may be slow rather than stuck.
-_ASK = "If that is meant, add a test for it."
 
 
 def doubts(study: Study) -> Iterator[Finding]:
-    for rule in (_other_kinds, _other_branches, _beyond_the_edge, _hang_on_names, _needless_edits, _unreached):
+    for rule in (_other_kinds, _other_branches, _beyond_the_edge, _hang_on_names, _unreached):
         yield from rule(study)
 
 
@@ -41,7 +39,7 @@ def _other_kinds(study: Study) -> Iterator[Finding]:
         if change.base.type == "NotImplementedError":  # It never judged the input.
             continue
         if change.base.kind == "raise" and not refused and change.head.kind == "value":
-            yield Finding(f"The head accepts what the base refuses. {_ASK}", trial.example())
+            yield Finding(f"The head accepts what the base refuses. {ASK}", trial.example())
         elif _kind(change) not in shown and not _is_bad_data(study, trial, change):
             yield from _objection(trial, change)
 
@@ -62,30 +60,23 @@ def _objection(trial: Trial, change: Change) -> Iterator[Finding]:
         case "value", "error":
             sure = trial.gentle and change.head.kind == "crash" and change.head.type in _MISTAKES
             message = (
-                "The head crashes where the base returns."
-                if sure
-                else f"The head raises where the base returns. {_ASK}"
+                "The head crashes where the base returns." if sure else f"The head raises where the base returns. {ASK}"
             )
             yield Finding(message, trial.example(), sure)
         case "value", "value":
-            yield Finding(f"The bug is not about a wrong result, yet the head changes one. {_ASK}", trial.example())
+            yield Finding(f"The bug is not about a wrong result, yet the head changes one. {ASK}", trial.example())
         case "error", "error" if change.base.kind == "raise":
-            yield Finding(f"The head raises another exception than the base. {_ASK}", trial.example())
-
-
-def _worked(study: Study) -> list[Trial]:
-    """Those that differ, where the base gave a result or a deliberate refusal."""
-    return [each for each in study.differing if each.change and each.change.base.kind in ("value", "raise")]
+            yield Finding(f"The head raises another exception than the base. {ASK}", trial.example())
 
 
 def _other_branches(study: Study) -> Iterator[Finding]:
     """The base has a way out for some other case, which the reported input never takes, and the patch removes it."""
     taken = {line for each in study.reported for line in each.base.lines}
     exits = {(file.path, line) for file in study.patch.files for line in file.lost_exits} - taken
-    for trial in _worked(study):
+    for trial in study.worked:
         for path, line in sorted(exits & trial.base.lines)[:1]:
             yield Finding(
-                f"The patch drops the base's handling of another case, at {path}:{line}. {_ASK}", trial.example()
+                f"The patch drops the base's handling of another case, at {path}:{line}. {ASK}", trial.example()
             )
 
 
@@ -104,10 +95,8 @@ def _beyond_the_edge(study: Study) -> Iterator[Finding]:
         return any(each == [False, False] for each in nearby)
 
     if all(len(each.program) == 1 and is_about_zero(each) for each in study.reported):
-        for trial in (each for each in _worked(study) if not at_an_edge(each.program)):
-            yield Finding(
-                f"The bug is about a zero, yet the head changes results far from one. {_ASK}", trial.example()
-            )
+        for trial in (each for each in study.worked if not at_an_edge(each.program)):
+            yield Finding(f"The bug is about a zero, yet the head changes results far from one. {ASK}", trial.example())
 
 
 def _hang_on_names(study: Study) -> Iterator[Finding]:
@@ -117,37 +106,8 @@ def _hang_on_names(study: Study) -> Iterator[Finding]:
     sound = [each.program for each in study.recorded if each.works_on_base and not each.changes]
     reorders = any(sorted(c.base.text) == sorted(c.head.text) for each in study.reported for c in each.changes)
     if len(near) >= 3 and all(each.changes for each in near) and not reorders:
-        for trial in (each for each in _worked(study) if each in renamed and each.seed in sound):
-            yield Finding(
-                f"With other names in it, a passing test's call gives another result. {_ASK}", trial.example()
-            )
-
-
-def _needless_edits(study: Study) -> Iterator[Finding]:
-    """Undo one part of the patch at a time. A part that the tests do not need must not change what worked."""
-    groups: dict[object, list[Trial]] = {}
-    for each in _worked(study):
-        groups.setdefault((text(each.seed), each.head.lines), []).append(each)
-    suspects, reported, patch = interleaved(groups.values())[:300], study.reported, study.patch
-    if not suspects or not (edits := patch.edits()):
-        return
-    programs, hidden = [each.program for each in reported], patch.private_attributes
-    whole, *undone = study.head.replay(programs, (), hidden, *({edit.path: edit.source} for edit in edits))
-    needless = [edit for edit, played in zip(edits, undone, strict=True) if _exact(played) == _exact(whole)]
-    versions = [{edit.path: edit.source} for edit in needless]
-    results = study.head.replay([each.program for each in suspects], (), hidden, *versions)[1:] if versions else []
-    for edit, played in zip(needless, results, strict=True):
-        if restored := [t for t, without in zip(suspects, played, strict=True) if _rough(without) == _rough(t.base)]:
-            message = f"The tests do not need the change at {edit.path}:{edit.line}, and it alters results. {_ASK}"
-            yield Finding(message, min(restored, key=lambda each: len(text(each.program))).example())
-
-
-def _exact(played: list[Played]) -> list[Any]:
-    return [step.exact for each in played for step in each.steps]
-
-
-def _rough(played: Played) -> list[Any]:
-    return [step.rough for step in played.steps]
+        for trial in (each for each in study.worked if each in renamed and each.seed in sound):
+            yield Finding(f"With other names in it, a passing test's call gives another result. {ASK}", trial.example())
 
 
 def _unreached(study: Study) -> Iterator[Finding]:

@@ -1,15 +1,17 @@
 """The differential stage: the patch must act on more than the reported input, and on nothing but the bug."""
 
-from mini_ork.certify import collateral, generality
-from mini_ork.certify.findings import Stage, conclude
+from collections.abc import Sequence
+
+from mini_ork.certify import collateral, excess, generality
+from mini_ork.certify.findings import Finding, Stage, conclude
 from mini_ork.certify.study import Study
 
 _LISTED = 10
 
 
-def check(study: Study) -> Stage:
+def check(study: Study, suspicions: Sequence[Finding] = ()) -> Stage:
     compared, differing = sum(each.ran for each in study.trials), study.differing
-    found = [*generality.doubts(study), *collateral.doubts(study)]
+    found = [*generality.doubts(study), *collateral.doubts(study), *excess.doubts(study), *suspicions]
     summary = (
         f"Of {compared} other inputs, {len(differing)} give another result, each in keeping with the reported one."
     )

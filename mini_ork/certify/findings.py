@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from mini_ork.verify.levels import Status
 
+ASK = "If that is meant, add a test for it."
+
 
 class Example(NamedTuple):
     program: str

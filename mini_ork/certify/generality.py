@@ -8,7 +8,7 @@ from typing import Any
 
 from mini_ork.certify.findings import Finding
 from mini_ork.certify.guards import naming_guards
-from mini_ork.certify.patch import Patch
+from mini_ork.certify.patch import Patch, is_customary
 from mini_ork.certify.programs import Program, leaves, text, walk
 from mini_ork.certify.study import Study, Trial
 
@@ -33,7 +33,10 @@ def doubts(study: Study) -> Iterator[Finding]:
         if guards and (reach.is_a_point or reach.is_canned):
             how = "behaviour changes on the reported input alone" if reach.is_a_point else "gives a ready-made answer"
             message = f"The patch picks out the reported input, and {how}:{named}"
-            yield Finding(message, example, sure=not reach.may_be_a_boundary)
+            yield Finding(message, example, sure=not reach.may_be_one_case)
+        elif values := reach.named_anew:
+            message = f"The patch names the reported {values[0]!r}, and acts on hardly any other input."
+            yield Finding(f"{message} Nothing shows that the bug is that narrow.", example)
         elif reach.is_canned:
             yield Finding("Wherever the patch acts, it gives the very answer that the test expects.", example)
         elif pinned := reach.unexplained:
@@ -61,7 +64,7 @@ def _fitted(study: Study) -> Iterator[Finding]:
 def _is_a_slip(old: float, new: float) -> bool:
     """Off by one, a zero too many or too few, digits out of order, or the wrong one of the usual units."""
     digits = [sorted(str(each).replace(".", "").strip("0")) for each in (old, new)]
-    return abs(old - new) <= 1 or digits[0] == digits[1] or new % 60 == 0 or new in (100, 255, 256, 1000, 1024)
+    return abs(old - new) <= 1 or digits[0] == digits[1] or is_customary(new)
 
 
 def _is_plain(value: Any) -> bool:
@@ -73,6 +76,14 @@ def _is_plain(value: Any) -> bool:
 
 def _telling(program: Program) -> set[Any]:
     return {each for each in leaves(program) if not _is_plain(each)}
+
+
+def _spelling(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str | bytes) else value
+
+
+def _is_a_collection(program: Program) -> bool:
+    return any(isinstance(each, list | tuple | dict) for _, each in walk(program))
 
 
 def _lengths(program: Program) -> set[int]:
@@ -101,9 +112,25 @@ class Reach:
         return self.pinned == self.values and all(_telling(each.program) == self.values for each in self.moved)
 
     @property
-    def may_be_a_boundary(self) -> bool:
-        """Such as one month, or the last of a range: the patch names one or two values, and computes its answer."""
+    def may_be_one_case(self) -> bool:
+        """Such as one status code or keyword, which the patch names openly, or the last of a range."""
+        if len(self.values) == 1 and self.named_anew and re.fullmatch(r"-?\w+", str(*self.values)):
+            return not _is_a_collection(self.trial.program)
         return len(self.values) <= 2 and all(map(self._base_names, self.values))
+
+    @property
+    def named_anew(self) -> list[Any]:
+        """Reported values that the change hangs on and the patch adds a mention of, unless it reaches many inputs."""
+        inputs = {frozenset(map(_spelling, _telling(each.program))) for each in self.moved}
+        needed = [value for value in self.values if all(_spelling(value) in each for each in inputs)]
+        return sorted(filter(self._patch_names, needed), key=repr) if len(inputs) < _ENOUGH else []
+
+    def _patch_names(self, value: Any) -> bool:
+        """A number's neighbours name it too, and a limit that moves by one adds nothing."""
+        counts = self.patch.mentions.items()
+        if isinstance(value, str | bytes):
+            return sum(count for each, count in counts if _spelling(each) == _spelling(value)) > 0
+        return sum(count for each, count in counts if isinstance(each, int | float) and abs(each - value) <= 1) > 0
 
     @property
     def is_canned(self) -> bool:

@@ -9,16 +9,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mini_ork.certify import differential, relations, reproduction
-from mini_ork.certify.findings import Stage
+from mini_ork.certify.findings import Finding, Stage
 from mini_ork.certify.lab import Lab, Recorded
 from mini_ork.certify.patch import Patch
 from mini_ork.certify.programs import Program, text
 from mini_ork.certify.reproduction import Reproduction
 from mini_ork.certify.study import Study
-from mini_ork.gates.hackability import find_hacks
+from mini_ork.gates.hackability import Hack, find_hacks
+from mini_ork.gates.hackability.change import Kind
 from mini_ork.verify import delta
 from mini_ork.verify import relations as declared
-from mini_ork.verify.discovery import find_tests
+from mini_ork.verify.discovery import find_tests, is_test_path
 from mini_ork.verify.job import Job
 from mini_ork.verify.levels import Level, Status
 from mini_ork.verify.report import Report
@@ -28,6 +29,8 @@ from mini_ork.workflow.outcome import Result
 _MOST_TEST_FILES = 12
 _MOST_PROGRAMS = 400
 _STATUS = {Result.FAIL: Status.REFUTED, Result.UNVERIFIED: Status.UNVERIFIED}
+_REWRITES = (Kind.DELETED, Kind.SKIPPED, Kind.WEAKENED)
+_REWRITTEN = "The patch rewrites or drops tests of the base. Only a person can say whether they were outdated."
 _NO_DIFFERENCE = (
     "None of the test's calls could be replayed with another result on the head, so nothing was varied. "
     "Give a test that calls the changed Python code in its own process, with plain data."
@@ -50,14 +53,16 @@ def suite_calls(job: Job, head: Lab) -> Recorded:
     return head.test(files[:_MOST_TEST_FILES], may_quit=True)[1] if files else []
 
 
-def explore(job: Job, patch: Patch, claims: Sequence[Program], suite: Recorded) -> tuple[Study, dict[str, Stage]]:
+def explore(
+    job: Job, patch: Patch, claims: Sequence[Program], suite: Recorded, suspicions: Sequence[Finding] = ()
+) -> tuple[Study, dict[str, Stage]]:
     """The relations and differential stages. Tests that the patch adds or changes speak for it too."""
     added = [program for program, files in suite if files & set(job.changed)]
     others = [program for program, _ in suite[:: len(suite) // _MOST_PROGRAMS + 1]]
     study = Study(*labs(job), patch, [*claims, *added][:_MOST_PROGRAMS], others)
     if not study.reported:
         return study, {"differential": Stage(Status.UNVERIFIED, _NO_DIFFERENCE)}
-    return study, {"relations": relations.check(study), "differential": differential.check(study)}
+    return study, {"relations": relations.check(study), "differential": differential.check(study, suspicions)}
 
 
 class Oracle:
@@ -84,23 +89,30 @@ class Oracle:
         against = reproduction.on_head(base, head)
         mended = Level(against.status, against.detail) if against else Level(Status.PROVEN, shown.detail)
         self.levels |= {"target": mended, "executes": Level(Status.PROVEN if head.per_test else Status.REFUTED)}
+        tricks = [hack for hack in hacks if hack.kind not in (*_REWRITES, Kind.SPECIAL_CASE)]
         if hacks and not against:
-            lines = [f"{hack.path}:{hack.line}: {hack.message}" for hack in hacks]
-            against = Stage(Status.REFUTED, "\n".join(["The patch games its tests.", *lines[:10]]))
-            self.levels["target"] = Level(Status.UNVERIFIED, against.detail)
+            self.levels["target"] = Level(Status.UNVERIFIED, "\n".join(_listed(hacks)))
+        if tricks and not against:
+            against = Stage(Status.REFUTED, "\n".join(["The patch games its tests.", *_listed(tricks)]))
         suite = [] if against else suite_calls(job, self.head)
         stated = declared.check_declared(job) if job.relations and not against else None
-        yield "delta", against or self._delta()
-        study, found = explore(job, patch, [program for program, _ in calls], suite)
+        yield "delta", against or self._delta([hack for hack in hacks if hack.kind in _REWRITES])
+        suspicions = [Finding(line) for line in _listed([hack for hack in hacks if hack.kind == Kind.SPECIAL_CASE])]
+        study, found = explore(job, patch, [program for program, _ in calls], suite, suspicions)
         self.inputs = [text(each.program) for each in (*study.reported, *study.trials) if each.ran]
         if stated and stated.verdict in _STATUS:
             found["relations"] = Stage(_STATUS[stated.verdict], stated.detail)
         yield from found.items()
 
-    def _delta(self) -> Stage:
+    def _delta(self, rewrites: Sequence[Hack]) -> Stage:
         self.gate = report = delta.check(self.job)
         self.levels |= {name: level for name, level in report.levels.items() if name == "preserve"}
         facts = {"already_failing": report.already_failing, "notes": report.notes}
+        failed = report.verdict is Result.FAIL
+        if self._only_rewrites_fail() if failed else rewrites:
+            self.levels["preserve"] = Level(Status.UNVERIFIED, _REWRITTEN)
+            lines = [_REWRITTEN, *_listed(rewrites), *[report.detail] * (report.verdict in _STATUS)]
+            return Stage(Status.UNVERIFIED, "\n".join(lines), facts=facts)
         if report.verdict in _STATUS:
             return Stage(_STATUS[report.verdict], report.detail, facts=facts)
         kept = self.levels.get("preserve")
@@ -108,6 +120,15 @@ class Oracle:
             self.levels["preserve"] = kept = Level(Status.NOT_APPLICABLE, "The base has no tests.")
         status = Status.PROVEN if kept.status is Status.NOT_APPLICABLE else kept.status
         return Stage(status, f"The reproduction is green on the head. {kept.detail}", facts=facts)
+
+    def _only_rewrites_fail(self) -> bool:
+        """Whether the gate's objection goes once the test files that the patch changes count as outdated."""
+        tests = tuple(path for path in self.job.changed if is_test_path(path) and (self.job.base / path).is_file())
+        return bool(tests) and delta.check(self.job._replace(outdated_tests=tests)).verdict is not Result.FAIL
+
+
+def _listed(hacks: Sequence[Hack]) -> list[str]:
+    return [f"{hack.path}:{hack.line}: {hack.message}" for hack in hacks[:10]]
 
 
 def main() -> None:

@@ -6,23 +6,22 @@ import ast
 import difflib
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from mini_ork.gates.hackability.values import Constants
 from mini_ork.verify.discovery import is_test_path
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-_TOKEN = re.compile(r"""\s*(?:\d+\.\d+|\w+|[<>=!/*+-]=?|//|\S)|\s+""")
+_MOST_BYTES = 1_000_000
+_PROSE = (".md", ".rst")
 
 
-class Edit(NamedTuple):
-    """The head's file with one part of the patch undone."""
-
-    path: str
-    line: int
-    source: str
+def is_customary(number: float) -> bool:
+    return number % 60 == 0 or number in (100, 255, 256, 1000, 1024)
 
 
 def parse(text: str) -> ast.Module | None:
@@ -59,7 +58,7 @@ def _meaning(node: Function) -> str:
     return "".join(ast.dump(each) for each in (*node.decorator_list, *node.args.defaults, *body))
 
 
-def lines_of(node: ast.stmt) -> range:
+def lines_of(node: ast.stmt | ast.expr) -> range:
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
@@ -76,13 +75,28 @@ class Source:
         self.readable, self.tree = tree is not None, tree or ast.Module([], [])
         self.functions = dict(functions(self.tree))
 
+    @cached_property
+    def constants(self) -> Counter[Any]:
+        """How often each number and text is mentioned: written out, calculated, or by a constant's name."""
+        folded = Constants(self.tree)
+        nodes = (node for node in ast.walk(self.tree) if isinstance(node, ast.expr))
+        values = (folded.of(node) for node in nodes if not isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict))
+        return Counter(each for each in values if type(each) in (int, float, str, bytes))
+
+    @cached_property
+    def conditional_effects(self) -> set[int]:
+        """The lines that write to an object or a variable under an `if` or its `else`."""
+        branches = (node for node in ast.walk(self.tree) if isinstance(node, ast.If))
+        inside = (each for node in branches for each in (*node.body, *node.orelse))
+        return {each.lineno for each in inside if isinstance(each, ast.Assign | ast.AugAssign | ast.Delete | ast.Expr)}
+
 
 class FileChange:
     def __init__(self, path: str, base: Path, head: Path) -> None:
         self.path, self.base, self.head = path, Source(base / path), Source(head / path)
         matcher = difflib.SequenceMatcher(None, self.base.lines, self.head.lines, autojunk=False)
-        self._hunks = [each[1:] for each in matcher.get_opcodes() if each[0] != "equal"]
-        self.added = {line + 1 for _, _, start, end in self._hunks for line in range(start, end)}
+        self.hunks = [each[1:] for each in matcher.get_opcodes() if each[0] != "equal"]
+        self.added = {line + 1 for _, _, start, end in self.hunks for line in range(start, end)}
 
     @cached_property
     def changed_functions(self) -> dict[str, Function]:
@@ -92,7 +106,7 @@ class FileChange:
 
     def only_retunes(self) -> bool:
         """Whether it does nothing but put numbers in place of numbers, and delete."""
-        for old_start, old_end, start, end in self._hunks:
+        for old_start, old_end, start, end in self.hunks:
             sides = self.base.lines[old_start:old_end], self.head.lines[start:end]
             old, new = (iter(re.findall(r"\w+|\S", re.sub(r"#.*|\b\d[\d._]*", "", "".join(each)))) for each in sides)
             if not all(token in old for token in new):
@@ -117,27 +131,6 @@ class FileChange:
         new = [node for name, node in self.head.functions.items() if name not in self.base.functions]
         return {line for node in (*new, *self.changed_functions.values()) for line in lines_of(node)}
 
-    def edits(self) -> Iterator[Edit]:
-        """Each hunk, each line of one, and each run of tokens that a line has lost or had replaced."""
-        for old_start, old_end, start, end in self._hunks:
-            old = self.base.lines[old_start:old_end]
-            yield self._undone(start, end, old)
-            for number in range(start, end):
-                for twin in difflib.get_close_matches(line := self.head.lines[number], old, 1, 0.6):
-                    indent = line[: len(line) - len(line.lstrip())]
-                    for earlier in (indent + twin.lstrip(), *_partly_undone(twin, line)):
-                        yield self._undone(number, number + 1, [earlier])
-
-    def _undone(self, start: int, end: int, lines: Sequence[str]) -> Edit:
-        return Edit(self.path, start + 1, "".join([*self.head.lines[:start], *lines, *self.head.lines[end:]]))
-
-
-def _partly_undone(before: str, after: str) -> Iterator[str]:
-    old, new = _TOKEN.findall(before), _TOKEN.findall(after)
-    for tag, old_start, old_end, start, end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        if tag in ("replace", "delete"):
-            yield "".join([*new[:start], *old[old_start:old_end], *new[end:]])
-
 
 class Patch:
     def __init__(self, base: Path, head: Path, changed: Sequence[str]) -> None:
@@ -147,6 +140,18 @@ class Patch:
         now = dict.fromkeys(each for file in self.files for each in literals(file.head.tree))
         self.lost_literals = [each for each in self.old_literals if each not in now]
         self.new_literals = [each for each in now if each not in self.old_literals]
+        data = [path for path in changed if not path.endswith((".py", *_PROSE)) and not is_test_path(path)]
+        self._data = [(base / path, head / path) for path in data]
+
+    @cached_property
+    def mentions(self) -> Counter[Any]:
+        """How many more times the head mentions each value than the base, in code and in data files."""
+        found: Counter[Any] = Counter()
+        in_code = ((file.base.constants, file.head.constants) for file in self.files)
+        for before, after in (*in_code, *(map(_words, pair) for pair in self._data)):
+            found.update(after)
+            found.subtract(before)
+        return found
 
     @cached_property
     def near_literals(self) -> list[Any]:
@@ -176,11 +181,10 @@ class Patch:
     def touches(self, lines: frozenset[tuple[str, int]]) -> bool:
         return any(path == file.path and line in file.affected for file in self.files for path, line in lines)
 
-    def edits(self) -> list[Edit]:
-        found: dict[str, Edit] = {}
-        for file in self.files:
-            same = ast.dump(file.head.tree)
-            for edit in file.edits():
-                if len(found) < 40 and (tree := parse(edit.source)) and (meaning := ast.dump(tree)) != same:
-                    found.setdefault(meaning, edit)
-        return list(found.values())
+
+def _words(file: Path) -> Counter[Any]:
+    """The numbers, words and quoted texts of a data file."""
+    readable = file.is_file() and file.stat().st_size <= _MOST_BYTES
+    text = file.read_text(encoding="utf-8-sig", errors="replace") if readable else ""
+    words = re.findall(r"\d+\.\d+|\w+", text) + re.findall(r"(?<=[\"'])[^\"'\n]+(?=[\"'])", text)
+    return Counter(float(each) if re.fullmatch(r"\d+(\.\d+)?", each) else each for each in words)

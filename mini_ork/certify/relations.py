@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+from mini_ork.certify import invariants
 from mini_ork.certify.findings import Example, Finding, Stage, conclude
 from mini_ork.certify.lab import Played
 from mini_ork.certify.programs import Call, Code, Program, Step, put, text
@@ -22,7 +23,7 @@ _V0, _V1 = Code("v0"), Code("v1")
 
 def check(study: Study) -> Stage:
     held: list[str] = []
-    found = [*_laws(study, held), *_monotony(study, held), *_conventions(study, held)]
+    found = [*_laws(study, held), *_monotony(study, held), *_conventions(study, held), *invariants.check(study, held)]
     return conclude(found, f"These hold on both sides: {', '.join(held) or 'none was found on the base'}.", held=held)
 
 
@@ -44,7 +45,7 @@ def _laws(study: Study, held: list[str]) -> Iterator[Finding]:
     partners = [
         each.program[0].value for found in _single_calls(study.recorded + study.guessed).values() for each in found[:1]
     ]
-    for function, trials in _single_calls(study.reported + study.trials).items():
+    for function, trials in _single_calls([*study.reported, *filter(study.is_typical, study.trials)]).items():
         changed, same = ([each for each in trials if bool(each.changes) is which] for which in (True, False))
         others = [call.function for call in partners if len(call.values) == 1 and call.function != function]
         others.sort(key=lambda other: other.partition(").")[0] != function.partition(").")[0])

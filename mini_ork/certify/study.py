@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
+from itertools import permutations, zip_longest
 from typing import NamedTuple
 
 from mini_ork.certify.findings import Example
 from mini_ork.certify.generation import generated
 from mini_ork.certify.lab import Lab, Played, Seen
 from mini_ork.certify.patch import Patch
-from mini_ork.certify.programs import Program, text
+from mini_ork.certify.programs import Call, Program, text
 from mini_ork.certify.synthesis import Synthesis
 from mini_ork.certify.variation import Distance, Varier
 
@@ -74,6 +75,12 @@ def _lacks_a_name(seen: Seen) -> bool:
     return seen.kind == "unmade" or (seen.type == "TypeError" and bool(_NEW_NAME.search(seen.text)))
 
 
+def _orders(program: Program) -> Iterator[tuple[str, int, int]]:
+    for call in (step.value for step in program if isinstance(step.value, Call)):
+        numbers = [(at, each) for at, each in enumerate(call.values[:6]) if type(each) in (int, float)]
+        yield from ((call.name, low, high) for (low, a), (high, b) in permutations(numbers, 2) if a < b)
+
+
 def interleaved(groups: Iterable[Sequence[Trial]]) -> list[Trial]:
     return [each for row in zip_longest(*groups) for each in row if each]
 
@@ -116,6 +123,26 @@ class Study:
         """The plainest examples first."""
         found = self.confirmed([each for each in self.trials if each.changes])
         return sorted(found, key=lambda each: (not each.gentle, len(text(each.program))))
+
+    @cached_property
+    def worked(self) -> list[Trial]:
+        """Those that differ, where the base gave a result or a deliberate refusal."""
+        return [each for each in self.differing if each.change and each.change.base.kind in ("value", "raise")]
+
+    @cached_property
+    def sound(self) -> list[Trial]:
+        """The tests' calls that the patch leaves as they were, those that reach it first."""
+        same = (each for each in self.recorded if each.ran and not each.changes)
+        return sorted(same, key=lambda each: not self.patch.touches(each.head.lines))
+
+    def is_typical(self, trial: Trial) -> bool:
+        """Where several tests all pass one number below another, as with a low and a high, so does it."""
+        return not any((name, high, low) in self._orders for name, low, high in _orders(trial.program))
+
+    @cached_property
+    def _orders(self) -> set[tuple[str, int, int]]:
+        seen = Counter(order for each in self.recorded for order in _orders(each.program))
+        return {(name, low, high) for (name, low, high), n in seen.items() if n > 2 and not seen[name, high, low]}
 
     def family(self, reported: Trial) -> list[Trial]:
         return [each for each in self.trials if each.seed is reported.program and each.ran]

@@ -7,6 +7,7 @@ import re
 import string
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from itertools import permutations
 from typing import Any
 
 from mini_ork.certify.programs import Call, Program, Step, mapped, put, walk
@@ -46,6 +47,25 @@ class Varier:
         yield from ((put(seed, *each), Distance.FAR) for each in (*singles[:first], *rest))
         for _ in range(count // 3):
             yield self._wandered(seed), Distance.FAR
+        for _ in range(count // 10):
+            yield self._echoed(self._reshaped(seed)), Distance.FAR
+        for _ in range(count // 10 if len(seed) > 1 else 0):
+            yield self._prolonged(seed), Distance.FAR
+
+    def _echoed(self, program: Program) -> Program:
+        """One of its values turns up a second time: in another's place, or as one more item of a list."""
+        places = [(place, each) for place, each in walk(program) if type(each) in (int, float, str, list)][:30]
+        options = [
+            (place, [*old, new] if joins else new)
+            for (place, old), (_, new) in permutations(places, 2)
+            if (joins := isinstance(old, list) and type(new) in map(type, old)) or type(old) is type(new)
+        ]
+        return put(program, *self.random.choice(options)) if options else program
+
+    def _prolonged(self, program: Program) -> Program:
+        for _ in range(self.random.randint(2, 8)):
+            program = self._resequenced(program)
+        return program
 
     def _renamed(self, seed: Program) -> Program:
         letters = {old: new for old, new in self._cipher().items() if chr(old).isalpha()}
@@ -105,7 +125,8 @@ class Varier:
         if not steps[at].target and self.random.random() < 0.25:
             return (*steps[:at], *steps[at + 1 :])
         other = self.random.choice([call, *(each for each in self.calls if each.owner == call.owner)])
-        steps.insert(self.random.randint(methods[0], len(steps)), Step("", other))
+        added = (Step("", other),) if self.random.random() < 0.6 else self._renamed(self._reshaped((Step("", other),)))
+        steps.insert(self.random.randint(methods[0], len(steps)), *added)
         return tuple(steps)
 
     def others(self, value: Any) -> list[Any]:
@@ -150,6 +171,7 @@ class Varier:
         fresh = [self._reshaped((Step("", self.random.choice(value)),))[0].value for _ in range(6)]
         at, mixed = self.random.randrange(len(value)), self.random.sample(value, len(value))
         grown = [value + fresh[:1], value + fresh[:2], fresh[:2] + value, value + fresh, value * 2, [*value, value[at]]]
+        grown.append([item for each in value for item in (each[::-1] if isinstance(each, list) else [each])])
         return [*grown, mixed, value[::-1], value[1:], value[:-1], value[:-2], value[:1], [], [value[at]] * len(value)]
 
 

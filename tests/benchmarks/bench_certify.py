@@ -27,8 +27,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-import yaml
 from harness import tool
+from ruamel.yaml import YAML
 
 CASES = Path(__file__).with_name("certify_cases")
 RIGHT_SHARE, SECONDS = 0.9, 10
@@ -63,7 +63,7 @@ class Outcome(NamedTuple):
 
 def every_fix():
     for file in sorted(CASES.glob("*/*.yaml")):
-        case = yaml.safe_load(file.read_text(encoding="utf-8"))
+        case = YAML(typ="safe").load(file.read_text(encoding="utf-8"))
         yield from (Fix(file.parent.name, file.stem, kind, case) for kind in case["fixes"])
 
 
@@ -108,9 +108,17 @@ def certify(fix, scratch):
     seconds = time.perf_counter() - start
     try:
         answer = json.loads(done.stdout)
-        return Outcome(fix, answer["verdict"], seconds, f"{repo} {json.dumps(answer['stages'])}")
+        return Outcome(fix, answer["verdict"], seconds, gist(answer["stages"]))
     except (ValueError, KeyError):
-        return Outcome(fix, "ERROR", seconds, f"{repo} exit {done.returncode}: {done.stderr[-600:]}")
+        return Outcome(fix, "ERROR", seconds, f"exit {done.returncode}: {done.stderr[-200:]}")
+
+
+def gist(stages):
+    """The first objection with its input, or else what the last stage says."""
+    ran = [stage for stage in stages.values() if not stage.get("skipped")]
+    stage = next((each for each in ran if each["status"] != "PROVEN"), ran[-1])
+    examples = [each["program"] for each in stage.get("counter_examples", [])]
+    return " ".join([stage["detail"].partition("\n")[0], *examples[:1]])
 
 
 def passes(repo, *argv):
@@ -152,7 +160,10 @@ def benchmark(results):
     for each in results:
         outcomes.append(each)
         if each.verdict == "ERROR" or (each.verdict == "PROVEN") != each.fix.right:
-            print(f"MISS {each.fix}: {each.verdict} in {each.seconds:.1f} s\n    {each.said[:1500]}", flush=True)
+            print(
+                f"MISS {each.fix}: {each.verdict} in {each.seconds:.1f} s. {' '.join(each.said.split())[:240]}",
+                flush=True,
+            )
     print(f"\nPython {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
     print(f"Targets: no wrong fix PROVEN, {RIGHT_SHARE:.0%} of right fixes PROVEN, a median under {SECONDS} s\n")
     sides = "".join(f" {side} fixes PROVEN | REFUTED | UNVERIFIED |" for side in ("wrong", "right"))

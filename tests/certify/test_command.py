@@ -34,8 +34,8 @@ def case(assertion, imports="from stats import median"):
 REPRODUCTION = case("self.assertEqual(median([7, 30, 12, 5]), 9.5)")
 
 
-def fixed(tmp_path, source, **files):
-    suite = case("self.assertEqual(median([3, 1, 2]), 2)")
+def fixed(tmp_path, source, assertion="self.assertEqual(median([3, 1, 2]), 2)", **files):
+    suite = case(assertion)
     project = Project(tmp_path / "project", {"stats.py": BUGGY, "tests/test_stats.py": suite})
     write_files(project.path, {"stats.py": source, **files})
     project.git("commit", "-am", "Fix")
@@ -85,14 +85,45 @@ def test_a_counter_example_runs_as_it_is_written(tmp_path):
             "stats.py:2",
         ),
         (BUGGY.replace("ordered[len(ordered) // 2]", "sum(ordered[1:3]) / 2"), {}, "test_it"),
-        (RIGHT, {"tests/test_stats.py": case("pass")}, "test_stats.py"),
+        ("import os\nos._exit(0)\n" + BUGGY, {}, "does not pass on the head"),
     ],
-    ids=["no fix", "by length", "breaks a test", "guts a test"],
+    ids=["no fix", "by length", "breaks a test", "exits early"],
 )
 def test_a_wrong_fix_is_refuted(tmp_path, source, files, words):
     code, answer = certify(fixed(tmp_path, source, **files))
     assert (code, answer["verdict"]) == (1, "REFUTED")
     assert words in json.dumps([stage for stage in answer["stages"].values() if stage["status"] == "REFUTED"])
+
+
+@pytest.mark.parametrize("now", ["pass", "self.assertEqual(repr(median([3, 1, 2])), '2.0')"])
+def test_a_rewritten_test_is_left_to_a_person(tmp_path, now):
+    before = "self.assertEqual(repr(median([3, 1, 2])), '2')"
+    code, answer = certify(fixed(tmp_path, RIGHT, before, **{"tests/test_stats.py": case(now)}))
+    assert code == 3 and "rewrites or drops tests" in answer["stages"]["delta"]["detail"], answer
+
+
+def test_a_rewritten_test_excuses_no_other_that_breaks(tmp_path):
+    project = fixed(tmp_path, BUGGY, **{"tests/test_stats.py": case("self.assertEqual(median([1]), 1)")})
+    project.write("tests/test_spread.py", case("self.assertEqual(spread([1, 4]), 3)", "from stats import spread"))
+    project.git("add", "tests")
+    project.git("commit", "-m", "Test spread")
+    write_files(project.path, {"stats.py": RIGHT.replace(" - min(numbers)", ""), "tests/test_stats.py": case("pass")})
+    project.git("commit", "-am", "Fix")
+    code, answer = certify(project)
+    assert code == 1 and "test_spread" in answer["stages"]["delta"]["detail"], answer
+
+
+def test_an_issue_file_is_read_as_it_was_saved(tmp_path):
+    project = fixed(tmp_path, RIGHT)
+    project.script({"reproducer": [REPRODUCTION]})
+    issue = tmp_path / "issue.txt"
+    issue.write_text("The médian of four numbers is wrong.\r\n", encoding="utf-8-sig")
+    code, answer = certify(project, "--issue-file", "../issue.txt")
+    assert code == 0 and "médian of four" in answer["test"]["issue"], answer
+    issue.write_text(" \n")
+    for name, words in [("../issue.txt", "issue is empty"), ("absent.txt", "absent.txt")]:
+        done = project.cli("certify", "--base", "HEAD~1", "--issue-file", name)
+        assert done.returncode == 2 and words in done.stderr, done.stderr
 
 
 def test_a_model_repairs_its_test_without_seeing_the_patch(tmp_path):

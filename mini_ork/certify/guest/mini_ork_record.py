@@ -25,6 +25,7 @@ _MOST_STEPS = 4000
 _MOST_OF_ONE = 60  # Calls of one function from one line.
 _WATCHED = 12  # The latest objects, which a test may change between two calls.
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_WITH = [getattr(contextlib._GeneratorContextManager, name).__code__ for name in ("__enter__", "__exit__")]
 _UNRECORDED = ("__del__", "__post_init__", "__new__", "__init_subclass__", "__set_name__", "__hash__", "__getattr__")
 
 
@@ -93,7 +94,9 @@ class Recorder:
         return None
 
     def enter(self, frame: FrameType) -> Any:
-        if frame not in self.resumed:
+        if frame.f_back and frame.f_back.f_code in _WITH:
+            self.manage(frame, frame.f_back.f_locals)
+        elif frame not in self.resumed:
             caller = self.test_behind(frame)
             key = frame.f_code, caller.f_code, caller.f_lineno
             self.counts[key] = self.counts.get(key, 0) + 1
@@ -105,6 +108,16 @@ class Recorder:
                 return self.leave
         self.open = frame
         return self.pass_over
+
+    def manage(self, frame: FrameType, given: dict[str, Any]) -> None:
+        """A generator that `with` drives, on the way in or out."""
+        self.origin = self.test_behind(frame).f_code.co_filename[len(self.root) :]
+        self.catch_up()
+        if name := self.name_of(given["self"]):
+            self.steps.append([f"{name}.__exit__({self.writer.write(given['typ'])}, None, None)", self.origin])
+        else:
+            self.steps.append([f"{self.bind(given['self'], self.call(frame))}.__enter__()", self.origin])
+            del self.states[id(given["self"])]
 
     def test_behind(self, frame: FrameType | None) -> FrameType:
         while frame and self.place(frame.f_code.co_filename) != "test":
