@@ -132,7 +132,7 @@ PLAN = Plan(
     sources={
         "artifact_contract.yaml": "8d8e0c267be5f1768e61f0a58b66650c",
         "register.py": "absent",
-        "task_class.yaml": "9cbc44ad0e3e997960b530d4b02f758f",
+        "task_class.yaml": "647bde809d5cddfb7b589cd8b02b4fa4",
         "verifiers/metamorphic.py": "absent",
         "verifiers/test.py": "absent",
         "verifiers/typecheck.py": "absent",

@@ -129,7 +129,7 @@ PLAN = Plan(
     sources={
         "artifact_contract.yaml": "596124d77d39428353d27275aeeaea92",
         "register.py": "absent",
-        "task_class.yaml": "e6ca714fb35437a2f2af1f616af38014",
+        "task_class.yaml": "c2ab9721244bc2183c3ee72a66239d38",
         "verifiers/citations.yaml": "absent",
         "workflow.yaml": "e9a60b16915ae02b024f75331fa6b005",
     },

@@ -4,7 +4,8 @@ description: Review the branch and its uncommitted changes through three lenses,
 
 matches:
   keywords: [review, code review, pull request, merge request, my changes, this branch, my branch, diff,
-    second opinion, look over, sanity check, feedback]
+    second opinion, look over, sanity check, feedback, PTAL, have staged, staged changes, good to go,
+    take a look, critique, my commits, my patch]
   regex:
     - '(?i)\A\W*(please |can you |could you |we need to |let''s )?review\b'
     - '(?im)^base: *\S+$'

@@ -115,7 +115,7 @@ PLAN = Plan(
     sources={
         "artifact_contract.yaml": "a350aa522d9ace741c5c5adac4b89b3c",
         "register.py": "absent",
-        "task_class.yaml": "462ccc620b0886662745032b66d41cb9",
+        "task_class.yaml": "c1fa95631f5fad2e020be8f7f13cf045",
         "verifiers/docs_only": "absent",
         "verifiers/docs_only.py": "absent",
         "verifiers/docs_only.sh": "absent",

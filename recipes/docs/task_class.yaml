@@ -4,10 +4,10 @@ description: Write or update documentation, with its links and examples checked 
 
 matches:
   keywords: [docs, documentation, readme, tutorial, guide, changelog, release notes, typo, quickstart,
-    getting started, faq, runbook]
+    getting started, faq, runbook, wiki, write up, API reference, explain, manual, walkthrough, instructions, undocumented]
   regex:
     - '(?i)\A\W*(please |can you |could you |we need to |let''s )?(docs?|document)\b'
-    - '(?i)\b(write|add|update|rewrite) (a|an|the) (\w+ ){0,2}(page|section|how-to|guide|readme|docs|tutorial)\b'
+    - '(?i)\b(write|add|update|rewrite) (a|an|the) (\w+ ){0,2}(page|section|how-to|guide|readme|docs|tutorial|changelog)\b'
     - '(?i)\b(typos?|(broken|dead) links?|spelling)\b'
   path_globs: ["README*", "CHANGELOG*", "CONTRIBUTING*", "docs/**", "doc/**", "*.rst"]
 

@@ -170,7 +170,7 @@ PLAN = Plan(
     sources={
         "artifact_contract.yaml": "e08bcf4a7e30ab441338afdd84b97182",
         "register.py": "absent",
-        "task_class.yaml": "e55e325d2c6433b13c07703efdf8b3ee",
+        "task_class.yaml": "28098d434323c31184366445f45cddc5",
         "verifiers/tests_green": "absent",
         "verifiers/tests_green.py": "absent",
         "verifiers/tests_green.sh": "absent",

@@ -134,7 +134,7 @@ PLAN = Plan(
     sources={
         "artifact_contract.yaml": "4b400d2d965c88543ef5d9a8fd4f116c",
         "register.py": "absent",
-        "task_class.yaml": "7fa1f30a1f8b3c34b78eff54b762cbf0",
+        "task_class.yaml": "459279c43e1c72952c18fe0cbded8085",
         "verifiers/executed": "absent",
         "verifiers/executed.py": "absent",
         "verifiers/executed.sh": "absent",

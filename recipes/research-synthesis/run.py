@@ -129,7 +129,7 @@ PLAN = Plan(
     sources={
         "artifact_contract.yaml": "652c5d357591674cdee942d33b0608b7",
         "register.py": "absent",
-        "task_class.yaml": "1165bc0e6480dbc5320f326396c0c0b1",
+        "task_class.yaml": "8677a2b52a9fe59614e4850b37f4d71f",
         "verifiers/sources.yaml": "absent",
         "workflow.yaml": "eab438ccb4d475bc6b652d3e57e553fc",
     },

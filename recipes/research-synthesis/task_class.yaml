@@ -4,7 +4,8 @@ description: Answer a question from the project's files through three lenses, wi
 
 matches:
   keywords: [research, synthesis, synthesise, synthesize, literature, survey, evidence, trade-offs, tradeoffs,
-    compare, comparison, summarise, summarize, papers, recommend, alternatives, prior art]
+    compare, comparison, summarise, summarize, papers, recommend, alternatives, prior art, themes, go through, read through,
+    findings, state of the art, write-ups, which is better]
   regex:
     - '(?i)\A\W*(please |can you |could you |we need to |let''s )?(research|compare|summari[sz]e|survey|evaluate)\b'
     - '(?i)\bwhat (do we know|is known)\b'
