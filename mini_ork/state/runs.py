@@ -50,10 +50,11 @@ def update_run(store: Store, run_id: str, **values: Any) -> None:
 
 
 def find_run(store: Store, name: str) -> RunRow:
-    """By id, by the start or end of one, or `last`."""
+    """By id, by the start or end of one, or `last`, which is never a benchmark's trial."""
     select = f"SELECT {COLUMNS} FROM task_runs WHERE"
     if name == "last":
-        rows = store.execute(f"{select} parent_id IS NULL ORDER BY created_at DESC LIMIT 1")
+        no_trial = "id NOT IN (SELECT run_id FROM benchmark_trials)"
+        rows = store.execute(f"{select} parent_id IS NULL AND {no_trial} ORDER BY created_at DESC LIMIT 1")
     else:
         rows = store.execute(f"{select} id = ?", [name]) or store.execute(
             f"{select} substr(id, 1, ?1) = ?2 OR substr(id, -?1) = ?2 LIMIT 5", [len(name), name]

@@ -11,6 +11,8 @@ from mini_ork.operations.garden.leftovers import DAY, find_leftovers, prune
 from mini_ork.state.locks import lease
 from support.projects import chain, node
 
+LEARNED = ("memories", "gradients", "lessons", "lesson_sightings", "lane_trials", "benchmark_trials")
+
 
 def start(project, check="true", publisher=True):
     nodes = [node("implementer"), *([node("publisher")] if publisher else [])]
@@ -34,7 +36,8 @@ def found(project):
 
 def remains(project, run_id):
     tables = project.sql("SELECT m.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE c.name = 'run_id'")
-    rows = {table for (table,) in tables if project.sql(f"SELECT 1 FROM {table} WHERE run_id = ?", run_id)}
+    tables = [table for (table,) in tables if table not in LEARNED]
+    rows = {table for table in tables if project.sql(f"SELECT 1 FROM {table} WHERE run_id = ?", run_id)}
     files = {str(path) for path in project.home.glob(f"*/{run_id}*")}
     git = project.git("for-each-ref", "--format=%(refname)") + "\n" + project.git("worktree", "list")
     return rows | files | {line for line in git.splitlines() if run_id in line}
@@ -54,7 +57,9 @@ def test_a_published_run_stays_until_it_is_merged_and_then_leaves_its_branch_and
     assert remains(project, ran.run_id) == {"costs", f"refs/heads/{ran.branch}"}
     assert not project.sql("SELECT 1 FROM task_runs")
     tables = project.sql("SELECT m.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE c.name = 'run_id'")
-    assert {table for (table,) in tables} == {*removal.RUN_TABLES, "costs"}, "decide whether a new table is the run's"
+    known = {*removal.RUN_TABLES, *LEARNED, "costs"}
+    assert {table for (table,) in tables} <= known, "decide whether a new table is the run's"
+    assert project.sql("SELECT 1 FROM lane_trials WHERE run_id = ?", ran.run_id)
 
 
 def test_a_deleted_branch_or_a_delivery_settles_a_run(project):
