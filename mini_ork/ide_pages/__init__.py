@@ -1,0 +1,1 @@
+"""Versioned page JSON, for the board, the web app and editors."""

@@ -1,0 +1,1 @@
+"""Runs the epics that are ready."""
