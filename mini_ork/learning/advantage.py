@@ -11,6 +11,7 @@ from mini_ork.state.db import Store
 
 HALF_LIFE = 40  # Runs of the group.
 WINDOW = 6 * HALF_LIFE  # Older trials are dropped, which bounds the time of a choice.
+CONVINCING = 10  # Fewer rounds since a change may be bad luck, so the older record makes up the number.
 COST_WEIGHT = 0.3  # The share of its successes that the dearest lane's price cancels.
 _GROUP = "task_class = ? AND node_type = ?"
 
@@ -88,7 +89,9 @@ def records(store: Store, task_class: str, node_type: str) -> dict[str, Record]:
 def _record(rounds: list[_Faded]) -> Record:
     firsts = [index for index, each in enumerate(rounds) if each.round == 1]
     if (recent := since_change([rounds[index].success for index in firsts])) < len(firsts):
-        rounds = rounds[: firsts[recent]]
+        cut, older = firsts[recent], sum(rounds[index].weight for index in firsts[recent:])
+        scale = min(1, max(CONVINCING - recent, 0.01) / older)
+        rounds = rounds[:cut] + [each._replace(weight=each.weight * scale) for each in rounds[cut:]]
     first, revised = [each for each in rounds if each.round == 1], [each for each in rounds if each.round > 1]
     return Record(_tally(first), _tally(revised), _tally(rounds))
 

@@ -63,21 +63,21 @@ def choice_seconds(world):
     return median(times)
 
 
-def main(count=20, first=100):
-    seeds, met = range(first, first + count), True
+def main(count=20, first=300):
+    seeds, missed = range(first, first + count), []
     frontier = [simulate("frontier_only", seed, (GOOD, GOOD)) for seed in seeds]
     for name, skills in WORLDS.items():
         ours = [simulate("learning_governed", seed, skills) for seed in seeds]
         knowing = frontier if GOOD not in skills else [simulate("frontier_only", s, skills, True) for s in seeds]
-        met &= report(name, ours, frontier, knowing)
-    print(f"Targets of the simulation: {'met' if met else 'NOT met'}\n")
+        missed += [] if report(name, ours, frontier, knowing) else [name]
+    print(f"Worlds that miss a target: {', '.join(missed) or 'none'}\n")
     with tempfile.TemporaryDirectory() as folder, Simulation(Path(folder), "learning_governed", first) as world:
         world.play(250, GOOD)
         early = choice_seconds(world)
         world.play(1750, GOOD)
         table = Table()
         table.times("100 choices after 2,000 runs, against 250", 100 * choice_seconds(world), 100 * early, 1.5)
-    table.met &= met
+    table.met &= not missed
     table.finish()
 
 
