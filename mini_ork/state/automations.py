@@ -1,0 +1,117 @@
+"""The `automations` table, and the slots that each has taken."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from mini_ork.state.db import Store
+
+
+class SlotState(StrEnum):
+    STARTING = "starting"
+    STARTED = "started"  # A trigger sets it when the run gets its row.
+    REFUSED = "refused"
+
+
+class AutomationRow(NamedTuple):
+    name: str
+    cron: str
+    zone: str
+    recipe: str
+    kickoff: str
+    project_dir: str
+    choices: str
+    search_path: str
+    due_at: float
+    created_at: float
+    id: int | None = None
+
+
+class Slot(NamedTuple):
+    slot: float
+    run_id: str
+    state: str
+    refusal: str | None
+
+
+class Automation(NamedTuple):
+    """As it is listed. The `last_` fields are those of the slot that it took last."""
+
+    name: str
+    cron: str
+    zone: str
+    recipe: str
+    kickoff: str
+    next_slot: float
+    last_slot: float | None
+    last_run_id: str | None
+    last_status: str | None  # The run's; without a run, starting, refused or removed.
+    last_verdict: str | None
+    refusal: str | None
+
+
+_ROWS = f"SELECT {', '.join(AutomationRow._fields)} FROM automations"
+_SLOTS = f"SELECT {', '.join(Slot._fields)} FROM automation_slots"
+
+
+def list_automations(store: Store) -> list[Automation]:
+    rows = store.execute(
+        """SELECT a.name, a.cron, a.zone, a.recipe, a.kickoff, a.due_at, s.slot, s.run_id,
+                  coalesce(r.status, replace(s.state, 'started', 'removed')), r.verdict, s.refusal
+           FROM automations a
+           LEFT JOIN automation_slots s ON s.id = (SELECT max(id) FROM automation_slots WHERE automation_id = a.id)
+           LEFT JOIN task_runs r ON r.id = s.run_id ORDER BY a.name"""
+    )
+    return [Automation(*row) for row in rows]
+
+
+def automation_rows(store: Store) -> list[AutomationRow]:
+    return [AutomationRow(*row) for row in store.execute(f"{_ROWS} ORDER BY name")]
+
+
+def delete_automation(store: Store, row: AutomationRow) -> None:
+    with store.transaction():
+        store.execute("DELETE FROM automation_slots WHERE automation_id = ?", [row.id])
+        store.execute("DELETE FROM automations WHERE id = ?", [row.id])
+
+
+def set_due(store: Store, row: AutomationRow, due_at: float) -> None:
+    if due_at != row.due_at:
+        store.execute("UPDATE automations SET due_at = ? WHERE id = ?", [due_at, row.id])
+
+
+def last_slot(store: Store, row: AutomationRow) -> Slot | None:
+    """In the order of taking, which a wrong clock cannot disturb."""
+    found = store.one(f"{_SLOTS} WHERE automation_id = ? ORDER BY id DESC LIMIT 1", [row.id])
+    return Slot(*found) if found else None
+
+
+def slot_of(store: Store, run_id: str) -> Slot | None:
+    found = store.one(f"{_SLOTS} WHERE run_id = ?", [run_id])
+    return Slot(*found) if found else None
+
+
+def is_taken(store: Store, row: AutomationRow, slot: float) -> bool:
+    return bool(store.one("SELECT 1 FROM automation_slots WHERE automation_id = ? AND slot = ?", [row.id, slot]))
+
+
+def take_slot(store: Store, row: AutomationRow, slot: float, run_id: str) -> Slot:
+    taken = Slot(slot, run_id, SlotState.STARTING, None)
+    store.insert("automation_slots", {"automation_id": row.id, **taken._asdict()})
+    return taken
+
+
+def refuse_slot(store: Store, run_id: str, refusal: str) -> None:
+    store.execute(
+        "UPDATE automation_slots SET state = ?, refusal = ? WHERE run_id = ? AND state = ?",
+        [SlotState.REFUSED, refusal, run_id, SlotState.STARTING],
+    )
+
+
+def unfinished_runs(store: Store, row: AutomationRow) -> list[tuple[str, str]]:
+    """The id and stored status of each of its runs that is running or waits for a person."""
+    rows = store.execute(
+        """SELECT r.id, r.status FROM task_runs r CROSS JOIN automation_slots s ON s.run_id = r.id
+           WHERE r.status IN ('running', 'blocked', 'escalated') AND +s.automation_id = ?""",
+        [row.id],
+    )
+    return [(run_id, status) for run_id, status in rows]
