@@ -26,6 +26,10 @@ class ExtensionError(MiniOrkError):
         return "".join(traceback.format_exception(self.__cause__))
 
 
+class Taken(MiniOrkError):
+    """The run is another process's, or exists already. Nothing is wrong with the run itself."""
+
+
 class CapReached(MiniOrkError):
     """A call would go past a limit on spending. `subject` names the limit and its size."""
 

@@ -15,6 +15,7 @@ from mini_ork.cli.kickoffs import message_option, recipe_named, split_kickoff
 from mini_ork.cli.progress import progress
 from mini_ork.cli.summary import report
 from mini_ork.config.text import read_text
+from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.runtime import Options, Plan, RunResult, execute
 
 _AGAIN = ("from_node", "note", "keep_edits", "refresh", "discard_edits")
@@ -51,6 +52,9 @@ def usd(text: str) -> float:
 )
 @click.option("--daily-budget", type=usd, metavar="USD|none", help="The day's cap, as it applies to this run.")
 @sandbox_option
+@click.option("--id", "new_id", hidden=True)  # These three are for operations/spawning.py.
+@click.option("--base", type=lambda text: tuple(text.split(":")), hidden=True)
+@click.option("--refusal-file", type=click.Path(path_type=Path), hidden=True)
 @click.pass_obj
 def run(
     plan: Plan | None, /, words: tuple[str, ...], message: str | None, run_id: str | None, as_json: bool, **chosen: Any
@@ -67,9 +71,20 @@ def run(
     again = {name: chosen.pop(name) for name in _AGAIN}
     if any(again.values()) and not run_id:
         raise click.UsageError("--from, --note, --keep-edits, --discard-edits and --refresh go with --resume RUN_ID.")
-    with running(chosen) as options:
+    chosen["run_id"] = chosen.pop("new_id")
+    with _refusal_kept(chosen.pop("refusal_file")), running(chosen) as options:
         result = _resume(plan, run_id, again, options) if run_id else _start(plan, words, message, options)
     return report(result, as_json)
+
+
+@contextmanager
+def _refusal_kept(file: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except MiniOrkError as error:
+        if file and not isinstance(error, Taken):
+            file.write_text(error.render().removeprefix("error: "), encoding="utf-8", errors="replace")
+        raise
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pathlib import Path
 from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store
+from mini_ork.state.locks import SPAWNED, STOP
 from mini_ork.state.runs import RunRow
 from mini_ork.vcs import files
 from mini_ork.vcs.branches import delete_branch
@@ -45,7 +46,10 @@ def remove_run(store: Store, home: Path, row: RunRow) -> None:
             for table in RUN_TABLES:
                 store.execute(f"DELETE FROM {table} WHERE run_id = ?", [row.id])
             store.execute("DELETE FROM task_runs WHERE id = ?", [row.id])
-        files.delete(home / "locks" / f"{row.id}.lock")
+        for suffix in ("log", "refusal"):
+            files.delete(home / "spawned" / f"{row.id}.{suffix}")
+        for suffix in (SPAWNED, STOP, "lock"):
+            files.delete(home / "locks" / f"{row.id}.{suffix}")
 
 
 def remove_branch(row: RunRow) -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.options import Event, Options
-from mini_ork.state.locks import is_leased, lease, locked
+from mini_ork.state.locks import STOP, is_leased, is_shared, lease, locked
 from mini_ork.workflow.plan import Plan
 
 _POLL_SECONDS = 0.1
@@ -18,11 +18,11 @@ _held: ContextVar[tuple[str, ...]] = ContextVar("mini_ork_class_slots", default=
 
 
 @contextmanager
-def class_slot(home: Path, plan: Plan, options: Options) -> Iterator[None]:
+def class_slot(home: Path, plan: Plan, options: Options, run_id: str | None = None) -> Iterator[None]:
     """Waits its turn. A child run shares the slot of an ancestor of its class, which would otherwise never end."""
     with ExitStack() as stack:
         if plan.max_parallel_runs and plan.task_class not in _held.get():
-            _wait_for_slot(stack, home, plan.task_class, plan.max_parallel_runs, options)
+            _wait_for_slot(stack, home, plan.task_class, plan.max_parallel_runs, options._replace(run_id=run_id))
             stack.callback(_held.reset, _held.set((*_held.get(), plan.task_class)))
         yield
 
@@ -33,7 +33,8 @@ def _wait_for_slot(stack: ExitStack, home: Path, task_class: str, limit: int, op
         return
     options.tell(Event("note", text=f"waiting for another {task_class} run to end: max_parallel_runs is {limit}"))
     while not _take(stack, home, name, limit):
-        if (options.stop or threading.Event()).wait(_POLL_SECONDS):
+        asked = options.run_id and is_shared(home, options.run_id, STOP)
+        if asked or (options.stop or threading.Event()).wait(_POLL_SECONDS):
             raise MiniOrkError(f"stopped while waiting for another {task_class} run to end", "start it again")
 
 

@@ -9,6 +9,7 @@ from mini_ork.runtime.opening import open_run
 from mini_ork.runtime.options import Event
 from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.session import Session
+from mini_ork.runtime.stopping import stoppable
 from mini_ork.state import inbox
 from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.workflow.ending import Ending, ending
@@ -26,7 +27,9 @@ def drive(session: Session, notes: list[str]) -> RunResult:
         traced.note("note", data=note)
         session.say(note)
     with scoped_environ(session.variables, private=not session.options.owns_process):
-        result = close_run(session, traced.machine, end := _run_to_rest(session, traced))
+        with stoppable(session.context.home, session.row.id, session.cancel):
+            end = _run_to_rest(session, traced)
+        result = close_run(session, traced.machine, end)
         if end.status is not RunStatus.INTERRUPTED and _teaches(session):
             from mini_ork.runtime.reflecting import learn_from
 

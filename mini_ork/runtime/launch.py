@@ -8,7 +8,7 @@ from pathlib import Path
 from mini_ork.config.kickoff import Kickoff, load_kickoff
 from mini_ork.context import git_root
 from mini_ork.dispatch.vault import Redactor
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.runtime.admission import class_slot
 from mini_ork.runtime.children import PlanFor, compiled_plan, pin_family
 from mini_ork.runtime.driving import drive
@@ -22,7 +22,7 @@ from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.session import Session
 from mini_ork.state.db import Store
 from mini_ork.state.locks import lease
-from mini_ork.state.runs import RunRow, create_run
+from mini_ork.state.runs import RunRow, create_run, run_by_id
 from mini_ork.workflow.plan import Plan
 
 TITLE_CHARACTERS = 72
@@ -51,10 +51,12 @@ def execute(
     pin = pin_family(plan, recipe, context.home, plan_for)
     options = options._replace(cwd=git_root(project_folder(options)) or project_folder(options))
     bindings = Bindings(plan, pinned_folder(context.home, pin), context, task, options, recipe.name).checked()
-    with class_slot(context.home, plan, options):
+    with class_slot(context.home, plan, options, options.run_id):
         row = new_row(plan, recipe, pin, bindings.kickoff, options)
-        row, notes = with_base(row, context.home, options.base) if plan.edits else (row, [])
+        row, notes = with_base(row, context.home, options.base) if plan.edits or options.base else (row, [])
         with Store(context.db) as store, lease(context.home, row.id):
+            if run_by_id(store, row.id):
+                raise Taken(f"run {row.id} exists already", f"`mini-ork run --resume {row.id}` goes on with it")
             create_run(store, row)
             return drive(Session(plan, for_run(context, row), store, row, options, bindings), notes)
 
@@ -70,7 +72,7 @@ def new_row(plan: Plan, recipe: Path, pin: str, kickoff: Kickoff, options: Optio
         id=run_id,
         recipe=recipe.name,
         task_class=plan.task_class,
-        title=_title(kickoff),
+        title=title_of(kickoff),
         kickoff=kickoff.text,
         recipe_dir=str(recipe),
         pin=pin,
@@ -100,7 +102,7 @@ def _some(files: tuple[str, ...]) -> str:
     return ", ".join(files[:FILES_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
-def _title(kickoff: Kickoff) -> str:
+def title_of(kickoff: Kickoff) -> str:
     lines = (" ".join(line.lstrip("# ").split()) for line in kickoff.body.splitlines())
     title = "".join(filter(str.isprintable, next(filter(None, lines), "Untitled")))
     return title if len(title) <= TITLE_CHARACTERS else f"{title[: TITLE_CHARACTERS - 3].rstrip()}..."

@@ -57,7 +57,7 @@ def resume(
         options = options._replace(cwd=_project(row), **{**json.loads(row.options), **options.remembered()})
         pin = _pin_again(row, context, plan_for) if again.refresh else row.pin
         bindings = _bind(row, pin, context, options)
-        with class_slot(context.home, bindings.plan, options):
+        with class_slot(context.home, bindings.plan, options, run_id):
             notes = _Reopening(store, context, row, bindings, again).record(pin)
             row = find_run(store, run_id)
             session = Session(bindings.plan, for_run(context, row), store, row, options, bindings)
@@ -75,7 +75,7 @@ def _project(row: RunRow) -> Path:
 
 def _pin_again(row: RunRow, context: RunContext, plan_for: PlanFor) -> str:
     plan = plan_for(recipe := Path(row.recipe_dir), context.home)
-    if plan.edits != bool(row.base_commit):
+    if plan.edits != load_plan(pinned_folder(context.home, row.pin) / MODULE).edits:
         raise MiniOrkError("the recipe has changed whether it edits the repository", "start a new run")
     return pin_family(plan, recipe, context.home, plan_for, depth=int(bool(row.parent_id)))
 

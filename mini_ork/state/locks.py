@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import Taken
+
+SPAWNED = "spawned"  # Shared by each process that was spawned for a run, for all its life.
+STOP = "stop"  # Shared by whoever waits for a run to stop. A request dies with its maker, so none goes stale.
 
 
 @contextmanager
@@ -46,9 +49,24 @@ def lease(home: Path, run_id: str) -> Iterator[None]:
         give_up = time.monotonic() + 0.5  # Someone may only be looking, in `is_leased`.
         while not _acquired(descriptor, fcntl.LOCK_EX):
             if time.monotonic() > give_up:
-                raise MiniOrkError(f"another process is driving run {run_id}", "wait for it to end, or stop it first")
+                raise Taken(f"another process is driving run {run_id}", "wait for it to end, or stop it first")
             time.sleep(0.02)
         yield
+
+
+@contextmanager
+def shared(home: Path, run_id: str, purpose: str) -> Iterator[int]:
+    with _opened(home / "locks" / f"{run_id}.{purpose}") as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield descriptor
+
+
+def is_shared(home: Path, run_id: str, purpose: str) -> bool:
+    """Those who look take turns, or one would take another for a holder."""
+    if not (path := home / "locks" / f"{run_id}.{purpose}").exists():
+        return False
+    with locked(home / "locks" / "looking"), _opened(path) as descriptor:
+        return not _acquired(descriptor, fcntl.LOCK_EX)
 
 
 def is_leased(home: Path, run_id: str) -> bool:

@@ -49,6 +49,11 @@ def update_run(store: Store, run_id: str, **values: Any) -> None:
     store.execute(f"UPDATE task_runs SET {assignments} WHERE id = ?", [*values.values(), run_id])
 
 
+def run_by_id(store: Store, run_id: str) -> RunRow | None:
+    row = store.one(f"SELECT {COLUMNS} FROM task_runs WHERE id = ?", [run_id])
+    return RunRow(*row) if row else None
+
+
 def find_run(store: Store, name: str) -> RunRow:
     """By id, by the start or end of one, or `last`, which is never a benchmark's trial."""
     select = f"SELECT {COLUMNS} FROM task_runs WHERE"
@@ -64,3 +69,8 @@ def find_run(store: Store, name: str) -> RunRow:
     if not rows:
         raise MiniOrkError(f'no run is named "{name}" in {store.path}', "`mini-ork status` lists the runs")
     return RunRow(*rows[0])
+
+
+def run_by_id(store: Store, run_id: str) -> RunRow | None:
+    row = store.one(f"SELECT {COLUMNS} FROM task_runs WHERE id = ?", [run_id])
+    return RunRow(*row) if row else None
