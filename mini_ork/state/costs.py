@@ -5,6 +5,7 @@ import time
 from typing import NamedTuple
 
 from mini_ork.state.db import Store
+from mini_ork.state.runs import RunRow
 
 
 class Charge(NamedTuple):
@@ -53,6 +54,7 @@ _GROUPS = {
     "node": "step",
     "lane": "lane",
     "model": "model",
+    "recipe": "(SELECT recipe FROM task_runs WHERE task_runs.id = costs.root_id)",
     "day": "date(at, 'unixepoch', 'localtime')",
 }
 GROUPINGS = tuple(_GROUPS)
@@ -70,18 +72,47 @@ class Total(NamedTuple):
     seconds: float
 
 
-def totals(store: Store, by: str, since: float = 0, run_id: str | None = None) -> list[Total]:
-    """Most recently charged last. A run's children count with it."""
-    where, values = ("(root_id = ?1 OR run_id = ?1)", [run_id]) if run_id else ("at >= ?", [since])
+def totals(store: Store, by: str, days: int) -> list[Total]:
+    """Of the last `days` days, today among them, by anything but run. Most recently charged last."""
+    rows = store.execute(
+        "SELECT name, sum(calls), sum(failed), sum(unpriced), sum(estimated), sum(input_tokens), sum(output_tokens),"
+        " iif(sum(unpriced) < sum(calls), sum(cost_usd), NULL), sum(seconds) FROM daily_costs"
+        " WHERE grouping = ? AND day >= date(?, 'unixepoch', 'localtime') GROUP BY name ORDER BY max(last_id)",
+        [by, _midnight(days)],
+    )
+    return [Total(*row) for row in rows]
+
+
+def totals_by_run(store: Store, days: int, limit: int) -> list[Total]:
+    """For the runs that were charged last. A run's children count with it."""
+    latest = "SELECT DISTINCT root_id FROM costs INDEXED BY costs_by_time WHERE at >= ?1 ORDER BY at DESC LIMIT ?2"
+    return _summed(store, "run", f"root_id IN ({latest}) AND at >= ?1", _midnight(days), limit)
+
+
+def totals_in_run(store: Store, by: str, run: RunRow) -> list[Total]:
+    return _summed(store, by, "root_id = ? AND ? IN (root_id, run_id)", run.root_id, run.id)
+
+
+def sum_of(rows: list[Total]) -> Total:
+    columns = list(zip(Total("", 0, 0, 0, 0, 0, 0, 0.0, 0.0), *rows, strict=True))[1:]
+    return Total("total", *(sum(filter(None, column)) for column in columns))
+
+
+def _summed(store: Store, by: str, where: str, *values: object) -> list[Total]:
     rows = store.execute(
         f"SELECT {_GROUPS[by]}, count(*), count(failure), count(*) - count(cost_usd), sum(estimated),"
         " sum(input_tokens + cache_read_tokens + cache_write_tokens), sum(output_tokens), sum(cost_usd), sum(seconds)"
-        f" FROM costs WHERE {where} GROUP BY 1 ORDER BY max(id)",
+        f" FROM costs INDEXED BY costs_by_root WHERE {where} GROUP BY 1 ORDER BY max(id)",
         values,
     )
     return [Total(*row) for row in rows]
 
 
+def _midnight(days: int) -> float:
+    """When the first of the last `days` days began."""
+    year, month, day = time.localtime()[:3]
+    return time.mktime((year, month, day - days + 1, 0, 0, 0, 0, 0, -1))
+
+
 def spent_today(store: Store) -> float:
-    midnight = time.mktime((*time.localtime()[:3], 0, 0, 0, 0, 0, -1))
-    return float(store.execute("SELECT total(cost_usd) FROM costs WHERE at >= ?", [midnight])[0][0])
+    return float(store.execute("SELECT total(cost_usd) FROM costs WHERE at >= ?", [_midnight(1)])[0][0])

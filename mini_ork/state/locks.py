@@ -70,5 +70,9 @@ def is_shared(home: Path, run_id: str, purpose: str) -> bool:
 
 
 def is_leased(home: Path, run_id: str) -> bool:
-    with _opened(_lease_file(home, run_id)) as descriptor:
-        return not _acquired(descriptor, fcntl.LOCK_SH)
+    """Looking creates nothing."""
+    try:
+        with _lease_file(home, run_id).open("rb", buffering=0) as file:
+            return not _acquired(file.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False

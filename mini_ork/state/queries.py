@@ -1,6 +1,6 @@
 """Runs as an onlooker sees them. Every query here goes by an index, however many runs there are."""
 
-import math
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,16 +40,28 @@ def page_of_runs(store: Store, home: Path, limit: int, status: str | None, befor
         return newest("1", limit)
     rows = [] if status == RunStatus.RUNNING else newest("status = ?", limit, status)
     if status in (RunStatus.RUNNING, RunStatus.INTERRUPTED):  # Only its lease tells which of the two a row is.
-        rows += [row for row in newest("status = ?", -1, RunStatus.RUNNING) if row.status == status]
+        marked = store.execute(
+            f"SELECT id FROM task_runs WHERE {where} AND status = 'running' ORDER BY created_at DESC, rowid DESC",
+            values,
+        )
+        fitting = (name for (name,) in marked if is_leased(home, name) == (status == RunStatus.RUNNING))
+        rows += [row for name in islice(fitting, limit) for row in newest("id = ?", 1, name) if row.status == status]
     return sorted(rows, key=lambda row: -row.created_at)[:limit]
 
 
+def active_runs(store: Store, home: Path, limit: int) -> list[RunRow]:
+    """Those that a process drives, then those that wait for a person."""
+    waiting = (page_of_runs(store, home, limit, status, None) for status in (RunStatus.BLOCKED, RunStatus.ESCALATED))
+    newest = sorted((row for rows in waiting for row in rows), key=lambda row: -row.created_at)
+    return [*page_of_runs(store, home, limit, RunStatus.RUNNING, None), *newest][:limit]
+
+
+def count_open_items(store: Store) -> int:
+    return int(store.execute("SELECT count(*) FROM inbox WHERE status = 'open'")[0][0])
+
+
 def children_of(store: Store, home: Path, parent: RunRow) -> list[RunRow]:
-    """A child begins while its parent runs, which lets the index on time find it."""
-    rows = store.execute(
-        f"SELECT {COLUMNS} FROM task_runs WHERE created_at BETWEEN ? AND ? AND parent_id = ? ORDER BY created_at",
-        [parent.created_at, parent.updated_at if parent.result else math.inf, parent.id],
-    )
+    rows = store.execute(f"SELECT {COLUMNS} FROM task_runs WHERE parent_id = ? ORDER BY created_at", [parent.id])
     return [_observed(store, home, RunRow(*row)) for row in rows]
 
 

@@ -54,6 +54,14 @@ def run_by_id(store: Store, run_id: str) -> RunRow | None:
     return RunRow(*row) if row else None
 
 
+def _fits(name: str) -> str:
+    """Ids that start or end with ?1. An index holds the last four characters of each."""
+    indexed = "substr(id, -4) = substr(?1, -4) AND" if len(name) >= 4 else ""
+    starts = "SELECT rowid FROM task_runs WHERE id BETWEEN ?1 AND ?1 || char(0x10FFFF)"
+    ends = f"SELECT rowid FROM task_runs WHERE {indexed} substr(id, -length(?1)) = ?1"
+    return f"rowid IN ({starts} UNION ALL {ends} LIMIT 10)"
+
+
 def find_run(store: Store, name: str) -> RunRow:
     """By id, by the start or end of one, or `last`, which is never a benchmark's trial."""
     select = f"SELECT {COLUMNS} FROM task_runs WHERE"
@@ -61,9 +69,7 @@ def find_run(store: Store, name: str) -> RunRow:
         no_trial = "id NOT IN (SELECT run_id FROM benchmark_trials)"
         rows = store.execute(f"{select} parent_id IS NULL AND {no_trial} ORDER BY created_at DESC LIMIT 1")
     else:
-        rows = store.execute(f"{select} id = ?", [name]) or store.execute(
-            f"{select} substr(id, 1, ?1) = ?2 OR substr(id, -?1) = ?2 LIMIT 5", [len(name), name]
-        )
+        rows = store.execute(f"{select} id = ?", [name]) or store.execute(f"{select} {_fits(name)} LIMIT 5", [name])
     if len(rows) > 1:
         raise MiniOrkError(f'"{name}" fits several runs', f"name one in full: {', '.join(row['id'] for row in rows)}")
     if not rows:

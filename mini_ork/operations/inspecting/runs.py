@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,26 +59,35 @@ class RunDetail(NamedTuple):
 def list_runs(
     store: Store, home: Path, limit: int = 20, status: str | None = None, before: str | None = None
 ) -> list[RunSummary]:
-    return [_summary(row) for row in page_of_runs(store, home, limit, status, before)]
+    return [summary_of(row) for row in page_of_runs(store, home, limit, status, before)]
 
 
 def run_detail(store: Store, home: Path, name: str) -> RunDetail:
     row = observe(store, home, name)
-    result = json.loads(row.result or "{}")
+    result = result_of(row)
     return RunDetail(
-        run=_summary(row),
+        run=summary_of(row),
         run_dir=str(home / "runs" / row.id),
         nodes=nodes_of(store, row),
         verifiers=result.get("verifiers", []),
         cause=result.get("cause"),
         inbox=[item.id for item in inbox.open_under(store, row.id)],
-        children=[_summary(child) for child in children_of(store, home, row)],
+        children=[summary_of(child) for child in children_of(store, home, row)],
         levels=result.get("levels", {}),
     )
 
 
+def result_of(row: RunRow) -> dict[str, Any]:
+    """Empty unless the run rests with it: a resumed run still holds the result of its last rest."""
+    with suppress(ValueError):
+        result: dict[str, Any] = json.loads(row.result or "{}")
+        moved_on = row.status in (RunStatus.RUNNING, RunStatus.INTERRUPTED) and result.get("status") != row.status
+        return {} if moved_on else result
+    return {}
+
+
 def nodes_of(store: Store, row: RunRow) -> list[NodeSummary]:
-    rested: dict[str, Any] = json.loads(row.result or "{}").get("nodes", {})
+    rested: dict[str, Any] = result_of(row).get("nodes", {})
     costs, started = costs_by_round(store, row), dict[str, list[Attempt]]()
     for attempt in attempts_of(store, row.id):
         started.setdefault(attempt.step, []).append(attempt)
@@ -110,5 +120,5 @@ def _total(costs: Iterable[float | None]) -> float | None:
     return None if None in amounts else sum(filter(None, amounts), 0.0)
 
 
-def _summary(row: RunRow) -> RunSummary:
+def summary_of(row: RunRow) -> RunSummary:
     return RunSummary(row.id, *(getattr(row, field) for field in RunSummary._fields[1:]))

@@ -1,0 +1,74 @@
+"""The pages that list many things."""
+
+from pathlib import Path
+from typing import Any
+
+from mini_ork.operations.inbox import list_questions
+from mini_ork.operations.inspecting.graph import progress_of
+from mini_ork.operations.inspecting.runs import list_runs, summary_of
+from mini_ork.state.costs import spent_today, sum_of, totals
+from mini_ork.state.db import Store
+from mini_ork.state.queries import active_runs, count_open_items, page_of_runs
+from mini_ork.state.runs import RunRow
+
+BOARD_DAYS = 30
+
+
+def board_page(store: Store, home: Path, *, limit: int = 10) -> dict[str, Any]:
+    def told(row: RunRow) -> dict[str, Any]:
+        return {"run": summary_of(row), "nodes": progress_of(store, home, row)}
+
+    active = active_runs(store, home, limit)
+    listed = {row.id for row in active}
+    recent = [row for row in page_of_runs(store, home, limit + len(active), None, None) if row.id not in listed]
+    return {
+        "active": [told(row) for row in active],
+        "recent": [told(row) for row in recent[:limit]],
+        "inbox": list_questions(store, limit),
+        "waiting": count_open_items(store),
+        "spend": _spend(store, BOARD_DAYS),
+    }
+
+
+def runs_page(
+    store: Store, home: Path, *, status: str | None = None, before: str | None = None, limit: int = 50
+) -> dict[str, Any]:
+    runs = list_runs(store, home, limit + 1, status, before)
+    following = runs[limit - 1].run_id if len(runs) > limit else None
+    return {"runs": runs[:limit], "next": following, "waiting": count_open_items(store)}
+
+
+def inbox_page(
+    store: Store, home: Path, *, all: bool = False, before: int | None = None, limit: int = 50
+) -> dict[str, Any]:
+    items = list_questions(store, limit + 1, only_open=not all, before=before)
+    following = items[limit - 1].id if len(items) > limit else None
+    return {"items": items[:limit], "next": following, "waiting": count_open_items(store)}
+
+
+def costs_page(store: Store, home: Path, *, days: int = 30) -> dict[str, Any]:
+    def dearest_first(by: str) -> object:
+        return sorted(totals(store, by, days), key=lambda each: -(each.cost_usd or 0))
+
+    by_day = sorted(totals(store, "day", days))
+    groups = {"by_day": by_day, "by_lane": dearest_first("lane"), "by_recipe": dearest_first("recipe")}
+    return _spend(store, days) | groups
+
+
+def lessons_page(
+    store: Store, home: Path, *, recipe: str | None = None, all: bool = False, limit: int = 50
+) -> dict[str, Any]:
+    from mini_ork.learning.lessons import list_lessons
+
+    return {"lessons": list_lessons(store, limit, recipe, all)}
+
+
+def queue_page(store: Store, home: Path, *, limit: int = 200) -> dict[str, Any]:
+    from mini_ork.state.automations import list_automations
+    from mini_ork.state.epics import list_epics
+
+    return {"epics": list_epics(store, limit), "automations": list_automations(store)}
+
+
+def _spend(store: Store, days: int) -> dict[str, Any]:
+    return {"days": days, "today_usd": spent_today(store), "total": sum_of(totals(store, "day", days))}

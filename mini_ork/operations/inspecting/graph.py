@@ -1,0 +1,83 @@
+"""A plan's graph, and a run's: its pinned plan with the state of each node."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.operations.explain.shape import Arrow, Shape
+from mini_ork.operations.inspecting.runs import NodeSummary, nodes_of, result_of
+from mini_ork.state.db import Store
+from mini_ork.state.runs import RunRow
+from mini_ork.workflow.ending import FINAL
+from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES, Plan, Step
+
+
+class GraphNode(NamedTuple):
+    name: str
+    type: str | None  # None for a node that only the run's record names.
+    layer: int
+    standby: bool = False
+    lane: str | None = None
+    state: str = "pending"
+    finish_reason: str | None = None
+    rounds: int = 0
+    seconds: float = 0.0
+    cost_usd: float | None = 0.0
+
+
+class Graph(NamedTuple):
+    nodes: list[GraphNode]  # By layer, then as in the file.
+    edges: list[Arrow]
+
+
+def plan_graph(plan: Plan) -> Graph:
+    shape = Shape(plan)
+    layers = shape.layers()
+    nodes = (_node(step, layers[step.name]) for step in plan.steps)
+    return Graph(sorted(nodes, key=lambda node: node.layer), shape.arrows)
+
+
+def run_graph(store: Store, home: Path, row: RunRow, problems: list[str]) -> Graph:
+    """Nodes that the plan lacks, since it is damaged or was refreshed, follow in the order that they started."""
+    try:
+        planned = _pinned_graph(home, row.pin)
+    except MiniOrkError as error:
+        problems.append(error.message)
+        planned = Graph([], [])
+    unstarted = "skipped" if row.status in FINAL else "pending"
+    nodes = {node.name: node._replace(state=unstarted) for node in planned.nodes}
+    for seen in nodes_of(store, row):
+        node = nodes.get(seen.name) or GraphNode(seen.name, None, max((n.layer + 1 for n in nodes.values()), default=0))
+        nodes[seen.name] = node._replace(**seen._asdict())
+    return Graph(list(nodes.values()), planned.edges)
+
+
+def progress_of(store: Store, home: Path, row: RunRow) -> list[NodeSummary]:
+    """A run at rest has its nodes in its result, which spares loading its plan."""
+    if result_of(row):
+        return nodes_of(store, row)
+    nodes = run_graph(store, home, row, []).nodes
+    return [NodeSummary(*(getattr(node, field) for field in NodeSummary._fields)) for node in nodes]
+
+
+def _node(step: Step, layer: int) -> GraphNode:
+    if step.node is None:
+        return GraphNode(ACCEPT, ACCEPT, layer, step.standby)
+    lane = step.node.lane or (step.node.type if step.node.type in MODEL_TYPES else None)
+    return GraphNode(step.name, step.node.type, layer, step.standby, lane)
+
+
+@lru_cache(maxsize=256)
+def _pinned_graph(home: Path, pin: str) -> Graph:
+    """The generated module alone is loaded, and only while its folder has the digest that names it."""
+    from mini_ork.runtime.modules import load_plan
+    from mini_ork.runtime.pinning import MODULE, digest_of, pinned_folder, read_recipe
+
+    folder = pinned_folder(home, pin)
+    try:
+        if digest_of(read_recipe(folder, home)) == pin:
+            return plan_graph(load_plan(folder / MODULE))
+    except (Exception, SystemExit) as error:
+        raise MiniOrkError(f"the run's plan in {folder} cannot be loaded: {error!r}") from error
+    raise MiniOrkError(f"the run's plan in {folder} is missing or has changed")
