@@ -13,7 +13,7 @@ GROUPS = {
     "Get started": ("demo", "init", "doctor", "vault", "recipes"),
     "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
     "Run": ("run", "classify", "plan", "certify", "inbox", "recover"),
-    "Look at runs": ("board", "status", "show", "logs", "diff", "cost"),
+    "Look at runs": ("board", "status", "show", "logs", "diff", "cost", "serve"),
     "Learn": ("lessons", "memory", "routes", "candidates", "benchmark"),
     "Deliver": ("publish", "discard"),
 }

@@ -1,0 +1,111 @@
+"""What a page can ask for. Whatever runs a recipe's code does so in a process of its own."""
+
+import threading
+from collections.abc import Callable
+from subprocess import Popen
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.operations import spawning
+from mini_ork.operations.discarding import WouldLoseWork, discard
+from mini_ork.operations.inbox import Question, answer_question
+from mini_ork.state.runs import RunRow
+from mini_ork.web.merging import Merge
+from mini_ork.web.messages import answer, parsed, read_body
+from mini_ork.web.site import Site
+
+
+async def start(site: Site, request: Request) -> Response:
+    body = await read_body(request)
+    recipe, kickoff = site.recipe(body.text("recipe")), body.text("kickoff")
+    if not kickoff.strip():
+        raise MiniOrkError("the kickoff is empty", "say what the run should do")
+    run_id = spawning.new_run_id()
+    process = await run_in_threadpool(spawning.spawn_run, site.home, site.project, str(recipe), kickoff, run_id)
+    await _wait(site, process, lambda: site.row(run_id))
+    if not site.row(run_id):
+        raise _refused(site, run_id, "the run ended before it began")
+    return answer({"run_id": run_id})
+
+
+async def stop(site: Site, request: Request) -> Response:
+    run = site.run(request.path_params["run"])
+    return answer({"run_id": await site.wait_for(lambda: spawning.stop_run(site.home, run.id))})
+
+
+async def resume(site: Site, request: Request) -> Response:
+    run = site.run(request.path_params["run"])
+    await _resume(site, run, (await read_body(request)).text("note").strip() or None)
+    return answer({"run_id": run.id})
+
+
+async def merge(site: Site, request: Request) -> Response:
+    run = site.run(request.path_params["run"])
+    with Merge(site, run.id) as merging:
+        await site.wait_for(merging.process.wait)
+        return answer({"run_id": run.id, "message": merging.outcome()})
+
+
+async def discard_run(site: Site, request: Request) -> Response:
+    run, force = site.run(request.path_params["run"]), (await read_body(request)).flag("force")
+    try:
+        gone = await site.wait_for(lambda: discard(run.id, confirm=lambda _: force))
+    except WouldLoseWork as warning:
+        fix = "merge or copy what you want to keep, or discard it anyway"
+        return answer({"error": warning.message, "fix": fix, "losses": warning.losses}, 409)
+    return answer(gone._asdict())
+
+
+async def answer_item(approve: bool, site: Site, request: Request) -> Response:
+    note = (await read_body(request)).text("note")
+    item = await run_in_threadpool(_record, site, request.path_params["number"], approve, note)
+    resumes = not item.delivers  # The answer to a merge's question takes effect at the next merge.
+    try:
+        if resumes:
+            await _resume(site, site.run(item.root_id), None)
+    except MiniOrkError as error:
+        message = f"item {item.id} is {item.status}, but the run did not go on: {error.message}"
+        raise MiniOrkError(message, error.fix) from error
+    return answer({"run_id": item.root_id, "status": item.status, "resumed": resumes})
+
+
+def _record(site: Site, number: int, approve: bool, note: str) -> Question:
+    with site.store() as store:
+        return answer_question(store, number, approve=approve, note=note)
+
+
+async def _resume(site: Site, run: RunRow, note: str | None) -> None:
+    if not await _let_go(site, run.root_id):
+        raise MiniOrkError(f"another process is driving run {run.root_id}", "wait for it to end, or stop it first")
+    run = site.run(run.id)
+
+    def moved() -> bool:
+        return site.run(run.id).updated_at != run.updated_at
+
+    process = await run_in_threadpool(spawning.spawn_resume, site.home, site.project, run.id, note)
+    await _wait(site, process, moved)
+    if process.returncode not in (None, 0) and not moved():
+        raise _refused(site, run.id, f"run {run.id} has nothing more to do")
+
+
+async def _let_go(site: Site, run_id: str) -> bool:
+    """A page shows a run at rest a moment before its process ends."""
+    for _ in range(40):
+        if not spawning.is_live(site.home, run_id):
+            return True
+        await site.pause()
+    return False
+
+
+async def _wait(site: Site, process: Popen[bytes], enough: Callable[[], object]) -> None:
+    """Until the process ends, or has done enough."""
+    threading.Thread(target=process.wait, daemon=True).start()  # So that it leaves no zombie.
+    while process.returncode is None and not await run_in_threadpool(enough):
+        await site.pause()
+
+
+def _refused(site: Site, run_id: str, otherwise: str) -> MiniOrkError:
+    return parsed(spawning.refusal(site.home, run_id) or otherwise)
