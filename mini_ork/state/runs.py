@@ -75,8 +75,3 @@ def find_run(store: Store, name: str) -> RunRow:
     if not rows:
         raise MiniOrkError(f'no run is named "{name}" in {store.path}', "`mini-ork status` lists the runs")
     return RunRow(*rows[0])
-
-
-def run_by_id(store: Store, run_id: str) -> RunRow | None:
-    row = store.one(f"SELECT {COLUMNS} FROM task_runs WHERE id = ?", [run_id])
-    return RunRow(*row) if row else None
