@@ -1,1 +1,181 @@
-"""Runs that start on a schedule."""
+"""Runs that start on a schedule.
+
+A slot is taken by writing its row, with the id of its run, and only then is the run started. A tick that finds a row
+still `starting` starts the same id again, and one id never makes two runs: so a slot is neither lost nor doubled.
+"""
+
+import json
+import time
+from collections.abc import Callable
+from enum import StrEnum
+from itertools import chain
+from pathlib import Path
+from subprocess import Popen
+from typing import NamedTuple
+
+from mini_ork.config.schedule import Schedule
+from mini_ork.context import RunContext, scoped_environ
+from mini_ork.errors import MiniOrkError
+from mini_ork.operations import spawning
+from mini_ork.operations.automating import alone
+from mini_ork.state import automations as table
+from mini_ork.state.automations import Automation, AutomationRow, Slot, SlotState
+from mini_ork.state.db import Store
+from mini_ork.state.locks import is_leased
+
+START_SECONDS = 20  # How long a tick waits to hear whether its runs were refused.
+
+
+class Action(StrEnum):
+    STARTED = "started"
+    STARTING = "starting"
+    REFUSED = "refused"
+    HELD = "held"
+
+
+class Report(NamedTuple):
+    name: str
+    action: Action
+    slot: float
+    run_id: str | None = None
+    detail: str | None = None
+
+
+class Listed(NamedTuple):
+    automation: Automation
+    next: str  # The next slot in its own zone.
+    held: str | None
+
+
+def tick(context: RunContext, clock: Callable[[], float]) -> list[Report]:
+    """The clock is read once it is this tick's turn: an earlier reading would look like a clock that was set back."""
+    with Store(context.db) as store:
+        ticker = _Ticker(store, context)
+        with alone(context.home):
+            reports = [ticker.attend(row, clock()) for row in table.automation_rows(store)]
+        give_up = time.monotonic() + START_SECONDS
+        return [ticker.heard(report, give_up) for report in reports if report]
+
+
+def claim(store: Store, row: AutomationRow, now: float, new_id: Callable[[], str]) -> Slot | None:
+    """Take the latest slot that has come and is free. It stands for all that were missed before it."""
+    passed = Schedule(row.cron, row.zone).back_from(now, row.due_at)
+    come = chain(passed, [row.due_at]) if row.due_at <= now else ()
+    free = (each for each in come if not (each < row.created_at <= now or table.is_taken(store, row, each)))
+    slot, due_at = next(free, None), _next_free(store, row, now)
+    if slot is None:
+        table.set_due(store, row, due_at)  # Earlier than before, if the clock was set back.
+        return None
+    with store.transaction():
+        table.set_due(store, row, due_at)
+        return table.take_slot(store, row, slot, new_id())
+
+
+def _next_free(store: Store, row: AutomationRow, now: float) -> float:
+    return next(slot for slot in Schedule(row.cron, row.zone).after(now) if not table.is_taken(store, row, slot))
+
+
+def holder(store: Store, home: Path, row: AutomationRow) -> str | None:
+    """Why no further run may start. A run that nobody drives and that waits for nobody holds nothing."""
+    for run_id in table.runs_under_way(store, row):
+        if spawning.is_live(home, run_id):
+            return f"run {run_id} is still running"
+    if run_id := table.waiting_run(store, row):  # Asked second, for a run that stops to ask between the two.
+        return f"run {run_id} waits for a person; answer it in `mini-ork inbox` and resume it, or discard it"
+    return None
+
+
+def overview(store: Store, home: Path, now: float) -> list[Listed]:
+    rows = {row.name: row for row in table.automation_rows(store)}
+    listed = (each for each in table.list_automations(store) if each.name in rows)
+    return [_listed(store, home, rows[each.name], each, now) for each in listed]
+
+
+def _listed(store: Store, home: Path, row: AutomationRow, each: Automation, now: float) -> Listed:
+    each = _observed(store, home, each)
+    try:
+        upcoming = Schedule(row.cron, row.zone).local(row.due_at) + " (due)" * (row.due_at <= now)
+    except MiniOrkError as error:
+        return Listed(each._replace(refusal=_words(error)), "-", None)
+    return Listed(each, upcoming, holder(store, home, row))
+
+
+def _observed(store: Store, home: Path, each: Automation) -> Automation:
+    if each.last_run_id and each.last_status == "running" and not is_leased(home, each.last_run_id):
+        run = store.one("SELECT status FROM task_runs WHERE id = ?", [each.last_run_id])  # It may just have ended.
+        return each._replace(last_status=run[0] if run and run[0] != "running" else "interrupted")
+    if (
+        each.last_run_id
+        and each.last_status == SlotState.STARTING
+        and (why := spawning.refusal(home, each.last_run_id))
+    ):
+        return each._replace(last_status=SlotState.REFUSED, refusal=why)
+    return each
+
+
+class _Ticker:
+    def __init__(self, store: Store, context: RunContext) -> None:
+        self._store, self._context, self._home = store, context, context.home
+        self._processes: dict[str, Popen[bytes]] = {}
+
+    def attend(self, row: AutomationRow, now: float) -> Report | None:
+        try:
+            return self._attend(row, now)
+        except (MiniOrkError, OSError, ValueError) as error:
+            return Report(row.name, Action.REFUSED, row.due_at, detail=_words(error))
+
+    def _attend(self, row: AutomationRow, now: float) -> Report | None:
+        last = table.last_slot(self._store, row)
+        if (
+            last
+            and last.state == SlotState.STARTING
+            and not spawning.is_live(self._home, last.run_id)
+            and self._settled(last.run_id).state == SlotState.STARTING
+        ):
+            return self._start(row, last)
+        if row.due_at <= now and (why := holder(self._store, self._home, row)):
+            return Report(row.name, Action.HELD, row.due_at, detail=why)
+        slot = claim(self._store, row, now, spawning.new_run_id)
+        return slot and self._start(row, slot)
+
+    def _start(self, row: AutomationRow, slot: Slot) -> Report:
+        project = (self._home / row.project_dir).resolve()
+        try:
+            with scoped_environ({"PATH": row.search_path, "MINI_ORK_DB": str(self._context.db)}):
+                process = spawning.spawn_run(
+                    self._home, project, row.recipe, row.kickoff, slot.run_id, **json.loads(row.choices)
+                )
+            self._processes[slot.run_id] = process
+        except (MiniOrkError, OSError, ValueError) as error:
+            table.refuse_slot(self._store, slot.run_id, _words(error))
+        return Report(row.name, Action.STARTING, slot.slot, slot.run_id)
+
+    def _settled(self, run_id: str) -> Slot:
+        """The slot, with the refusal that its process left, if any."""
+        if (slot := table.slot_of(self._store, run_id)) is None:  # Its automation was removed meanwhile.
+            return Slot(0, run_id, SlotState.STARTED, None)
+        if slot.state != SlotState.STARTING:
+            return slot
+        if why := spawning.refusal(self._home, run_id) or self._crash(run_id):
+            table.refuse_slot(self._store, run_id, why)
+        return table.slot_of(self._store, run_id) or slot
+
+    def _crash(self, run_id: str) -> str | None:
+        """A process that was killed is started again. One that failed by itself would only fail again."""
+        if (process := self._processes.get(run_id)) and (code := process.returncode or 0) > 0:
+            return f"its process exited {code}; see {spawning.log_file(self._home, run_id)}"
+        return None
+
+    def heard(self, report: Report, give_up: float) -> Report:
+        if not report.run_id:
+            return report
+        process = self._processes.get(report.run_id)
+        while True:
+            over = process is None or process.poll() is not None or time.monotonic() > give_up
+            if (slot := self._settled(report.run_id)).state != SlotState.STARTING or over:
+                return report._replace(action=Action(slot.state), detail=slot.refusal)
+            time.sleep(0.05)
+
+
+def _words(error: Exception) -> str:
+    return error.render().removeprefix("error: ") if isinstance(error, MiniOrkError) else str(error)

@@ -14,6 +14,7 @@ GROUPS = {
     "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
     "Run": ("run", "classify", "plan", "certify", "inbox", "recover"),
     "Look at runs": ("board", "status", "show", "logs", "diff", "cost", "serve"),
+    "Schedule": ("automations", "epics", "scheduler", "stop"),
     "Learn": ("lessons", "memory", "routes", "candidates", "benchmark"),
     "Deliver": ("publish", "discard"),
 }

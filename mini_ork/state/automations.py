@@ -51,6 +51,8 @@ class Automation(NamedTuple):
 
 _ROWS = f"SELECT {', '.join(AutomationRow._fields)} FROM automations"
 _SLOTS = f"SELECT {', '.join(Slot._fields)} FROM automation_slots"
+# From the few runs of a status to their slots, rather than through every slot that was ever taken.
+_ITS_RUNS = "SELECT r.id FROM task_runs r CROSS JOIN automation_slots s ON s.run_id = r.id WHERE +s.automation_id = ?"
 
 
 def list_automations(store: Store) -> list[Automation]:
@@ -107,11 +109,18 @@ def refuse_slot(store: Store, run_id: str, refusal: str) -> None:
     )
 
 
-def unfinished_runs(store: Store, row: AutomationRow) -> list[tuple[str, str]]:
-    """The id and stored status of each of its runs that is running or waits for a person."""
-    rows = store.execute(
-        """SELECT r.id, r.status FROM task_runs r CROSS JOIN automation_slots s ON s.run_id = r.id
-           WHERE r.status IN ('running', 'blocked', 'escalated') AND +s.automation_id = ?""",
+def runs_under_way(store: Store, row: AutomationRow) -> list[str]:
+    """Those of its runs that a process may be driving: the last, and any that has not ended."""
+    unended = store.execute(f"{_ITS_RUNS} AND r.status IN ('running', 'interrupted')", [row.id])
+    last = last_slot(store, row)
+    return [*([last.run_id] if last else []), *(each[0] for each in unended)]
+
+
+def waiting_run(store: Store, row: AutomationRow) -> str | None:
+    """One that waits for an answer, or to be resumed with it. A run that was denied more money waits for nothing."""
+    found = store.one(
+        f"""{_ITS_RUNS} AND r.status IN ('blocked', 'escalated') AND NOT coalesce((
+                SELECT kind = 'budget' AND status = 'rejected' FROM inbox WHERE run_id = r.id ORDER BY id DESC), 0)""",
         [row.id],
     )
-    return [(run_id, status) for run_id, status in rows]
+    return found[0] if found else None
