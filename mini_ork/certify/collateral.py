@@ -116,13 +116,20 @@ def _unreached(study: Study) -> Iterator[Finding]:
         for name, node in file.changed_functions.items():
             if not any((file.path, line) in reached for line in lines_of(node)):
                 yield Finding(f"No call reaches {name} in {file.path}, which the patch changes. Add a test that does.")
-            for parameter in sorted(_unread(node) - _unread(file.base.functions[name]) - {"self", "cls"}):
-                yield Finding(f"{name} in {file.path} now ignores its parameter {parameter}.")
+            for unread in sorted((_held(node) - _read(node)) & _read(file.base.functions[name]) - {"self", "cls"}):
+                yield Finding(f"{name} in {file.path} now ignores {unread}, which the base reads.")
         for name in sorted(file.base.functions.keys() - file.head.functions.keys()):
             if "._" not in f".{name}" and name.rpartition(".")[2] not in file.head.text:
                 yield Finding(f"The patch removes {name} from {file.path}. Nothing shows that no caller needs it.")
 
 
-def _unread(node: Function) -> set[str]:
-    read = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-    return {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)} - read
+def _held(node: Function) -> set[str]:
+    """Its parameters, and the variables that it sets."""
+    targets = (target for each in ast.walk(node) if isinstance(each, ast.Assign) for target in each.targets)
+    shared = {name for each in ast.walk(node) if isinstance(each, ast.Global | ast.Nonlocal) for name in each.names}
+    own = {each.id for each in targets if isinstance(each, ast.Name)} - shared
+    return own | {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+
+
+def _read(node: Function) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)}

@@ -35,7 +35,7 @@ def doubts(study: Study) -> Iterator[Finding]:
             message = f"The patch picks out the reported input, and {how}:{named}"
             yield Finding(message, example, sure=not reach.may_be_one_case)
         elif values := reach.named_anew:
-            message = f"The patch names the reported {values[0]!r}, and acts on hardly any other input."
+            message = f"The patch names the reported {values[0]!r}, and acts on no input without it."
             yield Finding(f"{message} Nothing shows that the bug is that narrow.", example)
         elif reach.is_canned:
             yield Finding("Wherever the patch acts, it gives the very answer that the test expects.", example)
@@ -120,10 +120,11 @@ class Reach:
 
     @property
     def named_anew(self) -> list[Any]:
-        """Reported values that the change hangs on and the patch adds a mention of, unless it reaches many inputs."""
+        """Values that the change hangs on and the patch mentions anew. The base's own count if little moves."""
         inputs = {frozenset(map(_spelling, _telling(each.program))) for each in self.moved}
         needed = [value for value in self.values if all(_spelling(value) in each for each in inputs)]
-        return sorted(filter(self._patch_names, needed), key=repr) if len(inputs) < _ENOUGH else []
+        foreign = [value for value in needed if not self._base_names(value)]
+        return sorted(filter(self._patch_names, needed if len(inputs) < _ENOUGH else foreign), key=repr)
 
     def _patch_names(self, value: Any) -> bool:
         """A number's neighbours name it too, and a limit that moves by one adds nothing."""
