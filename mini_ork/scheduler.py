@@ -1,1 +1,118 @@
-"""Runs the epics that are ready."""
+"""Runs the epics that are ready. All that it knows is in state.db, so it may be killed at any moment."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from mini_ork.errors import MiniOrkError, Taken
+from mini_ork.operations.epics import turn
+from mini_ork.operations.epics_base import base_of
+from mini_ork.operations.epics_placement import Placement, Start
+from mini_ork.operations.epics_stock import take_stock
+from mini_ork.operations.spawning import new_run_id
+from mini_ork.state import epics
+from mini_ork.state.costs import spent_today
+from mini_ork.state.db import Store
+from mini_ork.state.epics import Record, Status
+from mini_ork.state.runs import run_by_id
+
+POLL_SECONDS = 0.1
+IDLE_SECONDS = 0.5
+
+
+class Scheduler:
+    def __init__(
+        self,
+        store: Store,
+        home: Path,
+        placement: Placement,
+        jobs: int,
+        daily_budget: float | None = None,
+        say: Callable[[str], object] = str,
+    ) -> None:
+        self._store, self._home, self._placement = store, home, placement
+        self._jobs, self._daily_budget, self._say = jobs, daily_budget, say
+        self._holding = ""
+
+    def run(self, *, until_idle: bool) -> None:
+        while (busy := self.turn()) or not until_idle:
+            time.sleep(POLL_SECONDS if busy else IDLE_SECONDS)
+
+    def turn(self) -> bool:
+        """Whether anything moved or is running. `jobs` counts those of every scheduler on the home."""
+        with turn(self._home):
+            moved, put_off = take_stock(self._store, self._placement), False
+            while epics.running(self._store) < self._jobs and (epic := self._next()):
+                if put_off := not self._begin(epic):
+                    break
+                moved.append(epic.id)
+            busy = bool(moved or put_off or epics.running(self._store))
+            news = [epics.find_epic(self._store, number) for number in dict.fromkeys(moved)]
+        for each in news:  # Not in the turn, where a reader that is slow would hold everyone up.
+            self._say(f"epic {each.id} is {each.status}: {each.reason or each.run_id}")
+        return busy
+
+    def _next(self) -> Record | None:
+        """Begun work first. A run that died or was answered needs no room: its own ledger stops it if it must."""
+        if begun := epics.next_begun(self._store, Status.QUEUED):
+            return begun
+        epic = epics.next_begun(self._store, Status.HELD) or epics.next_ready(self._store)
+        return epic if epic and self._has_room() else None
+
+    def _has_room(self) -> bool:
+        try:
+            cap = self._cap()
+            holding = f"the daily budget of ${cap:g} is spent" if spent_today(self._store) >= cap else ""
+        except MiniOrkError as error:  # Such as a settings file that is half edited.
+            holding = error.render()
+        if holding and holding != self._holding:
+            self._say(f"holding epics back: {holding}")
+        self._holding = holding
+        return not holding
+
+    def _cap(self) -> float:
+        from mini_ork.dispatch.lanes import load_lanes
+        from mini_ork.dispatch.ledger import Caps
+
+        if self._daily_budget is not None:
+            return self._daily_budget
+        return load_lanes(self._home).caps.get("day_usd", Caps().day)
+
+    def _begin(self, epic: Record) -> bool:
+        """False if it must wait for a later turn."""
+        try:
+            launch = self._resumption(epic) or self._first_start(epic)
+        except Taken:  # A parent is being published.
+            return False
+        except MiniOrkError as error:
+            epics.move(self._store, epic, Status.BLOCKED, _words(error), run_id=None)
+            return True
+        run_id, start = launch
+        epics.move(self._store, epic, Status.RUNNING, run_id=run_id, started_at=time.time())
+        try:
+            if not self._placement.is_live(run_id):
+                start()
+        except MiniOrkError as error:
+            epics.move(self._store, epic, Status.FAILED, _words(error))
+        return True
+
+    def _resumption(self, epic: Record) -> tuple[str, Callable[[], None]] | None:
+        if not (row := run_by_id(self._store, epic.run_id or "")):
+            return None
+
+        def resume() -> None:  # A cap that the run remembers gives way to the queue's, or it would stop again at once.
+            cap = self._cap() if "daily_budget" in json.loads(row.options) else self._daily_budget
+            self._placement.resume(row.id, Path(row.project_dir), {"daily_budget": cap})
+
+        return row.id, resume
+
+    def _first_start(self, epic: Record) -> tuple[str, Callable[[], None]]:
+        choices = {**json.loads(epic.choices), "daily_budget": self._daily_budget}
+        places, base = (Path(epic.project_dir), Path(epic.recipe_dir)), base_of(self._store, self._home, epic)
+        start = Start(epic.run_id or new_run_id(), *places, epic.kickoff, base, choices)
+        return start.run_id, lambda: self._placement.start(start)
+
+
+def _words(error: MiniOrkError) -> str:
+    return error.render().removeprefix("error: ")

@@ -95,6 +95,11 @@ class Lanes:
             sorted(self._provider_names()),
         ]
 
+    @property
+    def caps(self) -> dict[str, float]:
+        """Those that agents.yaml sets, in USD."""
+        return {key: float("inf") if cap == "none" else cap for key, cap in self.setting("budget", {}).items()}
+
     def setting(self, key: str, default: Any = None) -> Any:
         """A key of agents.yaml."""
         return self._agents.get(key, default)

@@ -14,11 +14,13 @@ from mini_ork.runtime.places import context_for, open_existing
 from mini_ork.runtime.result import RunResult
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
+from mini_ork.state.epics import has_parents
 from mini_ork.state.locks import lease, locked
 from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.vcs import merging
 from mini_ork.vcs.branches import commit_of_run, made_by_run
 from mini_ork.vcs.git import git
+from mini_ork.vcs.lineage import runs_lacking
 from mini_ork.vcs.refs import Refs
 from mini_ork.vcs.remote import Remote, find_gh
 from mini_ork.vcs.repository import find_repository
@@ -151,8 +153,16 @@ class _Courier:
         return self._noted(delivery)
 
     def _carried(self, onto: str, name: str, share: str) -> str:
+        self._require_parents(onto, name)
         fix = f"if it builds on work of yours that {name} lacks, {share} that work first; otherwise start a new run"
         return merging.carry(self.repository, self.base_tree, self.work.tree, self._tree(onto), name, fix)
+
+    def _require_parents(self, onto: str, name: str) -> None:
+        """An epic's change neither goes without the work that it builds on, nor takes that work along unasked."""
+        if has_parents(self.store, self.row.id) and (runs := list(runs_lacking(self.repository, onto, self.base))):
+            message = f"run {self.row.id} builds on work that {name} lacks: {', '.join(reversed(runs))}"
+            fix = f"publish those runs in that order, until {name} has their work; then publish this one"
+            raise MiniOrkError(message, fix)
 
     def _cleared(self, place: str, action: str, base: str, tree: str) -> Delivery:
         """With a commit of `tree` on `base`, once that tree is PROVEN and has any approval that it needs."""

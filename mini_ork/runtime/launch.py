@@ -36,8 +36,7 @@ def execute(
     options = options or Options()
     recipe = (options.recipe_dir or Path(plan.module).parent).resolve()
     task = kickoff if isinstance(kickoff, Kickoff) else load_kickoff(Path(kickoff))
-    if not task.body.strip():
-        raise MiniOrkError("the kickoff is empty", "say in it what the run should do")
+    require_task(task)
     require_fresh(plan, recipe)
     load_register(recipe)
     context = context_for(options)
@@ -59,6 +58,11 @@ def execute(
                 raise Taken(f"run {row.id} exists already", f"`mini-ork run --resume {row.id}` goes on with it")
             create_run(store, row)
             return drive(Session(plan, for_run(context, row), store, row, options, bindings), notes)
+
+
+def require_task(kickoff: Kickoff) -> None:
+    if not kickoff.body.strip():
+        raise MiniOrkError("the kickoff is empty", "say in it what the run should do")
 
 
 def new_run_id(now: float) -> str:

@@ -34,6 +34,7 @@ class Options(NamedTuple):
     dry_run: bool = False
     cwd: Path | None = None  # Where the project is; the current folder by default.
     home: Path | None = None
+    db: Path | None = None  # With `home`, where its state.db lies elsewhere.
     recipe_dir: Path | None = None  # For a module that does not lie beside its recipe.
     run_id: str | None = None
     listener: Listener | None = None

@@ -15,7 +15,7 @@ def context_for(options: Options) -> RunContext:
     names = ("MINI_ORK_ROOT", "MINI_ORK_HOME", "MINI_ORK_DB")
     env = {name: value for name, value in environ().items() if name in names}
     if options.home:
-        env = {"MINI_ORK_HOME": str(options.home)}
+        env = {"MINI_ORK_HOME": str(options.home), "MINI_ORK_DB": str(options.db or "")}
     return RunContext.from_env(env, project_folder(options))
 
 

@@ -153,7 +153,7 @@ class Bindings:
         from mini_ork.dispatch.ledger import Caps
 
         plan, options, defaults = self.plan, self.options, Caps()
-        written = {key: math.inf if cap == "none" else cap for key, cap in self.lanes.setting("budget", {}).items()}
+        written = self.lanes.caps
         day = written.get("day_usd", defaults.day) if options.daily_budget is None else options.daily_budget
         if options.budget is not None:
             return Caps(min(options.budget, options.ceiling), day)

@@ -17,7 +17,7 @@ def stoppable(home: Path, run_id: str, cancel: Callable[[], None]) -> Iterator[N
     def watch() -> None:
         while not over.wait(_POLL_SECONDS):
             if is_shared(home, run_id, STOP):
-                return cancel()
+                cancel()
 
     threading.Thread(target=watch, daemon=True).start()
     try:

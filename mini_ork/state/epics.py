@@ -101,7 +101,7 @@ def running(store: Store) -> int:
 
 
 def counts(store: Store) -> dict[str, int]:
-    return {status: count for status, count in store.execute("SELECT status, count(*) FROM epics GROUP BY 1")}
+    return {row[0]: row[1] for row in store.execute("SELECT status, count(*) FROM epics GROUP BY 1")}
 
 
 def next_begun(store: Store, status: Status) -> Record | None:

@@ -121,6 +121,12 @@ def open_under(store: Store, run_id: str) -> list[Item]:
     return [Item(*row) for row in rows]
 
 
+def answered_since(store: Store, root_id: str, moment: float) -> bool:
+    """In a run and its children."""
+    query = "SELECT 1 FROM inbox CROSS JOIN task_runs ON task_runs.id = run_id WHERE answered_at > ? AND root_id = ?"
+    return bool(store.one(query, [moment, root_id]))
+
+
 def answer(store: Store, number: int, status: Status, note: str) -> Item:
     """Of two people who answer at once, one is told that the other came first."""
     with store.transaction():

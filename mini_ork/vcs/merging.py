@@ -28,18 +28,18 @@ def changed_paths(repository: Repository, old: str, new: str) -> list[str]:
 
 
 def carry(repository: Repository, old: str, new: str, onto: str, other: str, fix: str) -> str:
-    """The tree `onto` with the change from `old` to `new`. `other` and `fix` are words for a conflict.
+    """The tree `onto` with the change from `old` to `new`. `other` and `fix` are words for a conflict."""
+    return new if onto in (old, new) else merge_trees(repository, [old], onto, new, other, fix)
 
-    `git merge-tree` takes a base only from 2.40 on, so this merges in an empty folder with an index of its own.
-    """
-    if onto in (old, new):
-        return new
+
+def merge_trees(repository: Repository, bases: list[str], onto: str, new: str, other: str = "", fix: str = "") -> str:
+    """`git merge-tree` takes a base only from 2.40 on, so this merges in an empty folder with an index of its own."""
     with tempfile.TemporaryDirectory(prefix="mini-ork-") as folder:
         (empty := Path(folder, "tree")).mkdir()
         env = {"GIT_DIR": str(repository.git_dir), "GIT_WORK_TREE": str(empty), "GIT_INDEX_FILE": f"{folder}/index"}
         git(empty, "read-tree", onto, env=env, settings=_PLAIN)
         try:
-            git(empty, "merge-recursive", old, "--", onto, new, env=env, settings=_PLAIN)
+            git(empty, "merge-recursive", *bases, "--", onto, new, env=env, settings=_PLAIN)
         except GitError as error:
             entries = split_z(git(empty, "ls-files", "--unmerged", "-z", env=env))
             if not entries:

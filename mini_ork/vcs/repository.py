@@ -32,9 +32,10 @@ class Repository(NamedTuple):
         """The object that `revision` names, or "" if there is none."""
         return git(self.root, "rev-parse", "--quiet", "--verify", revision, codes=(0, 1))
 
-    def commit(self, tree: str, parent: str, message: str) -> str:
+    def commit(self, tree: str, parent: str, message: str, merged: str = "") -> str:
         text = message.replace("\0", "").rstrip() + "\n"
-        return git(self.root, "commit-tree", tree, "-p", parent, stdin=text, settings=self._identity())
+        parents = ["-p", parent, *(["-p", merged] if merged else [])]
+        return git(self.root, "commit-tree", tree, *parents, stdin=text, settings=self._identity())
 
     def _identity(self) -> list[str]:
         """Settings for the parts of an identity that the user has not given."""

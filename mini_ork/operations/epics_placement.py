@@ -1,0 +1,63 @@
+"""Where an epic's run happens. The queue starts, watches and stops runs through this alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from subprocess import Popen
+from typing import NamedTuple, Protocol
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.operations import spawning
+
+
+class Start(NamedTuple):
+    run_id: str
+    project: Path
+    recipe: Path
+    kickoff: str
+    base: tuple[str, str] | None
+    choices: Mapping[str, object]  # Options of `mini-ork run`.
+
+
+class Placement(Protocol):
+    def start(self, start: Start) -> None:
+        """The run is live once this returns. Starting an id twice makes one run."""
+
+    def resume(self, run_id: str, project: Path, choices: Mapping[str, object]) -> None: ...
+
+    def is_live(self, run_id: str) -> bool:
+        """Whoever started it."""
+
+    def refusal(self, run_id: str) -> str | None:
+        """Why the last start or resume came to nothing. None after a kill."""
+
+    def stop(self, run_id: str) -> None:
+        """Wait until it rests, as it may already."""
+
+
+class Local:
+    """A `mini-ork run` process on this machine."""
+
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._children: list[Popen[bytes]] = []
+
+    def start(self, start: Start) -> None:
+        what, base = (start.project, start.recipe, start.kickoff, start.run_id), start.base and ":".join(start.base)
+        self._children.append(spawning.spawn_run(self._home, *what, base=base, **start.choices))
+
+    def resume(self, run_id: str, project: Path, choices: Mapping[str, object]) -> None:
+        self._children.append(spawning.spawn_resume(self._home, project, run_id, None, **choices))
+
+    def is_live(self, run_id: str) -> bool:
+        self._children = [child for child in self._children if child.poll() is None]
+        return spawning.is_live(self._home, run_id)
+
+    def refusal(self, run_id: str) -> str | None:
+        return spawning.refusal(self._home, run_id)
+
+    def stop(self, run_id: str) -> None:
+        try:
+            spawning.stop_run(self._home, run_id)
+        except MiniOrkError:
+            if self.is_live(run_id):
+                raise
