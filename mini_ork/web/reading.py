@@ -13,8 +13,6 @@ MAX_FILE = 16 * 2**20
 
 def page_data(site: Site, request: Request) -> Response:
     parameters = dict(request.query_params)
-    if recipe := parameters.get("recipe"):
-        site.recipe(recipe)
     with site.store() as store:
         return answer(ide_pages.page(request.path_params["name"], store, site.home, **parameters))
 
