@@ -1,0 +1,96 @@
+// One run.
+
+import { choosing } from "../address.js";
+import { page } from "../api.js";
+import { h } from "../dom.js";
+import { duration, money } from "../format.js";
+import { badge, card, chooser, empty, facts, problemView, prose, runLink, when } from "../parts/basics.js";
+import { diffView } from "../parts/diff.js";
+import { drawGraph } from "../parts/graph.js";
+import { runsTable } from "../parts/lists.js";
+import { excerptView, nodePanel } from "../parts/node.js";
+import { questionView } from "../parts/question.js";
+import { steering } from "../parts/steering.js";
+import { timelineView, withoutPauses } from "../parts/timeline.js";
+import { causeView, verdictView } from "../parts/verdict.js";
+
+const TABS = { overview, changes, kickoff };
+let lastDiff = {};
+
+export const title = ({ run }) => `${run.title} (${run.status})`;
+export const ticks = ({ run }) => run.status === "running";
+
+export async function load({ id, choices }) {
+  const data = await page("run", { run: id });
+  const named = data.graph.nodes.some((node) => node.name === choices.node);
+  const [node, diff] = await Promise.all([named && page("node", { run: id, node: choices.node }), diffOf(data)]);
+  return { ...data, node, diff };
+}
+
+/** The change is read and parsed again only when it can have changed. */
+async function diffOf({ run, files, timeline }) {
+  if (!files.length) return null;
+  const key = JSON.stringify([run.run_id, run.status, files, timeline.map((each) => each.ended_at)]);
+  if (lastDiff.key !== key) {
+    const { patch } = await page("diff", { run: run.run_id });
+    const cut = patch.cut && h("p.note", prose("This is the start of the change. `mini-ork diff` prints all of it."));
+    lastDiff = { key, view: [diffView(patch.text ?? ""), cut] };
+  }
+  return lastDiff.view;
+}
+
+export function view(data, { choices }) {
+  const tab = Object.hasOwn(TABS, choices.tab) ? choices.tab : "overview";
+  const labels = { overview: "Overview", changes: `Changes (${data.file_count})`, kickoff: "Kickoff" };
+  return [
+    header(data),
+    [...data.problems, ...(data.node?.problems ?? [])].map((message) => problemView({ message })),
+    causeView(data),
+    data.inbox.map(questionView),
+    chooser("tabs", "tab", tab, labels),
+    h("div.stack", { key: tab }, TABS[tab](data)),
+  ];
+}
+
+function header(data) {
+  const { run } = data;
+  return h("header.stack.tight",
+    h("div.row", h("h1", run.title), h("span", { id: "status", role: "status" }, badge(run.status)), h("span.grow"), steering(data)),
+    facts({
+      Run: h("code", run.run_id),
+      Recipe: run.recipe,
+      "Part of": run.parent_id && runLink(run.parent_id),
+      Started: when(run.created_at),
+      Time: duration(withoutPauses(data.timeline).length),
+      Cost: money(run.cost_usd),
+      Branch: run.branch && h("code", run.branch),
+      Delivered: when(run.delivered_at),
+    }));
+}
+
+function overview(data) {
+  const nodes = data.graph.nodes.map((node) => ({ ...node, about: about(node), href: choosing({ node: node.name }) }));
+  const graph = drawGraph(nodes, data.graph.edges, data.node?.node?.name);
+  const panel = data.node && nodePanel(data.node);
+  const diff = data.diff && card("Changes", h("div.body.stack.tight", data.diff));
+  return [
+    graph.wide && graph.view,
+    h("div.split",
+      h("div.stack", !graph.wide && graph.view, timelineView(data.timeline)),
+      h("div.stack", panel, verdictView(data), diff)),
+    data.children.length > 0 && card("Child runs", runsTable(data.children)),
+  ];
+}
+
+function about({ type, state, rounds, seconds, cost_usd }) {
+  if (!rounds) return state === "skipped" ? state : (type ?? "");
+  return [rounds > 1 && `×${rounds}`, duration(seconds), cost_usd !== 0 && money(cost_usd)].filter(Boolean).join(" · ");
+}
+
+function changes({ diff }) {
+  return diff ?? h("div.card", empty("No changes", "Edits to the project appear here as each node finishes."));
+}
+
+function kickoff(data) {
+  return h("div.fold", excerptView(data.kickoff));
+}

@@ -1,0 +1,66 @@
+// The pieces that most pages are made of.
+
+import { choosing, link } from "../address.js";
+import { h } from "../dom.js";
+import { ago, count, moment, sentence, words } from "../format.js";
+
+const MOST_CHARACTERS = 200_000;
+const TONES = {
+  good: "succeeded pass accepted published delivered proven approved done active",
+  bad: "failed fail refuted rolled_back rejected error",
+  wait: "waiting blocked escalated open interrupted held stopped warning",
+  doubt: "unverified vacuous",
+  busy: "running",
+};
+
+export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].split(" ").includes(state.toLowerCase())) ?? "idle";
+export const badge = (state) => state && h("span.badge", { class: toneOf(state) }, words(state));
+export const when = (at) => at && h("time.muted", { title: moment(at) }, ago(at));
+export const runLink = (id, label = h("code", id)) => h("a", { href: link("runs", id) }, label);
+
+/** Our own sentences, where `this` is a command. */
+export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+
+export const heading = (title, ...more) => h("div.row", h("h1.grow", title), more);
+
+export function card(title, content, ...tools) {
+  return h("section.card", { key: title, "aria-label": title }, h("header.row", h("h2.grow", title), tools), content);
+}
+
+export function empty(title, advice, next) {
+  return h("div.empty", h("h2", title), h("p", prose(advice)), typeof next === "string" ? h("code", next) : next);
+}
+
+export function problemView({ message, fix }) {
+  return h("div.notice.bad", { role: "alert" }, h("p.prose", sentence(message)), fix && h("p", "Fix: ", prose(fix)));
+}
+
+/** A fact without a value is left out. */
+export function facts(values) {
+  const given = Object.entries(values).filter(([, value]) => value || value === 0);
+  return h("dl.facts", given.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))));
+}
+
+/** A column is `[heading, cell(row), class]`. */
+export function table(rows, keyOf, columns) {
+  const line = (row) => h("tr", { key: keyOf(row) }, columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))));
+  const head = h("tr", columns.map(([name, , kind]) => h("th", { class: kind, scope: "col" }, name)));
+  return h("div.scroll", h("table", h("thead", head), h("tbody", rows.map(line))));
+}
+
+/** Links that set one choice in the address. */
+export function chooser(style, choice, current, labels, others = {}) {
+  const option = ([value, label]) =>
+    h("a", { key: value, href: choosing({ ...others, [choice]: value }), "aria-current": value === current && "true" }, label);
+  return h(`nav.${style}`, { "aria-label": sentence(choice) }, Object.entries(labels).map(option));
+}
+
+export const fold = (props, summary, ...content) => h("details.fold", props, h("summary", summary), content);
+
+export function textBlock(text) {
+  const hidden = text.length - MOST_CHARACTERS;
+  return [
+    h("pre.text", { tabindex: 0 }, text.slice(0, MOST_CHARACTERS) || h("span.muted", "Empty.")),
+    hidden > 0 && h("p.note", `The file in the run's directory has ${count(hidden, "more character")}.`),
+  ];
+}
