@@ -80,8 +80,8 @@ def holder(store: Store, home: Path, row: AutomationRow) -> str | None:
     for run_id in table.runs_under_way(store, row):
         if spawning.is_live(home, run_id):
             return f"run {run_id} is still running"
-    if run_id := table.waiting_run(store, row):  # Asked second, for a run that stops to ask between the two.
-        return f"run {run_id} waits for a person; answer it in `mini-ork inbox` and resume it, or discard it"
+    if waiting := table.waiting_run(store, row):  # Asked second, for a run that stops to ask between the two.
+        return f"run {waiting} waits for a person; answer it in `mini-ork inbox` and resume it, or discard it"
     return None
 
 

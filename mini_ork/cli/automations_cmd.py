@@ -11,7 +11,9 @@ import click
 
 from mini_ork.automations import Action, Listed, overview, tick
 from mini_ork.cli.commands import register_command
+from mini_ork.cli.kickoffs import message_option, split_kickoff
 from mini_ork.cli.looking import echo_facts, echo_record, opened
+from mini_ork.cli.run_cmd import usd
 from mini_ork.cli.tables import echo_json, echo_table, json_option
 from mini_ork.cli.text import printable
 from mini_ork.config.schedule import Schedule, zone_name
@@ -20,12 +22,6 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.operations.automating import add_automation, remove_automation
 
 SLOTS_SHOWN = 3
-
-
-def usd(text: str) -> float:
-    from mini_ork.cli import run_cmd  # It loads the runtime, which an idle tick does without.
-
-    return run_cmd.usd(text)
 
 
 @click.group(epilog='Example: mini-ork automations add nightly code-fix kickoff.md --cron "30 2 * * *"')
@@ -37,7 +33,7 @@ def automations() -> None:
 @click.argument("name")
 @click.argument("recipe")
 @click.argument("words", nargs=-1, metavar="KICKOFF")
-@click.option("-m", "--message", metavar="TEXT", help="The kickoff itself, in place of a file.")
+@message_option
 @click.option("--cron", required=True, metavar="EXPRESSION", help="Minute, hour, day, month and weekday, in quotes.")
 @click.option("--zone", metavar="NAME", help="An IANA time zone.  [default: this machine's]")
 @click.option("--lane", metavar="NAME", help="Send every model node to this lane.")
@@ -54,8 +50,6 @@ def add(
     **choices: Any,
 ) -> int:
     """Add an automation, with a copy of the kickoff, and show its next slots."""
-    from mini_ork.cli.kickoffs import split_kickoff
-
     if len(words) > (message is None):
         raise click.UsageError("Give a name, a recipe and one kickoff, and put the cron expression in quotes.")
     context, now = RunContext.from_env(), time.time()

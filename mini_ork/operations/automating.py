@@ -14,6 +14,8 @@ from mini_ork.config.schedule import Schedule
 from mini_ork.context import RunContext, getenv, git_root
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
+from mini_ork.runtime import Options, execute
+from mini_ork.runtime.preflight import Bindings
 from mini_ork.state.automations import AutomationRow, automation_rows, delete_automation
 from mini_ork.state.db import Store, open_to_read
 from mini_ork.state.home import private_folder
@@ -30,7 +32,7 @@ def alone(home: Path) -> AbstractContextManager[None]:
 def add_automation(
     context: RunContext, name: str, schedule: Schedule, recipe: str, kickoff: Kickoff, now: float, **choices: Any
 ) -> None:
-    """`choices` are options of `run`. Nothing is stored unless a dry run passes."""
+    """`choices` are options of `run`. Nothing is stored unless a run could start now."""
     from mini_ork.dispatch.vault import Redactor
 
     if not _NAME.fullmatch(name):
@@ -41,7 +43,7 @@ def add_automation(
         name=name,
         cron=schedule.cron,
         zone=schedule.zone,
-        recipe=_reference(_rehearsed(recipe, kickoff, home, choices), project),
+        recipe=_reference(_rehearsed(recipe, kickoff, context, Options(**choices)), project),
         kickoff=Redactor(home).clean(kickoff.text),
         project_dir=os.path.relpath(project, home) if home.is_relative_to(project) else str(project),
         choices=json.dumps({option: value for option, value in choices.items() if value is not None}),
@@ -68,13 +70,15 @@ def remove_automation(context: RunContext, name: str) -> None:
             delete_automation(store, rows[name])
 
 
-def _rehearsed(recipe: str, kickoff: Kickoff, home: Path, choices: dict[str, Any]) -> Path:
+def _rehearsed(recipe: str, kickoff: Kickoff, context: RunContext, options: Options) -> Path:
+    """A dry run, and then what only a live run asks for: lanes, keys and a sandbox."""
     from mini_ork.operations.recipes import find_recipe
-    from mini_ork.operations.running import run_recipe
-    from mini_ork.runtime.options import Options
+    from mini_ork.operations.running import plan_for
 
-    folder = find_recipe(recipe, home)
-    run_recipe(str(folder), kickoff, Options(dry_run=True, **choices))
+    folder = find_recipe(recipe, context.home)
+    plan = plan_for(folder, context.home)
+    execute(plan, kickoff, options._replace(dry_run=True, recipe_dir=folder), plan_for)
+    Bindings(plan, folder, context, kickoff, options, folder.name).checked()
     return folder
 
 

@@ -85,7 +85,7 @@ def test_add_list_remove(job, monkeypatch):
         (["jbo", "-m", "x", "--cron", "@daily"], "no recipe is named"),
         (["job", "absent.md", "--cron", "@daily"], "absent.md"),
         (["job", "-m", " ", "--cron", "@daily"], "kickoff is empty"),
-        (["job", "-m", "x", "--cron", "@daily", "--lane", "absent"], "absent"),
+        (["code-fix", "-m", "x", "--cron", "@daily", "--lane", "absent"], "absent"),
     ],
 )
 def test_add_refuses_at_once(job, arguments, message):
@@ -102,6 +102,7 @@ def test_ticks_at_once_start_one_run_which_outlives_them_and_holds_the_next(job)
     reports = [report for each in ticks for report in json.loads(each.communicate(timeout=60)[0])]
     assert {each["run_id"] for each in reports if each["action"] == "started"} == set(runs(job))
     (first,) = runs(job)
+    wait_for(lambda: job.sql("SELECT 1 FROM attempts WHERE step = 'check'"))
     make_due(job)
     assert actions(job) == ["held"]
     assert listed(job)["nightly"]["held"] == f"run {first} is still running"
