@@ -37,17 +37,18 @@ def board_lines(board: Data, width: int, height: int | None = None) -> list[str]
 
 def _lines(board: Data, width: int) -> Iterator[Line]:
     yield Line(_spend(board["spend"]))
+    if board["waiting"]:
+        yield Line(f"Questions waiting: {board['waiting']:,}. Answer with `mini-ork inbox`.", "waiting")
     if not (board["active"] or board["recent"]):
         yield Line("No runs yet. `mini-ork demo` shows one.")
-    if board["inbox"]:
-        yield from (Line(), Line(f"Inbox: {board['waiting']} waiting; answer with `mini-ork inbox`", bold=True))
-        yield from (Line(_question(item), "waiting") for item in board["inbox"])
-    for part in ("active", "recent"):
-        if board[part]:
-            yield from (Line(), Line(part.title(), bold=True))
-        for each in board[part]:
-            yield Line(_run(each["run"]), each["run"]["status"])
-            yield from _node_table(each["nodes"]) if part == "active" else _node_list(each["nodes"], width)
+    parts = {
+        "Active": [line for each in board["active"] for line in (_run(each["run"]), *_node_table(each["nodes"]))],
+        "Inbox": [Line(_question(item)) for item in board["inbox"]],
+        "Recent": [line for each in board["recent"] for line in (_run(each["run"]), *_node_list(each["nodes"], width))],
+    }
+    for title, lines in parts.items():
+        if lines:
+            yield from (Line(), Line(title, bold=True), *lines)
 
 
 def _spend(spend: Data) -> str:
@@ -60,9 +61,10 @@ def _question(item: Data) -> str:
     return f"{item['id']}  {item['kind']} at {item['step']}  {item['run_id']}  {gist(item['summary'], 300)}"
 
 
-def _run(run: Data) -> str:
+def _run(run: Data) -> Line:
     ending = " ".join(filter(None, (run["status"], run["verdict"])))
-    return f"{run['run_id']}  {ending}  {dollars(run['cost_usd'])}  {run['recipe']}: {gist(run['title'], 300)}"
+    task = f"{run['recipe']}: {gist(run['title'], 300)}"
+    return Line(f"{run['run_id']}  {ending}  {dollars(run['cost_usd'])}  {task}", run["status"])
 
 
 def _node_table(nodes: list[Data]) -> Iterator[Line]:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mini_ork.operations.inbox import list_questions
-from mini_ork.operations.inspecting.graph import progress_of
+from mini_ork.operations.inspecting.graph import run_graph
 from mini_ork.operations.inspecting.runs import list_runs, summary_of
 from mini_ork.state.costs import spent_today, sum_of, totals
 from mini_ork.state.db import Store
@@ -16,7 +16,7 @@ BOARD_DAYS = 30
 
 def board_page(store: Store, home: Path, *, limit: int = 10) -> dict[str, Any]:
     def told(row: RunRow) -> dict[str, Any]:
-        return {"run": summary_of(row), "nodes": progress_of(store, home, row)}
+        return {"run": summary_of(row), "nodes": run_graph(store, home, row, []).nodes}
 
     active = active_runs(store, home, limit)
     listed = {row.id for row in active}

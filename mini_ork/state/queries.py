@@ -9,6 +9,8 @@ from mini_ork.state.locks import is_leased
 from mini_ork.state.runs import COLUMNS, RunRow, find_run
 from mini_ork.workflow.outcome import RunStatus
 
+_NEWEST = "ORDER BY created_at DESC, rowid DESC"
+
 
 class Attempt(NamedTuple):
     step: str
@@ -31,7 +33,7 @@ def page_of_runs(store: Store, home: Path, limit: int, status: str | None, befor
         values.append(find_run(store, before).id)
 
     def newest(condition: str, most: int, *more: str) -> list[RunRow]:
-        query = f"SELECT {COLUMNS} FROM task_runs WHERE {where} AND {condition} ORDER BY created_at DESC, rowid DESC"
+        query = f"SELECT {COLUMNS} FROM task_runs WHERE {where} AND {condition} {_NEWEST}"
         return [
             _observed(store, home, RunRow(*row)) for row in store.execute(f"{query} LIMIT {most}", [*values, *more])
         ]
@@ -41,10 +43,9 @@ def page_of_runs(store: Store, home: Path, limit: int, status: str | None, befor
     rows = [] if status == RunStatus.RUNNING else newest("status = ?", limit, status)
     if status in (RunStatus.RUNNING, RunStatus.INTERRUPTED):  # Only its lease tells which of the two a row is.
         marked = store.execute(
-            f"SELECT id FROM task_runs WHERE {where} AND status = 'running' ORDER BY created_at DESC, rowid DESC",
-            values,
+            f"SELECT id, root_id FROM task_runs WHERE {where} AND status = 'running' {_NEWEST}", values
         )
-        fitting = (name for (name,) in marked if is_leased(home, name) == (status == RunStatus.RUNNING))
+        fitting = (name for name, root in marked if is_leased(home, root) == (status == RunStatus.RUNNING))
         rows += [row for name in islice(fitting, limit) for row in newest("id = ?", 1, name) if row.status == status]
     return sorted(rows, key=lambda row: -row.created_at)[:limit]
 

@@ -4,6 +4,8 @@ import pytest
 
 from support.delivering import at_terminal, commit, prepare, proven
 
+SEARCH_INDEX = {"memory_words_data", "memory_words_config"}  # FTS5 keeps rows there even when it is empty.
+
 
 def test_a_delivered_run_goes_with_its_child_and_leaves_only_the_ledger(project):
     prepare(project)
@@ -17,7 +19,7 @@ def test_a_delivered_run_goes_with_its_child_and_leaves_only_the_ledger(project)
         path for name in ("runs", "records", "artifacts", "worktrees") for path in project.home.glob(f"{name}/*")
     ]
     tables = [name for (name,) in project.sql("SELECT name FROM sqlite_master WHERE type = 'table'")]
-    assert [name for name in tables if project.sql(f"SELECT 1 FROM {name}")] == ["costs"]
+    assert {name for name in tables if project.sql(f"SELECT 1 FROM {name}")} - SEARCH_INDEX == {"costs", "daily_costs"}
 
 
 def test_undelivered_work_and_hand_edits_need_a_yes(project):

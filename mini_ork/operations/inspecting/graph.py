@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.explain.shape import Arrow, Shape
-from mini_ork.operations.inspecting.runs import NodeSummary, nodes_of, result_of
+from mini_ork.operations.inspecting.runs import nodes_of
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
 from mini_ork.workflow.ending import FINAL
@@ -51,14 +51,6 @@ def run_graph(store: Store, home: Path, row: RunRow, problems: list[str]) -> Gra
         node = nodes.get(seen.name) or GraphNode(seen.name, None, max((n.layer + 1 for n in nodes.values()), default=0))
         nodes[seen.name] = node._replace(**seen._asdict())
     return Graph(list(nodes.values()), planned.edges)
-
-
-def progress_of(store: Store, home: Path, row: RunRow) -> list[NodeSummary]:
-    """A run at rest has its nodes in its result, which spares loading its plan."""
-    if result_of(row):
-        return nodes_of(store, row)
-    nodes = run_graph(store, home, row, []).nodes
-    return [NodeSummary(*(getattr(node, field) for field in NodeSummary._fields)) for node in nodes]
 
 
 def _node(step: Step, layer: int) -> GraphNode:
