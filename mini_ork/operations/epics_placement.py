@@ -42,8 +42,9 @@ class Local:
         self._children: list[Popen[bytes]] = []
 
     def start(self, start: Start) -> None:
-        what, base = (start.project, start.recipe, start.kickoff, start.run_id), start.base and ":".join(start.base)
-        self._children.append(spawning.spawn_run(self._home, *what, base=base, **start.choices))
+        choices = {**start.choices, "base": start.base and ":".join(start.base)}
+        child = spawning.spawn_run(self._home, start.project, start.recipe, start.kickoff, start.run_id, **choices)
+        self._children.append(child)
 
     def resume(self, run_id: str, project: Path, choices: Mapping[str, object]) -> None:
         self._children.append(spawning.spawn_resume(self._home, project, run_id, None, **choices))
