@@ -1,5 +1,6 @@
 """The pages that list many things."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -64,10 +65,11 @@ def lessons_page(
 
 
 def queue_page(store: Store, home: Path, *, limit: int = 200) -> dict[str, Any]:
-    from mini_ork.state.automations import list_automations
+    from mini_ork.automations import overview
     from mini_ork.state.epics import list_epics
 
-    return {"epics": list_epics(store, limit), "automations": list_automations(store)}
+    automations = [each.automation for each in overview(store, home, time.time())]
+    return {"epics": list_epics(store, limit), "automations": automations}
 
 
 def _spend(store: Store, days: int) -> dict[str, Any]:
