@@ -10,7 +10,7 @@ import { nextTheme, theme } from "./theme.js";
 import { keepToken, token } from "./token.js";
 
 const CONNECTIONS = { connecting: ["idle", "Connecting"], live: ["good", "Live"], lost: ["wait", "Reconnecting"] };
-const LOST = "The connection is lost, so this page may be out of date. It mends itself once `mini-ork serve` answers.";
+const LOST = "The connection is lost, so this page may be out of date. Trying again; check that `mini-ork serve` is still running.";
 
 export function shell({ section, connection, waiting, announcement }, content) {
   const [tone, label] = CONNECTIONS[connection];

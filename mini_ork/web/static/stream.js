@@ -4,6 +4,7 @@ import { request } from "./api.js";
 
 const FIRST_PAUSE = 250;
 const LONGEST_PAUSE = 4000;
+const LONGEST_SILENCE = 40_000; // The server says something every 15 seconds.
 let lastId = null;
 
 /** Until `signal` aborts, tells `onChange` of each change, and `onState` of "live", "lost" or "refused". */
@@ -25,7 +26,7 @@ export async function follow(signal, onChange, onState) {
 
 async function read(body, onChange) {
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+  for (let rest = "", chunk; !(chunk = await next(reader)).done; ) {
     const events = (rest + chunk.value).split(/\r?\n\r?\n/);
     rest = events.pop();
     for (const { id, event, data } of events.map(fields)) {
@@ -33,6 +34,11 @@ async function read(body, onChange) {
       if (event === "change") onChange(JSON.parse(data));
     }
   }
+}
+
+function next(reader) {
+  const timer = setTimeout(() => reader.cancel(), LONGEST_SILENCE);
+  return reader.read().finally(() => clearTimeout(timer));
 }
 
 const fields = (text) => Object.fromEntries([...text.matchAll(/^(\w+): ?([^\r\n]*)/gm)].map((found) => found.slice(1)));

@@ -65,7 +65,7 @@ function shares(totals) {
   const row = (each) =>
     h("div", { key: each.name },
       h("span.label", { title: each.name }, each.name),
-      h("span.track", h("span.bar.busy", { style: `width: ${(100 * each.cost_usd) / most}%` })),
+      h("span.track", each.cost_usd > 0 && h("span.bar.busy", { style: `width: ${(100 * each.cost_usd) / most}%` })),
       h("span.amount", told(each)));
   return h("div.body.bars", totals.map(row));
 }

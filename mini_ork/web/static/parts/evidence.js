@@ -10,8 +10,8 @@ const opened = new Map();
 export function evidenceFold(run, path, summary, ...before) {
   const key = `${run}/${path}`;
   const ontoggle = async ({ target }) => {
-    if (target.open) opened.set(key, await file(run, path).then(textBlock, problemView));
-    else opened.delete(key);
+    if (!target.open) return;
+    opened.set(key, await file(run, path).then(textBlock, problemView));
     redraw();
   };
   const content = path && [h("p.note", h("code.prose", path)), opened.get(key) ?? h("p.note", "Loading…")];

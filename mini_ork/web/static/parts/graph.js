@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { clip, count, words } from "../format.js";
 import { card, toneOf } from "./basics.js";
+import { centre, edgeViews } from "./edges.js";
 import { arrange } from "./layout.js";
 
 const [WIDTH, HEIGHT, MARGIN] = [156, 44, 6];
@@ -11,21 +12,20 @@ const SIDEWAYS = { breadth: HEIGHT, gap: 12, length: WIDTH, run: 52, port: 14, p
 const SMALLEST_SCALE = 0.72;
 const HALF_PAGE = 720;
 const KINDS = { forward: "then", retry: "retry", escalate: "escalate" };
-const RING = "M-6 0a6 6 0 1 0 12 0a6 6 0 1 0-12 0";
 const MARKS = {
   good: "M-5 0l3.5 3.5L5-4",
   bad: "M-4-4l8 8m0-8l-8 8",
   wait: "M-2.5-4.5v9m5-9v9",
   doubt: "M-3-3a3 3 0 1 1 3 3v1.5M0 5v.1",
   busy: "M0-6a6 6 0 1 1-6 6",
-  idle: RING,
+  idle: "M-5 0a5 5 0 1 0 10 0a5 5 0 1 0-10 0",
 };
 
 let last = {};
 
 /** Nodes are `{name, layer, about, state?, href?}`, and arrows a page's edges. A live update moves nothing. */
 export function drawGraph(nodes, arrows, selected) {
-  const edges = arrows.map(edgeOf);
+  const edges = arrows.filter((arrow) => !passesAccept(arrow, arrows)).map(edgeOf);
   const shape = JSON.stringify([nodes.map((node) => [node.name, node.layer]), edges]);
   if (last.shape !== shape) last = { shape, drawing: narrowest(nodes, edges) };
   const { width, height, places, routes, way } = last.drawing;
@@ -34,10 +34,16 @@ export function drawGraph(nodes, arrows, selected) {
   const style = `width: clamp(${width * SMALLEST_SCALE}px, 100%, ${width}px)`;
   const svg = h("svg.graph", { viewBox: `${-MARGIN} ${-MARGIN} ${width} ${height}`, style, role: "group", "aria-label": "Nodes" },
     h("defs", Object.keys(KINDS).map(arrowhead)),
-    routes.map((route) => edgeView(route, way, selected)),
+    edgeViews(routes, way, selected),
     inReadingOrder.map((place) => nodeView(byName.get(place.node.name), way.point(place.across, centre(place, way)), selected)));
   const kinds = Object.keys(KINDS).filter((kind) => edges.some((edge) => edge.kind === kind));
   return { wide: width > HALF_PAGE, view: card("Graph", h("div.canvas", svg), kinds.map(legend)) };
+}
+
+/** Drawn, such an edge would look like a way around `accept`, which its target waits for too. */
+function passesAccept({ source, target, kind, when }, arrows) {
+  const always = (from, to) => arrows.some((each) => each.source === from && each.target === to && each.kind === kind && !each.when.length);
+  return kind === "forward" && !when.length && always(source, "accept") && always("accept", target);
 }
 
 function edgeOf({ source, target, kind, rounds, when }) {
@@ -54,8 +60,6 @@ function narrowest(nodes, edges) {
   return down.width > HALF_PAGE && sideways.width < down.width ? sideways : down;
 }
 
-const centre = (place, way) => place.layer * (way.length + way.run) + way.length / 2;
-
 function nodeView({ name, about, state, href }, [x, y], selected) {
   const outline = (kind, by) => h(`rect.${kind}`, { x: -by, y: -by, width: WIDTH + 2 * by, height: HEIGHT + 2 * by, rx: 8 + by });
   const [tone, left] = [toneOf(state ?? ""), state ? 32 : 12];
@@ -69,38 +73,6 @@ function nodeView({ name, about, state, href }, [x, y], selected) {
       state && h("g", { transform: `translate(17 ${HEIGHT / 2})` }, h("path.mark", { d: state === "skipped" ? "M-4 0h8" : MARKS[tone] })),
       h("text.name", { x: left, y: 19 }, clip(name, state ? 17 : 20)),
       h("text.about", { x: left, y: 34 }, clip(about, state ? 22 : 25))));
-}
-
-function edgeView({ edge, stops }, way, selected) {
-  const faint = selected && edge.kind !== "forward" && edge.from !== selected && edge.to !== selected;
-  const d = stops[0].layer === stops.at(-1).layer ? detour(stops, way) : path(stops, edge.kind, way);
-  return h("path.edge", { d, class: `${edge.kind}${faint ? " faint" : ""}`, "marker-end": `url(#arrow-${edge.kind})` },
-    h("title", `${edge.from} → ${edge.to}: ${edge.about}`));
-}
-
-/** Straight through each layer and curved between them. Each kind of edge has its own port on a node. */
-function path(stops, kind, way) {
-  const half = (Math.sign(stops.at(-1).layer - stops[0].layer) * way.length) / 2;
-  const across = (stop, other) => stop.across + (stop.node ? port(kind, other.across - stop.across) * way.port : 0);
-  const segments = stops.slice(1).map((to, index) => {
-    const from = stops[index];
-    const [a, b, start, end] = [across(from, to), across(to, from), centre(from, way) + half, centre(to, way) - half];
-    const middle = (start + end) / 2;
-    const landing = end - (to.node ? Math.sign(half) * 6 : 0);
-    return `${index ? "L" : "M"}${way.point(a, start)}C${way.point(a, middle)} ${way.point(b, middle)} ${way.point(b, landing)}`;
-  });
-  return segments.join("");
-}
-
-function port(kind, towards) {
-  if (kind === "forward") return 0;
-  return Math.abs(towards) > 20 ? Math.sign(towards) : { retry: -1, escalate: 1 }[kind];
-}
-
-/** From a node to itself, or to another in its layer. */
-function detour([from, to], way) {
-  const [a, b, side] = [from.across + way.port, to.across + way.port / 2.5, centre(from, way) + way.length / 2];
-  return `M${way.point(a, side)}C${way.point(a, side + 26)} ${way.point(b, side + 26)} ${way.point(b, side + 6)}`;
 }
 
 function arrowhead(kind) {

@@ -36,7 +36,8 @@ function route(edge, places, bends) {
 /** The pull keeps the main flow and the trunks straight, and lets the rest give way. */
 function link(one, other, kind) {
   const [upper, lower] = one.layer < other.layer ? [one, other] : [other, one];
-  const pull = Math.max(upper.below.get(lower) ?? 0, !one.node && !other.node ? 0.3 : 0.002, kind === "forward" ? 1 : 0);
+  const [flow, trunk] = [kind === "forward" && one.node && other.node, !one.node && !other.node];
+  const pull = Math.max(upper.below.get(lower) ?? 0, flow ? 1 : trunk ? 0.3 : kind === "forward" ? 0.02 : 0.002);
   upper.below.set(lower, pull);
   lower.above.set(upper, pull);
 }

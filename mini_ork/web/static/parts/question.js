@@ -23,8 +23,14 @@ export function questionView(item) {
       badge(item.status)),
     h("div.body.stack.tight",
       h("p.prose", sentence(item.summary)),
-      item.evidence && evidenceFold(item.run_id, item.evidence, "Evidence"),
+      evidence(item),
       open ? answers(item) : item.note && h("p.prose.muted", `Note: ${item.note}`)));
+}
+
+/** An item names its evidence by a whole path, and only a run's own files are served. */
+function evidence({ run_id, evidence: path }) {
+  const [, inRun] = path.split(`/runs/${run_id}/`);
+  return inRun ? evidenceFold(run_id, inRun, "Evidence") : path && h("p.muted", "Evidence: ", h("code.prose", path));
 }
 
 function answers(item) {
