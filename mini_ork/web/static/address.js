@@ -8,7 +8,8 @@ export function here() {
   return { section: section ?? "runs", id: decoded, choices: Object.fromEntries(new URLSearchParams(search)) };
 }
 
-export const link = (section, id, choices = {}) => `#/${section}${id ? `/${encodeURIComponent(id)}` : ""}${query(choices)}`;
+export const link = (section, id, choices = {}) =>
+  `#/${section}${id ? `/${encodeURIComponent(id)}` : ""}${query(choices)}`;
 
 /** This page, with other choices. */
 export function choosing(changes) {

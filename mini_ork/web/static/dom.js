@@ -57,7 +57,8 @@ function update(node, child) {
 function assign(node, name, value) {
   if (name.startsWith("on")) node[name] = value ?? null;
   else if (name === "value") node.value !== value && (node.value = value ?? "");
-  else if (name === "style") node.style.cssText = value ?? ""; // The page's policy forbids the attribute.
+  else if (name === "style")
+    node.style.cssText = value ?? ""; // The page's policy forbids the attribute.
   else if (value === undefined || value === null || value === false) node.removeAttribute(name);
   else node.setAttribute(name, value === true ? "" : value);
 }

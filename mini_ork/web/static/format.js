@@ -14,7 +14,11 @@ export function duration(seconds) {
   return `${Math.floor(whole / 3600)} h ${Math.floor((whole % 3600) / 60)} min`;
 }
 
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 const relative = new Intl.RelativeTimeFormat("en");
 
 export function ago(at) {
@@ -28,5 +32,7 @@ export const moment = (at) => new Date(at * 1000).toLocaleString();
 export const number = (value) => value.toLocaleString("en-US");
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
-export const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** In the middle, since names often differ only at their ends. */
+export const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 7)}…${text.slice(-6)}` : text);

@@ -32,6 +32,8 @@ export function showKeys() {
 
 function step(by) {
   const stops = [...document.querySelectorAll("main td.main > a, main a.node")];
-  const now = stops.indexOf(stops.includes(document.activeElement) ? document.activeElement : document.querySelector(".node[aria-current]"));
+  const now = stops.indexOf(
+    stops.includes(document.activeElement) ? document.activeElement : document.querySelector(".node[aria-current]"),
+  );
   stops[now < 0 ? 0 : now + by]?.focus();
 }

@@ -37,7 +37,12 @@ function draw() {
   if (state.connection === "refused") return render(app, locked(connect));
   const { address = here(), data, problem } = state.shown ?? {};
   const shown = pageAt(address);
-  const content = h("div.stack", { key: placeOf(address) }, problem && problemView(problem), data && shown.view(data, address));
+  const content = h(
+    "div.stack",
+    { key: placeOf(address) },
+    problem && problemView(problem),
+    data && shown.view(data, address),
+  );
   render(app, shell({ ...state, section: here().section }, content));
   const title = (data && shown.title?.(data)) || sentence(address.section);
   document.title = `${state.waiting ? `(${state.waiting}) ` : ""}${title} · mini-ork`;

@@ -26,7 +26,7 @@ export async function follow(signal, onChange, onState) {
 
 async function read(body, onChange) {
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", chunk; !(chunk = await next(reader)).done; ) {
+  for (let rest = "", chunk; !(chunk = await next(reader)).done;) {
     const events = (rest + chunk.value).split(/\r?\n\r?\n/);
     rest = events.pop();
     for (const { id, event, data } of events.map(fields)) {

@@ -13,12 +13,19 @@ export const load = ({ choices: { days } }) => page("costs", { days });
 export function view(data) {
   const top = heading("Costs", chooser("pills", "days", `${data.days}`, SPANS));
   if (!data.total.calls) return [top, h("div.card", empty(`No model calls in ${count(data.days, "day")}`, ADVICE))];
-  return [top, figures(data), card("By day", daily(data)), h("div.split", card("By lane", shares(data.by_lane)), card("By recipe", shares(data.by_recipe)))];
+  return [
+    top,
+    figures(data),
+    card("By day", daily(data)),
+    h("div.split", card("By lane", shares(data.by_lane)), card("By recipe", shares(data.by_recipe))),
+  ];
 }
 
 function figures({ days, today_usd, total }) {
-  return h("div.card.figures",
-    h("div.body.stack.tight",
+  return h(
+    "div.card.figures",
+    h(
+      "div.body.stack.tight",
       facts({
         Today: money(today_usd),
         [`Last ${count(days, "day")}`]: money(total.cost_usd),
@@ -27,7 +34,9 @@ function figures({ days, today_usd, total }) {
         "Tokens in": number(total.input_tokens),
         "Tokens out": number(total.output_tokens),
       }),
-      total.unpriced > 0 && h("p.muted", `The sums leave out ${count(total.unpriced, "call")} with no known price.`)));
+      total.unpriced > 0 && h("p.muted", `The sums leave out ${count(total.unpriced, "call")} with no known price.`),
+    ),
+  );
 }
 
 const told = ({ cost_usd, calls }) => `${money(cost_usd)} · ${count(calls, "call")}`;
@@ -39,14 +48,26 @@ function daily({ days, by_day }) {
   const column = (name) => {
     const day = known.get(name) ?? { cost_usd: 0, calls: 0 };
     const title = `${name}: ${told(day)}`;
-    return h("div.column", { key: name, title, role: "img", "aria-label": title }, h("div", { style: `height: ${(100 * day.cost_usd) / top}%` }));
+    return h(
+      "div.column",
+      { key: name, title, role: "img", "aria-label": title },
+      h("div", { style: `height: ${(100 * day.cost_usd) / top}%` }),
+    );
   };
   const names = lastDays(days, by_day.at(-1).name);
-  return h("div.body.chart",
-    h("div.axis.scale", [top, top / 2, 0].map((amount) => h("span", money(amount)))),
+  return h(
+    "div.body.chart",
+    h(
+      "div.axis.scale",
+      [top, top / 2, 0].map((amount) => h("span", money(amount))),
+    ),
     h("div.columns", names.map(column)),
     h("span"),
-    h("div.axis", [0, days >> 1, -1].map((index) => h("span", names.at(index)))));
+    h(
+      "div.axis",
+      [0, days >> 1, -1].map((index) => h("span", names.at(index))),
+    ),
+  );
 }
 
 function roundedUp(amount) {
@@ -57,15 +78,20 @@ function roundedUp(amount) {
 function lastDays(days, latest) {
   const today = Date.now() - new Date().getTimezoneOffset() * 60_000;
   const end = Math.max(today, Date.parse(latest));
-  return Array.from({ length: days }, (_, index) => new Date(end - (days - 1 - index) * 86_400_000).toISOString().slice(0, 10));
+  return Array.from({ length: days }, (_, index) =>
+    new Date(end - (days - 1 - index) * 86_400_000).toISOString().slice(0, 10),
+  );
 }
 
 function shares(totals) {
   const most = dearest(totals);
   const row = (each) =>
-    h("div", { key: each.name },
+    h(
+      "div",
+      { key: each.name },
       h("span.label", { title: each.name }, each.name),
       h("span.track", each.cost_usd > 0 && h("span.bar.busy", { style: `width: ${(100 * each.cost_usd) / most}%` })),
-      h("span.amount", told(each)));
+      h("span.amount", told(each)),
+    );
   return h("div.body.bars", totals.map(row));
 }

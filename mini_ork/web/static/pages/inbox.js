@@ -11,7 +11,9 @@ const ADVICE = "A run asks here when it reaches a review, a gate or a budget cap
 export const load = ({ choices: { all, before } }) => page("inbox", { all, before });
 
 export const view = ({ items, next }, { choices: { all = "", before } }) =>
-  h("div.stack.narrow",
+  h(
+    "div.stack.narrow",
     heading("Inbox", chooser("pills", "all", all, { "": "open", true: "all" }, { before: "" })),
     items.length ? items.map(questionView) : h("div.card", empty("Nothing waits for you", ADVICE)),
-    pager(before, next));
+    pager(before, next),
+  );

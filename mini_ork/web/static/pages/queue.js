@@ -14,14 +14,23 @@ export const view = ({ epics, automations }) => [
 ];
 
 const noEpics = () =>
-  empty("No epics", "An epic is a run that waits for its turn and for the epics before it. `mini-ork scheduler` runs them.", "mini-ork epics add --help");
+  empty(
+    "No epics",
+    "An epic is a run that waits for its turn and for the epics before it. `mini-ork scheduler` runs them.",
+    "mini-ork epics add --help",
+  );
 
-const noAutomations = () => empty("No automations", "An automation starts a recipe on a schedule.", "mini-ork automations add --help");
+const noAutomations = () =>
+  empty("No automations", "An automation starts a recipe on a schedule.", "mini-ork automations add --help");
 
 const epicsTable = (epics) =>
   table(epics, (epic) => epic.id, [
     ["#", (epic) => epic.id, "right"],
-    ["Epic", (epic) => [epic.run_id ? runLink(epic.run_id, epic.title) : h("strong", epic.title), h("p", epic.reason)], "main"],
+    [
+      "Epic",
+      (epic) => [epic.run_id ? runLink(epic.run_id, epic.title) : h("strong", epic.title), h("p", epic.reason)],
+      "main",
+    ],
     ["Recipe", (epic) => epic.recipe],
     ["After", (epic) => epic.parents.map((id) => `#${id}`).join(", ")],
     ["Priority", (epic) => epic.priority, "right"],
@@ -35,5 +44,8 @@ const automationsTable = (automations) =>
     ["Recipe", (each) => each.recipe],
     ["Schedule", (each) => [h("code", each.cron), " ", h("span.muted", each.zone)]],
     ["Next", (each) => moment(each.next_slot)],
-    ["Last run", (each) => (each.last_run_id ? runLink(each.last_run_id, badge(each.last_status)) : h("span.muted", "none yet"))],
+    [
+      "Last run",
+      (each) => (each.last_run_id ? runLink(each.last_run_id, badge(each.last_status)) : h("span.muted", "none yet")),
+    ],
   ]);

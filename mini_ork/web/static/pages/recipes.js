@@ -11,12 +11,21 @@ export const heeds = () => false;
 
 export const view = ({ recipes }) => [
   heading("Recipes"),
-  h("div.card",
+  h(
+    "div.card",
     table(recipes, (recipe) => recipe.path, [
       ["Recipe", summary, "main"],
-      ["From", (recipe) => [recipe.origin, " ", recipe.shadowed && badge("shadowed"), recipe.problem && badge("error")]],
-      ["", ({ name, shadowed }) => !shadowed && h("button", { "aria-label": `Run ${name}`, onclick: () => askToStart(name) }, "Run")],
-    ])),
+      [
+        "From",
+        (recipe) => [recipe.origin, " ", recipe.shadowed && badge("shadowed"), recipe.problem && badge("error")],
+      ],
+      [
+        "",
+        ({ name, shadowed }) =>
+          !shadowed && h("button", { "aria-label": `Run ${name}`, onclick: () => askToStart(name) }, "Run"),
+      ],
+    ]),
+  ),
 ];
 
 const summary = ({ name, shadowed, description, problem }) => [

@@ -54,8 +54,15 @@ export function view(data, { choices }) {
 
 function header(data) {
   const { run } = data;
-  return h("header.stack.tight",
-    h("div.row", h("h1", run.title), h("span", { id: "status", role: "status" }, badge(run.status)), h("span.grow"), steering(data)),
+  return h(
+    "header.stack.tight",
+    h(
+      "div.row",
+      h("h1", run.title),
+      h("span", { id: "status", role: "status" }, badge(run.status)),
+      h("span.grow"),
+      steering(data),
+    ),
     facts({
       Run: h("code", run.run_id),
       Recipe: run.recipe,
@@ -65,7 +72,8 @@ function header(data) {
       Cost: money(run.cost_usd),
       Branch: run.branch && h("code", run.branch),
       Delivered: when(run.delivered_at),
-    }));
+    }),
+  );
 }
 
 function overview(data) {
@@ -75,9 +83,11 @@ function overview(data) {
   const diff = data.diff && card("Changes", h("div.body.stack.tight", data.diff));
   return [
     graph.wide && graph.view,
-    h("div.split",
+    h(
+      "div.split",
       h("div.stack", !graph.wide && graph.view, timelineView(data.timeline)),
-      h("div.stack", panel, verdictView(data), diff)),
+      h("div.stack", panel, verdictView(data), diff),
+    ),
     data.children.length > 0 && card("Child runs", runsTable(data.children)),
   ];
 }

@@ -13,7 +13,8 @@ const TONES = {
   busy: "running",
 };
 
-export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].split(" ").includes(state.toLowerCase())) ?? "idle";
+export const toneOf = (state) =>
+  Object.keys(TONES).find((tone) => TONES[tone].split(" ").includes(state.toLowerCase())) ?? "idle";
 export const badge = (state) => state && h("span.badge", { class: toneOf(state) }, words(state));
 export const when = (at) => at && h("time.muted", { title: moment(at) }, ago(at));
 export const runLink = (id, label = h("code", id)) => h("a", { href: link("runs", id) }, label);
@@ -38,20 +39,35 @@ export function problemView({ message, fix }) {
 /** A fact without a value is left out. */
 export function facts(values) {
   const given = Object.entries(values).filter(([, value]) => value || value === 0);
-  return h("dl.facts", given.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    given.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))),
+  );
 }
 
 /** A column is `[heading, cell(row), class]`. */
 export function table(rows, keyOf, columns) {
-  const line = (row) => h("tr", { key: keyOf(row) }, columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))));
-  const head = h("tr", columns.map(([name, , kind]) => h("th", { class: kind, scope: "col" }, name)));
+  const line = (row) =>
+    h(
+      "tr",
+      { key: keyOf(row) },
+      columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))),
+    );
+  const head = h(
+    "tr",
+    columns.map(([name, , kind]) => h("th", { class: kind, scope: "col" }, name)),
+  );
   return h("div.scroll", h("table", h("thead", head), h("tbody", rows.map(line))));
 }
 
 /** Links that set one choice in the address. */
 export function chooser(style, choice, current, labels, others = {}) {
   const option = ([value, label]) =>
-    h("a", { key: value, href: choosing({ ...others, [choice]: value }), "aria-current": value === current && "true" }, label);
+    h(
+      "a",
+      { key: value, href: choosing({ ...others, [choice]: value }), "aria-current": value === current && "true" },
+      label,
+    );
   return h(`nav.${style}`, { "aria-label": sentence(choice) }, Object.entries(labels).map(option));
 }
 

@@ -9,7 +9,13 @@ const close = () => dialog.close();
 let opened = 0;
 
 function draw(title, content, buttons, onsubmit) {
-  const form = h("form.stack", { key: opened, onsubmit }, h("h2", { id: "dialog-title" }, title), content, h("div.row", h("span.grow"), buttons));
+  const form = h(
+    "form.stack",
+    { key: opened, onsubmit },
+    h("h2", { id: "dialog-title" }, title),
+    content,
+    h("div.row", h("span.grow"), buttons),
+  );
   render(dialog, form);
   if (!dialog.open) dialog.showModal();
 }
@@ -33,7 +39,12 @@ export function ask({ title, content, verb, danger, act }) {
   };
   const attempt = (fields) => {
     show({ busy: true });
-    act(fields).then(() => mine === opened && close(), (problem) => show({ problem })).finally(reload);
+    act(fields)
+      .then(
+        () => mine === opened && close(),
+        (problem) => show({ problem }),
+      )
+      .finally(reload);
   };
   show({});
 }

@@ -8,16 +8,23 @@ export const centre = (place, way) => place.layer * (way.length + way.run) + way
 
 /** A stretch that edges share is drawn once, or its dashes would fill each other's gaps. The selected node's go first. */
 export function edgeViews(routes, way, selected) {
-  const isFaint = ({ edge }) => Boolean(selected) && edge.kind !== "forward" && edge.from !== selected && edge.to !== selected;
+  const isFaint = ({ edge }) =>
+    Boolean(selected) && edge.kind !== "forward" && edge.from !== selected && edge.to !== selected;
   const drawn = new Set();
   const isNew = (kind, stretch) => !drawn.has(kind + stretch) && drawn.add(kind + stretch);
-  return routes.toSorted((a, b) => isFaint(a) - isFaint(b)).map((route) => {
-    const { edge, stops } = route;
-    const all = stops[0].layer === stops.at(-1).layer ? [detour(stops, way)] : stretches(stops, edge.kind, way);
-    const own = all.filter((stretch) => isNew(edge.kind, stretch));
-    const props = { d: own.join(""), "marker-end": own.at(-1) === all.at(-1) && `url(#arrow-${edge.kind})` };
-    return h("path.edge", { ...props, class: `${edge.kind}${isFaint(route) ? " faint" : ""}` }, h("title", `${edge.from} → ${edge.to}: ${edge.about}`));
-  });
+  return routes
+    .toSorted((a, b) => isFaint(a) - isFaint(b))
+    .map((route) => {
+      const { edge, stops } = route;
+      const all = stops[0].layer === stops.at(-1).layer ? [detour(stops, way)] : stretches(stops, edge.kind, way);
+      const own = all.filter((stretch) => isNew(edge.kind, stretch));
+      const props = { d: own.join(""), "marker-end": own.at(-1) === all.at(-1) && `url(#arrow-${edge.kind})` };
+      return h(
+        "path.edge",
+        { ...props, class: `${edge.kind}${isFaint(route) ? " faint" : ""}` },
+        h("title", `${edge.from} → ${edge.to}: ${edge.about}`),
+      );
+    });
 }
 
 function stretches(stops, kind, way) {

@@ -15,5 +15,10 @@ export function evidenceFold(run, path, summary, ...before) {
     redraw();
   };
   const content = path && [h("p.note", h("code.prose", path)), opened.get(key) ?? h("p.note", "Loading…")];
-  return fold({ key, ontoggle: path ? ontoggle : null }, summary, before, content || h("p.note", "It left no evidence."));
+  return fold(
+    { key, ontoggle: path ? ontoggle : null },
+    summary,
+    before,
+    content || h("p.note", "It left no evidence."),
+  );
 }

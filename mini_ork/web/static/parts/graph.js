@@ -8,7 +8,14 @@ import { arrange } from "./layout.js";
 
 const [WIDTH, HEIGHT, MARGIN] = [156, 44, 6];
 const DOWN = { breadth: WIDTH, gap: 16, length: HEIGHT, run: 32, port: 52, point: (across, along) => [across, along] };
-const SIDEWAYS = { breadth: HEIGHT, gap: 12, length: WIDTH, run: 52, port: 14, point: (across, along) => [along, across] };
+const SIDEWAYS = {
+  breadth: HEIGHT,
+  gap: 12,
+  length: WIDTH,
+  run: 52,
+  port: 14,
+  point: (across, along) => [along, across],
+};
 const SMALLEST_SCALE = 0.72;
 const HALF_PAGE = 720;
 const KINDS = { forward: "then", retry: "retry", escalate: "escalate" };
@@ -32,23 +39,34 @@ export function drawGraph(nodes, arrows, selected) {
   const byName = new Map(nodes.map((node) => [node.name, node]));
   const inReadingOrder = places.toSorted((a, b) => a.layer - b.layer || a.across - b.across);
   const style = `width: clamp(${width * SMALLEST_SCALE}px, 100%, ${width}px)`;
-  const svg = h("svg.graph", { viewBox: `${-MARGIN} ${-MARGIN} ${width} ${height}`, style, role: "group", "aria-label": "Nodes" },
+  const svg = h(
+    "svg.graph",
+    { viewBox: `${-MARGIN} ${-MARGIN} ${width} ${height}`, style, role: "group", "aria-label": "Nodes" },
     h("defs", Object.keys(KINDS).map(arrowhead)),
     edgeViews(routes, way, selected),
-    inReadingOrder.map((place) => nodeView(byName.get(place.node.name), way.point(place.across, centre(place, way)), selected)));
+    inReadingOrder.map((place) =>
+      nodeView(byName.get(place.node.name), way.point(place.across, centre(place, way)), selected),
+    ),
+  );
   const kinds = Object.keys(KINDS).filter((kind) => edges.some((edge) => edge.kind === kind));
   return { wide: width > HALF_PAGE, view: card("Graph", h("div.canvas", svg), kinds.map(legend)) };
 }
 
 /** Drawn, such an edge would look like a way around `accept`, which its target waits for too. */
 function passesAccept({ source, target, kind, when }, arrows) {
-  const always = (from, to) => arrows.some((each) => each.source === from && each.target === to && each.kind === kind && !each.when.length);
+  const always = (from, to) =>
+    arrows.some((each) => each.source === from && each.target === to && each.kind === kind && !each.when.length);
   return kind === "forward" && !when.length && always(source, "accept") && always("accept", target);
 }
 
 function edgeOf({ source, target, kind, rounds, when }) {
   const about = [kind, rounds && `at most ${count(rounds, "time")}`, when.length && `when ${when.join(" or ")}`];
-  return { from: source, to: target, kind: kind === "repeat" ? "retry" : kind, about: about.filter(Boolean).join(", ") };
+  return {
+    from: source,
+    to: target,
+    kind: kind === "repeat" ? "retry" : kind,
+    about: about.filter(Boolean).join(", "),
+  };
 }
 
 function narrowest(nodes, edges) {
@@ -61,26 +79,54 @@ function narrowest(nodes, edges) {
 }
 
 function nodeView({ name, about, state, href }, [x, y], selected) {
-  const outline = (kind, by) => h(`rect.${kind}`, { x: -by, y: -by, width: WIDTH + 2 * by, height: HEIGHT + 2 * by, rx: 8 + by });
+  const outline = (kind, by) =>
+    h(`rect.${kind}`, { x: -by, y: -by, width: WIDTH + 2 * by, height: HEIGHT + 2 * by, rx: 8 + by });
   const [tone, left] = [toneOf(state ?? ""), state ? 32 : 12];
   const label = [name, state && words(state), about].filter(Boolean).join(", ");
-  const props = { key: name, href, class: tone, "data-node": name, "data-state": state, "aria-label": label, "aria-current": name === selected && "true" };
-  return h(href ? "a.node" : "g.node", props,
+  const props = {
+    key: name,
+    href,
+    class: tone,
+    "data-node": name,
+    "data-state": state,
+    "aria-label": label,
+    "aria-current": name === selected && "true",
+  };
+  return h(
+    href ? "a.node" : "g.node",
+    props,
     h("title", label),
-    h("g", { transform: `translate(${x - WIDTH / 2} ${y - HEIGHT / 2})` },
+    h(
+      "g",
+      { transform: `translate(${x - WIDTH / 2} ${y - HEIGHT / 2})` },
       outline("ring", 2.5),
       outline("box", 0),
-      state && h("g", { transform: `translate(17 ${HEIGHT / 2})` }, h("path.mark", { d: state === "skipped" ? "M-4 0h8" : MARKS[tone] })),
-      h("text.name", { x: left, y: 19 }, clip(name, state ? 17 : 20)),
-      h("text.about", { x: left, y: 34 }, clip(about, state ? 22 : 25))));
+      state &&
+        h(
+          "g",
+          { transform: `translate(17 ${HEIGHT / 2})` },
+          h("path.mark", { d: state === "skipped" ? "M-4 0h8" : MARKS[tone] }),
+        ),
+      h("text.name", { x: left, y: 19 }, clip(name, state ? 16 : 19)),
+      h("text.about", { x: left, y: 34 }, clip(about, state ? 22 : 25)),
+    ),
+  );
 }
 
 function arrowhead(kind) {
   const size = { markerWidth: 7, markerHeight: 7, refX: 1, refY: 3.5, markerUnits: "userSpaceOnUse" };
-  return h("marker", { id: `arrow-${kind}`, class: kind, orient: "auto", ...size }, h("path", { d: "M0 0l7 3.5L0 7z" }));
+  return h(
+    "marker",
+    { id: `arrow-${kind}`, class: kind, orient: "auto", ...size },
+    h("path", { d: "M0 0l7 3.5L0 7z" }),
+  );
 }
 
 function legend(kind) {
-  const sample = h("svg", { width: 24, height: 6, "aria-hidden": "true" }, h("path.edge", { class: kind, d: "M1 3h23" }));
+  const sample = h(
+    "svg",
+    { width: 24, height: 6, "aria-hidden": "true" },
+    h("path.edge", { class: kind, d: "M1 3h23" }),
+  );
   return h("span.legend", sample, KINDS[kind]);
 }

@@ -80,7 +80,8 @@ function crossed(left, right, side) {
 }
 
 function crossings(layers) {
-  const within = (layer) => layer.map((left, index) => sum(layer.slice(index + 1).map((right) => crossed(left, right, "below"))));
+  const within = (layer) =>
+    layer.map((left, index) => sum(layer.slice(index + 1).map((right) => crossed(left, right, "below"))));
   return sum(layers.flatMap(within));
 }
 
@@ -89,9 +90,16 @@ function spread(layers) {
   const all = layers.flat();
   for (const each of all) each.across = 0;
   for (let sweep = 0; sweep < SWEEPS * 5; sweep++) (sweep % 2 ? layers.toReversed() : layers).forEach(settle);
+  all.forEach(snap);
   const start = Math.min(...all.map((each) => each.across - each.room / 2));
   for (const each of all) each.across = Math.round(each.across - start);
   return Math.max(...all.map((each) => each.across + each.room / 2));
+}
+
+/** An edge that is nearly straight looks like a mistake. */
+function snap(each) {
+  const near = [...each.above.keys()].find((other) => Math.abs(other.across - each.across) < 4);
+  each.across = (near ?? each).across;
 }
 
 /** Moves each place towards its neighbours; those that would overlap move as one block. */
@@ -109,4 +117,8 @@ function settle(layer) {
 }
 
 const shift = (block) => block.moment / block.weight;
-const join = (a, b) => ({ members: [...a.members, ...b.members], moment: a.moment + b.moment, weight: a.weight + b.weight });
+const join = (a, b) => ({
+  members: [...a.members, ...b.members],
+  moment: a.moment + b.moment,
+  weight: a.weight + b.weight,
+});

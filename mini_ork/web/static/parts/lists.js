@@ -17,6 +17,8 @@ export const runsTable = (runs) =>
 
 export const pager = (before, next) =>
   (before || next) &&
-  h("div.row",
+  h(
+    "div.row",
     before && h("a.button", { href: choosing({ before: "" }) }, "Newest"),
-    next && h("a.button", { key: "older", href: choosing({ before: next }) }, "Older"));
+    next && h("a.button", { key: "older", href: choosing({ before: next }) }, "Older"),
+  );

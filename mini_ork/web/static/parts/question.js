@@ -15,16 +15,23 @@ const sending = new Set();
 
 export function questionView(item) {
   const open = item.status === "open";
-  return h("section.card", { key: item.id, class: open && "question", "aria-label": `Inbox item ${item.id}` },
-    h("header.row",
+  return h(
+    "section.card",
+    { key: item.id, class: open && "question", "aria-label": `Inbox item ${item.id}` },
+    h(
+      "header.row",
       h("h2", `${KINDS[item.kind]} at ${item.step}`),
       h("span.grow", runLink(item.run_id, item.title)),
       when(item.answered_at ?? item.created_at),
-      badge(item.status)),
-    h("div.body.stack.tight",
+      badge(item.status),
+    ),
+    h(
+      "div.body.stack.tight",
       h("p.prose", sentence(item.summary)),
       evidence(item),
-      open ? answers(item) : item.note && h("p.prose.muted", `Note: ${item.note}`)));
+      open ? answers(item) : item.note && h("p.prose.muted", `Note: ${item.note}`),
+    ),
+  );
 }
 
 /** An item names its evidence by a whole path, and only a run's own files are served. */
@@ -35,14 +42,24 @@ function evidence({ run_id, evidence: path }) {
 
 function answers(item) {
   const busy = sending.has(item.id) && "true";
-  const button = (style, verb) => h(style, { "aria-disabled": busy, onclick: () => busy || answer(item, verb) }, sentence(verb));
+  const button = (style, verb) =>
+    h(style, { "aria-disabled": busy, onclick: () => busy || answer(item, verb) }, sentence(verb));
   return [
-    h("p.muted", h("strong", "If you approve: "), prose(item.if_approved), h("br"), h("strong", "If you reject: "), prose(item.if_rejected)),
+    h(
+      "p.muted",
+      h("strong", "If you approve: "),
+      prose(item.if_approved),
+      h("br"),
+      h("strong", "If you reject: "),
+      prose(item.if_rejected),
+    ),
     draftBox(draftOf(item), { rows: 2, "aria-label": "Note", placeholder: "A note for the run (optional)" }),
-    h("div.row",
+    h(
+      "div.row",
       button("button.primary", "approve"),
       button("button.danger", "reject"),
-      h("a", { href: link("runs", item.run_id, { tab: "changes" }) }, "See the changes")),
+      h("a", { href: link("runs", item.run_id, { tab: "changes" }) }, "See the changes"),
+    ),
   ];
 }
 

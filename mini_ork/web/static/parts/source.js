@@ -2,7 +2,8 @@
 
 import { h } from "../dom.js";
 
-const PIECES = /(#.*|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\b(?:def|return|if|else|from|import|or|and|not|lambda|True|False|None)\b)/;
+const PIECES =
+  /(#.*|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\b(?:def|return|if|else|from|import|or|and|not|lambda|True|False|None)\b)/;
 const TONES = { "#": "idle", '"': "good", "'": "good" };
 
 export function sourceView(text) {

@@ -17,7 +17,9 @@ export function askToStart(recipe = localStorage.getItem(LAST_RECIPE)) {
 }
 
 function fields(recipes, chosen) {
-  const options = recipes.filter((each) => !each.shadowed).map(({ name }) => h("option", { selected: name === chosen }, name));
+  const options = recipes
+    .filter((each) => !each.shadowed)
+    .map(({ name }) => h("option", { selected: name === chosen }, name));
   const placeholder = "What should be done, and how will you know that it is?";
   return [
     h("label", "Recipe", h("select", { name: "recipe" }, options)),

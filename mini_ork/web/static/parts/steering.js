@@ -13,7 +13,9 @@ const ACTIONS = { stop, resume, merge, discard };
 const STYLES = { merge: "primary", discard: "danger" };
 
 export const steering = (data) =>
-  data.actions.map((name) => h("button", { key: name, class: STYLES[name], onclick: () => ACTIONS[name](data) }, sentence(name)));
+  data.actions.map((name) =>
+    h("button", { key: name, class: STYLES[name], onclick: () => ACTIONS[name](data) }, sentence(name)),
+  );
 
 const tell = (run, action, body) => post(`runs/${encodeURIComponent(run.run_id)}/${action}`, body);
 
@@ -27,25 +29,47 @@ function stop({ run }) {
 function resume({ run, resume_needs_note: required }) {
   const name = `resume.${run.run_id}`;
   const content = [
-    h("p.muted", required ? "This run has ended. Your note sends it back for one more round." : "It goes on from where it stopped."),
+    h(
+      "p.muted",
+      required
+        ? "This run has ended. Your note sends it back for one more round."
+        : "It goes on from where it stopped.",
+    ),
     h("label", required ? "Note" : "Note (optional)", draftBox(name, { name: "note", rows: 4, required })),
   ];
-  ask({ title: "Resume this run", content, verb: "Resume", act: (fields) => tell(run, "resume", fields).then(() => dropDraft(name)) });
+  ask({
+    title: "Resume this run",
+    content,
+    verb: "Resume",
+    act: (fields) => tell(run, "resume", fields).then(() => dropDraft(name)),
+  });
 }
 
 function merge({ run, file_count }) {
-  const content = h("p", `The verified change to ${count(file_count, "file")} goes into the branch that the project has checked out.`);
-  ask({ title: `Merge “${run.title}”?`, content, verb: "Merge", act: async () => announce((await tell(run, "merge")).message) });
+  const content = h(
+    "p",
+    `The verified change to ${count(file_count, "file")} goes into the branch that the project has checked out.`,
+  );
+  ask({
+    title: `Merge “${run.title}”?`,
+    content,
+    verb: "Merge",
+    act: async () => announce((await tell(run, "merge")).message),
+  });
 }
 
 function discard({ run }) {
   const content = h("p", "Its record, evidence, worktree and branch are removed. This cannot be undone.");
-  const act = () => remove(run, false).catch((problem) => (problem.losses ? insist(run, problem.losses) : Promise.reject(problem)));
+  const act = () =>
+    remove(run, false).catch((problem) => (problem.losses ? insist(run, problem.losses) : Promise.reject(problem)));
   ask({ title: `Discard “${run.title}”?`, content, verb: "Discard", danger: true, act });
 }
 
 function insist(run, losses) {
-  const content = h("div.notice.bad", losses.map((loss) => h("p", sentence(loss))));
+  const content = h(
+    "div.notice.bad",
+    losses.map((loss) => h("p", sentence(loss))),
+  );
   ask({ title: "This would lose work", content, verb: "Discard anyway", danger: true, act: () => remove(run, true) });
 }
 

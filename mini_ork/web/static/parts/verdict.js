@@ -13,16 +13,21 @@ const MEANINGS = {
 };
 
 export function verdictView({ run, levels, verifiers }) {
-  const level = ([name, { status, detail }]) => h("div", { key: name }, h("span", words(name)), h("span", badge(status)), h("span.muted", detail));
-  const body = h("div.body.stack.tight",
+  const level = ([name, { status, detail }]) =>
+    h("div", { key: name }, h("span", words(name)), h("span", badge(status)), h("span.muted", detail));
+  const body = h(
+    "div.body.stack.tight",
     h("p.muted", MEANINGS[run.verdict] ?? "No verdict yet. Each verifier appears here as it answers."),
     Object.keys(levels).length > 0 && h("div.levels", Object.entries(levels).map(level)),
-    verifiers.map((verifier) => verifierView(run, verifier)));
+    verifiers.map((verifier) => verifierView(run, verifier)),
+  );
   return card("Verdict", body, badge(run.verdict));
 }
 
 function verifierView(run, { name, result, evidence, detail, notes = [], already_failing = [] }) {
-  const remarks = [detail, ...notes, ...already_failing.map((test) => `Failed before the run too: ${test}`)].filter(Boolean);
+  const remarks = [detail, ...notes, ...already_failing.map((test) => `Failed before the run too: ${test}`)].filter(
+    Boolean,
+  );
   const summary = [h("strong", name), h("span.muted.grow", detail), badge(result)];
   return evidenceFold(run.run_id, evidence, summary, remarks.length > 0 && h("div.body.prose", remarks.join("\n")));
 }
@@ -30,8 +35,11 @@ function verifierView(run, { name, result, evidence, detail, notes = [], already
 export function causeView({ run, cause, inbox }) {
   if (!cause || inbox.length) return null;
   const where = [cause.step ?? cause.source, words(cause.reason)].filter(Boolean).join(": ");
-  return h("div.notice.stack.tight", { class: cause.blame === "work" ? "bad" : "doubt" },
+  return h(
+    "div.notice.stack.tight",
+    { class: cause.blame === "work" ? "bad" : "doubt" },
     h("p", h("strong", where), h("span.muted", ` · the trouble is with the ${cause.blame}`)),
     [cause.detail, cause.no_progress].filter(Boolean).map((text) => h("p.prose", text)),
-    cause.evidence && evidenceFold(run.run_id, cause.evidence, "Evidence"));
+    cause.evidence && evidenceFold(run.run_id, cause.evidence, "Evidence"),
+  );
 }
