@@ -161,7 +161,6 @@ def test_a_graph_of_37_nodes_has_no_overlap_and_no_crossing_in_its_flow(project,
     assert len(tab.eval_on_selector_all(".graph .edge", dashes)) == 3
 
 
-@pytest.mark.heavy
 def test_a_run_is_stopped_resumed_and_discarded_by_keyboard(project, served, tab):
     def press(*keys):
         for key in keys:
@@ -199,7 +198,6 @@ def test_a_run_is_stopped_resumed_and_discarded_by_keyboard(project, served, tab
     expect(tab.get_by_text("No runs yet")).to_be_visible()
 
 
-@pytest.mark.heavy
 def test_findings_costs_and_the_queue_show_their_data_and_a_refused_start_keeps_its_kickoff(project, served, tab):
     job(project)
     project.run()

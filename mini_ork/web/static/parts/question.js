@@ -53,7 +53,7 @@ function answers(item) {
       h("strong", "If you reject: "),
       prose(item.if_rejected),
     ),
-    draftBox(draftOf(item), { rows: 2, "aria-label": "Note", placeholder: "A note for the run (optional)" }),
+    draftBox(draftOf(item), { rows: 2, "aria-label": "Note", placeholder: "A note for the run. A rejection needs one." }),
     h(
       "div.row",
       button("button.primary", "approve"),
