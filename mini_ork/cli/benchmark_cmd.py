@@ -13,7 +13,7 @@ from mini_ork.cli.run_cmd import sandbox_option, usd
 from mini_ork.cli.tables import echo_table, json_option
 from mini_ork.cli.text import dollars, gist, printable
 from mini_ork.learning.candidates_statistics import Difference, Estimate
-from mini_ork.operations.benchmarking_results import Benchmark, Progress, Side, Trial, find_benchmark, list_benchmarks
+from mini_ork.operations.benchmarking.results import Benchmark, Progress, Side, Trial, find_benchmark, list_benchmarks
 from mini_ork.runtime import Options
 
 _EXIT_CODES: dict[str, int] = {Progress.CAPPED: 3, Progress.INTERRUPTED: 130}
@@ -49,7 +49,7 @@ def benchmark(words: tuple[str, ...], listing: bool, show: int | None, limit: in
 
 
 def _run(words: tuple[str, ...], as_json: bool, candidate: int | None, repeat: int, budget: float, **more: Any) -> int:
-    from mini_ork.operations.benchmarking import Request, run_benchmark
+    from mini_ork.operations.benchmarking.comparing import Request, run_benchmark
 
     if len(words) < 2:
         raise click.UsageError("Give a recipe and at least one kickoff, or --list.")

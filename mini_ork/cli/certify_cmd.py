@@ -13,8 +13,8 @@ from mini_ork.cli.run_cmd import sandbox_option, usd
 from mini_ork.cli.tables import echo_json, json_option
 from mini_ork.cli.text import dollars, near, printable
 from mini_ork.config.text import read_text
-from mini_ork.operations.certifying import Request, certify, check_again
-from mini_ork.operations.certifying_record import Certificate
+from mini_ork.operations.certifying.examining import Request, certify, check_again
+from mini_ork.operations.certifying.record import Certificate
 from mini_ork.runtime import Options
 
 _FILE = click.Path(path_type=Path)

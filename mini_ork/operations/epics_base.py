@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.delivering import publish
+from mini_ork.operations.delivering.delivery import publish
 from mini_ork.runtime.options import Options
 from mini_ork.state.db import Store
 from mini_ork.state.epics import Record, parents_of

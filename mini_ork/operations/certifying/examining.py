@@ -19,7 +19,7 @@ from mini_ork.context import RunContext, git_root
 from mini_ork.dispatch.process import base_environment
 from mini_ork.dispatch.sandbox import make_launcher
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.certifying_record import Certificate, Revisions, issue_certificate, read_certificate
+from mini_ork.operations.certifying.record import Certificate, Revisions, issue_certificate, read_certificate
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.options import Options
 from mini_ork.runtime.setting_up import set_up
@@ -48,7 +48,7 @@ def certify(request: Request, options: Options) -> Certificate:
     with _bench(repository, home, revisions, request.seconds, options) as bench:
         written: dict[str, Any] = {}
         if test is None:
-            from mini_ork.operations.certifying_issue import Author
+            from mini_ork.operations.certifying.issue import Author
 
             author = Author(bench, request.issue, options._replace(home=home))
             test, answer = author.write()

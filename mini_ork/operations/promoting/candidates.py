@@ -25,7 +25,7 @@ from mini_ork.learning.candidates import (
     settle,
 )
 from mini_ork.operations.compiling import MODULE, compile_module
-from mini_ork.operations.promoting_drafts import Original, is_shipped, original_of, read_original, write_changes
+from mini_ork.operations.promoting.drafts import Original, is_shipped, original_of, read_original, write_changes
 from mini_ork.operations.recipes import find_recipe
 from mini_ork.runtime.pinning import digest_of
 from mini_ork.state.db import Store

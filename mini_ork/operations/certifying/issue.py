@@ -20,7 +20,7 @@ from mini_ork.vcs.git import git, split_z
 from mini_ork.verify.discovery import is_test_path
 
 if TYPE_CHECKING:
-    from mini_ork.operations.certifying import Bench
+    from mini_ork.operations.certifying.examining import Bench
 
 TRIES = 3
 _RECIPE = Path(package.__file__).with_name("reproduce")

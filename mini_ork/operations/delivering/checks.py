@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from mini_ork.operations.delivering_work import Accepted
+from mini_ork.operations.delivering.work import Accepted
 from mini_ork.operations.removal import remove_run, remove_worktree
 from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.options import Options

@@ -13,7 +13,7 @@ from mini_ork.context import git_root
 from mini_ork.dispatch.vault import Redactor
 from mini_ork.errors import MiniOrkError
 from mini_ork.learning.candidates import changes_of, find_candidate
-from mini_ork.operations.benchmarking_results import (
+from mini_ork.operations.benchmarking.results import (
     CANDIDATE,
     RECIPE,
     Benchmark,
@@ -24,8 +24,8 @@ from mini_ork.operations.benchmarking_results import (
     lease_name,
     spent_on,
 )
-from mini_ork.operations.benchmarking_trial import Exit, Order, run_apart, tidy
-from mini_ork.operations.promoting_drafts import Original, original_of, read_original
+from mini_ork.operations.benchmarking.trial import Exit, Order, run_apart, tidy
+from mini_ork.operations.promoting.drafts import Original, original_of, read_original
 from mini_ork.operations.recipes import find_recipe
 from mini_ork.operations.running import plan_for
 from mini_ork.runtime import Options

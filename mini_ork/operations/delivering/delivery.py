@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.delivering_checks import NEEDS_APPROVAL, Confirm, accept_again, approval
-from mini_ork.operations.delivering_work import Accepted, accepted_work, commit_message, pull_request_body
+from mini_ork.operations.delivering.checks import NEEDS_APPROVAL, Confirm, accept_again, approval
+from mini_ork.operations.delivering.work import Accepted, accepted_work, commit_message, pull_request_body
 from mini_ork.runtime.options import Event, Options
 from mini_ork.runtime.places import context_for, open_existing
 from mini_ork.runtime.result import RunResult

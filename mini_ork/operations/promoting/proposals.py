@@ -11,9 +11,9 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.learning.advantage import Standing, standings
 from mini_ork.learning.candidates import Proposal, select_candidates
 from mini_ork.learning.patterns import Pattern, list_patterns
-from mini_ork.operations.promoting import file_proposal
-from mini_ork.operations.promoting_drafts import Original, current_folder, read_original
-from mini_ork.operations.promoting_edits import with_advice, with_lane
+from mini_ork.operations.promoting.candidates import file_proposal
+from mini_ork.operations.promoting.drafts import Original, current_folder, read_original
+from mini_ork.operations.promoting.edits import with_advice, with_lane
 from mini_ork.state.db import Store
 from mini_ork.workflow.plan import MODEL_TYPES, Node
 

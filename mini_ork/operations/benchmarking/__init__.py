@@ -1,0 +1,1 @@
+"""Measure recipes on tasks, each trial in a process of its own."""

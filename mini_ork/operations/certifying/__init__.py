@@ -1,0 +1,1 @@
+"""Certify a change that was made elsewhere."""

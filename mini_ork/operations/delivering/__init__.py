@@ -1,0 +1,1 @@
+"""Take a PROVEN run's change to where the user wants it."""

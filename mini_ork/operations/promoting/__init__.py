@@ -1,0 +1,1 @@
+"""Changes to a recipe, from their proposal to their promotion."""
