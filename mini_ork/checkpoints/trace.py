@@ -15,7 +15,7 @@ _REPLAY: dict[str, Callable[[Machine, str, Any], object]] = {
     "finish": lambda machine, step, data: machine.finish(step, Outcome.from_json(data)),
     "resume": lambda machine, *_: machine.resume(),
     "answer": lambda machine, step, data: machine.answer(step, data["approved"], data["note"]),
-    "rewind": lambda machine, _, data: machine.rewind(data["steps"], _outcomes(data["findings"])),
+    "rewind": lambda machine, _, data: machine.rewind(data["steps"], _outcomes(data["findings"]), data.get("mended")),
     "refresh": lambda machine, _, data: machine.take_over(_carried(data)),
 }
 

@@ -63,6 +63,8 @@ class LiveRun:
         return _unless_passed(self._journalled(lambda _: ask_gate(self, gate)))
 
     def dispatch(self, node: Node) -> Outcome:
+        if self.start.by_hand:
+            return self._journalled(lambda _: SUCCEEDED._replace(detail="edited by hand"))
         return self._journalled(lambda entry: NodeCall(self, node, entry).perform())
 
     def branch(self, outcome: Outcome, *conditions: Condition) -> Outcome:
@@ -78,6 +80,8 @@ class LiveRun:
     def race(self, node: Node, body: StepFunction, *verifiers: Verifier) -> Outcome:
         from mini_ork.runtime.racing import clear_copies, run_race
 
+        if self.start.by_hand:
+            return self._journalled(lambda _: body(LiveRun(self.session, self.start, "by-hand")))
         outcome = self._journalled(lambda entry: run_race(self, entry, node, body, verifiers))
         if outcome.result not in (Result.UNVERIFIED, Result.BLOCKED):
             clear_copies(self)

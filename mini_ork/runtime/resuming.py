@@ -142,7 +142,7 @@ class _Reopening:
         if again.refresh:
             self._refresh(traced, old_folder)
         if again.keep_edits:
-            judged_again = rewinding.after_hand_edits(traced.machine, traced.starts())
+            judged_again = rewinding.after_hand_edits(traced.machine, traced.starts(), self.tree)
             traced.tell("rewind", data={**judged_again.to_json(), "by_hand": True})
         if again.from_node or again.note:
             rewind = (

@@ -8,16 +8,17 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
 from mini_ork.workflow.machine import Machine, Slot, State, from_a_person
 from mini_ork.workflow.outcome import Outcome
-from mini_ork.workflow.plan import ACCEPT, Edge
+from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES, Edge
 
 
 class Rewind(NamedTuple):
     steps: list[str]
     findings: list[Outcome]
     tree: str | None = None  # None leaves the work as it is.
+    mended: str | None = None  # The step whose next round a person has done.
 
     def to_json(self) -> dict[str, Any]:
-        return {"steps": self.steps, "findings": [each.to_json() for each in self.findings]}
+        return {"steps": self.steps, "findings": [each.to_json() for each in self.findings], "mended": self.mended}
 
 
 def from_node(machine: Machine, starts: list[Began], name: str, note: str | None) -> Rewind:
@@ -41,11 +42,19 @@ def one_more_round(machine: Machine, note: str) -> Rewind:
     return Rewind([*producer, *_unsettled(machine)], [*failures, *from_a_person(note)])
 
 
-def after_hand_edits(machine: Machine, starts: list[Began]) -> Rewind:
+def after_hand_edits(machine: Machine, starts: list[Began], checkpoint: str | None) -> Rewind:
     """The edits count as the last editing node's, so whatever judged that node's work looks again."""
     editors = [slot for each in starts if (slot := machine.slots.get(each.step)) and _edits(slot)]
     judges = _children(editors[-1]) if editors and editors[-1].state is State.SUCCEEDED else []
-    return Rewind([*(name for name in judges if not machine.slots[name].step.standby), *_unsettled(machine)], [])
+    steps = [*(name for name in judges if not machine.slots[name].step.standby), *_unsettled(machine)]
+    return Rewind(steps, [], mended=editors[-1].name if editors and _refused(editors[-1], starts, checkpoint) else None)
+
+
+def _refused(slot: Slot, starts: list[Began], checkpoint: str | None) -> bool:
+    """Its model made edits, and one of its own gates failed them."""
+    by_model = slot.step.node is not None and slot.step.node.type in MODEL_TYPES
+    by_gate = slot.outcome is not None and slot.outcome.reason == "gate_failed"
+    return by_model and by_gate and any(each.step == slot.name and each.tree != checkpoint for each in starts)
 
 
 def edits_from(machine: Machine, starts: list[Began], redone: Collection[str]) -> list[Began]:

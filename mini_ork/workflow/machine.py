@@ -49,6 +49,7 @@ class Start(NamedTuple):
     round: int
     findings: tuple[Outcome, ...]
     iteration: int  # How often a recursive edge has fired.
+    by_hand: bool = False  # A person's edits are this round's work, so only its gates are left to ask.
 
 
 class Carried(NamedTuple):
@@ -96,6 +97,7 @@ class Machine:
         self.iteration = 0
         self.crossed: set[Crossing] = set()  # A record for scenarios. No decision reads it.
         self._spent: dict[str, int] = {}
+        self._by_hand: tuple[str, int] | None = None  # A step and its round.
         self.breaker = Breaker()
         self._escalated: dict[str, Slot] = {}
         self._serial: list[int] = []
@@ -120,7 +122,7 @@ class Machine:
         slot = self.running[name] = self.slots[name]
         slot.round += not slot.reenter
         slot.state, slot.reenter, slot.outcome = State.RUNNING, False, None
-        return Start(slot.step, slot.round, tuple(slot.findings), self.iteration)
+        return Start(slot.step, slot.round, tuple(slot.findings), self.iteration, self._by_hand == (name, slot.round))
 
     def finish(self, name: str, outcome: Outcome) -> None:
         slot = self.running.pop(name)
@@ -157,10 +159,11 @@ class Machine:
         else:
             self._escalate(slot, self._route(slot, slot.outcome), findings)
 
-    def rewind(self, names: Iterable[str], findings: list[Outcome]) -> None:
+    def rewind(self, names: Iterable[str], findings: list[Outcome], by_hand: str | None = None) -> None:
         """Run these steps and what follows them again, on a person's word: no bound applies."""
         self.doomed = False
         self.breaker.tripped = None
+        self._by_hand = (by_hand, self.slots[by_hand].round + 1) if by_hand else None
         for slot in self._escalated.values():
             if slot.state is State.PENDING and slot.step.role is Role.ROLLBACK:  # Called, and now not wanted.
                 self._retire(slot)

@@ -91,6 +91,22 @@ def test_hand_edits_are_held_to_the_gate(tmp_path):
     assert (mended.verdict, mended.attempts["implementer"]) == ("PROVEN", again.attempts["implementer"]), mended
 
 
+@pytest.mark.parametrize("keys", [{}, {"dispatch_mode": "speculative"}], ids=["serial", "speculative"])
+def test_hand_edits_answer_the_editing_nodes_own_gate_with_no_call(tmp_path, keys):
+    project = scripted(tmp_path, PYTHON, {"ship.py": CHEAT})
+    nodes = [node("implementer", gates=["hackability_gate"], **keys), node("publisher")]
+    project.recipe(nodes, chain("implementer", "publisher"), contract={"expected_artifact": "patch"})
+    ran = project.run()
+    for source, verdict in ((CHEAT.replace("13", "0xD"), "REFUTED"), (FIX, "PROVEN")):
+        assert (ran.verdict, ran.cause["source"]) == ("REFUTED", "hackability_gate"), ran
+        edit_by_hand(project, ran, source)
+        calls = project.sql("SELECT count(*) FROM costs")
+        ran = project.resume(ran, "--keep-edits")
+        assert ran.verdict == verdict, ran
+    assert project.sql("SELECT count(*) FROM costs") == calls
+    assert project.git("show", f"{ran.branch}:ship.py") == FIX.strip()
+
+
 def test_acceptance_on_a_new_base_asks_the_gate_again(tmp_path):
     project = gated(tmp_path, "hackability_gate", {"ship.py": BUG}, {"ship.py": CHEAT})
     ran = project.run()
