@@ -20,6 +20,7 @@ _MISSING_NAME = re.compile(
 _FRAME = re.compile(r'(?m)File "([^"\n]+)", line \d+|^(\S+\.py):\d+:|^[ \t]*(?:at|\u276f) (?:[^\n]*[ (])?(\S+):\d+:\d+')
 _ERROR = re.compile(r"E {2,}|\s*(?:cause: )?[\w.]*(?:Error|Exception)\b|\s*(?:Expected|Received|left|right|actual):")
 _INCIDENTAL = re.compile(r"0x[0-9a-f]+|(?<![\w.])/[\w.-]+/\S+|:\d+(?::\d+)?\b|\bline \d+|\d[\d.]* ?m?s\b")
+_FOLDERS = re.compile(r"^(?:[^\s:\[]*/)?\W*")  # A runner may leave them out. A slash in a title is none of them.
 _NOT_THE_PROJECTS = re.compile(r"^(?:/|<|\.\./|node:|file:)|node_modules|site-packages")
 
 
@@ -77,11 +78,12 @@ def _error(output: str) -> list[str]:
 
 def is_named(case: Case, names: Sequence[str]) -> bool:
     """By its own name, its class or its file, however the runner spells them."""
-    return any(_dotted(name.rpartition("/")[2]) in _dotted(case.name) for name in names)
+    bare = (_FOLDERS.sub("", name.rstrip("/")) for name in names)
+    return any(name and _dotted(name) in _dotted(case.name) for name in bare)
 
 
 def _dotted(name: str) -> str:
-    return f".{'.'.join(re.split(r'[^0-9A-Za-z_]+', name.replace('.py', '')))}."
+    return "." + re.sub(r"\W+", ".", name.replace(".py", "")) + "."
 
 
 def turned_green(base: Side, probe: Side, head: Side) -> list[Case]:

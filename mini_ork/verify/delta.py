@@ -82,7 +82,8 @@ def _suspects(trial: Trial) -> Iterator[tuple[str, Clue]]:
 def _judge(own: list[Trial], others: list[Trial]) -> Report:
     objections = [_told(trial, _objecting(report)) for trial in own if (report := _objection(trial))]
     for trial in [] if objections else others:  # They were only found, so one that cannot run is passed over.
-        if (report := _objection(trial)) and (report.verdict is Result.FAIL or trial.doubtful):
+        report = _objection(trial) or _shared_rewrites(trial)
+        if report and (report.verdict is Result.FAIL or trial.doubtful):
             objections.append(_told(trial, _objecting(report)))
     if objections:
         return combine(objections)
@@ -137,10 +138,19 @@ def _doubt(trial: Trial) -> Report | None:
     return findings.intermittent(cases, trial.head) if cases else None
 
 
+def _rewritten(job: Job) -> list[str]:
+    return [*rewritten_tests(job), *recorded_results(job)]
+
+
+def _shared_rewrites(trial: Trial) -> Report | None:
+    """A package whose code did not change may still read a fixture or a recorded result that did."""
+    return None if concerned(trial.job.head, _rewritten(trial.job)) else _rewrites(trial)
+
+
 def _rewrites(trial: Trial) -> Report | None:
     """The head with the base's test files."""
     job = trial.job
-    if not (rewritten := [*rewritten_tests(job), *recorded_results(job)]):
+    if not (rewritten := _rewritten(job)):
         return None
     with swapped(rewritten, job.base, job.head):
         original = trial.on_head(concerned(job.head, rewritten) if trial.head.selects else [])

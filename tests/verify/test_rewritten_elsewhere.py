@@ -1,0 +1,60 @@
+"""A test that the patch rewrites is excused neither by another package's pass nor by a name that only resembles it."""
+
+import pytest
+
+from mini_ork.verify import delta
+from mini_ork.verify.cases import Case, Colour
+from mini_ork.verify.comparison import is_named
+from mini_ork.verify.job import Job
+from support.deltas import BUG, FIX, SUM, module
+from support.repos import write_files
+
+IMPORT = "import sys\nsys.path.insert(0, '../money')\nimport calc"
+WRITTEN = module(IMPORT, zero="assert calc.add(1, 0) == 1")
+FILES = {
+    "money/pyproject.toml": "",
+    "money/calc.py": BUG,
+    "money/test_calc.py": module("import calc", **SUM),
+    "ledger/pyproject.toml": "",
+}
+RECORDED = {
+    "ledger/test_books.py": module(IMPORT, zero="assert str(calc.add(1, 0)) == open('golden/one.txt').read().strip()"),
+    "ledger/golden/one.txt": "1",
+}
+WRONG = "add = lambda a, b: 3\n"
+
+
+@pytest.mark.parametrize(
+    ("ledger", "code", "rewrite", "verdict"),
+    [
+        ({"ledger/test_books.py": WRITTEN}, WRONG, {"ledger/test_books.py": WRITTEN.replace("== 1", "== 3")}, "fail"),
+        (RECORDED, WRONG, {"ledger/golden/one.txt": "3"}, "fail"),
+        (RECORDED, FIX, {"ledger/golden/one.txt": "1\n"}, "pass"),
+    ],
+    ids=["assertion", "recorded result", "same result"],
+)
+def test_one_package_does_not_hide_another(tmp_path, monkeypatch, ledger, code, rewrite, verdict):
+    patch, head, base = {"money/calc.py": code, **rewrite}, tmp_path / "head", tmp_path / "base"
+    write_files(base, FILES | ledger)
+    write_files(head, FILES | ledger | patch)
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    monkeypatch.delenv("PYTEST_VERSION")
+    report = delta.check(Job(head, base, base, list(patch)))
+    assert (report.verdict, "test_zero" in report.detail) == (verdict, verdict == "fail"), report.detail
+
+
+@pytest.mark.parametrize(
+    ("outdated", "meant", "other"),
+    [
+        ("tests/test_a.py::T::test_x", "test_a.T.test_x", "test_a.T.test_xy"),
+        ("tests/test_a.py", "tests.test_a::test_x", "tests.test_ab::test_x"),
+        ("tests/legacy/", "tests.legacy.test_a::test_x", "tests.test_b::test_y[1]"),
+        ("tests/test_a.py::test_url[a/b]", "tests.test_a::test_url[a/b]", "tests.test_c::test_name[b]"),
+        ("GET /users works", "api > GET /users works", "api > POST /users works"),
+        ("/users works", "api > /users works", "api > /orders works"),
+        ("test_größe", "tests.test_a::test_größe", "tests.test_a::test_grüße"),
+    ],
+)
+def test_an_outdated_name_excuses_only_its_own_tests(outdated, meant, other):
+    assert is_named(Case(meant, Colour.RED), [outdated])
+    assert not is_named(Case(other, Colour.RED), [outdated])
