@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mini_ork.learning.advantage_change import since_change
 from mini_ork.learning.advantage_credit import trials_of
 from mini_ork.state.db import Store
+from mini_ork.state.runs import RunRow
 
 HALF_LIFE = 40  # Runs of the group.
 WINDOW = 6 * HALF_LIFE  # Older trials are dropped, which bounds the time of a choice.
@@ -59,16 +60,14 @@ class _Faded(NamedTuple):
     cost_usd: float | None
 
 
-def write_back(store: Store, run_id: str) -> None:
+def write_back(store: Store, run: RunRow) -> None:
     """In place of whatever the run taught before."""
     with store.transaction():
-        if not (run := store.one("SELECT task_class FROM task_runs WHERE id = ?", [run_id])):
-            return
-        store.execute("DELETE FROM lane_trials WHERE run_id = ?", [run_id])
-        trials = trials_of(store, run_id)
-        turns = {kind: _next_turn(store, run[0], kind) for kind in {trial.node_type for trial in trials}}
+        store.execute("DELETE FROM lane_trials WHERE run_id = ?", [run.id])
+        trials = trials_of(store, run)
+        turns = {kind: _next_turn(store, run.task_class, kind) for kind in {trial.node_type for trial in trials}}
         for trial in trials:
-            place = {"task_class": run[0], "turn": turns[trial.node_type], "run_id": run_id}
+            place = {"task_class": run.task_class, "turn": turns[trial.node_type], "run_id": run.id}
             store.insert("lane_trials", {**place, **trial._asdict()})
 
 

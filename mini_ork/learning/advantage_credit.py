@@ -6,6 +6,7 @@ from sqlite3 import Row
 from typing import NamedTuple
 
 from mini_ork.state.db import Store
+from mini_ork.state.runs import RunRow
 from mini_ork.workflow.outcome import Result, Verdict
 
 Place = tuple[str, int]  # A step and its round.
@@ -22,13 +23,12 @@ class Trial(NamedTuple):
     cost_usd: float | None
 
 
-def trials_of(store: Store, run_id: str) -> list[Trial]:
-    run = store.one("SELECT verdict, root_id FROM task_runs WHERE id = ?", [run_id])
-    if not run or run["verdict"] not in (Verdict.PROVEN, Verdict.REFUTED):
+def trials_of(store: Store, run: RunRow) -> list[Trial]:
+    if run.verdict not in (Verdict.PROVEN, Verdict.REFUTED):
         return []
-    stood = dict(_judgements(store, run_id, run["verdict"] == Verdict.PROVEN))
+    stood = dict(_judgements(store, run.id, run.verdict == Verdict.PROVEN))
     trials = []
-    for node_type, step, round, lane, need, failure, cost, _ in _work(store, run["root_id"], run_id):
+    for node_type, step, round, lane, need, failure, cost, _ in _work(store, run.root_id, run.id):
         if (step, round) in stood and failure in (None, *_NOT_UP_TO_IT):
             trials.append(Trial(node_type, step, round, lane, need, stood[step, round] and not failure, cost))
     return trials

@@ -1,4 +1,4 @@
-"""Bring a stopped run to rest: its questions, its artifact, its verdict and its worktree."""
+"""Bring a stopped run to rest: its questions, its artifact, its verdict, its lessons and its worktree."""
 
 import json
 import time
@@ -14,11 +14,11 @@ from mini_ork.runtime.vector import Judged
 from mini_ork.state import inbox
 from mini_ork.state.checks import gate_notes
 from mini_ork.state.folder import Folder
-from mini_ork.state.runs import find_run, update_run
+from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Slot, State
 from mini_ork.workflow.outcome import RunStatus
-from mini_ork.workflow.plan import ACCEPT
+from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES
 
 VERDICT = "verdict.json"
 
@@ -57,10 +57,20 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     )
     text = json.dumps(result, indent=2) + "\n"
     session.evidence.write(VERDICT, text)
+    _learn(session, row._replace(status=end.status, verdict=end.verdict, result=text))
     if desk and done_with:
         desk.workspace.remove(session.context.home / "trash")
     update_run(session.store, row.id, status=end.status, verdict=end.verdict, result=text)
     return result
+
+
+def _learn(session: Session, ended: RunRow) -> None:
+    """Before the run is recorded as over, so that a kill leaves the learning to its resume."""
+    teaches = session.options.learns and any(node.type in MODEL_TYPES for node in session.bindings.nodes)
+    if teaches and ended.status != RunStatus.INTERRUPTED:
+        from mini_ork.runtime.reflecting import learn_from
+
+        learn_from(session, ended)
 
 
 def _judged(session: Session, machine: Machine, end: Ending) -> Judged:

@@ -15,7 +15,6 @@ from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.workflow.ending import Ending, ending
 from mini_ork.workflow.machine import State
 from mini_ork.workflow.outcome import RunStatus, Verdict, unverified
-from mini_ork.workflow.plan import MODEL_TYPES
 
 
 def drive(session: Session, notes: list[str]) -> RunResult:
@@ -29,16 +28,7 @@ def drive(session: Session, notes: list[str]) -> RunResult:
     with scoped_environ(session.variables, private=not session.options.owns_process):
         with stoppable(session.context.home, session.row.id, session.cancel):
             end = _run_to_rest(session, traced)
-        result = close_run(session, traced.machine, end)
-        if end.status is not RunStatus.INTERRUPTED and _teaches(session):
-            from mini_ork.runtime.reflecting import learn_from
-
-            learn_from(session)
-        return result
-
-
-def _teaches(session: Session) -> bool:
-    return session.options.learns and any(node.type in MODEL_TYPES for node in session.bindings.nodes)
+        return close_run(session, traced.machine, end)
 
 
 def _run_to_rest(session: Session, traced: TracedMachine) -> Ending:

@@ -1,4 +1,4 @@
-"""Learn from a run that has come to rest. Nothing here can change its verdict or its exit code."""
+"""Learn from a run that has its verdict. Nothing here can change its verdict or its exit code."""
 
 from __future__ import annotations
 
@@ -9,40 +9,39 @@ from typing import TYPE_CHECKING
 
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.live import evidence_folder
-from mini_ork.state.runs import find_run
+from mini_ork.state.runs import RunRow
 
 if TYPE_CHECKING:
     from mini_ork.runtime.session import Session
 
 
-def learn_from(session: Session) -> None:
-    _guarded(session, _reflect, "its lessons")
-    _guarded(session, _write_back, "what it says of its lanes")
+def learn_from(session: Session, ended: RunRow) -> None:
+    _guarded(session, partial(_reflect, session, ended), "its lessons")
+    _guarded(session, partial(_write_back, session, ended), "what it says of its lanes")
 
 
-def _guarded(session: Session, work: Callable[[Session], None], what: str) -> None:
+def _guarded(session: Session, work: Callable[[], None], what: str) -> None:
     try:
-        work(session)
+        work()
     except BaseException as error:  # Ctrl-C too: the run is over, and its result is about to be printed.
         with suppress(Exception):
             why = session.bindings.redactor.clean(f"{type(error).__name__}: {error}")
             session.say(f"the run's result stands, but {what} could not be kept ({why})")
 
 
-def _write_back(session: Session) -> None:
+def _write_back(session: Session, row: RunRow) -> None:
     from mini_ork.learning.advantage import write_back
 
-    write_back(session.store, session.row.id)
+    write_back(session.store, row)
 
 
-def _reflect(session: Session) -> None:
+def _reflect(session: Session, row: RunRow) -> None:
     from mini_ork.learning.reflection import RunRecord, reflect
     from mini_ork.learning.reflection_privacy import Censor
 
     bindings, evidence, task = session.bindings, session.evidence, session.bindings.kickoff.body
     hidden = (evidence.text(path) or "" for path in evidence.records() if bindings.hides(path))
     censor = Censor(bindings.redactor.clean, hidden, task)
-    row = find_run(session.store, session.row.id)
     diff, reply = partial(_diff, session), partial(_reply, session)
     reflect(session.store, RunRecord(row, session.plan, task, evidence, censor, diff, reply))
 

@@ -96,6 +96,21 @@ def test_a_reflection_that_raises_leaves_the_verdict_and_the_exit_code(project, 
     assert project.sql("SELECT verdict FROM task_runs ORDER BY created_at") == [("PROVEN",), ("REFUTED",)]
 
 
+def test_a_kill_during_reflection_leaves_the_lesson_to_the_resume(project):
+    register = """
+    import os
+    from mini_ork.learning import reflection
+    if os.environ.get("DIE"):
+        reflection.replace_lessons = lambda *_: os.kill(os.getpid(), 9)
+    """
+    recipe(project, files={"register.py": register})
+    answers(project, WRONG, RIGHT)
+    assert project.cli("run", "job", f"--message={TASK}", env={"DIE": "1"}).returncode == -9
+    calls = project.sql("SELECT count(*) FROM costs")
+    assert project.resume("last").ending == PROVEN
+    assert (len(lessons(project, "list")), project.sql("SELECT count(*) FROM costs")) == (1, calls)
+
+
 def test_a_fault_in_recall_does_not_stop_a_run(project):
     taught(project)
     project.sql("DROP TABLE memory_words")

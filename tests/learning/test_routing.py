@@ -6,6 +6,7 @@ import pytest
 
 from mini_ork.learning.advantage import WINDOW, standings, write_back
 from mini_ork.state.db import Store
+from mini_ork.state.runs import find_run
 from support.projects import edge, node
 from support.simulation import BAD, GOOD, Simulation, cheap_share, cost_of_proven, success
 
@@ -57,7 +58,7 @@ def test_a_refuted_round_counts_against_its_lane_in_a_proven_run_and_only_once(p
     set_up(project, small=BOTCHES)
     ran = project.run(env={"MO_ROUTING_POLICY": "trace_governed"})
     with Store(project.home / "state.db") as store:
-        write_back(store, ran.run_id)
+        write_back(store, find_run(store, ran.run_id))
     assert (ran.verdict, trials(project)) == ("PROVEN", [("small", 1, 0), ("big", 2, 1)])
     assert "refuted" in project.cli("routes", "last").stdout
 

@@ -19,7 +19,7 @@ from mini_ork.runtime.options import Options
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.state.costs import Charge, spent
 from mini_ork.state.db import Store
-from mini_ork.state.runs import create_run, update_run
+from mini_ork.state.runs import create_run, find_run, update_run
 from mini_ork.workflow.ending import ending
 from mini_ork.workflow.outcome import SUCCEEDED, Verdict, failed
 
@@ -91,7 +91,7 @@ class _Run:
             traced.finish(start, self.step(start))
         end = ending(traced.machine)
         update_run(self.store, self.id, status=end.status, verdict=end.verdict)
-        write_back(self.store, self.id)
+        write_back(self.store, find_run(self.store, self.id))
         explored = any(choice.reason.startswith("exploring") for choice in self.choices.values())
         first = str(self.choices["implementer", 1])
         return Played(end.verdict is Verdict.PROVEN, spent(self.store, self.id), first, explored)
