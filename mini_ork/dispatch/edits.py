@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from mini_ork.dispatch.edit_diffs import Rename, Replace
 from mini_ork.dispatch.edit_syntax import Edit, WholeFile, read_edits
 from mini_ork.dispatch.edit_text import Text
-from mini_ork.dispatch.files import EditError, list_files, locate, write_files
+from mini_ork.dispatch.files import EditError, is_private, list_files, locate, unignored_files, write_files
 
 __all__ = ["EDIT_FORMS", "EDIT_INSTRUCTIONS", "EditError", "apply_reply"]
 
@@ -74,6 +75,9 @@ class _Draft:
 
     def apply(self, edit: Edit) -> None:
         name = self._open(edit.path)
+        if self._before[name] is not None and (is_private(name) or name not in self._unignored):
+            # The refusal of a near miss would quote its lines, and a rename would put them in the patch.
+            raise EditError(f"{name} is ignored by git or holds secrets, so it cannot be part of the work.")
         if isinstance(edit, WholeFile):
             self._rewrite(name, edit.lines, edit.sure)
         elif isinstance(edit, Replace):
@@ -97,6 +101,10 @@ class _Draft:
         if len(fits) != 1:
             raise EditError(f"It is unclear which file the edit is for. Name it.\n\n{EDIT_FORMS}")
         return fits[0]
+
+    @cached_property
+    def _unignored(self) -> set[str]:
+        return set(unignored_files(self._workspace))
 
     def _fits(self, name: str, edit: Edit) -> bool:
         lines = Text(self._after[self._open(name)] or b"").lines

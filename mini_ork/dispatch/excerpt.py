@@ -27,12 +27,8 @@ def excerpt_room(context_tokens: int | None) -> int:
     return min(_MOST_CHARACTERS, context_tokens or _MOST_CHARACTERS)
 
 
-def repository_excerpt(workspace: Path, hints: str, limit: int) -> str:
-    """At most `limit` characters, chosen by the paths and words in `hints`."""
-    return select_excerpt(workspace, hints, limit).text
-
-
 def select_excerpt(workspace: Path, hints: str, limit: int) -> Excerpt:
+    """At most `limit` characters, chosen by the paths and words in `hints`."""
     root, query = workspace.resolve(), _Query(hints)
     names = sorted(list_files(root), key=query.path_score, reverse=True)
     texts = _read(root, names)

@@ -1,4 +1,4 @@
-"""Strikes the keys that a lane's program left in a folder: in files, in their names and in links."""
+"""Strikes the keys that a program left in a folder: in files, in their names and in links."""
 
 import os
 import stat
@@ -6,11 +6,27 @@ from contextlib import suppress
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from mini_ork.dispatch.process import Command, Finished, Launcher
 from mini_ork.dispatch.vault import Redactor
 from mini_ork.state.folder import Folder
 
 # Files found clean, by inode, time of change and size, so that a long run reads each only once.
 _CLEAN: WeakKeyDictionary[Redactor, set[tuple[int, int, int]]] = WeakKeyDictionary()
+
+
+def sweeping(launch: Launcher, runs: Path, redactor: Redactor) -> Launcher:
+    """After a command that was given a key, however it ends, that key leaves the run directory."""
+
+    def launch_and_sweep(command: Command) -> Finished:
+        try:
+            return launch(command)
+        finally:
+            if redactor.clean(given := "\0".join(command.env.values())) != given:
+                for folder in command.writable:
+                    if folder.resolve().is_relative_to(runs.resolve()):
+                        strike_keys(folder, redactor)
+
+    return launch_and_sweep
 
 
 def strike_keys(root: Path, redactor: Redactor) -> None:

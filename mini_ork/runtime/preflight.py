@@ -137,9 +137,11 @@ class Bindings:
 
     @cached_property
     def launch(self) -> Launcher:
+        from mini_ork.dispatch.left_keys import sweeping
         from mini_ork.dispatch.sandbox import make_launcher
 
-        return make_launcher(self.options.sandbox or "auto", self.project, self.home, self.options.cwd or Path.cwd())
+        launch = make_launcher(self.options.sandbox or "auto", self.project, self.home, self.options.cwd or Path.cwd())
+        return sweeping(launch, self.home / "runs", self.redactor)
 
     @cached_property
     def lanes(self) -> Lanes:

@@ -12,7 +12,7 @@ from mini_ork import resources
 from mini_ork.dispatch.process import Command, Finished
 from mini_ork.state.folder import Folder
 from mini_ork.vcs.provision import find_copies
-from mini_ork.verify.baselines import MARK
+from mini_ork.verify.baselines import MARK, readable
 from mini_ork.verify.job import Job
 from mini_ork.verify.registry import Bound
 from mini_ork.verify.trials import stamps
@@ -36,8 +36,9 @@ def launch_remembering(bound: Bound, command: Command, subject: Subject) -> Fini
     first, ended, rest = finished.stdout.partition("\n")
     if not first.startswith(MARK):
         return finished
-    if file and ended:
-        _store(file, first.removeprefix(MARK))
+    results = readable(packed := first.removeprefix(MARK))
+    if file and ended and subject.clean(results) == results:  # A test that was given a key may have printed it.
+        _store(file, packed)
     return finished._replace(stdout=rest)
 
 

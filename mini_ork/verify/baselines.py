@@ -65,15 +65,18 @@ def pack(known: Mapping[str, Side]) -> str:
     return base64.b64encode(zlib.compress(json.dumps(plain).encode())).decode()
 
 
-def unpack(text: str) -> dict[str, Side]:
-    """A damaged cache is an empty one."""
+def readable(packed: str) -> str:
+    """As JSON. A damaged cache is an empty one."""
     try:
-        plain = json.loads(zlib.decompress(base64.b64decode(text)))
+        return zlib.decompress(base64.b64decode(packed)).decode()
     except (ValueError, zlib.error):
-        return {}
+        return "{}"
+
+
+def unpack(packed: str) -> dict[str, Side]:
     return {
         key: Side({name: Case(name, Colour(colour), *rest) for name, colour, *rest in cases}, Ran(*ran), selects)
-        for key, (cases, ran, selects) in plain.items()
+        for key, (cases, ran, selects) in json.loads(readable(packed)).items()
     }
 
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from mini_ork.dispatch.edits import EditError, apply_reply
-from mini_ork.dispatch.excerpt import repository_excerpt, select_excerpt
+from mini_ork.dispatch.excerpt import select_excerpt
 
 BUGGY = "def add(a, b):\n    return a - b\n\n\ndef neg(a):\n    return -a\n"
 FIXED = BUGGY.replace("a - b", "a + b")
@@ -133,7 +133,7 @@ def test_an_excerpt_leaves_out_ignored_linked_and_secret_files(work, in_git):
     (work / "up").symlink_to(work.parent)
     if in_git:
         subprocess.run(["git", "init", "-q", work], check=True)
-    text = repository_excerpt(work, "a.log link.py sub/local.py .env up/outside.py", 10_000)
+    text = select_excerpt(work, "a.log link.py sub/local.py .env up/outside.py", 10_000).text
     assert BUGGY in text
     assert [word for word in ("HIDDEN", "a.log", "link.py", "outside.py") if word in text] == []
 
@@ -144,4 +144,17 @@ def test_an_excerpt_spends_its_room_on_what_the_hints_name(work):
     excerpt = select_excerpt(work, "neg gives the wrong sign", 600)
     assert (excerpt.shown[0], len(excerpt.text) <= 600) == ("calc.py", True)
     (work / "long.py").write_text("x = 1\n" * 3000 + "def needle(): ...\n" + "y = 2\n" * 3000)
-    assert "def needle" in repository_excerpt(work, "Fix needle in long.py.", 2000)
+    assert "def needle" in select_excerpt(work, "Fix needle in long.py.", 2000).text
+
+
+@pytest.mark.parametrize("name", [".env", "local.ini"])
+@pytest.mark.parametrize("renames", [False, True])
+def test_a_reply_cannot_reach_a_secret_or_ignored_file(work, name, renames):
+    (work / ".gitignore").write_text("local.ini\n")
+    (work / name).write_text("DATABASE_PASSWORD=HIDDEN\n")
+    before, near_miss = files(work), f"{name}\n" + block("DATABASE_PASSWORD=\n", "DATABASE_PASSWORD=x\n")
+    rename = f"diff --git a/{name} b/open.txt\nrename from {name}\nrename to open.txt\n"
+    with pytest.raises(EditError) as refusal:
+        apply_reply(rename if renames else near_miss, work)
+    assert "HIDDEN" not in refusal.value.message
+    assert files(work) == before

@@ -1,10 +1,12 @@
-"""A lane that is a program holds its key, and may write anywhere in the run directory."""
+"""A program that holds a key may write anywhere in the run directory."""
 
 import os
 
 import pytest
 
+from support.deltas import BUG, FIX, SUM, calc
 from support.projects import node
+from support.shipped import started, tools
 
 KEY = "test-key-0123456789"
 CARELESS = """\
@@ -29,3 +31,26 @@ def test_no_key_stays_in_the_run_directory(project, tmp_path, ending):
     assert ran.text("debug.log") == ran.text("cache/[key]/[key].txt") == "key=[key]\n"
     assert os.access(ran.dir / "debug.log", os.X_OK)
     assert outside.read_text() == KEY
+
+
+def test_no_key_stays_that_commands_and_verifiers_were_given(project):
+    write = 'echo "key=$LANE_KEY" > "$MINI_ORK_RUN_DIR/{}.log"'
+    project.write(".mini-ork/config/project.yaml", "env: [LANE_KEY]\n")
+    project.lane({"kind": "executable", "script": "unused.sh", "api_key_env": "LANE_KEY"})
+    project.recipe([node("command", run=write.format("command"))], verifiers={"check": write.format("check")})
+    ran = project.run(env={"LANE_KEY": KEY})
+    assert ran.verdict == "PROVEN", ran
+    assert ran.text("command.log") == ran.text("check.log") == "key=[key]\n"
+
+
+@pytest.mark.parametrize(("printed", "cached"), [("LANE_KEY", 0), ("MINI_ORK_ROUND", 1)])
+def test_results_that_hold_a_key_are_not_cached(tmp_path, printed, cached):
+    tests = calc(**SUM, loud=f"print(__import__('os').environ['{printed}'])")
+    project = started(tmp_path, {"calc.py": BUG, "test_calc.py": tests})
+    project.write(".mini-ork/config/project.yaml", "env: [LANE_KEY]\n")
+    project.script({"implementer": [{"files": {"calc.py": FIX}}]})
+    project.lane({"kind": "scripted", "script": "replies.json", "api_key_env": "LANE_KEY"})
+    project.recipe([node("implementer")], verifiers={}, contract={"success_verifiers": ["test"]})
+    ran = project.run(env={"LANE_KEY": KEY, **tools()})
+    assert ran.verdict == "PROVEN", ran
+    assert len(list(project.home.glob("cache/baselines/*"))) == cached

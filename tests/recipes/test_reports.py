@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from mini_ork.dispatch.files import is_private
 from support.model_server import ModelServer
 from support.projects import CHECKOUT
 from support.shipped import refuted, run, started
@@ -37,10 +38,14 @@ def test_a_review_covers_commits_edits_and_new_files(branch):
 
 
 def test_new_secrets_stay_out_of_the_diff_without_a_sandbox_too(branch):
-    branch.write("deploy/.env.local", "TOKEN=private\n")
+    names = "deploy/.env.local .env a.env TLS.PEM a.key a.p12 a.pfx a.tfstate id_rsa ID_DSA id_ecdsa id_ed25519 .envrc"
+    names += " .netrc .npmrc .pypirc .pgpass .git-credentials .ssh/config .aws/.env.sample .gnupg/a .env.example key.py"
+    for name in names.split():
+        branch.write(name, "TOKEN=private\n" if is_private(name) else "TOKEN=\n")
     branch.script({"synthesis": [review("`app.py:2`")]})
     ran = branch.run("--sandbox", "none", recipe="code-review")
     assert ran.ending == ACCEPTED and "private" not in ran.text("change.diff"), ran
+    assert ran.text("change.diff").count("+TOKEN=") == 2
 
 
 @pytest.mark.heavy

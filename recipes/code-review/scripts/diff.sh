@@ -21,13 +21,19 @@ fork=$(git merge-base "$base" HEAD) || stop "The base shares no history with HEA
 
 changes --find-renames "$fork" -- >"$diff" || stop "git diff failed. Its message is in this step's evidence."
 # The sandbox hides new files that are named like secrets. They stay out when there is no sandbox too.
-private=(
-  --exclude={.mini-ork,'.env.*','!.env.'{example,sample,template},id_{rsa,dsa,ecdsa,ed25519}}
-  --exclude=.{envrc,netrc,npmrc,pypirc,pgpass,git-credentials,ssh,aws,gnupg}
-  --exclude='*.'{env,pem,key,p12,pfx,tfstate}
+private() (
+  shopt -s nocasematch
+  case /$1 in
+    */.mini-ork/* | */.ssh/* | */.aws/* | */.gnupg/*) ;;
+    */.env.example | */.env.sample | */.env.template) return 1 ;;
+    */.env.* | *.env | *.pem | *.key | *.p12 | *.pfx | *.tfstate) ;;
+    */id_rsa | */id_dsa | */id_ecdsa | */id_ed25519) ;;
+    */.envrc | */.netrc | */.npmrc | */.pypirc | */.pgpass | */.git-credentials) ;;
+    *) return 1 ;;
+  esac
 )
-git ls-files -z --others --exclude-standard "${private[@]}" | while IFS= read -r -d '' file; do
-  if [ -f "$file" ] && [ -r "$file" ] && ! cmp -s -- "$file" "$MINI_ORK_RUN_DIR/kickoff.md"; then
+git ls-files -z --others --exclude-standard --exclude=.mini-ork | while IFS= read -r -d '' file; do
+  if ! private "$file" && [ -f "$file" ] && [ -r "$file" ] && ! cmp -s -- "$file" "$MINI_ORK_RUN_DIR/kickoff.md"; then
     changes --no-index -- /dev/null "$file"
   fi
 done >>"$diff"
