@@ -22,6 +22,7 @@ from mini_ork.state import automations as table
 from mini_ork.state.automations import Automation, AutomationRow, Slot, SlotState
 from mini_ork.state.db import Store
 from mini_ork.state.locks import is_leased
+from mini_ork.state.runs import run_by_id
 
 START_SECONDS = 20  # How long a tick waits to hear whether its runs were refused.
 
@@ -102,8 +103,8 @@ def _listed(store: Store, home: Path, row: AutomationRow, each: Automation, now:
 
 def _observed(store: Store, home: Path, each: Automation) -> Automation:
     if each.last_run_id and each.last_status == "running" and not is_leased(home, each.last_run_id):
-        run = store.one("SELECT status FROM task_runs WHERE id = ?", [each.last_run_id])  # It may just have ended.
-        return each._replace(last_status=run[0] if run and run[0] != "running" else "interrupted")
+        run = run_by_id(store, each.last_run_id)  # It may just have ended.
+        return each._replace(last_status=run.status if run and run.status != "running" else "interrupted")
     if (
         each.last_run_id
         and each.last_status == SlotState.STARTING

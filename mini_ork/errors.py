@@ -1,6 +1,13 @@
 """The one tree of exceptions that reach a user."""
 
+from collections.abc import Sequence
+
 NO_SPACE = "No space left on device"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """For a message that names files or tests, however many there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 class MiniOrkError(Exception):
@@ -12,6 +19,11 @@ class MiniOrkError(Exception):
         super().__init__(message)
         self.message = message
         self.fix = fix
+
+    @property
+    def detail(self) -> str:
+        """As the outcome of a step holds it."""
+        return self.message + (f"\nFix: {self.fix}" if self.fix else "")
 
     def render(self) -> str:
         return f"error: {self.message}" + (f"\n  Fix: {self.fix}" if self.fix else "")

@@ -1,6 +1,5 @@
 """What the commands that look at runs share."""
 
-import textwrap
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,11 +9,10 @@ from typing import Any
 import click
 
 from mini_ork.cli.tables import echo_json
-from mini_ork.cli.text import printable
+from mini_ork.cli.text import fact_line, printable
 from mini_ork.context import RunContext
 from mini_ork.state.db import Store, open_to_read
 
-DETAIL_LINES = 20
 run_argument = click.argument("run", default="last")
 limit_option = click.option(
     "-n", "--limit", type=click.IntRange(1, 1_000_000), default=20, show_default=True, help="How many to list."
@@ -42,12 +40,7 @@ def plain(value: Any) -> Any:
 def echo_facts(facts: Iterable[tuple[str, str | None]]) -> None:
     for name, value in facts:
         if value:
-            click.echo(printable(f"  {name:<12} {textwrap.indent(value, ' ' * 15).lstrip()}"))
-
-
-def opening(text: str) -> str:
-    lines = text.strip().splitlines()
-    return "\n".join(lines[:DETAIL_LINES] + ["..."] * (len(lines) > DETAIL_LINES))
+            click.echo(fact_line(name, value))
 
 
 def headline(run_id: str, status: str, verdict: str | None) -> None:

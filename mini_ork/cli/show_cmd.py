@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import duration, echo_facts, echo_record, headline, moment, opened, opening, run_argument
+from mini_ork.cli.looking import duration, echo_facts, echo_record, headline, moment, opened, run_argument
 from mini_ork.cli.tables import echo_table, json_option
-from mini_ork.cli.text import dollars, gist, level_lines, near, printable
+from mini_ork.cli.text import dollars, gist, level_lines, near, printable, stopped_at
 from mini_ork.operations.inspecting.audit import Audit, audit
 from mini_ork.operations.inspecting.runs import NodeSummary, RunDetail, run_detail
 from mini_ork.workflow.outcome import RunStatus
@@ -42,7 +42,7 @@ def _facts(detail: RunDetail) -> Iterator[tuple[str, str | None]]:
         yield verifier["name"], ": ".join(filter(None, (verifier["result"], gist(verifier.get("detail", "")))))
     yield "levels", level_lines(detail.levels)
     if cause := detail.cause:
-        yield "stopped at", opening(f"{cause['step'] or 'setup'}: {cause['detail'] or cause['reason']}")
+        yield "stopped at", stopped_at(cause)
     yield from (("branch", run.branch), ("delivered", moment(run.delivered_at) if run.delivered_at else None))
     yield from (("evidence", near(detail.run_dir)), ("cost", dollars(run.cost_usd)), ("parent", run.parent_id))
     yield "children", "\n".join(f"{child.run_id}  {child.status}" for child in detail.children)

@@ -1,18 +1,17 @@
 """A run's result, for a person."""
 
 import json
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from mini_ork.cli.text import dollars, gist, level_lines, near, printable
+from mini_ork.cli.text import dollars, fact_line, gist, level_lines, near, stopped_at
 from mini_ork.runtime import RunResult
+from mini_ork.runtime.artifact import SALVAGE
 from mini_ork.workflow.ending import FINAL
 
 COLOURS = {"PROVEN": "green", "REFUTED": "red"}
-DETAIL_LINES = 20
 
 
 def report(result: RunResult, as_json: bool) -> int:
@@ -24,7 +23,7 @@ def report(result: RunResult, as_json: bool) -> int:
         verdict = click.style(result.verdict or "No verdict", fg=COLOURS.get(result.verdict, "yellow"), bold=True)
         click.echo(f"{verdict}: run {result.run_id} is {result.status.replace('_', ' ')}")
         for name, value in _facts(result):
-            click.echo(printable(f"  {name:<12} {textwrap.indent(value, ' ' * 15).lstrip()}"))
+            click.echo(fact_line(name, value))
     return result.exit_code
 
 
@@ -40,8 +39,7 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
         yield "levels", levels
     yield from (("note", gist(note, 200)) for note in result.get("notes", ()))
     if cause := result.cause:
-        lines = f"{cause['step'] or 'setup'}: {cause['detail'] or cause['reason']}".strip().splitlines()
-        yield "stopped at", "\n".join(lines[:DETAIL_LINES] + ["..."] * (len(lines) > DETAIL_LINES))
+        yield "stopped at", stopped_at(cause)
     if cause and cause["no_progress"]:
         yield "no progress", cause["no_progress"]
     if result.worktree:
@@ -50,7 +48,7 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
         yield "branch", result.branch
     if result.artifact:
         yield "artifact", near(result.artifact)
-    if (salvage := Path(result.run_dir, "salvage.patch")).is_file() and result.status == "rolled_back":
+    if (salvage := Path(result.run_dir, SALVAGE)).is_file() and result.status == "rolled_back":
         yield "salvage", near(salvage)
     yield "evidence", near(result.run_dir)
     yield "cost", dollars(result.cost_usd)

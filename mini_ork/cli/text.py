@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
+DETAIL_LINES = 20
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -15,6 +17,21 @@ def printable(text: str) -> str:
 def gist(text: str, width: int = 100) -> str:
     line = " ".join(text[: 10 * width].split())
     return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
+def opening(text: str) -> str:
+    lines = text.strip().splitlines()
+    return "\n".join(lines[:DETAIL_LINES] + ["..."] * (len(lines) > DETAIL_LINES))
+
+
+def stopped_at(cause: Mapping[str, str]) -> str:
+    return opening(f"{cause['step'] or 'setup'}: {cause['detail'] or cause['reason']}")
+
+
+def fact_line(name: str, value: str) -> str:
+    from textwrap import indent
+
+    return printable(f"  {name:<12} {indent(value, ' ' * 15).lstrip()}")
 
 
 def near(path: str | Path) -> str:

@@ -13,7 +13,7 @@ from mini_ork.runtime.options import Options
 from mini_ork.runtime.places import context_for, open_existing
 from mini_ork.state.db import Store
 from mini_ork.state.locks import lease
-from mini_ork.state.runs import RunRow, find_run
+from mini_ork.state.runs import RunRow, find_run, run_by_id
 from mini_ork.workflow.outcome import Verdict
 
 
@@ -37,7 +37,7 @@ def discard(
     context = context_for(options or Options())
     with open_existing(context) as store, ExitStack() as leases:
         root, *children = family = list(_leased(store, context.home, find_run(store, run).id, leases))
-        if root.parent_id and store.one("SELECT 1 FROM task_runs WHERE id = ?", [root.parent_id]):
+        if root.parent_id and run_by_id(store, root.parent_id):
             raise MiniOrkError(f"run {root.id} is part of run {root.root_id}", "discard that one")
         if losses := list(filter(None, _losses(root, children, context.home))):
             warning = WouldLoseWork(root.id, losses)

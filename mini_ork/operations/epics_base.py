@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import MiniOrkError, first_few
 from mini_ork.operations.delivering.delivery import publish
 from mini_ork.runtime.options import Options
 from mini_ork.state.db import Store
@@ -61,6 +61,6 @@ def _tip_of_removed(repository: Repository, head: str, parent: Record) -> str:
 
 
 def _conflict(epic: Record, parent: Record, paths: list[str]) -> MiniOrkError:
-    named = ", ".join(paths[:PATHS_NAMED]) + (f" and {len(paths) - PATHS_NAMED} more" if paths[PATHS_NAMED:] else "")
+    named = first_few(paths, PATHS_NAMED)
     fix = f"`git merge` the parents' branches into your own, then `mini-ork epics retry {epic.id}`"
     return MiniOrkError(f"the work of epic {parent.id} conflicts with that of the other parents in {named}", fix)

@@ -42,7 +42,7 @@ def spawn_resume(
 
 def is_live(home: Path, run_id: str) -> bool:
     """True from the moment of a spawn, before the run has a row or a lease."""
-    return is_shared(home, run_id, SPAWNED) or ((home / "locks").is_dir() and is_leased(home, run_id))
+    return is_shared(home, run_id, SPAWNED) or is_leased(home, run_id)
 
 
 def refusal(home: Path, run_id: str) -> str | None:

@@ -12,6 +12,7 @@ from mini_ork.workflow.outcome import Outcome, failed
 from mini_ork.workflow.plan import ACCEPT, Deliverable, Node, Plan
 
 PATCH = "artifact.patch"
+SALVAGE = "salvage.patch"
 
 
 def _comments_on_work(node: Node) -> bool:

@@ -109,7 +109,7 @@ class NodeCall:
         try:
             return as_outcome(handler.function(dispatch))
         except CapReached as cap:
-            return blocked_by(self.run, cap.subject, f"{cap.message}\nFix: {cap.fix}")
+            return blocked_by(self.run, cap.subject, cap.detail)
         except MiniOrkError:
             raise
         except (Exception, SystemExit) as error:

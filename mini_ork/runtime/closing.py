@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from mini_ork.context import HOME_NAME
-from mini_ork.runtime.artifact import PATCH
+from mini_ork.runtime.artifact import PATCH, SALVAGE
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.hand_edits import edited_tree, set_edits_aside
 from mini_ork.runtime.result import RunResult, describe
@@ -77,7 +77,7 @@ def _judged(session: Session, machine: Machine, end: Ending) -> Judged:
     """Acceptance and rollback both move on from the work that the last check saw."""
     moved_on = end.status is RunStatus.ROLLED_BACK or machine.slots[ACCEPT].state is State.SUCCEEDED
     digest = session.checks[-1].outcome.digest if moved_on and session.checks else session.artifact.digest(session.desk)
-    patch = "salvage.patch" if end.status is RunStatus.ROLLED_BACK else PATCH
+    patch = SALVAGE if end.status is RunStatus.ROLLED_BACK else PATCH
     written = session.evidence.folder.stat(patch)
     return Judged(digest, (patch if written and written.st_size else "") if session.desk.tree else None)
 

@@ -35,7 +35,7 @@ def _run_to_rest(session: Session, traced: TracedMachine) -> Ending:
     try:
         open_run(session)
     except MiniOrkError as error:
-        cause = unverified("setup_failed", f"{error.message}\nFix: {error.fix}")
+        cause = unverified("setup_failed", error.detail)
         return Ending(RunStatus.UNVERIFIED, Verdict.UNVERIFIED, None, cause)
     except (KeyboardInterrupt, Cancelled):
         return Ending(RunStatus.INTERRUPTED, None)

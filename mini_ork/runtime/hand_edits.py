@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import MiniOrkError, first_few
 from mini_ork.state.evidence import Evidence
 
 if TYPE_CHECKING:
@@ -37,5 +37,4 @@ def nothing_to_keep(worktree: Path) -> MiniOrkError:
 
 
 def _named(workspace: Workspace, edited: str, tree: str) -> str:
-    files = workspace.changed(edited, tree)
-    return ", ".join(files[:FILES_NAMED]) + (", ..." if len(files) > FILES_NAMED else "")
+    return first_few(workspace.changed(edited, tree), FILES_NAMED)

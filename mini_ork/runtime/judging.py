@@ -24,5 +24,5 @@ def ask_judge(run: LiveRun, contract: Verifier, host: Node | None, entry: Entry)
     try:
         outcome = review(NodeDispatch(run.session.run_dir, prompt=prompt, workspace=run.desk.path, engine=call))
     except CapReached as cap:
-        return blocked_by(run, cap.subject, f"{cap.message}\nFix: {cap.fix}")
+        return blocked_by(run, cap.subject, cap.detail)
     return outcome._replace(source=contract.name, detail=clip(bindings.redactor.clean(outcome.detail)))

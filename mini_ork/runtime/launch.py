@@ -8,7 +8,7 @@ from pathlib import Path
 from mini_ork.config.kickoff import Kickoff, load_kickoff
 from mini_ork.context import git_root
 from mini_ork.dispatch.vault import Redactor
-from mini_ork.errors import MiniOrkError, Taken
+from mini_ork.errors import MiniOrkError, Taken, first_few
 from mini_ork.runtime.admission import class_slot
 from mini_ork.runtime.children import PlanFor, compiled_plan, pin_family
 from mini_ork.runtime.driving import drive
@@ -97,13 +97,8 @@ def with_base(row: RunRow, home: Path, given: tuple[str, str] | None = None) -> 
         return row._replace(head_commit=given[0], base_commit=given[1]), []
     base = take_base(Path(row.project_dir), home)
     lists = {"took your uncommitted changes to": base.taken, "left out these untracked files:": base.left_out}
-    notes = [f"{lead} {_some(files)}" for lead, files in lists.items() if files]
+    notes = [f"{lead} {first_few(files, FILES_NAMED)}" for lead, files in lists.items() if files]
     return row._replace(head_commit=base.head, base_commit=base.commit), notes
-
-
-def _some(files: tuple[str, ...]) -> str:
-    more = len(files) - FILES_NAMED
-    return ", ".join(files[:FILES_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def title_of(kickoff: Kickoff) -> str:

@@ -36,7 +36,7 @@ def guarded(work: Callable[[], Outcome]) -> Outcome:
     try:
         return work()
     except MiniOrkError as error:
-        return unverified(error.reason, error.message + (f"\nFix: {error.fix}" if error.fix else ""))
+        return unverified(error.reason, error.detail)
     except Exception as error:
         return unverified("error", f"{type(error).__name__}: {error}")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from mini_ork.checkpoints.journal import Entry
+from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.commands import environment_for
 from mini_ork.runtime.live import LiveRun
 from mini_ork.state.checks import Check
@@ -81,7 +82,7 @@ def subject_of(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Subjec
             project=session.bindings.project,
             kickoff=session.bindings.kickoff,
             base=base,
-            diff=session.run_dir / "artifact.patch" if desk.tree else None,
+            diff=session.run_dir / PATCH if desk.tree else None,
             changed=tuple(desk.changed()),
             tree=desk.tree,
             base_tree=desk.base_tree,

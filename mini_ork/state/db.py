@@ -60,7 +60,7 @@ class Store:
         with self._lock:
             try:
                 return self.connection.execute(sql, parameters).fetchall()
-            except sqlite3.IntegrityError:
+            except (sqlite3.IntegrityError, sqlite3.ProgrammingError):  # Neither is the file's fault.
                 raise
             except sqlite3.DatabaseError as error:
                 raise StorageError(self.path, error) from error

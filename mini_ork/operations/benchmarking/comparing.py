@@ -35,7 +35,7 @@ from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.db import Store
 from mini_ork.state.home import private_folder
 from mini_ork.state.locks import lease
-from mini_ork.state.runs import RunRow, find_run
+from mini_ork.state.runs import RunRow, find_run, run_by_id
 from mini_ork.vcs.base import take_base
 from mini_ork.workflow.outcome import Blame, RunStatus, Verdict
 
@@ -158,7 +158,7 @@ class _Bench(NamedTuple):
         run_id = new_run_id(time.time())
         options = self.options._replace(run_id=run_id, ceiling=left)
         end = run_apart(Order(self.sides[turn.side], turn.kickoff, options), self.scratch)
-        if not self.store.one("SELECT 1 FROM task_runs WHERE id = ?", [run_id]):
+        if not run_by_id(self.store, run_id):
             if end.interrupted:
                 raise KeyboardInterrupt
             raise MiniOrkError(f"the {turn.side} cannot run: {end.refusal or 'its process ended before it began'}")

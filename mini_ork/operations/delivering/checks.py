@@ -12,7 +12,7 @@ from mini_ork.runtime.resuming import resume
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
 from mini_ork.state.locks import lease
-from mini_ork.state.runs import RunRow, find_run
+from mini_ork.state.runs import RunRow, find_run, run_by_id
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import Verdict
 
@@ -26,7 +26,7 @@ def accept_again(store: Store, home: Path, parent: RunRow, base: str, tree: str,
     """A pass on this base and tree stands, and one that waits goes on. A failure is tried afresh."""
     run_id = recheck_id(parent, base, tree)
     with lease(home, run_id):
-        earlier = find_run(store, run_id) if store.one("SELECT 1 FROM task_runs WHERE id = ?", [run_id]) else None
+        earlier = run_by_id(store, run_id)
         if earlier and earlier.status in FINAL and earlier.verdict != Verdict.PROVEN:
             remove_run(store, home, earlier)
             earlier = None

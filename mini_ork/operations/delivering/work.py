@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.checkpoints.trace import replay
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import MiniOrkError, first_few
 from mini_ork.runtime.modules import load_plan
 from mini_ork.runtime.pinning import MODULE, pinned_folder
 from mini_ork.state.db import Store
@@ -48,8 +48,7 @@ def accepted_work(store: Store, home: Path, row: RunRow) -> Accepted:
 
 def commit_message(work: Accepted, judged: RunRow, paths: list[str]) -> str:
     """`judged` is the run whose verifiers saw the delivered tree: the run itself, or its second acceptance."""
-    row, more = work.row, len(paths) - FILES_NAMED
-    named = ", ".join(paths[:FILES_NAMED]) + (f" and {more} more" if more > 0 else "")
+    row, named = work.row, first_few(paths, FILES_NAMED)
     results = ", ".join(f"{name} ({result})" for name, result in _results(judged))
     paragraphs = filter(None, map(_wrapped, (_summary(work), f"Changes {named}.", f"Verified by {results}.")))
     return "\n\n".join([row.title, *paragraphs, f"Mini-Ork-Recipe: {row.recipe}\n{RUN_TRAILER}: {row.id}"])

@@ -3,6 +3,7 @@
 import re
 
 from mini_ork.config.project import Task
+from mini_ork.errors import first_few
 from mini_ork.verify.cases import Colour
 from mini_ork.verify.job import Job, serve
 from mini_ork.verify.obstacles import remedy
@@ -25,12 +26,14 @@ def _summary(side: Side) -> Report:
     green = sum(case.colour is Colour.GREEN for case in side.cases.values())
     names = tuple(case.name for case in red)
     if stopped := {case.name: fix for case in red if (fix := remedy(side.output_of(case)))}:
-        detail = f"is stopped by the sandbox or a missing service in {_some(tuple(stopped))}"
+        detail = f"is stopped by the sandbox or a missing service in {first_few(tuple(stopped), _SHOWN)}"
         return Report(Result.UNVERIFIED, detail, notes=tuple(dict.fromkeys(stopped.values())))
     if red and not green and (not side.per_test or side.ran.lacks()):
         return _broken(side.ran)
     if red:
-        return Report(Result.PASS, f"passes {green}; already failing: {_some(names)}", already_failing=names)
+        return Report(
+            Result.PASS, f"passes {green}; already failing: {first_few(names, _SHOWN)}", already_failing=names
+        )
     return Report(Result.PASS, f"passes {green}" if side.per_test else "passes" if green else "finds no test")
 
 
@@ -46,10 +49,6 @@ def _types(job: Job, task: Task) -> Report:
 def _broken(ran: Ran) -> Report:
     fix = remedy(ran.output) or (_INSTALL if ran.lacks() else None)
     return Report(Result.UNVERIFIED, f"exits {ran.code}:\n{clip(ran.output, 1500)}", notes=(fix,) if fix else ())
-
-
-def _some(names: tuple[str, ...]) -> str:
-    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")
 
 
 if __name__ == "__main__":

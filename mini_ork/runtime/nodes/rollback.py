@@ -1,10 +1,9 @@
 """`rollback`: saves the work as salvage.patch, then puts the workspace back to the base."""
 
+from mini_ork.runtime.artifact import SALVAGE
 from mini_ork.runtime.handlers import NodeDispatch, register_node_handler
 from mini_ork.state.runs import update_run
 from mini_ork.workflow.outcome import Outcome, Result
-
-SALVAGE = "salvage.patch"
 
 
 def roll_back(nd: NodeDispatch) -> Outcome:

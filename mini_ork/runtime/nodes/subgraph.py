@@ -20,7 +20,7 @@ from mini_ork.runtime.prompts import RUN_DIR, item_section, section
 from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.resuming import resume
 from mini_ork.state.evidence import Evidence
-from mini_ork.state.runs import RunRow, create_run, find_run
+from mini_ork.state.runs import RunRow, create_run, find_run, run_by_id
 from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.outcome import Blame, Outcome, Result, RunStatus, Verdict, failed, unverified
 
@@ -29,7 +29,7 @@ def run_child(nd: NodeDispatch) -> Outcome:
     call, run, session = nd.call, nd.call.run, nd.call.session
     place = json.dumps([session.row.id, run.name, run.start.round, run.item])  # A resume finds the same child.
     child_id = f"child-{hashlib.sha256(place.encode()).hexdigest()[:16]}"
-    if not session.store.one("SELECT 1 FROM task_runs WHERE id = ?", [child_id]):
+    if not run_by_id(session.store, child_id):
         create_run(session.store, _new_child(call, child_id))
     outcome = _outcome(call, result := _drive(call, child_id))
     if outcome.result in (Result.PASS, Result.FAIL):
