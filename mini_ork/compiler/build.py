@@ -91,7 +91,7 @@ def _gates(listed: Part) -> Iterator[GateSpec]:
     for at in listed.items():
         kind = at if isinstance(at.data, str) else at["type"]
         if kind.text:
-            yield GateSpec(kind, Gate(kind.text, at.read("condition", "")), at.read("when", None))
+            yield GateSpec(kind, Gate(kind.text, at.read("condition", "")), at.read("when", None), at["condition"])
 
 
 def _outputs(listed: Part) -> Iterator[OutputSpec]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from mini_ork.compiler.recipe import GateSpec, NodeSpec, Recipe
 from mini_ork.workflow.plan import MODEL_TYPES, Gate
 
-BUDGET, SCOPE, HUMAN = "budget_gate", "scope_gate", "human_gate"
-BUILT_IN = (BUDGET, SCOPE, HUMAN, "hackability_gate", "adequacy_gate")
+BUDGET, SCOPE, HUMAN, ADEQUACY = "budget_gate", "scope_gate", "human_gate", "adequacy_gate"
+BUILT_IN = (BUDGET, SCOPE, HUMAN, "hackability_gate", ADEQUACY)
 
 
 class Gates(NamedTuple):

@@ -35,6 +35,7 @@ class GateSpec(NamedTuple):
     at: Part  # The gate's type.
     gate: Gate
     when: str | None
+    condition_at: Part
 
 
 class Port(NamedTuple):

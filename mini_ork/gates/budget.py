@@ -1,13 +1,23 @@
 """`budget_gate`: no node starts once the run has spent its cap. A condition is a lower cap, in USD."""
 
 import json
+from contextlib import suppress
 
 from mini_ork.gates.gate_registry import DEFER, PASS, Answer, register_gate_evaluator
 
 
+def parse_cap(condition: str) -> float:
+    with suppress(ValueError):
+        if (cap := float(condition)) >= 0:  # False for NaN, which no spend would ever reach.
+            return cap
+    raise ValueError(f'cannot read "{condition}" as the condition of budget_gate, which takes a number of USD')
+
+
 def budget_gate(condition: str, context_json: str, db_path: str, root: str | None) -> str:
     context = json.loads(context_json)
-    caps = [cap for cap in (context.get("budget_cap_usd"), float(condition) if condition else None) if cap is not None]
+    caps = [
+        cap for cap in (context.get("budget_cap_usd"), parse_cap(condition) if condition else None) if cap is not None
+    ]
     if not caps:
         return PASS
     if (spent := context.get("spent_usd")) is None:

@@ -61,6 +61,10 @@ ERRORS = [
         edge("a", "b", from_output="out"),
     ),
     case("bad-condition", "workflow.yaml:6", [A, B], edge("a", "b", condition="fail")),
+    *(
+        case("bad-condition", "workflow.yaml:3", [node("a", gates=[{"type": gate, "condition": condition}])])
+        for gate, condition in [("adequacy_gate", "budget=soon"), ("budget_gate", "$5"), ("budget_gate", "nan")]
+    ),
     case("bad-condition", "workflow.yaml:6", [A, B], edge("a", "b", condition={"match": {"type": "strng"}})),
     case("bad-condition", "workflow.yaml:6", [A, B], edge("a", "b", condition={"match": {"$ref": "other.json"}})),
     case("bad-condition", "workflow.yaml:6", [check(), B], edge("check", "b", condition={"match": {}})),

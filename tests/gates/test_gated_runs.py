@@ -138,14 +138,17 @@ def test_a_low_score_goes_back_until_the_tests_are_better(tmp_path):
     assert "They let through ship.py:2" in ran.text("evidence/accept/1/adequacy_gate.txt")
 
 
-@pytest.mark.parametrize(
-    ("condition", "why"), [("", "no test passed"), ("budget=soon unmeasured=note", 'cannot read "budget=soon"')]
-)
-def test_adequacy_defers_where_it_cannot_measure(tmp_path, condition, why):
-    gate = adequacy(condition) if condition else "adequacy_gate"
-    ran = gated(tmp_path, gate, {"ship.py": BUG}, {"ship.py": FIX}).run()
+def test_adequacy_defers_where_it_cannot_measure(tmp_path):
+    ran = gated(tmp_path, "adequacy_gate", {"ship.py": BUG}, {"ship.py": FIX}).run()
     assert (ran.status, len(ran.inbox)) == ("blocked", 1), ran
-    assert why in ran.cause["detail"]
+    assert "no test passed" in ran.cause["detail"]
+
+
+def test_a_condition_that_cannot_be_read_stops_the_run_before_it_starts(tmp_path):
+    project = gated(tmp_path, adequacy("budget=soon unmeasured=note"), {"ship.py": BUG}, {"ship.py": FIX})
+    refused = project.cli("run", "job", "--message=Fix it")
+    assert refused.returncode and 'error[bad-condition]: cannot read "budget=soon"' in refused.stderr
+    assert not any(project.home.glob("runs/*"))
 
 
 @pytest.mark.heavy

@@ -10,6 +10,7 @@ from mini_ork.compiler.rules import (
     conditions,
     contract,
     flow,
+    gates,
     names,
     nodes,
     paths,
@@ -24,7 +25,7 @@ from mini_ork.compiler.rules import (
 )
 from mini_ork.config.findings import Finding
 
-_OF_THE_YAML = (names, nodes, flow, conditions, ports, paths, patterns, rollback, secrets, unsupported)
+_OF_THE_YAML = (names, nodes, gates, flow, conditions, ports, paths, patterns, rollback, secrets, unsupported)
 
 
 def check(resolved: Resolved, home: Path | None) -> Iterator[Finding]:

@@ -1,8 +1,7 @@
-"""Each node's type, the keys that the type needs, and its gates."""
+"""Each node's type, and the keys that the type needs."""
 
 from collections.abc import Iterator
 
-from mini_ork.compiler.gates import BUILT_IN
 from mini_ork.compiler.recipe import Mode, NodeSpec
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.compiler.rules.hints import Hints
@@ -20,7 +19,6 @@ def check(resolved: Resolved) -> Iterator[Finding]:
         yield from _registered(spec, resolved, hints)
         yield from _keys(spec, resolved)
         yield from _mode(spec)
-    yield from _gates(resolved, hints)
 
 
 def _registered(spec: NodeSpec, resolved: Resolved, hints: Hints) -> Iterator[Finding]:
@@ -69,14 +67,3 @@ def _mode(spec: NodeSpec) -> Iterator[Finding]:
         yield at.error("bad-dispatch-mode", f"a {spec.type} node cannot be {spec.mode}", "remove dispatch_mode")
     elif spec.mode is Mode.PARTITIONED and not spec.node.partition_key and not spec.at.faulty:
         yield at.error("missing-key", 'a partitioned node needs "partition_key"', "name the list that it runs over")
-
-
-def _gates(resolved: Resolved, hints: Hints) -> Iterator[Finding]:
-    recipe, known = resolved.recipe, resolved.extensions.gates.union(BUILT_IN)
-    for gate in (*recipe.default_gates, *(gate for spec in recipe.nodes for gate in spec.gates)):
-        if gate.gate.type not in known:
-            message = f'no gate type "{gate.gate.type}" is known; unregistered, it defers and so blocks the run'
-            finding = hints.unknown(gate.at, "unknown-gate", message, known, _REGISTER)._replace(
-                severity=Severity.WARNING
-            )
-            yield finding._replace(replacement=None) if resolved.extensions.partial else finding
