@@ -91,11 +91,15 @@ def test_hand_edits_are_held_to_the_gate(tmp_path):
     assert (mended.verdict, mended.attempts["implementer"]) == ("PROVEN", again.attempts["implementer"]), mended
 
 
-@pytest.mark.parametrize("keys", [{}, {"dispatch_mode": "speculative"}], ids=["serial", "speculative"])
+@pytest.mark.parametrize(
+    "keys",
+    [{}, {"dispatch_mode": "speculative"}, {"dispatch_mode": "partitioned", "partition_key": "steps"}],
+    ids=["serial", "speculative", "partitioned"],
+)
 def test_hand_edits_answer_the_editing_nodes_own_gate_with_no_call(tmp_path, keys):
     project = scripted(tmp_path, PYTHON, {"ship.py": CHEAT})
-    nodes = [node("implementer", gates=["hackability_gate"], **keys), node("publisher")]
-    project.recipe(nodes, chain("implementer", "publisher"), contract={"expected_artifact": "patch"})
+    nodes = [node("planner"), node("implementer", gates=["hackability_gate"], **keys), node("publisher")]
+    project.recipe(nodes, chain("planner", "implementer", "publisher"), contract={"expected_artifact": "patch"})
     ran = project.run()
     for source, verdict in ((CHEAT.replace("13", "0xD"), "REFUTED"), (FIX, "PROVEN")):
         assert (ran.verdict, ran.cause["source"]) == ("REFUTED", "hackability_gate"), ran
