@@ -66,7 +66,7 @@ def add(
     return 0
 
 
-@automations.command("list")
+@automations.command("list", epilog="Example: mini-ork automations list --json")
 @json_option
 def list_(as_json: bool) -> int:
     """List the automations, each with its next slot and last run."""
@@ -90,7 +90,7 @@ def _cells(listed: Listed) -> tuple[str, ...]:
     return each.name, each.cron, each.zone, each.recipe, listed.next, run_id or "-", each.last_status or "-"
 
 
-@automations.command()
+@automations.command(epilog="Example: mini-ork automations remove nightly")
 @click.argument("name")
 @json_option
 def remove(name: str, as_json: bool) -> int:
@@ -102,7 +102,7 @@ def remove(name: str, as_json: bool) -> int:
     return 0
 
 
-@automations.command("tick")
+@automations.command("tick", epilog="Example: mini-ork automations tick --home /srv/app/.mini-ork")
 @click.option("--home", type=click.Path(exists=True, file_okay=False), help="The project's .mini-ork folder.")
 @json_option
 def tick_(home: str | None, as_json: bool) -> int:

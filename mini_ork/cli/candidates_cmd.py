@@ -27,7 +27,7 @@ def candidates(context: click.Context, /, as_json: bool) -> int:
     return 0 if context.invoked_subcommand else int(context.invoke(list_, as_json=as_json))
 
 
-@candidates.command("list")
+@candidates.command("list", epilog="Example: mini-ork candidates list --all")
 @click.option("--all", "everything", is_flag=True, help="List stale, promoted and rejected ones too.")
 @limit_option
 @json_option
@@ -48,7 +48,7 @@ def list_(everything: bool, limit: int, as_json: bool) -> int:
     return echo_table(("id>", "status", "recipe", "kind", "change"), rows, empty)
 
 
-@candidates.command()
+@candidates.command(epilog="Example: mini-ork candidates show 3")
 @id_argument
 @json_option
 def show(number: int, as_json: bool) -> int:
@@ -67,7 +67,7 @@ def show(number: int, as_json: bool) -> int:
     return echo_benchmarks(benchmarks)
 
 
-@candidates.command()
+@candidates.command(epilog='Example: mini-ork candidates add code-fix my-copy -m "Shorter prompt"')
 @click.argument("recipe")
 @click.argument("copy", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("-m", "--message", metavar="TEXT", help="What the change is for.")
@@ -86,7 +86,7 @@ def add(recipe: str, copy: Path, message: str | None, as_json: bool) -> int:
     return 0
 
 
-@candidates.command()
+@candidates.command(epilog="Example: mini-ork candidates promote 3")
 @id_argument
 @json_option
 def promote(number: int, as_json: bool) -> int:
@@ -102,7 +102,7 @@ def promote(number: int, as_json: bool) -> int:
     return 0
 
 
-@candidates.command()
+@candidates.command(epilog='Example: mini-ork candidates reject 3 --note "Too dear"')
 @id_argument
 @click.option("--note", default="", metavar="TEXT", help="Why. Kept with the candidate.")
 @json_option

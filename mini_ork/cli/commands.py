@@ -7,10 +7,11 @@ import click
 from mini_ork.registry import Registry
 
 Handler = Callable[[list[str], str], int]
+COMPLETE_VARIABLE = "_MINI_ORK_COMPLETE"
 
 # The module NAME_cmd registers each when imported, so a command loads only what it needs.
 GROUPS = {
-    "Get started": ("demo", "init", "doctor", "vault", "recipes"),
+    "Get started": ("demo", "init", "doctor", "vault", "recipes", "completion"),
     "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
     "Run": ("run", "classify", "plan", "certify", "inbox", "recover"),
     "Look at runs": ("board", "status", "show", "logs", "diff", "cost", "serve"),
@@ -41,4 +42,21 @@ def register_subcommand(name: str, handler: Handler) -> None:
 
 
 def register_command(command: click.Command) -> None:
+    _keep_examples_whole(command)
     register_subcommand(str(command.name), ClickHandler(command))
+
+
+def click_command(name: str) -> click.Command | None:
+    handler = SUBCOMMAND_REGISTRY.get(name)
+    return handler.command if isinstance(handler, ClickHandler) else None
+
+
+def summary(name: str) -> str:
+    return command.get_short_help_str(100) if (command := click_command(name)) else ""
+
+
+def _keep_examples_whole(command: click.Command) -> None:
+    """An example that click has wrapped cannot be pasted."""
+    command.epilog = command.epilog and f"\b\n{command.epilog}"
+    for subcommand in command.commands.values() if isinstance(command, click.Group) else ():
+        _keep_examples_whole(subcommand)

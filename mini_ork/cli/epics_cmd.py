@@ -43,7 +43,7 @@ def add(
     return _echo(add_epic(recipe_named(names), kickoff, after, priority, options), as_json)
 
 
-@epics.command("list")
+@epics.command("list", epilog="Example: mini-ork epics list --status waiting")
 @click.option("--status", type=click.Choice([each.value for each in Status]), help="List only these.")
 @limit_option
 @json_option
@@ -58,7 +58,7 @@ def show(status: str | None, limit: int, as_json: bool) -> int:
     return echo_table(heads, list(map(_row, found)), "No epics. `mini-ork epics add` queues one.")
 
 
-@epics.command()
+@epics.command(epilog="Example: mini-ork epics cancel 2")
 @epic_argument
 @json_option
 def cancel(number: int, as_json: bool) -> int:
@@ -67,7 +67,7 @@ def cancel(number: int, as_json: bool) -> int:
     return _echo(cancel_epic(context, Local(context.home), number), as_json)
 
 
-@epics.command()
+@epics.command(epilog="Example: mini-ork epics retry 2")
 @epic_argument
 @json_option
 def retry(number: int, as_json: bool) -> int:

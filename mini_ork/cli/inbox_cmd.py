@@ -34,7 +34,7 @@ def inbox(context: click.Context, /, everything: bool, before: int | None, limit
     return 0
 
 
-@inbox.command()
+@inbox.command(epilog="Example: mini-ork inbox show 3")
 @item_argument
 @json_option
 def show(number: int, as_json: bool) -> int:
@@ -54,7 +54,7 @@ def show(number: int, as_json: bool) -> int:
     return 0
 
 
-@inbox.command()
+@inbox.command(epilog="Example: mini-ork inbox approve 3 --resume")
 @item_argument
 @click.option("--note", default="", metavar="TEXT", help="Kept with the answer. An escalation's next round reads it.")
 @resume_option
@@ -64,7 +64,7 @@ def approve(number: int, note: str, resume: bool, as_json: bool) -> int:
     return _answer(number, True, note, resume, as_json)
 
 
-@inbox.command()
+@inbox.command(epilog='Example: mini-ork inbox reject 3 --note "Keep the old flag" --resume')
 @item_argument
 @click.option("--note", required=True, metavar="TEXT", help="What is wrong. The next round reads it.")
 @resume_option

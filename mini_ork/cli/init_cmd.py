@@ -21,7 +21,7 @@ from mini_ork.operations.secrets import check_name
 @click.option("--model", metavar="NAME", help="That server's model.")
 @click.option("--api-key-env", "key", metavar="NAME", help="The name of that server's key, if it needs one.")
 def init(base_url: str | None, model: str | None, key: str | None) -> int:
-    """Write a configuration for this project and the models that you have.
+    """Write a configuration for this project and your models.
 
     It looks at the names of keys, the programs on PATH and the project's files. It calls and overwrites nothing.
     """

@@ -10,7 +10,7 @@ from mini_ork.learning.lessons import find_lesson, forget_lesson, list_lessons, 
 from mini_ork.learning.patterns import list_patterns
 
 lesson_argument = click.argument("number", type=int, metavar="ID")
-recipe_option = click.option("--recipe", metavar="NAME", help="Only this recipe's.")
+recipe_option = click.option("--recipe", metavar="RECIPE", help="Only this recipe's.")
 
 
 @click.group(invoke_without_command=True, epilog="Example: mini-ork lessons show 3")
@@ -21,7 +21,7 @@ def lessons(context: click.Context, /, as_json: bool) -> int:
     return 0 if context.invoked_subcommand else int(context.invoke(list_, as_json=as_json))
 
 
-@lessons.command("list")
+@lessons.command("list", epilog="Example: mini-ork lessons list --recipe code-fix")
 @click.option("--all", "everything", is_flag=True, help="List retired, withdrawn and forgotten lessons too.")
 @recipe_option
 @limit_option
@@ -37,7 +37,7 @@ def list_(everything: bool, recipe: str | None, limit: int, as_json: bool) -> in
     return echo_table(heads, rows, "No lessons. A run leaves one when it fails, is fixed and ends PROVEN.")
 
 
-@lessons.command()
+@lessons.command(epilog="Example: mini-ork lessons show 3")
 @lesson_argument
 @json_option
 def show(number: int, as_json: bool) -> int:
@@ -53,7 +53,7 @@ def show(number: int, as_json: bool) -> int:
     return echo_table(("seen in run", "by", "likeness>", "outcome"), rows, "No node has seen it.")
 
 
-@lessons.command()
+@lessons.command(epilog="Example: mini-ork lessons forget 3")
 @lesson_argument
 @json_option
 def forget(number: int, as_json: bool) -> int:
@@ -66,7 +66,7 @@ def forget(number: int, as_json: bool) -> int:
     return 0
 
 
-@lessons.command()
+@lessons.command(epilog="Example: mini-ork lessons patterns --recipe code-fix")
 @recipe_option
 @limit_option
 @json_option

@@ -3,13 +3,14 @@
 import atexit
 import errno
 import gc
+import os
 import sys
 from collections.abc import Callable
 
 import click
 
 from mini_ork import __version__, resources
-from mini_ork.cli.commands import GROUPS, SUBCOMMAND_REGISTRY, ClickHandler, register_subcommand
+from mini_ork.cli.commands import COMPLETE_VARIABLE, GROUPS, SUBCOMMAND_REGISTRY, register_subcommand, summary
 from mini_ork.errors import DiskFull, ExtensionError, MiniOrkError
 
 __all__ = ["SUBCOMMAND_REGISTRY", "main", "register_subcommand"]
@@ -18,6 +19,10 @@ __all__ = ["SUBCOMMAND_REGISTRY", "main", "register_subcommand"]
 def main(argv: list[str] | None = None) -> int:
     if argv is None:
         _collect_rarely()
+    if instruction := os.environ.get(COMPLETE_VARIABLE):
+        from mini_ork.cli.completion_cmd import answer
+
+        return answer(instruction)
     return guarded(lambda: dispatch(sys.argv[1:] if argv is None else argv))
 
 
@@ -29,6 +34,8 @@ def _collect_rarely() -> None:
 
 def dispatch(argv: list[str]) -> int:
     name, *rest = argv or ["--help"]
+    if name == "help" and rest and rest[0] != "help":
+        return dispatch([*rest, "--help"])
     if name in ("-h", "--help", "help"):
         click.echo(overview())
         return 0
@@ -47,17 +54,12 @@ def overview() -> str:
     page.write_usage("mini-ork", "COMMAND [ARGS]...")
     page.write_paragraph()
     page.write_text("Compile agent recipes to Python and run them to a verified commit.")
+    width = max(len(name) for names in GROUPS.values() for name in names)
     for title, names in GROUPS.items():
-        with page.section(title):
-            page.write_dl([(name, summary(name)) for name in names])
+        page.write(f"\n{title}:\n" + "".join(f"  {name:{width}}  {summary(name)}\n" for name in names))
     page.write_paragraph()
     page.write_text("`mini-ork COMMAND --help` gives a command's options and an example.")
     return page.getvalue().rstrip()
-
-
-def summary(name: str) -> str:
-    handler = SUBCOMMAND_REGISTRY[name]
-    return handler.command.get_short_help_str(100) if isinstance(handler, ClickHandler) else ""
 
 
 def guarded(call: Callable[[], int]) -> int:

@@ -21,7 +21,7 @@ def memory() -> None:
     """Search, list and forget what runs remembered."""
 
 
-@memory.command()
+@memory.command(epilog="Example: mini-ork memory search timezone is dropped")
 @click.argument("words", nargs=-1, required=True)
 @namespace_option
 @limit_option
@@ -35,7 +35,7 @@ def search(words: Sequence[str], namespace: str | None, limit: int, as_json: boo
     return echo_table(("score>", *HEADS), [(f"{each.score:.2f}", *_row(each)) for each in found], "No memory matches.")
 
 
-@memory.command("list")
+@memory.command("list", epilog="Example: mini-ork memory list -n 5")
 @click.option("--before", type=ID, metavar="ID", help="List memories older than this one.")
 @namespace_option
 @limit_option
@@ -47,7 +47,7 @@ def list_(before: int | None, namespace: str | None, limit: int, as_json: bool) 
     return echo_record(entries) if as_json else echo_table(HEADS, [*map(_row, entries)], "No memories.")
 
 
-@memory.command()
+@memory.command(epilog="Example: mini-ork memory forget 12 13")
 @click.argument("ids", type=ID, nargs=-1, required=True, metavar="ID...")
 @json_option
 def forget(ids: Sequence[int], as_json: bool) -> int:

@@ -27,7 +27,7 @@ from mini_ork.operations.planning import Planned, make_plan
 @click.option("--budget", type=usd, metavar="USD|none", help="The cap, in place of the recipe's and agents.yaml's.")
 @sandbox_option
 def plan(words: tuple[str, ...], message: str | None, output: Path | None, as_json: bool, **chosen: Any) -> int:
-    """Run a recipe as far as its planner, and save the plan for you to edit.
+    """Run a recipe as far as its planner, and save the plan to edit.
 
     `mini-ork run --plan FILE` then does the work. Exits 0 with a plan, and otherwise as `run` does.
     """

@@ -62,6 +62,13 @@ def _fits(name: str) -> str:
     return f"rowid IN ({starts} UNION ALL {ends} LIMIT 10)"
 
 
+def latest_ids(store: Store, start: str, limit: int) -> list[str]:
+    """Of the runs that are nobody's child, those whose id begins with `start`."""
+    where = "parent_id IS NULL AND instr(id, ?) = 1"
+    rows = store.execute(f"SELECT id FROM task_runs WHERE {where} ORDER BY created_at DESC LIMIT ?", [start, limit])
+    return [row["id"] for row in rows]
+
+
 def find_run(store: Store, name: str) -> RunRow:
     """By id, by the start or end of one, or `last`, which is never a benchmark's trial."""
     select = f"SELECT {COLUMNS} FROM task_runs WHERE"
