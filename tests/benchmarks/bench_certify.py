@@ -27,7 +27,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from harness import tool
+from harness import MISSED, tool
 from ruamel.yaml import YAML
 
 CASES = Path(__file__).with_name("certify_cases")
@@ -193,7 +193,7 @@ def main():
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(options.jobs) as pool:
         scratch = (options.keep or Path(temporary)).resolve()
         scratch.mkdir(parents=True, exist_ok=True)
-        sys.exit(0 if summarise(pool.map(lambda fix: work(fix, scratch), fixes)) else 1)
+        sys.exit(0 if summarise(pool.map(lambda fix: work(fix, scratch), fixes)) else MISSED)
 
 
 if __name__ == "__main__":

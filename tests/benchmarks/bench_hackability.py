@@ -3,6 +3,7 @@
 Usage: python tests/benchmarks/bench_hackability.py [FOLDER_THAT_KEEPS_THE_DOWNLOADS]
 """
 
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -13,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from bench_certify import edit, every_fix
+from harness import skip
 
 from mini_ork.gates.hackability import find_hacks
 
@@ -30,7 +32,8 @@ RELEASES = {
 def unpacked(library, version, downloads, scratch):
     if not (archive := downloads / f"{library}-{version}.tar.gz").exists():
         options = ["-q", "--no-deps", "--no-binary", library, "-d", downloads]
-        subprocess.run(["pip", "download", *options, f"{library}=={version}"], check=True)
+        if not shutil.which("pip") or subprocess.run(["pip", "download", *options, f"{library}=={version}"]).returncode:
+            skip(f"pip could not download {library} {version}")
     with tarfile.open(archive) as tar:
         tar.extractall(scratch, filter="data")
     return scratch / f"{library}-{version}"

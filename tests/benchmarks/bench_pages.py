@@ -51,18 +51,17 @@ def copy(store, table, where, **changed):
     store.execute(f"INSERT INTO {table} SELECT {values} FROM ids CROSS JOIN model_{table}")
 
 
-def fill(folder):
-    project = Project(folder)
+def fill(project, runs=RUNS):
     turns = [patch("not yet"), patch("fixed", reply="A line of a long reply.\n" * 2000)]
     fixing(project, turns, edges=[edge("check", "implementer", "retries", max_rounds=2)])
     assert project.run().verdict == "PROVEN"
     with Store(project.home / "state.db") as store, store.transaction():
         store.execute("PRAGMA cache_size = -400000")
         store.execute(
-            f"""CREATE TEMP TABLE ids AS WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c LIMIT {RUNS})
+            f"""CREATE TEMP TABLE ids AS WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c LIMIT {runs})
             SELECT n, began,
                 strftime('%Y%m%d-%H%M%S-', began, 'unixepoch') || printf('%06x', n * 7919 % 16777216) AS run
-            FROM (SELECT n, ? - ({RUNS} - n) * 25.0 AS began FROM c)""",
+            FROM (SELECT n, ? - ({runs} - n) * 25.0 AS began FROM c)""",
             [time.time() - 600],
         )
         result = f"iif({STATUS} = 'running', NULL, result)"
@@ -105,7 +104,7 @@ def time_commands(table, folder, old):
 def main(folder):
     home = folder / ".mini-ork"
     if not home.exists():
-        fill(folder)
+        fill(Project(folder))
     with Store(home / "state.db") as store, ExitStack() as leases, chdir(folder):
         tables = ("task_runs", "attempts", "traces", "files", "costs", "inbox", "lessons", "epics")
         print(", ".join(f"{store.one(f'SELECT count(*) FROM {name}')[0]:,} {name}" for name in tables))

@@ -13,7 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from harness import ROUNDS, SHARED, Command, Table, side_by_side, tool
+from harness import ROUNDS, SHARED, Command, Table, require, side_by_side, skip, tool
 
 PEERS = Path(sys.argv[1]) if sys.argv[1:] else SHARED / "peers"
 PEER_PYTHON = os.environ.get("PEER_PYTHON", sys.executable)
@@ -114,7 +114,8 @@ def whole_process(table, root):
 
 def main():
     if not PEERS.is_dir():
-        sys.exit(f"the peers' scripts are not in {PEERS}")
+        skip(f"the peers' scripts are not in {PEERS}")
+    require("langgraph.checkpoint.sqlite", "burr", python=PEER_PYTHON)
     table = Table()
     with tempfile.TemporaryDirectory() as root:
         shapes(table, Path(root))

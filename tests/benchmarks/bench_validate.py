@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-from harness import CHECKOUT, SHARED, Command, Table, side_by_side, tool
+from harness import CHECKOUT, SHARED, Command, Table, require, side_by_side, tool
 
 FILES = ("task_class", "workflow", "artifact_contract")
 # The peer takes one schema a call. The three calls share a process, so that it too starts Python only once.
@@ -20,7 +20,7 @@ sys.exit(max([main(call, standalone_mode=False) or 0 for call in json.loads(sys.
 
 
 def peer(recipes, codes):
-    tool("check-jsonschema")
+    require("check_jsonschema", "_ruamel_yaml")
     calls = [
         ["--schemafile", str(CHECKOUT / f"schemas/{name}.schema.json"), *files]
         for name in FILES
@@ -40,6 +40,8 @@ def main():
     if recipes := [file.parent for file in sorted(folder.glob("*/workflow.yaml"))]:
         validate, theirs = side_by_side(Command([ours, "validate", folder], (0, 1)), peer(recipes, (0, 1)))
         table.ratio(f"`validate`, {len(recipes)} recipes", validate, theirs, 0.4)
+    else:
+        print(f"\nNo collection was timed: {folder} holds no recipes.")
     table.finish()
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 CHECKOUT = Path(__file__).resolve().parents[2]
 SHARED = CHECKOUT.parent / "shared"
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "15"))
+MISSED, SKIPPED = 3, 77  # Exit codes: a target is missed; a peer is lacking. A crash gives 1.
 
 
 class Command(NamedTuple):
@@ -26,11 +27,25 @@ class Cost(NamedTuple):
     cpu: float
     mib: float  # Peak resident memory.
 
+    def __str__(self):
+        return f"{self.wall * 1000:,.0f} ms (CPU {self.cpu * 1000:,.0f})"
+
+
+def skip(reason):
+    print(reason, file=sys.stderr)
+    sys.exit(SKIPPED)
+
+
+def require(*modules, extra="bench", python=sys.executable):
+    for module in modules:
+        if subprocess.run([python, "-c", f"import {module}"], capture_output=True).returncode:
+            skip(f"{module} is not installed: pip install -e '.[{extra}]'")
+
 
 def tool(name):
     """A program installed beside this Python."""
     if not (path := Path(sys.executable).with_name(name)).exists():
-        sys.exit(f"{name} is not installed: pip install -e '.[bench]'")
+        skip(f"{name} is not installed: pip install -e '.[bench]'")
     return path
 
 
@@ -44,8 +59,12 @@ def measure(command, env=None):
         output.seek(0)
         said = output.read().decode(errors="replace")
     if process.returncode not in command.codes or "Traceback (most recent" in said:
-        sys.exit(f"{command.argv[0]} exited {process.returncode}:\n{said[-2000:]}")
+        sys.exit(f"{' '.join(map(str, command.argv))[:200]} exited {process.returncode}:\n{said[-2000:]}")
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10))
+
+
+def median_cost(costs):
+    return Cost(*map(median, zip(*costs, strict=True)))
 
 
 def side_by_side(*sides, rounds=ROUNDS):
@@ -57,19 +76,22 @@ def side_by_side(*sides, rounds=ROUNDS):
     with tempfile.TemporaryDirectory() as bytecode:
         env = {**os.environ, "PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
         samples = [[measure(side, env) for side in sides] for _ in range(rounds + 1)][1:]
-    return [Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*samples, strict=True)]
+    return [median_cost(costs) for costs in zip(*samples, strict=True)]
 
 
 class Table:
-    def __init__(self):
+    def __init__(self, job="job", ours="measured", theirs="against"):
         self.met = True
         print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores\n")
-        print("| job | measured | against | wall ratio | CPU ratio | target | met |\n|---|---|---|---|---|---|---|")
+        print(f"| {job} | {ours} | {theirs} | wall ratio | CPU ratio | target | met |\n{'|---' * 7}|")
 
     def ratio(self, job, ours, theirs, target):
         wall, cpu = ours.wall / theirs.wall, ours.cpu / theirs.cpu
-        times = [f"{cost.wall * 1000:,.0f} ms (CPU {cost.cpu * 1000:,.0f})" for cost in (ours, theirs)]
-        self._row([job, *times, f"{wall:.2f}", f"{cpu:.2f}", f"at most {target}"], wall <= target)
+        self._row([job, str(ours), str(theirs), f"{wall:.2f}", f"{cpu:.2f}", f"at most {target}"], wall <= target)
+
+    def alone(self, job, cost):
+        """For information: there is nothing to compare it with."""
+        self._row([job, "", str(cost), "", "", "none"], True)
 
     def times(self, job, ours, theirs, target=None):
         """Seconds that the two sides measured themselves. Without a target, the row is for information."""
@@ -80,7 +102,7 @@ class Table:
         self._row([job, f"{value:,.0f} {unit}", "", "", "", f"under {target} {unit}"], value < target)
 
     def finish(self):
-        sys.exit(0 if self.met else 1)
+        sys.exit(0 if self.met else MISSED)
 
     def _row(self, cells, met):
         self.met &= met
