@@ -51,9 +51,7 @@ class _Commands(click.Group):
         return commands + click.Command.shell_complete(self, ctx, incomplete)
 
 
-class _Suggested(click.ParamType):
-    name = "text"
-
+class _Suggested(click.types.StringParamType):
     def __init__(self, source: Source) -> None:
         self.source = source
 

@@ -1,0 +1,35 @@
+"""`--help`, for the program and for each command."""
+
+import click
+import pytest
+
+from mini_ork.cli.commands import GROUPS, click_command
+from mini_ork.cli.main import main
+from support.manual import command_lines, parsed
+
+NAMES = [name for group in GROUPS.values() for name in group]
+COMMANDS = [[name, *below] for name in NAMES for below in ([], *zip(getattr(click_command(name), "commands", ())))]
+
+
+def test_the_overview_gives_each_command_one_whole_line(capsys):
+    assert main(["--help"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    rows = [line.split(maxsplit=1) for line in lines if line.startswith(" ")]
+    assert [name for name, _ in rows] == NAMES
+    assert [about for _, about in rows if not about.endswith(".") or about.endswith("...")] == []
+    assert [line for line in lines if len(line) > 79] == []
+
+
+@pytest.mark.parametrize("path", COMMANDS, ids=" ".join)
+def test_help_has_an_example_that_parses(path, capsys):
+    assert main(["help", *path]) == 0
+    last = capsys.readouterr().out.strip().splitlines()[-1].strip()
+    assert last.startswith("Example: ")
+    (example,) = command_lines(last)
+    assert parsed(example)[: len(path)] == path
+
+
+@pytest.mark.parametrize("line", ["run --no-such", "status --only lost", "inbox show x", "epics sort", "stop a b"])
+def test_a_wrong_line_does_not_parse(line):
+    with pytest.raises(click.UsageError):
+        parsed(line.split())
