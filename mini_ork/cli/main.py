@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import click
 
-from mini_ork import __version__, resources
+from mini_ork import __version__
 from mini_ork.cli.commands import COMPLETE_VARIABLE, GROUPS, SUBCOMMAND_REGISTRY, register_subcommand, summary
 from mini_ork.errors import DiskFull, ExtensionError, MiniOrkError
 
@@ -46,7 +46,9 @@ def dispatch(argv: list[str]) -> int:
         from mini_ork.operations.extensions import load_provider_of_subcommand
 
         load_provider_of_subcommand(name)
-    return SUBCOMMAND_REGISTRY[name](rest, str(resources.ROOT))
+    from mini_ork.context import RunContext
+
+    return SUBCOMMAND_REGISTRY[name](rest, str(RunContext.from_env().root))
 
 
 def overview() -> str:
