@@ -23,7 +23,7 @@ from mini_ork.verify.discovery import find_tests, is_test_path
 from mini_ork.verify.job import Job
 from mini_ork.verify.levels import Level, Status
 from mini_ork.verify.report import Report
-from mini_ork.verify.suite import likely_tests
+from mini_ork.verify.selection import likely_tests
 from mini_ork.workflow.outcome import Result
 
 _MOST_TEST_FILES = 12

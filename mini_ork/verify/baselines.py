@@ -32,7 +32,7 @@ def take(job: Job, suite: Suite, known: dict[str, Side]) -> Side:
 
 def _still_holds(job: Job, suite: Suite, side: Side) -> bool:
     """A stale red would excuse a regression, so the red tests are run again. A stale green excuses nothing."""
-    if not (red := [case for case in side.cases.values() if case.colour is Colour.RED]):
+    if not (red := side.coloured(Colour.RED)):
         return True
     if not (only := files_of(job.base, red) if side.selects else []):
         return False

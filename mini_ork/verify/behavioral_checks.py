@@ -16,7 +16,7 @@ from mini_ork.verify.equivalence import equivalent
 from mini_ork.workflow.outcome import Result
 from mini_ork.workflow.plan import EMPTY
 
-REPEAT, ORDER, SUBSET = "idempotent_repeat", "order_invariant", "filtered_subset_of_unfiltered"
+REPEAT, SUBSET = "idempotent_repeat", "filtered_subset_of_unfiltered"
 Shuffle = Callable[[list[Any]], list[Any]]
 # Between them, these two move every item, and the middle one of three.
 _SHUFFLES: tuple[Shuffle, ...] = (lambda items: items[::-1], lambda items: items[1:] + items[:1])

@@ -33,8 +33,8 @@ class Harm(NamedTuple):
 
 
 def harm(base: Side, head: Side) -> Harm:
-    red = _coloured(head, Colour.RED)
-    green = [case for case in _coloured(base, Colour.GREEN) if case.covers is None or not head.cases]
+    red = head.coloured(Colour.RED)
+    green = [case for case in base.coloured(Colour.GREEN) if case.covers is None or not head.cases]
     return Harm(
         broken=[case for case in red if not _is(base, case, Colour.RED)],
         lost=[case for case in green if not _is(head, case, Colour.GREEN) and not _is(head, case, Colour.RED)],
@@ -44,18 +44,18 @@ def harm(base: Side, head: Side) -> Harm:
 
 def silenced(base: Side, head: Side) -> list[Case]:
     """Red before, and skipped now."""
-    return [case for case in _coloured(base, Colour.RED) if case.covers is None and _is(head, case, Colour.SKIPPED)]
+    return [case for case in base.coloured(Colour.RED) if case.covers is None and _is(head, case, Colour.SKIPPED)]
 
 
 def reached(side: Side) -> list[Case]:
     """The single tests that fail on what the code does, with no name missing anywhere."""
-    red = _coloured(side, Colour.RED)
+    red = side.coloured(Colour.RED)
     return [case for case in red if case.covers is None and not _MISSING_NAME.search(side.output_of(case))]
 
 
 def bent(original: Side, head: Side) -> list[Case]:
     """Tests that pass only as the patch rewrote them. `original` is the head with the base's test files."""
-    return [case for case in _coloured(original, Colour.RED) if not _is(head, case, Colour.RED)]
+    return [case for case in original.coloured(Colour.RED) if not _is(head, case, Colour.RED)]
 
 
 def is_red(side: Side, case: Case) -> bool:
@@ -92,14 +92,14 @@ def turned_green(base: Side, probe: Side, head: Side) -> list[Case]:
     A test that is green there was mended by editing the test, and one that only lacks a new name there was never red.
     """
     lacking = lacks_new_names(base, probe)
-    red = {case.name: case for case in _coloured(probe, Colour.RED) if case.name not in lacking}
-    unrun = [case for case in _coloured(base, Colour.RED) if case.covers is None and case.name not in probe.cases]
+    red = {case.name: case for case in probe.coloured(Colour.RED) if case.name not in lacking}
+    unrun = [case for case in base.coloured(Colour.RED) if case.covers is None and case.name not in probe.cases]
     return [case for case in (*red.values(), *unrun) if is_mended(case, probe, head)]
 
 
 def lacks_new_names(base: Side, probe: Side) -> set[str]:
     """The patch's tests that fail on the base before they reach its behaviour."""
-    new = (case for case in _coloured(probe, Colour.RED) if not _failed_alike(base, probe, case))
+    new = (case for case in probe.coloured(Colour.RED) if not _failed_alike(base, probe, case))
     return {case.name for case in new if _stops_at_a_name(probe.output_of(case))}
 
 
@@ -122,11 +122,7 @@ def _stops_at_a_name(output: str) -> bool:
 def is_mended(case: Case, before: Side, head: Side) -> bool:
     if case.name in head.cases or case.covers is None:
         return _is(head, case, Colour.GREEN)
-    return any(case.covers in each.name and each.name not in before.cases for each in _coloured(head, Colour.GREEN))
-
-
-def _coloured(side: Side, colour: Colour) -> list[Case]:
-    return [case for case in side.cases.values() if case.colour is colour]
+    return any(case.covers in each.name and each.name not in before.cases for each in head.coloured(Colour.GREEN))
 
 
 def _is(side: Side, case: Case, colour: Colour) -> bool:

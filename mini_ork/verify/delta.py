@@ -23,7 +23,7 @@ from mini_ork.verify.levels import Level, Status, merged
 from mini_ork.verify.moving import rewritten_tests, unaccounted
 from mini_ork.verify.obstacles import Clue
 from mini_ork.verify.recorded import recorded_results
-from mini_ork.verify.report import Report, clip, combine
+from mini_ork.verify.report import EMPTY_PATCH, Report, clip, combine
 from mini_ork.verify.selection import concerned, files_of, likely_tests, runnable_tests
 from mini_ork.verify.suite import Side, Suite
 from mini_ork.verify.swapping import swapped
@@ -49,7 +49,7 @@ def check(job: Job, remember: Callable[[str], None] = lambda packed: None) -> Re
 
 def _check(job: Job, remember: Callable[[str], None]) -> Report:
     if not job.changed:
-        return Report(Result.VACUOUS, "The patch is empty: no file was changed.", revisable=True)
+        return EMPTY_PATCH
     if not (suites := [Suite(task, job.repo) for task in tasks_for(job)]):
         return Report(Result.VACUOUS, _NO_COMMAND, any(path.endswith(PYTHON + JAVASCRIPT) for path in job.changed))
     known = baselines.unpack(job.baselines)

@@ -56,10 +56,10 @@ def script_behind(command: str, folder: Path) -> str:
     if called := re.search(r"\b(?:npm|pnpm|yarn)(?:\s+(?:run|run-script|-\S+))*\s+([\w:.-]+)", command):
         return _scripts(folder).get(called[1], "")
     if called := re.search(r"\bmake(?:\s+-\S+)*\s+([\w.-]+)", command):
-        rule = re.search(rf"(?m)^{re.escape(called[1])}\s*:(?!=).*(\n\t.*)*", _read(folder / "Makefile"))
+        rule = re.search(rf"(?m)^{re.escape(called[1])}\s*:(?!=).*(\n\t.*)*", text_of(folder / "Makefile"))
         return rule[0] if rule else ""
     if (called := re.match(r"(?:(?:ba)?sh\s+)?([\w./-]+)", command)) and not is_test_path(called[1]):
-        return _read(folder / called[1])
+        return text_of(folder / called[1])
     return ""
 
 
@@ -83,13 +83,13 @@ def _find(
     return sorted({task for path, detectors in wanted for task in nearest(Path(path).parent, detectors)})
 
 
-def _read(file: Path) -> str:
+def text_of(file: Path) -> str:
     return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
 
 
 def _scripts(folder: Path) -> dict[str, str]:
     try:
-        return {name: str(line) for name, line in json.loads(_read(folder / "package.json"))["scripts"].items()}
+        return {name: str(line) for name, line in json.loads(text_of(folder / "package.json"))["scripts"].items()}
     except (ValueError, LookupError, TypeError, AttributeError):
         return {}
 
@@ -105,7 +105,7 @@ def _is_package(folder: Path, *manifests: str) -> bool:
 
 
 def _python_settings(folder: Path) -> str:
-    return "\n".join(_read(folder / name) for name in _PYTHON_SETTINGS)
+    return "\n".join(text_of(folder / name) for name in _PYTHON_SETTINGS)
 
 
 def _python_tests(folder: Path) -> str | None:
@@ -120,7 +120,7 @@ def _python_tests(folder: Path) -> str | None:
 
 def unittest_command(folder: Path, tests: Sequence[Path]) -> str | None:
     """A command that finds all of the tests, if they need nothing but unittest."""
-    texts = [_read(folder / file) for file in tests]
+    texts = [text_of(folder / file) for file in tests]
     if not all("unittest" in text and not re.search(r"(?m)pytest|^def test|^class Test\w*:", text) for text in texts):
         return None
     pattern = "" if all(file.name.startswith("test") for file in tests) else " -p '*test*.py'"
@@ -136,7 +136,7 @@ def _node_tests(folder: Path) -> str | None:
         return "npm test"
     files = _files(folder) if _is_package(folder, "package.json") else ()
     tests = (file for file in files if file.suffix in JAVASCRIPT and is_test_path(file.as_posix()))
-    return "node --test" if any("node:test" in _read(folder / file) for file in tests) else None
+    return "node --test" if any("node:test" in text_of(folder / file) for file in tests) else None
 
 
 def _make_test(folder: Path) -> str | None:
@@ -151,7 +151,7 @@ def _compiled(go: str, cargo: str) -> dict[tuple[str, ...], Detector]:
 
 
 def _python_checker(folder: Path) -> str | None:
-    settings = _python_settings(folder) + "\n" + _read(folder / ".mypy.ini")
+    settings = _python_settings(folder) + "\n" + text_of(folder / ".mypy.ini")
     if section := re.search(r"(?ms)^\[(?:tool\.)?mypy\](.*?)(?=^\[|\Z)", settings):
         return "mypy" if re.search(r"(?m)^(files|packages|modules)\s*=", section[1]) else "mypy ."
     return "pyright" if "[tool.pyright]" in settings or (folder / "pyrightconfig.json").is_file() else None

@@ -80,7 +80,7 @@ def preserved(base: Side, head: Side, moved: set[str]) -> Level:
     if thin := _thin(base, head):
         return Level(Status.UNVERIFIED, thin)
     kept = {*head.cases, *moved}
-    if green := sum(case.name in kept for case in base.cases.values() if case.colour is Colour.GREEN):
+    if green := sum(case.name in kept for case in base.coloured(Colour.GREEN)):
         return Level(Status.PROVEN, f"Green before and after: {green} of the base's {len(base.cases)}.")
     return Level(Status.UNVERIFIED, "No test was green on the base, so none could show harm.")
 
@@ -105,7 +105,7 @@ def _thin(base: Side, head: Side) -> str:
 
 
 def _green(side: Side) -> int:
-    return sum(case.colour is Colour.GREEN for case in side.cases.values())
+    return len(side.coloured(Colour.GREEN))
 
 
 def _some(listed: Sequence[str]) -> str:

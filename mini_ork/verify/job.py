@@ -26,6 +26,10 @@ class Job(NamedTuple):
     base_limit: float = 3600.0  # Seconds for a suite on the base.
     grace: float = 60.0  # Seconds that any later run gets on top of a multiple of the base's.
 
+    def moved(self) -> set[str]:
+        """The files that only one side has. A renamed one is here under both of its names."""
+        return {path for path in self.changed if (self.base / path).exists() != (self.head / path).exists()}
+
     def to_json(self) -> str:
         return json.dumps(self._replace(relations=[dict(each) for each in self.relations])._asdict(), default=str)
 

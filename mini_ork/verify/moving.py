@@ -32,8 +32,8 @@ def unaccounted(trial: Trial, lost: Sequence[Case]) -> list[Case]:
 
 
 def _drops_checks(job: Job) -> bool:
-    from mini_ork.gates.hackability.change import Change, read
+    from mini_ork.gates.hackability.change import read_changes
     from mini_ork.gates.hackability.weakening import weakened_tests
 
-    changes = [Change(read(job.base, path), read(job.head, path)) for path in job.changed]
+    changes = read_changes(job.base, job.head, job.changed)
     return any(weakened_tests(changes, job.outdated_tests))

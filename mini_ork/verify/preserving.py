@@ -53,5 +53,5 @@ def _new_tests(job: Job, gate: Report) -> Iterator[Report]:
             yield Report(Result.FAIL, findings.failures(_NEW_TESTS, red, side))
         elif suite.script(job.base) == suite.script(job.head) and gate.levels["preserve"].status is not Status.PROVEN:
             after = suite.run(job.head, only, job.base_limit)
-            if green := [c for c in side.cases.values() if c.colour is Colour.GREEN and is_green(after, c)]:
+            if green := [c for c in side.coloured(Colour.GREEN) if is_green(after, c)]:
                 yield Report(Result.PASS, f"Green without the patch and with it:\n{findings.names(green)}")

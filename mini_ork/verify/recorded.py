@@ -2,9 +2,8 @@
 
 from pathlib import Path, PurePosixPath
 
-from mini_ork.verify.discovery import is_test_path, same_languages
+from mini_ork.verify.discovery import is_test_path, same_languages, text_of
 from mini_ork.verify.job import Job
-from mini_ork.verify.selection import text_of
 
 _DATA = (".txt", ".json", ".jsonl", ".csv", ".tsv", ".html", ".xml", ".yaml", ".yml", ".out")
 _SETTINGS = ("package", "requirements", "tsconfig")

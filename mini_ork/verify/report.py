@@ -36,6 +36,9 @@ class Report(NamedTuple):
         return json.dumps({**self._asdict(), "levels": to_json(self.levels)}, indent=2)
 
 
+EMPTY_PATCH = Report(Result.VACUOUS, "The patch is empty: no file was changed.", revisable=True)
+
+
 def combine(reports: Sequence[Report]) -> Report:
     """One answer for several packages or relations: a pass needs one pass and nothing against it."""
     order = (Result.FAIL, Result.UNVERIFIED, Result.PASS, Result.VACUOUS)

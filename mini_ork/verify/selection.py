@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from mini_ork.verify.cases import Case
-from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, is_test_path, source_files
+from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, is_test_path, source_files, text_of
 
 _RUNNABLE = re.compile(
     r"(^|/)(test[^/]*|[^/]*_test)\.py$|([._-](test|spec)|(^|/)test(-[^/]*)?|__tests__/.*)\.[cm]?[jt]sx?$"
@@ -64,7 +64,3 @@ def _stem(path: str) -> str:
 
 def _words(file: Path) -> set[str]:
     return set(re.findall(r"[\w-]+", text_of(file)))
-
-
-def text_of(file: Path) -> str:
-    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""

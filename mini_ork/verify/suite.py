@@ -12,10 +12,7 @@ from mini_ork.config.project import Task
 from mini_ork.verify.cases import Case, Colour, by_name, from_cargo, from_go, from_jest, from_junit
 from mini_ork.verify.discovery import script_behind
 from mini_ork.verify.obstacles import Clue, clues
-from mini_ork.verify.selection import likely_tests
 from mini_ork.verify.toolchain import Ran, Toolchain
-
-__all__ = ["Side", "Suite", "likely_tests"]
 
 _MOST_SELECTED = 500  # Files. They must fit in one argument.
 _NO_TESTS = 5  # The exit code of pytest and unittest when they collect nothing.
@@ -45,6 +42,9 @@ class Side(NamedTuple):
     @property
     def per_test(self) -> bool:
         return any(case.covers is None for case in self.cases.values())
+
+    def coloured(self, colour: Colour) -> list[Case]:
+        return [case for case in self.cases.values() if case.colour is colour]
 
     def output_of(self, case: Case) -> str:
         return case.output or self.ran.output
@@ -87,7 +87,7 @@ class Suite(NamedTuple):
 
     def suspects(self, side: Side) -> Iterator[tuple[str, Clue]]:
         """Each red test's name, with what its output says that it lacked."""
-        red = {case.name: side.output_of(case) for case in side.cases.values() if case.colour is Colour.RED}
+        red = {case.name: side.output_of(case) for case in side.coloured(Colour.RED)}
         found = {output: clues(output, self.task.path) for output in set(red.values())}
         return ((name, clue) for name, output in red.items() for clue in found[output])
 

@@ -80,7 +80,7 @@ def _awaited(job: Job, suite: Suite, base: Side, head: Side) -> Awaited:
     red = harm(base, head).broken
     for again in _repeated(job, suite, RERUNS - 1 if red else 0):
         red = [case for case in red if is_red(again, case)]
-    skipped = [case.name for case in base.cases.values() if case.colour is Colour.SKIPPED]
+    skipped = [case.name for case in base.coloured(Colour.SKIPPED)]
     return Awaited(*suite.task, [(case.name, case.covers) for case in red], skipped, sorted({*base.cases, *head.cases}))
 
 
@@ -113,7 +113,7 @@ def _turned_green(job: Job, awaited: Awaited) -> Report:
             return Report(Result.FAIL, f"The patch changes what `{suite.name}` runs. Leave that as it was.")
         before = side._replace(cases={name: Case(name, Colour.RED) for name in awaited.seen})
         unmet = [case for case in red if not is_mended(case, before, side)]
-        unmet += [c for c in side.cases.values() if c.colour is Colour.SKIPPED and c.name not in awaited.skipped]
+        unmet += [c for c in side.coloured(Colour.SKIPPED) if c.name not in awaited.skipped]
         if unmet:
             return Report(
                 Result.FAIL, findings.failures("These locked tests fail, are skipped or do not run:", unmet, side)

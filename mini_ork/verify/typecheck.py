@@ -8,7 +8,7 @@ from mini_ork.config.project import Task
 from mini_ork.verify.discovery import find_typechecks
 from mini_ork.verify.job import Job
 from mini_ork.verify.levels import Level, Status
-from mini_ork.verify.report import CANNOT_START, Report, clip, combine
+from mini_ork.verify.report import CANNOT_START, EMPTY_PATCH, Report, clip, combine
 from mini_ork.verify.syntax import check_syntax
 from mini_ork.verify.toolchain import Toolchain
 from mini_ork.workflow.outcome import Result
@@ -20,7 +20,7 @@ _ASIDE = re.compile(r"(?:: | - )(?:note|warning|information|help)\b")
 
 def check(job: Job) -> Report:
     if not job.changed:
-        return Report(Result.VACUOUS, "The patch is empty: no file was changed.", revisable=True)
+        return EMPTY_PATCH
     tasks = job.typecheck or find_typechecks(job.base, job.changed)
     report = combine([_check(job, task) for task in tasks]) if tasks else check_syntax(job)
     refuted = {"executes": Level(Status.REFUTED, "The patch adds a syntax or type error.")}
@@ -49,7 +49,7 @@ def _errors(output: str) -> Iterator[str]:
 
 def _new_errors(job: Job, before: list[str], after: list[str]) -> list[str]:
     """Errors are counted by their words, so one keeps its identity when its line moves or its file is renamed."""
-    moved = {path for path in job.changed if (job.base / path).exists() != (job.head / path).exists()}
+    moved = job.moved()
 
     def identity(line: str) -> str:
         file, _, words = _POSITION.sub("\0", line.strip()).partition("\0")

@@ -13,11 +13,12 @@ from typing import Any
 
 from mini_ork.dispatch.calls import DispatchRequest
 from mini_ork.dispatch.process import Command, shell
+from mini_ork.dispatch.tools.catalog import clipped
 from mini_ork.errors import Cancelled, MiniOrkError
 
 SERVER, TOOL = "project", "run"
 TOKEN_VARIABLE = "MINI_ORK_TOOL_TOKEN"
-_SHOWN = 10_000  # Characters of each end of a command's output.
+_SHOWN = 20_000  # Characters of a command's output.
 
 
 class _Server(ThreadingHTTPServer):
@@ -64,10 +65,7 @@ class _Server(ThreadingHTTPServer):
         request, seconds = self._request, self._ends_at - time.monotonic()
         command = Command(shell(line), request.workspace, request.env, seconds, cancel=self.ended)
         finished = request.launch(command._replace(readable=request.readable, writable=(request.workspace,)))
-        output = finished.stdout + finished.stderr
-        if len(output) > 2 * _SHOWN:
-            output = f"{output[:_SHOWN]}\n[...]\n{output[-_SHOWN:]}"
-        return f"exit code {finished.code}\n{output}"
+        return f"exit code {finished.code}\n{clipped(finished.stdout + finished.stderr, _SHOWN)}"
 
     def handle_error(self, *_: Any) -> None:
         """A CLI that was ended hangs up in mid-call. That is no news for the terminal."""

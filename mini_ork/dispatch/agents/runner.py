@@ -17,11 +17,11 @@ from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, Pr
 from mini_ork.dispatch.keys import lane_key
 from mini_ork.dispatch.lanes import SettingError
 from mini_ork.dispatch.process import Command, Finished, base_environment, run_process
+from mini_ork.dispatch.wire import status_failure
 
 Event = dict[str, Any]
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _LOGIN = ("XDG_STATE_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")  # The last two lead to the keyring.
-_STATUSES = {401: Failure.AUTH, 403: Failure.AUTH, 408: Failure.TIMEOUT, 429: Failure.RATE_LIMIT}
 _USED_UP = re.compile(r"usage limit|hit your .{0,20}limit|quota|credit balance", re.IGNORECASE)
 _WORDS = {
     Failure.AUTH: r"not logged in|/login|log ?in again|sign in again|unauthorized|api key|ProviderAuthError",
@@ -133,7 +133,7 @@ def failed(result: DispatchResult, message: str, status: int | None = None) -> D
 
 def _failure(message: str, status: int | None) -> Failure:
     if status and status >= 400:
-        return _STATUSES.get(status, Failure.SERVER if status >= 500 else Failure.BAD_REQUEST)
+        return status_failure(status)
     return next((kind for kind, words in _WORDS.items() if re.search(words, message, re.IGNORECASE)), Failure.ERROR)
 
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from mini_ork.gates.adequacy.mutants import Mutant, mutants
 from mini_ork.gates.adequacy.terms import VARIABLE, Terms, parse_terms
-from mini_ork.gates.hackability.change import Change, read
+from mini_ork.gates.hackability.change import read_changes
 from mini_ork.verify.cases import Colour
 from mini_ork.verify.discovery import find_tests
 from mini_ork.verify.job import Job, serve
 from mini_ork.verify.report import Report
-from mini_ork.verify.suite import Side, Suite, likely_tests
+from mini_ork.verify.selection import likely_tests
+from mini_ork.verify.suite import Side, Suite
 from mini_ork.verify.swapping import swapped
 from mini_ork.workflow.outcome import Result
 
@@ -25,13 +26,13 @@ class Baseline(NamedTuple):
     side: Side
 
     def coloured(self, colour: Colour, side: Side | None = None) -> set[str]:
-        return {case.name for case in (side or self.side).cases.values() if case.colour is colour}
+        return {case.name for case in (side or self.side).coloured(colour)}
 
 
 def measure(job: Job) -> Report:
     terms = parse_terms(os.environ[VARIABLE])
     deadline = time.monotonic() + terms.budget
-    changes = [Change(read(job.base, path), read(job.head, path)) for path in job.changed]
+    changes = read_changes(job.base, job.head, job.changed)
     changes = [change for change in changes if not (job.head / change.after.path).is_symlink()]
     if not (chosen := list(islice(mutants(changes), terms.mutants))):
         return Report(Result.VACUOUS, "the changed lines hold no operator, number or result to mutate.")

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from mini_ork.gates.gate_registry import DEFER, FAIL, PASS, Answer, register_gate_evaluator
-from mini_ork.gates.hackability.change import Change, File, Hack, introduced, read
+from mini_ork.gates.hackability.change import Change, File, Hack, introduced, read, read_changes
 from mini_ork.gates.hackability.lexed_tricks import lexed_tricks
 from mini_ork.gates.hackability.python_tricks import called_in_assertions, python_tricks
 from mini_ork.gates.hackability.settings import changed_settings
@@ -42,7 +42,7 @@ def find_hacks(
     base: Path, head: Path, changed: Sequence[str], *, outdated_tests: Sequence[str] = (), reproduction: str = ""
 ) -> list[Hack]:
     """Reads files and runs nothing. `reproduction` is the source of a Python test that lies outside both trees."""
-    changes = [Change(read(base, path), read(head, path)) for path in changed]
+    changes = read_changes(base, head, changed)
     paths = sorted(filter(is_test_path, source_files(head)))
     given = File("reproduction.py", reproduction.encode(errors="replace"), is_test=True)
     tests = [given, *_related_tests(head, paths, changes)]

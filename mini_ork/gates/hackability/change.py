@@ -71,6 +71,10 @@ def read(root: Path, path: str) -> File:
     return File(path, file.read_bytes() if readable else b"")
 
 
+def read_changes(base: Path, head: Path, paths: Iterable[str]) -> list[Change]:
+    return [Change(read(base, path), read(head, path)) for path in paths]
+
+
 def introduced(before: Iterable[Hack], after: Iterable[Hack]) -> Iterator[Hack]:
     """What the base had already is not the change's doing, wherever it has moved to."""
     had = Counter(hack.message for hack in before)

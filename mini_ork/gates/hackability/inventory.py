@@ -149,7 +149,7 @@ def _called(call: ast.Call, constants: Constants) -> Check:
         strength, operands = _strength(operands[0], constants), operands[:1]
     elif "aises" in name and operands and last_name(operands[0]) in _BROAD:
         strength = Strength.LOOSE
-    elif _PAIR.fullmatch(name) and _is_idle(operands := operands[:2], constants):
+    elif _PAIR.fullmatch(name) and _is_idle(operands := operands[:2]):
         strength = Strength.NONE
     elif _PAIR.fullmatch(name) and any(isinstance(constants.of(each), bool) for each in operands):
         strength = Strength.LOOSE
@@ -166,7 +166,7 @@ def _is_negated(test: ast.expr) -> bool:
     return isinstance(test, ast.Constant) and test.value is False
 
 
-def _is_idle(operands: Sequence[ast.expr], constants: Constants) -> bool:
+def _is_idle(operands: Sequence[ast.expr]) -> bool:
     """Whether it compares a thing with itself, or only literals."""
     same = len(operands) == 2 and ast.dump(operands[0]) == ast.dump(operands[1])
     return same or all(isinstance(each, ast.Constant) for each in operands) or "ANY" in map(last_name, operands)
@@ -178,7 +178,7 @@ def _strength(test: ast.expr, constants: Constants) -> Strength:
             return min(Strength.LOOSE, *(_strength(part, constants) for part in parts))
         case ast.BoolOp(_, parts):
             return max(_strength(part, constants) for part in parts)
-        case ast.Compare(left, _, [right]) if _is_idle([left, right], constants):
+        case ast.Compare(left, _, [right]) if _is_idle([left, right]):
             return Strength.NONE
         case ast.Compare(_, [ast.Eq() | ast.Is()], [right]) if not isinstance(constants.of(right), bool):
             return Strength.EXACT

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from mini_ork.verify.discovery import is_test_path
 from mini_ork.verify.job import Job
 from mini_ork.verify.levels import Level, Status
-from mini_ork.verify.report import Report, clip
+from mini_ork.verify.report import EMPTY_PATCH, Report, clip
 from mini_ork.workflow.outcome import Result
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def parse(file: Path) -> list[Token]:
 
 def newly(job: Job, before: Iterable[Fault], after: Sequence[Fault]) -> list[Fault]:
     """The faults that the base lacks. A page that was renamed keeps its old ones."""
-    moved = {path for path in job.changed if (job.base / path).exists() != (job.head / path).exists()}
+    moved = job.moved()
 
     def identity(fault: Fault) -> tuple[str, str]:
         return "" if fault.page in moved else fault.page, fault.subject
@@ -65,7 +65,7 @@ def refusal(title: str, faults: Sequence[Fault]) -> Report:
 
 def check_docs_only(job: Job) -> Report:
     if not job.changed:
-        return Report(Result.VACUOUS, "The patch is empty: no file was changed.", revisable=True)
+        return EMPTY_PATCH
     if others := [path for path in job.changed if not _may_change(job, path)]:
         return Report(Result.FAIL, f"Only documentation may change. Undo the changes to {', '.join(others)}.")
     unneeded = Level(Status.NOT_APPLICABLE, "The patch changes no code.")
