@@ -16,7 +16,8 @@ class MiniLM:
 
     def __init__(self) -> None:
         if not find_spec("fastembed"):
-            raise MiniOrkError("the fastembed embedder is not installed", "pip install 'mini-ork[embeddings]'")
+            fix = "install mini-ork again with its embeddings extra; in a clone, pip install '.[embeddings]'"
+            raise MiniOrkError("the fastembed embedder is not installed", fix)
         from fastembed import TextEmbedding
         from fastembed.common.model_description import ModelSource, PoolingType
 
