@@ -51,7 +51,7 @@ INPUTS = [
         *reading("validate recipes/job", "explain job", "test job", "run job -m Look --dry-run"),
         *spending("compile recipes/job", "plan job -m Look"),
     ]),
-    Input(inputs.commands, 30, "nodes", [*reading("show last", "logs last", "recover last", "run job -m Look")]),
+    Input(inputs.steps, 30, "nodes", reading("show last", "logs last", "recover last", "run job -m Look")),
     Input(inputs.recipes, 10, "recipes", reading(
         "recipes", "validate recipes", "compile --check recipes", "test", "garden", "classify -m topic1",
     )),
@@ -64,6 +64,7 @@ INPUTS = [
     ]),
     Input(inputs.tests, 100, "tests", spending("run code-fix kickoff.md", CERTIFY)),
     Input(inputs.lines, 500, "diff lines", spending("run code-fix kickoff.md")),
+    Input(inputs.changed, 10, "changed files", spending("run code-fix kickoff.md")),
     Input(inputs.proven, 1000, "diff lines", [
         *reading("diff last"), *spending("publish last --merge", "discard last --yes"),
     ]),

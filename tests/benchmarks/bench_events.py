@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-from harness import CHECKOUT, Table
+from harness import CHECKOUT, Table, require
 
 sys.path.insert(0, str(CHECKOUT / "tests"))
 
@@ -49,6 +49,7 @@ def idle_cpu(server):
 
 
 def main():
+    require("starlette", "uvicorn", extra="web")
     table = Table()
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder) / "project")

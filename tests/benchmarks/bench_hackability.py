@@ -74,5 +74,5 @@ def fixes(scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        releases(Path(sys.argv[1] if sys.argv[1:] else folder), Path(folder))
         fixes(Path(folder))
+        releases(Path(sys.argv[1] if sys.argv[1:] else folder), Path(folder))

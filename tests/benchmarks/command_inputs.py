@@ -50,9 +50,8 @@ def nodes(project, size, rng):
     members, edges = [node("n0", "planner")], []
     for index in range(1, size):
         name, checks = f"n{index}", index % 10 == 9
-        members.append(
-            node(name, "verifier", verifier_ref="verifiers/check.sh") if checks else node(name, "researcher")
-        )
+        check = node(name, "verifier", verifier_ref="verifiers/check.sh")
+        members.append(check if checks else node(name, "researcher"))
         parents = {index - 1 if checks else 0, *rng.choices(range(max(0, index - 20), index), k=2)}
         edges += [edge(f"n{parent}", name) for parent in sorted(parents)]
         edges += [edge(name, f"n{index - 1}", "retries")] * checks
@@ -61,13 +60,11 @@ def nodes(project, size, rng):
     commit(project)
 
 
-def commands(project, size, rng):
-    """A chain of commands, and a run of it that failed at the last."""
+def steps(project, size, rng):
+    """A chain of nodes, and a run of it that failed at the last."""
     names = [f"n{index}" for index in range(size)]
-    members = [
-        node(name, "command", run='test -z "$(grep stop "$MINI_ORK_RUN_DIR/kickoff.md")"') for name in names[-1:]
-    ]
-    project.recipe([*(node(name, "researcher") for name in names[:-1]), *members], chain(*names))
+    last = node(names[-1], "command", run='! grep stop "$MINI_ORK_RUN_DIR/kickoff.md"')
+    project.recipe([*(node(name, "researcher") for name in names[:-1]), last], chain(*names))
     project.script({})
     commit(project)
     do(project, "run", "job", "-m", "stop", code=1)
@@ -75,9 +72,8 @@ def commands(project, size, rng):
 
 def recipes(project, size, rng):
     for number in range(size):
-        shutil.copytree(
-            DEMO.parent, folder := project.path / f"recipes/r{number}", ignore=lambda *_: ["demo", "run.py"]
-        )
+        folder = project.path / f"recipes/r{number}"
+        shutil.copytree(DEMO.parent, folder, ignore=shutil.ignore_patterns("demo", "run.py"))
         for file in folder.glob("*.yaml"):
             file.write_text(file.read_text().replace("code_fix", f"class_{number}"))
         described = yaml.safe_load((folder / "task_class.yaml").read_text())
@@ -137,6 +133,15 @@ def lines(project, size, rng):
     before, after = ("".join(f"{prose(rng, 6)}\n" for _ in range(size // 2)) for _ in range(2))
     project.write("labels.txt", before)
     bug(project, {"labels.txt": after})
+
+
+def changed(project, size, rng):
+    """The fix also renames a variable in this many modules."""
+    module = "def double_{0}({1}):\n    return {1} * 2\n".format
+    names = {f"lib/d{number % 3}/m{number}.py": word(rng) for number in range(size)}
+    for path, name in names.items():
+        project.write(path, module(name, "x"))
+    bug(project, {path: module(name, "number") for path, name in names.items()})
 
 
 def proven(project, size, rng):
