@@ -31,7 +31,7 @@ def test_a_busy_port_is_named_and_ctrl_c_ends_open_streams(project):
 def test_without_the_extra_it_says_what_to_install(project):
     hook = project.write("hide/sitecustomize.py", "import sys\nsys.modules['uvicorn'] = None\n")
     done = project.cli("serve", "--port=0", env={"PYTHONPATH": str(hook.parent)})
-    assert done.returncode == 2 and "mini-ork[web]" in done.stderr
+    assert done.returncode == 2 and ".[web]" in done.stderr
 
 
 def test_open_gives_the_browser_a_link_that_works_once(project):
