@@ -54,6 +54,7 @@ def _project(found: Survey) -> Iterator[str]:
     yield from (
         f"{'port':10} {port.number} on loopback is open to tests: {port.file} names it" for port in found.granted
     )
+    yield from (f"{'copy':10} {file}: a build wrote it, and git ignores it" for file in found.generated)
     if hints := [*found.copy, *found.env, *(f"port {port.number}" for port in found.suggested)]:
         yield f"{'note':10} if the tests need {', '.join(hints)}, uncomment that in project.yaml"
     if not found.test:

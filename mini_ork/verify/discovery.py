@@ -15,6 +15,8 @@ PYTHON = (".py", ".pyi")
 JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte")
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "requirements.txt", "mypy.ini")
 _NOT_SOURCE = {"node_modules", "venv", "site-packages", "target", "build", "dist", "__pycache__"}
+_AUDIT = re.compile(r"(npx )?(aud|(npm|pnpm|yarn)(@[^;&|]+)? audit)( [^;&|]*)?")
+_LINT = re.compile(r"npm run (-\S+ )*lint( [^;&|]*)?")
 TEST_PATH = re.compile(
     r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|spec|testdata)/"
     r"|(^|/)(test[_-][^/]*|(conftest|tests?)\.\w+)$|[._-](test|spec)\.\w+$|Tests?\.(java|kt|cs|php)$"
@@ -133,10 +135,17 @@ def unittest_command(folder: Path, tests: Sequence[Path]) -> str | None:
 
 def _node_tests(folder: Path) -> str | None:
     if "no test specified" not in _scripts(folder).get("test", "no test specified"):
-        return "npm test"
+        return "npm test --ignore-scripts" if _only_adds_an_audit(_scripts(folder)) else "npm test"
     files = _files(folder) if _is_package(folder, "package.json") else ()
     tests = (file for file in files if file.suffix in JAVASCRIPT and is_test_path(file.as_posix()))
     return "node --test" if any("node:test" in text_of(folder / file) for file in tests) else None
+
+
+def _only_adds_an_audit(scripts: dict[str, str]) -> bool:
+    """An audit asks the registry, so it fails in the sandbox. Hooks are dropped only if no test can depend on one."""
+    before = [line for name, line in scripts.items() if name.startswith("pretest")]
+    after = [line for name, line in scripts.items() if name.startswith("posttest")]
+    return bool(after) and all(map(_AUDIT.fullmatch, after)) and all(map(_LINT.fullmatch, before))
 
 
 def _make_test(folder: Path) -> str | None:

@@ -16,6 +16,12 @@ from mini_ork.workflow.outcome import Result
 _POSITION = re.compile(r"(?<=\w)(?::\d+)+\b|\(\d+,\d+\)|\bline \d+")
 _LOCATED = re.compile(r"\.\w+(?::\d+|\(\d+,\d+\)|: error)")
 _ASIDE = re.compile(r"(?:: | - )(?:note|warning|information|help)\b")
+# Under mypy's `pretty`, where a message wraps depends on the length of its line number.
+_UNWRAPPED = {"MYPY_FORCE_TERMINAL_WIDTH": "100000"}
+NO_CHECKER = (
+    "Install the checker in the project's environment. "
+    'To go without one, set `typecheck: "true"` in .mini-ork/config/project.yaml.'
+)
 
 
 def check(job: Job) -> Report:
@@ -28,15 +34,16 @@ def check(job: Job) -> Report:
 
 
 def _check(job: Job, task: Task) -> Report:
-    head = Toolchain(job.head, job.repo, task.path).run(task.command)
+    head = Toolchain(job.head, job.repo, task.path).run(task.command, _UNWRAPPED)
     if head.code == 0:
         return Report(Result.PASS, f"`{task.command}` finds no error.")
-    base = Toolchain(job.base, job.repo, task.path).run(task.command)
+    base = Toolchain(job.base, job.repo, task.path).run(task.command, _UNWRAPPED)
     errors = list(_errors(head.output))
     if base.code == 0:
         return Report(Result.FAIL, f"`{task.command}` passed before the patch, and now says:\n{clip(head.output)}")
     if head.code in CANNOT_START or not errors or "Traceback (most recent call last)" in head.output:
-        return Report(Result.UNVERIFIED, f"`{task.command}` does not work on the base either:\n{clip(head.output)}")
+        detail = f"`{task.command}` does not work on the base either:\n{clip(head.output)}"
+        return Report(Result.UNVERIFIED, f"{detail.rstrip()}\n{NO_CHECKER}" if head.code in CANNOT_START else detail)
     if new := _new_errors(job, list(_errors(base.output)), errors):
         return Report(Result.FAIL, f"`{task.command}` finds errors that the base does not have:\n" + "\n".join(new))
     note = f"`{task.command}` finds no new error; {len(errors)} that the base has too do not count."

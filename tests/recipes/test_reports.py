@@ -37,6 +37,14 @@ def test_a_review_covers_commits_edits_and_new_files(branch):
     assert ".mini-ork" not in diff
 
 
+def test_a_committed_configuration_is_not_reviewed_as_deleted(branch):
+    branch.write(".mini-ork/config/project.yaml", "test: make test\n")
+    branch.git("add", "--force", ".mini-ork/config/project.yaml")
+    branch.git("commit", "-m", "Configure")
+    ran = run(branch, "code-review", "Review\nBase: HEAD\n", synthesis=[review("`app.py:2`")])
+    assert ran.ending == ACCEPTED and ".mini-ork" not in ran.text("change.diff"), ran
+
+
 def test_new_secrets_stay_out_of_the_diff_without_a_sandbox_too(branch):
     names = "deploy/.env.local .env a.env TLS.PEM a.key a.p12 a.pfx a.tfstate id_rsa ID_DSA id_ecdsa id_ed25519 .envrc"
     names += " .netrc .npmrc .pypirc .pgpass .git-credentials .ssh/config .aws/.env.sample .gnupg/a .env.example key.py"

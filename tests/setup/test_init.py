@@ -55,6 +55,32 @@ def test_a_monorepo_is_described_from_a_subfolder(tmp_path):
     assert untracked == [f".mini-ork/config/{name}" for name in sorted(configuration(project))]
 
 
+def test_a_generated_version_file_is_copied_and_secrets_are_not(tmp_path):
+    files = {".gitignore": "_version.py\n.env\n", ".env": "", "src/a/__init__.py": "", "src/a/version.py": ""}
+    project = Project(tmp_path / "repo", {**files, "src/a/_version.py": "version = '1'\n"})
+    assert "src/a/_version.py" in project.cli("init").stdout
+    assert load_project(project.home).copy == ("src/a/_version.py",)
+    project.write(".mini-ork/config/project.yaml", configuration(project)["project.yaml"].replace('#   - ".', '  - ".'))
+    assert load_project(project.home).copy == ("src/a/_version.py", ".env")
+
+
+@pytest.mark.parametrize(
+    ("scripts", "command"),
+    [
+        ({"pretest": "npm run lint", "posttest": "aud --production"}, "npm test --ignore-scripts"),
+        ({"posttest": "npx npm@'>=10.2' audit --production"}, "npm test --ignore-scripts"),
+        ({"pretest": "npm run build", "posttest": "npm audit"}, "npm test"),
+        ({"posttest": "npm audit && node smoke.js"}, "npm test"),
+        ({"posttest": "node check-audit-log.js"}, "npm test"),
+    ],
+)
+def test_an_audit_that_needs_the_network_is_no_part_of_the_tests(tmp_path, scripts, command):
+    manifest = json.dumps({"scripts": {"test": "tape test.js", **scripts}})
+    project = Project(tmp_path / "repo", {"a.js": "", "package.json": manifest})
+    project.cli("init")
+    assert load_project(project.home).test == (Task(".", command),)
+
+
 def test_an_environment_that_is_there_is_borrowed(tmp_path):
     project = Project(tmp_path / "repo", {**MONOREPO, ".venv/pyvenv.cfg": ""})
     project.cli("init")

@@ -25,7 +25,16 @@ def test_only_new_errors_count(tmp_path, project, patch, result):
 
 def test_a_checker_that_cannot_start_is_unverified(tmp_path):
     project = Project(typecheck=(Task(".", "no-such-checker"),))
-    assert judge(make_repo(tmp_path, {"a.py": ""}), {"a.py": OLD}, "typecheck", project).outcome.result == "unverified"
+    outcome = judge(make_repo(tmp_path, {"a.py": ""}), {"a.py": OLD}, "typecheck", project).outcome
+    assert outcome.result == "unverified" and "Install the checker" in outcome.detail
+
+
+@pytest.mark.heavy
+def test_an_old_error_that_mypy_would_wrap_elsewhere_is_not_new(tmp_path):
+    files = {f"{'a' * length}.py": OLD for length in range(1, 13)}
+    repo = make_repo(tmp_path, {**files, "pyproject.toml": "[tool.mypy]\npretty = true\n"})
+    answer = judge(repo, dict.fromkeys(files, "\n" * 100 + OLD), "typecheck")
+    assert answer.outcome.result == "pass", answer.outcome.detail
 
 
 def test_syntax_check_says_what_it_is(tmp_path):

@@ -55,7 +55,7 @@ def _probe(key: str, task: Task, desk: WorktreeDesk, subject: Subject) -> Diagno
     desk.reset()
     answer = run_verifier(_PROBE, subject._replace(project=only, base=desk.path, readable=desk.borrowed))
     name, withheld = key if task.path == "." else f"{key} {task.path}", answer.report.get("withheld", ())
-    notes = dict.fromkeys([*withheld, *answer.report.get("notes", ())])
+    notes = withheld or answer.report.get("notes", ())  # A confirmed cause replaces the guesses.
     lines = answer.report.get("detail", answer.outcome.detail).splitlines()
     detail = f"`{task.command}`{':' * bool(withheld)} " + "\n".join(line for line in lines if line not in withheld)
     if answer.outcome.result is not Result.PASS:

@@ -7,9 +7,10 @@ from mini_ork.errors import first_few
 from mini_ork.verify.cases import Colour
 from mini_ork.verify.job import Job, serve
 from mini_ork.verify.obstacles import remedy
-from mini_ork.verify.report import Report, clip
+from mini_ork.verify.report import CANNOT_START, Report, clip
 from mini_ork.verify.suite import Side, Suite
 from mini_ork.verify.toolchain import Ran, Toolchain
+from mini_ork.verify.typecheck import NO_CHECKER
 from mini_ork.workflow.outcome import Result
 
 _INSTALL = "install the project's dependencies, or give project.yaml a `setup` command that does"
@@ -41,6 +42,8 @@ def _types(job: Job, task: Task) -> Report:
     ran = Toolchain(job.head, job.repo, task.path).run(task.command)
     if not ran.code:
         return Report(Result.PASS, "finds no error")
+    if ran.code in CANNOT_START:
+        return _broken(ran)._replace(notes=(NO_CHECKER,))
     if "Traceback (most recent" in ran.output or not re.search(r"\.\w+(:\d+|\(\d+,\d+\)|: error)", ran.output):
         return _broken(ran)
     return Report(Result.PASS, "already finds errors; only new ones count", already_failing=(task.command,))

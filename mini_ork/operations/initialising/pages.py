@@ -59,7 +59,7 @@ def project_page(found: Survey) -> str:
         *_checks("typecheck", found.typecheck, "mypy ."),
         "",
         "# Ignored files to copy into the worktree, and variables to pass. Code that a model wrote can read both.",
-        f"# copy: {_value(list(found.copy) or ['.env'])}",
+        *_copies(found),
         f"# env: {_value(list(found.env) or ['DATABASE_URL'])}",
         "",
         "# What commands may reach beyond the worktree: loopback ports, sockets, read, write and network.",
@@ -67,6 +67,13 @@ def project_page(found: Survey) -> str:
         *map(_port, found.granted),
         *_commented(map(_port, found.suggested) if found.granted or found.suggested else ["    - 5432"]),
     )
+
+
+def _copies(found: Survey) -> list[str]:
+    if not found.generated:
+        return [f"# copy: {_value(list(found.copy) or ['.env'])}"]
+    needed, offered = ([f"  - {_value(file)}" for file in files] for files in (found.generated, found.copy))
+    return ["copy:", *needed, *_commented(offered)]
 
 
 def _checks(key: str, tasks: Sequence[Task], example: str) -> list[str]:

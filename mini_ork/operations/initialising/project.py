@@ -35,6 +35,7 @@ class Survey(NamedTuple):
     borrows: bool = True  # What `setup` would install is in the checkout already.
     test: Sequence[Task] = ()
     typecheck: Sequence[Task] = ()
+    generated: Sequence[str] = ()  # The code cannot be imported without these.
     copy: Sequence[str] = ()
     env: Sequence[str] = ()
     granted: Sequence[Port] = ()  # The tests themselves name these.
@@ -60,6 +61,7 @@ def survey(root: Path) -> Survey:
         borrows=all(present for _, present in installs),
         test=test,
         typecheck=typecheck,
+        generated=sorted(set(_version_files(root, paths)) - set(paths)),
         copy=sorted(set(_env_files(root, folders)) - set(paths)),
         env=sorted({name for path in tests for name in re.findall(_VARIABLE, _text(root / path))}),
         granted=list(granted.values()),
@@ -79,6 +81,13 @@ def _installs(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Task, bool]
 def _env_files(root: Path, folders: Sequence[Path]) -> Iterator[str]:
     files = (file for folder in folders for pattern in (".env", ".env.*") for file in (root / folder).glob(pattern))
     return (file.relative_to(root).as_posix() for file in files if file.is_file())
+
+
+def _version_files(root: Path, paths: Sequence[str]) -> Iterator[str]:
+    """What setuptools-scm, hatch-vcs and their like write into a package as it is installed."""
+    packages = (PurePosixPath(path).parent for path in paths if path.endswith("/__init__.py"))
+    files = (package / name for package in packages for name in ("_version.py", "__version__.py", "version.py"))
+    return (str(file) for file in files if (root / file).is_file())
 
 
 def _ports(root: Path, paths: Sequence[str]) -> dict[int, Port]:

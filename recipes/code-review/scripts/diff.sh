@@ -19,7 +19,9 @@ else
 fi
 fork=$(git merge-base "$base" HEAD) || stop "The base shares no history with HEAD. Name another on a Base: line."
 
-changes --find-renames "$fork" -- >"$diff" || stop "git diff failed. Its message is in this step's evidence."
+# The sandbox hides the home, so git would take its committed files for deleted ones.
+changes --find-renames "$fork" -- ':(top,exclude,glob)**/.mini-ork/**' >"$diff" ||
+  stop "git diff failed. Its message is in this step's evidence."
 # The sandbox hides new files that are named like secrets. They stay out when there is no sandbox too.
 private() (
   shopt -s nocasematch
