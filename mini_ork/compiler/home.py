@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from os.path import lexists
 from pathlib import Path
 
-from mini_ork.compiler.load import misspelt_extension
 from mini_ork.compiler.part import Source
 from mini_ork.compiler.rules.secrets import concealed, literal_keys
 from mini_ork.config.document import load_document
+from mini_ork.config.extensions import misspelt_extension
 from mini_ork.config.findings import Finding, FindingsError
 from mini_ork.config.schema import check_schema_paths
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mini_ork.compiler.part import Part, Source
 from mini_ork.compiler.paths import is_file, normal, stays_inside
 from mini_ork.config.document import load_document
+from mini_ork.config.extensions import misspelt_extension
 from mini_ork.config.findings import Finding, FindingsError, Span
 from mini_ork.config.schema import check_schema_paths
 
@@ -48,12 +49,6 @@ def _read(source: Source, schema: str, findings: list[Finding]) -> Source:
     faults = check_schema_paths(document, schema)
     findings.extend(finding for _, finding in faults)
     return source._replace(document=document).with_faults(path for path, _ in faults)
-
-
-def misspelt_extension(absent: Path) -> Finding | None:
-    if is_file(short := absent.with_suffix(".yml")):
-        return Finding(Span(short), "yml-extension", f"{short.name} is never read", f"rename it to {absent.name}")
-    return None
 
 
 def _missing(source: Source, reference: Part | None) -> Finding:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from mini_ork.config.extensions import refuse_misspelt
+
 
 class Task(NamedTuple):
     path: str = "."  # From the repository's root.
@@ -34,6 +36,7 @@ class Project(NamedTuple):
 def load_project(home: Path) -> Project:
     file = home / "config" / "project.yaml"
     if not file.exists() and not file.is_symlink():
+        refuse_misspelt(file)
         return Project()
     from mini_ork.config.schema import load_checked
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.config.document import Document, KeyPath
+from mini_ork.config.extensions import refuse_misspelt
 from mini_ork.config.findings import Finding, FindingsError
 from mini_ork.dispatch.keys import lane_key
 from mini_ork.dispatch.pricing import with_listed_price
@@ -153,7 +154,10 @@ def _load(home: Path, name: str) -> _Config:
     from mini_ork.config.schema import load_checked
 
     file = home / "config" / f"{name}.yaml"
-    return _Config(load_checked(file, name) if file.exists() else None)
+    if not file.exists():
+        refuse_misspelt(file)
+        return _Config(None)
+    return _Config(load_checked(file, name))
 
 
 def _without_notes(entries: dict[str, Any]) -> dict[str, Any]:

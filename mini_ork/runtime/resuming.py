@@ -26,6 +26,7 @@ from mini_ork.runtime.session import Session
 from mini_ork.state.db import Store, marks
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.locks import lease
+from mini_ork.state.queries import attempts_of
 from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import RunStatus
@@ -118,7 +119,8 @@ class _Reopening:
     def _hand_edits(self) -> str | None:
         """The tree to keep. What a killed run left cannot be told from a person's edits, so it asks no questions."""
         row, workspace = self.row, workspace_of(self.row, self.home, self.bindings.project)
-        if not workspace.whole and row.tree and row.status not in FINAL and not self.bindings.options.plan_only:
+        lost = not workspace.whole and attempts_of(self.store, row.id)  # Before its first step, it had none.
+        if lost and row.tree and row.status not in FINAL and not self.bindings.options.plan_only:
             self.notes.append("the worktree was lost, and is rebuilt from the last checkpoint")
         edited = hand_edits.edited_tree(workspace, row.tree)
         if self.again.keep_edits and not edited:

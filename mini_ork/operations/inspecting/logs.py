@@ -49,10 +49,12 @@ class NodeDetail(NamedTuple):
 def timeline(store: Store, name: str) -> list[Happening]:
     query = "SELECT at, kind, step, round, data FROM traces WHERE run_id = ? ORDER BY id"
     rows = store.execute(query, [find_run(store, name).id])
-    return [
+    events = [
         Happening(at, kind, step, round, *_words(kind, json.loads(data or "{}")))
         for at, kind, step, round, data in rows
     ]
+    opening = next((each for each in events if each.kind == "resume"), None)  # The machine's word for a start too.
+    return [each for each in events if each is not opening]
 
 
 def node_detail(store: Store, home: Path, name: str, node: str, only_round: int | None = None) -> NodeDetail:

@@ -54,6 +54,7 @@ class RunDetail(NamedTuple):
     inbox: list[int]
     children: list[RunSummary]
     levels: dict[str, dict[str, Any]]
+    artifact: str | None
 
 
 def list_runs(
@@ -74,6 +75,7 @@ def run_detail(store: Store, home: Path, name: str) -> RunDetail:
         inbox=[item.id for item in inbox.open_under(store, row.id)],
         children=[summary_of(child) for child in children_of(store, home, row)],
         levels=result.get("levels", {}),
+        artifact=result.get("artifact"),
     )
 
 
