@@ -14,6 +14,7 @@ from mini_ork.config.project import Project, Task
 from mini_ork.dispatch.process import Command, Finished, Launcher, run_process, shell
 from mini_ork.verify.answers import read_answer
 from mini_ork.verify.baseline_cache import launch_remembering
+from mini_ork.verify.bytecode import leave_bytecode
 from mini_ork.verify.job import Job
 from mini_ork.verify.levels import Status, from_json
 from mini_ork.verify.registry import Bound
@@ -140,6 +141,7 @@ def _argv(bound: Bound) -> Sequence[str]:
 
 
 def _in_engine(script: Path) -> Sequence[str]:
+    leave_bytecode()
     return [sys.executable, "-I", "-c", _BOOTSTRAP, str(resources.PACKAGE / "__init__.py"), str(script)]
 
 
