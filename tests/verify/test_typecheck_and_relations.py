@@ -44,6 +44,14 @@ def test_syntax_check_says_what_it_is(tmp_path):
     assert (outcome.result, "SyntaxError" in outcome.detail) == ("fail", True)
 
 
+def test_a_folder_is_parsed_in_one_process_and_a_fault_among_many_is_named(tmp_path):
+    repo, files = make_repo(tmp_path, {"a.py": ""}), {f"lib/-m {number}.py": "x = 1\n" for number in range(6)}
+    answer = judge(repo, files, "typecheck")
+    assert (answer.outcome.result, answer.stderr.count("$ python3")) == ("pass", 1)
+    outcome = judge(repo, {**files, "lib/-m 4.py": "def (\n"}, "typecheck").outcome
+    assert (outcome.result, "-m 4.py" in outcome.detail, "-m 3.py" in outcome.detail) == ("fail", True, False)
+
+
 SWAP = {"function": "calc:add", "inputs": [[1, 1], [1, 2]], "holds": "f(*args) == f(*reversed(args))"}
 
 
