@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.compiler.pipeline import analyse, emit
+from mini_ork.compiler.pipeline import Analysis, analyse, emit
 from mini_ork.config.findings import Finding, Span
 from mini_ork.operations.files import replace_file
 from mini_ork.workflow.plan import FORMAT
@@ -22,7 +22,11 @@ class Compiled(NamedTuple):
 
 def compile_module(folder: Path, home: Path | None, *, check: bool = False) -> Compiled:
     """With `check`, nothing is written, and a module that differs from a fresh one is a finding."""
-    analysis, module = analyse(folder, home), folder / MODULE
+    return compile_analysed(analyse(folder, home), check=check)
+
+
+def compile_analysed(analysis: Analysis, *, check: bool) -> Compiled:
+    module = analysis.folder / MODULE
     if analysis.lowered is None:
         return Compiled(module, analysis.findings)
     text = emit(analysis)

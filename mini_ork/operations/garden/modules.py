@@ -6,14 +6,14 @@ from pathlib import Path
 from mini_ork.compiler.pipeline import Analysis
 from mini_ork.config.findings import Finding, Severity, Span
 from mini_ork.config.recipes import is_recipe
-from mini_ork.operations.compiling import MODULE, compile_module
+from mini_ork.operations.compiling import MODULE, compile_analysed
 from mini_ork.state.folder import Folder
 
 
-def check(analysis: Analysis, home: Path) -> list[Finding]:
+def check(analysis: Analysis) -> list[Finding]:
     if analysis.lowered is None or not (analysis.folder / MODULE).exists():
         return []
-    compiled = compile_module(analysis.folder, home, check=True)
+    compiled = compile_analysed(analysis, check=True)
     return [finding for finding in compiled.findings if finding.span.file == compiled.module]
 
 

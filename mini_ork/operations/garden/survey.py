@@ -39,7 +39,7 @@ def _findings(plot: Plot, context: RunContext) -> Iterator[Finding]:
     for folder in plot.recipes:
         analysis = analyse(folder, home)
         recipes.append(analysis.recipe)
-        yield from (*analysis.findings, *files.check(analysis), *modules.check(analysis, home))
+        yield from (*analysis.findings, *files.check(analysis), *modules.check(analysis))
     yield from overlaps.check(recipes)
     yield from modules.orphans(plot.shelves)
     yield from check_home(home)
