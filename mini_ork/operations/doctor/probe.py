@@ -15,6 +15,7 @@ from mini_ork.workflow.outcome import Result
 
 _INSTALL = "install the project's dependencies, or give project.yaml a `setup` command that does"
 _SHOWN = 5
+_MIXED = re.compile(r"(?m)^# pass +[1-9]\d*\n# fail +[1-9]|^ +[1-9]\d* passing .*\n(.*\n)? +\d+ failing")  # TAP, mocha
 
 
 def _tests(job: Job, task: Task) -> Report:
@@ -29,6 +30,9 @@ def _summary(side: Side) -> Report:
     if stopped := {case.name: fix for case in red if (fix := remedy(side.output_of(case)))}:
         detail = f"is stopped by the sandbox or a missing service in {first_few(tuple(stopped), _SHOWN)}"
         return Report(Result.UNVERIFIED, detail, notes=tuple(dict.fromkeys(stopped.values())))
+    if red and not side.per_test and _MIXED.search(side.ran.output) and not side.ran.lacks():
+        detail = "already has failing tests. Only its exit code is read, so a patch must make them all pass"
+        return Report(Result.PASS, detail, already_failing=names)
     if red and not green and (not side.per_test or side.ran.lacks()):
         return _broken(side.ran)
     if red:
