@@ -18,6 +18,8 @@ _LOCATED = re.compile(r"\.\w+(?::\d+|\(\d+,\d+\)|: error)")
 _ASIDE = re.compile(r"(?:: | - )(?:note|warning|information|help)\b")
 # Under mypy's `pretty`, where a message wraps depends on the length of its line number.
 _UNWRAPPED = {"MYPY_FORCE_TERMINAL_WIDTH": "100000"}
+GAVE_UP = "(errors prevented further checking)"
+UNBLOCK = "Mend the file that it names, or list its folder under `exclude` in mypy's settings."
 NO_CHECKER = (
     "Install the checker in the project's environment. "
     'To go without one, set `typecheck: "true"` in .mini-ork/config/project.yaml.'
@@ -44,6 +46,9 @@ def _check(job: Job, task: Task) -> Report:
     if head.code in CANNOT_START or not errors or "Traceback (most recent call last)" in head.output:
         detail = f"`{task.command}` does not work on the base either:\n{clip(head.output)}"
         return Report(Result.UNVERIFIED, f"{detail.rstrip()}\n{NO_CHECKER}" if head.code in CANNOT_START else detail)
+    if GAVE_UP in base.output:
+        detail = f"`{task.command}` stops before it checks any type on the base:\n{clip(base.output).rstrip()}"
+        return Report(Result.UNVERIFIED, f"{detail}\n{UNBLOCK}")
     if new := _new_errors(job, list(_errors(base.output)), errors):
         return Report(Result.FAIL, f"`{task.command}` finds errors that the base does not have:\n" + "\n".join(new))
     note = f"`{task.command}` finds no new error; {len(errors)} that the base has too do not count."

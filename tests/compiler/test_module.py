@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -74,9 +75,8 @@ def lint(tmp_path, *command):
     modules = [tmp_path / f"{recipe.__name__}.py" for recipe in (revise_loop, fan_out, odd_names)]
     for module, recipe in zip(modules, (revise_loop, fan_out, odd_names), strict=True):
         text = compile_recipe(recipe(tmp_path / "recipes" / module.stem), None)
-        module.write_text(
-            text if "format" in command else text.replace("# ruff: noqa\n", "").replace("# flake8: noqa\n", "")
-        )
+        opted_out = "--isolated" in command
+        module.write_text(text if opted_out else re.sub(r"(?m)^# (ruff|flake8|mypy): .*\n", "", text))
     done = subprocess.run(
         [sys.executable, "-m", *command, *modules], cwd=resources.ROOT, capture_output=True, text=True
     )
@@ -85,6 +85,10 @@ def lint(tmp_path, *command):
 
 def test_modules_pass_ruff_even_without_opting_out(tmp_path):
     assert lint(tmp_path, "ruff", "check", "--no-cache", "--config", "pyproject.toml") == ""
+
+
+def test_no_rule_of_a_projects_ruff_finds_fault_with_a_module(tmp_path):
+    assert lint(tmp_path, "ruff", "check", "--isolated", "--no-cache", "--select", "ALL") == ""
 
 
 def test_a_formatter_leaves_modules_alone(tmp_path):

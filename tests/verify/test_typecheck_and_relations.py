@@ -37,6 +37,13 @@ def test_an_old_error_that_mypy_would_wrap_elsewhere_is_not_new(tmp_path):
     assert answer.outcome.result == "pass", answer.outcome.detail
 
 
+@pytest.mark.heavy
+def test_a_mypy_that_gives_up_passes_nothing(tmp_path):
+    repo = make_repo(tmp_path, {"a.py": "", "b/run.py": "", "c/run.py": "", "pyproject.toml": "[tool.mypy]\n"})
+    outcome = judge(repo, {"a.py": OLD}, "typecheck").outcome
+    assert outcome.result == "unverified" and "Duplicate module" in outcome.detail and "`exclude`" in outcome.detail
+
+
 def test_syntax_check_says_what_it_is(tmp_path):
     repo = make_repo(tmp_path, {"a.py": "", "broken.py": "def (\n"})
     assert "syntax check only" in judge(repo, {"broken.py": "\ndef (\n"}, "typecheck").report["notes"][0]

@@ -10,12 +10,12 @@ from mini_ork.verify.obstacles import remedy
 from mini_ork.verify.report import CANNOT_START, Report, clip
 from mini_ork.verify.suite import Side, Suite
 from mini_ork.verify.toolchain import Ran, Toolchain
-from mini_ork.verify.typecheck import NO_CHECKER
+from mini_ork.verify.typecheck import GAVE_UP, NO_CHECKER, UNBLOCK
 from mini_ork.workflow.outcome import Result
 
 _INSTALL = "install the project's dependencies, or give project.yaml a `setup` command that does"
 _SHOWN = 5
-_MIXED = re.compile(r"(?m)^# pass +[1-9]\d*\n# fail +[1-9]|^ +[1-9]\d* passing .*\n(.*\n)? +\d+ failing")  # TAP, mocha
+_MIXED = re.compile(r"(?m)^# pass +[1-9]\d*\n# fail +[1-9]|^ *[1-9]\d* passing .*\n(.*\n)? *\d+ failing")  # TAP, mocha
 
 
 def _tests(job: Job, task: Task) -> Report:
@@ -48,6 +48,8 @@ def _types(job: Job, task: Task) -> Report:
         return Report(Result.PASS, "finds no error")
     if ran.code in CANNOT_START:
         return _broken(ran)._replace(notes=(NO_CHECKER,))
+    if GAVE_UP in ran.output:
+        return _broken(ran)._replace(notes=(UNBLOCK,))
     if "Traceback (most recent" in ran.output or not re.search(r"\.\w+(:\d+|\(\d+,\d+\)|: error)", ran.output):
         return _broken(ran)
     return Report(Result.PASS, "already finds errors; only new ones count", already_failing=(task.command,))
