@@ -7,7 +7,8 @@ from contextlib import suppress
 import click
 from click.shell_completion import CompletionItem, shell_complete
 
-from mini_ork.cli.commands import COMPLETE_VARIABLE, SUBCOMMAND_REGISTRY, click_command, register_command, summary
+from mini_ork.cli.commands import COMPLETE_VARIABLE, SUBCOMMAND_REGISTRY, click_command, register_command
+from mini_ork.cli.summaries import summary
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 

@@ -10,7 +10,8 @@ from collections.abc import Callable
 import click
 
 from mini_ork import __version__
-from mini_ork.cli.commands import COMPLETE_VARIABLE, GROUPS, SUBCOMMAND_REGISTRY, register_subcommand, summary
+from mini_ork.cli.commands import COMPLETE_VARIABLE, GROUPS, SUBCOMMAND_REGISTRY, register_subcommand
+from mini_ork.cli.summaries import summary
 from mini_ork.errors import DiskFull, ExtensionError, MiniOrkError
 
 __all__ = ["SUBCOMMAND_REGISTRY", "main", "register_subcommand"]

@@ -1,5 +1,8 @@
 """`--help`, for the program and for each command."""
 
+import subprocess
+import sys
+
 import click
 import pytest
 
@@ -18,6 +21,13 @@ def test_the_overview_gives_each_command_one_whole_line(capsys):
     assert [name for name, _ in rows] == NAMES
     assert [about for _, about in rows if not about.endswith(".") or about.endswith("...")] == []
     assert [line for line in lines if len(line) > 79] == []
+    assert dict(rows) == {name: click_command(name).get_short_help_str(100) for name in NAMES}
+
+
+def test_the_overview_loads_no_command():
+    code = "import sys; from mini_ork.cli.main import main; main(['--help']); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert [name for name in loaded if name.endswith("_cmd")] == []
 
 
 @pytest.mark.parametrize("path", COMMANDS, ids=" ".join)
