@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,6 +51,7 @@ class WorktreeDesk(Desk):
         self.tree = tree
         self.base_tree = workspace.base_tree
         self.borrowed = (*workspace.borrowed, *workspace.kept, workspace.git_dir)
+        self._changed_in = lru_cache(maxsize=1)(workspace.changed)  # Every gate and verifier asks.
 
     def reset(self) -> None:
         self.workspace.restore(self.tree)
@@ -61,7 +63,7 @@ class WorktreeDesk(Desk):
         return self.workspace.diff(self.tree)
 
     def changed(self) -> list[str]:
-        return self.workspace.changed(self.tree)
+        return list(self._changed_in(self.tree))
 
     @contextmanager
     def lease(self) -> Iterator[Path]:
