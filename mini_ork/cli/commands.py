@@ -15,7 +15,7 @@ GROUPS = {
     "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
     "Run": ("run", "classify", "plan", "certify", "inbox", "recover"),
     "Look at runs": ("board", "status", "show", "logs", "diff", "cost", "serve"),
-    "Schedule": ("automations", "epics", "scheduler", "stop"),
+    "Schedule": ("automations", "epics", "scheduler", "worker", "stop"),
     "Learn": ("lessons", "memory", "routes", "candidates", "benchmark"),
     "Deliver": ("publish", "discard"),
 }
@@ -49,10 +49,6 @@ def register_command(command: click.Command) -> None:
 def click_command(name: str) -> click.Command | None:
     handler = SUBCOMMAND_REGISTRY.get(name)
     return handler.command if isinstance(handler, ClickHandler) else None
-
-
-def summary(name: str) -> str:
-    return command.get_short_help_str(100) if (command := click_command(name)) else ""
 
 
 def _keep_examples_whole(command: click.Command) -> None:

@@ -17,12 +17,21 @@ from mini_ork.cli.summary import report
 from mini_ork.config.text import read_text
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.runtime import Options, Plan, RunResult, execute
+from mini_ork.runtime.places import context_for, open_existing
+from mini_ork.state.locks import is_away, require_here
+from mini_ork.state.runs import find_run
+from mini_ork.workflow.ending import FINAL
 
 _AGAIN = ("from_node", "note", "keep_edits", "refresh", "discard_edits")
 sandbox_option = click.option(
     "--sandbox",
     type=click.Choice(["auto", "bubblewrap", "landlock", "seatbelt", "none"]),
     help="What confines the code that the run executes.  [default: auto]",
+)
+placement_option = click.option(
+    "--placement",
+    type=click.Choice(["local", "temporal"]),
+    help="Drive runs here, or on workers.  [default: local, or where a resumed run last was]",
 )
 
 
@@ -52,6 +61,7 @@ def usd(text: str) -> float:
 )
 @click.option("--daily-budget", type=usd, metavar="USD|none", help="The day's cap, as it applies to this run.")
 @sandbox_option
+@placement_option
 @click.option("--id", "new_id", hidden=True)  # These three are for operations/spawning.py.
 @click.option("--base", type=lambda text: tuple(text.split(":")), hidden=True)
 @click.option("--refusal-file", type=click.Path(path_type=Path), hidden=True)
@@ -72,8 +82,12 @@ def run(
     if any(again.values()) and not run_id:
         raise click.UsageError("--from, --note, --keep-edits, --discard-edits and --refresh go with --resume RUN_ID.")
     chosen["run_id"] = chosen.pop("new_id")
+    placement = chosen.pop("placement")
     with _refusal_kept(chosen.pop("refusal_file")), running(chosen) as options:
-        result = _resume(plan, run_id, again, options) if run_id else _start(plan, words, message, options)
+        if run_id:
+            result = _resume(plan, run_id, again, options, placement)
+        else:
+            result = _start(plan, words, message, _placed(options, placement))
     return report(result, as_json)
 
 
@@ -113,11 +127,33 @@ def _start(plan: Plan | None, words: tuple[str, ...], message: str | None, optio
     return run_recipe(recipe_named(names) or (origin.recipe if origin else None), kickoff, options)
 
 
-def _resume(plan: Plan | None, run_id: str, again: dict[str, Any], options: Options) -> RunResult:
+def _placed(options: Options, placement: str | None) -> Options:
+    if placement != "temporal" or options.dry_run:
+        return options
+    from mini_ork.fleet.submitting import on_a_worker
+
+    return on_a_worker(options)
+
+
+def _resume(plan: Plan | None, name: str, again: dict[str, Any], options: Options, placement: str | None) -> RunResult:
     from mini_ork.operations.resuming import resume_run
+    from mini_ork.operations.spawning import ticket_file
     from mini_ork.runtime.resuming import Again, resume
 
-    return (resume if plan else resume_run)(run_id, options, Again(**again))
+    with open_existing(context := context_for(options)) as store:
+        row = find_run(store, name)
+    if is_away(context.home, row.id) and placement != "local" and not any(again.values()):
+        from mini_ork.fleet.submitting import rejoin
+
+        return rejoin(row.id, options)
+    require_here(context.home, row.id)
+    if placement == "local":
+        ticket_file(context.home, row.id).unlink(missing_ok=True)
+    elif (placement or ticket_file(context.home, row.id).exists()) and (row.status not in FINAL or any(again.values())):
+        if row.parent_id or not row.base_commit:
+            raise MiniOrkError(f"run {row.id} has no commit of its own to take to a worker", "resume it locally")
+        options = _placed(options._replace(cwd=Path(row.project_dir), home=context.home, db=context.db), "temporal")
+    return (resume if plan else resume_run)(row.id, options, Again(**again))
 
 
 def run_module(plan: Plan) -> int:

@@ -1,12 +1,13 @@
 """`mini-ork scheduler`."""
 
 import signal
+from pathlib import Path
 
 import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.progress import Lines
-from mini_ork.cli.run_cmd import usd
+from mini_ork.cli.run_cmd import placement_option, usd
 from mini_ork.cli.tables import echo_json, json_option
 from mini_ork.cli.text import printable
 from mini_ork.context import RunContext
@@ -21,8 +22,9 @@ from mini_ork.state.home import private_folder
 @click.option("--jobs", type=click.IntRange(min=1), default=2, show_default=True, help="How many epics run at once.")
 @click.option("--until-idle", is_flag=True, help="End once nothing runs and nothing more can start.")
 @click.option("--daily-budget", type=usd, metavar="USD|none", help="The day's cap, in place of agents.yaml's.")
+@placement_option
 @json_option
-def scheduler(jobs: int, until_idle: bool, daily_budget: float | None, as_json: bool) -> int:
+def scheduler(jobs: int, until_idle: bool, daily_budget: float | None, placement: str | None, as_json: bool) -> int:
     """Run the epics that are ready, until it is stopped.
 
     Stopping it leaves their runs going, and the next scheduler adopts them.
@@ -31,9 +33,14 @@ def scheduler(jobs: int, until_idle: bool, daily_budget: float | None, as_json: 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     context = RunContext.from_env()
     private_folder(context.home, "locks")
+    if placement == "temporal":  # Or each epic in turn would fail for the same cause.
+        from mini_ork.fleet.submitting import reach_fleet
+
+        reach_fleet(context.home, Path.cwd())
+    place = Local(context.home, placement)
     with Store(context.db) as store:
         try:
-            Scheduler(store, context.home, Local(context.home), jobs, daily_budget, _say).run(until_idle=until_idle)
+            Scheduler(store, context.home, place, jobs, daily_budget, _say).run(until_idle=until_idle)
         except KeyboardInterrupt:
             _say("The scheduler has stopped. Runs that had begun go on; `mini-ork stop RUN` stops one.")
             raise

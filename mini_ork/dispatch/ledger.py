@@ -45,7 +45,9 @@ class _Limit(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, store: Store, home: Path, run: RunRow, caps: Caps) -> None:
+    def __init__(self, store: Store, home: Path, run: RunRow, caps: Caps, spent_at_home: float | None = None) -> None:
+        """On a worker, the day is that of the run's own home, whose other runs have spent `spent_at_home`."""
+        self._spent_at_home = spent_at_home
         self._store = store
         self._home = home
         self._run = run
@@ -89,7 +91,7 @@ class Ledger:
             used = self._sum("cost_usd", "run_id = ? AND iteration = ?", self._run.id, iteration)
             yield self._limit("USD for an iteration", self._caps.iteration, used, reserved, more)
             everyone, more = sum(flight.reserved_usd for flight in flights), "resume tomorrow, or with --daily-budget"
-            yield self._limit("USD for the day", self._caps.day, spent_today(self._store), everyone, more)
+            yield self._limit("USD for the day", self._caps.day, self._day_spend(), everyone, more)
         calls = spec.max_calls or (SUBSCRIPTION_CALLS if spec.subscription else math.inf)
         minutes = spec.max_minutes or (SUBSCRIPTION_MINUTES if spec.subscription else math.inf)
         flying, more = sum(flight.lane == spec.name for flight in ours), "raise the lane's {} in providers.yaml"
@@ -107,6 +109,11 @@ class Ledger:
         while size and f"{name}: {allowed:g}" in self._approved:
             allowed += size
         return allowed
+
+    def _day_spend(self) -> float:
+        if self._spent_at_home is None:
+            return spent_today(self._store)
+        return self._spent_at_home + spent_today(self._store, self._run.root_id)
 
     def _run_spend(self) -> float:
         cost = spent(self._store, self._run.root_id)

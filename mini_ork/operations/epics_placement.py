@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations import spawning
+from mini_ork.state.locks import is_away
 
 
 class Start(NamedTuple):
@@ -35,19 +36,20 @@ class Placement(Protocol):
 
 
 class Local:
-    """A `mini-ork run` process on this machine."""
+    """A `mini-ork run` process on this machine. With a `placement`, it follows the run on a worker."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, placement: str | None = None) -> None:
         self._home = home
+        self._where = {"placement": placement}
         self._children: list[Popen[bytes]] = []
 
     def start(self, start: Start) -> None:
-        choices = {**start.choices, "base": start.base and ":".join(start.base)}
+        choices = {**start.choices, **self._where, "base": start.base and ":".join(start.base)}
         child = spawning.spawn_run(self._home, start.project, start.recipe, start.kickoff, start.run_id, **choices)
         self._children.append(child)
 
     def resume(self, run_id: str, project: Path, choices: Mapping[str, object]) -> None:
-        self._children.append(spawning.spawn_resume(self._home, project, run_id, None, **choices))
+        self._children.append(spawning.spawn_resume(self._home, project, run_id, None, **choices, **self._where))
 
     def is_live(self, run_id: str) -> bool:
         self._children = [child for child in self._children if child.poll() is None]
@@ -60,5 +62,5 @@ class Local:
         try:
             spawning.stop_run(self._home, run_id)
         except MiniOrkError:
-            if self.is_live(run_id):
+            if self.is_live(run_id) or is_away(self._home, run_id):
                 raise

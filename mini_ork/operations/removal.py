@@ -46,7 +46,7 @@ def remove_run(store: Store, home: Path, row: RunRow) -> None:
             for table in RUN_TABLES:
                 store.execute(f"DELETE FROM {table} WHERE run_id = ?", [row.id])
             store.execute("DELETE FROM task_runs WHERE id = ?", [row.id])
-        for suffix in ("log", "refusal"):
+        for suffix in ("log", "refusal", "ticket"):
             files.delete(home / "spawned" / f"{row.id}.{suffix}")
         for suffix in (SPAWNED, STOP, "lock"):
             files.delete(home / "locks" / f"{row.id}.{suffix}")

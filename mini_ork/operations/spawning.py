@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from mini_ork.runtime import launch
 from mini_ork.state.db import open_to_read
 from mini_ork.state.epics import note_stop
 from mini_ork.state.home import private_folder
-from mini_ork.state.locks import SPAWNED, STOP, is_leased, is_shared, shared
+from mini_ork.state.locks import SPAWNED, STOP, is_away, is_leased, is_shared, shared
 from mini_ork.state.runs import RunRow, find_run, run_by_id
 from mini_ork.workflow.outcome import RunStatus
 
@@ -60,17 +61,30 @@ def log_file(home: Path, run_id: str) -> Path:
     return _file(home, run_id, "log")
 
 
+def ticket_file(home: Path, run_id: str) -> Path:
+    """It exists for a run that was last driven on a worker."""
+    return _file(home, run_id, "ticket")
+
+
+def is_run_id(text: str) -> bool:
+    return bool(_RUN_ID.fullmatch(text))
+
+
 def stop_run(home: Path, run_id: str) -> str:
     """Interrupt the run, or the one that it is part of, and wait until it rests. Gives that run's id."""
     if not (_RUN_ID.fullmatch(run_id) and is_shared(home, run_id, SPAWNED)):
         run_id = _driven(home, run_id)
     with shared(home, run_id, STOP), open_to_read(_context(home).db) as store:
         note_stop(store, run_id)
+        if is_away(home, run_id) and not is_live(home, run_id):  # Its follower has died. A new one hears the request.
+            threading.Thread(target=spawn_resume(home, home, run_id).wait, daemon=True).start()
         give_up = time.monotonic() + STOP_SECONDS
         while is_live(home, run_id):
             if time.monotonic() > give_up:
                 raise MiniOrkError(f"run {run_id} has not stopped after {STOP_SECONDS:g} s", "try again")
             time.sleep(_POLL_SECONDS)
+    if is_away(home, run_id):
+        raise MiniOrkError(f"run {run_id} is still with a worker: {refusal(home, run_id) or 'no answer'}", "try again")
     return run_id
 
 
@@ -78,6 +92,8 @@ def _driven(home: Path, name: str) -> str:
     with open_to_read(_context(home).db) as store:
         row = find_run(store, name)
         root = find_run(store, row.root_id)
+    if is_away(home, root.id):
+        return root.id
     for each in (root, row):  # A second acceptance is driven while its root is at rest.
         if is_shared(home, each.id, SPAWNED) or (each.status == RunStatus.RUNNING and is_live(home, each.id)):
             return each.id

@@ -51,7 +51,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         commit=row.commit_id,
         recipe=row.recipe,
         worktree=str(desk.path) if desk and not done_with else None,
-        artifact=_deliver(session, machine, end),
+        artifact=deliver_artifact(session, machine, end),
         inbox=_questions(session, machine, end),
         notes=_notes(session, machine.slots[ACCEPT]),
     )
@@ -93,7 +93,7 @@ def _tidy(session: Session, desk: WorktreeDesk, tree: str) -> None:
         desk.workspace.restore(tree)
 
 
-def _deliver(session: Session, machine: Machine, end: Ending) -> str | None:
+def deliver_artifact(session: Session, machine: Machine, end: Ending) -> str | None:
     """Copy the accepted files to `artifact_path_template`. They stay in the run directory too, if that fails."""
     accepted = machine.slots[ACCEPT].outcome
     if not accepted or end.status not in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):

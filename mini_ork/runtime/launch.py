@@ -52,12 +52,13 @@ def execute(
     bindings = Bindings(plan, pinned_folder(context.home, pin), context, task, options, recipe.name).checked()
     with class_slot(context.home, plan, options, options.run_id):
         row = new_row(plan, recipe, pin, bindings.kickoff, options)
-        row, notes = with_base(row, context.home, options.base) if plan.edits or options.base else (row, [])
+        needs_base = plan.edits or options.base or options.driver
+        row, notes = with_base(row, context.home, options.base) if needs_base else (row, [])
         with Store(context.db) as store, lease(context.home, row.id):
             if run_by_id(store, row.id):
                 raise Taken(f"run {row.id} exists already", f"`mini-ork run --resume {row.id}` goes on with it")
             create_run(store, row)
-            return drive(Session(plan, for_run(context, row), store, row, options, bindings), notes)
+            return (options.driver or drive)(Session(plan, for_run(context, row), store, row, options, bindings), notes)
 
 
 def require_task(kickoff: Kickoff) -> None:

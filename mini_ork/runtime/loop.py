@@ -74,6 +74,7 @@ class Loop:
                 raise Cancelled  # What the step finished is in the journal, for the resume to find.
             starts = self._record(ended)
             self._tell(ended, starts)
+            self._session.options.keep()
             self._count(len(starts) - 1)
         for start in starts[1:]:
             in_background(partial(self._work, start))

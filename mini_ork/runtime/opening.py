@@ -27,12 +27,16 @@ def workspace_of(row: RunRow, home: Path, project: Project) -> Workspace:
 
 
 def open_run(session: Session) -> None:
+    open_folders(session)
+    if session.row.base_commit:
+        _open_workspace(session)
+
+
+def open_folders(session: Session) -> None:
     for name in ("runs", "records"):
         (private_folder(session.context.home, name) / session.row.id).mkdir(mode=0o700, exist_ok=True)
     _restore_evidence(session)
     session.evidence.write("kickoff.md", session.row.kickoff)
-    if session.row.base_commit:
-        _open_workspace(session)
 
 
 def _restore_evidence(session: Session) -> None:

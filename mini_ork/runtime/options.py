@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,16 @@ class Event(NamedTuple):
 
 
 Listener = Callable[[Event], None]
+
+
+class Visit(NamedTuple):
+    """What a run brings along to a worker, in place of what that worker's home says."""
+
+    settings: Path  # Holds config/project.yaml and verifiers/.
+    caps: Mapping[str, float]  # As in agents.yaml.
+    spent_today: float  # By the other runs of its own home.
+    sent_back: bool
+    keep: Callable[[], None]  # Makes what is on record safe from the loss of this machine.
 
 
 class Options(NamedTuple):
@@ -46,11 +56,18 @@ class Options(NamedTuple):
     plan: str | None = None  # The text of a plan, which stands in for the planner.
     plan_file: Path | None = None  # Where that text came from, for the place of a fault.
     plan_only: bool | None = None  # Stop once there is a plan. A resume then goes on from it.
+    driver: Callable[..., Any] | None = None  # Stands in for `drive`, to have the run driven on another machine.
+    visit: Visit | None = None
 
     def remembered(self) -> dict[str, Any]:
         """The choices that a resume carries on with."""
         chosen = {name: getattr(self, name) for name in REMEMBERED if getattr(self, name) is not None}
         return chosen if self.learns else {**chosen, "learns": False}
+
+    def keep(self) -> None:
+        """Never inside a transaction."""
+        if self.visit:
+            self.visit.keep()
 
     def tell(self, event: Event) -> None:
         if self.listener:

@@ -36,7 +36,11 @@ def digest_of(contents: Contents) -> str:
 
 
 def pin_recipe(recipe: Path, module: Path, home: Path) -> str:
-    pin = digest_of(contents := read_recipe(recipe, home, module))
+    return pin_contents(read_recipe(recipe, home, module), home)
+
+
+def pin_contents(contents: Contents, home: Path) -> str:
+    pin = digest_of(contents)
     if not (folder := private_folder(home, "plans") / pin).is_dir():
         _write(contents, folder)
     return pin

@@ -40,7 +40,8 @@ class Bindings:
         self.context = context
         self.home = context.home
         self.options = options
-        self.project = load_project(self.home)
+        self._settings = options.visit.settings if options.visit else self.home
+        self.project = load_project(self._settings)
         self.nodes = [step.node for step in plan.steps if step.node]
         self.jobs = options.jobs or DEFAULT_JOBS
         self.part_slots = threading.Semaphore(self.jobs)  # The items and copies of all its nodes share them.
@@ -58,6 +59,8 @@ class Bindings:
     def checked(self) -> Bindings:
         """With all that a live run needs."""
         self.check_files()
+        if self.options.driver:  # Lanes and sandbox are those of the machine that drives it.
+            return self
         specs = [spec for node in self.nodes for spec in self._check_node(node)]
         specs += [spec for bound in self._bound.values() for spec in self._check_verifier(bound.contract)]
         for spec in specs:
@@ -120,7 +123,7 @@ class Bindings:
         from mini_ork.verify.registry import bind
 
         if (key := (verifier.name, verifier.script)) not in self._bound:
-            self._bound[key] = bind(verifier, self.recipe, self.home)
+            self._bound[key] = bind(verifier, self.recipe, self._settings)
         return self._bound[key]
 
     def submode_of(self, node: Node) -> Submode | None:
@@ -155,7 +158,7 @@ class Bindings:
         from mini_ork.dispatch.ledger import Caps
 
         plan, options, defaults = self.plan, self.options, Caps()
-        written = self.lanes.caps
+        written = options.visit.caps if options.visit else self.lanes.caps
         day = written.get("day_usd", defaults.day) if options.daily_budget is None else options.daily_budget
         if options.budget is not None:
             return Caps(min(options.budget, options.ceiling), day)

@@ -25,7 +25,7 @@ from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.session import Session
 from mini_ork.state.db import Store, marks
 from mini_ork.state.evidence import Evidence
-from mini_ork.state.locks import lease
+from mini_ork.state.locks import lease, require_here
 from mini_ork.state.queries import attempts_of
 from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.workflow.ending import FINAL
@@ -53,17 +53,19 @@ def resume(
     context = context_for(options)
     with open_existing(context) as store, lease(context.home, run_id := find_run(store, run_id).id):
         row = find_run(store, run_id)
+        require_here(context.home, row.root_id)
         if row.status in FINAL and row.result and not again.sends_back:
             return RunResult(json.loads(row.result))
         options = options._replace(cwd=_project(row), **{**json.loads(row.options), **options.remembered()})
         pin = _pin_again(row, context, plan_for) if again.refresh else row.pin
-        bindings = _bind(row, pin, context, options)
+        bindings = bind(row, pin, context, options)
         with class_slot(context.home, bindings.plan, options, run_id):
             notes = _Reopening(store, context, row, bindings, again).record(pin)
             row = find_run(store, run_id)
             session = Session(bindings.plan, for_run(context, row), store, row, options, bindings)
-            session.reusable_from = len(session.checks) if again.sends_back else 0
-            return drive(session, notes)
+            sent_back = again.sends_back or (options.visit and options.visit.sent_back)
+            session.reusable_from = len(session.checks) if sent_back else 0
+            return (options.driver or drive)(session, notes)
 
 
 def _project(row: RunRow) -> Path:
@@ -81,7 +83,7 @@ def _pin_again(row: RunRow, context: RunContext, plan_for: PlanFor) -> str:
     return pin_family(plan, recipe, context.home, plan_for, depth=int(bool(row.parent_id)))
 
 
-def _bind(row: RunRow, pin: str, context: RunContext, options: Options) -> Bindings:
+def bind(row: RunRow, pin: str, context: RunContext, options: Options) -> Bindings:
     recipe = pinned_folder(context.home, pin)
     plan = load_plan(recipe / MODULE)
     load_register(recipe)
@@ -119,8 +121,10 @@ class _Reopening:
     def _hand_edits(self) -> str | None:
         """The tree to keep. What a killed run left cannot be told from a person's edits, so it asks no questions."""
         row, workspace = self.row, workspace_of(self.row, self.home, self.bindings.project)
+        options = self.bindings.options
+        needs_none = options.plan_only or options.driver or options.visit
         lost = not workspace.whole and attempts_of(self.store, row.id)  # Before its first step, it had none.
-        if lost and row.tree and row.status not in FINAL and not self.bindings.options.plan_only:
+        if lost and row.tree and row.status not in FINAL and not needs_none:
             self.notes.append("the worktree was lost, and is rebuilt from the last checkpoint")
         edited = hand_edits.edited_tree(workspace, row.tree)
         if self.again.keep_edits and not edited:

@@ -66,7 +66,8 @@ class Session:
     def ledger(self) -> Ledger:
         from mini_ork.dispatch.ledger import Ledger
 
-        return Ledger(self.store, self.context.home, self.row, self.bindings.caps)
+        at_home = self.options.visit.spent_today if self.options.visit else None
+        return Ledger(self.store, self.context.home, self.row, self.bindings.caps, at_home)
 
     def write_patch(self) -> None:
         self.evidence.write(PATCH, self.desk.diff())

@@ -114,5 +114,6 @@ def _midnight(days: int) -> float:
     return time.mktime((year, month, day - days + 1, 0, 0, 0, 0, 0, -1))
 
 
-def spent_today(store: Store) -> float:
-    return float(store.execute("SELECT total(cost_usd) FROM costs WHERE at >= ?", [_midnight(1)])[0][0])
+def spent_today(store: Store, root_id: str | None = None) -> float:
+    query = "SELECT total(cost_usd) FROM costs WHERE at >= ?1 AND (?2 IS NULL OR root_id = ?2)"
+    return float(store.execute(query, [_midnight(1), root_id])[0][0])

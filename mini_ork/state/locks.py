@@ -10,6 +10,7 @@ from pathlib import Path
 from mini_ork.errors import Taken
 
 SPAWNED = "spawned"  # Shared by each process that was spawned for a run, for all its life.
+AWAY = "away"  # No lock but a mark, which outlives its maker: the run is on another machine.
 STOP = "stop"  # Shared by whoever waits for a run to stop. A request dies with its maker, so none goes stale.
 
 
@@ -43,15 +44,40 @@ def _lease_file(home: Path, run_id: str) -> Path:
 
 
 @contextmanager
-def lease(home: Path, run_id: str) -> Iterator[None]:
-    """The right to drive a run, which one process has at a time."""
+def lease(home: Path, run_id: str, *, following: bool = False) -> Iterator[None]:
+    """The right to drive a run, which one process has at a time. A run that is away can only be followed."""
     with _opened(_lease_file(home, run_id)) as descriptor:
         give_up = time.monotonic() + 0.5  # Someone may only be looking, in `is_leased`.
         while not _acquired(descriptor, fcntl.LOCK_EX):
             if time.monotonic() > give_up:
                 raise Taken(f"another process is driving run {run_id}", "wait for it to end, or stop it first")
             time.sleep(0.02)
+        if not following:
+            require_here(home, run_id)
+        elif not is_away(home, run_id):
+            raise Taken(f"run {run_id} has just come back", "try again")
         yield
+
+
+def is_away(home: Path, run_id: str) -> bool:
+    return (home / "locks" / f"{run_id}.{AWAY}").exists()
+
+
+def mark_away(home: Path, run_id: str, away: bool) -> None:
+    """The caller holds the run's lease."""
+    mark = home / "locks" / f"{run_id}.{AWAY}"
+    mark.touch(0o600) if away else mark.unlink()
+
+
+def require_here(home: Path, run_id: str) -> None:
+    if is_away(home, run_id):
+        fix = f"follow it with `mini-ork run --resume {run_id}`, or bring it back with `mini-ork stop {run_id}`"
+        raise Taken(f"run {run_id} is with a worker", fix)
+
+
+def is_driven(home: Path, run_id: str) -> bool:
+    """Here or on another machine."""
+    return is_leased(home, run_id) or is_away(home, run_id)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.state.db import Store
-from mini_ork.state.locks import is_leased
+from mini_ork.state.locks import is_driven
 from mini_ork.state.runs import COLUMNS, RunRow, find_run
 from mini_ork.workflow.outcome import RunStatus
 
@@ -45,7 +45,7 @@ def page_of_runs(store: Store, home: Path, limit: int, status: str | None, befor
         marked = store.execute(
             f"SELECT id, root_id FROM task_runs WHERE {where} AND status = 'running' {_NEWEST}", values
         )
-        fitting = (name for name, root in marked if is_leased(home, root) == (status == RunStatus.RUNNING))
+        fitting = (name for name, root in marked if is_driven(home, root) == (status == RunStatus.RUNNING))
         rows += [row for name in islice(fitting, limit) for row in newest("id = ?", 1, name) if row.status == status]
     return sorted(rows, key=lambda row: -row.created_at)[:limit]
 
@@ -84,7 +84,7 @@ def costs_by_round(store: Store, run: RunRow) -> dict[tuple[str, int], float | N
 
 def _observed(store: Store, home: Path, row: RunRow) -> RunRow:
     """A run that no process drives is interrupted, whatever its row says. A child is driven by its root's process."""
-    if row.status != RunStatus.RUNNING or is_leased(home, row.root_id):
+    if row.status != RunStatus.RUNNING or is_driven(home, row.root_id):
         return row
     row = find_run(store, row.id)  # It may have ended between the two looks.
     return row._replace(status=RunStatus.INTERRUPTED) if row.status == RunStatus.RUNNING else row

@@ -34,10 +34,17 @@ class Refs:
         old, *content = found.split() or [""]
         if content == [tree, self._base]:
             return old
+        return self._move(old, self._repository.commit(tree, self._base, message))
+
+    def adopt(self, commit: str) -> None:
+        """The same, for a commit that the run made on another machine."""
+        if (old := self._repository.resolve(self._head)) != commit:
+            self._move(old, commit)
+
+    def _move(self, old: str, new: str) -> str:
         if old and not self._replaceable(old):
             fix = f"rename it: `git branch -m {self.branch} NEW_NAME`, then resume the run"
             raise MiniOrkError(f"the branch {self.branch} is checked out or holds a commit from elsewhere", fix)
-        new = self._repository.commit(tree, self._base, message)
         self.pin(new)
         self._git("update-ref", "--no-deref", self._head, new, old)
         return new

@@ -41,12 +41,13 @@ class Remote:
             self._reach("fetch", "--no-tags", "--no-write-fetch-head", "--refmap=", "--", self.name, _HEADS + branch)
         return tip
 
-    def push(self, commit: str, branch: str) -> None:
+    def push(self, commit: str, branch: str, replacing: str = "") -> None:
         """With the user's pre-push hook, which may upload large files or look for secrets."""
         *theirs, _ours = self._setting("--type=path", "--get-all", "core.hooksPath").splitlines()
         hooks = f"core.hooksPath={theirs[-1] if theirs else self._repository.common_dir / 'hooks'}"
         only = ("--no-follow-tags", "--recurse-submodules=no")
-        self._reach("push", *only, "--", self.name, f"{commit}:{_HEADS}{branch}", settings=(hooks,))
+        over = [f"--force-with-lease={_HEADS}{branch}:{replacing}"] if replacing else []
+        self._reach("push", *only, *over, "--", self.name, f"{commit}:{_HEADS}{branch}", settings=(hooks,))
 
     def pull_request(self, branch: str, title: str, body: str) -> str:
         """Its address. One that the branch already has is not opened again."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple, Self
 
 from mini_ork.state.db import Store
-from mini_ork.state.locks import is_leased
+from mini_ork.state.locks import is_driven
 from mini_ork.web.site import Site
 
 BATCH = 500
@@ -100,13 +100,13 @@ class Watcher:
         stale = changed.union(self._abandoned())
         self._driven = {run: root for run, root in self._driven.items() if run not in stale}
         for row in rows:
-            if row["id"] in changed and row["status"] == "running" and is_leased(self._site.home, row["root_id"]):
+            if row["id"] in changed and row["status"] == "running" and is_driven(self._site.home, row["root_id"]):
                 self._driven[row["id"]] = row["root_id"]
         yield from (self._change(run, "status") for run in sorted(stale))
 
     def _abandoned(self) -> list[str]:
         """A process that dies writes nothing, but its lease is let go."""
-        return [run for run, root in self._driven.items() if not is_leased(self._site.home, root)]
+        return [run for run, root in self._driven.items() if not is_driven(self._site.home, root)]
 
     def _inbox(self, store: Store) -> Iterator[Change]:
         rows = store.execute(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.delivering.checks import NEEDS_APPROVAL, Confirm, accept_again, approval
 from mini_ork.operations.delivering.work import Accepted, accepted_work, commit_message, pull_request_body
+from mini_ork.operations.spawning import ticket_file
 from mini_ork.runtime.options import Event, Options
 from mini_ork.runtime.places import context_for, open_existing
 from mini_ork.runtime.result import RunResult
@@ -129,12 +130,17 @@ class _Courier:
         return delivery._replace(url=remote.pull_request(branch, self.row.title, body))
 
     def _pushed_before(self, remote: Remote) -> Delivery | None:
-        if not (tip := remote.fetch(self.refs.branch)):
+        if not (tip := remote.fetch(self.refs.branch)) or self._left_by_worker(remote):
             return None
         place, commit = f"{remote.name}/{self.refs.branch}", commit_of_run(self.repository, self.row.id, tip)
         if not commit or not made_by_run(self.repository, self.row.id, commit):
             raise MiniOrkError(f"{place} exists and holds other work", "rename or delete it there, then publish again")
         return self._noted(Delivery(self.row.id, Status.ALREADY, place, commit))
+
+    def _left_by_worker(self, remote: Remote) -> str:
+        """The commit that a worker pushed is no delivery: it lies on the run's base, and nobody has approved it."""
+        tip = remote.fetch(self.refs.branch)
+        return tip if tip == self.row.commit_id and ticket_file(self.home, self.row.id).exists() else ""
 
     def _push_anew(self, remote: Remote) -> Delivery:
         """On the newest commit of the current branch that the remote has, so that it gets one commit and no more."""
@@ -149,7 +155,7 @@ class _Courier:
         delivery = self._cleared(f"{remote.name}/{self.refs.branch}", f"push to {remote.name}", base, tree)
         if not delivery.commit:
             return delivery
-        remote.push(delivery.commit, self.refs.branch)
+        remote.push(delivery.commit, self.refs.branch, self._left_by_worker(remote))
         return self._noted(delivery)
 
     def _carried(self, onto: str, name: str, share: str) -> str:

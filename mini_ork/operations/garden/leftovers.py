@@ -10,7 +10,7 @@ from mini_ork.context import RunContext
 from mini_ork.operations.garden.undelivered import work_in_run, work_in_stray, work_in_worktree
 from mini_ork.operations.removal import remove_run, remove_worktree
 from mini_ork.state.db import Store
-from mini_ork.state.locks import is_leased, lease
+from mini_ork.state.locks import is_driven, lease
 from mini_ork.state.runs import COLUMNS, RunRow
 from mini_ork.vcs.files import is_folder
 from mini_ork.workflow.ending import FINAL
@@ -41,7 +41,7 @@ def find_leftovers(context: RunContext) -> list[Leftover]:
     folders = filter(is_folder, sorted((home / "worktrees").glob("*")))
     others = (folder for folder in folders if folder.name not in runs or runs[folder.name].work)
     worktrees = (_abandoned(folder, rows.get(folder.name), home) for folder in others)
-    idle = (each for each in worktrees if each and not is_leased(home, each.run_id))
+    idle = (each for each in worktrees if each and not is_driven(home, each.run_id))
     return [*runs.values(), *(each for each in idle if not (each.work and each.run_id in runs))]
 
 
@@ -79,7 +79,7 @@ def _expired_runs(rows: dict[str, RunRow], home: Path) -> Iterator[tuple[str, Le
     for row in rows.values():
         if row.parent_id in rows and row.parent_id not in going:
             continue
-        if (leftover := _expired(row, home)) and not is_leased(home, row.id):
+        if (leftover := _expired(row, home)) and not is_driven(home, row.id):
             yield row.id, leftover
             if not leftover.work:
                 going.add(row.id)

@@ -81,7 +81,8 @@ def _options(call: NodeCall) -> Options:
         if words := f"{event.step} {event.outcome.reason}" if event.outcome else event.text:
             session.say(f"{call.node.name}: {words}")
 
-    return Options(**inherited, cwd=session.project_dir, listener=relay)._replace(plan=None, plan_only=None)
+    options = Options(**inherited, cwd=session.project_dir, listener=relay, visit=session.options.visit)
+    return options._replace(plan=None, plan_only=None)
 
 
 def _drive(call: NodeCall, child_id: str) -> RunResult:

@@ -1,0 +1,1 @@
+"""Runs on other machines. A git remote carries each run, and Temporal says which worker drives it."""

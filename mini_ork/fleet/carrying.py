@@ -1,0 +1,110 @@
+"""Put a run's rows, evidence and checkpoints on its line, and take them from it."""
+
+import json
+import sqlite3
+from collections.abc import Set
+from pathlib import Path
+
+from mini_ork.dispatch.vault import Redactor
+from mini_ork.fleet import rows
+from mini_ork.fleet.line import Damaged, Line, Load
+from mini_ork.state.db import Store
+from mini_ork.state.evidence import Evidence, copies_folder
+from mini_ork.state.folder import Folder
+from mini_ork.state.home import private_folder
+from mini_ork.vcs.git import git, git_bytes
+
+STATE = "state.json"
+_CHECKPOINTS = ("tree", "salvaged", "commit_id")
+
+
+class Carrier:
+    """Each load holds only what the line lacks, but for the rows, which git stores as differences."""
+
+    def __init__(self, store: Store, home: Path, line: Line) -> None:
+        self._store, self._home, self._line = store, home, line
+        self._root = line.repository.root
+        self._redactor = Redactor(home)
+        self._sent: set[str] = set()  # Git objects, and digests of evidence.
+        self._withheld: set[str] = set()
+        self._other_costs: set[int] = set()  # Paid here after a takeover, and already written off there.
+
+    def pack(self) -> Load:
+        """The rows are read first: whatever they name was stored before they were."""
+        tables = rows.dump(self._store, self._home, self._line.run_id, self._other_costs)
+        runs = tables["task_runs"]
+        held = {run["id"]: self._objects_of(run) for run in runs}
+        new = self._cleared({name for names in held.values() for name in names}, runs[0]["base_commit"])
+        for run in runs:
+            run |= {column: None for column in _CHECKPOINTS if run[column] in self._withheld}
+        objects = {run_id: sorted(names - self._withheld) for run_id, names in held.items()}
+        state = json.dumps({"tables": tables, "objects": objects}, indent=0).encode()
+        trees, commits = ([name for name, kind in new.items() if kind == wanted] for wanted in ("tree", "commit"))
+        return Load({**self._new_evidence(tables["files"]), STATE: state}, trees, commits)
+
+    def unpack(self, pins: Set[str]) -> None:
+        """From the line's tip. It may be cut short at any moment, and done again."""
+        try:
+            state = json.loads(self._line.read([STATE])[STATE])
+            tables, objects = state["tables"], state["objects"]
+            rows.check(self._store, tables, self._line.run_id, pins)
+            ids = [run["id"] for run in tables["task_runs"]]
+            self._keep_objects([(run_id, name) for run_id in ids for name in objects[run_id]])
+            self._take_evidence(ids, tables["files"])
+            self._other_costs = rows.load(self._store, self._home, self._root, tables)
+        except (LookupError, TypeError, ValueError, AttributeError, sqlite3.IntegrityError) as error:
+            raise Damaged(f"its rows are not a run's ({type(error).__name__})") from error
+        for evidence in (Evidence(self._store, self._home, run_id) for run_id in ids):
+            for path in (path for path in evidence.changed() if not evidence.lost(path)):
+                evidence.put_back(path)
+
+    def has_sent(self, name: str) -> bool:
+        return name in self._sent
+
+    def _objects_of(self, run: rows.Row) -> set[str]:
+        pinned = git(self._root, "for-each-ref", "--format=%(refname:lstrip=-1)", f"refs/mini-ork/{run['id']}/")
+        return {*filter(rows.is_hex, pinned.split()), *filter(None, (run[name] for name in rows.OBJECT_COLUMNS))}
+
+    def _cleared(self, names: set[str], base: str) -> dict[str, str]:
+        """The kind of each object that is yet to go. One that adds a key to the base never does."""
+        new = sorted(names - self._sent - self._withheld)
+        self._withheld |= {name for name in new if adds_a_key(self._root, self._redactor, base, name)}
+        self._sent |= (going := set(new) - self._withheld)
+        asked = "".join(f"{name}\n" for name in sorted(going))
+        kinds = git(self._root, "cat-file", "--batch-check", stdin=asked).splitlines() if going else []
+        return {name: kind for name, kind, *_ in map(str.split, kinds)}
+
+    def _new_evidence(self, files: list[rows.Row]) -> dict[str, bytes]:
+        new = {file["digest"]: file["run_id"] for file in files if file["digest"] not in self._sent}
+        owners = {run_id: Evidence(self._store, self._home, run_id) for run_id in set(new.values())}
+        self._sent |= set(new)
+        copies = {f"blobs/{digest}": owners[run_id].copy_of(digest) for digest, run_id in new.items()}
+        return {name: content for name, content in copies.items() if content is not None}
+
+    def _keep_objects(self, held: list[tuple[str, str]]) -> None:
+        if not all(rows.is_hex(name) for _, name in held):
+            raise Damaged("it names no git object")
+        orders = "".join(f"update refs/mini-ork/{run_id}/{name} {name}\n" for run_id, name in held)
+        git(self._root, "update-ref", "--stdin", stdin=orders)
+        self._sent |= {name for _, name in held}
+
+    def _take_evidence(self, ids: list[str], files: list[rows.Row]) -> None:
+        for run_id in ids:
+            for name in ("runs", "records"):
+                (private_folder(self._home, name) / run_id).mkdir(mode=0o700, exist_ok=True)
+            digests = {file["path"]: file["digest"] for file in files if file["run_id"] == run_id}
+            evidence, copies = Evidence(self._store, self._home, run_id), Folder(copies_folder(self._home, run_id))
+            for path in evidence.records().keys() - digests.keys():
+                evidence.folder.remove(path)
+            lacking = {f"blobs/{digest}" for digest in digests.values() if not copies.stat(digest)}
+            for name, content in self._line.read(lacking).items():
+                copies.write(name.removeprefix("blobs/"), content)
+        self._sent |= {file["digest"] for file in files}
+
+
+def adds_a_key(project: Path, redactor: Redactor, old: str, new: str) -> bool:
+    if not redactor.knows_a_secret:
+        return False
+    patch = git_bytes(project, "diff-tree", "-r", "--patch", "--text", "--no-ext-diff", "--no-textconv", old, new, "--")
+    added = b"\n".join(line for line in patch.split(b"\n") if line.startswith(b"+"))
+    return redactor.clean(added) != added

@@ -1,0 +1,100 @@
+"""Drive a run on a worker. It is started and reopened here like any other, and then is away until it rests."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.fleet import rows
+from mini_ork.fleet.carrying import adds_a_key
+from mini_ork.fleet.following import Dispatcher, Follower, Ticket
+from mini_ork.fleet.homecoming import settle
+from mini_ork.fleet.line import Line
+from mini_ork.fleet.settings import Settings, load_settings, require_temporal
+from mini_ork.operations.removal import remove_worktree
+from mini_ork.runtime.opening import open_folders
+from mini_ork.runtime.options import Event, Options
+from mini_ork.runtime.places import context_for, for_run, open_existing
+from mini_ork.runtime.result import RunResult
+from mini_ork.runtime.resuming import bind
+from mini_ork.runtime.session import Session
+from mini_ork.state.locks import lease, mark_away
+from mini_ork.state.runs import find_run
+from mini_ork.workflow.outcome import RunStatus
+
+Connect = Callable[[Settings, Path], Dispatcher]
+
+
+def temporal(settings: Settings, home: Path) -> Dispatcher:
+    require_temporal()
+    from mini_ork.fleet.temporal import Temporal
+
+    return Temporal(settings, home)
+
+
+def reach_fleet(home: Path, project: Path, connect: Connect = temporal) -> tuple[Settings, Dispatcher]:
+    """Both the server and the remote have answered once this returns."""
+    dispatcher = connect(settings := load_settings(home), home)
+    dispatcher.has_workers()
+    Line(project, settings.remote, "none").there("HEAD")
+    return settings, dispatcher
+
+
+def on_a_worker(options: Options, connect: Connect = temporal) -> Options:
+    """Options with which `execute` and `resume` send their run away."""
+    reached = reach_fleet(context_for(options).home, options.cwd or Path.cwd(), connect)
+    return options._replace(driver=partial(_send, *reached))
+
+
+def rejoin(run_id: str, options: Options, connect: Connect = temporal) -> RunResult:
+    """Follow a run that is away, after its last follower died."""
+    context = context_for(options)
+    with open_existing(context) as store, lease(context.home, run_id, following=True):
+        row, ticket = find_run(store, run_id), Ticket.read(context.home, run_id)
+        dispatcher = connect(ticket.settings, context.home)
+        options = options._replace(driver=partial(_send, ticket.settings, dispatcher))
+        bindings = bind(row, row.pin, context, options)
+        options.tell(Event("run", text=run_id))
+        session = Session(bindings.plan, for_run(context, row), store, row, options, bindings)
+        (follower := Follower(session, ticket, dispatcher)).hand_over()
+        return _see_out(session, follower)
+
+
+def _send(settings: Settings, dispatcher: Dispatcher, session: Session, notes: list[str]) -> RunResult:
+    home, row = session.context.home, session.row
+    session.store.clean = session.bindings.redactor.clean
+    (ticket := Ticket(row.id, os.urandom(6).hex(), settings)).write(home)
+    session.options.tell(Event("run", text=row.id))
+    for note in notes:
+        session.say(note)
+    open_folders(session)
+    _require_no_key(session)
+    for each in rows.family(session.store, row.id):  # They would fall behind, and then pass for edits by hand.
+        remove_worktree(home, each.id, session.project_dir)
+    follower = Follower(session, ticket, dispatcher)
+    follower.hand_over()  # No worker hears of it before it is marked, so a failure here leaves the run at home.
+    mark_away(home, row.id, True)
+    return _see_out(session, follower)
+
+
+def _require_no_key(session: Session) -> None:
+    row = session.row
+    if adds_a_key(session.project_dir, session.bindings.redactor, row.head_commit or "", row.base_commit or ""):
+        message = "your uncommitted changes hold the value of a key, and would go to the remote"
+        raise MiniOrkError(message, "take the key out, and start a new run")
+
+
+def _see_out(session: Session, follower: Follower) -> RunResult:
+    run_id, standing = session.row.id, follower.follow()
+    result = settle(session)
+    mark_away(session.context.home, run_id, False)
+    follower.line.delete()
+    again = f"`mini-ork run --resume {run_id}`"
+    if standing.refusal:
+        words = f"worker {standing.worker} cannot drive the run: {standing.refusal}\n  Then: {again}"
+        raise MiniOrkError("".join(each for each in words if each.isprintable() or each == "\n"))
+    if result.status == RunStatus.INTERRUPTED and follower.gave_up:
+        fix = f"see what the workers printed, and that they use this project's remote; then {again}"
+        raise MiniOrkError(f"no worker brought run {run_id} to an end", fix)
+    return result

@@ -1,0 +1,138 @@
+"""Temporal's part: one workflow for each handover, whose one activity is tried until a worker brings it to rest.
+
+Its history holds the ids of a run and a handover, and nothing that a run says or does.
+"""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import TypeVar
+
+from temporalio import workflow
+from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.common import RetryPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig
+
+from mini_ork.dispatch.vault import resolve
+from mini_ork.errors import MiniOrkError
+from mini_ork.fleet.following import NoAnswer, Phase, Ticket
+from mini_ork.fleet.settings import Settings
+
+ACTIVITY = "mini-ork-drive"
+MOST_ATTEMPTS = 20
+ANSWER_SECONDS = 20.0
+T = TypeVar("T")
+
+
+@workflow.defn(name="mini-ork-run", sandboxed=False)
+class Handover:
+    @workflow.run
+    async def run(self, run_id: str, handover: str, heartbeat_seconds: float) -> None:
+        await workflow.execute_activity(
+            ACTIVITY,
+            args=[run_id, handover],
+            start_to_close_timeout=timedelta(days=30),  # Its nodes have time limits of their own.
+            heartbeat_timeout=timedelta(seconds=heartbeat_seconds),
+            retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=30), maximum_attempts=MOST_ATTEMPTS),
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        )
+
+
+async def connect(settings: Settings, home: Path) -> Client:
+    key, tls = _secret(settings.api_key_env, home), _tls(settings, home)
+    connecting = Client.connect(settings.address, namespace=settings.namespace, api_key=key, tls=tls)
+    client = await _answered(connecting, settings)
+    await _answered(_has_workers(client, settings), settings)  # The namespace and the key are first checked here.
+    return client
+
+
+def _secret(name: str | None, home: Path) -> str | None:
+    if name and not resolve(name, home):
+        raise MiniOrkError(f"fleet.yaml names the secret {name}, which is not set", f"`mini-ork vault set {name}`")
+    return name and resolve(name, home)
+
+
+def _tls(settings: Settings, home: Path) -> TLSConfig | None:
+    """A key never travels without it."""
+    if not (settings.tls or settings.tls_ca or settings.tls_cert or settings.api_key_env):
+        return None
+    authority, certificate = (
+        (home / "config" / name).read_bytes() if name else None for name in (settings.tls_ca, settings.tls_cert)
+    )
+    key = _secret(settings.tls_key_env, home)
+    return TLSConfig(authority, client_cert=certificate, client_private_key=key.encode() if key else None)
+
+
+async def _answered(call: Awaitable[T], settings: Settings) -> T:
+    try:
+        return await asyncio.wait_for(call, ANSWER_SECONDS)
+    except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
+        fix = "start the server, or mend config/fleet.yaml"
+        raise NoAnswer(f"cannot use Temporal at {settings.address}: {str(error) or 'no answer'}", fix) from error
+
+
+async def _has_workers(client: Client, settings: Settings) -> bool:
+    queue, kind = TaskQueue(name=settings.task_queue), TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
+    request = DescribeTaskQueueRequest(namespace=settings.namespace, task_queue=queue, task_queue_type=kind)
+    return bool((await client.workflow_service.describe_task_queue(request)).pollers)
+
+
+class Temporal:
+    """A `Dispatcher`, for a submitter, which has no event loop."""
+
+    def __init__(self, settings: Settings, home: Path) -> None:
+        self._settings, self._home = settings, home
+        self._client: Client | None = None
+
+    def has_workers(self) -> bool:
+        return self._ask(_has_workers(self._connected(), self._settings))
+
+    def start(self, ticket: Ticket) -> None:
+        with suppress(WorkflowAlreadyStartedError):
+            self._ask(
+                self._connected().start_workflow(
+                    Handover.run,
+                    args=[ticket.run_id, ticket.handover, self._settings.heartbeat_seconds],
+                    id=_name(ticket),
+                    task_queue=self._settings.task_queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                )
+            )
+
+    def phase(self, ticket: Ticket) -> Phase:
+        return self._ask(_phase(self._connected(), ticket))
+
+    def cancel(self, ticket: Ticket) -> None:
+        self._ask(self._connected().get_workflow_handle(_name(ticket)).cancel())
+
+    def _connected(self) -> Client:
+        self._client = self._client or asyncio.run(connect(self._settings, self._home))
+        return self._client
+
+    def _ask(self, call: Awaitable[T]) -> T:
+        return asyncio.run(_answered(call, self._settings))
+
+
+def _name(ticket: Ticket) -> str:
+    return f"mini-ork-{ticket.run_id}-{ticket.handover}"
+
+
+async def _phase(client: Client, ticket: Ticket) -> Phase:
+    try:
+        found = await client.get_workflow_handle(_name(ticket)).describe()
+    except RPCError as error:
+        if error.status is RPCStatusCode.NOT_FOUND:
+            return Phase.UNKNOWN
+        raise
+    if found.status is not WorkflowExecutionStatus.RUNNING:
+        return Phase.CLOSED
+    queued = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+    return (
+        Phase.QUEUED if all(each.state == queued for each in found.raw_description.pending_activities) else Phase.TAKEN
+    )

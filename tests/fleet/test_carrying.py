@@ -1,0 +1,231 @@
+"""A run travels through a git remote, with real worker processes and no Temporal."""
+
+import json
+import socket
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from mini_ork.config.kickoff import parse_kickoff
+from mini_ork.errors import MiniOrkError
+from mini_ork.fleet import following, rows
+from mini_ork.fleet.line import Damaged
+from mini_ork.fleet.settings import require_temporal
+from mini_ork.fleet.submitting import rejoin
+from mini_ork.fleet.visiting import Exit
+from mini_ork.runtime import Options
+from mini_ork.runtime.resuming import Again
+from mini_ork.state.db import Store
+from support.fleet import KEY, ByHand, Fleet
+from support.model_server import ModelServer
+from support.projects import chain, edge, node
+from support.repos import git
+
+TASK = parse_kickoff("Fix the app", Path("kickoff.md"))
+FIX = "app.txt\n```\n<<<<<<< SEARCH\nbroken\n=======\nfixed\n>>>>>>> REPLACE\n```\n"
+APPROVE = json.dumps({"verdict": "approve", "findings": []})
+EDIT = {"implementer": [{"reply": "Done.", "files": {"app.txt": "fixed\n"}}]}
+CHECK = {"check": "grep -q fixed app.txt"}
+PATCH = {"expected_artifact": "patch"}
+
+
+@pytest.fixture
+def fleet(tmp_path, monkeypatch):
+    monkeypatch.setattr(following, "POLL_SECONDS", 0.1)
+    with Fleet(tmp_path) as fleet:
+        yield fleet
+
+
+def fixing(fleet, *names, **more):
+    names = ("implementer", *names, "publisher")
+    fleet.project.recipe(list(map(node, names)), chain(*names), CHECK, contract=PATCH, **more)
+
+
+def scripted(fleet, replies=EDIT):
+    worker = fleet.clone("a")
+    worker.script(replies)
+    return worker, ByHand(fleet, lambda hand: hand.turn(worker))
+
+
+class Held:
+    """A reply that waits to be let go."""
+
+    def __init__(self, text):
+        self.text, self.asked, self.go = text, threading.Event(), threading.Event()
+
+    def __call__(self, _):
+        self.asked.set()
+        self.go.wait(120)
+        return self.text
+
+
+def test_a_run_comes_back_as_if_it_had_been_driven_here(fleet):
+    project, (worker, hand) = fleet.project, scripted(fleet)
+    fixing(fleet)
+    project.write("notes.txt", "not committed\n")
+    project.git("add", "notes.txt")
+    ran = hand.run(TASK)
+    assert (ran.status, ran.verdict, ran.run_dir) == ("published", "PROVEN", str(project.home / "runs" / ran.run_id))
+    assert git(fleet.remote, "rev-parse", ran.branch) == project.git("rev-parse", ran.branch) == ran.commit
+    assert "+fixed" in Path(ran.artifact, "artifact.patch").read_text()
+    assert project.cli("show", ran.run_id, "--audit").returncode == 0
+    assert "+fixed" in project.cli("diff", ran.run_id).stdout
+    assert (hand.turns[0].wait(), fleet.refs("refs/mini-ork/"), worker.sql("SELECT id FROM task_runs")) == (0, [], [])
+    pushed = project.cli("publish", ran.run_id, "--push")
+    assert pushed.returncode == 0, pushed.stderr
+    assert git(fleet.remote, "diff", "--name-only", "main", ran.branch) == "app.txt"
+
+
+def test_a_takeover_repeats_no_recorded_call_and_the_earlier_owner_cannot_publish(fleet):
+    fixing(fleet, "reviewer")
+    with ModelServer(f"{FIX}\nMy key is {KEY}.", held := Held(APPROVE), APPROVE) as server:
+        first, second = fleet.clone("a", server), fleet.clone("b", server)
+
+        def script(hand):
+            slow = hand.turn(first)
+            assert held.asked.wait(30), fleet.log("turns.log")
+            assert hand.turn(second, attempt=2).wait() == Exit.RESTED
+            refs = git(fleet.remote, "for-each-ref")
+            held.go.set()
+            assert (slow.wait(), hand.turn(first, attempt=3).wait()) == (Exit.NOT_OURS, Exit.NOT_OURS)
+            assert git(fleet.remote, "for-each-ref") == refs
+
+        ran = ByHand(fleet, script).run(TASK)
+    assert (ran.verdict, [each.body["model"] for each in server.requests]) == ("PROVEN", ["a", "a", "b"])
+    calls = fleet.project.sql("SELECT step, failure FROM costs ORDER BY id")
+    assert calls == [("implementer", None), ("reviewer", "interrupted"), ("reviewer", None)]
+    assert ran.cost_usd == pytest.approx(fleet.project.sql("SELECT sum(cost_usd) FROM costs")[0][0])
+    carried = fleet.everything_in_the_remote()
+    assert b"My key is [key]" in carried and KEY.encode() not in carried
+
+
+def test_a_run_that_is_away_outlives_its_follower_and_is_driven_nowhere_else(fleet, monkeypatch):
+    project = fleet.project
+    fixing(fleet)
+    with ModelServer(held := Held(FIX)) as server:
+        worker = fleet.clone("a", server)
+
+        def script(hand):
+            hand.turn(worker)
+            assert held.asked.wait(30), fleet.log("turns.log")
+            raise SystemExit
+
+        with pytest.raises(SystemExit):
+            (hand := ByHand(fleet, script)).run(TASK)
+        run_id = hand.ticket.run_id
+        assert "running" in project.cli("status").stdout
+        assert "is with a worker" in project.cli("run", "--resume", run_id, "--placement", "local").stderr
+        assert "is with a worker" in project.cli("discard", run_id, "--yes").stderr
+        monkeypatch.setattr(following, "RECALL_SECONDS", 0)
+        (stop := threading.Event()).set()
+        assert rejoin(run_id, Options(cwd=project.path, stop=stop), lambda *_: hand).status == "interrupted"
+        held.go.set()
+        assert (hand.turns[0].wait(), fleet.refs("refs/heads/mini-ork/")) == (Exit.NOT_OURS, [])
+    project.script(EDIT)
+    assert project.resume(run_id, "--placement", "local").verdict == "PROVEN"
+
+
+def test_the_submitters_cap_stops_a_run_and_an_answer_lifts_it(fleet):
+    project = fleet.project
+    fixing(fleet, "reviewer")
+    project.write(".mini-ork/config/agents.yaml", {"budget": {"run_usd": 0.008}})
+    with ModelServer(FIX, APPROVE) as server:
+        worker = fleet.clone("a", server)
+        ran = (hand := ByHand(fleet, lambda hand: hand.turn(worker))).run(TASK)
+        assert (ran.status, Path(ran.worktree, "app.txt").read_text()) == ("blocked", "fixed\n")
+        assert project.cli("inbox", "approve", *ran.inbox).returncode == 0
+        hand.turns[0].wait()
+        assert hand.resume(ran.run_id).verdict == "PROVEN"
+    assert project.sql("SELECT count(*), sum(cost_usd) FROM costs") == [(2, pytest.approx(0.02))]
+
+
+@pytest.mark.heavy
+def test_the_days_cap_counts_the_submitters_other_runs(fleet):
+    fixing(fleet)
+    with ModelServer(FIX) as server:
+        workers = [fleet.clone(name, server) for name in "ab"]
+        hand = ByHand(fleet, lambda hand: hand.turn(workers.pop()))
+        assert [hand.run(TASK, daily_budget=0.01).status for _ in "ab"] == ["published", "blocked"]
+
+
+@pytest.mark.heavy
+def test_a_child_run_and_the_projects_settings_travel_too(fleet):
+    project, (_, hand) = fleet.project, scripted(fleet)
+    project.write(".mini-ork/config/project.yaml", {"setup": "echo from-the-submitter"})
+    project.write(".mini-ork/verifiers/house.sh", "grep -q fixed app.txt\n")
+    project.recipe([node("implementer")], name="part", verifiers=CHECK, contract=PATCH)
+    nodes = [node("part", "subgraph", recipe="part", edits=True), node("publisher")]
+    project.recipe(nodes, [edge("part", "publisher")], {}, contract={**PATCH, "success_verifiers": ["house"]})
+    ran = hand.run(TASK)
+    assert ran.verdict == "PROVEN", ran
+    assert "from-the-submitter" in Path(ran.run_dir, "evidence/setup.log").read_text()
+    assert project.sql("SELECT verdict, project_dir FROM task_runs") == [("PROVEN", str(project.path))] * 2
+
+
+@pytest.mark.heavy
+def test_a_recipe_that_edits_nothing_reads_the_submitters_source(fleet):
+    project, (_, hand) = fleet.project, scripted(fleet)
+    project.write("app.txt", "fixed\n")
+    project.recipe([node("researcher")], verifiers=CHECK)
+    ran = hand.run(TASK)
+    assert (ran.status, ran.verdict, ran.worktree) == ("accepted", "PROVEN", None), ran
+    assert list(Path(ran.artifact).iterdir())
+
+
+@pytest.mark.heavy
+def test_a_published_run_that_is_sent_back_replaces_its_branch(fleet):
+    rounds = [{"reply": "Done.", "files": {"app.txt": text}} for text in ("fixed\n", "fixed well\n")]
+    _, hand = scripted(fleet, {"implementer": rounds})
+    fixing(fleet)
+    ran = hand.run(TASK)
+    hand.turns[0].wait()
+    again = hand.resume(ran.run_id, Again(note="Do it well"))
+    assert git(fleet.remote, "show", f"{again.branch}:app.txt") == "fixed well"
+    assert fleet.project.git("rev-parse", again.branch) == again.commit != ran.commit
+
+
+@pytest.mark.heavy
+def test_a_checkpoint_that_holds_a_key_stays_on_the_worker(fleet):
+    fixing(fleet)
+    worker, hand = scripted(fleet)
+    worker.write(".mini-ork/secrets/vault.json", {"FLEET_KEY": KEY}).chmod(0o600)
+    worker.write(".mini-ork/config/agent.sh", f"#!/bin/sh\necho fixed {KEY} > app.txt\necho done\n").chmod(0o700)
+    worker.lane({"kind": "executable", "script": "agent.sh", "price": {"input": 0, "output": 0}})
+    assert hand.run(TASK).branch is None
+    assert KEY.encode() not in fleet.everything_in_the_remote()
+
+
+def test_a_worker_without_the_lane_says_so_and_the_run_can_go_on(fleet):
+    fixing(fleet)
+    worker = fleet.clone("a")
+    with pytest.raises(MiniOrkError, match="worker a cannot drive the run: no lane is named"):
+        ByHand(fleet, lambda hand: hand.turn(worker)).run(TASK)
+    project, root = fleet.project, fleet.project.sql("SELECT id FROM task_runs")[0][0]
+    assert project.sql("SELECT status FROM task_runs") == [("interrupted",)]
+    faults = [("files", "path", "../x"), ("files", "run_id", "other"), ("task_runs", "pin", "0" * 24)]
+    faults += [("task_runs", "branch", "main"), ("task_runs", "tree", "--all"), ("files", "more", 1)]
+    with Store(project.home / "state.db") as store:
+        pins = {rows.family(store, root)[0].pin}
+        for table, column, value in faults:
+            rows.check(store, tables := rows.dump(store, project.home, root, set()), root, pins)
+            tables[table][0][column] = value
+            with pytest.raises(Damaged):
+                rows.check(store, tables, root, pins)
+
+
+def test_what_is_missing_is_named_before_anything_runs(fleet, monkeypatch):
+    project = fleet.project
+    fixing(fleet)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        project.write(".mini-ork/config/fleet.yaml", {"address": f"127.0.0.1:{closed.getsockname()[1]}"})
+        done = project.cli("run", "job", "-m", "Fix it", "--placement", "temporal")
+    assert done.returncode == 2 and "cannot use Temporal at 127.0.0.1:" in done.stderr
+    assert not (project.home / "state.db").exists()
+    (project.home / "config/fleet.yaml").unlink()
+    assert "fleet.yaml is missing" in project.cli("scheduler", "--placement", "temporal").stderr
+    monkeypatch.setitem(sys.modules, "temporalio", None)
+    with pytest.raises(MiniOrkError, match="not installed"):
+        require_temporal()
