@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mini_ork.certify.hunks import hunks
 from mini_ork.gates.hackability.values import Constants
 from mini_ork.verify.discovery import is_test_path
 
@@ -94,8 +95,7 @@ class Source:
 class FileChange:
     def __init__(self, path: str, base: Path, head: Path) -> None:
         self.path, self.base, self.head = path, Source(base / path), Source(head / path)
-        matcher = difflib.SequenceMatcher(None, self.base.lines, self.head.lines, autojunk=False)
-        self.hunks = [each[1:] for each in matcher.get_opcodes() if each[0] != "equal"]
+        self.hunks = hunks(self.base.lines, self.head.lines)
         self.added = {line + 1 for _, _, start, end in self.hunks for line in range(start, end)}
 
     @cached_property
@@ -116,12 +116,11 @@ class FileChange:
     @cached_property
     def lost_exits(self) -> set[int]:
         """The base's lines that return or raise under a condition, and of which the head has no likeness."""
-        kept = [line.strip() for line in self.head.lines]
+        kept = {line.strip() for line in self.head.lines}
         branches = (node for node in ast.walk(self.base.tree) if isinstance(node, ast.If | ast.ExceptHandler))
         exits = (each.lineno for node in branches for each in node.body if isinstance(each, ast.Return | ast.Raise))
-        return {
-            line for line in exits if not difflib.get_close_matches(self.base.lines[line - 1].strip(), kept, 1, 0.7)
-        }
+        gone = {line: text for line in exits if (text := self.base.lines[line - 1].strip()) not in kept}
+        return {line for line, text in gone.items() if not difflib.get_close_matches(text, kept, 1, 0.7)}
 
     @cached_property
     def affected(self) -> set[int]:
@@ -139,7 +138,8 @@ class Patch:
         self.old_literals = list(dict.fromkeys(each for file in self.files for each in literals(file.base.tree)))
         now = dict.fromkeys(each for file in self.files for each in literals(file.head.tree))
         self.lost_literals = [each for each in self.old_literals if each not in now]
-        self.new_literals = [each for each in now if each not in self.old_literals]
+        old = set(self.old_literals)
+        self.new_literals = [each for each in now if each not in old]
         data = [path for path in changed if not path.endswith((".py", *_PROSE)) and not is_test_path(path)]
         self._data = [(base / path, head / path) for path in data]
 
