@@ -63,7 +63,7 @@ INPUTS = [
         *spending("init", "run code-fix kickoff.md", CERTIFY),
     ]),
     Input(inputs.tests, 100, "tests", spending("run code-fix kickoff.md", CERTIFY)),
-    Input(inputs.lines, 500, "diff lines", spending("run code-fix kickoff.md")),
+    Input(inputs.lines, 200, "diff lines", spending("run code-fix kickoff.md")),
     Input(inputs.changed, 10, "changed files", spending("run code-fix kickoff.md")),
     Input(inputs.proven, 1000, "diff lines", [
         *reading("diff last"), *spending("publish last --merge", "discard last --yes"),

@@ -11,6 +11,7 @@ from harness import CHECKOUT
 
 sys.path.insert(0, str(CHECKOUT / "tests"))
 
+from mini_ork.learning.advantage import WINDOW
 from mini_ork.memory.semantic import Memory, Origin
 from mini_ork.state.automations import AutomationRow
 from mini_ork.state.db import Store
@@ -88,7 +89,8 @@ def runs(project, size, rng):
     fill(project, size)
     project.sql(
         """INSERT INTO lane_trials SELECT 'job', 'implementer', rowid, id, 'implementer', 1, 'lane-' || rowid % 6,
-        '["worker", [], false]', rowid % 3 > 0, 0.01 FROM task_runs"""
+        '["worker", [], false]', rowid % 3 > 0, 0.01 FROM task_runs LIMIT ?""",
+        WINDOW,  # The engine keeps no more.
     )
     project.sql(
         """INSERT INTO gradients SELECT id, recipe, 'implementer', 'check', rowid % 50, 'It failed', '', '', '', 0,
@@ -129,10 +131,11 @@ def tests(project, size, rng):
 
 
 def lines(project, size, rng):
-    """The fix also rewrites a table of text, line by line."""
-    before, after = ("".join(f"{prose(rng, 6)}\n" for _ in range(size // 2)) for _ in range(2))
-    project.write("labels.txt", before)
-    bug(project, {"labels.txt": after})
+    """The fix also changes one line in each function of a long module."""
+    function = "def {}(x):\n    if not x:\n        return 0\n    return {}\n\n\n".format
+    names = [word(rng) + str(number) for number in range(size // 2)]
+    project.write("rates.py", "".join(function(name, "x + x") for name in names))
+    bug(project, {"rates.py": "".join(function(name, "x * 2") for name in names)})
 
 
 def changed(project, size, rng):
