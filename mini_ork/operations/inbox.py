@@ -23,6 +23,7 @@ _EFFECTS: dict[str, tuple[str, str]] = {
     ),
     Kind.HUMAN: ("The run goes on at {step}. The approval lapses if the work changes.", _REJECTED_GATE),
     Kind.GATE: ("The gate counts as passed at {step}, for the work as it is now.", _REJECTED_GATE),
+    Kind.CHECK: ("The check no longer counts in this run, which goes on. The verifiers still do.", _REJECTED_GATE),
     Kind.BUDGET: (
         "The cap grows by its first amount again, and the run goes on.",
         "The run spends no more. It stays stopped, with its work kept.",

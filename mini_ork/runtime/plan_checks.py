@@ -1,4 +1,7 @@
-"""The plan's own checks, on work that the contract has passed."""
+"""The plan's own checks, on work that the contract has passed.
+
+A check may be a model's slip. So it can earn the work one more round, and only a person can let it do more.
+"""
 
 import json
 from typing import Any
@@ -11,7 +14,9 @@ from mini_ork.runtime.commands import environment_for
 from mini_ork.runtime.live import LiveRun
 from mini_ork.runtime.planned import form_of, planner_of
 from mini_ork.runtime.session import Session
-from mini_ork.state.checks import record_gate
+from mini_ork.state import inbox
+from mini_ork.state.checks import failed_before, record_gate
+from mini_ork.state.evidence import digest_of
 from mini_ork.verify.report import clip
 from mini_ork.verify.withheld import Scene, excuse
 from mini_ork.workflow.outcome import Outcome, Result, failed
@@ -23,21 +28,49 @@ MAX_CHECKS = 20
 
 def plan_veto(run: LiveRun) -> Outcome | None:
     """The first check that ran and failed. What became of the others goes into the run's notes."""
-    session, notes, veto = run.session, [], None
+    session, notes = run.session, []
     found = _plan(session)
     if not (checks := checks_in(found)):
         return None
     refusal = _refusal(session, found)
     for number, check in enumerate(checks[:MAX_CHECKS], 1):
         line = line_of(check)
-        outcome = _run(run, line, number) if line and not refusal else _not_run(refusal if line else "it is prose")
+        outcome = _judge(run, line, number) if line and not refusal else _not_run(refusal if line else "it is prose")
         notes.append(f"plan check {number} {outcome.reason}: {' '.join((line or _words(check)).split())}")
-        if outcome.result is Result.FAIL:
-            veto = outcome._replace(source=SOURCE, reason="plan_check_failed")
-            break
-    result = "fail" if veto else "pass"
-    record_gate(session.store, session.row.id, run.name, run.start.round, Gate(SOURCE), result, "\n".join(notes))
-    return veto
+        if outcome.result in (Result.FAIL, Result.BLOCKED):
+            _record(run, _gate(number), "fail" if outcome.result is Result.FAIL else "defer", notes)
+            return outcome
+    _record(run, Gate(SOURCE), "pass", notes)
+    return None
+
+
+def _gate(number: int) -> Gate:
+    return Gate(SOURCE, str(number))
+
+
+def _record(run: LiveRun, gate: Gate, result: str, notes: list[str]) -> None:
+    record_gate(run.session.store, run.session.row.id, run.name, run.start.round, gate, result, "\n".join(notes))
+
+
+def _judge(run: LiveRun, line: str, number: int) -> Outcome:
+    store, row, subject = run.session.store, run.session.row, f"plan check {digest_of(line.encode(errors='replace'))}"
+    if subject in inbox.approved_subjects(store, row.root_id, inbox.Kind.CHECK):
+        return _not_run("a person set it aside")
+    if (outcome := _run(run, line, number)).result is not Result.FAIL:
+        return outcome
+    failure = outcome._replace(source=SOURCE, reason="plan_check_failed", digest=run.digest())
+    if run.start.would_retry(failure) and not failed_before(store, row.id, _gate(number), run.start.round):
+        return failure
+    return _ask_a_person(run, subject, failure)
+
+
+def _ask_a_person(run: LiveRun, subject: str, failure: Outcome) -> Outcome:
+    session, evidence = run.session, str(run.session.run_dir / failure.evidence)
+    summary = f"the verifiers passed the work and a check of the plan did not: approve if it is wrong. {failure.detail}"
+    question = inbox.Question(session.row.id, run.name, inbox.Kind.CHECK, subject, failure.digest, summary, evidence)
+    if (item := inbox.ask(session.store, question)).status == inbox.Status.REJECTED:
+        return failure._replace(detail=f"{failure.detail}\nA person upheld the check. {item.note}")
+    return failure._replace(result=Result.BLOCKED, reason="plan_check_in_doubt", detail=summary)
 
 
 def _plan(session: Session) -> Any:

@@ -40,6 +40,11 @@ def record_gate(store: Store, run_id: str, step: str, round: int, gate: Gate, re
     store.insert("gate_results", {**place, "result": result, "detail": detail, "at": time.time()})
 
 
+def failed_before(store: Store, run_id: str, gate: Gate, round: int) -> bool:
+    query = "SELECT 1 FROM gate_results WHERE run_id = ? AND gate_type = ? AND condition = ? AND round < ?"
+    return bool(store.one(f"{query} AND result = 'fail'", [run_id, *gate, round]))
+
+
 def gate_notes(store: Store, run_id: str, step: str, round: int) -> list[str]:
     """What the gates that let this round through had to say, a line each."""
     rows = store.execute(

@@ -13,6 +13,7 @@ class Kind(StrEnum):
     HUMAN = "human"
     BUDGET = "budget"
     GATE = "gate"
+    CHECK = "check"
 
 
 class Status(StrEnum):

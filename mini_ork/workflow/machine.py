@@ -7,8 +7,10 @@ The same calls in the same order give the same state, which is how a run resumes
 - `accept` starts only when nothing else can and nothing has failed, and only its pass releases the publisher.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import copy
 from enum import Enum, auto
+from functools import partial
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -50,6 +52,7 @@ class Start(NamedTuple):
     findings: tuple[Outcome, ...]
     iteration: int  # How often a recursive edge has fired.
     by_hand: bool = False  # A person's edits are this round's work, so only its gates are left to ask.
+    would_retry: Callable[[Outcome], bool] = lambda _: False  # Whether this failure would get the work another round.
 
 
 class Carried(NamedTuple):
@@ -122,7 +125,8 @@ class Machine:
         slot = self.running[name] = self.slots[name]
         slot.round += not slot.reenter
         slot.state, slot.reenter, slot.outcome = State.RUNNING, False, None
-        return Start(slot.step, slot.round, tuple(slot.findings), self.iteration, self._by_hand == (name, slot.round))
+        by_hand, would_retry = self._by_hand == (name, slot.round), partial(self._would_retry, slot)
+        return Start(slot.step, slot.round, tuple(slot.findings), self.iteration, by_hand, would_retry)
 
     def finish(self, name: str, outcome: Outcome) -> None:
         slot = self.running.pop(name)
@@ -289,7 +293,7 @@ class Machine:
         self, source: Slot, loops: Iterable[Loop], outcome: Outcome, findings: list[Outcome], way: Way = Way.RETRY
     ) -> bool:
         """Fire each loop that has a round left. False if none has."""
-        open_loops = [loop for loop in loops if self._has_round(loop, outcome, findings)]
+        open_loops = [loop for loop in loops if self._has_round(loop, outcome, findings, self.breaker)]
         self.crossed |= {Crossing(source.name, loop.target, way, loop.when) for loop in open_loops}
         firing = {loop.target: loop for loop in open_loops}
         if not firing:
@@ -312,11 +316,15 @@ class Machine:
         slot.state = State.SUCCEEDED
         self._offer(self._settle(slot, None))
 
-    def _has_round(self, loop: Loop, outcome: Outcome, findings: list[Outcome]) -> bool:
+    def _would_retry(self, slot: Slot, outcome: Outcome) -> bool:
+        breaker = copy(self.breaker)  # A question must not trip it.
+        return any(self._has_round(loop, outcome, [outcome], breaker) for loop in self._route(slot, outcome).retries)
+
+    def _has_round(self, loop: Loop, outcome: Outcome, findings: list[Outcome], breaker: Breaker) -> bool:
         skipped = self.slots[loop.target].state is State.SKIPPED  # A condition ruled it out, and still does.
         applies = not skipped and (loop.when is None or loop.when in outcome.matched)
         left = applies and not self.doomed and self._spent.get(loop.target, 0) < loop.rounds
-        return left and self.breaker.allows(loop.target, outcome.digest, findings)
+        return left and breaker.allows(loop.target, outcome.digest, findings)
 
     def _escalate(self, slot: Slot, route: Route, findings: list[Outcome]) -> None:
         self._stop(slot, State.FAILED)

@@ -5,6 +5,7 @@ import pytest
 from mini_ork.planning.faults import complaints
 from mini_ork.planning.form import Form
 from mini_ork.planning.repair import read_plan
+from support.delivering import commit
 from support.projects import Ran, chain, node
 
 PLAN = {"objective": "Mend it", "steps": [{"id": "a", "description": "Edit"}]}
@@ -83,6 +84,41 @@ def test_a_check_fails_the_work_and_its_words_reach_the_next_round(project):
     assert [note.split(":")[0] for note in ran.notes] == ["plan check 1 passed", "plan check 2 passed"]
 
 
+SLIP = {**PLAN, "checks": [{"run": "grep -q Fixed app.txt"}]}
+
+
+@pytest.mark.parametrize(("retries", "rounds"), [(5, 2), (0, 1)])
+def test_a_wrong_check_waits_for_a_person_who_can_set_it_aside_for_good(project, retries, rounds):
+    work = [{"files": {"app.txt": f"fixed {n}\n"}} for n in range(3)]
+    job(project, SLIP, work, workflow={"max_self_correction_iterations": retries})
+    ran = project.run()
+    assert (ran.ending, ran.attempts["implementer"]) == ((4, "blocked", None), rounds)
+    assert project.resume(ran).inbox == [1] and "grep -q Fixed" in project.cli("inbox", "show", 1).stdout
+    project.cli("inbox", "approve", 1)
+    ran = project.resume(ran)
+    assert (ran.verdict, ran.attempts["implementer"]) == ("PROVEN", rounds) and "set it aside" in ran.notes[0]
+    commit(project, other="moved on\n")
+    merged = project.cli("publish", ran.run_id, "--merge")
+    assert merged.returncode == 0 and "checked on" in merged.stderr, merged
+
+
+def test_a_check_that_a_person_upholds_fails_the_work(project):
+    job(project, SLIP, workflow={"max_self_correction_iterations": 0})
+    ran = project.run()
+    project.cli("inbox", "reject", 1, "--note", "The capital matters")
+    ran = project.resume(ran)
+    assert ran.verdict == "REFUTED" and "The capital matters" in ran.cause["detail"]
+
+
+def test_a_check_does_not_end_a_run_whose_next_round_the_breaker_would_refuse(project):
+    nodes = [node("planner"), node("implementer"), node("reviewer")]
+    project.recipe(nodes, chain("planner", "implementer", "reviewer"))
+    reviews = [{"reply": {"verdict": verdict}} for verdict in ("fail", "pass")]
+    project.script({"planner": [{"reply": SLIP}], "implementer": [MEND], "reviewer": reviews})
+    ran = project.run()
+    assert (ran.status, ran.attempts["implementer"], ran.cause["no_progress"]) == ("blocked", 2, None)
+
+
 @pytest.mark.parametrize(("verifiers", "verdict"), [({}, "VACUOUS"), ({"check": "false"}, "REFUTED")])
 def test_a_check_never_makes_a_pass(project, verifiers, verdict):
     job(project, {**PLAN, "checks": [{"run": "true"}], "success_verifiers": []}, verifiers=verifiers)
@@ -108,6 +144,7 @@ def test_plan_then_edit_then_run_and_resume(project):
     planned = Ran(project.cli("plan", "job", "-m", "Mend the app", "-o", "p.json", "--json"))
     assert (planned.code, planned.attempts) == (0, {"aside": 0, "planner": 1, "implementer": 0})
     assert len(project.git("worktree", "list").splitlines()) == 1
+    assert json.loads(project.cli("recover", planned.run_id, "--json").stdout)["reason"] == "planned"
     assert "exists" in project.cli("plan", "job", "-m", "Again", "-o", "p.json").stderr
 
     file = project.write("p.json", {**planned.plan, "objective": "By hand"})
