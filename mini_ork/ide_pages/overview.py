@@ -66,8 +66,10 @@ def lessons_page(
 
 def queue_page(store: Store, home: Path, *, limit: int = 200) -> dict[str, Any]:
     from mini_ork.automations import overview
+    from mini_ork.operations.epics import catch_up
     from mini_ork.state.epics import list_epics
 
+    catch_up(store, home)
     automations = [each.automation for each in overview(store, home, time.time())]
     return {"epics": list_epics(store, limit), "automations": automations}
 

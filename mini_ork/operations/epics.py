@@ -10,13 +10,13 @@ from mini_ork.config.kickoff import Kickoff
 from mini_ork.context import RunContext, git_root
 from mini_ork.dispatch.vault import Redactor
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.epics_placement import Placement
+from mini_ork.operations.epics_placement import Local, Placement
 from mini_ork.operations.epics_stock import take_stock
 from mini_ork.operations.running import choose_recipe, plan_for
 from mini_ork.runtime.launch import require_task, title_of
 from mini_ork.runtime.options import Options
 from mini_ork.runtime.places import context_for, project_folder
-from mini_ork.state import epics
+from mini_ork.state import epics, inbox
 from mini_ork.state.db import Store, open_to_read
 from mini_ork.state.epics import Epic, Status
 from mini_ork.state.home import private_folder
@@ -43,6 +43,14 @@ def up_to_date(context: RunContext, placement: Placement) -> Iterator[Store]:
         with turn(context.home):
             take_stock(store, placement)
             yield store
+
+
+def catch_up(store: Store, home: Path) -> None:
+    """For those who only look, and so take the queue's turn only if a run has moved."""
+    place = Local(home)
+    if any(epic.status != Status.RUNNING or not place.is_live(epic.run_id or "") for epic in epics.in_motion(store)):
+        with turn(home):
+            take_stock(store, place)
 
 
 def add_epic(recipe: str | None, kickoff: Kickoff, after: Sequence[int], priority: int, options: Options) -> Epic:
@@ -73,7 +81,15 @@ def cancel_epic(context: RunContext, placement: Placement, number: int) -> Epic:
         cancelled = epics.find_epic(store, number)
     if epic.run_id:
         placement.stop(epic.run_id)
+        _withdraw_questions(context, epic.run_id)
     return cancelled
+
+
+def _withdraw_questions(context: RunContext, run_id: str) -> None:
+    """An answer would set the cancelled work going. A retry asks again."""
+    with Store(context.db) as store:
+        for asker in {item.run_id for item in inbox.open_under(store, run_id)}:
+            inbox.supersede_all_but(store, asker, [])
 
 
 def retry_epic(context: RunContext, placement: Placement, number: int) -> Epic:

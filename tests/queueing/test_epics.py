@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from support.projects import chain, edge, node, wait_for
 from support.queueing import add, drain, listed, prepare, reason_of, run_of
+from support.repos import git
 
 
 @pytest.fixture(autouse=True)
@@ -140,3 +143,40 @@ def test_cancel_and_stop_interrupt_runs_and_no_scheduler_undoes_it(project):
     by_hand.communicate(timeout=30)
     assert scheduler.communicate(timeout=30)[0] == "1 blocked, 1 cancelled, 1 stopped\n"
     assert "is not running" in project.cli("stop", own).stderr
+
+
+def test_the_queue_page_follows_a_run_with_no_scheduler(project):
+    add(project, "echo 1 > a")
+    add(project, "echo 2 > b", 1, recipe="look")
+    project.recipe([node("work", "command", run="echo 1 > a", edits=True, gates=["human_gate"])])
+    assert drain(project) == ["waiting", "queued"]
+    assert project.cli("inbox", "approve", 1, "--resume").returncode == 0
+    epics = json.loads(project.cli("board", "page", "queue").stdout)["epics"]
+    assert [each["status"] for each in epics] == ["queued", "done"]
+
+
+def test_a_cancelled_epic_asks_nothing_until_it_is_retried(project):
+    project.recipe([node("work", "command", run="echo 1 > a", edits=True, gates=["human_gate"])])
+    add(project, "Anything")
+    assert drain(project) == ["waiting"]
+    project.cli("epics", "cancel", 1)
+    assert "superseded" in project.cli("inbox", "approve", 1, "--resume").stderr
+    project.cli("epics", "retry", 1)
+    assert drain(project) == ["waiting"]
+    project.cli("inbox", "approve", 1)
+    assert drain(project) == ["done"]
+
+
+def test_a_child_is_pushed_once_its_parent_is_merged_on_the_remote_and_before_any_pull(project, tmp_path):
+    git(tmp_path, "clone", "--bare", str(project.path), str(remote := tmp_path / "remote.git"))
+    project.git("remote", "add", "origin", str(remote))
+    add(project, "echo 1 > a")
+    add(project, "cat a > b", 1)
+    drain(project)
+    parent, child = run_of(project, 1), run_of(project, 2)
+    assert project.cli("publish", parent, "--push").returncode == 0
+    assert f"origin/main lacks: {parent}" in project.cli("publish", child, "--push").stderr
+    git(remote, "update-ref", "refs/heads/main", f"mini-ork/{parent}")
+    pushed = project.cli("publish", child, "--push")
+    assert pushed.returncode == 0, pushed.stderr
+    assert git(remote, "log", "--format=", "--name-only", f"main..mini-ork/{child}").split() == ["b"]

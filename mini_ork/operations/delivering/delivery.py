@@ -147,6 +147,8 @@ class _Courier:
         target, tip = f"{remote.name}/{remote.target}", remote.fetch(remote.target)
         if not (base := git(self.repository.root, "merge-base", "HEAD", tip, codes=(0, 1))):
             raise MiniOrkError(f"your branch and {target} share no commit", "push your branch first")
+        if self._parents_lacking(base):  # They may have been merged there since the user last pulled.
+            base = tip
         earlier = commit_of_run(self.repository, self.row.id, tip)
         if earlier or (tree := self._carried(base, target, "commit and push")) == self._tree(base):
             return self._noted(Delivery(self.row.id, Status.ALREADY, target, earlier or base))
@@ -165,10 +167,13 @@ class _Courier:
 
     def _require_parents(self, onto: str, name: str) -> None:
         """An epic's change neither goes without the work that it builds on, nor takes that work along unasked."""
-        if has_parents(self.store, self.row.id) and (runs := list(runs_lacking(self.repository, onto, self.base))):
+        if runs := self._parents_lacking(onto):
             message = f"run {self.row.id} builds on work that {name} lacks: {', '.join(reversed(runs))}"
             fix = f"publish those runs in that order, until {name} has their work; then publish this one"
             raise MiniOrkError(message, fix)
+
+    def _parents_lacking(self, onto: str) -> list[str]:
+        return list(runs_lacking(self.repository, onto, self.base)) if has_parents(self.store, self.row.id) else []
 
     def _cleared(self, place: str, action: str, base: str, tree: str) -> Delivery:
         """With a commit of `tree` on `base`, once that tree is PROVEN and has any approval that it needs."""

@@ -7,6 +7,8 @@ import { badge, card, empty, heading, runLink, table, when } from "../parts/basi
 
 export const load = () => page("queue");
 
+export const ticks = ({ epics }) => epics.some((epic) => epic.status === "running");
+
 export const view = ({ epics, automations }) => [
   heading("Queue"),
   card("Epics", epics.length ? epicsTable(epics) : noEpics()),
