@@ -12,8 +12,9 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.operations import spawning
 from mini_ork.operations.discarding import WouldLoseWork, discard
 from mini_ork.operations.inbox import Question, answer_question
+from mini_ork.state.inbox import open_under
 from mini_ork.state.runs import RunRow
-from mini_ork.web.merging import Merge
+from mini_ork.web.merging import WAITS, Merge
 from mini_ork.web.messages import answer, parsed, read_body
 from mini_ork.web.site import Site
 
@@ -37,8 +38,9 @@ async def stop(site: Site, request: Request) -> Response:
 
 
 async def resume(site: Site, request: Request) -> Response:
-    run = site.run(request.path_params["run"])
-    await _resume(site, run, (await read_body(request)).text("note").strip() or None)
+    run, body = site.run(request.path_params["run"]), await read_body(request)
+    caps = {name: body.cap(name) for name in ("budget", "daily_budget")}
+    await _resume(site, run, body.text("note").strip() or None, **caps)
     return answer({"run_id": run.id})
 
 
@@ -46,7 +48,15 @@ async def merge(site: Site, request: Request) -> Response:
     run = site.run(request.path_params["run"])
     with Merge(site, run.id) as merging:
         await site.wait_for(merging.process.wait)
+        if merging.process.returncode == WAITS and (items := await run_in_threadpool(_questions, site, run)):
+            error, fix = "the merge waits for you", f"answer inbox item {items[0]}, then merge again"
+            return answer({"error": error, "fix": fix, "inbox": items}, 409)
         return answer({"run_id": run.id, "message": merging.outcome()})
+
+
+def _questions(site: Site, run: RunRow) -> list[int]:
+    with site.store() as store:
+        return [item.id for item in open_under(store, run.id)]
 
 
 async def discard_run(site: Site, request: Request) -> Response:
@@ -77,7 +87,7 @@ def _record(site: Site, number: int, approve: bool, note: str) -> Question:
         return answer_question(store, number, approve=approve, note=note)
 
 
-async def _resume(site: Site, run: RunRow, note: str | None) -> None:
+async def _resume(site: Site, run: RunRow, note: str | None, **caps: str | None) -> None:
     if not await _let_go(site, run.root_id):
         raise MiniOrkError(f"another process is driving run {run.root_id}", "wait for it to end, or stop it first")
     run = site.run(run.id)
@@ -85,7 +95,7 @@ async def _resume(site: Site, run: RunRow, note: str | None) -> None:
     def moved() -> bool:
         return site.run(run.id).updated_at != run.updated_at
 
-    process = await run_in_threadpool(spawning.spawn_resume, site.home, site.project, run.id, note)
+    process = await run_in_threadpool(spawning.spawn_resume, site.home, site.project, run.id, note, **caps)
     await _wait(site, process, moved)
     if process.returncode not in (None, 0) and not moved():
         raise _refused(site, run.id, f"run {run.id} has nothing more to do")

@@ -8,6 +8,8 @@ from typing import Self
 from mini_ork.web.messages import parsed
 from mini_ork.web.site import Site
 
+WAITS = 4  # The exit code of a command that waits for a person.
+
 
 class Merge:
     def __init__(self, site: Site, run_id: str) -> None:

@@ -1,6 +1,7 @@
 """Request bodies in, JSON and refusals out."""
 
 import json
+import re
 from typing import Any
 
 from starlette.requests import Request
@@ -37,6 +38,13 @@ class Body:
         if not isinstance(value, str | None) or "\0" in (value or ""):
             raise MiniOrkError(f'"{name}" must be text, with no NUL character')
         return (value or "").encode(errors="replace").decode()
+
+    def cap(self, name: str) -> str | None:
+        """As `--budget` takes it."""
+        text = self.text(name).strip()
+        if not re.fullmatch(r"\$?(\d{1,12}\.?|\d{0,12}\.\d{1,12})|none|", text, re.ASCII):
+            raise MiniOrkError(f'"{text[:40]}" is not a cap', "give an amount of USD such as 2.50, or none")
+        return text or None
 
     def flag(self, name: str) -> bool:
         if not isinstance(value := self._fields.get(name, False), bool):

@@ -220,3 +220,48 @@ def test_findings_costs_and_the_queue_show_their_data_and_a_refused_start_keeps_
     tab.keyboard.press("Control+Enter")
     expect(tab.locator("dialog").get_by_role("alert")).to_contain_text("nobody")
     expect(tab.get_by_label("Kickoff")).to_have_value("A long thought")
+
+
+def test_a_run_that_a_cap_stopped_is_resumed_with_a_higher_one(project, served, tab):
+    job(project, "human_decision_gate")
+    visit(tab, served, f"runs/{project.run('--budget=0').run_id}")
+    expect(tab.locator(".node:has(.approval)")).to_have_attribute("data-node", "publisher")
+    tab.expected.append(REFUSED)
+    button(tab, "Resume").click()
+    tab.get_by_label("New cap for the run").fill("lots")
+    tab.keyboard.press("Enter")
+    expect(tab.locator("dialog").get_by_role("alert")).to_contain_text("is not a cap")
+    tab.get_by_label("New cap for the run").fill("$2.50")
+    tab.keyboard.press("Enter")
+    expect_state(tab, "publisher", "waiting")
+    visit(tab, served, "recipes/job")
+    expect(tab.get_by_label("Generated module")).to_be_visible()
+    expect(tab.locator(".node:has(.approval)")).to_have_attribute("data-node", "publisher")
+
+
+def test_a_merge_that_needs_approval_shows_its_question(project, served, tab):
+    job(project)
+    project.recipe([node("implementer")], task_class={"risk_class": "high"})
+    visit(tab, served, f"runs/{project.run().run_id}")
+    tab.expected.append(REFUSED)
+    for then in ("Approve", None):
+        button(tab.locator("main"), "Merge").click()
+        button(tab.locator("dialog"), "Merge").click()
+        expect(tab.locator("dialog")).to_be_hidden()
+        if then:
+            assert project.git("show", "HEAD:app.txt") == "broken"
+            button(tab.get_by_label("Inbox item 1"), then).click()
+            expect(tab.get_by_label("Inbox item 1")).to_have_count(0)
+    assert project.git("show", "HEAD:app.txt") == "fixed"
+
+
+def test_a_huge_file_hides_no_other_and_keeps_its_true_count(project, served, tab):
+    work = "rm app.txt; ln -s big app.txt; seq 100000 > big; for i in $(seq 100 399); do echo $i > é$i; done"
+    project.recipe([node("work", "command", run=work, edits=True)])
+    visit(tab, served, f"runs/{project.run().run_id}?tab=changes")
+    expect(tab.locator(".diff")).to_have_count(200)
+    big = tab.locator(".diff", has=tab.locator("summary", has_text="big"))
+    expect(big.locator(".change")).to_contain_text("+100000")
+    expect(big.locator(".line.added code").first).to_have_text("+1")
+    expect(tab.locator(".diff summary code").nth(3)).to_have_text("é100")
+    expect(tab.get_by_text("103 more files")).to_be_visible()

@@ -95,7 +95,7 @@ def test_a_merge_waits_for_approval_then_delivers(project):
     delivering.prepare(project, task_class={"risk_class": "high"})
     run_id = delivering.proven(project).run_id
     with serve(project) as server:
-        assert "inbox approve 1" in server.post(f"runs/{run_id}/merge", 400)["error"]
+        assert server.post(f"runs/{run_id}/merge", 409)["inbox"] == [1]
         assert not server.post("inbox/1/approve")["resumed"]
         assert "is now on" in server.post(f"runs/{run_id}/merge")["message"]
     assert (project.path / "app.txt").read_text().startswith("fixed")

@@ -1,5 +1,6 @@
 """A plan's graph, and a run's: its pinned plan with the state of each node."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,9 @@ from mini_ork.operations.inspecting.runs import nodes_of
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
 from mini_ork.workflow.ending import FINAL
+from mini_ork.workflow.machine import Start
 from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES, Plan, Step
+from mini_ork.workflow.rehearsal import DryRun
 
 
 class GraphNode(NamedTuple):
@@ -19,6 +22,7 @@ class GraphNode(NamedTuple):
     layer: int
     standby: bool = False
     lane: str | None = None
+    approval: bool = False
     state: str = "pending"
     finish_reason: str | None = None
     rounds: int = 0
@@ -31,10 +35,10 @@ class Graph(NamedTuple):
     edges: list[Arrow]
 
 
-def plan_graph(plan: Plan) -> Graph:
+def plan_graph(plan: Plan, gates_of: Callable[[Step], list[str]]) -> Graph:
     shape = Shape(plan)
     layers = shape.layers()
-    nodes = (_node(step, layers[step.name]) for step in plan.steps)
+    nodes = (_node(step, layers[step.name])._replace(approval="human_gate" in gates_of(step)) for step in plan.steps)
     return Graph(sorted(nodes, key=lambda node: node.layer), shape.arrows)
 
 
@@ -60,6 +64,12 @@ def _node(step: Step, layer: int) -> GraphNode:
     return GraphNode(step.name, step.node.type, layer, step.standby, lane)
 
 
+def _rehearsed_calls(step: Step) -> list[str]:
+    """A step's gates are calls in its function, so only a rehearsal shows them."""
+    step.function(rehearsal := DryRun(Start(step, 1, (), 0)))
+    return rehearsal.calls
+
+
 @lru_cache(maxsize=256)
 def _pinned_graph(home: Path, pin: str) -> Graph:
     """The generated module alone is loaded, and only while its folder has the digest that names it."""
@@ -69,7 +79,7 @@ def _pinned_graph(home: Path, pin: str) -> Graph:
     folder = pinned_folder(home, pin)
     try:
         if digest_of(read_recipe(folder, home)) == pin:
-            return plan_graph(load_plan(folder / MODULE))
+            return plan_graph(load_plan(folder / MODULE), _rehearsed_calls)
     except (Exception, SystemExit) as error:
         raise MiniOrkError(f"the run's plan in {folder} cannot be loaded: {error!r}") from error
     raise MiniOrkError(f"the run's plan in {folder} is missing or has changed")

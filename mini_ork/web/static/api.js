@@ -3,9 +3,9 @@
 import { token } from "./token.js";
 
 export class Problem extends Error {
-  constructor(message, fix, status = 0, losses = null) {
+  constructor(message, fix, status = 0, details = {}) {
     super(message);
-    Object.assign(this, { fix, status, losses });
+    Object.assign(this, { fix, status, losses: details.losses, inbox: details.inbox });
   }
 }
 
@@ -16,8 +16,8 @@ export async function request(path, options = {}) {
     throw new Problem("The server does not answer", "check that `mini-ork serve` is still running");
   });
   if (response.ok) return response;
-  const { error, fix, losses } = await response.json().catch(() => ({}));
-  throw new Problem(error ?? `The server answered ${response.status}`, fix, response.status, losses);
+  const { error, fix, ...details } = await response.json().catch(() => ({}));
+  throw new Problem(error ?? `The server answered ${response.status}`, fix, response.status, details);
 }
 
 export function query(parameters) {

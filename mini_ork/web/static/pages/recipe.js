@@ -16,7 +16,7 @@ export function view({ name, description, origin, task_class, path, graph, findi
   const drawn =
     graph &&
     drawGraph(
-      graph.nodes.map(({ name, layer, ...node }) => ({ name, layer, about: about(node) })),
+      graph.nodes.map((node) => ({ ...node, state: undefined, about: about(node) })),
       graph.edges,
     );
   return [

@@ -32,9 +32,9 @@ async function diffOf({ run, files, timeline }) {
   if (!files.length) return null;
   const key = JSON.stringify([run.run_id, run.status, files, timeline.map((each) => each.ended_at)]);
   if (lastDiff.key !== key) {
-    const { patch } = await page("diff", { run: run.run_id });
-    const cut = patch.cut && h("p.note", prose("This is the start of the change. `mini-ork diff` prints all of it."));
-    lastDiff = { key, view: [diffView(patch.text ?? ""), cut] };
+    const diff = await page("diff", { run: run.run_id });
+    const cut = diff.patch.cut && h("p.note", prose("This is the start of the change. `mini-ork diff` prints it all."));
+    lastDiff = { key, view: [diffView(diff), cut] };
   }
   return lastDiff.view;
 }

@@ -4,38 +4,36 @@ import { h } from "../dom.js";
 import { count } from "../format.js";
 
 const MOST_LINES = 3000;
+const MOST_FILES = 200;
+const UNREAD = { notes: [], lines: [] };
 const KINDS = { "+": "added", "-": "removed", " ": "same" };
 
-export function diffView(patch) {
+/** The patch may be only its start. `files` counts the whole of each file, in the patch's order. */
+export function diffView({ patch, files, file_count }) {
+  const parts = (patch.text ?? "").split(/(?<=\n)(?=diff --git )/, MOST_FILES);
   let room = MOST_LINES;
-  return patch
-    .split(/^(?=diff --git )/m)
-    .map(parse)
-    .map((file) => {
-      const shown = file.lines.slice(0, room);
-      room -= shown.length;
-      return fileView(file, shown);
-    });
+  const views = files.slice(0, MOST_FILES).map((file, index) => {
+    const { notes, lines } = parts[index] ? parse(parts[index]) : UNREAD;
+    const shown = lines.slice(0, room);
+    room -= shown.length;
+    return fileView(file, notes, shown);
+  });
+  return [views, file_count > views.length && more(file_count - views.length, "more file")];
 }
+
+const more = (number, noun) =>
+  h("p.note", `${count(number, noun)}: `, h("code", "mini-ork diff"), " prints them all.");
 
 function parse(text) {
   const [head, ...hunks] = text.split(/(?<=\n)(?=@@ -\d)/);
-  const name = head.match(/^(?:rename to |\+\+\+ "?b\/)(.*?)"?\t?$/m) ?? head.match(/ "?b\/(.*?)"?$/m);
   const note = head.match(/^(new file|deleted file|rename from .*|new mode .*)/m)?.[1];
   const binary = /^(GIT binary patch|Binary files)/m.test(head);
-  return {
-    name: name?.[1] ?? "patch",
-    notes: [note, binary && "binary"].filter(Boolean),
-    lines: hunks.flatMap(hunkLines),
-  };
+  return { notes: [note, binary && "binary"].filter(Boolean), lines: hunks.flatMap(hunkLines) };
 }
 
 function hunkLines(hunk) {
   const [header, ...lines] = hunk.replace(/\n$/, "").split("\n");
-  let [before, after] = header
-    .match(/-(\d+)\S* \+(\d+)/)
-    .slice(1)
-    .map(Number);
+  let [before, after] = (header.match(/-(\d+)\S* \+(\d+)/) ?? []).slice(1).map(Number);
   const numbered = (line) => ({
     kind: KINDS[line[0]] ?? "hunk",
     before: "- ".includes(line[0]) && before++,
@@ -45,20 +43,19 @@ function hunkLines(hunk) {
   return [{ kind: "hunk", text: header }, ...lines.map(numbered)];
 }
 
-function fileView({ name, notes, lines }, shown) {
-  const total = (kind) => lines.filter((line) => line.kind === kind).length;
-  const hidden = lines.length - shown.length;
+function fileView({ path, added, removed }, notes, shown) {
+  const hidden = added + removed - shown.filter((line) => line.kind === "added" || line.kind === "removed").length;
   return h(
     "details.fold.diff",
-    { key: name, open: shown.length > 0 },
+    { key: path, open: shown.length > 0 },
     h(
       "summary",
-      h("code", name),
+      h("code", path),
       h("span.muted.grow", notes.join(", ")),
-      changeCount(total("added"), total("removed")),
+      changeCount(added ?? 0, removed ?? 0),
     ),
     h("div.lines", shown.map(lineView)),
-    hidden > 0 && h("p.note", `${count(hidden, "more line")}: `, h("code", "mini-ork diff"), " prints them all."),
+    hidden > 0 && more(hidden, "more changed line"),
   );
 }
 

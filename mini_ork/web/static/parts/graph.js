@@ -30,7 +30,7 @@ const MARKS = {
 
 let last = {};
 
-/** Nodes are `{name, layer, about, state?, href?}`, and arrows a page's edges. A live update moves nothing. */
+/** Nodes are `{name, layer, about, approval, state?, href?}`, and arrows a page's edges. A live update moves nothing. */
 export function drawGraph(nodes, arrows, selected) {
   const edges = arrows.filter((arrow) => !passesAccept(arrow, arrows)).map(edgeOf);
   const shape = JSON.stringify([nodes.map((node) => [node.name, node.layer]), edges]);
@@ -49,7 +49,8 @@ export function drawGraph(nodes, arrows, selected) {
     ),
   );
   const kinds = Object.keys(KINDS).filter((kind) => edges.some((edge) => edge.kind === kind));
-  return { wide: width > HALF_PAGE, view: card("Graph", h("div.canvas", svg), kinds.map(legend)) };
+  const approvals = nodes.some((node) => node.approval) && approvalLegend();
+  return { wide: width > HALF_PAGE, view: card("Graph", h("div.canvas", svg), kinds.map(legend), approvals) };
 }
 
 /** Drawn, such an edge would look like a way around `accept`, which its target waits for too. */
@@ -78,11 +79,11 @@ function narrowest(nodes, edges) {
   return down.width > HALF_PAGE && sideways.width < down.width ? sideways : down;
 }
 
-function nodeView({ name, about, state, href }, [x, y], selected) {
+function nodeView({ name, about, approval, state, href }, [x, y], selected) {
   const outline = (kind, by) =>
     h(`rect.${kind}`, { x: -by, y: -by, width: WIDTH + 2 * by, height: HEIGHT + 2 * by, rx: 8 + by });
   const [tone, left] = [toneOf(state ?? ""), state ? 32 : 12];
-  const label = [name, state && words(state), about].filter(Boolean).join(", ");
+  const label = [name, state && words(state), about, approval && "needs approval"].filter(Boolean).join(", ");
   const props = {
     key: name,
     href,
@@ -109,8 +110,16 @@ function nodeView({ name, about, state, href }, [x, y], selected) {
         ),
       h("text.name", { x: left, y: 19 }, clip(name, state ? 16 : 19)),
       h("text.about", { x: left, y: 34 }, clip(about, state ? 22 : 25)),
+      approval && h("g.approval", { transform: `translate(${WIDTH - 4} 4)` }, person()),
     ),
   );
+}
+
+const person = () => [h("circle", { r: 9 }), h("path", { d: "M0-5a2.5 2.5 0 1 0 .01 0M-4.5 5a4.5 4 0 0 1 9 0z" })];
+
+function approvalLegend() {
+  const sample = h("svg.approval", { width: 18, height: 18, viewBox: "-9 -9 18 18", "aria-hidden": "true" }, person());
+  return h("span.legend", sample, "needs approval");
 }
 
 function arrowhead(kind) {

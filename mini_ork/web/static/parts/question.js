@@ -10,7 +10,7 @@ import { inform } from "./dialog.js";
 import { draft, draftBox, dropDraft } from "./drafts.js";
 import { evidenceFold } from "./evidence.js";
 
-const KINDS = { human: "Review", escalation: "Escalation", budget: "Budget", gate: "Gate" };
+const KINDS = { human: "Review", escalation: "Escalation", budget: "Budget", gate: "Gate", check: "Plan check" };
 const sending = new Set();
 
 export function questionView(item) {
@@ -71,7 +71,7 @@ async function answer(item, verb) {
   try {
     const { status, resumed } = await post(`inbox/${item.id}/${verb}`, { note: draft(draftOf(item)) });
     dropDraft(draftOf(item));
-    announce(`${sentence(status)}. ${resumed ? "The run goes on." : "It takes effect at the next merge."}`);
+    announce(`${sentence(status)}. ${resumed ? "The run goes on." : "Merge again for it to take effect."}`);
   } catch (problem) {
     inform(`Inbox item ${item.id}`, problemView(problem));
   }

@@ -10,6 +10,7 @@ import { ask, inform } from "./dialog.js";
 import { draftBox, dropDraft } from "./drafts.js";
 
 const ACTIONS = { stop, resume, merge, discard };
+const CAPS = { budget: "New cap for the run", daily_budget: "New cap for the day" };
 const STYLES = { merge: "primary", discard: "danger" };
 
 export const steering = (data) =>
@@ -26,7 +27,7 @@ function stop({ run }) {
   );
 }
 
-function resume({ run, resume_needs_note: required }) {
+function resume({ run, cause, resume_needs_note: required }) {
   const name = `resume.${run.run_id}`;
   const content = [
     h(
@@ -36,6 +37,7 @@ function resume({ run, resume_needs_note: required }) {
         : "It goes on from where it stopped.",
     ),
     h("label", required ? "Note" : "Note (optional)", draftBox(name, { name: "note", rows: 4, required })),
+    cause?.blame === "budget" && Object.entries(CAPS).map(capField),
   ];
   ask({
     title: "Resume this run",
@@ -44,6 +46,9 @@ function resume({ run, resume_needs_note: required }) {
     act: (fields) => tell(run, "resume", fields).then(() => dropDraft(name)),
   });
 }
+
+const capField = ([name, label]) =>
+  h("label", `${label} (optional)`, h("input", { name, autocomplete: "off", placeholder: "USD, or none" }));
 
 function merge({ run, file_count }) {
   const content = h(
@@ -54,8 +59,14 @@ function merge({ run, file_count }) {
     title: `Merge “${run.title}”?`,
     content,
     verb: "Merge",
-    act: async () => announce((await tell(run, "merge")).message),
+    act: () => tell(run, "merge").then(({ message }) => announce(message), awaitAnswer),
   });
+}
+
+/** The question is on the page, behind the dialog. */
+function awaitAnswer(problem) {
+  if (!problem.inbox) throw problem;
+  announce(`${sentence(problem.message)}: ${problem.fix}.`);
 }
 
 function discard({ run }) {
