@@ -3,7 +3,7 @@ import signal
 import pytest
 
 from mini_ork.learning.candidates_statistics import difference, mean, rate
-from support.projects import wait_for
+from support.projects import node, wait_for
 
 
 def results(report):
@@ -90,3 +90,11 @@ def test_the_statistics_match_published_tables():
     assert difference([(0, 1)] * 5 + [(1, 1)] * 20).could_be_chance
     assert not difference([(0, 1)] * 6).could_be_chance
     assert difference([(0, 1)] * 8 + [(1, 0)] * 2).p_value == pytest.approx(0.109, abs=1e-3)
+
+
+def test_a_subgraph_is_paid_for_teaches_nothing_and_leaves_nothing(shop, project):
+    shop.configure(shop.workflow.replace("weak", "strong"))
+    project.recipe([node("inner", "subgraph", recipe="job", edits=True)], name="outer")
+    report = shop.json("benchmark", "outer", "a.md")
+    assert (results(report), report["spent_usd"]) == ([("recipe", "passed")], 0.5)
+    assert project.sql("SELECT 1 FROM lane_trials") == shop.litter() == []
