@@ -42,14 +42,15 @@ def remove_run(store: Store, home: Path, row: RunRow) -> None:
     with files.explained(home):
         for folder in _folders(home, row):
             files.delete(folder)
+        for suffix in ("log", "refusal", "ticket"):
+            files.delete(home / "spawned" / f"{row.id}.{suffix}")
+        for suffix in (SPAWNED, STOP):
+            files.delete(home / "locks" / f"{row.id}.{suffix}")
         with store.transaction():
             for table in RUN_TABLES:
                 store.execute(f"DELETE FROM {table} WHERE run_id = ?", [row.id])
             store.execute("DELETE FROM task_runs WHERE id = ?", [row.id])
-        for suffix in ("log", "refusal", "ticket"):
-            files.delete(home / "spawned" / f"{row.id}.{suffix}")
-        for suffix in (SPAWNED, STOP, "lock"):
-            files.delete(home / "locks" / f"{row.id}.{suffix}")
+        files.delete(home / "locks" / f"{row.id}.lock")
 
 
 def remove_branch(row: RunRow) -> str | None:

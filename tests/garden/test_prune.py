@@ -2,8 +2,7 @@
 
 import json
 import shutil
-
-import pytest
+from contextlib import suppress
 
 from mini_ork.context import RunContext
 from mini_ork.operations import removal
@@ -113,10 +112,11 @@ def test_a_prune_stopped_at_any_deletion_is_finished_by_the_next(project, monkey
             raise KeyboardInterrupt
 
     monkeypatch.setattr(removal.files, "delete", delete_and_stop)
-    for _ in range(4):
-        with pytest.raises(KeyboardInterrupt):
-            prune(*find_leftovers(context(project)), context(project))
-    assert prune(*find_leftovers(context(project)), context(project))
+    for _ in range(20):
+        with suppress(KeyboardInterrupt):
+            assert prune(*find_leftovers(context(project)), context(project))
+            break
+    assert len(seen) >= 4
     assert remains(project, ran.run_id) == {"costs"}
 
 
