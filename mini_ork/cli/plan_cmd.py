@@ -41,7 +41,7 @@ def plan(words: tuple[str, ...], message: str | None, output: Path | None, as_js
         echo_json({**planned.result, "plan_path": str(planned.file.resolve()), "plan": content})
     else:
         _show(planned, planned.file)
-    return planned.result.exit_code if planned.result.cause else 0
+    return planned.result.exit_code
 
 
 def _show(planned: Planned, file: Path) -> None:

@@ -48,7 +48,7 @@ def _facts(detail: RunDetail) -> Iterator[tuple[str, str | None]]:
     yield from (("evidence", near(detail.run_dir)), ("cost", dollars(run.cost_usd)), ("parent", run.parent_id))
     yield "children", "\n".join(f"{child.run_id}  {child.status}" for child in detail.children)
     yield "inbox", ", ".join(f"item {number}" for number in detail.inbox)
-    if detail.cause or run.status == RunStatus.INTERRUPTED:
+    if detail.cause or run.status in (RunStatus.INTERRUPTED, RunStatus.PLANNED):
         yield "next step", f"mini-ork recover {run.run_id}"
 
 

@@ -12,13 +12,13 @@ from mini_ork.state import inbox
 from mini_ork.state.costs import spent_today
 from mini_ork.state.db import Store
 from mini_ork.state.folder import Folder
-from mini_ork.state.queries import attempts_of, observe
+from mini_ork.state.queries import observe
 from mini_ork.state.runs import RunRow, find_run
 from mini_ork.workflow.outcome import Blame, RunStatus
 
 HINT = "retry-hint.json"
 FILES_NAMED = 5
-_STOPPED = (RunStatus.INTERRUPTED, RunStatus.UNVERIFIED)
+_STOPPED = (RunStatus.INTERRUPTED, RunStatus.PLANNED, RunStatus.UNVERIFIED)
 _WAITING = (RunStatus.BLOCKED, RunStatus.ESCALATED)
 _JUDGED = (RunStatus.FAILED, RunStatus.ROLLED_BACK, RunStatus.VACUOUS)
 
@@ -51,13 +51,10 @@ class Hint(NamedTuple):
     apply: list[str] | None  # The arguments for `mini-ork run`; None where a person must act.
 
 
-_AT_THE_PLAN = Cause(reason="planned", detail="`mini-ork plan` stopped it after its planner. Nothing failed.")
-
-
 def plan_recovery(store: Store, home: Path, name: str) -> Hint:
     """A child goes on only with its root, so the hint is the root's."""
     row = observe(store, home, find_run(store, name).root_id)
-    cause = _AT_THE_PLAN if _rests_at_its_plan(store, row) else _cause(row)
+    cause = _cause(row)
     step = _next_step(store, home, row, cause)
     command = shlex.join(["mini-ork", *step.words]) if step.words else None
     arguments = list(step.words[1:]) if step.applies else None
@@ -67,13 +64,6 @@ def plan_recovery(store: Store, home: Path, name: str) -> Hint:
 def write_hint(home: Path, hint: Hint) -> None:
     if (folder := home / "runs" / hint.run_id).is_dir():
         Folder(folder).write(HINT, json.dumps(hint._asdict(), indent=2).encode() + b"\n")
-
-
-def _rests_at_its_plan(store: Store, row: RunRow) -> bool:
-    """An interruption leaves a step unfinished, and `mini-ork plan` leaves none."""
-    if row.status != RunStatus.INTERRUPTED or not json.loads(row.options).get("plan_only"):
-        return False
-    return {bool(attempt.result) for attempt in attempts_of(store, row.id)} == {True}
 
 
 def _cause(row: RunRow) -> Cause:
@@ -105,6 +95,8 @@ def _next_step(store: Store, home: Path, row: RunRow, cause: Cause) -> Step:
 def _for_cause(store: Store, home: Path, row: RunRow, cause: Cause) -> Step:
     if row.status == RunStatus.INTERRUPTED:
         return _resume(row, "It goes on from its last recorded call.")
+    if row.status == RunStatus.PLANNED:
+        return _resume(row, "Nothing failed. It goes on from the plan as the planner wrote it.")
     if row.status in _WAITING:
         return _for_waiting(store, row, cause)
     if row.status in _JUDGED:

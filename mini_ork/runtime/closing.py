@@ -35,7 +35,7 @@ def escalation(session: Session, slot: Slot) -> inbox.Item:
 def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     row = find_run(session.store, session.row.id)
     done_with = end.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK)  # Its work is on a branch or in a patch.
-    done_with |= session.paused_at_plan  # A resume checks the work out again.
+    done_with |= end.status is RunStatus.PLANNED  # A resume checks the work out again.
     desk = session.desk if isinstance(session.desk, WorktreeDesk) else None
     if desk and not done_with:
         _tidy(session, desk, row.tree or desk.base_tree)
@@ -67,7 +67,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
 def _learn(session: Session, ended: RunRow) -> None:
     """Before the run is recorded as over, so that a kill leaves the learning to its resume."""
     teaches = session.options.learns and any(node.type in MODEL_TYPES for node in session.bindings.nodes)
-    if teaches and ended.status != RunStatus.INTERRUPTED:
+    if teaches and ended.status not in (RunStatus.INTERRUPTED, RunStatus.PLANNED):
         from mini_ork.runtime.reflecting import learn_from
 
         learn_from(session, ended)

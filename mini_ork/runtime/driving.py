@@ -44,4 +44,6 @@ def _run_to_rest(session: Session, traced: TracedMachine) -> Ending:
         item = escalation(session, slot)
         if item.status != inbox.Status.OPEN and slot.state is State.ASKING:
             traced.tell("answer", slot.name, {"approved": item.status == inbox.Status.APPROVED, "note": item.note})
-    return ending(traced.machine) if Loop(session, traced).drive() else Ending(RunStatus.INTERRUPTED, None)
+    if Loop(session, traced).drive():
+        return ending(traced.machine)
+    return Ending(RunStatus.PLANNED if session.paused_at_plan else RunStatus.INTERRUPTED, None)

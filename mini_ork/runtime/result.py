@@ -27,7 +27,7 @@ class RunResult(dict[str, Any]):
 
     @property
     def exit_code(self) -> int:
-        if self.get("dry_run"):
+        if self.get("dry_run") or self["status"] == RunStatus.PLANNED:
             return 0
         if self["status"] in (RunStatus.BLOCKED, RunStatus.ESCALATED):
             return 4

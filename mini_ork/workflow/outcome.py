@@ -40,6 +40,7 @@ class RunStatus(StrEnum):
     BLOCKED = "blocked"
     ESCALATED = "escalated"
     INTERRUPTED = "interrupted"
+    PLANNED = "planned"  # `mini-ork plan` stopped it.
 
 
 class Outcome(NamedTuple):

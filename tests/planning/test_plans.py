@@ -144,7 +144,9 @@ def test_plan_then_edit_then_run_and_resume(project):
     planned = Ran(project.cli("plan", "job", "-m", "Mend the app", "-o", "p.json", "--json"))
     assert (planned.code, planned.attempts) == (0, {"aside": 0, "planner": 1, "implementer": 0})
     assert len(project.git("worktree", "list").splitlines()) == 1
-    assert json.loads(project.cli("recover", planned.run_id, "--json").stdout)["reason"] == "planned"
+    hint = json.loads(project.cli("recover", planned.run_id, "--json").stdout)
+    assert (hint["status"], hint["apply"]) == ("planned", ["--resume", planned.run_id])
+    assert project.sql("SELECT 1 FROM lane_trials") == []
     assert "exists" in project.cli("plan", "job", "-m", "Again", "-o", "p.json").stderr
 
     file = project.write("p.json", {**planned.plan, "objective": "By hand"})

@@ -12,6 +12,7 @@ const STATUSES = [
   "blocked",
   "escalated",
   "interrupted",
+  "planned",
   "published",
   "accepted",
   "failed",
