@@ -37,7 +37,7 @@ def scheduler(jobs: int, until_idle: bool, daily_budget: float | None, placement
         from mini_ork.fleet.submitting import reach_fleet
 
         reach_fleet(context.home, Path.cwd())
-    place = Local(context.home, placement)
+    place = Local(context.home, placement if placement == "temporal" else None)  # A run that is away is followed.
     with Store(context.db) as store:
         try:
             Scheduler(store, context.home, place, jobs, daily_budget, _say).run(until_idle=until_idle)

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Set
+from functools import partial
 from pathlib import Path
 
 from mini_ork.dispatch.vault import Redactor
@@ -33,14 +34,17 @@ class Carrier:
         """The rows are read first: whatever they name was stored before they were."""
         tables = rows.dump(self._store, self._home, self._line.run_id, self._other_costs)
         runs = tables["task_runs"]
+        base = runs[0]["base_commit"]
         held = {run["id"]: self._objects_of(run) for run in runs}
-        new = self._cleared({name for names in held.values() for name in names}, runs[0]["base_commit"])
+        new = self._cleared({name for names in held.values() for name in names}, base)
         for run in runs:
             run |= {column: None for column in _CHECKPOINTS if run[column] in self._withheld}
         objects = {run_id: sorted(names - self._withheld) for run_id, names in held.items()}
         state = json.dumps({"tables": tables, "objects": objects}, indent=0).encode()
-        trees, commits = ([name for name, kind in new.items() if kind == wanted] for wanted in ("tree", "commit"))
-        return Load({**self._new_evidence(tables["files"]), STATE: state}, trees, commits)
+        # Git sends only what a tree changes if it is a commit on the base. As a subtree it would go whole.
+        wrap = partial(self._line.repository.commit, parent=base, message="A checkpoint")
+        commits = [wrap(name) if kind == "tree" else name for name, kind in new.items()]
+        return Load({**self._new_evidence(tables["files"]), STATE: state}, commits)
 
     def unpack(self, pins: Set[str]) -> None:
         """From the line's tip. It may be cut short at any moment, and done again."""

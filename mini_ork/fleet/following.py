@@ -24,6 +24,9 @@ from mini_ork.state.locks import STOP, is_shared
 from mini_ork.workflow.outcome import Outcome
 
 POLL_SECONDS = 1.0
+SLOWEST_COPY_SECONDS = (
+    10.0  # A long run's progress is fetched less often, to spare the remote. Its end is seen at once.
+)
 RECALL_SECONDS = 20.0  # For a worker to stop by itself. Less than `mini-ork stop` waits.
 
 
@@ -72,6 +75,7 @@ class Follower:
         self._pins = pins_of(session)
         self._standing = Standing(ticket.handover)
         self._copied = ""
+        self._began = self._copied_at = time.monotonic()
         self._told = max((trace[0] for trace in self._traces(0)), default=0)
         self._said: set[str] = set()
         self._stop = session.options.stop or threading.Event()
@@ -109,7 +113,8 @@ class Follower:
             self._recall_at = time.monotonic() + RECALL_SECONDS
             self._session.say("stopping the run")
         phase = self._dispatch()
-        if phase is not Phase.QUEUED or asked:
+        pause = min((self._copied_at - self._began) / 10, SLOWEST_COPY_SECONDS)
+        if asked or phase is Phase.CLOSED or (phase is Phase.TAKEN and time.monotonic() > self._copied_at + pause):
             self._copy()
         if phase is Phase.CLOSED or (self._recall_at and (phase is Phase.QUEUED or time.monotonic() > self._recall_at)):
             self._recall()
@@ -144,7 +149,7 @@ class Follower:
             self._copy()
 
     def _copy(self) -> None:
-        found = self.line.fetch()
+        found, self._copied_at = self.line.fetch(), time.monotonic()
         if not found or found.handover != self._ticket.handover:
             raise Damaged("it is gone")
         if self.line.tip != self._copied:

@@ -30,8 +30,7 @@ class Load(NamedTuple):
     """What a commit adds to the one before."""
 
     files: Mapping[str, bytes] = {}
-    trees: Iterable[str] = ()
-    commits: Iterable[str] = ()
+    commits: Iterable[str] = ()  # They become its parents.
 
 
 class Fenced(Taken):
@@ -92,11 +91,9 @@ class Line:
 
     def commit(self, standing: Standing, load: Load | None = None, *, afresh: bool = False) -> str:
         load = load or Load()
-        script = [f"commit {self._local}\nmark :1\ncommitter mini-ork <mini-ork@localhost> now\n"]
-        script.append(_data(json.dumps(standing._asdict()).encode()))
-        script += [] if afresh else [f"from {self.tip}\n"]
+        head = f"commit {self._local}\nmark :1\ncommitter mini-ork <mini-ork@localhost> now\n"
+        script = [head, _data(json.dumps(standing._asdict()).encode()), *([] if afresh else [f"from {self.tip}\n"])]
         script += [f"merge {commit}\n" for commit in load.commits]
-        script += [f"M 040000 {tree} trees/{tree}\n" for tree in load.trees]
         script += [f"M 100644 inline {name}\n{_data(content)}" for name, content in load.files.items()]
         options = ("--quiet", "--force", "--done", "--date-format=now")
         return git(self.repository.root, "fast-import", *options, stdin="".join(script) + "\nget-mark :1\ndone\n")

@@ -1,6 +1,7 @@
 """Serve a task queue: each run gets a process of its own, for which the worker heartbeats."""
 
 import asyncio
+import logging
 import os
 import signal
 import socket
@@ -21,6 +22,7 @@ from mini_ork.fleet.visiting import Exit, Turn, command
 from mini_ork.operations.spawning import is_run_id
 
 BEAT = timedelta(seconds=2)  # A cancellation comes back with a heartbeat.
+_ENDINGS: dict[int, str] = {Exit.RESTED: "handed back", Exit.NOT_OURS: "not this worker's to drive"}
 
 
 class Host:
@@ -31,6 +33,7 @@ class Host:
     async def serve(self, jobs: int) -> None:
         """Until a signal. The runs that it has then go to other workers at once."""
         settings, leaving = self._settings, asyncio.Event()
+        logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # It prints a traceback for each lost run.
         Line(Path.cwd(), settings.remote, "none").there("HEAD")
         client = await connect(settings, self._context.home)
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -61,9 +64,7 @@ class Host:
         finally:
             with suppress(ProcessLookupError):
                 process.kill()
-            await process.wait()
-        ending = {Exit.RESTED: "handed back", Exit.NOT_OURS: "not this worker's to drive"}
-        self._say(f"run {run_id}: {next((words for each, words in ending.items() if each == code), 'given up')}")
+            self._say(f"run {run_id}: {_ENDINGS.get(await process.wait(), 'left for another worker')}")
         if code:
             raise ApplicationError(f"the run's process exited {code}", non_retryable=code == Exit.NOT_OURS)
 

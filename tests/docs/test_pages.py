@@ -17,7 +17,7 @@ from support.manual import DOCS, PAGES, command_lines, fences, parsed, tokens
 from support.projects import CHECKOUT
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
-NAMED = ("workflow", "task_class", "artifact_contract", "providers", "agents", "project")
+NAMED = ("workflow", "task_class", "artifact_contract", "providers", "agents", "project", "fleet")
 SCHEMAS = (*NAMED, "verifier", "kickoff", "scenario", "script")
 
 

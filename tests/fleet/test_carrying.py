@@ -1,6 +1,7 @@
 """A run travels through a git remote, with real worker processes and no Temporal."""
 
 import json
+import random
 import socket
 import sys
 import threading
@@ -19,7 +20,7 @@ from mini_ork.runtime import Options
 from mini_ork.runtime.resuming import Again
 from mini_ork.state.db import Store
 from support.fleet import KEY, ByHand, Fleet
-from support.model_server import ModelServer
+from support.model_server import ModelServer, call
 from support.projects import chain, edge, node
 from support.repos import git
 
@@ -78,6 +79,17 @@ def test_a_run_comes_back_as_if_it_had_been_driven_here(fleet):
     assert git(fleet.remote, "diff", "--name-only", "main", ran.branch) == "app.txt"
 
 
+def test_a_push_holds_the_change_and_not_the_project(tmp_path):
+    with Fleet(tmp_path, {"app.txt": "broken\n", "data/large": random.Random(1).randbytes(500_000)}) as fleet:
+        _, hand = scripted(fleet)
+        fixing(fleet)
+        for repository in (fleet.remote, fleet.project.path):
+            git(repository, "config", "transfer.unpackLimit", "1")  # What arrives stays a pack of its own.
+        assert hand.run(TASK).verdict == "PROVEN"
+    packs = [*fleet.remote.glob("objects/pack/*.pack"), *fleet.project.path.glob(".git/objects/pack/*.pack")]
+    assert 0 < max(pack.stat().st_size for pack in packs) < 100_000
+
+
 def test_a_takeover_repeats_no_recorded_call_and_the_earlier_owner_cannot_publish(fleet):
     fixing(fleet, "reviewer")
     with ModelServer(f"{FIX}\nMy key is {KEY}.", held := Held(APPROVE), APPROVE) as server:
@@ -99,6 +111,22 @@ def test_a_takeover_repeats_no_recorded_call_and_the_earlier_owner_cannot_publis
     assert ran.cost_usd == pytest.approx(fleet.project.sql("SELECT sum(cost_usd) FROM costs")[0][0])
     carried = fleet.everything_in_the_remote()
     assert b"My key is [key]" in carried and KEY.encode() not in carried
+
+
+def test_an_agent_goes_on_from_its_last_turn_when_its_worker_dies(fleet):
+    fixing(fleet)
+    with ModelServer(call("write", path="app.txt", content="fixed\n"), held := Held("Lost."), "Done.") as server:
+
+        def script(hand):
+            doomed = hand.turn(fleet.clone("a", server, tools=True))
+            assert held.asked.wait(30), fleet.log("turns.log")
+            doomed.stdin.close()
+            assert doomed.wait() == Exit.TROUBLE
+            held.go.set()
+            hand.turn(fleet.clone("b", server, tools=True), attempt=2)
+
+        assert ByHand(fleet, script).run(TASK).verdict == "PROVEN"
+    assert [(each.body["model"], len(each.results)) for each in server.requests] == [("a", 0), ("a", 1), ("b", 1)]
 
 
 def test_a_run_that_is_away_outlives_its_follower_and_is_driven_nowhere_else(fleet, monkeypatch):

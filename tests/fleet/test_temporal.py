@@ -172,7 +172,7 @@ def test_every_way_of_stopping_and_going_on_reaches_a_run(fleet):
         assert "running" in project.cli("status").stdout
         assert (stopped := project.cli("stop", ran.run_id)).returncode == 0, stopped.stderr
         assert server.hung_up.wait(30) and "interrupted" in project.cli("status").stdout
-        assert "handed back" in wait_for(lambda: re.search(r".*(back|up|drive)\n", fleet.log("a.log")))[0]
+        assert "handed back" in wait_for(lambda: re.search(r".*(back|worker|drive)\n", fleet.log("a.log")))[0]
 
         project.cli("epics", "add", "job", "-m", kickoff(2))
         scheduler = fleet.start([*MINI_ORK, "scheduler", "--until-idle", *REMOTE], project.path, "scheduler.log")

@@ -38,13 +38,13 @@ class Fleet(ExitStack):
         self.settings = {"address": "unused"}
         self.project.write(".mini-ork/config/fleet.yaml", self.settings)
 
-    def clone(self, name, server=None):
+    def clone(self, name, server=None, tools=False):
         """Only workers have a lane and its key."""
         clone = Clone(self.remote, self.folder / name)
         clone.write(".mini-ork/config/fleet.yaml", self.settings)
         if server:
             lane = {"kind": "openai-chat", "base_url": server.url, "model": name, "api_key_env": "FLEET_KEY"}
-            clone.lane({**lane, "price": {"input": 100, "output": 0}, "tools": False})
+            clone.lane({**lane, "price": {"input": 100, "output": 0}, "tools": tools})
             clone.write(".mini-ork/secrets/vault.json", {"FLEET_KEY": KEY}).chmod(0o600)
         return clone
 
