@@ -8,7 +8,7 @@ from mini_ork.cli.commands import register_command
 from mini_ork.cli.findings import allow_empty_option, counted, present, style_option
 from mini_ork.cli.text import printable
 from mini_ork.context import RunContext
-from mini_ork.operations.compiling import compile_module
+from mini_ork.operations.compiling import checker_advice, compile_module
 from mini_ork.operations.recipes import discover
 
 
@@ -27,6 +27,8 @@ def compile_recipes(paths: tuple[str, ...], check: bool, style: str, allow_empty
     for result in results:
         if result.written:
             click.echo(printable(f"wrote {os.path.relpath(result.module)}"), err=style != "text")
+    if any(result.written for result in results) and (advice := checker_advice()):
+        click.echo(advice, err=True)
     findings = [finding for result in results for finding in result.findings]
     return present(lambda: findings, style=style, scope=counted(len(results), "recipe"))
 

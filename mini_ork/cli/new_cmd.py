@@ -7,6 +7,7 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.context import RunContext
+from mini_ork.operations.compiling import checker_advice
 from mini_ork.operations.scaffolding import new_recipe
 
 
@@ -21,6 +22,8 @@ def new(name: str) -> int:
     click.echo(f"Created {folder}. Its commands are in workflow.yaml and verifiers/. Next:\n")
     click.echo(f"  mini-ork test {shlex.quote(str(folder))}")
     click.echo(f'  mini-ork run {shlex.quote(name)} -m "Fix the lint"')
+    if advice := checker_advice():
+        click.echo(f"\n{advice}", err=True)
     return 0
 
 

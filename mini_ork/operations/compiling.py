@@ -45,6 +45,13 @@ def compile_analysed(analysis: Analysis, *, check: bool) -> Compiled:
     return Compiled(module, [*analysis.findings, fault])
 
 
+def checker_advice() -> str | None:
+    """What the project's own type checker needs, now that it has run modules."""
+    from mini_ork.verify.checkers import mypy_advice
+
+    return mypy_advice(Path.cwd())
+
+
 def _not_ours(module: Path, present: str | None) -> Finding | None:
     if not present:
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mini_ork import resources
 from mini_ork.config.project import Project
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.session import Session
@@ -58,6 +59,11 @@ def _needed(session: Session, path: str) -> bool:
     return session.evidence.records()[path].author != ENGINE or path.startswith(f"evidence/{ACCEPT}/")
 
 
+def _checks_types(session: Session) -> bool:
+    scripts = (session.bindings.bound(each) for each in session.plan.contract.verifiers)
+    return any(each.script == resources.VERIFIERS / "typecheck.py" and not each.contract.command for each in scripts)
+
+
 def _open_workspace(session: Session) -> None:
     row, project = session.row, session.bindings.project
     workspace = workspace_of(row, session.context.home, project)
@@ -70,6 +76,10 @@ def _open_workspace(session: Session) -> None:
         workspace.restore(tree)
     update_run(session.store, row.id, tree=tree)
     session.desk = WorktreeDesk(workspace, tree)
+    if tree == workspace.base_tree and _checks_types(session):
+        from mini_ork.verify.checkers import require_checkers
+
+        require_checkers(workspace.path, session.project_dir, project.typecheck)
     if any(session.bindings.bound(each).shipped for each in session.plan.contract.verifiers):
         in_background(workspace.warm_up)  # They compare with the base, which can be checked out while models think.
     if tree != workspace.base_tree or not row.salvaged:

@@ -82,6 +82,7 @@ def subject_of(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Subjec
             project=session.bindings.project,
             kickoff=session.bindings.kickoff,
             base=base,
+            fresh=desk.base,
             diff=session.run_dir / PATCH if desk.tree else None,
             changed=tuple(desk.changed()),
             tree=desk.tree,

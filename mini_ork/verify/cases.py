@@ -27,6 +27,7 @@ _COLOURS = {
     **dict.fromkeys(("failed", "fail", "FAILED"), Colour.RED),
 }
 _UNITTEST_GROUP = re.compile(r"unittest\.loader\.(?:_FailedTest|ModuleSkipped)\.(.+)|(?:setUp|tearDown)\w+ \((.+)\)")
+_HOOK = re.compile(r'"(?:before|after) (?:all|each)" hook')
 _SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
 
 
@@ -70,6 +71,21 @@ def _junit_case(element: ElementTree.Element, suites: tuple[str, ...]) -> Case:
     if owner == "" or (owner == name and suites[:1] != ("pytest",)):  # A file that pytest or vitest could not load.
         return Case(name, colour, output, name)
     return Case(f"{owner}::{name}" if owner else name, colour, output)
+
+
+def from_mocha(text: str) -> Iterator[Case]:
+    """From its xunit reporter. A hook that fails stands for its suite, whose tests are then left out."""
+    try:
+        elements = list(ElementTree.fromstring(text).iter("testcase"))
+    except ElementTree.ParseError:
+        return
+    for element in elements:
+        suite, title, fault = element.get("classname", ""), element.get("name", ""), element.find("failure")
+        name = " > ".join(filter(None, (element.get("file"), suite, title)))
+        if fault is None:
+            yield Case(name, Colour.GREEN if element.find("skipped") is None else Colour.SKIPPED)
+        else:
+            yield Case(name, Colour.RED, fault.text or "", suite if _HOOK.match(title) else None)
 
 
 def from_jest(text: str) -> Iterator[Case]:

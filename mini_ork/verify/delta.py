@@ -56,7 +56,9 @@ def _check(job: Job, remember: Callable[[str], None]) -> Report:
     trials = [Trial(job, suite, baselines.take(job, suite, known)) for suite in (*suites, *_others(job, suites))]
     remember(baselines.pack(known))
     own, others = trials[: len(suites)], trials[len(suites) :]
-    return _judge(own, others)._replace(suspects=tuple(found for trial in own for found in _suspects(trial)))
+    report = _judge(own, others)
+    idle = tuple(name for trial in own for name in sorted(set(trial.base.idle) & set(trial.head.idle)))
+    return report._replace(suspects=tuple(found for trial in own for found in _suspects(trial)), idle=idle)
 
 
 def tasks_for(job: Job) -> list[Task]:

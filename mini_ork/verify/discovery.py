@@ -14,7 +14,7 @@ Detector = Callable[[Path], str | None]
 PYTHON = (".py", ".pyi")
 JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte")
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "requirements.txt", "mypy.ini")
-_NOT_SOURCE = {"node_modules", "venv", "site-packages", "target", "build", "dist", "__pycache__"}
+NOT_SOURCE = {"node_modules", "venv", "site-packages", "target", "build", "dist", "__pycache__"}
 _AUDIT = re.compile(r"(npx )?(aud|(npm|pnpm|yarn)(@[^;&|]+)? audit)( [^;&|]*)?")
 _LINT = re.compile(r"npm run (-\S+ )*lint( [^;&|]*)?")
 TEST_PATH = re.compile(
@@ -98,7 +98,7 @@ def _scripts(folder: Path) -> dict[str, str]:
 
 def _files(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name not in _NOT_SOURCE and not name.startswith(".")]
+        folders[:] = [name for name in folders if name not in NOT_SOURCE and not name.startswith(".")]
         yield from (Path(parent, name).relative_to(folder) for name in names)
 
 

@@ -25,6 +25,7 @@ class Job(NamedTuple):
     baselines: str = ""  # What the base gave in earlier rounds and runs, as `baselines.pack` wrote it.
     base_limit: float = 3600.0  # Seconds for a suite on the base.
     grace: float = 60.0  # Seconds that any later run gets on top of a multiple of the base's.
+    idle: Sequence[str] = ()  # The tests to run again, for `rerun.py`.
 
     def moved(self) -> set[str]:
         """The files that only one side has. A renamed one is here under both of its names."""

@@ -31,6 +31,7 @@ class Report(NamedTuple):
     suspects: tuple[tuple[str, Clue], ...] = ()  # What red tests may have lacked. Only the engine can see the host.
     broken: tuple[str, ...] = ()  # The newly red tests, when a fail rests on them alone.
     levels: Mapping[str, Level] = MappingProxyType({})
+    idle: tuple[str, ...] = ()  # Red or skipped on both sides, so they could show no harm.
 
     def to_json(self) -> str:
         return json.dumps({**self._asdict(), "levels": to_json(self.levels)}, indent=2)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -16,12 +17,15 @@ from mini_ork.verify.answers import read_answer
 from mini_ork.verify.baseline_cache import launch_remembering
 from mini_ork.verify.bytecode import leave_bytecode
 from mini_ork.verify.job import Job
+from mini_ork.verify.left_data import Fresh, review_idle
 from mini_ork.verify.levels import Status, from_json
 from mini_ork.verify.registry import Bound
 from mini_ork.verify.withheld import Scene, excuse, review
 from mini_ork.workflow.outcome import Blame, Outcome, Result, unverified
+from mini_ork.workflow.plan import Verifier
 
 DEFAULT_TIMEOUT = 600.0
+_RERUN = Bound(Verifier("rerun", timeout_seconds=3600), Path(__file__).with_name("rerun.py"), shipped=True)
 # Under -I a --user install is not importable. This loads the engine by its location and adds no folder to sys.path.
 _BOOTSTRAP = """\
 import importlib.util, runpy, sys
@@ -53,6 +57,7 @@ class Subject(NamedTuple):
     launch: Launcher = run_process
     clean: Callable[[str], str] = str  # Strikes the keys that the home knows.
     cache: Path | None = None  # For the base's test results. No command may be able to write there.
+    fresh: Fresh | None = None  # Gives another checkout of the base.
 
 
 class Answer(NamedTuple):
@@ -73,7 +78,7 @@ def run_verifier(bound: Bound, subject: Subject) -> Answer:
     outcome, report = read_answer(finished, bound.contract.pass_codes)
     if not _is_shipped(bound):
         outcome = excuse(outcome, scene)
-    elif amended := review(report, scene):
+    elif amended := review(report, scene) or _with_left_data(report, subject):
         finished = finished._replace(stdout=json.dumps(amended, indent=2))
         outcome, report = read_answer(finished, bound.contract.pass_codes)
     elif not report and outcome.result is not Result.UNVERIFIED:
@@ -82,6 +87,19 @@ def run_verifier(bound: Bound, subject: Subject) -> Answer:
     if bound.observes:
         report.pop("exchanges", None)  # They are in the evidence, and too large for state.db.
     return Answer(outcome, finished.stdout, finished.stderr, finished.code, finished.seconds, report)
+
+
+def _with_left_data(report: dict[str, Any], subject: Subject) -> dict[str, Any]:
+    if not (subject.fresh and report.get("idle")) or report["verdict"] == Result.FAIL:
+        return {}
+
+    def rerun(checkout: Path) -> dict[str, Any]:
+        with tempfile.TemporaryDirectory(prefix="mini-ork-rerun-") as folder:
+            apart = subject._replace(workspace=checkout, base=checkout, run_dir=Path(folder), writable=())
+            job = _job(apart, checkout)._replace(idle=report["idle"])
+            return read_answer(subject.launch(_command(_RERUN, apart)._replace(stdin=job.to_json())), (0,))[1]
+
+    return review_idle(report, subject.repo, subject.project.copy, subject.fresh, rerun)
 
 
 def _held_to_levels(outcome: Outcome, report: dict[str, Any], allow_vacuous: bool) -> Outcome:

@@ -4,14 +4,15 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.config.project import Task
-from mini_ork.verify.cases import Case, Colour, by_name, from_cargo, from_go, from_jest, from_junit
+from mini_ork.verify.cases import Case, Colour, by_name, from_cargo, from_go, from_jest, from_junit, from_mocha
 from mini_ork.verify.discovery import script_behind
 from mini_ork.verify.obstacles import Clue, clues
+from mini_ork.verify.tape import from_tape
 from mini_ork.verify.toolchain import Ran, Toolchain
 
 _MOST_SELECTED = 500  # Files. They must fit in one argument.
@@ -26,7 +27,16 @@ _ARGUMENTS = {
     "vitest": "--no-cache --reporter=default --reporter=junit --outputFile.junit={reports}/vitest.xml",
 }
 _LAST_CALL = re.compile(rf"(?:^|[\s/])({'|'.join(_ARGUMENTS)})(?:\s(?:[^;&|#\n]|(?<=>)&)*)?$")
+_MOCHA = "--no-bail --reporter xunit --reporter-options output={reports}/mocha.xml"
+# Where it is the program, and not a task's name as in `grunt mocha`.
+_MOCHA_CALL = re.compile(
+    r"(?:^|&&|;)\s*(?:\w+=\S*\s+)*(?:(?:npx|nyc|c8|cross-env)\s(?:(?!npm|yarn)[^;&|#\n])*?)?"
+    r"(?:(?:node\s+)?\S*bin/|(?<![^\s&;]))mocha(?:\.js)?(?: (?!--\s)[^\s;&|#]*)*$"
+)
+_OLD_MOCHA = "unknown option `--no-bail'"  # Before version 6.
 _BARE_NODE = re.compile(r"(?:^|[\s/])node(?:\s+--\S+)*\s+--test(?:\s+--\S+)*$")
+_WRAPPER = re.compile(r"(npm|pnpm|yarn)\s[^;&|#\n]*")
+_READERS: dict[str, Callable[[str], Iterable[Case]]] = {"jest.json": from_jest, "mocha.xml": from_mocha}
 
 
 class Side(NamedTuple):
@@ -42,6 +52,10 @@ class Side(NamedTuple):
     @property
     def per_test(self) -> bool:
         return any(case.covers is None for case in self.cases.values())
+
+    @property
+    def idle(self) -> tuple[str, ...]:
+        return tuple(name for name, case in self.cases.items() if case.colour is not Colour.GREEN)
 
     def coloured(self, colour: Colour) -> list[Case]:
         return [case for case in self.cases.values() if case.colour is colour]
@@ -75,12 +89,15 @@ class Suite(NamedTuple):
             selected = {"MINI_ORK_ONLY": "\n".join(map(str, files))}
             env = _reporting_environment(f"{line}\n{script}", folder) | selected
             ran = tools.run(*(_hasty(line, env) if stop_at_failure else (line, env)), limit)
+            if _OLD_MOCHA in ran.output:
+                ran = tools.run(self.task.command, env, limit)
             reports = sorted(Path(folder).iterdir(), key=lambda file: file.stat().st_mtime_ns)
             cases = [case for file in reports for case in _read(file, tools)]
         cases += from_cargo(ran.output) if "cargo" in line + script else from_go(ran.output)
+        cases = cases or from_tape(ran.output, _innermost(self.task.command, tools.cwd))
         empty = bool(reports) and ran.code in (0, _NO_TESTS)
         bare = any(_BARE_NODE.search(text.strip()) for text in (self.task.command, script))
-        selects = any(bare or file.name != "node.xml" for file in reports)
+        selects = any(bare or file.name not in ("node.xml", "mocha.xml") for file in reports)
         # A part of a suite may miss a threshold, such as coverage, that is set for the whole.
         whole = () if names and cases and not ran.timed_out else self._whole_command(cases, ran, empty)
         return Side(by_name([*cases, *whole]), ran, selects)
@@ -99,6 +116,13 @@ class Suite(NamedTuple):
             yield Case(self.name, Colour.GREEN, covers="")
 
 
+def _innermost(line: str, folder: Path) -> str:
+    """The script that runs in the end, when one only calls another."""
+    for _ in range(3):
+        line = (_WRAPPER.fullmatch(line.strip()) and script_behind(line, folder)) or line
+    return line
+
+
 def _hasty(line: str, env: dict[str, str]) -> tuple[str, dict[str, str]]:
     """The same run, ended by its first failure where the runner allows."""
     options = {"PYTEST_ADDOPTS": f"{env['PYTEST_ADDOPTS']} --maxfail=1", "MINI_ORK_FAIL_FAST": "1"}
@@ -107,7 +131,7 @@ def _hasty(line: str, env: dict[str, str]) -> tuple[str, dict[str, str]]:
 
 def _read(file: Path, tools: Toolchain) -> Iterator[Case]:
     text = tools.plain(file.read_text(encoding="utf-8", errors="replace"))
-    for case in from_jest(text) if file.suffix == ".json" else from_junit(text):
+    for case in _READERS.get(file.name, from_junit)(text):
         # Node prints why a file did not load, and leaves it out of the report.
         yield case._replace(output="" if case.covers == "" else tools.plain(case.output))
 
@@ -115,7 +139,7 @@ def _read(file: Path, tools: Toolchain) -> Iterator[Case]:
 def _reporting_line(line: str, script: str, reports: str, files: Sequence[str]) -> str:
     line = re.sub(r"\bgo test\b", "go test -json", line)
     line = re.sub(r"\bcargo test\b(?!.*--no-fail-fast)", "cargo test --no-fail-fast", line)
-    wrapper = re.fullmatch(r"(npm|pnpm|yarn)\s[^;&|#\n]*", line)
+    wrapper = _WRAPPER.fullmatch(line)
     if not (added := _arguments(script if wrapper and script else line, reports, files)):
         return line
     separator = " --" if wrapper and wrapper[1] == "npm" and " -- " not in line else ""
@@ -125,6 +149,8 @@ def _reporting_line(line: str, script: str, reports: str, files: Sequence[str]) 
 def _arguments(line: str, reports: str, files: Sequence[str]) -> str:
     """Python's runners take their selection from the environment."""
     scripts = [f"./{file}" if file.startswith("-") else file for file in files if not file.endswith(".py")]
+    if _MOCHA_CALL.search(line.strip()):
+        return _MOCHA.format(reports=shlex.quote(reports))
     if not (call := _LAST_CALL.search(line)):
         return shlex.join(scripts) if _BARE_NODE.search(line.strip()) else ""
     filters = {"jest": [re.escape(file) for file in scripts], "vitest": scripts}.get(call[1], [])

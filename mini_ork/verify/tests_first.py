@@ -102,7 +102,7 @@ def check_green(job: Job, remember: Remember = lambda packed: None) -> Report:
         findings.target(answer) if answer.verdict is Result.PASS else Level(Status.REFUTED, "A locked test is unmet.")
     )
     levels = {**gate.levels, "target": target}
-    return answer._replace(notes=gate.notes, already_failing=gate.already_failing, levels=levels)
+    return answer._replace(notes=gate.notes, already_failing=gate.already_failing, levels=levels, idle=gate.idle)
 
 
 def _turned_green(job: Job, awaited: Awaited) -> Report:

@@ -81,18 +81,19 @@ class Toolchain(NamedTuple):
         """Without colours or the checkout's own path, so that two checkouts' words compare."""
         return _COLOUR.sub("", text).replace(f"file://{self.checkout}/", "").replace(f"{self.checkout}/", "")
 
+    def search_path(self) -> str:
+        python = [venv / "bin"] if (venv := self._venv()) else []
+        node = (self.checkout / up / "node_modules/.bin" for up in self._upward())
+        return _joined(*python, *node, os.environ.get("PATH", os.defpath))
+
     def environment(self) -> dict[str, str]:
         venv = self._venv()
-        tools = [
-            *([venv / "bin"] if venv else []),
-            *(self.checkout / up / "node_modules/.bin" for up in self._upward()),
-        ]
         sources = [self.cwd] if (self.cwd / "src/__init__.py").exists() else [self.cwd / "src", self.cwd]
         return {
             **os.environ,
             **_QUIET,
             **({"VIRTUAL_ENV": str(venv), "UV_PROJECT_ENVIRONMENT": str(venv)} if venv else {}),
-            "PATH": _joined(*tools, os.environ.get("PATH", os.defpath)),
+            "PATH": self.search_path(),
             "PYTHONPATH": _joined(GUEST, os.environ.get("PYTHONPATH", "")),
             "MINI_ORK_GUEST": str(GUEST),
             "MINI_ORK_CHECKOUT": str(self.checkout),

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mini_ork.config.project import Task
+from mini_ork.verify.checkers import NO_CHECKER, without_run_modules
 from mini_ork.verify.discovery import find_typechecks
 from mini_ork.verify.job import Job
 from mini_ork.verify.levels import Level, Status
@@ -20,16 +21,13 @@ _ASIDE = re.compile(r"(?:: | - )(?:note|warning|information|help)\b")
 _UNWRAPPED = {"MYPY_FORCE_TERMINAL_WIDTH": "100000"}
 GAVE_UP = "(errors prevented further checking)"
 UNBLOCK = "Mend the file that it names, or list its folder under `exclude` in mypy's settings."
-NO_CHECKER = (
-    "Install the checker in the project's environment. "
-    'To go without one, set `typecheck: "true"` in .mini-ork/config/project.yaml.'
-)
 
 
 def check(job: Job) -> Report:
     if not job.changed:
         return EMPTY_PATCH
     tasks = job.typecheck or find_typechecks(job.base, job.changed)
+    tasks = [without_run_modules(task, job.base) for task in tasks]
     report = combine([_check(job, task) for task in tasks]) if tasks else check_syntax(job)
     refuted = {"executes": Level(Status.REFUTED, "The patch adds a syntax or type error.")}
     return report._replace(levels=refuted) if report.verdict is Result.FAIL else report

@@ -105,7 +105,9 @@ class Bench(NamedTuple):
         desk.reset()
         with desk.base() as base:
             env = {**subject.env, "MINI_ORK_CERTIFY": str(request)}
-            answer = run_verifier(_ORACLE, subject._replace(base=base, env=env, readable=desk.borrowed))
+            answer = run_verifier(
+                _ORACLE, subject._replace(base=base, env=env, readable=desk.borrowed, fresh=desk.base)
+            )
         log = f"{answer.outcome.detail}\n{answer.stderr[-1500:]}".strip()
         stages = answer.report.get("stages") or {"reproduction": {"status": "UNVERIFIED", "detail": log}}
         if answer.report.get("withheld"):

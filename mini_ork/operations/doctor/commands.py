@@ -53,7 +53,9 @@ def _in_worktree(workspace: Workspace, subject: Subject) -> Iterator[Diagnosis]:
 def _probe(key: str, task: Task, desk: WorktreeDesk, subject: Subject) -> Diagnosis:
     only = subject.project._replace(test=(task,) * (key == "test"), typecheck=(task,) * (key == "typecheck"))
     desk.reset()
-    answer = run_verifier(_PROBE, subject._replace(project=only, base=desk.path, readable=desk.borrowed))
+    answer = run_verifier(
+        _PROBE, subject._replace(project=only, base=desk.path, readable=desk.borrowed, fresh=desk.base)
+    )
     name, withheld = key if task.path == "." else f"{key} {task.path}", answer.report.get("withheld", ())
     notes = withheld or answer.report.get("notes", ())  # A confirmed cause replaces the guesses.
     lines = answer.report.get("detail", answer.outcome.detail).splitlines()

@@ -5,12 +5,13 @@ import re
 from mini_ork.config.project import Task
 from mini_ork.errors import first_few
 from mini_ork.verify.cases import Colour
+from mini_ork.verify.checkers import NO_CHECKER, without_run_modules
 from mini_ork.verify.job import Job, serve
 from mini_ork.verify.obstacles import remedy
 from mini_ork.verify.report import CANNOT_START, Report, clip
 from mini_ork.verify.suite import Side, Suite
 from mini_ork.verify.toolchain import Ran, Toolchain
-from mini_ork.verify.typecheck import GAVE_UP, NO_CHECKER, UNBLOCK
+from mini_ork.verify.typecheck import GAVE_UP, UNBLOCK
 from mini_ork.workflow.outcome import Result
 
 _INSTALL = "install the project's dependencies, or give project.yaml a `setup` command that does"
@@ -20,7 +21,7 @@ _MIXED = re.compile(r"(?m)^# pass +[1-9]\d*\n# fail +[1-9]|^ *[1-9]\d* passing .
 
 def _tests(job: Job, task: Task) -> Report:
     side = (suite := Suite(task, job.repo)).run(job.head)
-    return _summary(side)._replace(suspects=tuple(suite.suspects(side)))
+    return _summary(side)._replace(suspects=tuple(suite.suspects(side)), idle=side.idle)
 
 
 def _summary(side: Side) -> Report:
@@ -43,7 +44,7 @@ def _summary(side: Side) -> Report:
 
 
 def _types(job: Job, task: Task) -> Report:
-    ran = Toolchain(job.head, job.repo, task.path).run(task.command)
+    ran = Toolchain(job.head, job.repo, task.path).run(without_run_modules(task, job.head).command)
     if not ran.code:
         return Report(Result.PASS, "finds no error")
     if ran.code in CANNOT_START:

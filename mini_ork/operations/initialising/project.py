@@ -35,7 +35,7 @@ class Survey(NamedTuple):
     borrows: bool = True  # What `setup` would install is in the checkout already.
     test: Sequence[Task] = ()
     typecheck: Sequence[Task] = ()
-    generated: Sequence[str] = ()  # The code cannot be imported without these.
+    generated: Sequence[str] = ()  # The code cannot be imported, or translate, without these.
     copy: Sequence[str] = ()
     env: Sequence[str] = ()
     granted: Sequence[Port] = ()  # The tests themselves name these.
@@ -61,7 +61,7 @@ def survey(root: Path) -> Survey:
         borrows=all(present for _, present in installs),
         test=test,
         typecheck=typecheck,
-        generated=sorted(set(_version_files(root, paths)) - set(paths)),
+        generated=sorted({*_version_files(root, paths), *_catalogues(root, paths)} - set(paths)),
         copy=sorted(set(_env_files(root, folders)) - set(paths)),
         env=sorted({name for path in tests for name in re.findall(_VARIABLE, _text(root / path))}),
         granted=list(granted.values()),
@@ -88,6 +88,12 @@ def _version_files(root: Path, paths: Sequence[str]) -> Iterator[str]:
     packages = (PurePosixPath(path).parent for path in paths if path.endswith("/__init__.py"))
     files = (package / name for package in packages for name in ("_version.py", "__version__.py", "version.py"))
     return (str(file) for file in files if (root / file).is_file())
+
+
+def _catalogues(root: Path, paths: Sequence[str]) -> Iterator[str]:
+    """Globs for the translations that gettext has compiled beside their sources."""
+    compiled = {path.removesuffix(".po") + ".mo" for path in paths if path.endswith(".po") and "/" in path}
+    return (f"{name.partition('/')[0]}/**/*.mo" for name in compiled - set(paths) if (root / name).is_file())
 
 
 def _ports(root: Path, paths: Sequence[str]) -> dict[int, Port]:

@@ -1,0 +1,103 @@
+"""Finds out whether tests that stay red or skipped only lack git-ignored data files of the user's checkout.
+
+The files are lent to a fresh checkout of the base, never to one that the patch's code has run in or will see. Nothing
+of that run is kept but the names of its tests.
+"""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from mini_ork.dispatch.files import is_private
+from mini_ork.errors import first_few
+from mini_ork.vcs.files import is_litter, parents
+from mini_ork.vcs.git import git, split_z
+from mini_ork.vcs.provision import Provision, find_copies
+from mini_ork.verify.discovery import JAVASCRIPT, NOT_SOURCE, PYTHON
+from mini_ork.verify.obstacles import add_setting
+from mini_ork.workflow.outcome import Result
+
+Fresh = Callable[[], AbstractContextManager[Path | None]]
+Rerun = Callable[[Path], dict[str, Any]]  # The report of `rerun.py` in that checkout.
+
+_MOST_FILES = 1000
+_MOST_BYTES = 2**20
+_SHOWN = 8
+_CODE = (*PYTHON, *JAVASCRIPT, ".so", ".pyd", ".dylib", ".node", ".wasm", ".o", ".class", ".jar", ".go", ".rs", ".map")
+_LITTER = (".log", ".orig", ".rej", ".bak", ".tmp", ".tsbuildinfo", "~")
+_DELICATE = re.compile(r"secret|credential|passw|token|private|account|(?<![a-z])(keys?|auth|local)(?![a-z])", re.I)
+
+
+def review_idle(report: dict[str, Any], repo: Path, copy: Sequence[str], fresh: Fresh, rerun: Rerun) -> dict[str, Any]:
+    """A shipped verifier's report, amended if the files would let some of its `idle` tests pass. Else nothing."""
+    if not (files := ignored_data(repo, copy)):
+        return {}
+    given = _with_files(files, repo, fresh, rerun)
+    if set(report["idle"]) <= set(given.get("idle", ())) or not given.get("turned_green"):
+        return {}
+    without = _with_files((), repo, fresh, rerun)
+    if not (revived := sorted(set(given["turned_green"]) - set(without.get("turned_green", ())))):
+        return {}
+    fix = add_setting(f"copy: {json.dumps(_patterns(repo, files))}")
+    detail = f"Tests pass only with git-ignored files of your checkout: {first_few(revived, _SHOWN)}\n{fix}"
+    ordinary = [test for test in report["already_failing"] if test not in revived]
+    amended = {"verdict": Result.UNVERIFIED, "revisable": False, "already_failing": ordinary, "withheld": [fix]}
+    return {**report, **amended, "detail": detail}
+
+
+def _with_files(files: Sequence[str], repo: Path, fresh: Fresh, rerun: Rerun) -> dict[str, Any]:
+    with fresh() as checkout, ExitStack() as undo:
+        assert checkout
+        for name in files:
+            if (target := checkout / name).resolve() == target and not os.path.lexists(target):
+                undo.callback(target.unlink, missing_ok=True)
+                Provision(repo, name).place(checkout)
+        return rerun(checkout)
+
+
+def ignored_data(repo: Path, copy: Sequence[str] = ()) -> list[str]:
+    """Small ignored files inside tracked folders, which `copy` lacks: no code, build output, cache or likely secret."""
+    listed = split_z(git(repo, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
+    if not (entries := [name.rstrip("/") for name in listed if "/" in name.rstrip("/") and _is_plain(name)]):
+        return []
+    tracked = {folder for name in split_z(git(repo, "ls-files", "-z")) for folder in parents(name)}
+    inside = (name for entry in entries if entry.partition("/")[0] in tracked for name in _files(repo, entry))
+    copied = {each.path for each in find_copies(repo, copy)}
+    return sorted(set(islice((name for name in inside if name not in copied), _MOST_FILES)))
+
+
+def _is_plain(name: str) -> bool:
+    hidden = any(part.startswith(".") or part in NOT_SOURCE or part.endswith("-info") for part in name.split("/"))
+    return not (hidden or name.endswith(_CODE + _LITTER) or is_litter(name) or _may_be_secret(name))
+
+
+def _may_be_secret(name: str) -> bool:
+    return is_private(name) or bool(_DELICATE.search(name))
+
+
+def _files(repo: Path, name: str) -> Iterator[str]:
+    if (path := repo / name).is_symlink() or not _is_plain(name) or not os.access(path, os.R_OK):
+        return
+    if path.is_file() and path.stat().st_size <= _MOST_BYTES:
+        yield name
+    elif path.is_dir() and os.access(path, os.X_OK):
+        yield from (file for entry in sorted(path.iterdir()) for file in _files(repo, f"{name}/{entry.name}"))
+
+
+def _patterns(repo: Path, files: Sequence[str]) -> list[str]:
+    """A glob stands for several files of a kind, if it takes no other."""
+    kinds = defaultdict(list)
+    for name in files:
+        kinds[name.partition("/")[0], PurePosixPath(name).suffix].append(name)
+    found: list[str] = []
+    for (_, suffix), names in kinds.items():
+        glob = f"{os.path.commonpath(names)}/**/*{suffix}"
+        exact = len(names) > 1 and {each.path for each in find_copies(repo, [glob])} == set(names)
+        found += [glob] if exact else names
+    return found

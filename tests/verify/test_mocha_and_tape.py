@@ -1,0 +1,113 @@
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from mini_ork.config.project import Task
+from mini_ork.verify.suite import Suite
+from mini_ork.verify.tape import from_tape
+from support.repos import make_repo
+from support.verifying import judge
+
+CALC = "exports.add = (a, b) => a - b;\nexports.one = () => 1;\n"
+MENDED = CALC.replace("a - b", "a + b")
+HEAD = "const assert = require('assert'), calc = require('../calc');\n"
+MOCHA = HEAD, "describe('calc', () => it('NAME', () => assert.equal(calc.CALL, 1)));\n"
+TAPE = HEAD + "const test = require('tape');\n", "test('NAME', t => { t.equal(calc.CALL, 1); t.end(); });\n"
+TAP = """\
+TAP version 13
+# adds
+ok 1 should be equal
+# twice wrong
+not ok 2 should be equal
+  ---
+    actual: 1
+  ...
+not ok 3 should be equal
+# later
+not ok 4 soon # TODO
+# SKIP never
+
+1..4
+# tests 4
+# pass  1
+# fail  3
+"""
+real = [pytest.mark.heavy, pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")]
+
+
+def installed(tmp_path, package, scripts, tests):
+    name, version = package.split("@")
+    manifest = json.dumps({"scripts": scripts, "devDependencies": {name: version}})
+    repo = make_repo(tmp_path, {"package.json": manifest, ".gitignore": "node_modules\n", "calc.js": CALC, **tests})
+    subprocess.run(["npm", "install", "--silent", "--no-audit", "--prefer-offline"], cwd=repo, check=True)
+    return repo
+
+
+@pytest.mark.parametrize(
+    ("package", "scripts", "style"),
+    [
+        pytest.param("mocha@11", {"test": "mocha --bail -R dot --exit test/"}, MOCHA, marks=real),
+        pytest.param("mocha@6", {"test": "NODE_ENV=test mocha --reporter spec -b"}, MOCHA, marks=real),
+        pytest.param("tape@5", {"test": "npm run unit", "unit": "tape 'test/*.js'"}, TAPE, marks=real),
+        pytest.param("tape@4", {"test": "node test/calc.js"}, TAPE, marks=real),
+    ],
+)
+def test_an_unrelated_red_test_neither_prevents_a_pass_nor_hides_harm(tmp_path, package, scripts, style):
+    def case(name, call):
+        return style[1].replace("NAME", name).replace("CALL", call)
+
+    old = style[0] + case("other", "add(0, 0)") + case("one", "one()")
+    new = {"test/calc.js": old + case("sum", "add(0, 1)")}
+    repo = installed(tmp_path, package, scripts, {"test/calc.js": old})
+    right = judge(repo, {"calc.js": MENDED, **new})
+    assert right.outcome.result == "pass", right.stderr
+    assert [name.endswith("sum") for name in right.report["turned_green"]] == [True]
+    assert [name.endswith("other") for name in right.report["already_failing"]] == [True]
+    for harm in ("=> 2", "=> { throw new Error('no'); }", "=> process.exit(0)"):
+        assert judge(repo, {"calc.js": MENDED.replace("=> 1", harm), **new}).outcome.result == "fail", harm
+
+
+@pytest.mark.parametrize("package", [pytest.param("mocha@5", marks=real), pytest.param("mocha@11", marks=real)])
+def test_a_mended_hook_passes_under_any_mocha(tmp_path, package):
+    tests = HEAD + "describe('calc', () => { before(() => assert.equal(calc.add(0, 1), 1)); it('runs', () => {}); });"
+    repo = installed(tmp_path, package, {"test": "mocha"}, {"test/calc.js": tests})
+    assert (answer := judge(repo, {"calc.js": MENDED})).outcome.result == "pass", answer.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "asked"),
+    [
+        ("mocha", True),
+        ("true && A=b nyc --all mocha 'test/**/*.js'", True),
+        ("./node_modules/.bin/mocha -R spec", True),
+        ("grunt mocha", False),
+        ("nyc grunt-mocha", False),
+        ("mocha && true", False),
+        ("mocha -- test", False),
+    ],
+)
+def test_only_mocha_itself_is_asked_for_a_report(tmp_path, line, asked):
+    (folder := tmp_path / "node_modules/.bin").mkdir(parents=True)
+    for name in ("mocha", "nyc", "grunt"):
+        (folder / name).symlink_to(shutil.which("echo"))
+    assert ("xunit" in Suite(Task(".", line), tmp_path).run(tmp_path).ran.output) is asked
+
+
+def test_each_failed_assertion_of_tape_counts():
+    cases = from_tape(TAP, "standard && tape test/*.js")
+    colours = {"adds": "green", "twice wrong": "red", "twice wrong (failure 2)": "red", "later": "skipped"}
+    assert {case.name: case.colour for case in cases} == colours and "actual: 1" in cases[1].output
+
+
+@pytest.mark.parametrize(
+    ("output", "script"),
+    [
+        (TAP.partition("1..4")[0], "tape a.js"),
+        (TAP.replace("# later\n", "ok 9 printed\n"), "tape a.js"),
+        (TAP, "tape a.js && tape b.js"),
+    ],
+)
+def test_tap_that_may_hide_tests_is_left_to_the_exit_code(output, script):
+    assert from_tape(output, script) == []
