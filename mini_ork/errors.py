@@ -1,13 +1,6 @@
 """The one tree of exceptions that reach a user."""
 
-from collections.abc import Sequence
-
 NO_SPACE = "No space left on device"
-
-
-def first_few(names: Sequence[str], most: int) -> str:
-    """For a message that names files or tests, however many there are."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 class MiniOrkError(Exception):

@@ -11,10 +11,11 @@ from mini_ork.cli.commands import register_command
 from mini_ork.cli.looking import duration, echo_record, limit_option, moment, opened
 from mini_ork.cli.run_cmd import sandbox_option, usd
 from mini_ork.cli.tables import echo_table, json_option
-from mini_ork.cli.text import dollars, gist, printable
+from mini_ork.cli.text import gist, printable
 from mini_ork.learning.candidates_statistics import Difference, Estimate
 from mini_ork.operations.benchmarking.results import Benchmark, Progress, Side, Trial, find_benchmark, list_benchmarks
 from mini_ork.runtime import Options
+from mini_ork.wording import dollars
 
 _EXIT_CODES: dict[str, int] = {Progress.CAPPED: 3, Progress.INTERRUPTED: 130}
 _MEASURES = (("Pass rate", "better", "worse"), ("Cost", "dearer", "cheaper"), ("Time", "slower", "faster"))

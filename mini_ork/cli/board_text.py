@@ -7,7 +7,8 @@ import click
 from rich.cells import cell_len, set_cell_size
 
 from mini_ork.cli.looking import duration
-from mini_ork.cli.text import dollars, gist, printable
+from mini_ork.cli.text import gist, printable
+from mini_ork.wording import dollars
 
 Data = dict[str, Any]
 _COLOURS = {

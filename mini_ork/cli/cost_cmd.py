@@ -5,11 +5,11 @@ import click
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.looking import limit_option
 from mini_ork.cli.tables import echo_json, echo_table, json_option
-from mini_ork.cli.text import dollars
 from mini_ork.context import RunContext
 from mini_ork.state.costs import GROUPINGS, Total, sum_of, totals, totals_by_run, totals_in_run
 from mini_ork.state.db import open_to_read
 from mini_ork.state.runs import find_run
+from mini_ork.wording import dollars
 
 
 @click.command(epilog="Example: mini-ork cost --by lane --days 7")

@@ -9,6 +9,7 @@ from mini_ork.cli.text import printable
 from mini_ork.config.findings import Finding, Severity, has_errors
 from mini_ork.config.report import display_path, render_json, render_text
 from mini_ork.config.silencing import unsilenced
+from mini_ork.wording import counted
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Check = Callable[[], list[Finding]]
@@ -43,10 +44,6 @@ def present(check: Check, *, strict: bool = False, fix: bool = False, style: str
     if style in ("text", "github"):
         click.echo(_summary(findings, scope, offer_fix=not fix), err=True)
     return int(bool(findings) if strict else has_errors(findings))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _fixed(check: Check) -> list[Finding]:

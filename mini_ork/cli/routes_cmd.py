@@ -4,7 +4,7 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.tables import echo_json, echo_table, json_option
-from mini_ork.cli.text import dollars, printable
+from mini_ork.cli.text import printable
 from mini_ork.context import RunContext
 from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.dispatch.routing import policy_name
@@ -12,6 +12,7 @@ from mini_ork.learning.advantage import Standing, standings
 from mini_ork.operations.routes import prospects, routed
 from mini_ork.state.db import Store, open_to_read
 from mini_ork.state.runs import find_run
+from mini_ork.wording import dollars
 
 _OUTCOMES = {True: "stood", False: "refuted", None: "-"}
 

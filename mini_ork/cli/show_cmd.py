@@ -7,9 +7,10 @@ import click
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.looking import duration, echo_facts, echo_record, headline, moment, opened, run_argument
 from mini_ork.cli.tables import echo_table, json_option
-from mini_ork.cli.text import dollars, gist, level_lines, near, printable, stopped_at
+from mini_ork.cli.text import gist, level_lines, near, printable, stopped_at
 from mini_ork.operations.inspecting.audit import Audit, audit
 from mini_ork.operations.inspecting.runs import NodeSummary, RunDetail, run_detail
+from mini_ork.wording import dollars
 from mini_ork.workflow.outcome import RunStatus
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
-from mini_ork.cli.text import dollars, fact_line, gist, level_lines, near, stopped_at
+from mini_ork.cli.text import fact_line, gist, level_lines, near, stopped_at
 from mini_ork.runtime import RunResult
 from mini_ork.runtime.artifact import SALVAGE
+from mini_ork.wording import dollars
 from mini_ork.workflow.ending import FINAL
 
 COLOURS = {"PROVEN": "green", "REFUTED": "red"}

@@ -39,10 +39,6 @@ def near(path: str | Path) -> str:
     return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)
 
 
-def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
-
-
 def level_lines(levels: dict[str, dict[str, str]]) -> str:
     """One line a level, with the reason for each that is in doubt."""
     doubts = {name: each["detail"] for name, each in levels.items() if each["status"] not in ("PROVEN", "n/a")}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mini_ork.learning.advantage import COST_WEIGHT, Record, Tally, relative_cost, reward
+from mini_ork.wording import dollars
 
 LAST_CHANCE_COST_WEIGHT = 0.02  # With no revise round, a failed round is a failed run.
 OPTIMISM = 0.6
@@ -62,5 +63,5 @@ def _best_first(scores: Mapping[str, float]) -> list[str]:
 
 
 def _figures(lane: str, tally: Tally) -> str:
-    cost = "an unknown price" if tally.cost_usd is None else f"${tally.cost_usd:.3g}"
+    cost = "an unknown price" if tally.cost_usd is None else dollars(tally.cost_usd)
     return f"{lane} {tally.success:.0%} of {tally.trials} at {cost}" if tally.trials else f"{lane} untried"

@@ -9,8 +9,8 @@ from mini_ork import resources
 from mini_ork.compiler.pipeline import compile_recipe
 from mini_ork.context import HOME_NAME
 from mini_ork.errors import MiniOrkError
-from mini_ork.runtime.pinning import MODULE
 from mini_ork.vcs.git import git
+from mini_ork.workflow.plan import MODULE
 
 _IDENTITY = ("-c", "user.name=mini-ork", "-c", "user.email=mini-ork@localhost")
 

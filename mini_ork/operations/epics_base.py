@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mini_ork.errors import MiniOrkError, first_few
+from mini_ork.errors import MiniOrkError
 from mini_ork.operations.delivering.delivery import publish
 from mini_ork.runtime.options import Options
 from mini_ork.state.db import Store
@@ -12,6 +12,7 @@ from mini_ork.vcs import lineage
 from mini_ork.vcs.branches import commit_of_run
 from mini_ork.vcs.merging import Conflict
 from mini_ork.vcs.repository import Repository, find_repository
+from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import Verdict
 
 PATHS_NAMED = 20

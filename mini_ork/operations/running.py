@@ -7,10 +7,10 @@ from mini_ork.config.kickoff import Kickoff
 from mini_ork.runtime import Options, Plan, RunResult, execute
 from mini_ork.runtime.modules import load_plan
 from mini_ork.runtime.options import Event
-from mini_ork.runtime.pinning import MODULE
 from mini_ork.runtime.places import context_for
 from mini_ork.state.folder import Folder
 from mini_ork.state.home import private_folder
+from mini_ork.workflow.plan import MODULE
 
 
 def plan_for(recipe: Path, home: Path) -> Plan:

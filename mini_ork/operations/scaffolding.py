@@ -8,7 +8,7 @@ from mini_ork import resources
 from mini_ork.compiler.pipeline import compile_recipe
 from mini_ork.config.suggest import quote
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.compiling import MODULE
+from mini_ork.workflow.plan import MODULE
 
 _STARTER = resources.TEMPLATES / "new"
 _NAME = re.compile(r"\w([\w .-]{0,58}\w)?")

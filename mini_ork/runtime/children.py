@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.modules import load_plan, require_fresh
-from mini_ork.runtime.pinning import MODULE, pin_recipe, pinned_folder
-from mini_ork.workflow.plan import Plan, Role
+from mini_ork.runtime.pinning import pin_recipe, pinned_folder
+from mini_ork.workflow.plan import MODULE, Plan, Role
 
 MAX_DEPTH = 5
 _LIST = "mini-ork-children.json"

@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mini_ork.errors import MiniOrkError, first_few
+from mini_ork.errors import MiniOrkError
 from mini_ork.state.evidence import Evidence
+from mini_ork.wording import first_few
 
 if TYPE_CHECKING:
     from mini_ork.vcs.workspace import Workspace

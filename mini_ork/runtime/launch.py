@@ -8,7 +8,7 @@ from pathlib import Path
 from mini_ork.config.kickoff import Kickoff, load_kickoff
 from mini_ork.context import git_root
 from mini_ork.dispatch.vault import Redactor
-from mini_ork.errors import MiniOrkError, Taken, first_few
+from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.runtime.admission import class_slot
 from mini_ork.runtime.children import PlanFor, compiled_plan, pin_family
 from mini_ork.runtime.driving import drive
@@ -23,6 +23,7 @@ from mini_ork.runtime.session import Session
 from mini_ork.state.db import Store
 from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, create_run, run_by_id
+from mini_ork.wording import first_few
 from mini_ork.workflow.plan import Plan
 
 TITLE_CHARACTERS = 72

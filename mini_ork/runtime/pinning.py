@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.home import private_folder
+from mini_ork.workflow.plan import MODULE
 
-MODULE = "run.py"
 MAX_FILES = 20_000
 MAX_BYTES = 256 * 1024 * 1024
 _LEFT_OUT = frozenset({"__pycache__", "node_modules", "venv"})

@@ -17,9 +17,9 @@ from mini_ork.runtime.children import Child, pinned_children
 from mini_ork.runtime.handlers import HANDLERS, SUBMODES, Submode, is_built_in
 from mini_ork.runtime.modules import load_plan, load_register
 from mini_ork.runtime.options import DEFAULT_JOBS, Options
-from mini_ork.runtime.pinning import MODULE, pinned_folder
+from mini_ork.runtime.pinning import pinned_folder
 from mini_ork.runtime.planned import planner_of
-from mini_ork.workflow.plan import MODEL_TYPES, Node, Plan, Verifier
+from mini_ork.workflow.plan import MODEL_TYPES, MODULE, Node, Plan, Verifier
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.lanes import Lanes

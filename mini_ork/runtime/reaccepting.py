@@ -4,13 +4,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from mini_ork.runtime.pinning import MODULE, pin_recipe, pinned_folder
+from mini_ork.runtime.pinning import pin_recipe, pinned_folder
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import ENGINE, Evidence, digest_of
 from mini_ork.state.home import private_folder
 from mini_ork.state.runs import RunRow, create_run
 from mini_ork.workflow.outcome import RunStatus
-from mini_ork.workflow.plan import Contract, Node, Plan, Role, Step
+from mini_ork.workflow.plan import MODULE, Contract, Node, Plan, Role, Step
 
 # The child's own module says so, and so no way of resuming the child can start a node.
 _NARROWING = f"\n\nfrom {__name__} import accept_alone\n\nPLAN = accept_alone(PLAN)\n"

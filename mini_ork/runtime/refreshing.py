@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from mini_ork.checkpoints.trace import Began
 from mini_ork.runtime.handlers import HANDLERS, is_built_in
-from mini_ork.runtime.pinning import MODULE
 from mini_ork.runtime.rewinding import downstream, edits_from
 from mini_ork.workflow.machine import Carried, Machine, State
-from mini_ork.workflow.plan import MODEL_TYPES, Edge, Gate, Plan, Role, Step
+from mini_ork.workflow.plan import MODEL_TYPES, MODULE, Edge, Gate, Plan, Role, Step
 
 _IN_THE_PLAN = {MODULE, "task_class.yaml", "workflow.yaml", "artifact_contract.yaml"}
 

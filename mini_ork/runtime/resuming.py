@@ -17,7 +17,7 @@ from mini_ork.runtime.driving import drive
 from mini_ork.runtime.modules import load_plan, load_register
 from mini_ork.runtime.opening import workspace_of
 from mini_ork.runtime.options import Options
-from mini_ork.runtime.pinning import MODULE, pinned_folder
+from mini_ork.runtime.pinning import pinned_folder
 from mini_ork.runtime.places import context_for, for_run, open_existing
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.refreshing import refresh
@@ -30,7 +30,7 @@ from mini_ork.state.queries import attempts_of
 from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import RunStatus
-from mini_ork.workflow.plan import ACCEPT
+from mini_ork.workflow.plan import ACCEPT, MODULE
 
 
 class Again(NamedTuple):

@@ -15,12 +15,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mini_ork.dispatch.files import is_private
-from mini_ork.errors import first_few
 from mini_ork.vcs.files import is_litter, parents
 from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.provision import Provision, find_copies
 from mini_ork.verify.discovery import JAVASCRIPT, NOT_SOURCE, PYTHON
 from mini_ork.verify.obstacles import add_setting
+from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import Result
 
 Fresh = Callable[[], AbstractContextManager[Path | None]]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from mini_ork.workflow.outcome import Outcome
 
 FORMAT = 1
+MODULE = "run.py"
 ACCEPT = "accept"
 MODEL_TYPES = frozenset({"planner", "researcher", "implementer", "reviewer", "reflector", "eval"})
 CORE_TYPES = MODEL_TYPES | {"verifier", "command", "transform", "publisher", "rollback", "subgraph"}

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.checkpoints.trace import replay
-from mini_ork.errors import MiniOrkError, first_few
+from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.modules import load_plan
-from mini_ork.runtime.pinning import MODULE, pinned_folder
+from mini_ork.runtime.pinning import pinned_folder
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence, copies_folder
 from mini_ork.state.runs import RunRow
 from mini_ork.vcs.branches import RUN_TRAILER
+from mini_ork.wording import first_few
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import Verdict
-from mini_ork.workflow.plan import ACCEPT, Plan
+from mini_ork.workflow.plan import ACCEPT, MODULE, Plan
 
 FILES_NAMED = 20
 SUMMARY_CHARACTERS = 600

@@ -13,6 +13,7 @@ from mini_ork.dispatch.providers import dispatch
 from mini_ork.dispatch.vault import provider_entries
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.doctor.diagnosis import Diagnosis, Status, failure
+from mini_ork.wording import dollars
 
 _PROMPT = "Reply with the one word OK."
 _SECONDS = 90.0
@@ -64,7 +65,7 @@ def _check(lanes: Lanes, name: str, launch: Launcher | None) -> Diagnosis:
     started, result = time.monotonic(), _call(spec, launch)
     if result.failure:
         return Diagnosis(title, Status.FAILED, f"{result.failure}: {result.error}", _fix(result.failure, spec))
-    cost = f" for ${result.cost_usd:.4f}" if result.cost_usd else ""
+    cost = f" for {dollars(result.cost_usd)}" if result.cost_usd else ""
     return Diagnosis(title, Status.OK, f"{what} answered in {time.monotonic() - started:.1f} s{cost}")
 
 

@@ -3,7 +3,6 @@
 import re
 
 from mini_ork.config.project import Task
-from mini_ork.errors import first_few
 from mini_ork.verify.cases import Colour
 from mini_ork.verify.checkers import NO_CHECKER, without_run_modules
 from mini_ork.verify.job import Job, serve
@@ -12,6 +11,7 @@ from mini_ork.verify.report import CANNOT_START, Report, clip
 from mini_ork.verify.suite import Side, Suite
 from mini_ork.verify.toolchain import Ran, Toolchain
 from mini_ork.verify.typecheck import GAVE_UP, UNBLOCK
+from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import Result
 
 _INSTALL = "install the project's dependencies, or give project.yaml a `setup` command that does"

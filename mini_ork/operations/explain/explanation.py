@@ -10,6 +10,7 @@ from mini_ork.config.verifiers import find_shared_verifier
 from mini_ork.operations.explain import words
 from mini_ork.operations.explain.bound import most_starts
 from mini_ork.operations.explain.shape import Kind, Shape
+from mini_ork.wording import counted
 from mini_ork.workflow.plan import ACCEPT, CORE_TYPES, MODEL_TYPES, Node, Verifier
 
 
@@ -131,7 +132,7 @@ class _Reader:
 def _uncounted(node: Node, times: int, asks: int) -> str | None:
     each = f" for each item of {node.partition_key}" if node.partition_key else ""
     if node.type == "subgraph":
-        return f"{words.counted(times, 'run')} of the recipe {node.recipe}{each}"
+        return f"{counted(times, 'run')} of the recipe {node.recipe}{each}"
     if node.type not in CORE_TYPES:
-        return f"whatever the {node.type} handler asks, in {words.counted(times, 'call')}{each}"
-    return f"{words.counted(times * asks, 'dispatch', 'es')}{each}" if each and asks else None
+        return f"whatever the {node.type} handler asks, in {counted(times, 'call')}{each}"
+    return f"{counted(times * asks, 'dispatch', 'es')}{each}" if each and asks else None

@@ -3,11 +3,8 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 
+from mini_ork.wording import counted
 from mini_ork.workflow.plan import Condition, Gate, Loop, Role, Route, Step
-
-
-def counted(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{plural * (number != 1)}"
 
 
 def gate_names(gates: Iterable[Gate]) -> list[str]:

@@ -6,8 +6,9 @@ from pathlib import Path
 from mini_ork.compiler.pipeline import Analysis
 from mini_ork.config.findings import Finding, Severity, Span
 from mini_ork.config.recipes import is_recipe
-from mini_ork.operations.compiling import MODULE, compile_analysed
+from mini_ork.operations.compiling import compile_analysed
 from mini_ork.state.folder import Folder
+from mini_ork.workflow.plan import MODULE
 
 
 def check(analysis: Analysis) -> list[Finding]:

@@ -12,7 +12,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.machine import Start
-from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES, Plan, Step
+from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES, MODULE, Plan, Step
 from mini_ork.workflow.rehearsal import DryRun
 
 
@@ -74,7 +74,7 @@ def _rehearsed_calls(step: Step) -> list[str]:
 def _pinned_graph(home: Path, pin: str) -> Graph:
     """The generated module alone is loaded, and only while its folder has the digest that names it."""
     from mini_ork.runtime.modules import load_plan
-    from mini_ork.runtime.pinning import MODULE, digest_of, pinned_folder, read_recipe
+    from mini_ork.runtime.pinning import digest_of, pinned_folder, read_recipe
 
     folder = pinned_folder(home, pin)
     try:

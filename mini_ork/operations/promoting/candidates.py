@@ -24,11 +24,12 @@ from mini_ork.learning.candidates import (
     select_candidates,
     settle,
 )
-from mini_ork.operations.compiling import MODULE, compile_module
+from mini_ork.operations.compiling import compile_module
 from mini_ork.operations.promoting.drafts import Original, is_shipped, original_of, read_original, write_changes
 from mini_ork.operations.recipes import find_recipe
 from mini_ork.runtime.pinning import digest_of
 from mini_ork.state.db import Store
+from mini_ork.workflow.plan import MODULE
 
 
 class Promoted(NamedTuple):

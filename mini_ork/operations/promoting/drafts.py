@@ -12,7 +12,8 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.learning.candidates import Candidate, Change
 from mini_ork.operations.files import replace_file
 from mini_ork.operations.recipes import find_recipe
-from mini_ork.runtime.pinning import MODULE, Contents, digest_of, read_recipe
+from mini_ork.runtime.pinning import Contents, digest_of, read_recipe
+from mini_ork.workflow.plan import MODULE
 
 
 class Original(NamedTuple):

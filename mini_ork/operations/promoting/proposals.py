@@ -15,6 +15,7 @@ from mini_ork.operations.promoting.candidates import file_proposal
 from mini_ork.operations.promoting.drafts import Original, current_folder, read_original
 from mini_ork.operations.promoting.edits import with_advice, with_lane
 from mini_ork.state.db import Store
+from mini_ork.wording import dollars
 from mini_ork.workflow.plan import MODEL_TYPES, Node
 
 LEAST_TRIALS = 5
@@ -109,6 +110,6 @@ def _can_take(node: Node, lane: str, lanes: Lanes) -> bool:
 
 
 def _told(standing: Standing) -> str:
-    cost = "an unknown cost" if standing.cost_usd is None else f"${standing.cost_usd:.4f}"
+    cost = "an unknown cost" if standing.cost_usd is None else dollars(standing.cost_usd)
     record = f"{standing.success:.0%} of {standing.trials} rounds passed, at {cost} each"
     return f"{standing.lane}: {record}; advantage {standing.advantage:+.2f}"

@@ -12,11 +12,10 @@ from mini_ork.config.schema import load_checked
 from mini_ork.operations.scenarios.checks import mismatches, unknown_names, untaken_edges
 from mini_ork.operations.scenarios.playing import Performance
 from mini_ork.runtime.modules import load_plan
-from mini_ork.runtime.pinning import MODULE
 from mini_ork.verify.registry import bind
 from mini_ork.workflow.ending import ending
 from mini_ork.workflow.machine import Crossing
-from mini_ork.workflow.plan import Plan, Verifier
+from mini_ork.workflow.plan import MODULE, Plan, Verifier
 
 
 class Played(NamedTuple):
