@@ -10,7 +10,7 @@ import click
 
 from mini_ork.cli.board_text import board_lines
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import opened
+from mini_ork.cli.looking import echo_unfollowed, opened
 from mini_ork.cli.tables import echo_json, json_option
 from mini_ork.errors import MiniOrkError
 from mini_ork.ide_pages import PAGES, page
@@ -34,7 +34,7 @@ def board(context: click.Context, /, watch: bool, limit: int, as_json: bool) -> 
     if as_json:
         return echo_json(_read("board", limit=limit))
     click.echo(_text(limit))
-    return 0
+    return echo_unfollowed()
 
 
 @board.command(

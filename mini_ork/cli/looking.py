@@ -12,6 +12,7 @@ from mini_ork.cli.tables import echo_json
 from mini_ork.cli.text import fact_line, printable
 from mini_ork.context import RunContext
 from mini_ork.state.db import Store, open_to_read
+from mini_ork.state.locks import unfollowed
 
 run_argument = click.argument("run", default="last")
 limit_option = click.option(
@@ -41,6 +42,16 @@ def echo_facts(facts: Iterable[tuple[str, str | None]]) -> None:
     for name, value in facts:
         if value:
             click.echo(fact_line(name, value))
+
+
+def echo_unfollowed(only: str | None = None) -> int:
+    """Such a run would otherwise show as running for ever."""
+    for run_id in unfollowed(RunContext.from_env().home):
+        if only in (None, run_id):
+            click.echo(
+                f"\nA run on a worker may be further on than shown: `mini-ork run --resume {run_id}` follows it."
+            )
+    return 0
 
 
 def headline(run_id: str, status: str, verdict: str | None) -> None:

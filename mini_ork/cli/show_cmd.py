@@ -5,7 +5,16 @@ from collections.abc import Iterator
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import duration, echo_facts, echo_record, headline, moment, opened, run_argument
+from mini_ork.cli.looking import (
+    duration,
+    echo_facts,
+    echo_record,
+    echo_unfollowed,
+    headline,
+    moment,
+    opened,
+    run_argument,
+)
 from mini_ork.cli.tables import echo_table, json_option
 from mini_ork.cli.text import gist, level_lines, near, printable, stopped_at
 from mini_ork.operations.inspecting.audit import Audit, audit
@@ -33,7 +42,8 @@ def show(run: str, auditing: bool, as_json: bool) -> int:
     echo_facts(_facts(detail))
     click.echo()
     heads = ("node", "state", "finish reason", "rounds>", "time>", "cost>")
-    return echo_table(heads, [_cells(node) for node in detail.nodes], "No node has started.")
+    echo_table(heads, [_cells(node) for node in detail.nodes], "No node has started.")
+    return echo_unfollowed(detail.run.run_id)
 
 
 def _facts(detail: RunDetail) -> Iterator[tuple[str, str | None]]:

@@ -3,7 +3,7 @@
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import echo_record, limit_option, moment, opened
+from mini_ork.cli.looking import echo_record, echo_unfollowed, limit_option, moment, opened
 from mini_ork.cli.tables import echo_table, json_option
 from mini_ork.cli.text import gist
 from mini_ork.operations.inspecting.runs import RunSummary, list_runs, run_detail
@@ -29,7 +29,7 @@ def status(run: str | None, only: str | None, before: str | None, limit: int, as
     echo_table(heads, [_cells(each) for each in runs], "No such runs." if only or before else "No runs yet.")
     if waiting:
         click.echo("\nA run waits for your answer: see `mini-ork inbox`.")
-    return 0
+    return echo_unfollowed(runs[0].run_id if run else None)
 
 
 def _cells(run: RunSummary) -> tuple[str, ...]:

@@ -139,7 +139,7 @@ class Redactor:
         """A stored value that the environment overrides is a secret too."""
         stored = _read(vault_file(self._home))
         yield _exported(_LOGIN_TOKEN)
-        for name in {*stored, *self._lane_keys()}:
+        for name in {*stored, *self._lane_keys(), *self._fleet_keys()}:
             values = (_exported(name), stored.get(name))
             yield from values
             if not any(values) or stored.get(name, "") is None:
@@ -150,6 +150,17 @@ class Redactor:
             return list(lanes_by_key(self._home))
         except MiniOrkError:  # A run that needs a lane reports this itself, and one that needs none may go on.
             return []
+
+    def _fleet_keys(self) -> list[str]:
+        if not (file := self._home / "config" / "fleet.yaml").exists():
+            return []
+        from mini_ork.config.schema import load_checked
+
+        try:
+            settings = load_checked(file, "fleet").data
+        except MiniOrkError:  # Whoever uses the fleet reports it.
+            return []
+        return [settings[key] for key in ("api_key_env", "tls_key_env") if settings.get(key)]
 
 
 def spellings(secret: str) -> set[str]:

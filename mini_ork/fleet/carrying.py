@@ -8,15 +8,16 @@ from pathlib import Path
 
 from mini_ork.dispatch.vault import Redactor
 from mini_ork.fleet import rows
+from mini_ork.fleet.keys import adds_a_key, struck
 from mini_ork.fleet.line import Damaged, Line, Load
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence, copies_folder
 from mini_ork.state.folder import Folder
 from mini_ork.state.home import private_folder
-from mini_ork.vcs.git import git, git_bytes
+from mini_ork.vcs.git import git
 
 STATE = "state.json"
-_CHECKPOINTS = ("tree", "salvaged", "commit_id")
+_WORK = ("tree", "salvaged")
 
 
 class Carrier:
@@ -28,6 +29,7 @@ class Carrier:
         self._redactor = Redactor(home)
         self._sent: set[str] = set()  # Git objects, and digests of evidence.
         self._withheld: set[str] = set()
+        self._struck: dict[str, str] = {}  # What goes in a withheld tree's place.
         self._other_costs: set[int] = set()  # Paid here after a takeover, and already written off there.
 
     def pack(self) -> Load:
@@ -38,7 +40,11 @@ class Carrier:
         held = {run["id"]: self._objects_of(run) for run in runs}
         new = self._cleared({name for names in held.values() for name in names}, base)
         for run in runs:
-            run |= {column: None for column in _CHECKPOINTS if run[column] in self._withheld}
+            stand_ins = {column: self._stand_in(run[column], base) for column in _WORK if run[column] in self._withheld}
+            run |= stand_ins
+            held[run["id"]] |= set(stand_ins.values())
+            new |= self._cleared(set(stand_ins.values()), base)
+            run |= {column: None for column in (*_WORK, "commit_id") if run[column] in self._withheld}
         objects = {run_id: sorted(names - self._withheld) for run_id, names in held.items()}
         state = json.dumps({"tables": tables, "objects": objects}, indent=0).encode()
         # Git sends only what a tree changes if it is a commit on the base. As a subtree it would go whole.
@@ -64,6 +70,12 @@ class Carrier:
 
     def has_sent(self, name: str) -> bool:
         return name in self._sent
+
+    def _stand_in(self, tree: str, base: str) -> str:
+        """Without one, all the work beside the key would be lost, and the run would go on as if it were there."""
+        if tree not in self._struck:
+            self._struck[tree] = struck(self._root, self._redactor, base, tree)
+        return self._struck[tree]
 
     def _objects_of(self, run: rows.Row) -> set[str]:
         pinned = git(self._root, "for-each-ref", "--format=%(refname:lstrip=-1)", f"refs/mini-ork/{run['id']}/")
@@ -104,11 +116,3 @@ class Carrier:
             for name, content in self._line.read(lacking).items():
                 copies.write(name.removeprefix("blobs/"), content)
         self._sent |= {file["digest"] for file in files}
-
-
-def adds_a_key(project: Path, redactor: Redactor, old: str, new: str) -> bool:
-    if not redactor.knows_a_secret:
-        return False
-    patch = git_bytes(project, "diff-tree", "-r", "--patch", "--text", "--no-ext-diff", "--no-textconv", old, new, "--")
-    added = b"\n".join(line for line in patch.split(b"\n") if line.startswith(b"+"))
-    return redactor.clean(added) != added

@@ -1,11 +1,14 @@
 """config/fleet.yaml in the home: the Temporal server and the git remote that submitters and workers share."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.config.schema import load_checked
 from mini_ork.errors import MiniOrkError
+
+_LOGIN = re.compile(r"https?://[^/]*@|[\w+]+://[^/]*:[^/]*@", re.IGNORECASE)  # Over HTTP, a name may be a token.
 
 
 class Settings(NamedTuple):
@@ -25,7 +28,15 @@ def load_settings(home: Path) -> Settings:
     if not (file := home / "config" / "fleet.yaml").exists():
         raise MiniOrkError(f"{file} is missing", "write `address: HOST:PORT` in it, naming your Temporal server")
     data = load_checked(file, "fleet").data
-    return Settings(**{key: value for key, value in data.items() if key in Settings._fields})
+    settings = Settings(**{key: value for key, value in data.items() if key in Settings._fields})
+    if _LOGIN.match(settings.remote):  # The file is committed, and the remote is on command lines.
+        raise MiniOrkError(f"`remote` in {file} holds a login", "take it out, and give it to a git credential helper")
+    if bool(settings.tls_cert) != bool(settings.tls_key_env):
+        raise MiniOrkError(f"{file} has only one of `tls_cert` and `tls_key_env`", "give both, or neither")
+    for name in filter(None, (settings.tls_ca, settings.tls_cert)):
+        if not (file.parent / name).is_file():
+            raise MiniOrkError(f"{file} names {name}, which is not a file", f"give its path from {file.parent}")
+    return settings
 
 
 def require_temporal() -> None:

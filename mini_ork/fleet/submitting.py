@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.fleet import rows
-from mini_ork.fleet.carrying import adds_a_key
 from mini_ork.fleet.following import Dispatcher, Follower, Ticket
 from mini_ork.fleet.homecoming import settle
+from mini_ork.fleet.keys import adds_a_key, is_unpushed_with_a_key
 from mini_ork.fleet.line import Line
 from mini_ork.fleet.settings import Settings, load_settings, require_temporal
 from mini_ork.operations.removal import remove_worktree
@@ -69,20 +69,26 @@ def _send(settings: Settings, dispatcher: Dispatcher, session: Session, notes: l
     for note in notes:
         session.say(note)
     open_folders(session)
-    _require_no_key(session)
+    follower = Follower(session, ticket, dispatcher)
+    _require_no_key(session, follower.line)
     for each in rows.family(session.store, row.id):  # They would fall behind, and then pass for edits by hand.
         remove_worktree(home, each.id, session.project_dir)
-    follower = Follower(session, ticket, dispatcher)
     follower.hand_over()  # No worker hears of it before it is marked, so a failure here leaves the run at home.
     mark_away(home, row.id, True)
     return _see_out(session, follower)
 
 
-def _require_no_key(session: Session) -> None:
-    row = session.row
-    if adds_a_key(session.project_dir, session.bindings.redactor, row.head_commit or "", row.base_commit or ""):
-        message = "your uncommitted changes hold the value of a key, and would go to the remote"
-        raise MiniOrkError(message, "take the key out, and start a new run")
+def _require_no_key(session: Session, line: Line) -> None:
+    row, project, redactor = session.row, session.project_dir, session.bindings.redactor
+    if not redactor.knows_a_secret:
+        return
+    head, base, holds = row.head_commit or "", row.base_commit or "", "the value of a key, and would go to the remote"
+    if adds_a_key(project, redactor, head, base):
+        raise MiniOrkError(f"your uncommitted changes hold {holds}", "take the key out, and start a new run")
+    if is_unpushed_with_a_key(project, redactor, head, line.there("HEAD")):
+        raise MiniOrkError(f"an unpushed commit holds {holds}", "take the key out of that commit, and start a new run")
+    if row.tree and adds_a_key(project, redactor, base, row.tree):
+        raise MiniOrkError(f"the run's worktree holds {holds}", "take the key out there, and resume with --keep-edits")
 
 
 def _see_out(session: Session, follower: Follower) -> RunResult:

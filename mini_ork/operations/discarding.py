@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.garden.undelivered import undelivered_change, work_in_worktree
 from mini_ork.operations.removal import remove_branch, remove_run
+from mini_ork.operations.spawning import ticket_file
 from mini_ork.runtime.options import Options
 from mini_ork.runtime.places import context_for, open_existing
 from mini_ork.state.db import Store
@@ -44,6 +45,8 @@ def discard(
             if not (confirm and confirm(warning)):
                 raise warning
         kept = tuple(filter(None, map(remove_branch, family)))
+        if root.branch and ticket_file(context.home, root.id).exists():
+            kept += (f"the fleet remote's branch {root.branch}: `git push REMOTE --delete {root.branch}` removes it",)
         for row in reversed(family):  # The root goes last, so that a second try still finds the rest.
             remove_run(store, context.home, row)
         return Discarded(root.id, tuple(child.id for child in children), kept)

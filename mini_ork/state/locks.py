@@ -69,6 +69,11 @@ def mark_away(home: Path, run_id: str, away: bool) -> None:
     mark.touch(0o600) if away else mark.unlink()
 
 
+def unfollowed(home: Path) -> list[str]:
+    """The runs that are away with nobody to copy their progress."""
+    return sorted(mark.stem for mark in (home / "locks").glob(f"*.{AWAY}") if not is_leased(home, mark.stem))
+
+
 def require_here(home: Path, run_id: str) -> None:
     if is_away(home, run_id):
         fix = f"follow it with `mini-ork run --resume {run_id}`, or bring it back with `mini-ork stop {run_id}`"

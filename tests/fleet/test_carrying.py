@@ -13,7 +13,7 @@ from mini_ork.config.kickoff import parse_kickoff
 from mini_ork.errors import MiniOrkError
 from mini_ork.fleet import following, rows
 from mini_ork.fleet.line import Damaged
-from mini_ork.fleet.settings import require_temporal
+from mini_ork.fleet.settings import load_settings, require_temporal
 from mini_ork.fleet.submitting import rejoin
 from mini_ork.fleet.visiting import Exit
 from mini_ork.runtime import Options
@@ -77,6 +77,7 @@ def test_a_run_comes_back_as_if_it_had_been_driven_here(fleet):
     pushed = project.cli("publish", ran.run_id, "--push")
     assert pushed.returncode == 0, pushed.stderr
     assert git(fleet.remote, "diff", "--name-only", "main", ran.branch) == "app.txt"
+    assert f"--delete {ran.branch}" in project.cli("discard", ran.run_id).stdout
 
 
 def test_a_push_holds_the_change_and_not_the_project(tmp_path):
@@ -143,7 +144,9 @@ def test_a_run_that_is_away_outlives_its_follower_and_is_driven_nowhere_else(fle
         with pytest.raises(SystemExit):
             (hand := ByHand(fleet, script)).run(TASK)
         run_id = hand.ticket.run_id
-        assert "running" in project.cli("status").stdout
+        for looking in (["status"], ["show", run_id], ["board"]):
+            shown = project.cli(*looking).stdout
+            assert "running" in shown and f"`mini-ork run --resume {run_id}` follows" in shown
         assert "is with a worker" in project.cli("run", "--resume", run_id, "--placement", "local").stderr
         assert "is with a worker" in project.cli("discard", run_id, "--yes").stderr
         monkeypatch.setattr(following, "RECALL_SECONDS", 0)
@@ -215,14 +218,83 @@ def test_a_published_run_that_is_sent_back_replaces_its_branch(fleet):
 
 
 @pytest.mark.heavy
-def test_a_checkpoint_that_holds_a_key_stays_on_the_worker(fleet):
+def test_a_key_stays_on_the_worker_and_the_work_beside_it_comes_back(fleet):
     fixing(fleet)
     worker, hand = scripted(fleet)
     worker.write(".mini-ork/secrets/vault.json", {"FLEET_KEY": KEY}).chmod(0o600)
     worker.write(".mini-ork/config/agent.sh", f"#!/bin/sh\necho fixed {KEY} > app.txt\necho done\n").chmod(0o700)
     worker.lane({"kind": "executable", "script": "agent.sh", "price": {"input": 0, "output": 0}})
-    assert hand.run(TASK).branch is None
+    ran = hand.run(TASK)
+    assert ran.branch is None and "+fixed [key]" in fleet.project.cli("diff", ran.run_id).stdout
     assert KEY.encode() not in fleet.everything_in_the_remote()
+
+
+@pytest.mark.heavy
+def test_a_run_goes_on_from_a_checkpoint_that_held_a_key(fleet):
+    project, (worker, hand) = fleet.project, scripted(fleet)
+    steps = [node("implementer"), node("second", "implementer"), node("publisher")]
+    edges = [edge("implementer", "second", "human_decision_gate"), edge("second", "publisher")]
+    project.recipe(steps, edges, CHECK, contract=PATCH)
+    worker.write(".mini-ork/secrets/vault.json", {"FLEET_KEY": KEY}).chmod(0o600)
+    agent = f"#!/bin/sh\nif [ -f log ]; then rm log; else echo fixed > app.txt; echo {KEY} > log; fi\necho done\n"
+    worker.write(".mini-ork/config/agent.sh", agent).chmod(0o700)
+    worker.lane({"kind": "executable", "script": "agent.sh", "price": {"input": 0, "output": 0}})
+    ran = hand.run(TASK)
+    assert (ran.status, Path(ran.worktree, "log").read_text()) == ("blocked", "[key]\n")
+    assert project.cli("inbox", "approve", *ran.inbox).returncode == 0
+    hand.turns[0].wait()
+    again = hand.resume(ran.run_id)
+    assert (again.verdict, project.git("diff", "--name-only", "main", again.branch)) == ("PROVEN", "app.txt")
+    assert KEY.encode() not in fleet.everything_in_the_remote()
+
+
+@pytest.mark.parametrize("where", ["uncommitted", "unpushed"])
+def test_a_key_in_the_submitters_source_is_not_sent(fleet, monkeypatch, where):
+    project, (_, hand) = fleet.project, scripted(fleet)
+    fixing(fleet)
+    monkeypatch.setenv("TEMPORAL_KEY", KEY)
+    project.write(".mini-ork/config/fleet.yaml", {**fleet.settings, "api_key_env": "TEMPORAL_KEY"})
+    project.write("app.txt", KEY)
+    if where == "unpushed":
+        project.git("commit", "-m", "Add it", "app.txt")
+        project.write("app.txt", "broken\n")
+        project.git("commit", "-m", "Take it out", "app.txt")
+    with pytest.raises(MiniOrkError, match=f"{where} .* the value of a key"):
+        hand.run(TASK)
+    assert KEY.encode() not in fleet.everything_in_the_remote()
+
+
+@pytest.mark.heavy
+def test_a_key_in_the_kickoff_is_struck_and_one_in_edits_by_hand_is_refused(fleet):
+    project, (_, hand) = fleet.project, scripted(fleet)
+    gate = [edge("implementer", "publisher", "human_decision_gate")]
+    project.recipe([node("implementer"), node("publisher")], gate, CHECK, contract=PATCH)
+    project.write(".mini-ork/secrets/vault.json", {"FLEET_KEY": KEY}).chmod(0o600)
+    ran = hand.run(parse_kickoff(f"Fix the app with {KEY}", Path("kickoff.md")))
+    (edited := Path(ran.worktree, "app.txt")).write_text(f"fixed {KEY}\n")
+    with pytest.raises(MiniOrkError, match="worktree holds the value of a key"):
+        hand.resume(ran.run_id, Again(keep_edits=True))
+    assert KEY in edited.read_text() and KEY.encode() not in fleet.everything_in_the_remote()
+    edited.write_text("fixed by hand\n")
+    again = hand.resume(ran.run_id, Again(keep_edits=True))
+    assert Path(again.worktree, "app.txt").read_text() == "fixed by hand\n"
+    assert KEY.encode() not in fleet.everything_in_the_remote()
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ({"remote": "https://me:hunter22@127.0.0.1/shop"}, "holds a login"),
+        ({"remote": "https://hunter22@127.0.0.1/shop"}, "holds a login"),
+        ({"tls_key_env": "CLIENT_KEY"}, "tls_cert"),
+        ({"tls_ca": "gone.pem"}, "not a file"),
+    ],
+)
+def test_settings_that_would_leak_or_go_unheeded_are_refused(project, setting, words):
+    project.write(".mini-ork/config/fleet.yaml", {"address": "unused", **setting})
+    with pytest.raises(MiniOrkError, match=words) as refused:
+        load_settings(project.home)
+    assert "hunter22" not in refused.value.render()
 
 
 def test_a_worker_without_the_lane_says_so_and_the_run_can_go_on(fleet):

@@ -15,6 +15,7 @@ from support.fleet import KEY, Fleet
 from support.model_server import ModelServer, Reply
 from support.projects import MINI_ORK, Ran, edge, node, wait_for
 from support.repos import git
+from support.serving import serve
 from support.shipped import APPROVE, PLAN, unit_tests
 
 pytestmark = pytest.mark.heavy
@@ -150,6 +151,38 @@ def test_a_frozen_worker_that_wakes_after_the_takeover_publishes_nothing(fleet):
     calls = [(call_of(each)[1], each.body["model"]) for each in server.requests]
     assert calls == [("planner", "a"), ("implementer", "a"), ("reviewer", "a"), ("reviewer", "b")]
     assert git(fleet.remote, "rev-parse", ran.branch) == ran.commit
+
+
+def test_a_remote_run_is_shown_live_and_merged_after_a_second_acceptance(fleet):
+    project, go = fleet.project, threading.Event()
+
+    def model(request):
+        assert call_of(request)[1] != "reviewer" or go.wait(LONG)
+        return answer(request)
+
+    def pages():
+        assert "round the boxes up" in json.dumps(site.page("board")) and site.page("run", run="last")
+        assert "implementer" in json.dumps(site.page("node", run="last", node="implementer"))
+        assert "+" + FIX in project.cli("diff").stdout and project.cli("show", "--audit").returncode == 0
+
+    with ModelServer(model) as server, serve(project) as site:
+        fleet.start_worker(fleet.clone("a", server))
+        submitter = submit(fleet)
+        try:
+            wait_for(lambda: len(server.requests) == 3, LONG)
+            wait_for(lambda: project.sql("SELECT 1 FROM traces WHERE step = 'reviewer'"), LONG)
+            pages()
+            assert "follows it" not in project.cli("status").stdout
+        finally:
+            go.set()
+        assert result_of(submitter).verdict == "PROVEN"
+        pages()
+    project.write("later.txt", "A later commit.\n")
+    project.git("add", "later.txt")
+    project.git("commit", "-m", "Later")
+    merged = project.cli("publish", "last", "--merge")
+    assert merged.returncode == 0 and "run accept-" in merged.stderr, merged.stderr
+    assert FIX in (project.path / "ship.py").read_text() and "$0.0300" in project.cli("cost").stdout
 
 
 def test_every_way_of_stopping_and_going_on_reaches_a_run(fleet):
