@@ -241,10 +241,11 @@ def test_a_run_goes_on_from_a_checkpoint_that_held_a_key(fleet):
     worker.lane({"kind": "executable", "script": "agent.sh", "price": {"input": 0, "output": 0}})
     ran = hand.run(TASK)
     assert (ran.status, Path(ran.worktree, "log").read_text()) == ("blocked", "[key]\n")
-    assert project.cli("inbox", "approve", *ran.inbox).returncode == 0
-    hand.turns[0].wait()
-    again = hand.resume(ran.run_id)
-    assert (again.verdict, project.git("diff", "--name-only", "main", again.branch)) == ("PROVEN", "app.txt")
+    for _ in range(2):  # An approval is of one tree, and the first was of the one with the key.
+        assert ran.status == "blocked" and project.cli("inbox", "approve", *ran.inbox).returncode == 0
+        hand.turns[0].wait()
+        ran = hand.resume(ran.run_id)
+    assert (ran.verdict, project.git("diff", "--name-only", "main", ran.branch)) == ("PROVEN", "app.txt")
     assert KEY.encode() not in fleet.everything_in_the_remote()
 
 
