@@ -25,7 +25,8 @@ def command(port: int, browse: bool) -> int:
         from mini_ork.web.server import Server
     except ModuleNotFoundError as error:
         message = f"the web app needs {error.name}, which is not installed"
-        raise MiniOrkError(message, "install mini-ork again with its web extra; in a clone, pip install '.[web]'") from error
+        fix = "install mini-ork again with its web extra; in a clone, pip install '.[web]'"
+        raise MiniOrkError(message, fix) from error
     server = Server(RunContext.from_env(), Path.cwd(), port)
     with suppress(KeyboardInterrupt):
         click.echo(server.address)

@@ -22,6 +22,7 @@ TROUBLE = {
     "provider_empty": _AGAIN,
     "provider_malformed": _AGAIN,
     "unreadable_review": _AGAIN,
+    "unusable_plan": _AGAIN,
     "provider_auth": Advice("The provider refused the key or login. Put it right first; `mini-ork doctor` checks it."),
     "provider_length": Advice("The reply reached its limit. Raise the lane's max_tokens in providers.yaml first."),
     "provider_max_turns": Advice(
