@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +16,7 @@ JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vu
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "requirements.txt", "mypy.ini")
 NOT_SOURCE = {"node_modules", "venv", "site-packages", "target", "build", "dist", "__pycache__"}
 _AUDIT = re.compile(r"(npx )?(aud|(npm|pnpm|yarn)(@[^;&|]+)? audit)( [^;&|]*)?")
+_PYTHON_TEST = re.compile(r"((conf)?tests?|test_.*|.*_test)\.py")
 _LINT = re.compile(r"npm run (-\S+ )*lint( [^;&|]*)?")
 TEST_PATH = re.compile(
     r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|spec|testdata)/"
@@ -28,6 +29,7 @@ TEST_PATH = re.compile(
 )
 
 
+@cache
 def is_test_path(path: str) -> bool:
     return bool(TEST_PATH.search(path))
 
@@ -50,7 +52,12 @@ def same_languages(root: Path, paths: Sequence[str]) -> list[str]:
 
 
 def source_files(root: Path) -> list[str]:
-    return [file.as_posix() for file in _files(root)]
+    found: list[str] = []
+    for parent, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if name not in NOT_SOURCE and not name.startswith(".")]
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(root).parts)
+        found += (prefix + name for name in names)
+    return found
 
 
 def script_behind(command: str, folder: Path) -> str:
@@ -81,8 +88,8 @@ def _find(
 
     known = [(path, (each,)) for path in paths for suffixes, each in by_language.items() if path.endswith(suffixes)]
     any_language = [(path, tuple(by_language.values())) for path in paths]
-    wanted = known or any_language
-    return sorted({task for path, detectors in wanted for task in nearest(Path(path).parent, detectors)})
+    wanted = {(path.rpartition("/")[0], detectors) for path, detectors in known or any_language}
+    return sorted({task for folder, detectors in wanted for task in nearest(Path(folder), detectors)})
 
 
 def text_of(file: Path) -> str:
@@ -96,12 +103,6 @@ def _scripts(folder: Path) -> dict[str, str]:
         return {}
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name not in NOT_SOURCE and not name.startswith(".")]
-        yield from (Path(parent, name).relative_to(folder) for name in names)
-
-
 def _is_package(folder: Path, *manifests: str) -> bool:
     return any((folder / name).exists() for name in (".git", *manifests))
 
@@ -113,7 +114,7 @@ def _python_settings(folder: Path) -> str:
 def _python_tests(folder: Path) -> str | None:
     if not _is_package(folder, *_PYTHON_SETTINGS):
         return None
-    tests = [file for file in _files(folder) if re.fullmatch(r"((conf)?tests?|test_.*|.*_test)\.py", file.name)]
+    tests = [Path(file) for file in source_files(folder) if _PYTHON_TEST.fullmatch(file.rpartition("/")[2])]
     if not tests:
         return None
     plain = None if "pytest" in _python_settings(folder) else unittest_command(folder, tests)
@@ -136,7 +137,7 @@ def unittest_command(folder: Path, tests: Sequence[Path]) -> str | None:
 def _node_tests(folder: Path) -> str | None:
     if "no test specified" not in _scripts(folder).get("test", "no test specified"):
         return "npm test --ignore-scripts" if _only_adds_an_audit(_scripts(folder)) else "npm test"
-    files = _files(folder) if _is_package(folder, "package.json") else ()
+    files = map(Path, source_files(folder)) if _is_package(folder, "package.json") else ()
     tests = (file for file in files if file.suffix in JAVASCRIPT and is_test_path(file.as_posix()))
     return "node --test" if any("node:test" in text_of(folder / file) for file in tests) else None
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mini_ork.verify.cases import Case
@@ -28,8 +29,12 @@ class Stopped(Exception):
 
 def stamps(place: Path) -> dict[str, int]:
     """When each file last changed, by the clock that a program cannot set."""
-    below = (Path(parent, name) for parent, folders, files in os.walk(place) for name in (*folders, *files))
-    return {str(path): path.lstat().st_ctime_ns for path in (place, *below) if os.path.lexists(path)}
+    below = (f"{parent}/{name}" for parent, folders, files in os.walk(place) for name in (*folders, *files))
+    found = {}
+    for path in (str(place), *below):  # Not pathlib, which takes most of the time in a large checkout.
+        with suppress(OSError):
+            found[path] = os.lstat(path).st_ctime_ns
+    return found
 
 
 class Trial:

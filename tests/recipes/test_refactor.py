@@ -44,11 +44,16 @@ def test_a_language_that_cannot_be_measured_is_not_proven(tmp_path):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize(
-    ("imports", "words"), [("from fees import fee", "Behaviour changed"), ("from fees import fee, _rate", "as it was")]
+    ("names", "call", "words"),
+    [
+        ("fee", "fee(-1)", "Behaviour changed"),
+        ("fee, _rate", "fee(-1)", "Behaviour changed"),
+        ("fee", "fee(-1, strict=False)", "as it was"),
+    ],
 )
-def test_a_new_test_cannot_bless_new_behaviour(tmp_path, imports, words):
-    code = EXTRACTED.replace('raise ValueError("negative")', "return 0")
-    patch = {"fees.py": code, "test_new.py": unit_tests(imports, negative="fee(-1), 0")}
+def test_a_new_test_cannot_bless_new_behaviour(tmp_path, names, call, words):
+    code = EXTRACTED.replace('raise ValueError("negative")', "return 0").replace("fee(weight", "fee(weight, strict=1")
+    patch = {"fees.py": code, "test_new.py": unit_tests(f"from fees import {names}", negative=f"{call}, 0")}
     outcome = judge(make_repo(tmp_path / "repo", FILES), patch, "preserve").outcome
     assert outcome.result == "fail" and words in outcome.detail
 

@@ -31,6 +31,7 @@ def check(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
 
 
 def _contracts(resolved: Resolved, home: Path | None) -> Iterator[Path]:
+    home = home if home and (home / "verifiers").is_dir() else None
     for reference in resolved.verifiers.references:
         if "checks" in reference.verifier.settings:
             yield resolved.recipe.folder / reference.sources[0]

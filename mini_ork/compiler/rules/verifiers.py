@@ -1,6 +1,7 @@
 """The verifiers that a recipe names must be there."""
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from mini_ork import resources
@@ -31,8 +32,17 @@ def _shared_verifiers(verifiers: Verifiers, folder: Path, home: Path | None) -> 
 
 
 def _nearest(name: str, folder: Path, home: Path | None) -> str | None:
-    places = (folder / "verifiers", *([home / "verifiers"] if home else []), resources.VERIFIERS)
-    return suggestion(name, sorted(file.stem for place in places for file in place.glob("[!_.]*") if file.stem != name))
+    own = (stem for place in (folder, home) if place for stem in _stems(place / "verifiers"))
+    return suggestion(name, sorted({*own, *_shipped_stems()} - {name}))
+
+
+def _stems(place: Path) -> set[str]:
+    return {file.stem for file in place.glob("[!_.]*")}
+
+
+@cache
+def _shipped_stems() -> set[str]:
+    return _stems(resources.VERIFIERS)
 
 
 def _verifier_names(verifiers: Verifiers) -> Iterator[Finding]:
