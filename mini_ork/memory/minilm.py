@@ -26,7 +26,7 @@ class MiniLM:
         self._model = TextEmbedding(MODEL, cache_dir=_cache())
 
     def embed(self, texts: list[str]) -> Iterable[Iterable[float]]:
-        return self._model.embed(texts, batch_size=16)
+        return list(self._model.embed(texts, batch_size=16))
 
 
 def _cache() -> str:

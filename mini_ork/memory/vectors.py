@@ -5,7 +5,7 @@ import math
 from array import array
 from collections.abc import Iterator, Mapping
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mini_ork.state.db import Store
 
@@ -91,6 +91,6 @@ def _distances(query: bytes, vectors: bytes) -> "array[float]":
     size, count = len(query), len(vectors) // len(query)
     found = array("f", bytes(4 * count))
     one, many = memoryview(query).cast("b", (1, size)), memoryview(vectors).cast("b", (count, size))
-    out = memoryview(found).cast("B").cast("f", (1, count))
-    numkong.cdist(one, many, "angular", out=out)  # type: ignore[arg-type]  # Its stubs know only views of integers.
+    out: Any = memoryview(found).cast("B").cast("f", (1, count))  # The library's stubs know only views of integers.
+    numkong.cdist(one, many, "angular", out=out)
     return found
