@@ -34,7 +34,7 @@ class Store:
         if not in_memory and not path.exists():
             _create(path)
         self.connection = sqlite3.connect(
-            ":memory:" if in_memory else path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            ":memory:" if in_memory else path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         self.connection.row_factory = sqlite3.Row
         try:
