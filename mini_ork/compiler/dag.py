@@ -1,6 +1,6 @@
 """Order and reachability over forward edges, from one depth-first walk that uses no recursion."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mini_ork.compiler.recipe import EdgeSpec
@@ -11,16 +11,6 @@ SHOWN = 20  # Edges kept of one cycle, so that many long cycles stay cheap.
 class Cycle(NamedTuple):
     edges: list[EdgeSpec]  # The last one closes it.
     length: int
-
-
-def reachable(starts: Iterable[str], children: Mapping[str, Iterable[str]]) -> set[str]:
-    seen = set(starts)
-    pending = list(seen)
-    while pending:
-        fresh = set(children[pending.pop()]) - seen
-        seen |= fresh
-        pending.extend(fresh)
-    return seen
 
 
 class Dag:

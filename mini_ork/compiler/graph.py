@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from mini_ork.compiler.dag import Dag, reachable
+from mini_ork.compiler.dag import Dag
 from mini_ork.compiler.recipe import EdgeSpec, Flow, NodeSpec, Recipe
+from mini_ork.workflow.reach import reachable
 
 
 class Graph(NamedTuple):

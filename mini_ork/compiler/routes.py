@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from mini_ork.compiler.dag import reachable
 from mini_ork.compiler.recipe import EdgeSpec, Flow, NodeSpec, Policy
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.compiler.rollback import rollback_nodes
 from mini_ork.workflow.plan import Condition, Loop, Route
+from mini_ork.workflow.reach import reachable
 
 
 class Routes:

@@ -10,6 +10,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.handlers import HANDLERS, is_built_in
 from mini_ork.runtime.outputs import is_json
 from mini_ork.workflow.plan import Node, Plan
+from mini_ork.workflow.reach import reachable
 
 if TYPE_CHECKING:
     from mini_ork.planning.form import Form
@@ -41,13 +42,9 @@ def steps_to_the_plan(plan: Plan, planner: Node) -> frozenset[str]:
     """The planner, what it waits for, and what their failures may call."""
     parents: dict[str, list[str]] = {step.name: [] for step in plan.steps}
     for step in plan.steps:
-        for edge in step.then:
-            parents[edge if isinstance(edge, str) else edge.to].append(step.name)
-    needed, todo = set(), [planner.name]
-    while todo:
-        if (name := todo.pop()) not in needed:
-            needed.add(name)
-            todo += parents[name]
+        for child in step.children:
+            parents[child].append(step.name)
+    needed = reachable([planner.name], parents)
     return frozenset(needed | {step.name for step in plan.steps if step.standby})
 
 

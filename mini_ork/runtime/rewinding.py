@@ -8,7 +8,8 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
 from mini_ork.workflow.machine import Machine, Slot, State, from_a_person
 from mini_ork.workflow.outcome import Outcome
-from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES, Edge
+from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES
+from mini_ork.workflow.reach import reachable
 
 
 class Rewind(NamedTuple):
@@ -45,7 +46,7 @@ def one_more_round(machine: Machine, note: str) -> Rewind:
 def after_hand_edits(machine: Machine, starts: list[Began], checkpoint: str | None) -> Rewind:
     """The edits count as the last editing node's, so whatever judged that node's work looks again."""
     editors = [slot for each in starts if (slot := machine.slots.get(each.step)) and _edits(slot)]
-    judges = _children(editors[-1]) if editors and editors[-1].state is State.SUCCEEDED else []
+    judges = editors[-1].step.children if editors and editors[-1].state is State.SUCCEEDED else []
     steps = [*(name for name in judges if not machine.slots[name].step.standby), *_unsettled(machine)]
     return Rewind(steps, [], mended=editors[-1].name if editors and _refused(editors[-1], starts, checkpoint) else None)
 
@@ -64,12 +65,7 @@ def edits_from(machine: Machine, starts: list[Began], redone: Collection[str]) -
 
 
 def downstream(machine: Machine, names: list[str]) -> set[str]:
-    found, todo = set(names), list(names)
-    while todo:
-        new = [name for name in _children(machine.slots[todo.pop()]) if name not in found]
-        found.update(new)
-        todo += new
-    return found
+    return reachable(names, {name: slot.step.children for name, slot in machine.slots.items()})
 
 
 def _unsettled(machine: Machine) -> list[str]:
@@ -79,7 +75,3 @@ def _unsettled(machine: Machine) -> list[str]:
 
 def _edits(slot: Slot) -> bool:
     return slot.step.node is not None and slot.step.node.edits
-
-
-def _children(slot: Slot) -> list[str]:
-    return [edge.to if isinstance(edge, Edge) else edge for edge in slot.step.then]

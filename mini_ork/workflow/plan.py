@@ -203,6 +203,10 @@ class Step(NamedTuple):
     def name(self) -> str:
         return self.node.name if self.node else ACCEPT
 
+    @property
+    def children(self) -> list[str]:
+        return [edge if isinstance(edge, str) else edge.to for edge in self.then]
+
 
 class Recursion(NamedTuple):
     budget_cap_total_usd: float | None = None

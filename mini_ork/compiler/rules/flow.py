@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from mini_ork.compiler.dag import Cycle, reachable
+from mini_ork.compiler.dag import Cycle
 from mini_ork.compiler.graph import Graph
 from mini_ork.compiler.part import Part
 from mini_ork.compiler.recipe import EdgeSpec, Flow, Mode, Policy
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.compiler.rollback import rollback_nodes
 from mini_ork.config.findings import Finding
+from mini_ork.workflow.reach import reachable
 
 
 def check(resolved: Resolved) -> Iterator[Finding]:
