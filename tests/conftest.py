@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from mini_ork.config.project import Project as Settings
+from mini_ork.dispatch.sandbox import make_launcher
+from mini_ork.errors import MiniOrkError
 from support.projects import Project
 
 INHERITED = ("MINI_ORK_", "MO_", "GIT_", "ANTHROPIC_", "OPENAI_", "OPENROUTER_", "CLAUDE", "CODEX", "OPENCODE")
@@ -25,3 +28,12 @@ def clean_environment(monkeypatch):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def sandbox(request, tmp_path):
+    try:
+        make_launcher(request.param, Settings(), tmp_path, tmp_path)
+    except MiniOrkError:
+        pytest.skip(f"{request.param} does not work here")
+    return request.param

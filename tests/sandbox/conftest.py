@@ -4,19 +4,6 @@ from contextlib import suppress
 
 import pytest
 
-from mini_ork.config.project import Project
-from mini_ork.dispatch.sandbox import make_launcher
-from mini_ork.errors import MiniOrkError
-
-
-@pytest.fixture(params=["bubblewrap", "landlock"])
-def sandbox(request, tmp_path):
-    try:
-        make_launcher(request.param, Project(), tmp_path, tmp_path)
-    except MiniOrkError:
-        pytest.skip(f"{request.param} does not work here")
-    return request.param
-
 
 @pytest.fixture
 def listen():

@@ -5,9 +5,6 @@ import socket
 
 import pytest
 
-from mini_ork.config.project import Project as Settings
-from mini_ork.dispatch.sandbox import make_launcher
-from mini_ork.errors import MiniOrkError
 from support.projects import Project, node
 
 CALC = "def add(a, b):\n    return a - b\ndef size(text):\n    return len(text)\n"
@@ -22,15 +19,6 @@ class T(unittest.TestCase):
     def test_old(self):
         self.assertEqual(1, 2)
 """
-
-
-@pytest.fixture(params=["bubblewrap", "landlock"])
-def sandbox(request, tmp_path):
-    try:
-        make_launcher(request.param, Settings(), tmp_path, tmp_path)
-    except MiniOrkError:
-        pytest.skip(f"{request.param} does not work here")
-    return request.param
 
 
 @pytest.fixture
