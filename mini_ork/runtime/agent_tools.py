@@ -99,6 +99,6 @@ class Workbench:
             self._environment(workspace),
             seconds,
             cancel=request.cancel,
-            readable=(*request.readable, GUEST),
+            readable=(*request.readable, *self._call.desk.borrowed, GUEST),
             writable=(request.run_dir, *([workspace] if self._call.desk.tree else [])),
         )

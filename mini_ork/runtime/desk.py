@@ -17,10 +17,14 @@ class Desk:
     """The project, which no node changes: it has no trees and no diff."""
 
     tree = base_tree = ""
-    borrowed: tuple[Path, ...] = ()
 
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    @property
+    def borrowed(self) -> tuple[Path, ...]:
+        """What a command must be able to read besides its checkout. Ask once that checkout is leased."""
+        return ()
 
     def reset(self) -> None:
         """Undo whatever was written since the last checkpoint."""
@@ -50,8 +54,11 @@ class WorktreeDesk(Desk):
         self.workspace = workspace
         self.tree = tree
         self.base_tree = workspace.base_tree
-        self.borrowed = (*workspace.borrowed, *workspace.kept, workspace.git_dir)
         self._changed_in = lru_cache(maxsize=1)(workspace.changed)  # Every gate and verifier asks.
+
+    @property
+    def borrowed(self) -> tuple[Path, ...]:
+        return (*self.workspace.borrowed, *self.workspace.kept, *self.workspace.git_folders)
 
     def reset(self) -> None:
         self.workspace.restore(self.tree)

@@ -13,7 +13,7 @@ from mini_ork.errors import DiskFull, FolderLost, MiniOrkError
 from mini_ork.vcs import files
 from mini_ork.vcs.files import FOLDER, Scan, root_of
 from mini_ork.vcs.index import Index, private_index
-from mini_ork.vcs.link import Link
+from mini_ork.vcs.mirror import Mirror
 from mini_ork.vcs.provision import DEPENDENCY_FOLDERS, Provision
 from mini_ork.vcs.repository import Listing, Repository, list_tree
 
@@ -21,11 +21,11 @@ from mini_ork.vcs.repository import Listing, Repository, list_tree
 class Checkout:
     """Used by one thread at a time. `provisions` are placed beside the tree; `kept` paths are left as they are."""
 
-    def __init__(self, repository: Repository, path: Path, link: Link, base: str, base_tree: str) -> None:
+    def __init__(self, repository: Repository, path: Path, mirror: Mirror, base: str, base_tree: str) -> None:
         self.path = path
         self.provisions: Mapping[str, Provision] = {}
         self.kept: frozenset[str] = frozenset()
-        self._repository, self._link, self._base, self._base_tree = repository, link, base, base_tree
+        self._repository, self._mirror, self._base, self._base_tree = repository, mirror, base, base_tree
         self._record = path.with_suffix(".tree")  # absent while the files are being rewritten
         self._written: Scan = {}
         self._placed: Mapping[str, Provision] | None = None
@@ -124,7 +124,7 @@ class Checkout:
             files.await_tick(self.path.with_suffix(".lock"))
             files.write_whole(self._record, tree)
         self._base_index = self._base_index or index.image(self._base_tree)
-        self._link.repair(self.path, self._base, self._base_index)
+        self._mirror.attach(self.path, self._base, self._base_index)
 
     def _replace_files(self, index: Index, now: Scan, tree: str, listing: Listing) -> Scan:
         """Delete all that is not known to be right, write what is then missing, and return the new stamps."""

@@ -12,7 +12,7 @@ from mini_ork.errors import FolderLost, MiniOrkError
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
 from mini_ork.vcs.git import git, git_bytes, join_z, split_z
-from mini_ork.vcs.link import Link, find_links
+from mini_ork.vcs.mirror import Mirror, git_dir_of
 from mini_ork.vcs.provision import Provision, find_borrowed, find_copies
 from mini_ork.vcs.refs import Refs
 from mini_ork.vcs.repository import find_repository, list_tree
@@ -30,7 +30,7 @@ class Workspace:
         self._repository = find_repository(repo)
         self._folder, self._base, self._copy, self._borrow = folder.resolve(), base, copy, borrow
         self._refs = Refs(self._repository, run_id, base)
-        self._link_prefix = f"mini-ork-{run_id}@"
+        self._mirror = Mirror(self._repository)
         self._kept_file = self._folder / "kept"
         self._turn = threading.Condition()  # guards the main checkout and `_leased`
         self._leased: str | None = None
@@ -40,7 +40,6 @@ class Workspace:
         self._numbers = itertools.count(1)
         self.path = self._folder / "main"
         self.branch = self._refs.branch
-        self.git_dir = self._repository.common_dir  # what git in a checkout must be able to read
 
     @cached_property
     def base_tree(self) -> str:
@@ -51,6 +50,11 @@ class Workspace:
     @property
     def borrowed(self) -> tuple[Path, ...]:
         return tuple(each.origin / each.path for each in self._borrowed)
+
+    @property
+    def git_folders(self) -> tuple[Path, ...]:
+        """What git must be able to read in the checkouts that exist now: their mirrors, and the user's objects."""
+        return (*sorted(self._folder.glob(git_dir_of(Path("*")).name)), *self._mirror.object_folders)
 
     @property
     def kept(self) -> tuple[Path, ...]:
@@ -146,8 +150,6 @@ class Workspace:
         with self._turn, self._pool_lock, files.explained(self._folder):
             for record in (self._kept_file, *self._folder.glob("*.tree")):  # first, so that no remnant looks whole
                 record.unlink(missing_ok=True)
-            for link in find_links(self.git_dir, self._link_prefix):
-                link.remove()
             self._removed = True
             if trash and self._folder.is_dir() and len(list_tree(self._repository, self.base_tree).files) > _LARGE:
                 files.delete_later(self._folder, trash)
@@ -191,8 +193,7 @@ class Workspace:
         checkout.restore(tree)
 
     def _checkout(self, name: str) -> Checkout:
-        link = Link(self.git_dir, self._link_prefix + name)
-        return Checkout(self._repository, self._folder / name, link, self._base, self.base_tree)
+        return Checkout(self._repository, self._folder / name, self._mirror, self._base, self.base_tree)
 
     def _pin(self, tree: str) -> bool:
         """Keep `tree`, and accept it for `settle`: its ref must exist before any file is rewritten."""

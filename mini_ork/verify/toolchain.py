@@ -97,7 +97,7 @@ class Toolchain(NamedTuple):
             "PYTHONPATH": _joined(GUEST, os.environ.get("PYTHONPATH", "")),
             "MINI_ORK_GUEST": str(GUEST),
             "MINI_ORK_CHECKOUT": str(self.checkout),
-            "MINI_ORK_ORIGINS": _joined(self.repo, *_worktrees(self.repo)),
+            "MINI_ORK_ORIGINS": _joined(self.repo, self.checkout.with_name("main"), *_worktrees(self.repo)),
             "MINI_ORK_SOURCES": _joined(*sources),
         }
 

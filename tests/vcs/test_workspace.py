@@ -10,6 +10,8 @@ import pytest
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.vcs.base import take_base
+from mini_ork.vcs.mirror import mirror_checkout
+from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.workspace import Workspace
 from support.repos import git, make_repo, write_files
 
@@ -167,6 +169,27 @@ def test_other_kinds_of_checkout(repo, tmp_path, kind):
     assert git(space.path, "status", "--short") == "M pkg/b.py"
 
 
+@pytest.mark.parametrize("options", [(), ("--object-format=sha256",), ("--ref-format=reftable",)])
+def test_git_in_a_checkout_has_the_history_and_nothing_else_of_the_repository(tmp_path, options):
+    if subprocess.run(["git", "init", "-qb", "main", *options, tmp_path / "first"], capture_output=True).returncode:
+        pytest.skip(f"this git has no {options[0]}")
+    git(make_repo(tmp_path / "first", FILES), "tag", "-am", "One", "v1")
+    user, refs = tmp_path / "user", [each for each in options if "reftable" in each]
+    git(tmp_path, "clone", "--shared", *refs, "first", user)
+    git(user, "commit", "--allow-empty", "-m", "Second")
+    git(user, "config", "http.extraHeader", "Authorization: dummy")
+    space = opened(user)
+    assert git(space.path, "describe") == git(user, "describe")
+    assert git(space.path, "log", "--format=%s", "origin/main..HEAD") == "Second"
+    assert git(space.path, "status", "--short") == git(space.path, "remote") == ""
+    assert "dummy" not in git(space.path, "config", "--list")
+    assert space.git_folders[1:] == (user / ".git/objects", tmp_path / "first/.git/objects")
+    assert not (user / ".git/worktrees").exists()
+    write_files(user, {"a.py": "x = 2\n"})
+    mirror_checkout(find_repository(user), tmp_path / "view")
+    assert git(user, f"--git-dir={tmp_path / 'view'}", "status", "-sbuno").split() == ["##", "main", "M", "a.py"]
+
+
 def test_leases_share_out_checkouts_and_discard_edits(repo):
     space = opened(repo)
     together = threading.Barrier(3, timeout=30)
@@ -290,7 +313,7 @@ def test_remove_and_forget_drop_only_this_run(repo, tmp_path):
     space.remove()
     assert names(other.path)
     assert not space.path.parent.exists()
-    assert len(git(repo, "worktree", "list").splitlines()) == 3
+    assert len(git(repo, "worktree", "list").splitlines()) == 2
     assert git(repo, "for-each-ref", "refs/mini-ork/r1/")
     space.forget()
     assert not git(repo, "for-each-ref", "refs/mini-ork/r1/")
