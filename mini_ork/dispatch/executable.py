@@ -8,7 +8,7 @@ from typing import Any
 
 from mini_ork.dispatch.keys import lane_key
 from mini_ork.dispatch.lanes import SettingError
-from mini_ork.dispatch.process import Command, Finished
+from mini_ork.dispatch.process import Command, Finished, without_relative_paths
 from mini_ork.dispatch.providers import (
     DispatchRequest,
     DispatchResult,
@@ -66,7 +66,7 @@ def _run(request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
 def _environment(request: DispatchRequest, spec: ProviderSpec) -> dict[str, str]:
     node = {"MINI_ORK_NODE": request.node, "MINI_ORK_NODE_TYPE": request.node_type}
     key = {spec.api_key_env: lane_key(spec)} if spec.api_key_env else {}
-    return {**request.env, **node, "MINI_ORK_ROUND": str(request.round), **key}
+    return {**without_relative_paths(request.env), **node, "MINI_ORK_ROUND": str(request.round), **key}
 
 
 def _result(finished: Finished, name: str, timeout: float) -> DispatchResult:

@@ -68,6 +68,13 @@ def base_environment(passed: Iterable[str] = ()) -> dict[str, str]:
     return {name: value for name, value in context.environ().items() if name in names}
 
 
+def without_relative_paths(env: Mapping[str, str]) -> dict[str, str]:
+    """For a program that holds a key: an empty or relative entry would find what a model left in the workspace."""
+    searched = env.keys() & {"PATH", "LD_LIBRARY_PATH"}
+    kept = {name: os.pathsep.join(filter(os.path.isabs, env[name].split(os.pathsep))) for name in searched}
+    return {**env, **kept}
+
+
 def run_process(command: Command) -> Finished:
     """Run it until it exits or its time is up, then end whatever it started. Raises Cancelled when cancelled.
 

@@ -10,6 +10,7 @@ import pytest
 
 from mini_ork.config.findings import FindingsError
 from mini_ork.dispatch.agents.programs import PROGRAMS
+from mini_ork.dispatch.process import run_process
 from mini_ork.dispatch.providers import Failure, Usage, dispatch
 from mini_ork.errors import Cancelled
 from support.lanes import lane, request_in
@@ -18,8 +19,16 @@ from support.projects import wait_for
 CLAUDE, CODEX, OPENCODE = PROGRAMS
 every_kind = pytest.mark.parametrize("kind", PROGRAMS)
 FAKE = """#!{python} -S
-import json, os, subprocess, sys, time
-json.dump(dict(argv=sys.argv[1:], env=dict(os.environ), stdin=sys.stdin.read()), open("seen.json", "w"))
+import json, os, re, subprocess, sys, time
+import urllib.request
+def ask(url):
+    token = {{"Authorization": "Bearer " + os.environ["MINI_ORK_TOOL_TOKEN"]}}
+    request = urllib.request.Request(url, b'{{"id": 1, "method": "tools/list"}}', token)
+    return [tool["name"] for tool in json.load(urllib.request.urlopen(request))["result"]["tools"]]
+urls = re.findall(r"http://127.0.0.1:\\d+/mcp", str([sys.argv, os.environ]))
+seen = dict(argv=sys.argv[1:], env=dict(os.environ), stdin=sys.stdin.read(), served=ask(urls[0]) if urls else [])
+os.chdir(os.path.dirname(__file__))
+json.dump(seen, open("seen.json", "w"))
 print("a warning")
 for event in {events!r}:
     print(json.dumps(event))
@@ -90,10 +99,14 @@ class Fake:
             return any(rule.startswith("Edit(") for rule in allowed), "mcp__project__run" in allowed
         if kind == CODEX:
             config = tomllib.loads("\n".join(argv[at + 1] for at, word in enumerate(argv) if word == "-c"))
-            return "write" in config["permissions"]["mini-ork"]["filesystem"].values(), "mcp_servers" in config
-        rules = json.loads(env["OPENCODE_CONFIG_CONTENT"])["agent"]["mini-ork"]["permission"]
-        assert (rules["*"], rules.get("bash")) == ("deny", None)
-        return "edit" in rules, "project_run" in rules
+            assert config["permissions"]["mini-ork"]["filesystem"] == {":minimal": "read"}
+            assert config["features"]["shell_tool"] is False
+        else:
+            rules = json.loads(env["OPENCODE_CONFIG_CONTENT"])["agent"]["mini-ork"]["permission"]
+            assert rules == {"*": "deny", "project_*": "allow"}
+        served = set(self.seen["served"])
+        assert "shell" not in served or {"edit", "run"} <= served
+        return bool(served & {"edit", "write"}), "run" in served
 
 
 @pytest.fixture
@@ -101,6 +114,8 @@ def fake(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     for name in ("DATA", "STATE", "CACHE", "CONFIG"):
         monkeypatch.delenv(f"XDG_{name}_HOME", raising=False)
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME"):
+        monkeypatch.delenv(name, raising=False)
     for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CODEX_API_KEY"):
         monkeypatch.setenv(name, "another-key")
     monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "a-login")
@@ -115,7 +130,7 @@ def test_a_subscription_gets_the_prompt_on_stdin_and_no_key(fake, kind, monkeypa
     result = dispatch(request_in(fake.folder)._replace(env={"OPENAI_API_KEY": "another-key"}), spec)
     assert (result.text, result.failure, result.usage) == ("the reply", None, Usage(140, 20, 60, 0))
     assert (spec.subscription, result.cost_usd) == (True, 0)
-    assert fake.seen["stdin"] == "the prompt"
+    assert fake.seen["stdin"].split("\n\n")[0] == "the prompt"
     assert fake.seen["env"]["HTTPS_PROXY"] == "http://127.0.0.1:9"
     assert not {"another-key", "the-lanes-key"} & set(fake.seen["env"].values())
     assert ("a-login" in fake.seen["env"].values()) == (kind == CLAUDE)
@@ -130,6 +145,60 @@ def test_a_lane_with_a_key_gets_it_alone_and_pays_its_price(fake, kind, variable
     assert fake.seen["env"][variable] == "the-lanes-key"
     assert json.dumps(fake.seen).count("the-lanes-key") == 1
     assert not {"another-key", "a-login"} & set(fake.seen["env"].values())
+
+
+def log_in(home):
+    claude = {"claudeAiOauth": {"accessToken": "a-login"}}
+    for name in (".claude/.credentials.json", ".codex/auth.json", ".local/share/opencode/auth.json"):
+        (home / name).parent.mkdir(parents=True)
+        (home / name).write_text(json.dumps(claude))
+
+
+def recording(commands):
+    return lambda command: commands.append(command) or run_process(command)
+
+
+@every_kind
+@pytest.mark.parametrize("edits", [False, True])
+def test_the_cli_runs_in_the_sandbox_and_writes_only_its_own_folders(fake, kind, edits, monkeypatch):
+    log_in(fake.folder / "home")
+    monkeypatch.delenv("CLAUDE_CODE_OAUTH_TOKEN")
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/usr/lib:")
+    fake.call(fake.lane(kind), edits=edits, launch=recording(commands := []))
+    (command,) = commands
+    private, login, *others = command.writable
+    assert (login.name, private.exists(), login.exists()) == ("mini-ork-login", False, False)
+    assert others == ([fake.folder] if edits and kind == CLAUDE else [])
+    assert (fake.folder in (command.cwd, *command.readable)) == (kind == CLAUDE)
+    assert command.env["LD_LIBRARY_PATH"] == "/usr/lib"
+
+
+@every_kind
+@pytest.mark.parametrize("address", ["http://127.0.0.1:9/v1", "https://api.anthropic.com.example/v1"])
+def test_a_lane_to_another_party_has_no_login(fake, kind, address):
+    log_in(fake.folder / "home")
+    spec = fake.lane(kind, bad(kind, 401, "no"), base_url=address, model="m")
+    result = fake.call(spec, launch=recording(commands := []))
+    assert "api_key_env" in result.error
+    assert len(commands[0].writable) == 1
+    assert not {"a-login", "another-key"} & set(fake.seen["env"].values())
+
+
+def test_a_console_login_still_works(fake, monkeypatch):
+    monkeypatch.delenv("CLAUDE_CODE_OAUTH_TOKEN")
+    (fake.folder / "home").mkdir()
+    (fake.folder / "home/.claude.json").write_text('{"primaryApiKey": "from-the-console"}')
+    fake.call(fake.lane(CLAUDE))
+    assert fake.seen["env"]["ANTHROPIC_API_KEY"] == "from-the-console"
+
+
+@pytest.mark.parametrize(("target", "shown"), [("AGENTS.md", True), (".env", False), ("../outside.md", False)])
+def test_instructions_follow_a_link_only_to_a_file_of_the_project(fake, target, shown):
+    (workspace := fake.folder / "workspace").mkdir()
+    (workspace / target).write_text("the house rule")
+    (workspace / "CLAUDE.md").symlink_to(target)
+    dispatch(request_in(workspace), fake.lane(CLAUDE))
+    assert ("the house rule" in fake.seen["stdin"]) == shown
 
 
 @every_kind

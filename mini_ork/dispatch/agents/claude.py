@@ -6,18 +6,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mini_ork.dispatch.agents.access import WEB
-from mini_ork.dispatch.agents.command_tool import SERVER, TOKEN_VARIABLE, TOOL
+from mini_ork import context
+from mini_ork.dispatch.agents.logins import ClaudeLogin
 from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
+from mini_ork.dispatch.agents.tool_server import SERVER, TOKEN_VARIABLE
+from mini_ork.dispatch.agents.toolbox import RUN, WEB
 from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
 
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_KEY, _TOKEN = "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"
 _ENVIRONMENT = {
     "CLAUDE_CODE_MAX_RETRIES": "0",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    # With no settings loaded, CLAUDE.md is read only from the folders given with --add-dir.
-    "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
+    # Both read whatever file an @path names, in CLAUDE.md or in the prompt, and a model may have written either.
+    "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
 }
 
 
@@ -36,15 +40,35 @@ def _invoke(job: Job) -> Invocation:
         *((f"--model={spec.model}",) if spec.model else ()),
     ]
     address = {"ANTHROPIC_BASE_URL": spec.base_url.rstrip("/").removesuffix("/v1")} if spec.base_url else {}
-    return Invocation(arguments, {**_ENVIRONMENT, **address, "MCP_TOOL_TIMEOUT": f"{request.timeout * 1000:.0f}"})
+    env = {**_ENVIRONMENT, **address, "MCP_TOOL_TIMEOUT": f"{request.timeout * 1000:.0f}"}
+    call = Invocation(arguments, env, {"CLAUDE_CONFIG_DIR": job.folder / "config", "CLAUDE_CODE_TMPDIR": job.folder})
+    return _with_login(call, job) if job.uses_login else call
+
+
+def _with_login(call: Invocation, job: Job) -> Invocation:
+    if token := context.getenv(_TOKEN):
+        return call._replace(env={**call.env, _TOKEN: token})
+    saved = ClaudeLogin()
+    if saved.load():
+        store = job.cleanup.enter_context(saved.shared())
+        return call._replace(folders={**call.folders, "CLAUDE_SECURESTORAGE_CONFIG_DIR": store}, login=(store,))
+    key = saved.console_key()
+    return call._replace(env={**call.env, _KEY: key}) if key else call
 
 
 def _permissions(job: Job) -> dict[str, list[str]]:
     """In dontAsk mode, whatever is not allowed here is denied, except reading the working folders."""
     allow = [tool for tool in job.access.tools if tool in WEB]
     allow += [f"Edit({_pattern(job.request.workspace.resolve())}/**)"] if job.access.edits else []
-    allow += [f"mcp__{SERVER}__{TOOL}"] if job.tool_url else []
-    return {"allow": allow, "deny": [f"Read({_pattern(path)})" for path in job.access.hidden]}
+    allow += [f"mcp__{SERVER}__{RUN}"] if job.tool_url else []
+    return {"allow": allow, "deny": [f"Read({_pattern(path)})" for path in _engine_files(job)]}
+
+
+def _engine_files(job: Job) -> list[Path]:
+    """The home's entries, for a run with no sandbox. A denial beats a grant, so those that the node needs are left."""
+    needed = (job.request.workspace.resolve(), job.request.run_dir.resolve())
+    entries = sorted(job.spec.home.resolve().glob("*")) if job.spec.home else []
+    return [entry for entry in entries if not any(path.is_relative_to(entry) for path in needed)]
 
 
 def _pattern(path: Path) -> str:
@@ -74,10 +98,11 @@ _AGENT = Agent(
     kind="anthropic-native",
     package="@anthropic-ai/claude-code",
     login="claude auth login",
-    key_variable="ANTHROPIC_API_KEY",
-    variables=("CLAUDE_CONFIG_DIR",),
-    login_tokens=("CLAUDE_CODE_OAUTH_TOKEN",),
+    key_variable=_KEY,
+    addresses=("https://api.anthropic.com",),
+    instructions=("CLAUDE.md", ".claude/CLAUDE.md"),
     invoke=_invoke,
     read=_read,
+    own_file_tools=True,
 )
 register_provider_kind(_AGENT.kind, build)

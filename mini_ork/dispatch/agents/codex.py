@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mini_ork.dispatch.agents.access import READING
-from mini_ork.dispatch.agents.command_tool import SERVER, TOKEN_VARIABLE
-from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed, installation
+from mini_ork.dispatch.agents.logins import CodexLogin
+from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
+from mini_ork.dispatch.agents.tool_server import SERVER, TOKEN_VARIABLE
 from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
 
 _NAME = "mini-ork"
 _KEY = "CODEX_API_KEY"
-# Each reaches past the sandbox, saves the environment with its key, or retries for ever.
+# Each runs commands or reads files beside the login, saves the environment with its key, or retries for ever.
 _OFF = (
     *("apps", "plugins", "hooks", "multi_agent", "browser_use", "computer_use", "image_generation"),
-    *("shell_snapshot", "daemon_auto_start", "unbounded_connection_retries"),
+    *("shell_tool", "view_image", "shell_snapshot", "daemon_auto_start", "unbounded_connection_retries"),
 )
 _STATUS = re.compile(r"status:? (\d{3})\b")
 
@@ -26,43 +26,38 @@ def build(name: str, cfg: Mapping[str, Any], *, home: Path, **_: Any) -> Provide
 
 
 def _invoke(job: Job) -> Invocation:
-    """Without the user's config.toml no project is trusted, so the repository's .codex folder is not loaded."""
     flags = ["--json", "--ephemeral", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules"]
     settings = [word for key, value in _settings(job).items() for word in ("-c", f"{key}={_toml(value)}")]
-    return Invocation(["exec", *flags, *settings, *([f"--model={job.spec.model}"] if job.spec.model else []), "-"], {})
+    arguments = ["exec", *flags, *settings, *([f"--model={job.spec.model}"] if job.spec.model else []), "-"]
+    home = job.folder / "codex"
+    home.mkdir()
+    login = job.link_login(CodexLogin(), home)
+    return Invocation(arguments, {}, {"CODEX_HOME": home}, login)
 
 
 def _settings(job: Job) -> dict[str, Any]:
-    tools = job.access.tools
     return {
         "approval_policy": "never",
+        # Its apply_patch tool cannot be turned off, so it is allowed no file.
         "default_permissions": _NAME,
-        f"permissions.{_NAME}.filesystem": _filesystem(job),
-        "shell_environment_policy.inherit": "core",
-        "allow_login_shell": False,
-        "web_search": "live" if "WebSearch" in tools else "disabled",
-        "features": {**dict.fromkeys(_OFF, False), "shell_tool": any(tool in READING for tool in tools)},
-        "cli_auth_credentials_store": "ephemeral" if job.spec.api_key_env else "auto",
+        f"permissions.{_NAME}.filesystem": {":minimal": "read"},
+        # These would tell the model that it is in an empty folder and may not write.
+        "include_permissions_instructions": False,
+        "include_environment_context": False,
+        "project_doc_max_bytes": 0,  # It would look for AGENTS.md in a sandbox of its own, which cannot start in ours.
+        "web_search": "live" if "WebSearch" in job.access.tools else "disabled",
+        "features": dict.fromkeys(_OFF, False),
+        "cli_auth_credentials_store": "file" if job.uses_login else "ephemeral",
         "model_provider": _NAME,
-        f"model_providers.{_NAME}": _provider(job.spec),
+        f"model_providers.{_NAME}": _provider(job),
         **({f"mcp_servers.{SERVER}": _server(job)} if job.tool_url else {}),
     }
 
 
-def _filesystem(job: Job) -> dict[str, str]:
-    """Codex reads files through its shell, so that stays, in a sandbox that shows only the node's own folders."""
-    request, workspace = job.request, job.request.workspace.resolve()
-    return {
-        **dict.fromkeys(map(str, (":minimal", installation(job.spec), request.run_dir, *request.readable)), "read"),
-        str(workspace): "write" if job.access.edits else "read",
-        **{str(path): "deny" for path in job.access.hidden if path.is_relative_to(workspace)},
-    }
-
-
-def _provider(spec: ProviderSpec) -> dict[str, Any]:
+def _provider(job: Job) -> dict[str, Any]:
     """One of our own, since the retries of the built-in provider cannot be set."""
-    address = {"name": _NAME, "base_url": spec.base_url} if spec.base_url else {"name": "OpenAI"}
-    login = {"env_key": _KEY} if spec.api_key_env else {"requires_openai_auth": True}
+    address = {"name": _NAME, "base_url": job.spec.base_url} if job.spec.base_url else {"name": "OpenAI"}
+    login = {"requires_openai_auth": True} if job.uses_login else {"env_key": _KEY}
     return {**address, **login, "wire_api": "responses", "request_max_retries": 0, "stream_max_retries": 0}
 
 
@@ -99,9 +94,10 @@ _AGENT = Agent(
     package="@openai/codex",
     login="codex login",
     key_variable=_KEY,
-    variables=("CODEX_HOME", "CODEX_CA_CERTIFICATE"),
-    login_tokens=(),
+    addresses=("https://api.openai.com", "https://chatgpt.com/backend-api/codex"),
+    instructions=("AGENTS.override.md", "AGENTS.md"),
     invoke=_invoke,
     read=_read,
+    needs_shell=True,
 )
 register_provider_kind(_AGENT.kind, build)

@@ -1,14 +1,15 @@
 """The `opencode-native` kind: OpenCode."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mini_ork import context
-from mini_ork.dispatch.agents.access import EDITING
-from mini_ork.dispatch.agents.command_tool import SERVER, TOKEN_VARIABLE, TOOL
+from mini_ork.dispatch.agents.logins import OpenCodeLogin, users_folder
 from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
+from mini_ork.dispatch.agents.tool_server import SERVER, TOKEN_VARIABLE
+from mini_ork.dispatch.agents.toolbox import WEB
 from mini_ork.dispatch.lanes import SettingError
 from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
 
@@ -20,7 +21,8 @@ _FOLDERS = {
     "XDG_CACHE_HOME": ".cache",
     "XDG_CONFIG_HOME": ".config",
 }
-# Language servers and formatters would run the repository's code beside the login.
+# The user's files that it starts with: providers and the files that they name, the last model used, and prices.
+_SETTINGS = {"XDG_CONFIG_HOME": "*", "XDG_STATE_HOME": "model.json", "XDG_CACHE_HOME": "models.json"}
 _OFF = {"lsp": False, "formatter": False, "snapshot": False, "autoupdate": False, "share": "disabled"}
 
 
@@ -39,40 +41,30 @@ def _invoke(job: Job) -> Invocation:
     model = f"{_NAME}/{spec.model}" if spec.base_url else spec.model
     arguments = ["run", "--format", "json", "--pure", "--agent", _NAME, "--title", _NAME]
     env = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_CONFIG_CONTENT": json.dumps(_config(job))}
-    return Invocation([*arguments, *([f"--model={model}"] if model else [])], env, _state())
-
-
-def _state() -> dict[str, Path]:
-    home = Path(context.getenv("HOME") or Path.home())
-    folders = {name: Path(context.getenv(name) or home / usual, "opencode") for name, usual in _FOLDERS.items()}
-    for folder in folders.values():
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folders
+    folders = {name: job.folder / usual for name, usual in _FOLDERS.items()}
+    own = {name: folder / "opencode" for name, folder in folders.items()}
+    for folder in own.values():
+        folder.mkdir(parents=True)
+    if not spec.base_url:  # Settings can hold keys, and another server needs none of them.
+        for name, pattern in _SETTINGS.items():
+            for file in filter(Path.is_file, users_folder(name, _FOLDERS[name]).glob(f"opencode/{pattern}")):
+                shutil.copy(file, own[name])
+    login = job.link_login(OpenCodeLogin(), own["XDG_DATA_HOME"])
+    return Invocation([*arguments, *([f"--model={model}"] if model else [])], env, folders, login)
 
 
 def _config(job: Job) -> dict[str, Any]:
     """An agent's own rules come after the user's, and the last rule that matches wins."""
     headers = {"Authorization": f"Bearer {{env:{TOKEN_VARIABLE}}}"}
     server = {"type": "remote", "url": job.tool_url, "headers": headers, "timeout": int(job.request.timeout * 1000)}
-    # Turning off the project's configuration turns off its instructions too.
-    instructions = [job.request.workspace / name for name in ("AGENTS.md", "CLAUDE.md")]
+    # Its own file tools stay denied: they check a path as it is written, and then follow any link in it.
+    allowed = [f"{SERVER}_*", *(tool.lower() for tool in job.access.tools if tool in WEB)]
     return {
         **_OFF,
-        "agent": {_NAME: {"mode": "primary", "permission": _permission(job)}},
-        "instructions": [str(file) for file in instructions if file.is_file()][:1],
+        "agent": {_NAME: {"mode": "primary", "permission": {"*": "deny", **dict.fromkeys(allowed, "allow")}}},
         "provider": _provider(job.spec),
         "mcp": {SERVER: server} if job.tool_url else {},
     }
-
-
-def _permission(job: Job) -> dict[str, Any]:
-    rules: dict[str, Any] = {"*": "deny", **{tool.lower(): "allow" for tool in job.access.tools if tool not in EDITING}}
-    rules["external_directory"] = {"*": "deny", f"{job.request.run_dir}/*": "allow"}
-    if "read" in rules:
-        rules["read"] = {"*": "allow", **{f"*{path.parent.name}/{path.name}*": "deny" for path in job.access.hidden}}
-    if job.access.edits:  # These patterns are relative to the workspace.
-        rules["edit"] = {"*": "allow", "../*": "deny", ".git": "deny", ".git/*": "deny"}
-    return {**rules, f"{SERVER}_{TOOL}": "allow"} if job.tool_url else rules
 
 
 def _provider(spec: ProviderSpec) -> dict[str, Any]:
@@ -107,8 +99,8 @@ _AGENT = Agent(
     package="opencode-ai",
     login="opencode auth login",
     key_variable=_KEY,
-    variables=(),
-    login_tokens=(),
+    addresses=(),
+    instructions=("AGENTS.md", "CLAUDE.md"),
     invoke=_invoke,
     read=_read,
 )

@@ -1,27 +1,37 @@
-"""What the agent kinds share: finding the program, its environment, one call, and the meaning of a failure."""
+"""What the agent kinds share: finding the program, one call in the sandbox, and the meaning of a failure.
+
+A CLI has the network and a login, so nothing that a model wrote may run beside it. It gets a configuration folder that
+is deleted after the call, and no shell: the engine runs every command in a sandbox of its own.
+"""
 
 import json
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork import context
-from mini_ork.dispatch.agents.access import Access, access_for
-from mini_ork.dispatch.agents.command_tool import SERVER, TOOL, serve_commands
+from mini_ork.dispatch.agents.logins import Login
 from mini_ork.dispatch.agents.programs import PROGRAMS
+from mini_ork.dispatch.agents.tool_server import SERVER, serve_tools
+from mini_ork.dispatch.agents.toolbox import RUN, Access, Toolbox, access_for
 from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, ProviderSpec
+from mini_ork.dispatch.files import list_files
 from mini_ork.dispatch.keys import lane_key
 from mini_ork.dispatch.lanes import SettingError
-from mini_ork.dispatch.process import Command, Finished, base_environment, run_process
+from mini_ork.dispatch.process import Command, Finished, base_environment, without_relative_paths
 from mini_ork.dispatch.wire import status_failure
+from mini_ork.state.folder import Folder
 
 Event = dict[str, Any]
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
-_LOGIN = ("XDG_STATE_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")  # The last two lead to the keyring.
+_CODEX_CERTIFICATES = "CODEX_CA_CERTIFICATE"
+_NO_KEY = "no-key"  # For a server that asks for none, since a CLI will not call without one.
+_INSTRUCTION_BYTES = 64 * 1024
 _USED_UP = re.compile(r"usage limit|hit your .{0,20}limit|quota|credit balance", re.IGNORECASE)
 _WORDS = {
     Failure.AUTH: r"not logged in|/login|log ?in again|sign in again|unauthorized|api key|ProviderAuthError",
@@ -35,14 +45,25 @@ class Job(NamedTuple):
     request: DispatchRequest
     spec: ProviderSpec
     access: Access
-    tool_url: str  # Of the project's commands; empty when the node may run none.
+    tool_url: str  # Of the engine's tools; empty when the node gets none.
+    folder: Path  # For the CLI's configuration and state. It lasts as long as the call.
+    cleanup: ExitStack
+    uses_login: bool
+
+    def link_login(self, login: Login, folder: Path) -> tuple[Path, ...]:
+        """Puts a link to the shared login in `folder`, if the lane uses it. Returns what the sandbox must grant."""
+        if not (self.uses_login and login.load()):
+            return ()
+        store = self.cleanup.enter_context(login.shared())
+        (folder / login.name).symlink_to(store / login.name)
+        return (store,)
 
 
 class Invocation(NamedTuple):
     arguments: list[str]
     env: dict[str, str]
-    # Its own folders, by the variable that names each one's parent. A CLI with these runs in the engine's sandbox.
-    state: Mapping[str, Path] | None = None
+    folders: Mapping[str, Path]  # The variables that lead it to `Job.folder`.
+    login: tuple[Path, ...] = ()  # Where it reads its login, and saves a refreshed one.
 
 
 class Agent(NamedTuple):
@@ -50,10 +71,14 @@ class Agent(NamedTuple):
     package: str
     login: str  # The command that logs a user in.
     key_variable: str
-    variables: tuple[str, ...]  # That lead it to its folder and its certificates.
-    login_tokens: tuple[str, ...]  # Variables that hold a login, which a lane with a key does not get.
+    addresses: tuple[str, ...]  # The vendor's own, which alone may be sent the saved login.
+    instructions: tuple[str, ...]  # The repository's files that it follows: the first that exists.
     invoke: Callable[[Job], Invocation]
     read: Callable[[list[Event]], DispatchResult]  # CUT_OFF when the events stop short of an ending.
+    # Whether it works in the workspace with file tools of its own. They must follow no link out of it, since a link
+    # could lead to the login. Any other CLI starts in an empty folder and uses the engine's.
+    own_file_tools: bool = False
+    needs_shell: bool = False
 
     def lane(self, name: str, cfg: Mapping[str, Any], home: Path) -> ProviderSpec:
         subscription = cfg.get("billing", "api" if "api_key_env" in cfg else "subscription") == "subscription"
@@ -72,38 +97,73 @@ class Agent(NamedTuple):
         fix = f"install it with `npm install -g {self.package}`, or give its path, with no arguments, as `command`"
         raise SettingError("command" if "command" in cfg else "kind", f'there is no program "{program}"', fix)
 
+    def _uses_login(self, spec: ProviderSpec) -> bool:
+        return not spec.api_key_env and spec.base_url.rstrip("/").removesuffix("/v1") in ("", *self.addresses)
+
     def _call(self, request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
-        access = access_for(request, spec.home)
-        with serve_commands(request, access.commands) as (url, token):
-            finished = self._launch(Job(request, spec, access, url), token)
+        assert spec.home
+        toolbox = Toolbox(request, spec.home, files=not self.own_file_tools, any_command=self.needs_shell)
+        with ExitStack() as cleanup:
+            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mo-agent-"))).resolve()
+            url, token = cleanup.enter_context(serve_tools(toolbox))
+            job = Job(request, spec, access_for(request), url, folder, cleanup, self._uses_login(spec))
+            finished = request.launch(self._command(job, token, self._prompt(request, toolbox)))
         result = self._result(finished, request.timeout)
         result = result if spec.reports_cost else result._replace(cost_usd=None)
-        if result.failure is Failure.AUTH:
-            fix = f"check the key in {spec.api_key_env}" if spec.api_key_env else f"log in with `{self.login}`"
-            return result._replace(error=f"{fix}, then resume: {result.error}")  # Progress lines keep only the start.
+        if result.failure is Failure.AUTH:  # Progress lines keep only the start.
+            return result._replace(error=f"{self._how_to_get_in(spec)}, then resume: {result.error}")
         return result
 
-    def _launch(self, job: Job, token: dict[str, str]) -> Finished:
-        request, program, call = job.request, job.spec.options["program"], self.invoke(job)
-        env = {**self._environment(job.spec), "PWD": str(request.workspace), **token, **call.env}
-        argv = [program, *call.arguments]
-        command = Command(argv, request.workspace, env, request.timeout, _prompt(job), request.cancel)
-        if not call.state:
-            # It runs git outside any sandbox, and git obeys a .git that the code under test could have replaced.
-            return run_process(command._replace(env={**env, "GIT_DIR": os.devnull}))
-        # The sandbox gives a command an empty home, so these variables are set inside it.
-        argv = ["env", *(f"{name}={folder.parent}" for name, folder in call.state.items()), *argv]
-        readable = (Path(program), installation(job.spec), request.run_dir, *request.readable)
-        writable = (*call.state.values(), *([request.workspace] if job.access.edits else []))
-        return request.launch(command._replace(argv=argv, readable=readable, writable=writable, network=True))
+    def _how_to_get_in(self, spec: ProviderSpec) -> str:
+        if spec.api_key_env:
+            return f"check the key in {spec.api_key_env}"
+        if self._uses_login(spec):
+            return f"log in with `{self.login}`"
+        return "name the server's key with api_key_env (a saved login is never sent to this base_url)"
 
-    def _environment(self, spec: ProviderSpec) -> dict[str, str]:
+    def _command(self, job: Job, token: dict[str, str], prompt: str) -> Command:
+        request, call = job.request, self.invoke(job)
+        readable = [*_installation(job.spec), *_certificates()]
+        writable = [job.folder, *call.login]
+        if self.own_file_tools:
+            cwd = request.workspace
+            readable += [request.workspace, request.run_dir, *request.readable]
+            writable += [request.workspace] if job.access.edits else []
+        else:
+            cwd = job.folder / "empty"
+            cwd.mkdir()
+        env = {**self._environment(job), "PWD": str(cwd), **token, **call.env}
+        # The sandbox clears the variables that name folders in the home, so these are set inside it.
+        folders = (f"{name}={folder}" for name, folder in call.folders.items())
+        argv = ["env", *folders, job.spec.options["program"], *call.arguments]
+        return Command(
+            argv, cwd, env, request.timeout, prompt, request.cancel, tuple(readable), tuple(writable), network=True
+        )
+
+    def _environment(self, job: Job) -> dict[str, str]:
         """Not the node's variables: those of a recipe or a project could hold another key, or reconfigure the CLI."""
-        login = () if spec.api_key_env else self.login_tokens
-        env = base_environment((*_PROXIES, *map(str.lower, _PROXIES), *_LOGIN, *self.variables, *login))
+        env = without_relative_paths(base_environment((*_PROXIES, *map(str.lower, _PROXIES), _CODEX_CERTIFICATES)))
         direct = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1"]))
-        key = {self.key_variable: lane_key(spec)} if spec.api_key_env else {}
-        return {**env, "NO_PROXY": direct, "no_proxy": direct, **key}
+        key = {} if job.uses_login else {self.key_variable: lane_key(job.spec) or _NO_KEY}
+        # Git runs programs that a repository's configuration names, so the CLI's git finds no repository.
+        return {**env, "NO_PROXY": direct, "no_proxy": direct, "GIT_DIR": os.devnull, **key}
+
+    def _prompt(self, request: DispatchRequest, toolbox: Toolbox) -> str:
+        notes = []
+        for name in self.instructions:
+            if text := _instructions(request.workspace.resolve(), name):
+                notes.append(f"The repository's instructions, from {name}:\n\n{text}")
+                break
+        if toolbox.tools and not self.own_file_tools:
+            notes.append(
+                f"The project is at {request.workspace}. Only the tools of the `{SERVER}` MCP server reach it: "
+                f"{', '.join(tool.name for tool in toolbox.tools)}. Built-in tools that change files are refused."
+            )
+        if commands := ", ".join(f"`{line}`" for line in toolbox.commands):
+            notes.append(f"To run {commands}, use the `{RUN}` tool of the `{SERVER}` MCP server.")
+        if request.outputs:
+            notes.append("You cannot write in the run directory. Put what belongs there in your final reply.")
+        return "\n\n".join([request.prompt, *notes])
 
     def _result(self, finished: Finished, timeout: float) -> DispatchResult:
         program, result = PROGRAMS[self.kind], self.read(list(_events(finished.stdout)))
@@ -118,10 +178,30 @@ class Agent(NamedTuple):
         return result
 
 
-def installation(spec: ProviderSpec) -> Path:
-    """The folder that the program needs to start. npm keeps the binary in a package beside its launcher's."""
-    program = Path(spec.options["program"]).resolve()
-    return next((folder for folder in reversed(program.parents) if folder.name == "node_modules"), program.parent)
+def _installation(spec: ProviderSpec) -> list[Path]:
+    """What the program needs to start. npm keeps the binary in a package beside its launcher's."""
+    program = Path(spec.options["program"])
+    real = program.resolve()
+    folder = next((folder for folder in reversed(real.parents) if folder.name == "node_modules"), real.parent)
+    private = (Path.home(), spec.home, Path(tempfile.gettempdir()))
+    return [program] if any(path and path.resolve().is_relative_to(folder) for path in private) else [program, folder]
+
+
+def _certificates() -> list[Path]:
+    file = context.getenv(_CODEX_CERTIFICATES)
+    return [Path(file)] if file else []
+
+
+def _instructions(workspace: Path, name: str) -> str:
+    """Read here because a CLI would follow a link anywhere. One to another file of the repository is common."""
+    file = Path(os.path.realpath(workspace / name))
+    if not file.is_relative_to(workspace):
+        return ""
+    target = file.relative_to(workspace).as_posix()
+    if target != name and target not in list_files(workspace):
+        return ""
+    content = Folder(workspace).read(target) or b""
+    return content[:_INSTRUCTION_BYTES].decode("utf-8-sig", errors="replace").strip()
 
 
 def failed(result: DispatchResult, message: str, status: int | None = None) -> DispatchResult:
@@ -135,15 +215,6 @@ def _failure(message: str, status: int | None) -> Failure:
     if status and status >= 400:
         return status_failure(status)
     return next((kind for kind, words in _WORDS.items() if re.search(words, message, re.IGNORECASE)), Failure.ERROR)
-
-
-def _prompt(job: Job) -> str:
-    notes = []
-    if commands := ", ".join(f"`{line}`" for line in job.access.commands):
-        notes.append(f"To run {commands}, use the `{TOOL}` tool of the `{SERVER}` MCP server.")
-    if job.request.outputs:
-        notes.append("You cannot write in the run directory. Put what belongs there in your final reply.")
-    return "\n\n".join([job.request.prompt, *notes])
 
 
 def _events(stdout: str) -> Iterator[Event]:
