@@ -270,9 +270,9 @@ def test_another_partys_server_is_not_sent_the_login(trial):
     trial.env = {"CLAUDE_CODE_OAUTH_TOKEN": REFRESH}
     trial.project.lane(trial.lane)
     trial.project.recipe([node("researcher")])
-    ran, _ = trial.run("job", {})
+    ran, sent = trial.run("job", {})
     assert "api_key_env" in ran.stderr, ran
-    assert "no-key" in trial.requests[-1]["headers"]
+    assert "Do your part" in sent
     assert not [secret for secret in (REFRESH, jwt(1, "expired")) if secret in json.dumps(trial.requests)]
     assert login.read_text() == before
 

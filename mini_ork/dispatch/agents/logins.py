@@ -56,7 +56,7 @@ class Login(ABC):
     def shared(self) -> Iterator[Path]:
         """The folder with the copy. The last call to end deletes it; after a crash, the next one saves it first."""
         self._store.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._store.with_suffix(".lock").open("a") as calls:
+        with self._store.with_suffix(".calls").open("a") as calls:  # Claude Code takes the name with ".lock".
             fcntl.flock(calls, fcntl.LOCK_SH)
             self._store.mkdir(mode=0o700, exist_ok=True)
             self._sync()

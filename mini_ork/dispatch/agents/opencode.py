@@ -83,7 +83,9 @@ def _read(events: list[Event]) -> DispatchResult:
     result = DispatchResult(text, usage=usage, cost_usd=sum(step["cost"] for step in steps) or None)
     if error := next((event["error"] for event in events if event.get("type") == "error"), None):
         data = error.get("data", {})
-        return failed(result, f"{error['name']}: {data.get('message', '')}", data.get("statusCode"))
+        # It says no more than this of a model that it does not know, or whose provider it has no login for.
+        advice = "check the model, or log in with `opencode auth login`: " if error["name"] == "UnknownError" else ""
+        return failed(result, f"{advice}{error['name']}: {data.get('message', '')}", data.get("statusCode"))
     if steps and steps[-1]["reason"] == "length":
         return result._replace(failure=Failure.LENGTH, error="the reply reached the model's limit")
     return result if steps and steps[-1]["reason"] == "stop" else result._replace(failure=Failure.CUT_OFF)
