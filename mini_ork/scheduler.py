@@ -12,7 +12,7 @@ from mini_ork.operations.epics_placement import Placement, Start
 from mini_ork.operations.epics_stock import take_stock
 from mini_ork.operations.spawning import new_run_id
 from mini_ork.state import epics
-from mini_ork.state.costs import spent_today
+from mini_ork.state.costs import spent_today, write_off_dead_runs
 from mini_ork.state.db import Store
 from mini_ork.state.epics import Record, Status
 from mini_ork.state.runs import run_by_id
@@ -63,6 +63,7 @@ class Scheduler:
     def _has_room(self) -> bool:
         try:
             cap = self._cap()
+            write_off_dead_runs(self._store, self._home)
             holding = f"the daily budget of ${cap:g} is spent" if spent_today(self._store) >= cap else ""
         except MiniOrkError as error:  # Such as a settings file that is half edited.
             holding = error.render()

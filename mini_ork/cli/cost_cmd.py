@@ -3,11 +3,9 @@
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import limit_option
+from mini_ork.cli.looking import limit_option, opened
 from mini_ork.cli.tables import echo_json, echo_table, json_option
-from mini_ork.context import RunContext
 from mini_ork.state.costs import GROUPINGS, Total, sum_of, totals, totals_by_run, totals_in_run
-from mini_ork.state.db import open_to_read
 from mini_ork.state.runs import find_run
 from mini_ork.wording import dollars
 
@@ -24,7 +22,7 @@ def cost(run: str | None, by: str | None, days: int, limit: int, as_json: bool) 
     By run, the latest are listed, and the total is of all.
     """
     by = by or ("node" if run else "run")
-    with open_to_read(RunContext.from_env().db) as store:
+    with opened() as (store, _):
         if run:
             total = sum_of(rows := totals_in_run(store, by, find_run(store, run)))
         else:

@@ -11,6 +11,7 @@ import click
 from mini_ork.cli.tables import echo_json
 from mini_ork.cli.text import fact_line, printable
 from mini_ork.context import RunContext
+from mini_ork.state.costs import write_off_dead_runs
 from mini_ork.state.db import Store, open_to_read
 from mini_ork.state.locks import unfollowed
 
@@ -25,6 +26,7 @@ def opened() -> Iterator[tuple[Store, Path]]:
     """The database and the home."""
     context = RunContext.from_env()
     with open_to_read(context.db) as store:
+        write_off_dead_runs(store, context.home)
         yield store, context.home
 
 

@@ -5,6 +5,8 @@ import json
 import socket
 import threading
 import time
+import zlib
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
@@ -20,7 +22,9 @@ from mini_ork.dispatch.wire import Exchange, Post, encodable, status_failure
 _CONNECT_SECONDS = 15.0
 _SILENT_SECONDS = 600.0  # A stream that stalls is given up while the node still has time to ask again.
 _ERROR_BYTES = 64 * 1024
-_REPLY_CHARACTERS = 128 * 1024 * 1024
+_PIECE_BYTES = 64 * 1024
+_EVENT_BYTES = 16 * 1024 * 1024
+_REPLY_BYTES = 128 * 1024 * 1024
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _clients_lock = threading.Lock()
 
@@ -46,6 +50,50 @@ def _client(local: bool) -> httpx.Client:
     client = httpx.Client(trust_env=not local, follow_redirects=False, limits=limits)
     atexit.register(client.close)
     return client
+
+
+class _TooLarge(Exception):
+    pass
+
+
+class _Body:
+    """A response's bytes, counted after decompression and before any parser can buffer them."""
+
+    def __init__(self, response: httpx.Response) -> None:
+        self._response = response
+        self.event_bytes = 0  # Since the last whole event.
+
+    def as_response(self) -> httpx.Response:
+        headers = [(name, value) for name, value in self._response.headers.raw if name.lower() == b"content-type"]
+        return httpx.Response(200, headers=headers, content=self._counted())
+
+    def _counted(self) -> Iterator[bytes]:
+        total = 0
+        for piece in self._pieces():
+            total += len(piece)
+            self.event_bytes += len(piece)
+            if total > _REPLY_BYTES:
+                raise _TooLarge(f"the stream went past {_REPLY_BYTES >> 20} MiB")
+            if self.event_bytes > _EVENT_BYTES:
+                raise _TooLarge(f"one event of the stream went past {_EVENT_BYTES >> 20} MiB")
+            yield piece
+
+    def _pieces(self) -> Iterator[bytes]:
+        """httpx would inflate each network read whole, whatever size that comes to."""
+        if self._response.headers.get("content-encoding", "").lower() not in ("gzip", "deflate"):
+            yield from self._response.iter_raw()
+            return
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # With either format's header.
+        try:
+            for packed in self._response.iter_raw():
+                if inflater.eof:
+                    return
+                piece = inflater.decompress(packed, _PIECE_BYTES)
+                while piece:
+                    yield piece
+                    piece = inflater.decompress(inflater.unconsumed_tail, _PIECE_BYTES)
+        except zlib.error as error:
+            raise httpx.DecodingError(str(error)) from error
 
 
 class _Transfer:
@@ -79,7 +127,7 @@ class _Transfer:
         with _clients_lock:
             client = _client(httpx.URL(url).host in _LOOPBACK)
         content = encodable(json.dumps(body, ensure_ascii=False))
-        headers = {**headers, "Content-Type": "application/json"}
+        headers = {**headers, "Content-Type": "application/json", "Accept-Encoding": "gzip"}
         try:
             with client.stream("POST", url, headers=headers, content=content, timeout=self._timeout) as response:
                 self._response = response
@@ -97,21 +145,21 @@ class _Transfer:
         try:
             # The exchange knows whether its reply was whole when the connection broke.
             with suppress(httpx.NetworkError, httpx.RemoteProtocolError):
-                if not self._abandoned and not self._feed(response):
-                    return self.failed(Failure.LENGTH, f"the stream went past {_REPLY_CHARACTERS} characters")
+                if not self._abandoned:
+                    self._feed(response)
+        except _TooLarge as error:
+            return self.failed(Failure.LENGTH, str(error))
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             return self.failed(Failure.MALFORMED, f"the stream holds an unreadable event: {error}")
         return self._exchange.result()
 
-    def _feed(self, response: httpx.Response) -> bool:
-        """False for an endless stream. Reads past the last event: only then can the connection be used again."""
-        size = 0
-        for event in EventSource(response).iter_sse():
-            if (size := size + len(event.data)) > _REPLY_CHARACTERS:
-                return False
+    def _feed(self, response: httpx.Response) -> None:
+        """Reads past the last event: only then can the connection be used again."""
+        body = _Body(response)
+        for event in EventSource(body.as_response()).iter_sse():
+            body.event_bytes = 0
             if event.data:
                 self._exchange.feed(event.data)
-        return True
 
     def _turned_away(self, response: httpx.Response) -> DispatchResult:
         result = self.failed(status_failure(response.status_code), f"HTTP {response.status_code} {_start_of(response)}")
@@ -119,7 +167,7 @@ class _Transfer:
 
 
 def _start_of(response: httpx.Response) -> str:
-    return " ".join(next(response.iter_text(_ERROR_BYTES), "").split())
+    return " ".join(next(_Body(response).as_response().iter_text(_ERROR_BYTES), "").split())
 
 
 def _retry_after(response: httpx.Response) -> float | None:

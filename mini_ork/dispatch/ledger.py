@@ -1,6 +1,5 @@
 """Admit each call under the caps, and charge it. A call in flight counts at what it may come to."""
 
-import json
 import math
 import threading
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from mini_ork.dispatch.calls import ProviderSpec, Usage
 from mini_ork.errors import Cancelled, CapReached
 from mini_ork.state import inbox
-from mini_ork.state.costs import Charge, record_charge, spent, spent_today
+from mini_ork.state.costs import Charge, record_charge, record_if_lost, spent, spent_today, write_off_dead_runs
 from mini_ork.state.db import Store
 from mini_ork.state.locks import is_leased
 from mini_ork.state.runs import RunRow
@@ -59,10 +58,12 @@ class Ledger:
     def admit(self, spec: ProviderSpec, estimate: float, if_lost: Charge, cancel: threading.Event) -> int:
         """A ticket for one call. It waits while calls in flight might use up a cap, or fill the lane."""
         while True:
+            write_off_dead_runs(self._store, self._home)
             with self._store.transaction():
                 if self._has_room(spec, if_lost.iteration):
                     flight = _Flight(self._run.id, self._run.root_id, spec.name, max(estimate, self._usual(spec)))
-                    return self._store.insert("calls_in_flight", {**flight._asdict(), "if_lost": json.dumps(if_lost)})
+                    row = {**flight._asdict(), "if_lost": record_if_lost(if_lost)}
+                    return self._store.insert("calls_in_flight", row)
             if cancel.wait(_POLL_SECONDS):
                 raise Cancelled
 

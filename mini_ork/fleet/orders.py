@@ -12,7 +12,7 @@ from mini_ork.runtime import pinning
 from mini_ork.runtime.children import pinned_children
 from mini_ork.runtime.pinning import pinned_folder, read_recipe
 from mini_ork.runtime.session import Session
-from mini_ork.state.costs import spent_today
+from mini_ork.state.costs import spent_today, write_off_dead_runs
 
 FILE = "orders.json"
 _PROJECT = "config/project.yaml"
@@ -62,6 +62,7 @@ def write_orders(session: Session) -> dict[str, bytes]:
     pins = {
         pin: {name: (blob_name(data), mode) for name, (data, mode) in each.items()} for pin, each in folders.items()
     }
+    write_off_dead_runs(store, session.context.home)
     others = spent_today(store) - spent_today(store, session.row.id)
     orders = Orders(pins, pinning.digest_of(settings), load_lanes(home).caps, others, session.reusable_from > 0)
     blobs = {blob_name(data): data for folder in folders.values() for data, _ in folder.values()}

@@ -7,6 +7,7 @@ from typing import Any
 from mini_ork.errors import MiniOrkError
 from mini_ork.ide_pages.parameters import checked
 from mini_ork.registry import did_you_mean
+from mini_ork.state.costs import write_off_dead_runs
 from mini_ork.state.db import Store
 
 VERSION = 1
@@ -29,6 +30,7 @@ def page(name: str, store: Store, home: Path, /, **parameters: object) -> dict[s
     """Plain JSON values. Parameters may be text, as an address gives them; a bad one raises MiniOrkError."""
     if name not in PAGES:
         raise MiniOrkError(f'no page is named "{name}"', did_you_mean(name, PAGES))
+    write_off_dead_runs(store, home)
     build = getattr(import_module(f"{__name__}.{PAGES[name]}"), f"{name}_page")
     return {"version": VERSION, "page": name, **_json(build(store, home, **checked(name, build, parameters)))}
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
+from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.db import Store
 from mini_ork.state.locks import SPAWNED, STOP
 from mini_ork.state.runs import RunRow
@@ -47,6 +48,7 @@ def remove_run(store: Store, home: Path, row: RunRow) -> None:
         for suffix in (SPAWNED, STOP):
             files.delete(home / "locks" / f"{row.id}.{suffix}")
         with store.transaction():
+            write_off_lost_calls(store, row.id)
             for table in RUN_TABLES:
                 store.execute(f"DELETE FROM {table} WHERE run_id = ?", [row.id])
             store.execute("DELETE FROM task_runs WHERE id = ?", [row.id])

@@ -2,9 +2,12 @@
 
 import json
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.state.db import Store
+from mini_ork.state.db import StorageError, Store
+from mini_ork.state.locks import is_away, was_released
 from mini_ork.state.runs import RunRow
 
 
@@ -27,20 +30,40 @@ class Charge(NamedTuple):
     seconds: float
 
 
-def record_charge(store: Store, charge: Charge) -> None:
+def record_charge(store: Store, charge: Charge, at: float | None = None) -> None:
     with store.transaction():
-        store.insert("costs", {**charge._asdict(), "at": time.time()})
+        store.insert("costs", {**charge._asdict(), "at": at or time.time()})
         store.execute(
             "UPDATE task_runs SET cost_usd = cost_usd + ? WHERE id IN (?, ?)",
             [charge.cost_usd, charge.run_id, charge.root_id],
         )
 
 
+def record_if_lost(charge: Charge) -> str:
+    """What `calls_in_flight` keeps of a call: its charge, then the time at which it began."""
+    return json.dumps([*charge, time.time()])
+
+
 def write_off_lost_calls(store: Store, run_id: str) -> None:
     """Calls that were in flight when the run's last process died. The provider had their prompts, so they count."""
+    size = len(Charge._fields)
     with store.transaction():
-        for (charge,) in store.execute("DELETE FROM calls_in_flight WHERE run_id = ? RETURNING if_lost", [run_id]):
-            record_charge(store, Charge(*json.loads(charge)))
+        for (kept,) in store.execute("DELETE FROM calls_in_flight WHERE run_id = ? RETURNING if_lost", [run_id]):
+            values = json.loads(kept)
+            record_charge(store, Charge(*values[:size]), *values[size:])
+
+
+def write_off_dead_runs(store: Store, home: Path) -> None:
+    """Charge the lost calls of every run whose process is gone. Call it before reading what was spent."""
+
+    def dead() -> list[str]:
+        runs = store.execute("SELECT DISTINCT run_id, root_id FROM calls_in_flight")
+        return [run_id for run_id, root_id in runs if was_released(home, run_id) and not is_away(home, root_id)]
+
+    if dead():
+        with suppress(StorageError), store.transaction():  # A database that cannot be written can still be read.
+            for run_id in dead():  # Asked again under the write lock, since a resume may have begun.
+                write_off_lost_calls(store, run_id)
 
 
 def spent(store: Store, root_id: str) -> float | None:

@@ -107,3 +107,8 @@ def is_leased(home: Path, run_id: str) -> bool:
             return not _acquired(file.fileno(), fcntl.LOCK_SH)
     except FileNotFoundError:
         return False
+
+
+def was_released(home: Path, run_id: str) -> bool:
+    """The run was driven from this home, and no process drives it now. Homes can share a database."""
+    return _lease_file(home, run_id).exists() and not is_leased(home, run_id)
