@@ -1,18 +1,63 @@
-"""Changing the lines of one file, keeping its byte order mark, line ends and bytes that are not UTF-8."""
+"""A file's text as a model sees and changes it, keeping its byte order mark, line ends and encoding.
+
+No encoding is guessed. A file that is not UTF-8 is shown as ASCII, with its other bytes spelt out as in `Geb«0xFC»hr`,
+and is written back by the same rule.
+"""
 
 import codecs
+import re
+from collections import defaultdict
 from collections.abc import Callable
 
 from mini_ork.dispatch.edit_diffs import Replace
 from mini_ork.dispatch.files import EditError
 
 _QUOTED_LINES = 12
+_BY_COMMAND = "Use a command that keeps its encoding, or leave it as it is."
+_HIGH_BYTES = re.compile(r"[\x80-\xff]+")
+_SPELT_OUT = re.compile(r"«0x((?:[89A-Fa-f][0-9A-Fa-f])+)»")
+
+
+def is_text(content: bytes) -> bool:
+    return b"\0" not in content and not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+class Decoded:
+    """One file's text, and the way from a model's text back to bytes that fit that file."""
+
+    def __init__(self, content: bytes, name: str) -> None:
+        if not is_text(content):
+            raise EditError(f"{name} is not a text file that can be edited here: it is binary or UTF-16. {_BY_COMMAND}")
+        self._name = name
+        self.mark = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
+        body = content.removeprefix(self.mark)
+        try:
+            self.text, self.is_utf8 = body.decode(), True
+        except UnicodeDecodeError:
+            self.text, self.is_utf8 = _HIGH_BYTES.sub(_spell_out, body.decode("latin-1")), False
+
+    def encode(self, text: str) -> bytes:
+        if self.is_utf8:
+            if (found := _SPELT_OUT.search(text)) and not _SPELT_OUT.search(self.text):
+                raise EditError(f"{self._name} is UTF-8, so write the characters themselves in place of {found[0]}.")
+            return text.encode()
+        parts = _SPELT_OUT.split(text)
+        if foreign := re.search(r"[^\x00-\x7f]", "".join(parts[::2])):
+            raise EditError(
+                f"{self._name} is not UTF-8, so {foreign[0]!r} cannot be written to it. Use ASCII, and give any other "
+                "byte of the file's own encoding as it is shown to you, such as «0xE9»."
+            )
+        return b"".join(bytes.fromhex(part) if index % 2 else part.encode() for index, part in enumerate(parts))
+
+
+def _spell_out(found: re.Match[str]) -> str:
+    return f"«0x{found[0].encode('latin-1').hex().upper()}»"
 
 
 class Text:
-    def __init__(self, content: bytes) -> None:
-        self._mark = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
-        text = content.removeprefix(self._mark).decode(errors="surrogateescape")
+    def __init__(self, content: bytes, name: str) -> None:
+        self._decoded = Decoded(content, name)
+        text = self._decoded.text
         self._return = "\r" if text.count("\r\n") * 2 > text.count("\n") else ""
         self._unended = bool(text) and not text.endswith("\n")
         # Each line keeps its own "\r", so that a file of mixed line ends changes only where it is edited.
@@ -25,10 +70,14 @@ class Text:
     def content(self) -> bytes:
         text = "".join(f"{line}\n" for line in self._lines)
         text = text.removesuffix("\n").removesuffix("\r") if self._unended else text
-        return self._mark + text.encode(errors="surrogateescape")
+        return self._decoded.mark + self._decoded.encode(text)
 
     def rewrite(self, lines: list[str]) -> None:
-        self._lines = [line + self._return for line in lines]
+        """A line that stays keeps its own line end."""
+        kept = defaultdict(list)
+        for line in reversed(self._lines):
+            kept[line.removesuffix("\r")].append(line)
+        self._lines = [kept[line].pop() if kept[line] else line + self._return for line in lines]
 
     def replace(self, edit: Replace) -> None:
         start = _find(self.lines, edit)
@@ -92,4 +141,4 @@ def _nearest(lines: list[str], wanted: list[str]) -> str:
 
 
 def _quote(lines: list[str]) -> str:
-    return "\n".join(line[:200] for line in lines[:_QUOTED_LINES]).encode(errors="replace").decode()
+    return "\n".join(line[:200] for line in lines[:_QUOTED_LINES])

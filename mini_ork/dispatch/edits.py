@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mini_ork.dispatch.edit_diffs import Rename, Replace
 from mini_ork.dispatch.edit_syntax import Edit, WholeFile, read_edits
-from mini_ork.dispatch.edit_text import Text
+from mini_ork.dispatch.edit_text import Text, is_text
 from mini_ork.dispatch.files import EditError, is_private, list_files, locate, unignored_files, write_files
 
 __all__ = ["EDIT_FORMS", "EDIT_INSTRUCTIONS", "EditError", "apply_reply"]
@@ -107,7 +107,10 @@ class _Draft:
         return set(unignored_files(self._workspace))
 
     def _fits(self, name: str, edit: Edit) -> bool:
-        lines = Text(self._after[self._open(name)] or b"").lines
+        content = self._after[self._open(name)] or b""
+        if not is_text(content):
+            return False
+        lines = Text(content, name).lines
         if not isinstance(edit, WholeFile):
             return isinstance(edit, Replace) and bool(edit.old) and _words(edit.old) <= _words(lines)
         return _covers(edit.lines, lines)
@@ -136,7 +139,7 @@ class _Draft:
             self._modes[to] = (self._workspace / name).stat().st_mode
 
     def _replace(self, name: str, edit: Replace) -> None:
-        text = Text(self._existing(name) if edit.old else self._after[name] or b"")
+        text = Text(self._existing(name) if edit.old else self._after[name] or b"", name)
         if edit.old:
             text.replace(edit)
         elif text.lines and text.lines != edit.new:
@@ -146,7 +149,7 @@ class _Draft:
         self._after[name] = text.content()
 
     def _rewrite(self, name: str, lines: list[str], sure: bool) -> None:
-        text = Text(self._after[name] or b"")
+        text = Text(self._after[name] or b"", name)
         if text.lines and lines == text.lines:
             return
         if self._after[name] not in (None, self._before[name]):

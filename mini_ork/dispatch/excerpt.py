@@ -6,7 +6,9 @@ from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from mini_ork.dispatch.files import list_files
+from mini_ork.config.text import normalise
+from mini_ork.dispatch.edit_text import Decoded
+from mini_ork.dispatch.files import EditError, list_files
 
 _WORD = re.compile(r"[a-z_][a-z0-9_]{2,}")
 _MENTION = re.compile(r"[\w./-]*\w")
@@ -94,10 +96,9 @@ def _source_text(path: Path) -> str | None:
     try:
         if _GENERATED.fullmatch(path.name) or path.stat().st_size > _LARGEST_FILE:
             return None
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:
+        return normalise(Decoded(path.read_bytes(), path.name).text)
+    except (OSError, EditError):
         return None
-    return None if "\0" in text else text
 
 
 def _listing(names: list[str], room: int) -> str:

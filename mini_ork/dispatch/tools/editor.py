@@ -1,10 +1,11 @@
 """The tools that take one file: a file of the workspace, or one of the node's own outputs."""
 
 import os
+import re
 from pathlib import Path
 
 from mini_ork.dispatch.calls import DispatchRequest
-from mini_ork.dispatch.edit_text import Text
+from mini_ork.dispatch.edit_text import Decoded, Text
 from mini_ork.dispatch.files import is_private, write_files
 from mini_ork.dispatch.tools.catalog import ToolError
 from mini_ork.dispatch.tools.view import View, numbered
@@ -19,16 +20,17 @@ class Editor:
         self._run_dir = Folder(request.run_dir)
 
     def read(self, path: str, start: int = 1, lines: int | None = None) -> str:
-        return numbered(self._load(path), start, lines)
+        return numbered(self._load(path), path, start, lines)
 
     def write(self, path: str, content: str) -> str:
         before = self._load(path) if not self._output(path) and self._view.name_of(path) in self._view.names() else b""
-        self._save(path, _restyled(before, content))
+        self._save(path, _restyled(before, content, path))
         return f"Wrote {path}."
 
     def edit(self, path: str, old: str, new: str, all: bool = False) -> str:
         content = self._load(path)
-        old_bytes, new_bytes = old.encode(), new.encode()
+        decoded = Decoded(content, path)
+        old_bytes, new_bytes = decoded.encode(old), decoded.encode(new)
         # The model is shown no carriage returns, so it quotes none.
         if b"\r\n" in content and (b"\n" not in old_bytes or _crlf(old_bytes) in content):
             old_bytes, new_bytes = _crlf(old_bytes), _crlf(new_bytes)
@@ -36,6 +38,8 @@ class Editor:
             raise ToolError(f"`old` is not in {path}. Copy it exactly, without line numbers.")
         if count > 1 and not all:
             raise ToolError(f"`old` occurs {count} times in {path}. Include more of the text around it, or set `all`.")
+        if not decoded.is_utf8 and _may_split_a_character(content, old_bytes):
+            raise ToolError(f"`old` may start inside a character of {path}. Include the text before it.")
         self._save(path, content.replace(old_bytes, new_bytes))
         return f"Edited {path}."
 
@@ -72,14 +76,19 @@ class Editor:
         return name
 
 
+def _may_split_a_character(content: bytes, old: bytes) -> bool:
+    """In Shift-JIS, Big5 and GB18030, the second byte of a character can be an ASCII letter, digit or sign."""
+    return bool(re.match(rb"[0-9@-~]", old) and re.search(rb"[\x80-\xff]" + re.escape(old), content))
+
+
 def _crlf(content: bytes) -> bytes:
     return content.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
 
 
-def _restyled(before: bytes, content: str) -> bytes:
-    """With the line ends and byte order mark that the file had."""
+def _restyled(before: bytes, content: str, name: str) -> bytes:
+    """With the line ends, byte order mark and encoding that the file had."""
     if not (before and content):
-        return content.encode()
-    text = Text(before)
+        return Decoded(b"", name).encode(content)
+    text = Text(before, name)
     text.rewrite(content.replace("\r\n", "\n").removesuffix("\n").split("\n"))
     return text.content()

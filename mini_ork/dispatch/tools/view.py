@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from mini_ork.dispatch.files import list_files, locate
+from mini_ork.config.text import normalise
+from mini_ork.dispatch.edit_text import Decoded
+from mini_ork.dispatch.files import EditError, list_files, locate
 from mini_ork.dispatch.tools.catalog import OUTPUT_CHARACTERS, ToolError
 
 LARGEST_FILE = 16 * 1024 * 1024
@@ -69,8 +71,8 @@ class View:
 
     def _lines(self, glob: str) -> Iterator[tuple[str, int, str]]:
         for name in self._matching(glob):
-            with suppress(ToolError, OSError):
-                yield from ((name, *each) for each in enumerate(_text_lines(self._bytes(name)), 1))
+            with suppress(ToolError, EditError, OSError):
+                yield from ((name, *each) for each in enumerate(_text_lines(self._bytes(name), name), 1))
 
     def _matching(self, glob: str) -> tuple[str, ...]:
         from pathspec import GitIgnoreSpec
@@ -80,17 +82,16 @@ class View:
         return tuple(name for name in self.names() if wanted.match_file(name) or f"{name}/".startswith(f"{glob}/"))
 
 
-def numbered(content: bytes, start: int, count: int | None) -> str:
-    lines, first = _text_lines(content), max(1, int(start))
+def numbered(content: bytes, name: str, start: int, count: int | None) -> str:
+    lines, first = _text_lines(content, name), max(1, int(start))
     chosen = enumerate(lines[first - 1 :][: max(1, int(count or len(lines)))], first)
     shown = (f"{at}\t{line[:_LINE_CHARACTERS]}{' [...]' * (len(line) > _LINE_CHARACTERS)}" for at, line in chosen)
     return _bounded(shown, f"The file has {len(lines)} lines: read on with `start`.") or f"It has {len(lines)} lines."
 
 
-def _text_lines(content: bytes) -> list[str]:
-    if b"\0" in content:
-        raise ToolError("that is not a text file.")
-    return [line.decode("utf-8-sig", errors="replace") for line in content.splitlines()]
+def _text_lines(content: bytes, name: str) -> list[str]:
+    text = normalise(Decoded(content, name).text)
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def _bounded(lines: Iterator[str], advice: str) -> str:
