@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from enum import StrEnum
 from functools import cache, cached_property
@@ -122,12 +123,24 @@ class Redactor:
         return bool(self._forms)
 
     def clean(self, data: AnyStr) -> AnyStr:
-        for form in self._forms:
-            if isinstance(data, str):
+        if isinstance(data, str):
+            for form in self._forms:
                 data = data.replace(form, STRUCK)
-            else:
-                data = data.replace(os.fsencode(form), STRUCK.encode())
+        else:
+            for encoded, struck in self._encoded_forms.items():
+                data = data.replace(encoded, struck)
         return data
+
+    def count(self, data: bytes) -> Counter[bytes]:
+        """How often each secret occurs."""
+        return +Counter({encoded: data.count(encoded) for encoded in self._encoded_forms})
+
+    @cached_property
+    def _encoded_forms(self) -> dict[bytes, bytes]:
+        """Each with its replacement. Windows tools write text as UTF-16."""
+        narrow = {os.fsencode(form): STRUCK.encode() for form in self._forms}
+        wide = ((form, codec) for codec in ("utf-16-le", "utf-16-be") for form in self._forms)
+        return narrow | {form.encode(codec, "replace"): STRUCK.encode(codec) for form, codec in wide}
 
     @cached_property
     def _forms(self) -> list[str]:
@@ -168,4 +181,4 @@ def spellings(secret: str) -> set[str]:
     from urllib.parse import quote
 
     escaped = json.dumps(secret)[1:-1]
-    return {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="")}
+    return {secret, escaped, escaped.replace("/", "\\/"), quote(os.fsencode(secret), safe="")}

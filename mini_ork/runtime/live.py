@@ -10,6 +10,7 @@ from mini_ork.checkpoints.journal import Entry
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.call import NodeCall
 from mini_ork.runtime.session import Session
+from mini_ork.wording import first_few
 from mini_ork.workflow.machine import Start
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, failed, unverified
 from mini_ork.workflow.plan import ACCEPT, Condition, Contract, Gate, Node, StepFunction, Verifier
@@ -151,10 +152,18 @@ class LiveRun:
         session.artifact.place_in_repository(self.desk)
         if self.desk.tree != before:
             session.write_patch()
-        added = b"\n".join(line for line in self.desk.diff().splitlines() if line.startswith(b"+"))
-        if session.bindings.redactor.clean(added) != added:
-            return failed("secret_in_patch", "The change holds the value of a key. Take it out.")
+        if files := self._files_adding_keys():
+            return failed("secret_in_patch", f"The change holds the value of a key, in {first_few(files, 8)}. Take it out.")
         return session.artifact.shortfall(self.desk) or SUCCEEDED._replace(digest=self.digest())
+
+    def _files_adding_keys(self) -> list[str]:
+        desk, session = self.desk, self.session
+        if desk.tree == desk.base_tree:
+            return []
+        from mini_ork.dispatch.key_scan import files_adding_keys
+
+        files = files_adding_keys(session.project_dir, session.bindings.redactor, desk.base_tree, desk.tree)
+        return [session.bindings.redactor.clean(name) for name in files]
 
     def _conclude(self, results: tuple[Outcome, ...]) -> Outcome:
         from mini_ork.verify.chain import conclude
