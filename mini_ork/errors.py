@@ -1,6 +1,7 @@
 """The one tree of exceptions that reach a user."""
 
 NO_SPACE = "No space left on device"
+INTERNAL = "Internal error of mini-ork, which says nothing about the work"
 
 
 class MiniOrkError(Exception):

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import click
 from mini_ork import __version__
 from mini_ork.cli.commands import COMPLETE_VARIABLE, GROUPS, SUBCOMMAND_REGISTRY, register_subcommand
 from mini_ork.cli.summaries import summary
-from mini_ork.errors import DiskFull, ExtensionError, MiniOrkError
+from mini_ork.errors import INTERNAL, DiskFull, ExtensionError, MiniOrkError
 
 __all__ = ["SUBCOMMAND_REGISTRY", "main", "register_subcommand"]
 
@@ -66,6 +67,10 @@ def overview() -> str:
 
 
 def guarded(call: Callable[[], int]) -> int:
+    """Run a command, and turn whatever it raises into a message and an exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         return call()
     except click.ClickException as error:
@@ -79,4 +84,13 @@ def guarded(call: Callable[[], int]) -> int:
     except OSError as error:
         full = DiskFull(error.filename or "this project")
         click.echo(full.render() if error.errno == errno.ENOSPC else f"error: {error}", err=True)
+    except UnicodeEncodeError as error:
+        text = error.object[max(0, error.start - 40) : error.end + 40]
+        refusal = MiniOrkError(f"{text!r} is not {error.encoding.upper()} text", "rename it or type it again")
+        click.echo(refusal.render(), err=True)
+    except Exception:
+        import traceback
+
+        click.echo(f"{traceback.format_exc()}\nerror: {INTERNAL}", err=True)
+        return 3  # Python's own 1 would read as REFUTED.
     return 2

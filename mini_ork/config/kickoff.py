@@ -11,6 +11,12 @@ _OPENING = re.compile(r"\s*^---[ \t]*\n", re.MULTILINE)
 _CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$\n?", re.MULTILINE)
 # Markdown may also open with a rule. Only a lower-case key, or one of ours however written, makes it front matter.
 _SETTING = re.compile(r"""^[ \t]*\{?["']?([a-z][\w-]*["']? *:(?!//)|(?i:scope|test_command|relations) *[:=])""", re.M)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+# For finding front matter that would not be read: lines that people put around it, and lines that it is made of.
+_DELIMITER = re.compile(r"[ \ufeff\u200b\xa0]{0,3}([-+]{2,}|[\u2013\u2014][-\u2013\u2014]*) ?(ya?ml|toml)?\s*(#.*)?")
+_OUR_KEY = re.compile(r"""\s*\{?["']?(scope|test_command|relations|outdated_tests)["']? *[:=]""")
+_DATA_LINE = re.compile(r"""$|[\s#\[\]{}]|- |["']?[\w-]+["']? *[:=]""")
+_FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 
 
 class Kickoff(NamedTuple):
@@ -27,6 +33,41 @@ def load_kickoff(file: Path) -> Kickoff:
 
 
 def parse_kickoff(text: str, file: Path) -> Kickoff:
+    """A kickoff from a person. Settings that would be taken for prose are an error, since one may be a `scope`."""
+    source = Source(text := normalise(text), file)
+    if byte := _SURROGATE.search(text):
+        raise source.error(*byte.span(), "bad-encoding", "the kickoff is not UTF-8", "give it as UTF-8")
+    kickoff = stored_kickoff(text, file)
+    if unread := _unread_setting(kickoff.body):
+        start = len(kickoff.text) - len(kickoff.body)
+        message = "this looks like front matter, but would be read as part of the task"
+        fix = "put all settings first in the kickoff, as YAML between two lines of ---; put an example in a code fence"
+        raise source.error(start + unread[0], start + unread[1], "misplaced-front-matter", message, fix)
+    return kickoff
+
+
+def _unread_setting(body: str) -> tuple[int, int] | None:
+    """The offsets of a line that sets one of our keys, in a block of data that a delimiter opens or closes."""
+    offset, fence = 0, ""
+    in_block, opened, setting = True, False, None  # The first block needs no opening line.
+    for line in body.split("\n"):
+        marks = _FENCE.match(line)
+        if fence:
+            fence = "" if marks and marks[1].startswith(fence) else fence
+        elif _DELIMITER.fullmatch(line.lstrip() if in_block and not opened else line):
+            in_block = opened = True
+        elif marks or not _DATA_LINE.match(line):
+            in_block, setting, fence = False, None, marks[1] if marks else ""
+        elif in_block and not setting and _OUR_KEY.match(line):
+            setting = (offset, offset + len(line))
+        if setting and opened:
+            return setting
+        offset += len(line) + 1
+    return None
+
+
+def stored_kickoff(text: str, file: Path = Path("kickoff.md")) -> Kickoff:
+    """A kickoff that a run already has, or that the engine has put together. Its body may hold anything."""
     source = Source(text := normalise(text), file)
     if not (opening := _OPENING.match(text)):
         return Kickoff(text, text)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.checkpoints.trace import TracedMachine
-from mini_ork.config.kickoff import parse_kickoff
+from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime import hand_edits, rewinding
@@ -88,7 +88,7 @@ def bind(row: RunRow, pin: str, context: RunContext, options: Options) -> Bindin
     plan = load_plan(recipe / MODULE)
     load_register(recipe)
     return Bindings(
-        plan, recipe, context, parse_kickoff(row.kickoff, Path("kickoff.md")), options, row.recipe
+        plan, recipe, context, stored_kickoff(row.kickoff), options, row.recipe
     ).checked()
 
 

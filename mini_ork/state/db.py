@@ -15,14 +15,25 @@ from mini_ork.state.locks import locked
 
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 BUSY_SECONDS = 120
+# Python holds a byte that is not UTF-8, as in a file's name, as a lone surrogate, which SQLite's text cannot hold.
+# Each is stored as a private-use character from U+10F000 on, and read back as it was.
+_TO_STORED = dict(zip(range(0xD800, 0xE000), range(0x10F000, 0x10F800), strict=True))
+_FROM_STORED = {stored: surrogate for surrogate, stored in _TO_STORED.items()}
+_STORED_LEAD = 0xF4  # The first byte of each in UTF-8.
+MEND = "put back a copy of it, or move it and its -wal file aside to start a new history"
 
 
 class StorageError(MiniOrkError):
     reason = "storage"
 
     def __init__(self, path: Path, error: sqlite3.Error) -> None:
-        full = error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
-        fix = "free some space on its disk" if full else "check that it is a mini-ork database that you may write"
+        code = getattr(error, "sqlite_errorname", "")
+        if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            fix = "free some space on its disk"
+        elif code.startswith("SQLITE_CORRUPT"):
+            fix = MEND
+        else:
+            fix = "check that it is a mini-ork database that you may write"
         super().__init__(f"cannot use {path}: {error}", fix)
 
 
@@ -33,9 +44,13 @@ class Store:
         self._lock = threading.RLock()
         if not in_memory and not path.exists():
             _create(path)
-        self.connection = sqlite3.connect(
-            ":memory:" if in_memory else path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
+        try:
+            self.connection = sqlite3.connect(
+                ":memory:" if in_memory else path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        except sqlite3.DatabaseError as error:
+            raise StorageError(path, error) from error
+        self.connection.text_factory = _from_stored
         self.connection.row_factory = sqlite3.Row
         try:
             self.execute("PRAGMA synchronous = NORMAL")
@@ -57,6 +72,7 @@ class Store:
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[sqlite3.Row]:
         if clean := self.clean:
             parameters = [clean(value) if isinstance(value, str) else value for value in parameters]
+        parameters = [_to_stored(value) if isinstance(value, str) else value for value in parameters]
         with self._lock:
             try:
                 return self.connection.execute(sql, parameters).fetchall()
@@ -115,6 +131,19 @@ def open_to_read(path: Path) -> Store:
 
 def marks(values: Iterable[Any]) -> str:
     return ", ".join("?" for _ in values)
+
+
+def _to_stored(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.translate(_TO_STORED)
+    return text
+
+
+def _from_stored(data: bytes) -> str:
+    text = data.decode(errors="replace")
+    return text.translate(_FROM_STORED) if _STORED_LEAD in data else text
 
 
 def _migration_lock(path: Path) -> Path:

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path, PurePosixPath
 
 from mini_ork.config.document import read_text
-from mini_ork.config.kickoff import parse_kickoff
+from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.artifact import Artifact
 from mini_ork.runtime.call import NodeCall
@@ -40,7 +40,7 @@ def run_child(nd: NodeDispatch) -> Outcome:
 def _new_child(call: NodeCall, child_id: str) -> RunRow:
     session, parent = call.session, call.session.row
     child, bound = session.bindings.child(call.node)
-    kickoff = parse_kickoff(_kickoff(call), Path(call.node.kickoff or "kickoff.md"))
+    kickoff = stored_kickoff(_kickoff(call), Path(call.node.kickoff or "kickoff.md"))
     row = new_row(bound.plan, Path(child.recipe_dir), child.pin, kickoff, _options(call)._replace(run_id=child_id))
     row = row._replace(parent_id=parent.id, root_id=parent.root_id)
     if not parent.base_commit:
