@@ -29,10 +29,16 @@ class Registry(Generic[T]):
         self.what = what
         self._built_in = dict(built_in or {})
         self._entries: dict[str, T] = {}
+        self._replaced: set[str] = set()
 
     def register(self, name: str, value: T) -> None:
-        self.get(name)  # The built-in registers first, so that it can never replace the user's entry later.
+        if self.get(name) is not None:  # The built-in registers first, so that it never replaces the user's entry.
+            self._replaced.add(name)
         self._entries[name] = value
+
+    def is_built_in(self, name: str) -> bool:
+        """Whether the name stands for the engine's own code."""
+        return name in self._built_in and name not in self._replaced
 
     def get(self, name: str) -> T | None:
         if name not in self._entries and name in self._built_in:

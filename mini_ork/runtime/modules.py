@@ -11,7 +11,6 @@ from mini_ork.workflow.plan import FORMAT, Plan
 from mini_ork.workflow.sources import source_digest
 
 _loading = threading.RLock()
-_registered: set[Path] = set()
 
 
 def require_format(needed: int) -> None:
@@ -32,23 +31,25 @@ def require_fresh(plan: Plan, recipe: Path) -> None:
 
 
 def load_plan(file: Path) -> Plan:
+    if not file.is_file():
+        raise MiniOrkError(f"the run's plan {file} is missing", "`mini-ork run --resume RUN` restores it if it can")
     plan: Plan = _import(file).PLAN
     return plan
 
 
 def load_register(recipe: Path) -> None:
     """Once for a process. A recipe without the file has nothing to register."""
-    file = (recipe / "register.py").resolve()
+    file = recipe.resolve() / "register.py"
+    if not file.is_file():
+        return
+    from mini_ork.runtime.recipe_imports import import_from_recipe
+
     with _loading:
-        if file in _registered or not file.is_file():
-            return
-        sys.path.append(str(file.parent))  # Last, so that the recipe's modules shadow nothing that is installed.
         try:
-            _import(file)
+            import_from_recipe(file.parent, file.stem)
         except (Exception, SystemExit) as error:
             message = f"{file}:{_line_of(error, file)}: {type(error).__name__}: {error}"
             raise ExtensionError(message, "mend register.py; nothing has run") from _from_file(error, file)
-        _registered.add(file)
 
 
 def _import(file: Path) -> ModuleType:

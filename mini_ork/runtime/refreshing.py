@@ -1,17 +1,22 @@
 """Move a run onto its corrected recipe, keeping the work of each step that the correction did not touch."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
 from typing import NamedTuple
 
 from mini_ork.checkpoints.trace import Began
-from mini_ork.runtime.handlers import HANDLERS, is_built_in
+from mini_ork.gates.gate_registry import GATES
+from mini_ork.runtime.handlers import HANDLERS
 from mini_ork.runtime.rewinding import downstream, edits_from
 from mini_ork.workflow.machine import Carried, Machine, State
 from mini_ork.workflow.plan import MODEL_TYPES, MODULE, Edge, Gate, Plan, Role, Step
 
 _IN_THE_PLAN = {MODULE, "task_class.yaml", "workflow.yaml", "artifact_contract.yaml"}
+# Registrations that can change what any model node does.
+_MODEL_SEAMS = re.compile(rb"register_(policy|provider_kind|dispatch_backend|completion_contract|implementer_submode)")
+_REPLACEMENT = re.compile(rb"register_(?:node_handler|gate_evaluator)\W+(?:type\W+)?(\w+)")
 
 
 class Refresh(NamedTuple):
@@ -46,6 +51,9 @@ def _fingerprints(plan: Plan, folder: Path) -> dict[str, object]:
     own = {step.name: _own_files(step) for step in plan.steps}
     claimed = _IN_THE_PLAN.union(*own.values(), (each.script or "" for each in plan.contract.verifiers))
     shared = {name: data for name, data in files.items() if name not in claimed and _may_be_code(name)}
+    code = b"\n".join(data for name, data in shared.items() if name.endswith(".py"))
+    replaced = {name.decode() for name in _REPLACEMENT.findall(code)}
+    steers_models = bool(_MODEL_SEAMS.search(code))
     parents: dict[str, set[object]] = {step.name: set() for step in plan.steps}
     for step in plan.steps:
         for edge in (Edge(each) if isinstance(each, str) else each for each in step.then):
@@ -55,7 +63,7 @@ def _fingerprints(plan: Plan, folder: Path) -> dict[str, object]:
             uses := _uses(step.function),
             parents[step.name],
             [files.get(name) for name in own[step.name]],
-            shared if _runs_recipe_code(step, uses) else None,
+            shared if steers_models or _runs_recipe_code(step, uses, replaced) else None,
         )
         for step in plan.steps
     }
@@ -75,10 +83,16 @@ def _own_files(step: Step) -> list[str]:
 
 
 def _may_be_code(name: str) -> bool:
-    return not name.endswith((".md", ".pyc")) and not name.startswith(("tests/", "prompts/"))
+    return name.endswith(".py") or not (name.endswith((".md", ".pyc")) or name.startswith(("tests/", "prompts/")))
 
 
-def _runs_recipe_code(step: Step, uses: list[object]) -> bool:
-    """Any of the recipe's other files might be one that a script or register.py imports."""
-    plain = step.node and step.node.type in MODEL_TYPES and is_built_in(HANDLERS[step.node.type])
-    return not plain or any(isinstance(each, Gate) and not each.type.endswith("_gate") for each in uses)
+def _runs_recipe_code(step: Step, uses: list[object], replaced: set[str]) -> bool:
+    """If so, any of the recipe's other files might be one that a script or register.py imports.
+
+    Only the new register.py is loaded, so `replaced` holds the names that this version's source registers.
+    """
+    if not step.node or step.node.type not in MODEL_TYPES:
+        return True
+    gates = [each.type for each in uses if isinstance(each, Gate)]
+    built_in = HANDLERS.is_built_in(step.node.type) and all(map(GATES.is_built_in, gates))
+    return not built_in or not replaced.isdisjoint([step.node.type, *gates])
