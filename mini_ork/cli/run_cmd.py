@@ -42,6 +42,20 @@ def usd(text: str) -> float:
     return amount
 
 
+def base(text: str) -> tuple[str, str]:
+    """The queue gives HEAD:COMMIT, for work that builds on commits which HEAD lacks."""
+    head, _, commit = text.partition(":")
+    return head, commit or head
+
+
+def new_id(text: str) -> str:
+    from mini_ork.operations.spawning import is_run_id
+
+    if not is_run_id(text):
+        raise ValueError("that cannot be a run's id")
+    return text
+
+
 @click.command("run", epilog="Example: mini-ork run code-fix kickoff.md")
 @click.argument("words", nargs=-1, metavar="[RECIPE] KICKOFF")
 @message_option
@@ -62,8 +76,8 @@ def usd(text: str) -> float:
 @click.option("--daily-budget", type=usd, metavar="USD|none", help="The day's cap, as it applies to this run.")
 @sandbox_option
 @placement_option
-@click.option("--id", "new_id", hidden=True)  # These three are for operations/spawning.py.
-@click.option("--base", type=lambda text: tuple(text.split(":")), hidden=True)
+@click.option("--base", type=base, metavar="REF", help="Start from this commit, in place of the checkout as it is.")
+@click.option("--id", "new_id", type=new_id, hidden=True)  # These two are for operations/spawning.py.
 @click.option("--refusal-file", type=click.Path(path_type=Path), hidden=True)
 @click.pass_obj
 def run(
@@ -74,9 +88,9 @@ def run(
     KICKOFF is a Markdown file, or - for standard input. Without RECIPE, the one that it matches best is run.
     Exits 0 for PROVEN, 1 for REFUTED, 2 if nothing ran, 3 for UNVERIFIED or VACUOUS, and 4 while it waits for a person.
     """
-    if run_id and (words or message or chosen["dry_run"] or chosen["plan_file"]):
+    if run_id and (words or message or chosen["dry_run"] or chosen["plan_file"] or chosen["base"]):
         raise click.UsageError(
-            "--resume takes no recipe, kickoff, --plan or --dry-run: the run keeps those it began with."
+            "--resume takes no recipe, kickoff, --plan, --base or --dry-run: the run keeps those it began with."
         )
     again = {name: chosen.pop(name) for name in _AGAIN}
     if any(again.values()) and not run_id:

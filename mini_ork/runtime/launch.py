@@ -96,11 +96,21 @@ def with_base(row: RunRow, home: Path, given: tuple[str, str] | None = None) -> 
     from mini_ork.vcs.base import take_base
 
     if given:
-        return row._replace(head_commit=given[0], base_commit=given[1]), []
+        head, commit = (_commit_named(Path(row.project_dir), name) for name in given)
+        return row._replace(head_commit=head, base_commit=commit), []
     base = take_base(Path(row.project_dir), home)
     lists = {"took your uncommitted changes to": base.taken, "left out these untracked files:": base.left_out}
     notes = [f"{lead} {first_few(files, FILES_NAMED)}" for lead, files in lists.items() if files]
     return row._replace(head_commit=base.head, base_commit=base.commit), notes
+
+
+def _commit_named(project: Path, name: str) -> str:
+    from mini_ork.vcs.repository import find_repository
+
+    commit = None if name.startswith(("-", "^")) else find_repository(project).resolve(f"{name}^{{commit}}")
+    if not commit:
+        raise MiniOrkError(f'the base "{name}" is no commit of {project}', "give --base a branch, tag or commit")
+    return commit
 
 
 def title_of(kickoff: Kickoff) -> str:

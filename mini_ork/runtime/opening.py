@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from mini_ork import resources
 from mini_ork.config.project import Project
 from mini_ork.runtime.desk import WorktreeDesk
+from mini_ork.runtime.restoring import restore_evidence
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.threads import in_background
 from mini_ork.state.evidence import ENGINE
@@ -34,29 +35,8 @@ def open_run(session: Session) -> None:
 
 
 def open_folders(session: Session) -> None:
-    for name in ("runs", "records"):
-        (private_folder(session.context.home, name) / session.row.id).mkdir(mode=0o700, exist_ok=True)
-    _restore_evidence(session)
+    restore_evidence(session.evidence, session.context.home, session.row.id, session.say)
     session.evidence.write("kickoff.md", session.row.kickoff)
-
-
-def _restore_evidence(session: Session) -> None:
-    evidence = session.evidence
-    for path in evidence.changed():
-        found = evidence.folder.read(path)
-        aside = "" if found is None else f"; what was there is in {evidence.set_aside(path, found)}"
-        if evidence.lost(path) and not _needed(session, path):
-            evidence.drop(path)
-            session.say(f"{path} is damaged, and so is its copy; the run goes on without it{aside}")
-            continue
-        evidence.put_back(path)
-        if aside:
-            session.say(f"{path} differed from its record, which is back in place{aside}")
-
-
-def _needed(session: Session, path: str) -> bool:
-    """A node's output, or the list of what was accepted. The engine's other files are logs, or are written again."""
-    return session.evidence.records()[path].author != ENGINE or path.startswith(f"evidence/{ACCEPT}/")
 
 
 def _checks_types(session: Session) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mini_ork.errors import MiniOrkError
+from mini_ork.state.folder import Folder
 from mini_ork.state.home import private_folder
 from mini_ork.workflow.plan import MODULE
 
@@ -43,7 +44,19 @@ def pin_contents(contents: Contents, home: Path) -> str:
     pin = digest_of(contents)
     if not (folder := private_folder(home, "plans") / pin).is_dir():
         _write(contents, folder)
+    elif not is_whole(home, pin):
+        _mend(contents, folder)
     return pin
+
+
+def is_whole(home: Path, pin: str) -> bool:
+    return digest_of(read_recipe(pinned_folder(home, pin), home)) == pin
+
+
+def _mend(contents: Contents, folder: Path) -> None:
+    """File by file, since other runs may be using the folder."""
+    for name, (data, executable) in contents.items():
+        Folder(folder, 0o600 | executable).write(name, data)
 
 
 def _files(recipe: Path, home: Path) -> Iterator[tuple[str, Path]]:

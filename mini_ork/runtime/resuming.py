@@ -9,18 +9,21 @@ from typing import NamedTuple
 from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.context import RunContext
+from mini_ork.dispatch.vault import Redactor
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime import hand_edits, rewinding
 from mini_ork.runtime.admission import class_slot
 from mini_ork.runtime.children import PlanFor, compiled_plan, pin_family
+from mini_ork.runtime.closing import VERDICT
 from mini_ork.runtime.driving import drive
 from mini_ork.runtime.modules import load_plan, load_register
 from mini_ork.runtime.opening import workspace_of
-from mini_ork.runtime.options import Options
+from mini_ork.runtime.options import Event, Options
 from mini_ork.runtime.pinning import pinned_folder
 from mini_ork.runtime.places import context_for, for_run, open_existing
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.refreshing import refresh
+from mini_ork.runtime.restoring import restore_evidence, restore_recipe
 from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.session import Session
 from mini_ork.state.db import Store, marks
@@ -55,8 +58,10 @@ def resume(
         row = find_run(store, run_id)
         require_here(context.home, row.root_id)
         if row.status in FINAL and row.result and not again.sends_back:
+            _restore_finished(store, context.home, row, options, plan_for)
             return RunResult(json.loads(row.result))
         options = options._replace(cwd=_project(row), **{**json.loads(row.options), **options.remembered()})
+        restore_recipe(row, context.home, plan_for, refreshing=again.refresh)
         pin = _pin_again(row, context, plan_for) if again.refresh else row.pin
         bindings = bind(row, pin, context, options)
         with class_slot(context.home, bindings.plan, options, run_id):
@@ -74,6 +79,17 @@ def _project(row: RunRow) -> Path:
     if not (project := Path(row.project_dir)).is_dir():
         raise MiniOrkError(f"the run's project, {project}, is gone", "put it back, then resume")
     return project
+
+
+def _restore_finished(store: Store, home: Path, row: RunRow, options: Options, plan_for: PlanFor) -> None:
+    """Nothing is left to run, but delivery needs the evidence and the plan."""
+    store.clean = Redactor(home).clean
+    evidence = Evidence(store, home, row.id)
+    restore_evidence(evidence, home, row.id, lambda text: options.tell(Event("note", text=text)))
+    if not evidence.record_of(VERDICT):
+        evidence.write(VERDICT, row.result or "")
+    if not row.delivered_at:
+        restore_recipe(row, home, plan_for)
 
 
 def _pin_again(row: RunRow, context: RunContext, plan_for: PlanFor) -> str:

@@ -44,6 +44,7 @@ def copies_folder(home: Path, run_id: str) -> Path:
 
 def _write(folder: Folder, name: str, content: bytes) -> None:
     try:
+        folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # It may have been deleted under the run.
         folder.write(name, content)
     except OSError as error:
         if error.errno == errno.ENOSPC:

@@ -8,9 +8,11 @@ from mini_ork.compiler.home import check_home
 from mini_ork.config.findings import FindingsError, Severity
 from mini_ork.config.project import load_project
 from mini_ork.config.silencing import unsilenced
+from mini_ork.context import RunContext
 from mini_ork.dispatch import sandbox, vault
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.doctor.commands import check_commands
+from mini_ork.operations.doctor.database import check_database
 from mini_ork.operations.doctor.diagnosis import Diagnosis, Status, failure
 from mini_ork.operations.doctor.lanes import check_lanes
 from mini_ork.vcs.base import take_base
@@ -25,6 +27,7 @@ def examine(home: Path, root: Path, choice: str, *, offline: bool) -> Iterator[D
         yield from faults
         return
     yield Diagnosis("config", Status.OK, f"{home / 'config'} is valid")
+    yield check_database(home, RunContext.from_env().db)
     for found in _checks(home, root, choice, offline):
         yield found._replace(detail=redactor.clean(found.detail), fix=redactor.clean(found.fix))
 
