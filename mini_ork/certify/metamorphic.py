@@ -14,11 +14,7 @@ def check(job: Job) -> Report:
     sources = [path for path in job.changed if path.endswith(".py") and not is_test_path(path)]
     if declared.verdict in (Result.FAIL, Result.UNVERIFIED) or not any((job.base / p).is_file() for p in sources):
         return declared
-    try:
-        explored = _explored(job)
-    except Exception as error:  # What cannot be measured holds no fix back.
-        explored = Report(Result.VACUOUS, words := f"The changed code could not be explored: {error!r}", notes=(words,))
-    return combine([declared, explored])
+    return combine([declared, _explored(job)])
 
 
 def _explored(job: Job) -> Report:

@@ -116,6 +116,7 @@ class DispatchResult(NamedTuple):
     model: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     thinking: str = ""  # Reasoning that the API wants back with the tools' results, in the kind's own form.
+    trace: str = ""  # The traceback, where the engine's own transport raised.
 
     def to_json(self) -> dict[str, Any]:
         return {**self._asdict(), "failure": self.failure and self.failure.value, "usage": self.usage._asdict()}

@@ -55,6 +55,10 @@ def dispatch(request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
     except (Exception, SystemExit) as error:
         reason = error.message if isinstance(error, MiniOrkError) else f"{type(error).__name__}: {error}"
         result = without_key(DispatchResult(failure=Failure.ERROR, error=reason), spec)
+        if KINDS.is_built_in(spec.kind) and spec.name not in BACKENDS and not isinstance(error, MiniOrkError | OSError):
+            import traceback
+
+            result = result._replace(trace=traceback.format_exc())
     # Shortened only now, since a key that was cut in two would not have been found.
     return result._replace(error=_shortened(result.error), model=result.model or spec.model)
 

@@ -41,6 +41,8 @@ def evaluate_gate(gate: Gate, context: Mapping[str, Any], run: RunContext) -> An
     try:
         word = evaluator(gate.condition, json.dumps(context), str(run.db), str(run.root))
     except (Exception, SystemExit) as error:
+        if GATES.is_built_in(gate.type):  # No person should be asked to approve past a fault of the engine.
+            raise
         return Answer(DEFER, f"{gate.type} raised {error!r}")
     if word not in (PASS, FAIL, DEFER):
         return Answer(DEFER, f"{gate.type} answered {word!r}, which is not pass, fail or defer")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.config.document import parse_document
-from mini_ork.config.kickoff import Kickoff, parse_kickoff
+from mini_ork.config.kickoff import Kickoff, stored_kickoff
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.running import choose_recipe, plan_for
 from mini_ork.planning.faults import ORIGIN, as_text
@@ -73,5 +73,5 @@ def origin_of(text: str, file: Path, options: Options) -> Origin | None:
     if isinstance(plan, dict) and isinstance(run_id := plan.get(ORIGIN), str):
         with suppress(MiniOrkError), open_existing(context_for(options)) as store:
             row = find_run(store, run_id)
-            return Origin(row.recipe_dir, parse_kickoff(row.kickoff, Path("kickoff.md")))
+            return Origin(row.recipe_dir, stored_kickoff(row.kickoff))
     return None

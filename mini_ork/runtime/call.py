@@ -13,9 +13,10 @@ from mini_ork.context import scoped_environ
 from mini_ork.errors import Cancelled, CapReached, MiniOrkError
 from mini_ork.runtime.budget import blocked_by
 from mini_ork.runtime.handlers import HANDLERS, Handler, NodeDispatch, as_outcome, is_built_in
+from mini_ork.runtime.internal_errors import TRACEBACK
 from mini_ork.runtime.outputs import Outputs
 from mini_ork.runtime.threads import in_background
-from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
+from mini_ork.workflow.outcome import INTERNAL_ERROR, Outcome, Result, failed, unverified
 from mini_ork.workflow.plan import MODEL_TYPES, Node
 
 if TYPE_CHECKING:
@@ -55,7 +56,8 @@ class NodeCall:
             dispatch = self._prepared(handler)
             outcome = self._watched(handler, dispatch) if handler.phase == "main" else self._call(handler, dispatch)
         outcome = self._recorded(outcome)
-        if self.node.type == "eval" and outcome.result in (Result.FAIL, Result.UNVERIFIED):
+        advisory = self.node.type == "eval" and outcome.reason != INTERNAL_ERROR
+        if advisory and outcome.result in (Result.FAIL, Result.UNVERIFIED):
             return Outcome(Result.PASS, "advisory", outcome.detail)  # Neither its answer nor its absence stops a run.
         return outcome
 
@@ -113,9 +115,11 @@ class NodeCall:
         except MiniOrkError:
             raise
         except (Exception, SystemExit) as error:
+            if is_built_in(handler) and not isinstance(error, SystemExit):
+                raise
             import traceback
 
-            evidence = self.run.evidence_path("traceback.txt")
+            evidence = self.run.evidence_path(TRACEBACK)
             self.session.evidence.write(evidence, traceback.format_exc())
             return unverified("handler_error", f"{type(error).__name__}: {error}")._replace(evidence=evidence)
 

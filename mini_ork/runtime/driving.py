@@ -4,6 +4,7 @@ from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.context import scoped_environ
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.closing import close_run, escalation
+from mini_ork.runtime.internal_errors import TRACEBACK, internal_error
 from mini_ork.runtime.loop import Loop
 from mini_ork.runtime.opening import open_run
 from mini_ork.runtime.options import Event
@@ -26,9 +27,17 @@ def drive(session: Session, notes: list[str]) -> RunResult:
         traced.note("note", data=note)
         session.say(note)
     with scoped_environ(session.variables, private=not session.options.owns_process):
-        with stoppable(session.context.home, session.row.id, session.cancel):
-            end = _run_to_rest(session, traced)
-        return close_run(session, traced.machine, end)
+        try:
+            with stoppable(session.context.home, session.row.id, session.cancel):
+                end = _run_to_rest(session, traced)
+            return close_run(session, traced.machine, end)
+        except (MiniOrkError, OSError):
+            raise
+        except Exception:
+            import traceback
+
+            cause = internal_error(session.evidence, f"evidence/{TRACEBACK}", traceback.format_exc())
+            return close_run(session, traced.machine, Ending(RunStatus.UNVERIFIED, Verdict.UNVERIFIED, None, cause))
 
 
 def _run_to_rest(session: Session, traced: TracedMachine) -> Ending:

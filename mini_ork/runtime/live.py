@@ -9,6 +9,7 @@ from urllib.parse import quote
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.call import NodeCall
+from mini_ork.runtime.internal_errors import TRACEBACK, internal_error
 from mini_ork.runtime.session import Session
 from mini_ork.wording import first_few
 from mini_ork.workflow.machine import Start
@@ -28,18 +29,9 @@ def _perform(session: Session, start: Start) -> Outcome:
     try:
         if session.stopping.is_set():
             raise Cancelled
-        return guarded(lambda: run.judged(start.step.function(run)))
+        return run.guarded(lambda: run.judged(start.step.function(run)))
     finally:
         del session.in_flight[run.name]
-
-
-def guarded(work: Callable[[], Outcome]) -> Outcome:
-    try:
-        return work()
-    except MiniOrkError as error:
-        return unverified(error.reason, error.detail)
-    except Exception as error:
-        return unverified("error", f"{type(error).__name__}: {error}")
 
 
 def evidence_folder(step: str) -> str:
@@ -101,6 +93,23 @@ class LiveRun:
 
     # For the handlers
 
+    def guarded(self, work: Callable[[], Outcome]) -> Outcome:
+        """Whatever is raised is trouble, which spends no round."""
+        try:
+            return work()
+        except MiniOrkError as error:
+            return unverified(error.reason, error.detail)
+        except Exception as error:
+            import traceback
+
+            outcome = self.internal_error(traceback.format_exc())
+            if isinstance(error, OSError):  # The machine's fault, as a rule.
+                return outcome._replace(reason="error", detail=f"{type(error).__name__}: {error}")
+            return outcome
+
+    def internal_error(self, trace: str) -> Outcome:
+        return internal_error(self.session.evidence, self.evidence_path(TRACEBACK), trace)
+
     def checkpoint(self) -> None:
         before = self.desk.tree
         self.desk.checkpoint()
@@ -153,7 +162,9 @@ class LiveRun:
         if self.desk.tree != before:
             session.write_patch()
         if files := self._files_adding_keys():
-            return failed("secret_in_patch", f"The change holds the value of a key, in {first_few(files, 8)}. Take it out.")
+            return failed(
+                "secret_in_patch", f"The change holds the value of a key, in {first_few(files, 8)}. Take it out."
+            )
         return session.artifact.shortfall(self.desk) or SUCCEEDED._replace(digest=self.digest())
 
     def _files_adding_keys(self) -> list[str]:

@@ -36,6 +36,7 @@ def ask_model(call: NodeCall, prompt: Prompt, schema: Mapping[str, Any] | None =
         return Reply(*recorded)
     evidence, number = call.session.evidence, entry.position.rpartition(".")[2]
     suffix, errors = "" if number == "1" else f"-{number}", []
+    crashed = None
     for spec in _lanes(call, entry):
         request = _request(call, prompt(spec), schema)
         evidence.write(call.run.evidence_path(f"{call.label}prompt{suffix}.md"), request.prompt)
@@ -45,10 +46,11 @@ def ask_model(call: NodeCall, prompt: Prompt, schema: Mapping[str, Any] | None =
             reply = Reply(result.text, call.outputs.adopt(), spec.edits_in_reply)
             call.run.record(entry, reply)
             return reply
+        crashed = call.run.internal_error(result.trace) if result.trace else crashed
         errors.append(f"lane {spec.name}: {result.error}")
         if call.seconds_left <= 0:
             break
-    return unverified(f"provider_{result.failure}", "\n".join(errors), Blame.PROVIDER)
+    return crashed or unverified(f"provider_{result.failure}", "\n".join(errors), Blame.PROVIDER)
 
 
 def _lanes(call: NodeCall, entry: Entry) -> list[ProviderSpec]:

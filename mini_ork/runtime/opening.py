@@ -11,10 +11,8 @@ from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.restoring import restore_evidence
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.threads import in_background
-from mini_ork.state.evidence import ENGINE
 from mini_ork.state.home import private_folder
 from mini_ork.state.runs import RunRow, update_run
-from mini_ork.workflow.plan import ACCEPT
 
 if TYPE_CHECKING:
     from mini_ork.vcs.workspace import Workspace

@@ -9,7 +9,7 @@ from contextvars import copy_context
 from typing import TypeVar
 
 from mini_ork.errors import Cancelled
-from mini_ork.runtime.live import LiveRun, guarded
+from mini_ork.runtime.live import LiveRun
 from mini_ork.state.evidence import Evidence
 from mini_ork.workflow.outcome import Outcome, Result, unverified
 from mini_ork.workflow.plan import Node, StepFunction
@@ -61,7 +61,7 @@ class Part(LiveRun):
         try:
             if self.cancel.is_set():
                 raise Cancelled
-            return guarded(work)
+            return self.guarded(work)
         except Cancelled:
             if self.whole.cancel.is_set():
                 raise

@@ -16,7 +16,7 @@ from mini_ork.workflow.plan import MODEL_TYPES, MODULE, Edge, Gate, Plan, Role, 
 _IN_THE_PLAN = {MODULE, "task_class.yaml", "workflow.yaml", "artifact_contract.yaml"}
 # Registrations that can change what any model node does.
 _MODEL_SEAMS = re.compile(rb"register_(policy|provider_kind|dispatch_backend|completion_contract|implementer_submode)")
-_REPLACEMENT = re.compile(rb"register_(?:node_handler|gate_evaluator)\W+(?:type\W+)?(\w+)")
+_REPLACEMENT = re.compile(rb"""register_(?:node_handler|gate_evaluator)\(\s*(?:type\s*=\s*)?["'](\w+)""")
 
 
 class Refresh(NamedTuple):

@@ -103,9 +103,7 @@ def bind(row: RunRow, pin: str, context: RunContext, options: Options) -> Bindin
     recipe = pinned_folder(context.home, pin)
     plan = load_plan(recipe / MODULE)
     load_register(recipe)
-    return Bindings(
-        plan, recipe, context, stored_kickoff(row.kickoff), options, row.recipe
-    ).checked()
+    return Bindings(plan, recipe, context, stored_kickoff(row.kickoff), options, row.recipe).checked()
 
 
 class _Reopening:

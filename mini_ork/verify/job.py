@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.config.project import Task
+from mini_ork.errors import INTERNAL
 from mini_ork.verify.report import Report
 from mini_ork.workflow.outcome import Result
 
@@ -49,6 +50,6 @@ def serve(check: Callable[[Job], Report]) -> int:
     except Exception:  # Exit code 1 would blame the patch for a fault of the verifier.
         import traceback
 
-        report = Report(Result.UNVERIFIED, f"The verifier itself failed:\n{traceback.format_exc()}")
+        report = Report(Result.UNVERIFIED, f"{INTERNAL}:\n{traceback.format_exc()}")
     print(report.to_json())
     return int(report.verdict is Result.FAIL)

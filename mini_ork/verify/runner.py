@@ -13,6 +13,7 @@ from mini_ork import resources
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project, Task
 from mini_ork.dispatch.process import Command, Finished, Launcher, run_process, shell
+from mini_ork.errors import INTERNAL
 from mini_ork.verify.answers import read_answer
 from mini_ork.verify.baseline_cache import launch_remembering
 from mini_ork.verify.bytecode import leave_bytecode
@@ -21,7 +22,7 @@ from mini_ork.verify.left_data import Fresh, review_idle
 from mini_ork.verify.levels import Status, from_json
 from mini_ork.verify.registry import Bound
 from mini_ork.verify.withheld import Scene, excuse, review
-from mini_ork.workflow.outcome import Blame, Outcome, Result, unverified
+from mini_ork.workflow.outcome import INTERNAL_ERROR, Blame, Outcome, Result, unverified
 from mini_ork.workflow.plan import Verifier
 
 DEFAULT_TIMEOUT = 600.0
@@ -78,6 +79,8 @@ def run_verifier(bound: Bound, subject: Subject) -> Answer:
     outcome, report = read_answer(finished, bound.contract.pass_codes)
     if not _is_shipped(bound):
         outcome = excuse(outcome, scene)
+    elif outcome.detail.startswith(INTERNAL) or (not report and finished.stderr.startswith("Traceback")):
+        outcome = unverified(INTERNAL_ERROR, outcome.detail)
     elif amended := review(report, scene) or _with_left_data(report, subject):
         finished = finished._replace(stdout=json.dumps(amended, indent=2))
         outcome, report = read_answer(finished, bound.contract.pass_codes)

@@ -69,6 +69,7 @@ class Outcome(NamedTuple):
 
 
 SUCCEEDED = Outcome(Result.PASS, "succeeded")
+INTERNAL_ERROR = "internal_error"  # The finish reason of a step that met a bug in the engine.
 
 
 def failed(reason: str, detail: str = "") -> Outcome:

@@ -81,12 +81,24 @@ def test_plain_markdown_is_all_body(text):
         ("---\n\nscop: [a]\n---\nFix", "unknown-key", 3),
         ("---\nScope: [a]\n---\nFix", "unknown-key", 2),
         ("---\nscope: [a]\nFix", "unclosed-front-matter", 1),
+        ("<!-- template -->\n---\nscope: [a]\n---\nFix", "misplaced-front-matter", 3),
+        ("# Fix\r\n\r\n---\r\ntitle: x\r\nscope: [a]\r\n---\r\n", "misplaced-front-matter", 5),
+        ('+++\nscope = ["a"]\n+++\nFix', "misplaced-front-matter", 2),
+        ("scope: [a]\n---\nFix", "misplaced-front-matter", 1),
+        ("    ---\n    scope: [a]\n    ---\nFix", "misplaced-front-matter", 2),
+        ("---\n# settings\nscope: [a]\nFix", "misplaced-front-matter", 3),
+        ("---\nx-a: 1\n---\n---\nscope: [a]\n---\nFix", "misplaced-front-matter", 5),
         ("---\nscope: *.py\n---\nFix", "unknown-alias", 2),
     ],
 )
 def test_a_broken_scope_is_never_ignored(text, rule, line):
     finding = only_finding(parse_kickoff, text, KICKOFF)
     assert (finding.rule, finding.span.line) == (rule, line)
+
+
+@pytest.mark.parametrize("text", ["scope: mend its lookup", "Parse this:\n```\n---\nscope: [a]\n---\n```\n"])
+def test_words_about_a_scope_are_no_front_matter(text):
+    assert parse_kickoff(text, KICKOFF).body == text
 
 
 @pytest.mark.parametrize("ref", ["lint", "lint.sh", "verifiers/lint.sh", "./verifiers/lint.sh", "verifiers/lint.yaml"])
