@@ -162,9 +162,8 @@ class LiveRun:
         if self.desk.tree != before:
             session.write_patch()
         if files := self._files_adding_keys():
-            return failed(
-                "secret_in_patch", f"The change holds the value of a key, in {first_few(files, 8)}. Take it out."
-            )
+            named = first_few(files, 8)
+            return failed("secret_in_patch", f"The change holds the value of a key, in {named}. Take it out.")
         return session.artifact.shortfall(self.desk) or SUCCEEDED._replace(digest=self.digest())
 
     def _files_adding_keys(self) -> list[str]:

@@ -1,10 +1,11 @@
 """Load a run module or a recipe's register.py, and refuse a plan that may not run."""
 
 import hashlib
+import importlib
 import sys
 import threading
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, TracebackType
 
 from mini_ork.errors import ExtensionError, MiniOrkError
 from mini_ork.workflow.plan import FORMAT, Plan
@@ -49,7 +50,7 @@ def load_register(recipe: Path) -> None:
             import_from_recipe(file.parent, file.stem)
         except (Exception, SystemExit) as error:
             message = f"{file}:{_line_of(error, file)}: {type(error).__name__}: {error}"
-            raise ExtensionError(message, "mend register.py; nothing has run") from _from_file(error, file)
+            raise ExtensionError(message, "mend register.py; nothing has run") from _without_loaders(error)
 
 
 def _import(file: Path) -> ModuleType:
@@ -70,9 +71,14 @@ def _line_of(error: BaseException, file: Path) -> int:
     return (lines[-1] if lines else None) or 1
 
 
-def _from_file(error: BaseException, file: Path) -> BaseException:
-    """Without the loader's own frames."""
-    trace = error.__traceback__
-    while trace and trace.tb_frame.f_code.co_filename != str(file):
+def _without_loaders(error: BaseException) -> BaseException:
+    """With only the frames that the recipe's author can do something about."""
+    loaders = (__file__, str(Path(__file__).with_name("recipe_imports.py")), importlib.__file__, "<frozen importlib")
+    entries, trace = [], error.__traceback__
+    while trace:
+        entries.append(trace)
         trace = trace.tb_next
+    for entry in reversed(entries):
+        if not entry.tb_frame.f_code.co_filename.startswith(loaders):
+            trace = TracebackType(trace, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return error.with_traceback(trace)

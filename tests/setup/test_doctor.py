@@ -28,9 +28,9 @@ def test_a_healthy_project_passes_and_nothing_is_left(tmp_path):
         before = traces()
         checks = doctor(project, env={"TMPDIR": str(scratch)})
     statuses = {name: check["status"] for name, check in checks.items()}
-    assert statuses == dict.fromkeys(["config", "git", "sandbox", "lane main", "setup", "typecheck"], "ok") | {
-        "test": "note"
-    }
+    assert statuses == dict.fromkeys(
+        ["config", "database", "git", "sandbox", "lane main", "setup", "typecheck"], "ok"
+    ) | {"test": "note"}
     assert "test_old" in checks["test"]["detail"]
     assert (len(server.requests), traces(), list(scratch.iterdir())) == (1, before, [])
 
