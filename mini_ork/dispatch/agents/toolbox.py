@@ -100,7 +100,7 @@ class Toolbox:
             return self._editor.read(path, start, lines)
         if (content := Folder(self._request.run_dir).read(name)) is None:
             raise ToolError(f"{path} is not a file.")
-        return numbered(content, start, lines)
+        return numbered(content, path, start, lines)
 
     def _list(self, glob: str = "") -> str:
         if not self._in_run_dir(glob):
