@@ -129,3 +129,17 @@ def owners():
             (tmp_path / owner / name).write_text(text)
     modules = [import_from_recipe(tmp_path / owner, "register") for owner in "ab"]
     assert [module.owners() for module in modules] == [{"a"}, {"b"}]
+
+
+@pytest.mark.parametrize("body", ["import no_such_module", "raise SystemExit(serve(lambda job: [][0]))"])
+def test_a_bug_in_a_shipped_verifier_is_no_verdict(tmp_path, body):
+    from mini_ork.config.kickoff import Kickoff
+    from mini_ork.config.project import load_project
+    from mini_ork.verify.registry import Bound
+    from mini_ork.verify.runner import Subject, run_verifier
+    from mini_ork.workflow.plan import Verifier
+
+    (script := tmp_path / "broken.py").write_text(f"from mini_ork.verify.job import serve\n{body}\n")
+    subject = Subject(tmp_path, tmp_path, {}, tmp_path, load_project(tmp_path), Kickoff("", ""), base=tmp_path)
+    outcome = run_verifier(Bound(Verifier("broken"), script, shipped=True), subject).outcome
+    assert (outcome.result, outcome.reason) == ("unverified", "internal_error") and "Traceback" in outcome.detail
