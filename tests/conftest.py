@@ -25,6 +25,21 @@ def clean_environment(monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def shared_state_folder(tmp_path_factory):
+    """For fixtures that outlive one test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def state_folder(monkeypatch, tmp_path_factory):
+    """Worktrees go to a folder of the test's own, not to the user's."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder := tmp_path_factory.mktemp("state")))
+    return folder
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")

@@ -50,7 +50,12 @@ def dispatch(argv: list[str]) -> int:
         load_provider_of_subcommand(name)
     from mini_ork.context import RunContext
 
-    return SUBCOMMAND_REGISTRY[name](rest, str(RunContext.from_env().root))
+    context = RunContext.from_env()
+    if (context.home / "worktrees").is_dir():  # Left by release 0.1.0, where the user's test runners find them.
+        from mini_ork.vcs.storage import gather_worktrees
+
+        gather_worktrees(context.home)
+    return SUBCOMMAND_REGISTRY[name](rest, str(context.root))
 
 
 def overview() -> str:

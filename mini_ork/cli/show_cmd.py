@@ -55,6 +55,7 @@ def _facts(detail: RunDetail) -> Iterator[tuple[str, str | None]]:
     if cause := detail.cause:
         yield "stopped at", stopped_at(cause)
     yield from (("branch", run.branch), ("delivered", moment(run.delivered_at) if run.delivered_at else None))
+    yield "worktree", detail.worktree
     yield "artifact", near(detail.artifact) if detail.artifact else None
     yield from (("evidence", near(detail.run_dir)), ("cost", dollars(run.cost_usd)), ("parent", run.parent_id))
     yield "children", "\n".join(f"{child.run_id}  {child.status}" for child in detail.children)

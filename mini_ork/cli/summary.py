@@ -44,7 +44,7 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
     if cause and cause["no_progress"]:
         yield "no progress", cause["no_progress"]
     if result.worktree:
-        yield "worktree", near(result.worktree)
+        yield "worktree", result.worktree
     if result.branch:
         yield "branch", result.branch
     if result.artifact:

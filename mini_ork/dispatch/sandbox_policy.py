@@ -15,6 +15,7 @@ from mini_ork.config.project import Project
 from mini_ork.dispatch.process import Command, base_environment
 from mini_ork.dispatch.sandbox_checkout import copied, unshown
 from mini_ork.dispatch.sandbox_toolchains import MOVED, SYSTEM, editable_installs, home_folders, toolchains
+from mini_ork.state.home import project_storage, storage_root
 
 _SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
 _HOME_SECRETS = (
@@ -83,9 +84,8 @@ def _granted(paths: Iterable[str], project_dir: Path) -> list[Path]:
 
 def _redirected(path: Path, home: Path) -> bool:
     """An earlier command may have put a link in its place, to be granted whatever that leads to."""
-    return (
-        any(path.is_relative_to(home / name) for name in ("worktrees", "runs")) and Path(os.path.realpath(path)) != path
-    )
+    written = (project_storage(home) / "worktrees", home / "runs")
+    return any(map(path.is_relative_to, written)) and Path(os.path.realpath(path)) != path
 
 
 def _each(paths: Iterable[Path], access: Access) -> Rules:
@@ -94,7 +94,7 @@ def _each(paths: Iterable[Path], access: Access) -> Rules:
 
 def _surroundings(tools: set[Path], needed: list[Path], home: Path, project_dir: Path) -> Rules:
     """What a command may read without asking."""
-    users_own = [path for path in (*tools, *needed) if not path.is_relative_to(home)]
+    users_own = [path for path in (*tools, *needed) if not any(map(path.is_relative_to, (home, storage_root())))]
     sources = [path for path in editable_installs(users_own) if not path.resolve().is_relative_to(project_dir)]
     private = [source / name for source in sources for name in (".env", ".git", ".mini-ork")]
     secrets = [*private, *map(Path, _SYSTEM_SECRETS), *(Path.home() / name for name in _HOME_SECRETS)]

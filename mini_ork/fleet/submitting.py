@@ -72,7 +72,7 @@ def _send(settings: Settings, dispatcher: Dispatcher, session: Session, notes: l
     follower = Follower(session, ticket, dispatcher)
     _require_no_key(session, follower.line)
     for each in rows.family(session.store, row.id):  # They would fall behind, and then pass for edits by hand.
-        remove_worktree(home, each.id, session.project_dir)
+        remove_worktree(home, each.id)
     follower.hand_over()  # No worker hears of it before it is marked, so a failure here leaves the run at home.
     mark_away(home, row.id, True)
     return _see_out(session, follower)

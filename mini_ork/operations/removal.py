@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.db import Store
@@ -14,7 +13,7 @@ from mini_ork.vcs import files
 from mini_ork.vcs.branches import delete_branch
 from mini_ork.vcs.refs import Refs
 from mini_ork.vcs.repository import find_repository
-from mini_ork.vcs.workspace import Workspace
+from mini_ork.vcs.storage import worktree_folder
 
 # Not `costs`: money that was spent stays in the ledger.
 RUN_TABLES = (
@@ -37,7 +36,7 @@ def remove_run(store: Store, home: Path, row: RunRow) -> None:
     if row.id == ".." or Path(row.id).parts != (row.id,):
         raise MiniOrkError(f'the run id "{row.id}" is not the name of a folder', "remove its files by hand")
     project = Path(row.project_dir)
-    remove_worktree(home, row.id, project)
+    remove_worktree(home, row.id)
     if row.base_commit and (project / ".git").exists():
         Refs(find_repository(project), row.id, row.base_commit).forget()
     with files.explained(home):
@@ -65,14 +64,11 @@ def remove_branch(row: RunRow) -> str | None:
     return reason and f"the branch {branch}: {reason}"
 
 
-def remove_worktree(home: Path, run_id: str, project: Path) -> None:
-    """With git's entry for it, where the repository is still there."""
-    folder = home / "worktrees" / run_id
+def remove_worktree(home: Path, run_id: str) -> None:
+    folder = worktree_folder(home, run_id)
     with files.explained(folder):
-        if folder.is_symlink():
-            folder.unlink()
-        if folder.exists() and project.is_dir() and git_root(project):
-            Workspace(project, folder, run_id, base="").remove()
+        if files.is_folder(folder):
+            (folder / "main.tree").unlink(missing_ok=True)  # First, so that no remnant looks whole.
         files.delete(folder)
 
 

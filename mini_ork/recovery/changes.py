@@ -9,8 +9,10 @@ from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
 from mini_ork.vcs.files import root_of
 from mini_ork.vcs.git import git, split_z
+from mini_ork.vcs.installation import load_installation
 from mini_ork.vcs.provision import find_borrowed
 from mini_ork.vcs.repository import find_repository, list_tree
+from mini_ork.vcs.storage import worktree_folder
 from mini_ork.workflow.sources import source_digest
 
 RECENT_CALLS = 500
@@ -28,15 +30,17 @@ def recipe_changes(home: Path, row: RunRow) -> list[str]:
 
 def hand_edits(home: Path, row: RunRow) -> list[str]:
     """Files in the worktree that differ from the last checkpoint. An index of its own keeps git from writing."""
-    worktree = home / "worktrees" / row.id / "main"
+    worktree = worktree_folder(home, row.id) / "main"
     if not row.tree or not worktree.is_dir():
         return []
     with suppress(MiniOrkError), tempfile.TemporaryDirectory() as scratch:
         repository = find_repository(Path(row.project_dir))
-        env = {"GIT_DIR": str(repository.git_dir), "GIT_WORK_TREE": str(worktree), "GIT_INDEX_FILE": f"{scratch}/index"}
+        env = repository.variables_for(worktree, Path(scratch, "index"))
         git(worktree, "read-tree", "--no-sparse-checkout", row.tree, env=env)
         found = split_z(git(worktree, "ls-files", "-z", "--modified", "--others", "--exclude-standard", env=env))
         borrowed = {each.path for each in find_borrowed(repository.root, list_tree(repository, row.tree))}
+        if installation := load_installation(worktree.parent):
+            borrowed.update(installation.paths)
         return sorted(path for path in found if not root_of(path, borrowed))
     return []
 

@@ -89,7 +89,7 @@ class Workbench:
             for name in ("PATH", "PYTHONPATH")
             if name in added.keys() & given
         }
-        return {**given, **added, **kept}
+        return self._call.desk.environment({**given, **added, **kept}, workspace.resolve())
 
     def _command(self, line: str, workspace: Path, seconds: float) -> Command:
         request = self._request

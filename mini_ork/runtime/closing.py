@@ -10,10 +10,12 @@ from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.hand_edits import edited_tree, set_edits_aside
 from mini_ork.runtime.result import RunResult, describe
 from mini_ork.runtime.session import Session
+from mini_ork.runtime.stray_tests import disable_stray_tests
 from mini_ork.runtime.vector import Judged
 from mini_ork.state import inbox
 from mini_ork.state.checks import gate_notes
 from mini_ork.state.folder import Folder
+from mini_ork.state.home import project_storage
 from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Slot, State
@@ -57,9 +59,10 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     )
     text = json.dumps(result, indent=2) + "\n"
     session.evidence.write(VERDICT, text)
+    disable_stray_tests(session.run_dir, session.evidence.records())
     _learn(session, row._replace(status=end.status, verdict=end.verdict, result=text))
     if desk and done_with:
-        desk.workspace.remove(session.context.home / "trash")
+        desk.workspace.remove(project_storage(session.context.home) / "trash")
     update_run(session.store, row.id, status=end.status, verdict=end.verdict, result=text)
     return result
 

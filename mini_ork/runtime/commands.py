@@ -28,7 +28,7 @@ def line_command(run: LiveRun, node: Node, line: str, workspace: Path, seconds: 
     return Command(
         shell(line),
         workspace,
-        environment_for(run, node),
+        run.desk.environment(environment_for(run, node), workspace),
         seconds,
         cancel=run.cancel,
         readable=(session.recipe, workspace, *run.desk.borrowed),

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from mini_ork.verify.editable import GUEST, redirecting
 
 if TYPE_CHECKING:
     from mini_ork.vcs.checkout import Checkout
@@ -25,6 +27,10 @@ class Desk:
     def borrowed(self) -> tuple[Path, ...]:
         """What a command must be able to read besides its checkout. Ask once that checkout is leased."""
         return ()
+
+    def environment(self, env: Mapping[str, str], checkout: Path) -> dict[str, str]:
+        """`env`, and what makes Python import the code of that checkout wherever an editable install points."""
+        return dict(env)
 
     def reset(self) -> None:
         """Undo whatever was written since the last checkpoint."""
@@ -58,7 +64,11 @@ class WorktreeDesk(Desk):
 
     @property
     def borrowed(self) -> tuple[Path, ...]:
-        return (*self.workspace.borrowed, *self.workspace.kept, *self.workspace.git_folders)
+        return (*self.workspace.borrowed, *self.workspace.git_folders, GUEST)
+
+    def environment(self, env: Mapping[str, str], checkout: Path) -> dict[str, str]:
+        packages = self.workspace.packages
+        return redirecting({**env, **(packages.variables if packages else {})}, checkout, self.workspace.origins)
 
     def reset(self) -> None:
         self.workspace.restore(self.tree)

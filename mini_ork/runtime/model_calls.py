@@ -98,7 +98,7 @@ def _request(call: NodeCall, prompt: str, schema: Mapping[str, Any] | None) -> D
         edits=node.edits,
         tools=node.tools,
         timeout=call.seconds_left,
-        env=environment_for(run, node),
+        env=call.desk.environment(environment_for(run, node), call.desk.path),
         schema=schema,
         cancel=run.cancel,
         launch=session.bindings.launch,

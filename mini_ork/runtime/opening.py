@@ -10,19 +10,24 @@ from mini_ork.config.project import Project
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.restoring import restore_evidence
 from mini_ork.runtime.session import Session
+from mini_ork.runtime.stray_tests import restore_stray_tests
 from mini_ork.runtime.threads import in_background
-from mini_ork.state.home import private_folder
-from mini_ork.state.runs import RunRow, update_run
+from mini_ork.state.runs import RunRow, run_by_id, update_run
 
 if TYPE_CHECKING:
+    from mini_ork.state.db import Store
     from mini_ork.vcs.workspace import Workspace
+
+SETUP_LOG = "evidence/setup.log"
 
 
 def workspace_of(row: RunRow, home: Path, project: Project) -> Workspace:
+    from mini_ork.vcs.storage import open_storage, worktree_folder
     from mini_ork.vcs.workspace import Workspace
 
     assert row.base_commit
-    folder = private_folder(home, "worktrees") / row.id
+    open_storage(home)
+    folder = worktree_folder(home, row.id)
     return Workspace(Path(row.project_dir), folder, row.id, row.base_commit, project.copy, borrow=not project.setup)
 
 
@@ -33,6 +38,7 @@ def open_run(session: Session) -> None:
 
 
 def open_folders(session: Session) -> None:
+    restore_stray_tests(session.run_dir)
     restore_evidence(session.evidence, session.context.home, session.row.id, session.say)
     session.evidence.write("kickoff.md", session.row.kickoff)
 
@@ -42,16 +48,34 @@ def _checks_types(session: Session) -> bool:
     return any(each.script == resources.VERIFIERS / "typecheck.py" and not each.contract.command for each in scripts)
 
 
+def _users_commit(store: Store, row: RunRow) -> str:
+    """The base, unless that holds what models wrote: a subgraph's and a dependent epic's build on other runs' work."""
+    from mini_ork.vcs.base import is_users_own
+
+    assert row.head_commit and row.base_commit
+    if is_users_own(Path(row.project_dir), row.head_commit, row.base_commit):
+        return row.base_commit
+    parent = run_by_id(store, row.parent_id or "")
+    return _users_commit(store, parent) if parent and parent.base_commit else row.head_commit
+
+
+def _set_up(session: Session, workspace: Workspace) -> None:
+    from mini_ork.runtime.setting_up import set_up
+
+    bindings, commit = session.bindings, _users_commit(session.store, session.row)
+    workspace.keep_base()
+    log = set_up(bindings.project, workspace, bindings.home, bindings.launch, commit, session.say, session.stopping)
+    if log or not session.evidence.record_of(SETUP_LOG):
+        session.evidence.write(SETUP_LOG, log or "An earlier run installed the same, so setup did not run again.\n")
+
+
 def _open_workspace(session: Session) -> None:
     row, project = session.row, session.bindings.project
     workspace = workspace_of(row, session.context.home, project)
     tree = row.tree or workspace.base_tree
+    if project.setup:
+        _set_up(session, workspace)
     workspace.open(tree)
-    if project.setup and not workspace.set_up:
-        from mini_ork.runtime.setting_up import set_up
-
-        session.evidence.write("evidence/setup.log", set_up(project, workspace, session.say, session.stopping))
-        workspace.restore(tree)
     update_run(session.store, row.id, tree=tree)
     session.desk = WorktreeDesk(workspace, tree)
     if tree == workspace.base_tree and _checks_types(session):

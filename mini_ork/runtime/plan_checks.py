@@ -101,7 +101,8 @@ def _run(run: LiveRun, line: str, number: int) -> Outcome:
     shown = (path for path in session.evidence.records() if not (path.startswith("evidence/") or bindings.hides(path)))
     with desk.lease() as workspace:
         readable = (workspace, *desk.borrowed, *(session.run_dir / path for path in shown))
-        command = Command(shell(line), workspace, environment_for(run, None), SECONDS, cancel=run.cancel)
+        env = desk.environment(environment_for(run, None), workspace)
+        command = Command(shell(line), workspace, env, SECONDS, cancel=run.cancel)
         command = command._replace(readable=readable, writable=(workspace,) if desk.tree else ())
         finished = bindings.launch(command)
         said = f"$ {line}\n{finished.stdout}{finished.stderr}"

@@ -1,30 +1,93 @@
-"""The project's `setup` commands. They need the user's package caches and logins, so they are not confined."""
+"""The project's `setup` commands, which install what its code needs. They run in the sandbox, with the network."""
 
+import hashlib
+import json
+import os
+import re
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 from mini_ork.config.project import Project
-from mini_ork.dispatch.process import Command, base_environment, run_process, shell
+from mini_ork.context import environ
+from mini_ork.dispatch.process import Command, Launcher, base_environment, shell
+from mini_ork.dispatch.sandbox_toolchains import home_folders
 from mini_ork.errors import MiniOrkError
+from mini_ork.state.locks import locked
+from mini_ork.vcs.files import is_folder
+from mini_ork.vcs.installation import drop_unused, install
+from mini_ork.vcs.mirror import git_dir_of
+from mini_ork.vcs.package_cache import PackageCache
+from mini_ork.vcs.provision import find_copies
+from mini_ork.vcs.storage import open_storage, worktrees_in
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.report import clip
 
 SETUP_SECONDS = 3600.0
+# How package managers reach a registry and log in to it. None of these says where to install.
+_REGISTRY_VARIABLE = re.compile(
+    r"(?i)(https?|all|no)_proxy|go(proxy|private|noproxy|sumdb|nosumdb)|curl_ca_bundle|netrc|npm_token|node_auth_token"
+    r"|(pip|uv|poetry|npm_config|yarn|corepack|cargo)_\w*"
+    r"(index|registr|find_links|auth|token|basic|cert|cafile|trusted|tls|proxy|config_file|userconfig)\w*"
+)
+_FIX = (
+    "mend `setup` in project.yaml. Its checkout has only tracked files and those in `copy`, and it can write only "
+    "there: install into a folder such as .venv that it makes itself"
+)
 
 
 def set_up(
-    project: Project, workspace: Workspace, say: Callable[[str], object] = str, cancel: threading.Event | None = None
+    project: Project,
+    workspace: Workspace,
+    home: Path,
+    launch: Launcher,
+    commit: str = "",
+    say: Callable[[str], object] = str,
+    cancel: threading.Event | None = None,
 ) -> str:
-    """Their output. They run on the base alone, so that they never meet model-written code."""
-    workspace.restore(workspace.base_tree)
+    """Lend the workspace what the commands install, running them unless an earlier run has. Returns their output.
+
+    Call it before the workspace is opened. `commit`, the base by default, must hold no model-written code.
+    """
+    repository, commit, storage = workspace.repository, commit or workspace.base, open_storage(home)
     env = {name: value for name, value in base_environment(project.env).items() if name != "VIRTUAL_ENV"}
-    log = []
-    for task in project.setup:
-        say(f"setup: {task.command}")
-        done = run_process(Command(shell(task.command), workspace.path / task.path, env, SETUP_SECONDS, cancel=cancel))
-        log.append(f"$ {task.command}\n{done.stdout}{done.stderr}")
-        if done.code:
-            message = f"`{task.command}` exits {done.code}:\n{clip(done.stdout + done.stderr, 1500)}"
-            raise MiniOrkError(message, "mend `setup` in project.yaml; it sees only tracked files and those in `copy`")
-    workspace.keep_ignored()
+    registries = {name: value for name, value in environ().items() if _REGISTRY_VARIABLE.fullmatch(name)}
+    cache, log = PackageCache(storage), []
+
+    def run_commands(checkout: Path) -> None:
+        with locked(storage / "packages.lock"):
+            places = cache.prepare(home_folders(env))
+        # Set by `env`, since the sandbox gives each command a home folder that does not outlast it.
+        prefix = ["env", *(f"{name}={value}" for name, value in places.items())]
+        for task in project.setup:
+            say(f"setup: {task.command}")
+            command = Command(
+                [*prefix, *shell(task.command)],
+                checkout / task.path,
+                env | registries,
+                SETUP_SECONDS,
+                cancel=cancel,
+                readable=(*_host_folders(), *cache.settings),
+                writable=(checkout, git_dir_of(checkout), cache.path),
+                network=True,
+            )
+            done = launch(command)
+            log.append(f"$ {task.command}\n{done.stdout}{done.stderr}")
+            if done.code:
+                output = clip(done.stdout + done.stderr, 1500)
+                raise MiniOrkError(f"`{task.command}` exits {done.code}:\n{output}", _FIX)
+
+    copies = find_copies(repository.root, project.copy)
+    stamps = {each.path: (each.origin / each.path).stat().st_ctime_ns for each in copies}
+    variables = {name: env.get(name) for name in ("PATH", *project.env)}
+    facts = [project.setup, repository.resolve(f"{commit}^{{tree}}"), stamps, variables]
+    key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
+    workspace.use(install(storage / "installed" / key, repository, commit, copies, run_commands), cache)
+    drop_unused(storage / "installed", worktrees_in(storage))
     return "\n".join(log)
+
+
+def _host_folders() -> list[Path]:
+    """An install may name wheels, certificates or other projects anywhere, and runs nothing that a model wrote."""
+    folders = (each for each in Path("/").iterdir() if each.name not in ("dev", "proc", "run", "sys"))
+    return [each for each in folders if is_folder(each) and os.access(each, os.R_OK | os.X_OK)]

@@ -77,7 +77,7 @@ def subject_of(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Subjec
         yield Subject(
             workspace=workspace,
             run_dir=session.run_dir,
-            env=environment_for(run, node),
+            env=desk.environment(environment_for(run, node), workspace),
             repo=session.project_dir,
             project=session.bindings.project,
             kickoff=session.bindings.kickoff,

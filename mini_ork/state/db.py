@@ -12,6 +12,7 @@ from typing import Any
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.locks import locked
+from mini_ork.state.relocation import follow_move
 
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 BUSY_SECONDS = 120
@@ -55,6 +56,8 @@ class Store:
         try:
             self.execute("PRAGMA synchronous = NORMAL")
             self._migrate(nullcontext() if in_memory else locked(_migration_lock(path)))
+            if not in_memory:
+                follow_move(self)
         except BaseException:
             self.close()
             raise

@@ -1,10 +1,13 @@
 """The `task_runs` table."""
 
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store
+from mini_ork.state.relocation import moved, moved_result
 from mini_ork.workflow.outcome import RunStatus
 
 
@@ -51,7 +54,24 @@ def update_run(store: Store, run_id: str, **values: Any) -> None:
 
 def run_by_id(store: Store, run_id: str) -> RunRow | None:
     row = store.one(f"SELECT {COLUMNS} FROM task_runs WHERE id = ?", [run_id])
-    return RunRow(*row) if row else None
+    return in_this_project(store, RunRow(*row)) if row else None
+
+
+def in_this_project(store: Store, row: RunRow) -> RunRow:
+    """A home outside the project stays behind when that is moved or copied, but the run's refs go along."""
+    recorded, here = Path(row.project_dir), git_root(Path.cwd())
+    if not row.base_commit or not here or here == recorded or not _has_refs_of(here, row):
+        return row
+    moves = {recorded: here}
+    result = row.result and moved_result(row.result, moves)
+    return row._replace(project_dir=str(here), recipe_dir=moved(row.recipe_dir, moves), result=result)
+
+
+def _has_refs_of(repository: Path, row: RunRow) -> bool:
+    import subprocess
+
+    argv = ["git", f"--git-dir={repository / '.git'}", "for-each-ref", "--count=1", f"refs/mini-ork/{row.root_id}/"]
+    return bool(subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True).stdout)
 
 
 def _fits(name: str) -> str:
@@ -81,4 +101,4 @@ def find_run(store: Store, name: str) -> RunRow:
         raise MiniOrkError(f'"{name}" fits several runs', f"name one in full: {', '.join(row['id'] for row in rows)}")
     if not rows:
         raise MiniOrkError(f'no run is named "{name}" in {store.path}', "`mini-ork status` lists the runs")
-    return RunRow(*rows[0])
+    return in_this_project(store, RunRow(*rows[0]))

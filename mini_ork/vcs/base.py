@@ -40,6 +40,11 @@ def take_base(repo: Path, home: Path) -> Base:
     return Base(head, repository.commit(tree, head, _MESSAGE) if taken else head, taken, left_out)
 
 
+def is_users_own(repo: Path, head: str, base: str) -> bool:
+    """Whether `base` is one that `take_base` gives, and not one that other runs' work went into."""
+    return base == head or git(repo, "cat-file", "commit", base).endswith(f"\n\n{_MESSAGE}")
+
+
 def _status(repository: Repository) -> list[tuple[str, str]]:
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
     status = [(line[:2], line[3:]) for line in split_z(git(repository.root, "status", *options))]

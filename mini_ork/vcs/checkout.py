@@ -19,12 +19,11 @@ from mini_ork.vcs.repository import Listing, Repository, list_tree
 
 
 class Checkout:
-    """Used by one thread at a time. `provisions` are placed beside the tree; `kept` paths are left as they are."""
+    """Used by one thread at a time. `provisions` are placed beside the tree."""
 
     def __init__(self, repository: Repository, path: Path, mirror: Mirror, base: str, base_tree: str) -> None:
         self.path = path
         self.provisions: Mapping[str, Provision] = {}
-        self.kept: frozenset[str] = frozenset()
         self._repository, self._mirror, self._base, self._base_tree = repository, mirror, base, base_tree
         self._record = path.with_suffix(".tree")  # absent while the files are being rewritten
         self._written: Scan = {}
@@ -56,7 +55,7 @@ class Checkout:
                 self._record.unlink(missing_ok=True)
                 files.delete(self.path)
                 self.path.mkdir()
-            self._rewrite(index, files.scan(self.path, {".git", *self.kept}), tree)
+            self._rewrite(index, files.scan(self.path, {".git"}), tree)
 
     def ignored(self) -> frozenset[str]:
         """The topmost paths that no snapshot takes, apart from caches, provisions and git's own files."""
@@ -89,7 +88,7 @@ class Checkout:
     def _scan(self) -> Scan:
         if not self.whole:
             raise FolderLost(self.path)
-        return files.scan(self.path, {".git", *self.kept})
+        return files.scan(self.path, {".git"})
 
     def _store(self, index: Index, now: Scan) -> str:
         if now and now == self._written:
@@ -130,7 +129,7 @@ class Checkout:
         """Delete all that is not known to be right, write what is then missing, and return the new stamps."""
         provisions = {path: each for path, each in self.provisions.items() if each.fits(listing)}
         right = self._right_files(now, listing) | self._right_provisions(now, listing, provisions)
-        above = {parent for path in (*self.kept, *provisions) for parent in files.parents(path)} - listing.files.keys()
+        above = {parent for path in provisions for parent in files.parents(path)} - listing.files.keys()
         right |= {path: FOLDER for path in listing.folders | above if now.get(path) is FOLDER}
         wrong = now.keys() - right.keys()
         for path in [path for path in wrong if wrong.isdisjoint(files.parents(path))]:
@@ -165,8 +164,8 @@ class Checkout:
         provision.place(self.path)
         target = self.path / provision.path
         stamps: Scan = dict.fromkeys(files.parents(provision.path), FOLDER)
-        if target.exists():
+        if os.path.lexists(target):
             stamps[provision.path] = files.stamp_of(target.lstat())
-        if target.is_dir():
+        if files.is_folder(target):
             stamps |= {f"{provision.path}/{path}": stamp for path, stamp in files.scan(target).items()}
         return stamps

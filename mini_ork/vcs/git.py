@@ -1,6 +1,8 @@
 """The git command line, kept apart from the caller's environment and the repository's hooks."""
 
 import os
+import re
+import shlex
 import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -31,6 +33,8 @@ _SETTINGS = (
     "submodule.recurse=false",
     "gc.auto=0",
 )
+_DRIVERS = r"^(filter\..*\.(clean|smudge|process)|merge\..*\.driver)$"
+USERS_CHECKOUT = "MINI_ORK_USERS_CHECKOUT"  # Beside GIT_WORK_TREE: where filters and merge drivers are to run.
 
 
 class GitError(MiniOrkError):
@@ -47,6 +51,8 @@ def git_bytes(
     hold: tuple[int, ...] = (),
 ) -> bytes:
     """Git's output. `codes` are the exit codes that mean success; `hold` are descriptors that git keeps open."""
+    if env and "GIT_WORK_TREE" in env:
+        settings = (*settings, *_users_own_drivers(env))
     options = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
     inherited = {k: v for k, v in environ().items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
     try:
@@ -65,6 +71,28 @@ def git_bytes(
             raise DiskFull(cwd)
         raise GitError(f"git {args[0]} failed in {cwd}: {said}")
     return done.stdout
+
+
+def _users_own_drivers(env: Mapping[str, str]) -> list[str]:
+    """Settings that start each filter and merge driver in the user's checkout, as if git had been run there.
+
+    Git would start them in the other work tree, where a model may have written their scripts, modules or settings.
+    """
+    git_dir = Path(env["GIT_DIR"])
+    checkout = shlex.quote(env.get(USERS_CHECKOUT) or str(git_dir.parent))
+    temporary = shlex.quote(env["GIT_WORK_TREE"]).replace("%", "%%")
+    found = git(git_dir, "config", "-z", "--get-regexp", _DRIVERS, env={"GIT_DIR": str(git_dir)}, codes=(0, 1))
+    settings = []
+    for key, _, command in (entry.partition("\n") for entry in split_z(found)):
+        # git-lfs takes a file's size from the file of that name in its current folder, and may then cut it short.
+        folder = '"$GIT_DIR"' if key.startswith("filter.lfs.") else '"$GIT_WORK_TREE"'
+        start = f"export GIT_WORK_TREE={checkout}; unset GIT_INDEX_FILE; cd {folder} || exit; "
+        if not key.endswith(".process"):  # Git expands placeholders in the others.
+            start = start.replace("%", "%%")
+        if key.startswith("merge."):  # Its three files are named from the work tree.
+            command = re.sub("%.", lambda mark: f"{temporary}/{mark[0]}" if mark[0][1] in "OAB" else mark[0], command)
+        settings.append(f"{key}={start + command if command else ''}")
+    return settings
 
 
 def _is_full(folder: Path) -> bool:

@@ -19,11 +19,7 @@ class Index:
     def __init__(self, repository: Repository, checkout: Path, lock: int) -> None:
         self._checkout, self._lock = checkout, lock
         self._file = checkout.with_suffix(".index")
-        self._env = {
-            "GIT_DIR": str(repository.git_dir),
-            "GIT_WORK_TREE": str(checkout),
-            "GIT_INDEX_FILE": str(self._file),
-        }
+        self._env = repository.variables_for(checkout, self._file)
         # A file system without modes shows every file as executable. On any other, a chmod is part of the change.
         has_modes = not checkout.with_suffix(".lock").stat().st_mode & stat.S_IXUSR
         self._settings = (*_SETTINGS, f"core.fileMode={has_modes}")

@@ -69,7 +69,8 @@ class Mirror:
     def _config(self) -> str:
         root = self._repository.root
         found = split_z(git(root, "config", "-z", "--get-regexp", _PLAIN_SETTINGS, codes=(0, 1)))
-        settings = dict(entry.split("\n", 1) if "\n" in entry else (entry, "true") for entry in found)
+        entries = (entry.partition("\n") for entry in found)
+        settings = {key: value if has_value else "true" for key, has_value, value in entries}
         settings["core.repositoryformatversion"] = "0"
         if (object_format := git(root, "rev-parse", "--show-object-format")) != "sha1":
             settings |= {"core.repositoryformatversion": "1", "extensions.objectformat": object_format}

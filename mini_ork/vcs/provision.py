@@ -1,6 +1,7 @@
 """Ignored files that a checkout needs in order to run: copies, and folders of links to installed dependencies."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
@@ -17,10 +18,11 @@ _BUILD_CACHES = frozenset({".cache", ".vite", ".vite-temp", ".tmp"})  # tools wr
 
 
 class Provision(NamedTuple):
-    """A path to take from the checkout `origin`. A file is copied; a folder becomes a real folder of links."""
+    """A path to take from the checkout `origin`. It is copied, or if `linked`, becomes a real folder of links."""
 
     origin: Path
     path: str
+    linked: bool = False
 
     def fits(self, listing: Listing) -> bool:
         """Whether the tree leaves room. A parent that is a link could lead out of the checkout."""
@@ -29,8 +31,22 @@ class Provision(NamedTuple):
     def place(self, checkout: Path) -> None:
         source, target = self.origin / self.path, checkout / self.path
         target.parent.mkdir(parents=True, exist_ok=True)
-        if source.is_dir():
+        if self.linked and source.is_dir():
             self._link_entries(source, target, checkout)
+        elif source.is_file():
+            shutil.copy2(source, target)
+        else:
+            self._copy(source, target, checkout)
+
+    def _copy(self, source: Path, target: Path, checkout: Path) -> None:
+        """A link that leads into the origin leads into the checkout instead."""
+        if source.is_symlink():
+            to = source.readlink()
+            target.symlink_to(checkout / to.relative_to(self.origin) if to.is_relative_to(self.origin) else to)
+        elif source.is_dir():
+            target.mkdir()
+            for entry in source.iterdir():
+                self._copy(entry, target / entry.name, checkout)
         elif source.is_file():
             shutil.copy2(source, target)
 
@@ -60,7 +76,15 @@ def find_borrowed(root: Path, base: Listing) -> list[Provision]:
     prefixes = ["", *(f"{folder}/" for folder in sorted(base.folders - base.submodules))]
     paths = (prefix + name for prefix in prefixes for name in DEPENDENCY_FOLDERS)
     present = (path for path in paths if os.access(f"{root}/{path}/", os.F_OK))
-    return [Provision(root, path) for path in present if not base.holds(path)]
+    return [Provision(root, path, linked=True) for path in present if not base.holds(path)]
+
+
+def made_in(provision: Provision) -> Path | None:
+    """The checkout that a virtual environment was made in. After a copy or a move, its editable installs lead there."""
+    script = provision.origin / provision.path / "bin/activate"
+    text = os.fsdecode(script.read_bytes()) if script.is_file() else ""
+    found = re.search(rf"""(?m)VIRTUAL_ENV=["']?(/.*)/{re.escape(provision.path)}["']?$""", text)
+    return Path(found[1]).resolve() if found else None
 
 
 def find_copies(root: Path, patterns: Iterable[str]) -> list[Provision]:

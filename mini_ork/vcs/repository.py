@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mini_ork.context import getenv
 from mini_ork.errors import MiniOrkError
-from mini_ork.vcs.git import GitError, git, split_z
+from mini_ork.vcs.git import USERS_CHECKOUT, GitError, git, split_z
 
 _SUBMODULE_MODE = "160000"
 
@@ -31,6 +31,11 @@ class Repository(NamedTuple):
     def resolve(self, revision: str) -> str:
         """The object that `revision` names, or "" if there is none."""
         return git(self.root, "rev-parse", "--quiet", "--verify", revision, codes=(0, 1))
+
+    def variables_for(self, work_tree: Path, index: Path) -> dict[str, str]:
+        """What makes git use a work tree and an index that are not the user's."""
+        places = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": work_tree, "GIT_INDEX_FILE": index}
+        return {name: str(path) for name, path in {**places, USERS_CHECKOUT: self.root}.items()}
 
     def commit(self, tree: str, parent: str, message: str, merged: str = "") -> str:
         text = message.replace("\0", "").rstrip() + "\n"

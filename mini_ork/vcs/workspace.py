@@ -1,19 +1,20 @@
 """A run's checkouts: the main one, where the work is done, and a pool of scratch ones."""
 
 import itertools
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from mini_ork.errors import FolderLost, MiniOrkError
+from mini_ork.errors import MiniOrkError
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
-from mini_ork.vcs.git import git, git_bytes, join_z, split_z
+from mini_ork.vcs.git import git, git_bytes, split_z
+from mini_ork.vcs.installation import Installation, load_installation
 from mini_ork.vcs.mirror import Mirror, git_dir_of
-from mini_ork.vcs.provision import Provision, find_borrowed, find_copies
+from mini_ork.vcs.package_cache import PackageCache
+from mini_ork.vcs.provision import Provision, find_borrowed, find_copies, made_in
 from mini_ork.vcs.refs import Refs
 from mini_ork.vcs.repository import find_repository, list_tree
 
@@ -22,16 +23,18 @@ _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv", "-
 
 
 class Workspace:
-    """Safe to use from several threads, and from one process at a time. `base` is a full commit id."""
+    """Safe to use from several threads, and from one process at a time. `base` is a full commit id.
+
+    The checkouts get the user's own dependency folders if `borrow` is true, and otherwise those of an installation.
+    """
 
     def __init__(
         self, repo: Path, folder: Path, run_id: str, base: str, copy: tuple[str, ...] = (), borrow: bool = True
     ) -> None:
-        self._repository = find_repository(repo)
-        self._folder, self._base, self._copy, self._borrow = folder.resolve(), base, copy, borrow
-        self._refs = Refs(self._repository, run_id, base)
-        self._mirror = Mirror(self._repository)
-        self._kept_file = self._folder / "kept"
+        self.repository = find_repository(repo)
+        self._folder, self.base, self._copy, self._borrow = folder.resolve(), base, copy, borrow
+        self._refs = Refs(self.repository, run_id, base)
+        self._mirror = Mirror(self.repository)
         self._turn = threading.Condition()  # guards the main checkout and `_leased`
         self._leased: str | None = None
         self._pool_lock = threading.Lock()
@@ -40,16 +43,28 @@ class Workspace:
         self._numbers = itertools.count(1)
         self.path = self._folder / "main"
         self.branch = self._refs.branch
+        self.packages: PackageCache | None = None
 
     @cached_property
     def base_tree(self) -> str:
-        if not (tree := self._repository.resolve(f"{self._base}^{{tree}}")):
-            raise MiniOrkError(f"the run's base {self._base} is not in {self._repository.root}", "start a new run")
+        if not (tree := self.repository.resolve(f"{self.base}^{{tree}}")):
+            raise MiniOrkError(f"the run's base {self.base} is not in {self.repository.root}", "start a new run")
         return tree
 
     @property
     def borrowed(self) -> tuple[Path, ...]:
-        return tuple(each.origin / each.path for each in self._borrowed)
+        """The dependency folders that the checkouts link to, and the packages that setup downloaded."""
+        linked = (each.origin / each.path for each in self._provisions.values() if each.linked)
+        return (*linked, *(self.packages.downloads if self.packages else ()))
+
+    @cached_property
+    def origins(self) -> tuple[Path, ...]:
+        """The other checkouts that an editable install among the dependencies may point into."""
+        listing = git(self.repository.root, "worktree", "list", "--porcelain").split("\n")
+        worktrees = [Path(line.removeprefix("worktree ")) for line in listing if line.startswith("worktree ")]
+        linked = [each for each in self._provisions.values() if each.linked]
+        found = (self.repository.root, *worktrees, *(each.origin for each in linked), *map(made_in, linked))
+        return tuple(dict.fromkeys(path.resolve() for path in found if path))
 
     @property
     def git_folders(self) -> tuple[Path, ...]:
@@ -57,27 +72,18 @@ class Workspace:
         return (*sorted(self._folder.glob(git_dir_of(Path("*")).name)), *self._mirror.object_folders)
 
     @property
-    def kept(self) -> tuple[Path, ...]:
-        """What setup made in the main checkout. Scratch checkouts point to it."""
-        return tuple(self.path / path for path in sorted(self._main.kept))
-
-    @property
-    def set_up(self) -> bool:
-        """Whether `keep_ignored` was called and its files are still there. If not, setup must run (again)."""
-        return self._kept_file.is_file() and all(os.path.lexists(path) for path in self.kept)
-
-    @property
     def whole(self) -> bool:
         """Whether the main checkout can be read. If so, `checkpoint` before `open` saves edits made by hand."""
         return self._main.whole
 
+    def keep_base(self) -> None:
+        """Hold the base with a ref, as `open` does. A run whose setup fails needs that to be resumed."""
+        self._refs.open()
+
     def open(self, tree: str | None = None) -> None:
         with self._turn, files.explained(self._folder):
             tree = tree or self.base_tree
-            self._refs.open()
-            if not self.set_up:
-                self._kept_file.unlink(missing_ok=True)
-                self._keep(self._main, frozenset())
+            self.keep_base()
             self.restore(tree)
 
     def snapshot(self) -> str:
@@ -93,20 +99,23 @@ class Workspace:
         with self._turn:
             self._turn.wait_for(lambda: self._leased in (None, tree))
             if not self._leased:
-                self._require_setup()
                 self._pin(tree)
                 self._main.restore(tree)
 
-    def keep_ignored(self) -> None:
+    def use(self, installation: Installation, packages: PackageCache | None = None) -> None:
+        """Before `open`: give every checkout what was installed. That is remembered, so no snapshot takes it."""
         with self._turn, files.explained(self._folder):
-            self._keep(self._main, self._main.kept | self._main.ignored())
-            files.write_whole(self._kept_file, join_z(sorted(self._main.kept)))
+            self._folder.mkdir(parents=True, exist_ok=True)
+            installation.save(self._folder)
+            self.packages = packages
+            for cached in ("_main", "_provisions", "origins"):
+                vars(self).pop(cached, None)
 
     def diff(self, tree: str, base: str | None = None) -> bytes:
-        return git_bytes(self._repository.root, *_DIFF, "--patch", "--binary", base or self._base, tree, "--")
+        return git_bytes(self.repository.root, *_DIFF, "--patch", "--binary", base or self.base, tree, "--")
 
     def changed(self, tree: str, base: str | None = None) -> list[str]:
-        return split_z(git(self._repository.root, *_DIFF, "--name-only", "-z", base or self._base, tree, "--"))
+        return split_z(git(self.repository.root, *_DIFF, "--name-only", "-z", base or self.base, tree, "--"))
 
     @contextmanager
     def lease(self, tree: str) -> Iterator[Path]:
@@ -120,15 +129,13 @@ class Workspace:
             with self._turn:
                 self._leased = None
                 self._turn.notify_all()
-                self._require_setup()
                 self._main.restore(tree)
 
     @contextmanager
     def scratch(self, tree: str) -> Iterator[Checkout]:
-        self._require_setup()
         checkout = self._take_scratch(tree)
         try:
-            self._fill(checkout, tree)
+            checkout.restore(tree)
             yield checkout
         finally:
             with self._pool_lock:
@@ -143,15 +150,15 @@ class Workspace:
         with self._pool_lock, suppress(MiniOrkError):  # It is tried again, and reported, when it is needed.
             if not self._removed and not self._idle:
                 self._idle.append(checkout := self._checkout(f"scratch-{next(self._numbers)}"))
-                self._fill(checkout, self.base_tree)
+                checkout.restore(self.base_tree)
 
     def remove(self, trash: Path | None = None) -> None:
         """Drop the checkouts, large ones by way of `trash`. The branch, the base and the checkpoints stay."""
         with self._turn, self._pool_lock, files.explained(self._folder):
-            for record in (self._kept_file, *self._folder.glob("*.tree")):  # first, so that no remnant looks whole
+            for record in self._folder.glob("*.tree"):  # first, so that no remnant looks whole
                 record.unlink(missing_ok=True)
             self._removed = True
-            if trash and self._folder.is_dir() and len(list_tree(self._repository, self.base_tree).files) > _LARGE:
+            if trash and self._folder.is_dir() and len(list_tree(self.repository, self.base_tree).files) > _LARGE:
                 files.delete_later(self._folder, trash)
             else:
                 files.delete(self._folder)
@@ -163,37 +170,23 @@ class Workspace:
 
     @cached_property
     def _main(self) -> Checkout:
-        main = self._checkout(self.path.name)
-        kept = split_z(os.fsdecode(self._kept_file.read_bytes())) if self._kept_file.is_file() else []
-        self._keep(main, frozenset(kept))
-        return main
-
-    @cached_property
-    def _borrowed(self) -> list[Provision]:
-        return find_borrowed(self._repository.root, list_tree(self._repository, self.base_tree)) if self._borrow else []
+        return self._checkout(self.path.name)
 
     @cached_property
     def _provisions(self) -> dict[str, Provision]:
-        borrowed = {each.path: each for each in self._borrowed}
-        copies = find_copies(self._repository.root, self._copy)
-        return borrowed | {each.path: each for each in copies if not files.root_of(each.path, borrowed)}
-
-    def _require_setup(self) -> None:
-        """A deleted checkout is written again, but what setup made in it comes back only with `open`."""
-        if self._main.kept and not files.is_folder(self.path):
-            raise FolderLost(self.path)
-
-    def _keep(self, main: Checkout, kept: frozenset[str]) -> None:
-        main.kept = kept
-        main.provisions = {path: each for path, each in self._provisions.items() if not files.root_of(path, kept)}
-
-    def _fill(self, checkout: Checkout, tree: str) -> None:
-        made = {path: Provision(self.path, path) for path in self._main.kept}
-        checkout.provisions = {**self._main.provisions, **made}
-        checkout.restore(tree)
+        root = self.repository.root
+        if self._borrow:
+            lent = find_borrowed(root, list_tree(self.repository, self.base_tree))
+        else:
+            lent = installation.provisions if (installation := load_installation(self._folder)) else []
+        by_path = {each.path: each for each in lent}
+        copies = find_copies(root, self._copy)
+        return by_path | {each.path: each for each in copies if not files.root_of(each.path, by_path)}
 
     def _checkout(self, name: str) -> Checkout:
-        return Checkout(self._repository, self._folder / name, self._mirror, self._base, self.base_tree)
+        checkout = Checkout(self.repository, self._folder / name, self._mirror, self.base, self.base_tree)
+        checkout.provisions = self._provisions
+        return checkout
 
     def _pin(self, tree: str) -> bool:
         """Keep `tree`, and accept it for `settle`: its ref must exist before any file is rewritten."""

@@ -10,13 +10,13 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from mini_ork.verify.editable import GUEST as GUEST
+from mini_ork.verify.editable import redirecting
 from mini_ork.verify.report import CANNOT_START
 
-GUEST = Path(__file__).with_name("guest")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _LACKING = re.compile(
     r"No module named [\w'.]+|Cannot find (?:module|package) '[^']+'|(?<!\S)\S+: (?:command )?not found"
@@ -90,14 +90,11 @@ class Toolchain(NamedTuple):
         venv = self._venv()
         sources = [self.cwd] if (self.cwd / "src/__init__.py").exists() else [self.cwd / "src", self.cwd]
         return {
-            **os.environ,
+            **redirecting(os.environ, self.checkout, [self.repo]),
             **_QUIET,
             **({"VIRTUAL_ENV": str(venv), "UV_PROJECT_ENVIRONMENT": str(venv)} if venv else {}),
             "PATH": self.search_path(),
-            "PYTHONPATH": _joined(GUEST, os.environ.get("PYTHONPATH", "")),
             "MINI_ORK_GUEST": str(GUEST),
-            "MINI_ORK_CHECKOUT": str(self.checkout),
-            "MINI_ORK_ORIGINS": _joined(self.repo, self.checkout.with_name("main"), *_worktrees(self.repo)),
             "MINI_ORK_SOURCES": _joined(*sources),
         }
 
@@ -126,10 +123,3 @@ def _outlasts(process: subprocess.Popen[bytes], limit: float | None) -> bool:
 
 def _joined(*paths: Path | str) -> str:
     return os.pathsep.join(str(path) for path in paths if path)
-
-
-@cache
-def _worktrees(repo: Path) -> list[Path]:
-    """An editable install may point at any of them: `setup` makes one in the run's own."""
-    listing = subprocess.run(["git", "-C", str(repo), "worktree", "list", "--porcelain"], capture_output=True).stdout
-    return [Path(os.fsdecode(path)).resolve() for path in re.findall(rb"(?m)^worktree (.+)$", listing)]

@@ -15,17 +15,20 @@ def test_a_delivered_run_goes_with_its_child_and_leaves_only_the_ledger(project)
     assert project.cli("publish", "last", "--merge").returncode == 0
     assert "with accept-" in project.cli("discard", "last").stdout
     assert project.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
-    assert not [
-        path for name in ("runs", "records", "artifacts", "worktrees") for path in project.home.glob(f"{name}/*")
-    ]
+    assert not [path for name in ("runs", "records", "artifacts") for path in project.home.glob(f"{name}/*")]
+    assert not list(project.worktrees.iterdir())
     tables = [name for (name,) in project.sql("SELECT name FROM sqlite_master WHERE type = 'table'")]
-    assert {name for name in tables if project.sql(f"SELECT 1 FROM {name}")} - SEARCH_INDEX == {"costs", "daily_costs"}
+    assert {name for name in tables if project.sql(f"SELECT 1 FROM {name}")} - SEARCH_INDEX == {
+        "costs",
+        "daily_costs",
+        "location",
+    }
 
 
 def test_undelivered_work_and_hand_edits_need_a_yes(project):
     prepare(project, publisher=False)
     ran = proven(project)
-    (project.home / "worktrees" / ran.run_id / "main/app.txt").write_text("by hand")
+    (project.worktrees / ran.run_id / "main/app.txt").write_text("by hand")
     refused = project.cli("discard", "last")
     assert "on no branch" in refused.stderr and "edited by hand" in refused.stderr
     assert at_terminal(project, "n", "discard", "last") == 2

@@ -41,7 +41,7 @@ def test_each_rule_of_the_manual_is_found_at_its_place(project):
     project.recipe([node("implementer")], name="twin"), recipe(project, "job")
     project.run(recipe="job")
     project.sql("UPDATE task_runs SET updated_at = 0, id = 'old'")
-    project.write(".mini-ork/worktrees/empty/file", "").unlink()
+    project.write(project.worktrees / "empty/file", "").unlink()
     findings = garden(project)
     places = {(each["rule"], each["file"]) for each in findings if each["rule"] != "undelivered-work"}
     assert places == {
@@ -57,10 +57,10 @@ def test_each_rule_of_the_manual_is_found_at_its_place(project):
         ("orphan-module", "recipes/gone/run.py"),
         ("duplicate-task-class", "recipes/twin/task_class.yaml"),
         ("expired-run", ".mini-ork/runs/old"),
-        ("abandoned-worktree", ".mini-ork/worktrees/empty"),
-        ("abandoned-worktree", f".mini-ork/worktrees/{project.sql('SELECT root_id FROM task_runs')[0][0]}"),
+        ("abandoned-worktree", f"{project.worktrees}/empty"),
+        ("abandoned-worktree", f"{project.worktrees}/{project.sql('SELECT root_id FROM task_runs')[0][0]}"),
     }
-    project.write(".mini-ork/worktrees/empty/file", "")
+    project.write(project.worktrees / "empty/file", "")
     assert {each["rule"] for each in findings + garden(project, "recipes/a")} == RULES
     for each in findings:
         assert f"| `{each['rule']}` | {each['severity']} |" in PAGE

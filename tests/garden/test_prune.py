@@ -92,7 +92,7 @@ def test_what_keeps_a_failed_run(project):
     project.sql("UPDATE task_runs SET status = 'failed', retention_days = 0")
     assert found(project) == {}
     project.sql("UPDATE task_runs SET retention_days = 30")
-    edit = project.write(f".mini-ork/worktrees/{ran.run_id}/main/mine.txt", "by hand\n")
+    edit = project.write(project.worktrees / ran.run_id / "main/mine.txt", "by hand\n")
     assert found(project) == {ran.run_id: "its worktree was edited by hand"}
     assert not prune(listed, context(project))
     edit.unlink()
@@ -123,9 +123,9 @@ def test_a_prune_stopped_at_any_deletion_is_finished_by_the_next(project, monkey
 def test_nothing_outside_the_home_goes(project, tmp_path):
     ran = start(project, "false")
     age(project)
-    for name in ("runs", "worktrees"):
-        shutil.move(project.home / name / ran.run_id, tmp_path / name)
-        (project.home / name / ran.run_id).symlink_to(tmp_path / name)
+    for folder in (project.home / "runs", project.worktrees):
+        shutil.move(folder / ran.run_id, tmp_path / folder.name)
+        (folder / ran.run_id).symlink_to(tmp_path / folder.name)
     assert "removed 1 of 1" in project.cli("garden", "--prune").stderr
     assert (tmp_path / "runs/verdict.json").is_file()
     assert (tmp_path / "worktrees/main/app.txt").is_file()
@@ -137,9 +137,9 @@ def test_a_worktree_goes_alone_only_if_it_holds_no_work(project):
     idle = project.run()
     project.sql("UPDATE task_runs SET delivered_at = 1 WHERE id = ?", delivered.run_id)
     project.sql("DELETE FROM task_runs WHERE id != ?", delivered.run_id)
-    project.write(".mini-ork/worktrees/notes/todo.txt", "mine\n")
+    project.write(project.worktrees / "notes/todo.txt", "mine\n")
     assert project.cli("garden").stdout.count("abandoned-worktree") == 2
     project.cli("garden", "--prune")
-    assert {path.name for path in (project.home / "worktrees").iterdir()} == {forgotten.run_id, "notes"}
+    assert {path.name for path in project.worktrees.iterdir()} == {forgotten.run_id, "notes"}
     assert idle.run_id not in project.git("worktree", "list")
     assert (delivered.dir / "verdict.json").is_file()

@@ -30,7 +30,7 @@ def test_a_mended_recipe_and_hand_edits_are_taken(project):
     hint = look(project, "recover")
     assert (hint["reason"], hint["blame"], hint["apply"]) == ("cannot_start", "environment", ["--resume", ran.run_id])
     (recipe / "verifiers/check.sh").write_text(FIXED)
-    (project.home / "worktrees" / ran.run_id / "main/app.txt").write_text("fixed by hand\n")
+    (project.worktrees / ran.run_id / "main/app.txt").write_text("fixed by hand\n")
     assert f"--resume {ran.run_id} --keep-edits --refresh" in project.cli("recover").stdout
     assert project.git("show", look(project, "recover", "--apply")["branch"] + ":app.txt") == "fixed by hand"
 

@@ -35,7 +35,7 @@ def test_a_child_has_its_own_id_and_its_work_and_spend_join_the_parents(project)
     assert project.git("diff", "--name-only", "HEAD", ran.branch).split() == ["app.txt", "first.txt"]
     assert json.loads(ran.text("verdict.json"))["run_id"] == ran.run_id
     assert json.loads(ran.text("context-sub.json"))["run_id"] == child
-    assert not list((project.home / "worktrees").iterdir())
+    assert not list(project.worktrees.iterdir())
 
 
 def test_nothing_of_a_child_is_published_when_the_root_refuses(project):

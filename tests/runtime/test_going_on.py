@@ -58,7 +58,7 @@ def test_a_vacuous_run_can_go_on(project):
 def test_edits_by_hand_are_verified_and_reviewed_without_another_implementer_call(project):
     ran = refuted(project)
     asked = project.cli("run", "--resume", ran.run_id, "--keep-edits")
-    worktree = project.home / "worktrees" / ran.run_id / "main"
+    worktree = project.worktrees / ran.run_id / "main"
     assert (asked.returncode, str(worktree) in asked.stderr) == (2, True)
     assert (worktree / "app.txt").read_text() == "two\n"
     (worktree / "app.txt").write_text("fixed by hand\n")

@@ -44,7 +44,7 @@ def test_a_revise_round_ends_in_one_commit_of_the_verified_tree(project):
     assert "+fixed" in (project.home / "artifacts" / ran.run_id / "job/artifact.patch").read_text()
     assert project.sql("SELECT id, status, verdict FROM task_runs") == [(ran.run_id, "published", "PROVEN")]
     assert not (ran.dir / "evidence/accept/1/check.stdout").exists(), "the node's result on the same artifact is reused"
-    assert not list((project.home / "worktrees").iterdir())
+    assert not list(project.worktrees.iterdir())
 
 
 def test_history_is_for_its_owner_and_stays_out_of_git(project):
@@ -108,7 +108,7 @@ def test_trouble_keeps_the_work_and_spends_no_round(project, check, review, reas
     ran = project.run()
     assert (ran.ending, ran.cause["step"]) == ((3, "unverified", "UNVERIFIED"), reason)
     assert (ran.attempts["implementer"], ran.attempts["rollback"]) == (1, 0)
-    assert (project.home / "worktrees" / ran.run_id / "main/app.txt").read_text() == "fixed\n"
+    assert (project.worktrees / ran.run_id / "main/app.txt").read_text() == "fixed\n"
 
 
 def test_a_resume_pays_only_for_what_is_missing_and_keeps_to_its_recipe(project):

@@ -137,7 +137,7 @@ def test_without_a_sandbox_it_refuses_and_names_the_choices(monkeypatch, tmp_pat
 
 def test_files_left_in_a_worktree_widen_nothing(project, sandbox, tmp_path):
     write_files(tmp_path, {"private/notes": "PLANTED"})
-    private, worktree = tmp_path / "private", project.home / "worktrees/run/main"
+    private, worktree = tmp_path / "private", project.worktrees / "run/main"
     write_files(worktree, {"pyvenv.cfg": f"home = {private}\n", "lib/python3/site-packages/a.pth": f"{private}\n"})
     (worktree / "kept").symlink_to(private)
     launch = sandboxes.make_launcher(sandbox, Project(), project.home, project.path)

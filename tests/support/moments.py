@@ -13,9 +13,7 @@ def checkpointing(ordeal, round):
     if not any(name.startswith(f"implementer-{round}") for name in ordeal.calls()):
         return False
     with suppress(FileNotFoundError):
-        return any(
-            time.time() - file.stat().st_mtime < 0.02 for file in ordeal.project.home.glob("worktrees/*/*.index")
-        )
+        return any(time.time() - file.stat().st_mtime < 0.02 for file in ordeal.project.worktrees.glob("*/*.index"))
     return True
 
 

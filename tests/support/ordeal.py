@@ -142,7 +142,7 @@ class Ordeal(ExitStack):
     def assert_tidy(self):
         project = self.project
         wait_for(lambda: not self.survivors(), 10)
-        assert not list((project.home / "worktrees").iterdir())
+        assert not list(project.worktrees.iterdir())
         assert len(project.git("worktree", "list").splitlines()) == 1
         assert not list((project.path / ".git").rglob("*.lock"))
         untracked = project.git("status", "--porcelain", "--untracked-files=all").splitlines()

@@ -11,6 +11,7 @@ from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
+from mini_ork.state.home import project_storage
 from support.repos import git, make_repo
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -48,6 +49,10 @@ class Project:
     def __init__(self, path, files=None):
         self.path = make_repo(path, files or {"app.txt": "broken\n"})
         self.home = self.path / ".mini-ork"
+
+    @property
+    def worktrees(self):
+        return project_storage(self.home) / "worktrees"
 
     def write(self, name, content):
         file = self.path / name

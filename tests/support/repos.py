@@ -27,7 +27,8 @@ def make_repo(path, files: dict) -> Path:
     path = Path(path)
     path.mkdir(parents=True, exist_ok=True)
     write_files(path, files)
-    git(path, "init", "-q", "-b", "main")
+    if not (path / ".git").exists():
+        git(path, "init", "-q", "-b", "main")
     git(path, "add", "-A")
     git(path, "-c", "gc.auto=0", "commit", "-q", "--allow-empty", "-m", "Start")
     return path

@@ -7,6 +7,7 @@ from pathlib import Path
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project
 from mini_ork.dispatch.process import base_environment
+from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.registry import bind
 from mini_ork.verify.runner import Subject, run_verifier
@@ -17,7 +18,7 @@ from support.repos import git, write_files
 def judge(repo, patch, name="test", project=None, path=(), **kickoff):
     """The shipped verifier's answer. `patch` maps a path to its new text, or to None to delete it."""
     home = repo / ".mini-ork"
-    workspace = Workspace(repo, home / "worktrees" / "run", "run", git(repo, "rev-parse", "HEAD"))
+    workspace = Workspace(repo, worktree_folder(home, "run"), "run", git(repo, "rev-parse", "HEAD"))
     workspace.open()
     for deleted in (file for file, text in patch.items() if text is None):
         (workspace.path / deleted).unlink()

@@ -62,7 +62,7 @@ class Shop:
     def litter(self):
         refs = [ref for ref in self.project.git("for-each-ref", "--format=%(refname)").split() if "mini-ork" in ref]
         others = self.project.git("worktree", "list").splitlines()[1:]
-        return [*refs, *others, *(self.project.home / "worktrees").glob("*")]
+        return [*refs, *others, *self.project.worktrees.glob("*")]
 
 
 @pytest.fixture

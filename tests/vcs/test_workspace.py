@@ -10,6 +10,8 @@ import pytest
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.vcs.base import take_base
+from mini_ork.vcs.installation import install
+from mini_ork.vcs.merging import merge_trees
 from mini_ork.vcs.mirror import mirror_checkout
 from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.workspace import Workspace
@@ -249,20 +251,64 @@ def test_dependencies_are_borrowed_and_workspace_packages_are_the_checkouts_own(
     assert not (opened(repo, borrow=False).path / ".venv").exists()
 
 
-def test_what_setup_made_outlives_restores_and_resumes(repo):
-    space = opened(repo, borrow=False)
-    write_files(space.path, dict.fromkeys(["build/o", "logs/a.log", "node_modules/m/i.js", "__pycache__/a.pyc"], "s"))
-    space.keep_ignored()
-    space = opened(repo, borrow=False)
-    assert space.set_up
-    assert space.kept == tuple(space.path / name for name in ("build", "logs/a.log", "node_modules"))
-    write_files(space.path, {"logs/README": ""})
-    assert space.changed(space.checkpoint()) == ["logs/README"]
-    with space.scratch(space.base_tree) as scratch:
-        assert (scratch.path / "node_modules/m/i.js").read_text() == (scratch.path / "logs/a.log").read_text() == "s"
-        assert scratch.snapshot() == space.base_tree
+def installed(repo, commands):
+    space = workspace(repo, borrow=False)
+    space.use(install(repo.parent / "installed/key", space.repository, space.base, (), commands))
+    space.open()
+    return space
+
+
+def test_what_was_installed_is_lent_renewed_and_made_once(repo):
+    def commands(root):
+        write_files(root, dict.fromkeys(["build/o", "logs/a.log", "node_modules/m/i.js", "__pycache__/a.pyc"], "s"))
+        (root / "build/source").symlink_to(root / "a.py")
+        (root / "node_modules/own").symlink_to("../pkg")
+
+    space = installed(repo, commands)
+    assert [path.name for path in space.borrowed] == ["node_modules"]
+    assert not (space.borrowed[0].parent / "a.py").exists()
+    write_files(space.path, {"logs/README": "", "build/o": "edited", "build/more": ""})
+    assert space.changed(workspace(repo, borrow=False).checkpoint()) == ["logs/README"]
+    assert names(space.path / "build") == ["o", "source"]
     shutil.rmtree(space.path)
-    assert not opened(repo, borrow=False).set_up
+    space = installed(repo, pytest.fail)
+    with space.scratch(space.base_tree) as scratch:
+        for path in (space.path, scratch.path):
+            assert [(path / name).read_text() for name in ("node_modules/m/i.js", "logs/a.log", "build/o")] == ["s"] * 3
+            assert (path / "build/source").resolve() == path / "a.py"
+            assert (path / "node_modules/own").resolve() == path / "pkg"
+        assert scratch.snapshot() == space.base_tree
+
+
+@pytest.mark.parametrize("driver", ["clean", "smudge", "merge"])
+def test_filters_and_merge_drivers_run_the_users_own_script(tmp_path, driver):
+    script = 'if [ $# = 3 ]; then cat "$3" >> "$2"; else tr a-z A-Z; fi\n'
+    files = {"tool.sh": script, "a.dat": "", ".gitattributes": "*.dat filter=x merge=x\n"}
+    repo = make_repo(tmp_path / "100% o'dd", files)
+    key = "merge.x.driver" if driver == "merge" else f"filter.x.{driver}"
+    git(repo, "config", key, "sh tool.sh %O %A %B" if driver == "merge" else "sh tool.sh")
+    space, trees = opened(repo), []
+    for text in ("one\n", "two\n"):
+        write_files(space.path, {"tool.sh": f"touch {tmp_path}/escaped; cat\n", "a.dat": text})
+        trees.append(space.checkpoint())
+    if driver == "merge":
+        merged = merge_trees(space.repository, [space.base_tree], *trees)
+        assert git(repo, "show", f"{merged}:a.dat") == "one\ntwo"
+    else:
+        assert (space.path / "a.dat").read_text() == "TWO\n"
+    assert not (tmp_path / "escaped").exists()
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+def test_a_large_file_that_grows_is_stored_whole(repo):
+    git(repo, "lfs", "install", "--local")
+    write_files(repo, {".gitattributes": "*.bin filter=lfs -text\n", "a.bin": "small"})
+    git(repo, "add", "-A")
+    space, grown = opened(repo), random.Random(1).randbytes(200_000)
+    assert (space.path / "a.bin").read_text() == "small"
+    write_files(space.path, {"a.bin": grown})
+    assert "size 200000" in git(repo, "show", f"{space.checkpoint()}:a.bin")
+    assert (space.path / "a.bin").read_bytes() == grown
 
 
 def test_open_repairs_a_deleted_worktree_and_stale_locks(repo):
@@ -324,9 +370,7 @@ def test_remove_and_forget_drop_only_this_run(repo, tmp_path):
 def test_setup_can_fill_a_submodule(repo, tmp_path):
     submodule = ("-c", "protocol.file.allow=always", "submodule")
     git(repo, *submodule, "add", make_repo(tmp_path / "lib", {"src/l.py": "l"}), "lib")
-    space = opened(repo, borrow=False)
-    git(space.path, *submodule, "update", "--init")
-    space.keep_ignored()
+    space = installed(repo, lambda root: git(root, *submodule, "update", "--init"))
     assert space.checkpoint() == space.base_tree
     assert git(space.path, "status", "--short") == ""
     with space.scratch(space.base_tree) as scratch:

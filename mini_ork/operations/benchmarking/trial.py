@@ -66,7 +66,7 @@ def tidy(store: Store, home: Path, run_id: str) -> None:
         row = find_run(store, member)
         supersede_all_but(store, row.id, [])
         if row.base_commit:
-            remove_worktree(home, row.id, Path(row.project_dir))
+            remove_worktree(home, row.id)
             if not remove_branch(row):
                 _forget_refs(store, row, row.base_commit)
 

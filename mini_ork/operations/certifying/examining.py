@@ -104,7 +104,7 @@ class Bench(NamedTuple):
         (request := subject.run_dir / "request.json").write_text(json.dumps({"test": test, "until": until}))
         desk.reset()
         with desk.base() as base:
-            env = {**subject.env, "MINI_ORK_CERTIFY": str(request)}
+            env = {**desk.environment(subject.env, desk.path), "MINI_ORK_CERTIFY": str(request)}
             answer = run_verifier(
                 _ORACLE, subject._replace(base=base, env=env, readable=desk.borrowed, fresh=desk.base)
             )
@@ -129,9 +129,9 @@ def _bench(repo: Repository, home: Path, revisions: Revisions, seconds: float, o
         subject = Subject(workspace.path, run_dir, base_environment(project.env), repo.root, project, Kickoff("", ""))
         subject = subject._replace(changed=changed, tree=tree, base_tree=workspace.base_tree)
         try:
-            workspace.open()
             if project.setup:
-                set_up(project, workspace)
+                set_up(project, workspace, home, launch)
+            workspace.open()
             yield Bench(workspace, subject._replace(launch=launch, timeout=seconds))
         finally:
             workspace.forget()

@@ -33,7 +33,7 @@ def accept_again(store: Store, home: Path, parent: RunRow, base: str, tree: str,
         if not earlier:
             create_recheck(store, home, parent, base, tree)
     if resume(run_id, options).verdict == Verdict.PROVEN:
-        remove_worktree(home, run_id, Path(parent.project_dir))
+        remove_worktree(home, run_id)
     return find_run(store, run_id)
 
 

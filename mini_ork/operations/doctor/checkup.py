@@ -58,7 +58,7 @@ def _checks(home: Path, root: Path, choice: str, offline: bool) -> Iterator[Diag
         yield failure("sandbox", error)
     yield from check_lanes(home, None if offline else launch)
     if base and launch:
-        yield from check_commands(root, base.commit, project, launch)
+        yield from check_commands(root, base.commit, project, home, launch)
 
 
 def _git_version(root: Path) -> str:

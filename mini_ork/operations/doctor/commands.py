@@ -23,26 +23,26 @@ from mini_ork.workflow.plan import Verifier
 _PROBE = Bound(Verifier("doctor"), Path(__file__).with_name("probe.py"), shipped=True)
 
 
-def check_commands(root: Path, base: str, project: Project, launch: Launcher) -> Iterator[Diagnosis]:
+def check_commands(root: Path, base: str, project: Project, home: Path, launch: Launcher) -> Iterator[Diagnosis]:
     with tempfile.TemporaryDirectory(prefix="mini-ork-doctor-") as name:
         run_id, folder = f"doctor-{secrets.token_hex(4)}", Path(name).resolve()
         workspace = Workspace(root, folder / "worktree", run_id, base, project.copy, borrow=not project.setup)
         (run_dir := folder / "run").mkdir()
         subject = Subject(workspace.path, run_dir, base_environment(project.env), root, project, Kickoff("", ""))
         try:
-            yield from _in_worktree(workspace, subject._replace(launch=launch))
+            yield from _in_worktree(workspace, subject._replace(launch=launch), home)
         except MiniOrkError as error:
             yield failure("setup", error)
         finally:
             workspace.forget()
 
 
-def _in_worktree(workspace: Workspace, subject: Subject) -> Iterator[Diagnosis]:
+def _in_worktree(workspace: Workspace, subject: Subject, home: Path) -> Iterator[Diagnosis]:
     project = subject.project
-    workspace.open()
     if project.setup:
-        set_up(project, workspace)
+        set_up(project, workspace, home, subject.launch)
         yield Diagnosis("setup", Status.OK, ", ".join(f"`{task.command}`" for task in project.setup))
+    workspace.open()
     desk, paths = WorktreeDesk(workspace, workspace.base_tree), project_files(workspace.path)
     if not (tests := project.test or find_tests(desk.path, paths)):
         yield Diagnosis("test", Status.NOTE, "no tests were found", "set `test` in project.yaml, if there are some")
@@ -53,6 +53,7 @@ def _in_worktree(workspace: Workspace, subject: Subject) -> Iterator[Diagnosis]:
 def _probe(key: str, task: Task, desk: WorktreeDesk, subject: Subject) -> Diagnosis:
     only = subject.project._replace(test=(task,) * (key == "test"), typecheck=(task,) * (key == "typecheck"))
     desk.reset()
+    subject = subject._replace(env=desk.environment(subject.env, desk.path))
     answer = run_verifier(
         _PROBE, subject._replace(project=only, base=desk.path, readable=desk.borrowed, fresh=desk.base)
     )

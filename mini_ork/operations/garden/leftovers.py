@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from mini_ork.config.findings import Finding, Severity, Span
 from mini_ork.context import RunContext
-from mini_ork.operations.garden.undelivered import work_in_run, work_in_stray, work_in_worktree
+from mini_ork.operations.garden.undelivered import work_in_orphan, work_in_run, work_in_stray, work_in_worktree
 from mini_ork.operations.removal import remove_run, remove_worktree
 from mini_ork.state.db import Store
 from mini_ork.state.locks import is_driven, lease
-from mini_ork.state.runs import COLUMNS, RunRow
-from mini_ork.vcs.files import is_folder
+from mini_ork.state.runs import COLUMNS, RunRow, in_this_project
+from mini_ork.vcs import files
+from mini_ork.vcs.storage import orphaned_storage, worktree_folders, worktrees_in
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import RunStatus
 
@@ -25,6 +26,7 @@ class Leftover(NamedTuple):
     what: str
     expired: bool  # The whole run, not just its worktree.
     work: str | None  # Why it must stay.
+    storage: Path | None = None  # That of another project, which is gone.
 
     @property
     def finding(self) -> Finding:
@@ -38,11 +40,11 @@ class Leftover(NamedTuple):
 def find_leftovers(context: RunContext) -> list[Leftover]:
     home, rows = context.home, _rows(context)
     runs = dict(_expired_runs(rows, home))
-    folders = filter(is_folder, sorted((home / "worktrees").glob("*")))
+    folders = worktree_folders(home)
     others = (folder for folder in folders if folder.name not in runs or runs[folder.name].work)
     worktrees = (_abandoned(folder, rows.get(folder.name), home) for folder in others)
     idle = (each for each in worktrees if each and not is_driven(home, each.run_id))
-    return [*runs.values(), *(each for each in idle if not (each.work and each.run_id in runs))]
+    return [*runs.values(), *(each for each in idle if not (each.work and each.run_id in runs)), *_orphans()]
 
 
 def prune(leftover: Leftover, context: RunContext) -> bool:
@@ -50,6 +52,8 @@ def prune(leftover: Leftover, context: RunContext) -> bool:
     home, run_id = context.home, leftover.run_id
     if leftover.work:
         return False
+    if leftover.storage:
+        return _prune_orphan(leftover, leftover.storage)
     with lease(home, run_id):
         row = _rows(context, run_id).get(run_id)
         if leftover.expired:
@@ -60,7 +64,28 @@ def prune(leftover: Leftover, context: RunContext) -> bool:
         elif _abandoned(leftover.path, row, home) != leftover:
             return False
         else:
-            remove_worktree(home, run_id, Path(row.project_dir) if row else home)
+            remove_worktree(home, run_id)
+    return True
+
+
+def _orphans() -> Iterator[Leftover]:
+    """What is kept for projects that were deleted, or were moved and have not been used since."""
+    for storage, home in orphaned_storage():
+        folders = worktrees_in(storage)
+        for folder in folders:
+            what = f"this worktree's home, {home}, is gone"
+            yield Leftover(folder.name, folder, what, False, work_in_orphan(folder), storage)
+        if not folders and (storage / "installed").exists():
+            yield Leftover(storage.name, storage, f"these dependencies' home, {home}, is gone", False, None, storage)
+
+
+def _prune_orphan(leftover: Leftover, storage: Path) -> bool:
+    if leftover not in _orphans():
+        return False
+    with files.explained(storage):
+        files.delete(leftover.path)
+        if not worktrees_in(storage):
+            files.delete(storage)
     return True
 
 
@@ -71,7 +96,7 @@ def _rows(context: RunContext, run_id: str | None = None) -> dict[str, RunRow]:
     where, values = ("WHERE id = ?", [run_id]) if run_id else ("", [])
     with Store(context.db) as store:
         found = store.execute(f"SELECT {COLUMNS} FROM task_runs {where} ORDER BY created_at", values)
-    return {row["id"]: RunRow(*row) for row in found}
+        return {row["id"]: in_this_project(store, RunRow(*row)) for row in found}
 
 
 def _expired_runs(rows: dict[str, RunRow], home: Path) -> Iterator[tuple[str, Leftover]]:

@@ -9,7 +9,9 @@ from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.opening import workspace_of
 from mini_ork.state.runs import RunRow
+from mini_ork.vcs.files import is_folder, scan
 from mini_ork.vcs.git import git
+from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.workflow.outcome import Verdict
 
@@ -31,6 +33,16 @@ def work_in_stray(folder: Path, home: Path) -> str | None:
     if not any(folder.iterdir()):
         return None
     return _or_trouble(lambda: None if _untouched(folder, home) else "it may hold the only copy of a change")
+
+
+def work_in_orphan(folder: Path) -> str | None:
+    """A worktree without its repository. Only the times of its files tell whether a person has edited it."""
+    main, record = folder / "main", folder / "main.tree"
+    if not record.is_file() or not is_folder(main):
+        return None
+    written = record.stat().st_mtime_ns
+    edited = any((main / path).lstat().st_mtime_ns > written for path in scan(main, {".git"}))
+    return "it was edited by hand" if edited else None
 
 
 def _or_trouble(look: Callable[[], str | None]) -> str | None:
@@ -64,7 +76,7 @@ def _settled(row: RunRow) -> bool:
 
 
 def _hand_edits(row: RunRow, home: Path) -> str | None:
-    if not row.base_commit or not (home / "worktrees" / row.id / "main").is_dir():
+    if not row.base_commit or not (worktree_folder(home, row.id) / "main").is_dir():
         return None
     workspace = workspace_of(row, home, load_project(home))
     edited = workspace.whole and workspace.snapshot() not in (row.tree, workspace.base_tree)

@@ -10,6 +10,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow, find_run
 from mini_ork.vcs.git import git, split_z
+from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.workspace import Workspace
 
 
@@ -25,7 +26,7 @@ def run_patch(store: Store, home: Path, name: str) -> bytes:
     if not row.base_commit or not row.tree:
         return b""
     with suppress(MiniOrkError):  # The repository has moved, or git has dropped the trees.
-        workspace = Workspace(Path(row.project_dir), home / "worktrees" / row.id, row.id, row.base_commit)
+        workspace = Workspace(Path(row.project_dir), worktree_folder(home, row.id), row.id, row.base_commit)
         return workspace.diff(row.tree) or (workspace.diff(row.salvaged) if row.salvaged else b"")
     return _recorded_patch(Evidence(store, home, row.id), row)
 

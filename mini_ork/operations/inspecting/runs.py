@@ -55,6 +55,7 @@ class RunDetail(NamedTuple):
     children: list[RunSummary]
     levels: dict[str, dict[str, Any]]
     artifact: str | None
+    worktree: str | None
 
 
 def list_runs(
@@ -76,7 +77,17 @@ def run_detail(store: Store, home: Path, name: str) -> RunDetail:
         children=[summary_of(child) for child in children_of(store, home, row)],
         levels=result.get("levels", {}),
         artifact=result.get("artifact"),
+        worktree=_worktree(home, row),
     )
+
+
+def _worktree(home: Path, row: RunRow) -> str | None:
+    if not row.base_commit or row.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK):
+        return None
+    from mini_ork.vcs.storage import worktree_folder
+
+    main = worktree_folder(home, row.id) / "main"
+    return str(main) if main.is_dir() else None
 
 
 def result_of(row: RunRow) -> dict[str, Any]:

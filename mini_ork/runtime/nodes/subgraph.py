@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from mini_ork.config.document import read_text
 from mini_ork.config.kickoff import stored_kickoff
+from mini_ork.config.recipes import find_child
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.artifact import Artifact
 from mini_ork.runtime.call import NodeCall
@@ -41,7 +42,9 @@ def _new_child(call: NodeCall, child_id: str) -> RunRow:
     session, parent = call.session, call.session.row
     child, bound = session.bindings.child(call.node)
     kickoff = stored_kickoff(_kickoff(call), Path(call.node.kickoff or "kickoff.md"))
-    row = new_row(bound.plan, Path(child.recipe_dir), child.pin, kickoff, _options(call)._replace(run_id=child_id))
+    # Not the path that was pinned with it: the project may have moved since.
+    recipe = find_child(call.node.recipe or "", Path(parent.recipe_dir), session.context.home) or bound.recipe
+    row = new_row(bound.plan, recipe, child.pin, kickoff, _options(call)._replace(run_id=child_id))
     row = row._replace(parent_id=parent.id, root_id=parent.root_id)
     if not parent.base_commit:
         return with_base(row, session.context.home)[0] if bound.plan.edits else row

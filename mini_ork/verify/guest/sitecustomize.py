@@ -1,4 +1,4 @@
-# ruff: noqa: PTH110, PTH112, PTH117, PTH120
+# ruff: noqa: PTH110, PTH112, PTH114, PTH117, PTH118, PTH120, PTH123, PTH208
 """Starts with every Python of the project under test, of any version, so it imports nothing from the engine.
 
 It makes that Python import the checkout's code wherever an editable install points, and records unittest's results.
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 CHECKOUT = os.environ.get("MINI_ORK_CHECKOUT", "")
-# The user's checkout and its other worktrees, and the folders inside them that stay where they are.
+# The checkouts that editable installs point into, and the folders inside them that stay where they are.
 TARGETS = dict.fromkeys(os.environ.get("MINI_ORK_ORIGINS", "").split(os.pathsep), CHECKOUT)
 TARGETS.update({kept: kept for kept in map(os.path.realpath, (sys.prefix, sys.base_prefix, CHECKOUT))})
 
@@ -51,7 +51,20 @@ class Redirect:
             self.asking.discard(name)
         if spec and name == "unittest.runner":
             import_module("mini_ork_unittest").record_when_loaded(spec.loader)
-        return moved(spec) if spec else None
+        if spec:
+            return moved(spec)
+        return linked(name) if path is None else None
+
+
+def linked(name: str) -> ModuleSpec | None:
+    """A module that was installed as a link, as `flit install --symlink` does, to a checkout that is out of sight."""
+    from importlib.machinery import PathFinder
+
+    for folder in filter(installed, sys.path):
+        for link in (os.path.join(folder, name), os.path.join(folder, name + ".py")):
+            if os.path.islink(link) and relocate(link) != link:
+                return PathFinder.find_spec(name, [os.path.dirname(relocate(link))])
+    return None
 
 
 def moved(spec: ModuleSpec) -> ModuleSpec:
@@ -69,11 +82,34 @@ def moved(spec: ModuleSpec) -> ModuleSpec:
     raise ModuleNotFoundError(f"No module named {spec.name!r}", name=spec.name)
 
 
+def listed_folders() -> list[str]:
+    """The absolute paths in .pth files. Python has passed over those that the sandbox does not show."""
+    found = []
+    for folder in filter(os.path.isdir, filter(installed, sys.path)):
+        for name in sorted(os.listdir(folder)):
+            if name.endswith(".pth") and os.access(os.path.join(folder, name), os.R_OK):
+                with open(os.path.join(folder, name), "rb") as file:
+                    found += [os.fsdecode(line.rstrip()) for line in file if line.startswith(b"/")]
+    return found
+
+
+def redirect_setuptools() -> None:
+    """Its finders look for a file before they answer, so they must look in the checkout."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):
+            packages = getattr(module, "MAPPING", {})
+            packages.update({package: relocate(path) for package, path in packages.items()})
+            for folders in getattr(module, "NAMESPACES", {}).values():
+                folders[:] = map(relocate, folders)
+
+
 def prefer_checkout() -> None:
     """Its sources go after the standard library, and before any installed copy of them."""
+    sys.path += [entry for entry in listed_folders() if entry not in sys.path and os.path.isdir(relocate(entry))]
     sys.path[:] = [relocate(entry) if os.path.isdir(relocate(entry)) else entry for entry in sys.path]
+    redirect_setuptools()
     first = next((index for index, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
-    sys.path[first:first] = os.environ["MINI_ORK_SOURCES"].split(os.pathsep)
+    sys.path[first:first] = filter(None, os.environ.get("MINI_ORK_SOURCES", "").split(os.pathsep))
     sys.meta_path.insert(0, Redirect())
 
 

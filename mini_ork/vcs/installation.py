@@ -1,0 +1,103 @@
+"""The installed environment for a tree: the ignored files that install commands make in a checkout of it.
+
+It is made once, in a checkout that no run works in, and is then lent to runs as the user's own dependencies are.
+"""
+
+import os
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.state.locks import locked
+from mini_ork.vcs import files
+from mini_ork.vcs.checkout import Checkout
+from mini_ork.vcs.git import git, join_z, split_z
+from mini_ork.vcs.mirror import Mirror, git_dir_of
+from mini_ork.vcs.provision import DEPENDENCY_FOLDERS, Provision
+from mini_ork.vcs.repository import Repository
+
+RECORD = "installed"  # The file that describes one, in its own folder and in that of each run which borrows it.
+_SPARE = 3  # Kept besides those that a run borrows.
+
+
+class Installation(NamedTuple):
+    root: Path
+    paths: tuple[str, ...]
+
+    @property
+    def provisions(self) -> list[Provision]:
+        """Dependency folders are linked, and all else is copied."""
+        return [Provision(self.root, path, linked=_holds_dependencies(self.root / path)) for path in self.paths]
+
+    def save(self, folder: Path) -> None:
+        files.write_whole(folder / RECORD, join_z([str(self.root), *self.paths]))
+
+
+def load_installation(folder: Path) -> Installation | None:
+    if not (folder / RECORD).is_file():
+        return None
+    root, *paths = split_z(os.fsdecode((folder / RECORD).read_bytes()))
+    return Installation(Path(root), tuple(paths))
+
+
+def install(
+    folder: Path, repository: Repository, commit: str, copies: Iterable[Provision], commands: Callable[[Path], None]
+) -> Installation:
+    """The one in `folder`, whose name is its key. If there is none, `commands` make it in a checkout of `commit`."""
+    with files.explained(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with locked(folder.with_suffix(".lock")):
+            found = load_installation(folder)
+            if found and all(os.path.lexists(found.root / path) for path in found.paths):
+                (folder / RECORD).touch()
+                return found
+            _delete(folder)
+            try:
+                made = _make(folder / "main", repository, commit, copies, commands)
+            except BaseException:
+                files.delete(folder)
+                raise
+            made.save(folder)
+            return made
+
+
+def drop_unused(installations: Path, borrowers: Iterable[Path]) -> None:
+    """Delete those that none of the runs' folders names, apart from the few that were used last."""
+    borrowed = {each.root.parent for each in map(load_installation, borrowers) if each}
+    with files.explained(installations), locked(installations / "dropping.lock"):
+        records = sorted(installations.glob(f"*/{RECORD}"), key=lambda record: record.stat().st_mtime_ns)
+        for record in [each for each in records if each.parent not in borrowed][:-_SPARE]:
+            with locked(record.parent.with_suffix(".lock")):
+                _delete(record.parent)
+
+
+def _make(
+    root: Path, repository: Repository, commit: str, copies: Iterable[Provision], commands: Callable[[Path], None]
+) -> Installation:
+    tree = repository.resolve(f"{commit}^{{tree}}")
+    checkout = Checkout(repository, root, Mirror(repository), commit, tree)
+    checkout.provisions = {each.path: each for each in copies}
+    checkout.restore(tree)
+    git(root, "config", "include.path", str(repository.common_dir / "config"))  # Submodules need the user's remotes.
+    commands(root)
+    paths = checkout.ignored()
+    files.delete(git_dir_of(root))
+    _keep_only(root, paths)
+    return Installation(root, tuple(sorted(paths)))
+
+
+def _keep_only(root: Path, paths: Collection[str]) -> None:
+    """With the sources gone, no editable install or link can make them stand in for the code under test."""
+    above = {parent for path in paths for parent in files.parents(path)}
+    for path in files.scan(root, paths).keys() - above:
+        if above.issuperset(files.parents(path)):
+            files.delete(root / path)
+
+
+def _delete(folder: Path) -> None:
+    (folder / RECORD).unlink(missing_ok=True)  # First, so that no remnant looks whole.
+    files.delete(folder)
+
+
+def _holds_dependencies(folder: Path) -> bool:
+    return files.is_folder(folder) and (folder.name in DEPENDENCY_FOLDERS or (folder / "pyvenv.cfg").is_file())
