@@ -36,7 +36,7 @@ def merge_trees(repository: Repository, bases: list[str], onto: str, new: str, o
     """`git merge-tree` takes a base only from 2.40 on, so this merges in an empty folder with an index of its own."""
     with tempfile.TemporaryDirectory(prefix="mini-ork-") as folder:
         (empty := Path(folder, "tree")).mkdir()
-        env = {"GIT_DIR": str(repository.git_dir), "GIT_WORK_TREE": str(empty), "GIT_INDEX_FILE": f"{folder}/index"}
+        env = repository.variables_for(empty, Path(folder, "index"))
         git(empty, "read-tree", onto, env=env, settings=_PLAIN)
         try:
             git(empty, "merge-recursive", *bases, "--", onto, new, env=env, settings=_PLAIN)

@@ -41,7 +41,7 @@ def open_storage(home: Path) -> Path:
         with locked(storage / "lock"):
             if not (storage / _OWNER).exists():
                 files.write_whole(storage / _OWNER, str(home))
-            if home.is_dir() and (recorded := _read(home / _LOCATION)) != _location(home):
+            if (home / "records").is_dir() and (recorded := _read(home / _LOCATION)) != _location(home):
                 if recorded:
                     _follow_home(home, recorded)
                 files.write_whole(home / _LOCATION, _location(home))

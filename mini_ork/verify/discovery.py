@@ -117,7 +117,8 @@ def _python_tests(folder: Path) -> str | None:
     tests = [Path(file) for file in source_files(folder) if _PYTHON_TEST.fullmatch(file.rpartition("/")[2])]
     if not tests:
         return None
-    plain = None if "pytest" in _python_settings(folder) else unittest_command(folder, tests)
+    names_pytest = re.search(r"(?<!/)pytest", _python_settings(folder))  # A folder in a path is not the tool.
+    plain = None if names_pytest else unittest_command(folder, tests)
     return plain or "python3 -m pytest"
 
 
