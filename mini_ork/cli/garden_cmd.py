@@ -15,31 +15,34 @@ from mini_ork.wording import counted
 @click.command(epilog="Example: mini-ork garden --prune")
 @finding_options
 @click.option("--prune", is_flag=True, help="List, then remove, abandoned worktrees and runs past retention_days.")
-def garden(paths: tuple[str, ...], strict: bool, fix: bool, style: str, prune: bool) -> int:
+@click.option("-y", "--yes", is_flag=True, help="With --prune: also expired runs with rejected patches or documents.")
+def garden(paths: tuple[str, ...], strict: bool, fix: bool, style: str, prune: bool, yes: bool) -> int:
     """Find clashes and leftovers across recipes and the home.
 
     A PATH is a recipe, a folder of recipes or any file inside one. With none, the project's recipes are checked.
     """
+    if yes and not prune:
+        raise click.UsageError("--yes goes with --prune.")
     context = RunContext.from_env()
     plot = find_plot(paths, context.home)
-    failed = prune and not _prune(context)
+    failed = prune and not _prune(context, yes)
     scope = counted(len(plot.recipes), "recipe")
     return present(lambda: survey(plot, context), strict=strict, fix=fix, style=style, scope=scope) or int(failed)
 
 
-def _prune(context: RunContext) -> bool:
+def _prune(context: RunContext, consent: bool) -> bool:
     """False if something could not be removed, which does not stop the rest."""
-    listed = [leftover for leftover in leftovers.find_leftovers(context) if not leftover.work]
+    listed = [leftover for leftover in leftovers.find_leftovers(context, consent) if not leftover.stays(consent)]
     for leftover in listed:
-        _tell(f"to remove: {near(leftover.path)}: {leftover.what}")
-    removed = sum(_remove(leftover, context) for leftover in listed)
+        _tell(f"to remove: {near(leftover.path)}: {leftover.what}" + (f"; {leftover.work}" if leftover.work else ""))
+    removed = sum(_remove(leftover, context, consent) for leftover in listed)
     _tell(f"removed {removed} of {len(listed)}" if listed else "nothing to remove")
     return removed == len(listed)
 
 
-def _remove(leftover: leftovers.Leftover, context: RunContext) -> bool:
+def _remove(leftover: leftovers.Leftover, context: RunContext, consent: bool) -> bool:
     try:
-        if leftovers.prune(leftover, context):
+        if leftovers.prune(leftover, context, consent):
             return True
         reason = "it changed after it was listed, or its parent run stays"
     except MiniOrkError as error:

@@ -7,6 +7,7 @@ import io
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 
@@ -50,12 +51,27 @@ def dispatch(argv: list[str]) -> int:
         load_provider_of_subcommand(name)
     from mini_ork.context import RunContext
 
+    _settle_merges(strict=name == "run")
     context = RunContext.from_env()
     if (context.home / "worktrees").is_dir():  # Left by release 0.1.0, where the user's test runners find them.
         from mini_ork.vcs.storage import gather_worktrees
 
         gather_worktrees(context.home)
     return SUBCOMMAND_REGISTRY[name](rest, str(context.root))
+
+
+def _settle_merges(*, strict: bool) -> None:
+    """Every command comes by here, so it looks for a merge's journal before it starts git or imports much."""
+    from mini_ork.context import RunContext, git_root
+
+    if not (root := git_root(Path.cwd())):
+        return
+    if (folder := root / ".git").is_file():
+        folder = root / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()
+    if any(folder.glob("mini-ork-merge-*")):
+        from mini_ork.operations.delivering.interrupted import settle_merges
+
+        settle_merges(root, RunContext.from_env(), strict=strict)
 
 
 def overview() -> str:

@@ -37,7 +37,7 @@ def set_up_demo(folder: Path | None) -> Demo:
     (recipe / MODULE).write_text(compile_recipe(recipe, home), encoding="utf-8")
     git(project, "init", "--quiet", "--initial-branch=main")
     git(project, "add", "--all", "--force")
-    git(project, *_IDENTITY, "commit", "--quiet", "--message=Pack orders into boxes")
+    git(project, *_IDENTITY, "commit", "--no-gpg-sign", "--quiet", "--message=Pack orders into boxes")
     return Demo(project, home, recipe / MODULE, project / "kickoff.md")
 
 

@@ -1,13 +1,12 @@
 """Remove a run and its children, with all that they left but the ledger's rows."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.garden.undelivered import undelivered_change, work_in_worktree
+from mini_ork.operations.losses import losses_of
 from mini_ork.operations.removal import remove_branch, remove_run
 from mini_ork.operations.spawning import ticket_file
 from mini_ork.runtime.options import Options
@@ -15,7 +14,6 @@ from mini_ork.runtime.places import context_for, open_existing
 from mini_ork.state.db import Store
 from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, find_run, run_by_id
-from mini_ork.workflow.outcome import Verdict
 
 
 class Discarded(NamedTuple):
@@ -40,7 +38,7 @@ def discard(
         root, *children = family = list(_leased(store, context.home, find_run(store, run).id, leases))
         if root.parent_id and run_by_id(store, root.parent_id):
             raise MiniOrkError(f"run {root.id} is part of run {root.root_id}", "discard that one")
-        if losses := list(filter(None, _losses(root, children, context.home))):
+        if losses := [loss.text for loss in losses_of(store, context.home, root)]:
             warning = WouldLoseWork(root.id, losses)
             if not (confirm and confirm(warning)):
                 raise warning
@@ -58,13 +56,3 @@ def _leased(store: Store, home: Path, run_id: str, leases: ExitStack) -> Iterato
     yield find_run(store, run_id)
     for child in store.execute("SELECT id FROM task_runs WHERE parent_id = ?", [run_id]):
         yield from _leased(store, home, child["id"], leases)
-
-
-def _losses(root: RunRow, children: list[RunRow], home: Path) -> Iterator[str | None]:
-    yield undelivered_change(root, home)
-    yield work_in_worktree(root, home)
-    yield from (f"in {child.id}, {edits}" for child in children if (edits := work_in_worktree(child, home)))
-    if root.verdict == Verdict.PROVEN and not (root.delivered_at or root.branch):
-        artifact = json.loads(root.result or "{}").get("artifact")
-        if not artifact or home.resolve() in Path(artifact).parents:
-            yield "its PROVEN artifact is kept only with the run"

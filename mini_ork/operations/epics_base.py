@@ -9,7 +9,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.epics import Record, parents_of
 from mini_ork.state.runs import RunRow, run_by_id
 from mini_ork.vcs import lineage
-from mini_ork.vcs.branches import commit_of_run
+from mini_ork.vcs.branches import commit_of_run, has_change
 from mini_ork.vcs.merging import Conflict
 from mini_ork.vcs.repository import Repository, find_repository
 from mini_ork.wording import first_few
@@ -27,7 +27,7 @@ def base_of(store: Store, home: Path, epic: Record) -> tuple[str, str] | None:
     head, base = repository.resolve("HEAD"), ""
     for parent, row in runs:
         tip = (
-            _tip(repository, head, _commit(store, repository, home, row))
+            _tip(repository, head, row, _commit(store, repository, home, row))
             if row
             else _tip_of_removed(repository, head, parent)
         )
@@ -38,8 +38,10 @@ def base_of(store: Store, home: Path, epic: Record) -> tuple[str, str] | None:
     return head, base
 
 
-def _tip(repository: Repository, head: str, commit: str) -> str:
-    """The user's branch stands for work that it has merged."""
+def _tip(repository: Repository, head: str, row: RunRow, commit: str) -> str:
+    """The user's branch stands for work that it has merged, and has not reverted."""
+    if not has_change(repository, head, row.base_commit or commit, commit, row.id):
+        return commit
     return commit if any(lineage.runs_lacking(repository, head, commit)) else lineage.absorb(repository, head, commit)
 
 
@@ -55,7 +57,8 @@ def _commit(store: Store, repository: Repository, home: Path, row: RunRow) -> st
 
 
 def _tip_of_removed(repository: Repository, head: str, parent: Record) -> str:
-    if commit_of_run(repository, parent.run_id or "", head):
+    commit = commit_of_run(repository, parent.run_id or "", head)
+    if commit and has_change(repository, head, f"{commit}^", commit, parent.run_id or ""):
         return head
     message = f"the run of epic {parent.id} was discarded, and its work is not on the current branch"
     raise MiniOrkError(message, "add both epics again")

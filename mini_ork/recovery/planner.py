@@ -14,6 +14,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.folder import Folder
 from mini_ork.state.queries import observe
 from mini_ork.state.runs import RunRow, find_run
+from mini_ork.vcs.branches import is_delivered
 from mini_ork.workflow.outcome import Blame, RunStatus
 
 HINT = "retry-hint.json"
@@ -82,7 +83,7 @@ def _next_step(store: Store, home: Path, row: RunRow, cause: Cause) -> Step:
     if row.status == RunStatus.RUNNING:
         return Step("It is still running.", ("show", row.id))
     if row.status in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):
-        waiting = row.base_commit and not row.delivered_at
+        waiting = row.base_commit and not is_delivered(row)
         return Step("Nothing failed.", ("publish", row.id, "--merge") if waiting else ())
     if row.status not in (*_STOPPED, *_WAITING, *_JUDGED):
         return Step(f"It is {row.status}, and cannot go on.")

@@ -30,11 +30,23 @@ class Artifact:
         self._commentary = {ENGINE} | {node.name for node in nodes if _comments_on_work(node)}
         self._promised = [path for path in (contract.artifact, *map(self._in_run, contract.outputs)) if path]
         owned = {output.path for node in nodes for output in node.outputs}
+        self._edits = plan.edits
+        self._declared = {output.path for node in nodes for output in node.outputs if output.declared}
         self._loose = [path for path in self._promised if path not in owned]
 
     @property
     def path(self) -> Path:
         return self.evidence.folder.path / self.main
+
+    def documents(self) -> list[str]:
+        """The recorded files that are the run's product, apart from its patch and what that patch holds."""
+        if not self._edits:
+            return [path for path, _ in self._work() if path != PATCH]
+        contract, placed = self.contract, {self._source_for(each) for each in self.contract.outputs}
+        named = [contract.source_artifact, *(each.path for each in contract.outputs if not each.in_repository)]
+        if self.main in self._declared:
+            named.append(self.main)
+        return [path for path in self._files([name for name in named if name]) if path not in placed]
 
     def adopt_loose(self, author: str) -> None:
         """Files that the contract names and no node declares belong to the node that last wrote them."""

@@ -33,6 +33,10 @@ def recheck_id(parent: RunRow, base: str, tree: str) -> str:
     return f"accept-{digest_of(f'{parent.pin} {parent.result} {base} {tree}'.encode())[:12]}"
 
 
+def is_recheck(row: RunRow) -> bool:
+    return bool(row.parent_id) and row.id.startswith("accept-")
+
+
 def create_recheck(store: Store, home: Path, parent: RunRow, base: str, tree: str) -> None:
     """Record the child with its parent's outputs, ready for `resume`."""
     now, run_id = time.time(), recheck_id(parent, base, tree)

@@ -16,6 +16,7 @@ from mini_ork.state.folder import Folder
 from mini_ork.workflow.plan import ACCEPT
 
 ENGINE = ""
+SET_ASIDE = "evidence/displaced/"
 
 
 class Record(NamedTuple):
@@ -110,7 +111,7 @@ class Evidence:
 
     def set_aside(self, path: str, content: bytes) -> str:
         """Keep bytes that are about to be overwritten, and say where."""
-        self.write(aside := f"evidence/displaced/{time.time_ns()}/{path}", content)
+        self.write(aside := f"{SET_ASIDE}{time.time_ns()}/{path}", content)
         return aside
 
     def text(self, path: str) -> str | None:

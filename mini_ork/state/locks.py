@@ -33,10 +33,10 @@ def _acquired(descriptor: int, kind: int) -> bool:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[int]:
     with _opened(path) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+        yield descriptor
 
 
 def _lease_file(home: Path, run_id: str) -> Path:
@@ -101,9 +101,13 @@ def is_shared(home: Path, run_id: str, purpose: str) -> bool:
 
 
 def is_leased(home: Path, run_id: str) -> bool:
+    return is_locked(_lease_file(home, run_id))
+
+
+def is_locked(path: Path) -> bool:
     """Looking creates nothing."""
     try:
-        with _lease_file(home, run_id).open("rb", buffering=0) as file:
+        with path.open("rb", buffering=0) as file:
             return not _acquired(file.fileno(), fcntl.LOCK_SH)
     except FileNotFoundError:
         return False

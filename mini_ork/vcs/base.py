@@ -10,6 +10,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.vcs.files import explained, is_litter
 from mini_ork.vcs.git import git, join_z, split_z
 from mini_ork.vcs.repository import Repository, find_repository
+from mini_ork.vcs.transaction import settled
 
 _UNTRACKED = "??"
 _CONFLICTS = frozenset({"DD", "AU", "UD", "UA", "DU", "AA", "UU"})
@@ -25,7 +26,11 @@ class Base(NamedTuple):
 
 
 def take_base(repo: Path, home: Path) -> Base:
-    repository, home = find_repository(repo), home.resolve()
+    with settled(repository := find_repository(repo), strict=True):  # Never half of a merge.
+        return _base(repository, home.resolve())
+
+
+def _base(repository: Repository, home: Path) -> Base:
     if not (head := repository.resolve("HEAD^{commit}")):
         raise MiniOrkError(f"{repository.root} has no commit yet", "commit the project: `git add -A && git commit`")
     status = _status(repository)

@@ -29,7 +29,6 @@ _SETTINGS = (
     "core.safecrlf=false",
     "core.filesRefLockTimeout=10000",
     "core.packedRefsTimeout=10000",
-    "commit.gpgSign=false",
     "submodule.recurse=false",
     "gc.auto=0",
 )
@@ -49,10 +48,14 @@ def git_bytes(
     settings: Iterable[str] = (),
     codes: tuple[int, ...] = (0,),
     hold: tuple[int, ...] = (),
+    detach: bool = False,
 ) -> bytes:
-    """Git's output. `codes` are the exit codes that mean success; `hold` are descriptors that git keeps open."""
+    """Git's output. `codes` are the exit codes that mean success; `hold` are descriptors that git keeps open.
+
+    With `detach`, a signal to our process group does not reach git.
+    """
     if env and "GIT_WORK_TREE" in env:
-        settings = (*settings, *_users_own_drivers(env))
+        settings = (*_users_own_drivers(env), *settings)
     options = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
     inherited = {k: v for k, v in environ().items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
     try:
@@ -62,6 +65,7 @@ def git_bytes(
             env={**inherited, **_FIXED, **(env or {})},
             capture_output=True,
             pass_fds=hold,
+            start_new_session=detach,
         )
     except OSError as error:
         raise GitError(f"cannot start git: {error.strerror}", "install git 2.30 or later, on PATH") from error
@@ -109,9 +113,10 @@ def git(
     settings: Iterable[str] = (),
     codes: tuple[int, ...] = (0,),
     hold: tuple[int, ...] = (),
+    detach: bool = False,
 ) -> str:
     """Git's output without its last newline, decoded as file names are."""
-    output = git_bytes(cwd, *args, stdin=stdin, env=env, settings=settings, codes=codes, hold=hold)
+    output = git_bytes(cwd, *args, stdin=stdin, env=env, settings=settings, codes=codes, hold=hold, detach=detach)
     return os.fsdecode(output).removesuffix("\n")
 
 

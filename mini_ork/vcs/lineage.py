@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mini_ork.vcs.branches import RUN_TRAILER
+from mini_ork.vcs.branches import RUN_TRAILER, commit_of_run, has_change
 from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.merging import Conflict, merge_trees
 from mini_ork.vcs.repository import Repository
@@ -28,14 +28,19 @@ def absorb(repository: Repository, head: str, commit: str) -> str:
 
 def runs_lacking(repository: Repository, onto: str, commit: str) -> Iterator[str]:
     """The runs in the history of `commit` whose work is not in `onto`, newest first."""
-    theirs = set(git(repository.root, *_LOG, f"--format={_RUNS}", f"{commit}..{onto}", "--").replace("\0", " ").split())
     covered: set[str] = set()
     for entry in split_z(git(repository.root, *_LOG, f"--format=%H %P:{_RUNS}", f"{onto}..{commit}", "--")):
         (each, *parents), runs = (part.split() for part in entry.split(":", 1))
-        if each in covered or theirs.intersection(runs) or (runs and _adds_nothing(repository, onto, each)):
+        if each in covered or (runs and _has_run(repository, onto, each, parents[0], runs[-1])):
             covered.update(parents)
         elif runs and not _adds_nothing(repository, onto, each, parents[:1]):
             yield runs[-1]
+
+
+def _has_run(repository: Repository, onto: str, commit: str, parent: str, run_id: str) -> bool:
+    if commit_of_run(repository, run_id, f"{commit}..{onto}"):
+        return has_change(repository, onto, parent, commit, run_id)
+    return _adds_nothing(repository, onto, commit)
 
 
 def _adds_nothing(repository: Repository, onto: str, commit: str, bases: list[str] | None = None) -> bool:

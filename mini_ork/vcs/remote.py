@@ -1,8 +1,10 @@
 """A remote of the user's repository: its branches, a push that makes a new one, and a pull request through gh."""
 
+import os
 import shutil
 import subprocess
 from functools import cached_property
+from pathlib import Path
 
 from mini_ork.context import environ
 from mini_ork.errors import MiniOrkError
@@ -41,10 +43,18 @@ class Remote:
             self._reach("fetch", "--no-tags", "--no-write-fetch-head", "--refmap=", "--", self.name, _HEADS + branch)
         return tip
 
+    @property
+    def has_push_hook(self) -> bool:
+        return os.access(self._hooks / "pre-push", os.X_OK)
+
+    @cached_property
+    def _hooks(self) -> Path:
+        *theirs, _ours = self._setting("--type=path", "--get-all", "core.hooksPath").splitlines()
+        return self._root / theirs[-1] if theirs else self._repository.common_dir / "hooks"
+
     def push(self, commit: str, branch: str, replacing: str = "") -> None:
         """With the user's pre-push hook, which may upload large files or look for secrets."""
-        *theirs, _ours = self._setting("--type=path", "--get-all", "core.hooksPath").splitlines()
-        hooks = f"core.hooksPath={theirs[-1] if theirs else self._repository.common_dir / 'hooks'}"
+        hooks = f"core.hooksPath={self._hooks}"
         only = ("--no-follow-tags", "--recurse-submodules=no")
         over = [f"--force-with-lease={_HEADS}{branch}:{replacing}"] if replacing else []
         self._reach("push", *only, *over, "--", self.name, f"{commit}:{_HEADS}{branch}", settings=(hooks,))

@@ -1,6 +1,6 @@
 """The user's repository: where it is, and its objects and refs. Nothing here touches a checkout."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -37,10 +37,22 @@ class Repository(NamedTuple):
         places = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": work_tree, "GIT_INDEX_FILE": index}
         return {name: str(path) for name, path in {**places, USERS_CHECKOUT: self.root}.items()}
 
-    def commit(self, tree: str, parent: str, message: str, merged: str = "") -> str:
+    def commit(
+        self,
+        tree: str,
+        parent: str,
+        message: str,
+        merged: str = "",
+        *,
+        sign: bool = False,
+        settings: Iterable[str] = (),
+    ) -> str:
         text = message.replace("\0", "").rstrip() + "\n"
         parents = ["-p", parent, *(["-p", merged] if merged else [])]
-        return git(self.root, "commit-tree", tree, *parents, stdin=text, settings=self._identity())
+        signing = "--gpg-sign" if sign else "--no-gpg-sign"
+        return git(
+            self.root, "commit-tree", signing, tree, *parents, stdin=text, settings=(*self._identity(), *settings)
+        )
 
     def _identity(self) -> list[str]:
         """Settings for the parts of an identity that the user has not given."""

@@ -3,6 +3,7 @@
 import pytest
 
 from support.delivering import at_terminal, commit, prepare, proven
+from support.projects import chain, edge, node
 
 SEARCH_INDEX = {"memory_words_data", "memory_words_config"}  # FTS5 keeps rows there even when it is empty.
 
@@ -48,3 +49,22 @@ def test_a_branch_that_the_user_took_up_stays(project, reason):
         project.git("switch", "-q", "main")
     assert reason in project.cli("discard", "last", "--yes").stdout
     assert project.git("show", f"{ran.branch}:new.txt") == "new"
+
+
+@pytest.mark.parametrize("kind", ["REFUTED patch to app.txt", "salvaged patch to app.txt", "copy of notes.md"])
+def test_the_only_copy_of_any_work_needs_a_yes(project, kind):
+    edits = "patch" in kind
+    script = "echo new > app.txt" if edits else 'echo n > "$MINI_ORK_RUN_DIR/notes.md"'
+    outputs = [] if edits else [{"name": "notes", "path": "notes.md"}]
+    nodes, edges = [node("work", "command", run=script, edits=edits, outputs=outputs), node("check", "verifier")], []
+    if "salvaged" in kind:
+        nodes.append(node("rollback"))
+        edges.append(edge("check", "rollback", "escalates_to"))
+    project.recipe(nodes, chain("work", "check") + edges, {"check": "false"})
+    ran = project.run()
+    project.sql("UPDATE task_runs SET updated_at = 1")
+    assert kind in project.cli("discard", "last").stderr
+    assert kind in project.cli("garden", "--prune").stdout
+    assert ran.dir.is_dir()
+    assert kind in project.cli(*(("garden", "--prune") if "REFUTED" in kind else ("discard", "last")), "--yes").stderr
+    assert not ran.dir.exists()

@@ -101,7 +101,7 @@ def test_a_branch_that_moves_during_the_second_acceptance_is_left_alone(project)
 
 @pytest.mark.parametrize(
     ("step", "trouble", "code"),
-    [("read-tree -u", "kill -9 $PPID", -9), ("update-ref -m", "kill -9 $PPID", -9), ("update-ref -m", "true", 2)],
+    [("checkout-index", "kill -9 $PPID", -9), ("update-ref -m", "kill -9 $PPID", -9), ("update-ref -m", "true", 2)],
 )
 def test_a_merge_cut_short_is_finished_by_the_next(project, tmp_path, step, trouble, code):
     prepare(project)

@@ -68,3 +68,13 @@ def test_a_refused_push_delivers_nothing_and_no_branch_is_overwritten(project, r
     git(remote, "update-ref", "refs/heads/main", ahead)
     assert project.cli("publish", "last", "--push").returncode == 0
     assert git(remote, "rev-parse", f"{ran.branch}^{{tree}}") == project.git("rev-parse", f"{ran.branch}^{{tree}}")
+
+
+def test_a_pre_push_hook_never_runs_among_the_models_files(project, remote):
+    proven(project)
+    project.cli("publish", "last", "--merge")
+    project.write(".git/hooks/pre-push", "#!/bin/sh\ntouch hooked\n").chmod(0o755)
+    refused = project.cli("publish", "last", "--push")
+    assert refused.returncode == 2 and not (project.path / "hooked").exists()
+    project.git(*refused.stderr.split("`")[1].split()[1:])
+    assert "already" in project.cli("publish", "last", "--push").stdout

@@ -61,12 +61,14 @@ def test_a_published_run_stays_until_it_is_merged_and_then_leaves_its_branch_and
     assert project.sql("SELECT 1 FROM lane_trials WHERE run_id = ?", ran.run_id)
 
 
-def test_a_deleted_branch_or_a_delivery_settles_a_run(project):
-    deleted, delivered = start(project), start(project)
+def test_a_delivery_settles_a_run_and_a_deleted_branch_does_not(project):
+    ran = start(project)
+    project.git("branch", "-D", ran.branch)
     age(project)
-    project.git("branch", "-D", deleted.branch)
-    project.sql("UPDATE task_runs SET delivered_at = 1 WHERE id = ?", delivered.run_id)
-    assert found(project) == {deleted.run_id: None, delivered.run_id: None}
+    assert found(project) == {ran.run_id: "its accepted change is on no branch"}
+    project.cli("publish", "last", "--merge")
+    age(project)
+    assert found(project) == {ran.run_id: None}
 
 
 def test_an_accepted_change_on_no_branch_stays_and_so_does_its_child(project):
@@ -74,7 +76,8 @@ def test_an_accepted_change_on_no_branch_stays_and_so_does_its_child(project):
     project.sql("UPDATE task_runs SET parent_id = ? WHERE id = ?", ran.run_id, child.run_id)
     age(project)
     assert found(project) == {ran.run_id: "its accepted change is on no branch"}
-    project.sql("UPDATE task_runs SET delivered_at = 1 WHERE id = ?", ran.run_id)
+    project.cli("publish", ran.run_id, "--merge")
+    age(project)
     assert "removed 2 of 2" in project.cli("garden", "--prune").stderr
 
 
@@ -88,15 +91,16 @@ def test_what_keeps_a_failed_run(project):
     for status in ("running", "interrupted", "unverified", "blocked", "escalated"):
         project.sql("UPDATE task_runs SET status = ?", status)
         assert found(project) == {}
-        assert not prune(listed, context(project))
+        assert not prune(listed, context(project), consent=True)
     project.sql("UPDATE task_runs SET status = 'failed', retention_days = 0")
     assert found(project) == {}
     project.sql("UPDATE task_runs SET retention_days = 30")
     edit = project.write(project.worktrees / ran.run_id / "main/mine.txt", "by hand\n")
-    assert found(project) == {ran.run_id: "its worktree was edited by hand"}
-    assert not prune(listed, context(project))
+    assert found(project)[ran.run_id].endswith("patch to app.txt; its worktree was edited by hand")
+    assert not prune(listed, context(project), consent=True)
     edit.unlink()
-    assert prune(listed, context(project))
+    assert not prune(listed, context(project))
+    assert prune(listed, context(project), consent=True)
     assert remains(project, ran.run_id) == {"costs"}
 
 
@@ -114,7 +118,7 @@ def test_a_prune_stopped_at_any_deletion_is_finished_by_the_next(project, monkey
     monkeypatch.setattr(removal.files, "delete", delete_and_stop)
     for _ in range(20):
         with suppress(KeyboardInterrupt):
-            assert prune(*find_leftovers(context(project)), context(project))
+            assert prune(*find_leftovers(context(project), True), context(project), consent=True)
             break
     assert len(seen) >= 4
     assert remains(project, ran.run_id) == {"costs"}
@@ -126,7 +130,7 @@ def test_nothing_outside_the_home_goes(project, tmp_path):
     for folder in (project.home / "runs", project.worktrees):
         shutil.move(folder / ran.run_id, tmp_path / folder.name)
         (folder / ran.run_id).symlink_to(tmp_path / folder.name)
-    assert "removed 1 of 1" in project.cli("garden", "--prune").stderr
+    assert "removed 1 of 1" in project.cli("garden", "--prune", "--yes").stderr
     assert (tmp_path / "runs/verdict.json").is_file()
     assert (tmp_path / "worktrees/main/app.txt").is_file()
 
@@ -135,7 +139,7 @@ def test_a_worktree_goes_alone_only_if_it_holds_no_work(project):
     delivered, forgotten = start(project, publisher=False), start(project, "false")
     project.script({"implementer": ["nothing to change"]})
     idle = project.run()
-    project.sql("UPDATE task_runs SET delivered_at = 1 WHERE id = ?", delivered.run_id)
+    project.cli("publish", delivered.run_id, "--merge")
     project.sql("DELETE FROM task_runs WHERE id != ?", delivered.run_id)
     project.write(project.worktrees / "notes/todo.txt", "mine\n")
     assert project.cli("garden").stdout.count("abandoned-worktree") == 2

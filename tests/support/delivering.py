@@ -50,3 +50,13 @@ def at_terminal(project, answer, *args):
     os.close(ours)
     os.close(theirs)
     return process.returncode
+
+
+def disk(root):
+    """The mode and the exact bytes of everything in a checkout."""
+    found = {}
+    for path in root.rglob("*"):
+        if (name := path.relative_to(root)).parts[0] not in (".git", ".mini-ork"):
+            content = path.readlink() if path.is_symlink() else path.is_file() and path.read_bytes()
+            found[str(name)] = (path.lstat().st_mode, content)
+    return found

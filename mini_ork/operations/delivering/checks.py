@@ -3,14 +3,18 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from mini_ork.config.project import load_project
 from mini_ork.operations.delivering.work import Accepted
 from mini_ork.operations.removal import remove_run, remove_worktree
 from mini_ork.runtime.artifact import PATCH
+from mini_ork.runtime.hand_edits import edited_tree, set_edits_aside
+from mini_ork.runtime.opening import workspace_of
 from mini_ork.runtime.options import Options
 from mini_ork.runtime.reaccepting import create_recheck, recheck_id
 from mini_ork.runtime.resuming import resume
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
+from mini_ork.state.evidence import Evidence
 from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, find_run, run_by_id
 from mini_ork.workflow.ending import FINAL
@@ -28,6 +32,7 @@ def accept_again(store: Store, home: Path, parent: RunRow, base: str, tree: str,
     with lease(home, run_id):
         earlier = run_by_id(store, run_id)
         if earlier and earlier.status in FINAL and earlier.verdict != Verdict.PROVEN:
+            _keep_hand_edits(store, home, parent, earlier)
             remove_run(store, home, earlier)
             earlier = None
         if not earlier:
@@ -35,6 +40,12 @@ def accept_again(store: Store, home: Path, parent: RunRow, base: str, tree: str,
     if resume(run_id, options).verdict == Verdict.PROVEN:
         remove_worktree(home, run_id)
     return find_run(store, run_id)
+
+
+def _keep_hand_edits(store: Store, home: Path, parent: RunRow, child: RunRow) -> None:
+    workspace = workspace_of(child, home, load_project(home))
+    if child.tree and (edited := edited_tree(workspace, child.tree)):
+        set_edits_aside(workspace, Evidence(store, home, parent.id), edited, child.tree)
 
 
 def approval(store: Store, run: Accepted, judged: Accepted, action: str, confirm: Confirm | None) -> inbox.Item:

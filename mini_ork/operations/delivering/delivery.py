@@ -1,6 +1,7 @@
 """Deliver a PROVEN run: to its own branch, into the current one, to a remote, or as a pull request."""
 
 import json
+import shlex
 import time
 from enum import StrEnum
 from pathlib import Path
@@ -16,15 +17,16 @@ from mini_ork.runtime.result import RunResult
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
 from mini_ork.state.epics import has_parents
-from mini_ork.state.locks import lease, locked
+from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, find_run, update_run
-from mini_ork.vcs import merging
-from mini_ork.vcs.branches import commit_of_run, made_by_run
-from mini_ork.vcs.git import git
+from mini_ork.vcs import merging, transaction
+from mini_ork.vcs.branches import commit_of_run, has_change, made_by_run, note_pushed
+from mini_ork.vcs.git import GitError, git
 from mini_ork.vcs.lineage import runs_lacking
 from mini_ork.vcs.refs import Refs
 from mini_ork.vcs.remote import Remote, find_gh
 from mini_ork.vcs.repository import find_repository
+from mini_ork.vcs.staging import require_room
 
 
 class Way(StrEnum):
@@ -106,24 +108,47 @@ class _Courier:
         return Delivery(self.row.id, Status.ALREADY if tip else Status.DELIVERED, name, commit)
 
     def merge(self) -> Delivery:
-        branch = merging.branch_at_rest(self.repository)
-        head = self.repository.resolve("HEAD")
-        earlier = head and commit_of_run(self.repository, self.row.id, head)
-        if earlier or (tree := self._carried(head, f"the branch {branch}", "commit")) == self._tree(head):
-            return self._noted(Delivery(self.row.id, Status.ALREADY, branch, earlier or head))
-        merging.require_room(self.repository, head, tree)
+        with transaction.settled(self.repository):
+            branch, head = merging.branch_at_rest(self.repository), self.repository.resolve("HEAD")
+            if earlier := self._found_on(head):
+                return self._noted(Delivery(self.row.id, Status.ALREADY, branch, earlier))
+            if (tree := self._carried(head, f"the branch {branch}", "commit")) == self._tree(head):
+                return self._noted(Delivery(self.row.id, Status.ALREADY, branch, head))
+            if tree != self.work.tree or self.work.plan.risk_class in NEEDS_APPROVAL:  # Before anyone waits.
+                require_room(self.repository, head, tree)
         delivery = self._cleared(branch, f"merge into {branch}", head, tree)
         if not delivery.commit:
             return delivery
-        with locked(self.home / "locks" / "checkout"):  # Two runs may be published at once.
-            merging.advance(self.repository, branch, head, delivery.commit)
+        try:
+            transaction.merge(self.repository, self.row.id, branch, head, delivery.commit)
+        except KeyboardInterrupt:
+            if merged := self.repository.resolve(f"refs/heads/{branch}") == delivery.commit:
+                self._noted(delivery)
+            self._say("interrupted, but the merge is complete" if merged else "interrupted; nothing was merged")
+            raise
         return self._noted(delivery)
+
+    def _found_on(self, tip: str) -> str:
+        """The commit that brought the change, if `tip` still has it."""
+        if not tip:
+            return ""
+        commit = commit_of_run(self.repository, self.row.id, f"{self.base}..{tip}")
+        if self._has_change(tip):
+            return commit or tip
+        if commit:
+            self._say(f"the change came in {commit[:12]}, but has been reverted since, wholly or in part")
+        return ""
+
+    def _has_change(self, tip: str) -> bool:
+        return has_change(self.repository, tip, self.base, self.work.tree, self.row.id)
 
     def push(self, name: str | None, pull_request: bool) -> Delivery:
         if pull_request:
             find_gh()
         remote, branch = Remote(self.repository, name), self.refs.branch
         delivery = self._pushed_before(remote) or self._push_anew(remote)
+        if delivery.commit:
+            note_pushed(self.repository, self.row.id, delivery.commit)
         if not (pull_request and delivery.commit and delivery.branch == f"{remote.name}/{branch}"):
             return delivery
         body = pull_request_body(self.work, self._judge_of(delivery.commit))
@@ -133,7 +158,7 @@ class _Courier:
         if not (tip := remote.fetch(self.refs.branch)) or self._left_by_worker(remote):
             return None
         place, commit = f"{remote.name}/{self.refs.branch}", commit_of_run(self.repository, self.row.id, tip)
-        if not commit or not made_by_run(self.repository, self.row.id, commit):
+        if not (commit and made_by_run(self.repository, self.row.id, commit) and self._has_change(tip)):
             raise MiniOrkError(f"{place} exists and holds other work", "rename or delete it there, then publish again")
         return self._noted(Delivery(self.row.id, Status.ALREADY, place, commit))
 
@@ -149,7 +174,8 @@ class _Courier:
             raise MiniOrkError(f"your branch and {target} share no commit", "push your branch first")
         if self._parents_lacking(base):  # They may have been merged there since the user last pulled.
             base = tip
-        earlier = commit_of_run(self.repository, self.row.id, tip)
+        if not (earlier := self._found_on(tip)) and self._has_change(base):  # It was taken out there since.
+            base = tip
         if earlier or (tree := self._carried(base, target, "commit and push")) == self._tree(base):
             return self._noted(Delivery(self.row.id, Status.ALREADY, target, earlier or base))
         if (ahead := git(self.repository.root, "rev-list", "--count", f"{base}..HEAD")) != "0":
@@ -157,8 +183,18 @@ class _Courier:
         delivery = self._cleared(f"{remote.name}/{self.refs.branch}", f"push to {remote.name}", base, tree)
         if not delivery.commit:
             return delivery
+        self._require_own_hook(remote, delivery.commit)
         remote.push(delivery.commit, self.refs.branch, self._left_by_worker(remote))
         return self._noted(delivery)
+
+    def _require_own_hook(self, remote: Remote, commit: str) -> None:
+        """A pre-push hook runs unconfined, and may start any file of the checkout."""
+        if not remote.has_push_hook:
+            return
+        if commit_of_run(self.repository, self.row.id, f"{self.base}..HEAD") or self._has_change("HEAD"):
+            push = shlex.join(["git", "push", remote.name, f"{commit}:refs/heads/{self.refs.branch}"])
+            message = "your pre-push hook would run in a checkout that has the model's files"
+            raise MiniOrkError(message, f"if you trust them, run `{push}`, then publish again")
 
     def _carried(self, onto: str, name: str, share: str) -> str:
         self._require_parents(onto, name)
@@ -193,10 +229,18 @@ class _Courier:
             if item.status != inbox.Status.APPROVED:
                 refused = item.status == inbox.Status.REJECTED
                 return delivery._replace(status=Status.REJECTED if refused else Status.WAITING)
-        commit = self.repository.commit(tree, base, self._message(judged.row, base, tree))
+        commit = self._commit(tree, base, self._message(judged.row, base, tree))
         self.refs.open()
         self.refs.pin(commit)
         return delivery._replace(status=Status.DELIVERED, commit=commit)
+
+    def _commit(self, tree: str, base: str, message: str) -> str:
+        sign = git(self.repository.root, "config", "--type=bool", "commit.gpgSign", codes=(0, 1)) == "true"
+        try:
+            return self.repository.commit(tree, base, message, sign=sign)
+        except GitError as error:
+            fix = "nothing was changed; see that `git commit` works here, signing included, then publish again"
+            raise MiniOrkError(error.message, fix) from error
 
     def _judge_of(self, commit: str) -> RunRow:
         """The run whose verifiers passed this commit's tree."""

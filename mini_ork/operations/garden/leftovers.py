@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from mini_ork.config.findings import Finding, Severity, Span
 from mini_ork.context import RunContext
-from mini_ork.operations.garden.undelivered import work_in_orphan, work_in_run, work_in_stray, work_in_worktree
+from mini_ork.operations.losses import losses_of, work_in_orphan, work_in_stray, work_in_worktree
 from mini_ork.operations.removal import remove_run, remove_worktree
 from mini_ork.state.db import Store
 from mini_ork.state.locks import is_driven, lease
 from mini_ork.state.runs import COLUMNS, RunRow, in_this_project
 from mini_ork.vcs import files
+from mini_ork.vcs.branches import is_delivered
 from mini_ork.vcs.storage import orphaned_storage, worktree_folders, worktrees_in
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import RunStatus
@@ -27,37 +28,46 @@ class Leftover(NamedTuple):
     expired: bool  # The whole run, not just its worktree.
     work: str | None  # Why it must stay.
     storage: Path | None = None  # That of another project, which is gone.
+    expires: bool = False  # That work may go with the user's consent.
+
+    def stays(self, consent: bool) -> bool:
+        return bool(self.work) and not (consent and self.expires)
 
     @property
     def finding(self) -> Finding:
         if self.work:
-            fix = "deliver or drop that work; until then --prune leaves it"
+            drop = "give --prune --yes" if self.expires else f"`mini-ork discard {self.run_id}`"
+            fix = f"copy or deliver that work, or drop it{f': {drop}' * self.expired}; until then --prune leaves it"
             return Finding(Span(self.path), "undelivered-work", f"{self.what}, but {self.work}", fix, Severity.WARNING)
         rule = "expired-run" if self.expired else "abandoned-worktree"
         return Finding(Span(self.path), rule, self.what, "run mini-ork garden --prune", Severity.WARNING)
 
 
-def find_leftovers(context: RunContext) -> list[Leftover]:
+def find_leftovers(context: RunContext, consent: bool = False) -> list[Leftover]:
+    """`consent` lets expired runs go with work that was never accepted for delivery."""
     home, rows = context.home, _rows(context)
-    runs = dict(_expired_runs(rows, home))
+    runs = dict(_expired_runs(rows, context, consent))
     folders = worktree_folders(home)
-    others = (folder for folder in folders if folder.name not in runs or runs[folder.name].work)
+    others = (folder for folder in folders if folder.name not in runs or runs[folder.name].stays(consent))
     worktrees = (_abandoned(folder, rows.get(folder.name), home) for folder in others)
     idle = (each for each in worktrees if each and not is_driven(home, each.run_id))
     return [*runs.values(), *(each for each in idle if not (each.work and each.run_id in runs)), *_orphans()]
 
 
-def prune(leftover: Leftover, context: RunContext) -> bool:
+def prune(leftover: Leftover, context: RunContext, consent: bool = False) -> bool:
     """Under the run's lease, and only if it is still as it was found."""
     home, run_id = context.home, leftover.run_id
-    if leftover.work:
+    if leftover.stays(consent):
         return False
     if leftover.storage:
         return _prune_orphan(leftover, leftover.storage)
     with lease(home, run_id):
         row = _rows(context, run_id).get(run_id)
         if leftover.expired:
-            if not row or (row.parent_id and _rows(context, row.parent_id)) or _expired(row, home) != leftover:
+            if not row or (row.parent_id and _rows(context, row.parent_id)):
+                return False
+            now = _expired(row, context)
+            if not now or now.stays(consent) or now.work not in (None, leftover.work):
                 return False
             with Store(context.db) as store:
                 remove_run(store, home, row)
@@ -99,29 +109,32 @@ def _rows(context: RunContext, run_id: str | None = None) -> dict[str, RunRow]:
         return {row["id"]: in_this_project(store, RunRow(*row)) for row in found}
 
 
-def _expired_runs(rows: dict[str, RunRow], home: Path) -> Iterator[tuple[str, Leftover]]:
+def _expired_runs(rows: dict[str, RunRow], context: RunContext, consent: bool) -> Iterator[tuple[str, Leftover]]:
     going: set[str] = set()
     for row in rows.values():
         if row.parent_id in rows and row.parent_id not in going:
             continue
-        if (leftover := _expired(row, home)) and not is_driven(home, row.id):
+        if (leftover := _expired(row, context)) and not is_driven(context.home, row.id):
             yield row.id, leftover
-            if not leftover.work:
+            if not leftover.stays(consent):
                 going.add(row.id)
 
 
-def _expired(row: RunRow, home: Path) -> Leftover | None:
+def _expired(row: RunRow, context: RunContext) -> Leftover | None:
     if row.status not in FINAL or not 0 < row.retention_days * DAY < time.time() - row.updated_at:
         return None
     what = f"the {row.status} run {row.id} is past its retention_days ({row.retention_days})"
-    return Leftover(row.id, home / "runs" / row.id, what, True, work_in_run(row, home))
+    with Store(context.db) as store:
+        losses = losses_of(store, context.home, row)
+    work, expires = "; ".join(loss.text for loss in losses) or None, all(loss.expires for loss in losses)
+    return Leftover(row.id, context.home / "runs" / row.id, what, True, work, expires=expires)
 
 
 def _abandoned(folder: Path, row: RunRow | None, home: Path) -> Leftover | None:
     """A failed run's worktree is there to be looked at, so it goes only with its run."""
     if row is None:
         return Leftover(folder.name, folder, "no recorded run owns this worktree", False, work_in_stray(folder, home))
-    if row.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK) or (row.status in FINAL and row.delivered_at):
+    if row.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK) or (row.status in FINAL and is_delivered(row)):
         what = f"the {row.status} run {row.id} has no more use for this worktree"
         return Leftover(row.id, folder, what, False, work_in_worktree(row, home))
     return None

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from mini_ork.state.runs import RunRow
+from mini_ork.vcs.branches import is_delivered
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import RunStatus, Verdict
 
@@ -21,8 +22,11 @@ def actions_for(row: RunRow, *, changed: bool) -> list[Action]:
     if row.status == RunStatus.RUNNING:
         return [Action.STOP]
     proven = row.status in FINAL and row.verdict == Verdict.PROVEN
-    possible = {Action.RESUME: not proven, Action.MERGE: proven and changed}
-    return [*(action for action, can in possible.items() if can and not row.delivered_at), Action.DISCARD]
+    possible = {
+        Action.RESUME: not (proven or row.delivered_at),
+        Action.MERGE: proven and changed and not is_delivered(row),
+    }
+    return [*(action for action, can in possible.items() if can), Action.DISCARD]
 
 
 def needs_note(row: RunRow) -> bool:

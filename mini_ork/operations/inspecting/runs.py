@@ -11,6 +11,7 @@ from mini_ork.state import inbox
 from mini_ork.state.db import Store
 from mini_ork.state.queries import Attempt, attempts_of, children_of, costs_by_round, observe, page_of_runs
 from mini_ork.state.runs import RunRow
+from mini_ork.vcs.branches import is_delivered
 from mini_ork.workflow.outcome import Result, RunStatus
 
 _STATES: dict[str, str] = {
@@ -134,4 +135,6 @@ def _total(costs: Iterable[float | None]) -> float | None:
 
 
 def summary_of(row: RunRow) -> RunSummary:
+    if row.delivered_at and not is_delivered(row):
+        row = row._replace(delivered_at=None)
     return RunSummary(row.id, *(getattr(row, field) for field in RunSummary._fields[1:]))
