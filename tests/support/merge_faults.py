@@ -87,7 +87,8 @@ def run_trials(seed, trials):
         else:
             assert state() in (before, after), (told, LOG.read_text())
         assert command("status") == 0, (told, LOG.read_text())
-        assert (now := state()) in (before, after), (told, LOG.read_text())
+        now = state()
+        assert now in (before, after), (told, LOG.read_text())
         assert not [*ROOT.glob(".git/**/*.lock"), *ROOT.glob(".git/mini-ork-merge-*")], told
         seen[f"{fault} {'merged' if now == after else 'undone'}"] += 1
         if trial % 5 == 0:
