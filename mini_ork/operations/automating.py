@@ -24,7 +24,7 @@ from mini_ork.state.locks import locked
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
-def alone(home: Path) -> AbstractContextManager[None]:
+def alone(home: Path) -> AbstractContextManager[object]:
     """Ticks and removals take turns."""
     return locked(private_folder(home, "locks") / "automations.lock")
 

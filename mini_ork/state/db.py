@@ -113,7 +113,7 @@ class Store:
             raise MiniOrkError(f"{self.path} was written by a newer mini-ork (format {version})", "upgrade mini-ork")
         return version
 
-    def _migrate(self, alone: AbstractContextManager[None]) -> None:
+    def _migrate(self, alone: AbstractContextManager[object]) -> None:
         if self._version() == len(MIGRATIONS):
             return
         with alone:

@@ -48,7 +48,7 @@ class Staged(NamedTuple):
 class Overlay(NamedTuple):
     """The trees of the index and of the files, before and after a change is laid over them."""
 
-    index: Entries
+    entries: Entries
     staged: str
     staged_after: str
     working: str
@@ -102,7 +102,7 @@ def stage(repository: Repository, journal: Path, staging: Path, head: str, commi
     changes = differences(repository, overlay.working, overlay.working_after)
     added = [path for path, (old, _) in index_changes.items() if not old and not overlay.seen[path]]
     outside = _outside_sparse_checkout(repository, journal, added)
-    tags = {path: "S" if path in outside else overlay.index.get(path, "H")[0] for path in overlay.seen}
+    tags = {path: "S" if path in outside else overlay.entries.get(path, "H")[0] for path in overlay.seen}
     changes = {path: pair for path, pair in changes.items() if overlay.seen[path] or tags[path] not in "Ss"}
     cleared, created = _folders(root, changes)
 
@@ -125,7 +125,7 @@ def stage(repository: Repository, journal: Path, staging: Path, head: str, commi
         if not file.is_symlink():
             _keep_permissions(root, path, *changes[path], file)
         swaps.append(Swap(path, overlay.seen[path], fingerprint(staging, file.name)))
-    old_entries = {path: overlay.index.get(path, "") for path in new_entries}
+    old_entries = {path: overlay.entries.get(path, "") for path in new_entries}
     staged = Staged(swaps, cleared, created, old_entries, new_entries, reformatted)
     return staged, _snapshot(repository, journal, overlay, exact, commit)
 

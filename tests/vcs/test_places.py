@@ -98,7 +98,8 @@ def test_garden_prunes_the_worktrees_of_a_deleted_project_unless_they_were_edite
     plain, edited = (Path(start(gone).worktree) for _ in range(2))
     write_files(edited, {"app.txt": "by hand\n"})
     shutil.rmtree(gone.path)
-    said = project.cli("garden", "--prune")
+    assert "only copy of a patch" in project.cli("garden", "--prune").stdout and plain.is_dir()
+    said = project.cli("garden", "--prune", "--yes")
     assert "undelivered-work" in said.stdout and "removed 1 of 1" in said.stderr
     assert edited.is_dir() and not plain.exists()
 

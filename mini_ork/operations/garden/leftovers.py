@@ -36,8 +36,8 @@ class Leftover(NamedTuple):
     @property
     def finding(self) -> Finding:
         if self.work:
-            drop = "give --prune --yes" if self.expires else f"`mini-ork discard {self.run_id}`"
-            fix = f"copy or deliver that work, or drop it{f': {drop}' * self.expired}; until then --prune leaves it"
+            way = "--prune --yes" if self.expires else f"`mini-ork discard {self.run_id}`" if self.expired else "hand"
+            fix = f"copy or deliver that work, or drop it by {way}; until then --prune leaves it"
             return Finding(Span(self.path), "undelivered-work", f"{self.what}, but {self.work}", fix, Severity.WARNING)
         rule = "expired-run" if self.expired else "abandoned-worktree"
         return Finding(Span(self.path), rule, self.what, "run mini-ork garden --prune", Severity.WARNING)
@@ -84,7 +84,9 @@ def _orphans() -> Iterator[Leftover]:
         folders = worktrees_in(storage)
         for folder in folders:
             what = f"this worktree's home, {home}, is gone"
-            yield Leftover(folder.name, folder, what, False, work_in_orphan(folder), storage)
+            edits = work_in_orphan(folder)
+            work = edits or "it may hold the only copy of a patch"
+            yield Leftover(folder.name, folder, what, False, work, storage, expires=not edits)
         if not folders and (storage / "installed").exists():
             yield Leftover(storage.name, storage, f"these dependencies' home, {home}, is gone", False, None, storage)
 
