@@ -29,6 +29,7 @@ _SETTINGS = (
     "core.safecrlf=false",
     "core.filesRefLockTimeout=10000",
     "core.packedRefsTimeout=10000",
+    "reftable.lockTimeout=10000",
     "submodule.recurse=false",
     "gc.auto=0",
 )

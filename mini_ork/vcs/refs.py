@@ -62,7 +62,8 @@ class Refs:
     def _unlock(self) -> None:
         common = self._repository.common_dir
         for lock in (common / f"{self._head}.lock", *(common / self._namespace).glob("*.lock")):
-            lock.unlink(missing_ok=True)
+            if lock.is_file():  # With reftable refs, there are no such folders.
+                lock.unlink(missing_ok=True)
 
     def _git(self, *args: str) -> str:
         return git(self._repository.root, *args)

@@ -283,8 +283,9 @@ def test_what_was_installed_is_lent_renewed_and_made_once(repo):
 @pytest.mark.parametrize("driver", ["clean", "smudge", "merge"])
 def test_filters_and_merge_drivers_run_the_users_own_script(tmp_path, driver):
     script = 'if [ $# = 3 ]; then cat "$3" >> "$2"; else tr a-z A-Z; fi\n'
-    files = {"tool.sh": script, "a.dat": "", ".gitattributes": "*.dat filter=x merge=x\n"}
+    files = {"tool.sh": script, "a.dat": "", ".gitattributes": "*.dat filter=x\n"}
     repo = make_repo(tmp_path / "100% o'dd", files)
+    write_files(repo, {".git/info/attributes": "*.dat merge=x\n"})
     key = "merge.x.driver" if driver == "merge" else f"filter.x.{driver}"
     git(repo, "config", key, "sh tool.sh %O %A %B" if driver == "merge" else "sh tool.sh")
     space, trees = opened(repo), []
