@@ -174,6 +174,7 @@ class _Journal:
         if self._has_happened(intent):
             self._tidy(intent)
             return Ending.FINISHED
+        self._complete_moves(intent)
         return self._undo(intent)
 
     def recover(self) -> Recovery | None:
@@ -182,10 +183,7 @@ class _Journal:
             self.close()
             return None
         self._clear_ref_locks(intent)
-        for number, swap in enumerate(intent.staged.swaps):
-            for file in (self._new(number), self._old(number)):
-                if _is_same(file, self.root / swap.path):  # A move was cut short, and the file has both names.
-                    file.unlink()
+        self._complete_moves(intent)
         ending = None
         if self._should_finish(intent):
             with suppress(MiniOrkError, OSError):
@@ -212,6 +210,13 @@ class _Journal:
             self.folder.rename(closed)
         files.delete(self.beside)
         files.delete(closed)
+
+    def _complete_moves(self, intent: Intent) -> None:
+        """A move that was cut short leaves the file with both names."""
+        for number, swap in enumerate(intent.staged.swaps):
+            for file in (self._new(number), self._old(number)):
+                if _is_same(file, self.root / swap.path):
+                    file.unlink()
 
     def _should_finish(self, intent: Intent) -> bool:
         if not (self._holds_index() and (self.staging / ".gitignore").exists() and self._still_at(intent)):
