@@ -68,6 +68,7 @@ def set_up(
                 SETUP_SECONDS,
                 cancel=cancel,
                 readable=(*_host_folders(), *cache.settings),
+                logins=cache.settings,
                 writable=(checkout, git_dir_of(checkout), cache.path),
                 network=True,
             )
