@@ -49,6 +49,6 @@ def project(tmp_path):
 def sandbox(request, tmp_path):
     try:
         make_launcher(request.param, Settings(), tmp_path, tmp_path)
-    except MiniOrkError:
-        pytest.skip(f"{request.param} does not work here")
+    except MiniOrkError as error:
+        pytest.skip(error.message)
     return request.param

@@ -10,7 +10,7 @@ from mini_ork.cli.text import printable
 from mini_ork.operations.doctor.diagnosis import Diagnosis, Status
 from mini_ork.operations.initialising.home import project_home, project_root
 
-_SANDBOXES = click.Choice(["auto", "bubblewrap", "landlock", "none"])
+_SANDBOXES = click.Choice(["auto", "bubblewrap", "landlock", "seatbelt", "none"])
 
 
 @click.command(epilog="Example: mini-ork doctor --offline")

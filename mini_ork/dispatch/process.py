@@ -44,7 +44,7 @@ class Command(NamedTuple):
     readable: tuple[Path, ...] = ()  # What it needs, for a launcher that confines it.
     writable: tuple[Path, ...] = ()
     network: bool = False
-    logins: tuple[Path, ...] = ()  # Files of the user's that it may read although they hold credentials.
+    trusted: bool = False  # The user's own command: `readable` is shown whole, even where it holds their secrets.
     listens: tuple[int, ...] = ()  # Ports that it serves and reaches itself, where it has no loopback of its own.
 
 

@@ -1,26 +1,20 @@
 """Bubblewrap: a file system, a loopback and a process tree of the command's own."""
 
-import os
 import shutil
 import socket
-import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 from mini_ork.dispatch import sandbox_relay
 from mini_ork.dispatch.process import Command, Finished, run_process
-from mini_ork.dispatch.sandbox_policy import Access, Policy, access_to
+from mini_ork.dispatch.sandbox_policy import Policy, is_within
+from mini_ork.dispatch.sandbox_views import Snapshot
 
 _APART = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent")
 _DEVICES = ("--proc", "/proc", "--dev", "/dev")
-
-
-def works() -> bool:
-    argv = ["bwrap", *_APART, "--ro-bind", "/", "/", *_DEVICES, "/bin/sh", "-c", ":"]
-    return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
 
 
 def run(command: Command, policy: Policy) -> Finished:
@@ -36,27 +30,37 @@ def run(command: Command, policy: Policy) -> Finished:
 
 
 def _file_system(policy: Policy) -> Iterator[str]:
+    snapshots = {view.root: policy.snapshot(view) for view in policy.views}
+    whole = policy.read | policy.write
+    large = (file for each in snapshots.values() for file in each.large if not is_within(file, whole))
+    mounts = {path: ("--ro-bind-try", path) for path in (*policy.read, *policy.sockets, *large)}
+    mounts |= {path: ("--bind", path) for path in policy.write}
+    links = {link for path in policy.spellings for link in _links_in(path) if not is_within(link, whole)}
+    copies = {root: ("--ro-bind", each.folder) for root, each in snapshots.items()}
     yield from ("--tmpfs", "/tmp")
-    emptied = [path for path, access in policy.rules.items() if access is Access.HIDDEN and path.is_dir()]
-    for path, access in policy.rules.items():
-        if path in emptied:
-            yield from ("--tmpfs", str(path))
-        elif access is Access.HIDDEN:
-            yield from ("--ro-bind", str(policy.stand_ins.get(path, os.devnull)), str(path))
+    for path, (option, source) in sorted((copies | mounts).items()):
+        if in_snapshot := _place_in(snapshots, path):
+            _make_mount_point(in_snapshot, is_folder=source.is_dir())
+        yield from (option, str(source), str(path))
+    for link in links:
+        if in_snapshot := _place_in(snapshots, link):
+            in_snapshot.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                in_snapshot.symlink_to(link.readlink())
         else:
-            yield from ("--bind" if access is Access.WRITE else "--ro-bind", str(path), str(path))
-    for path in policy.sockets:
-        yield from ("--ro-bind", str(path), str(path))
-    for link in {
-        link
-        for path in policy.spellings
-        if path.resolve() != path and os.access(path, os.F_OK)
-        for link in _links_in(path)
-    }:
-        if access_to(link, policy.rules) is Access.HIDDEN:
             yield from ("--symlink", str(link.readlink()), str(link))
-    for path in (*emptied, Path("/")):
-        yield from ("--remount-ro", str(path))
+    yield from ("--remount-ro", "/")
+
+
+def _place_in(snapshots: dict[Path, Snapshot], path: Path) -> Path | None:
+    """Snapshots are mounted read-only, so whatever must appear inside one is made beforehand."""
+    return next((snapshots[up].folder / path.relative_to(up) for up in path.parents if up in snapshots), None)
+
+
+def _make_mount_point(place: Path, is_folder: bool) -> None:
+    (place if is_folder else place.parent).mkdir(parents=True, exist_ok=True)
+    if not place.exists():
+        place.touch()
 
 
 def _links_in(path: Path) -> Iterator[Path]:

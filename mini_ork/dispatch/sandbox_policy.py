@@ -1,157 +1,186 @@
-# ruff: noqa: PTH110, PTH111, PTH113  # Unlike these, the methods of Path can raise.
-"""What one command may reach, whichever sandbox enforces it."""
+# ruff: noqa: PTH110, PTH111  # Unlike these, the methods of Path can raise.
+"""What one command may reach, whichever sandbox enforces it. A policy only lists: it has no rule that hides."""
 
 import os
-import re
-import subprocess
+import shlex
+import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from enum import Enum, auto
+import threading
+import weakref
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from mini_ork import resources
 from mini_ork.config.project import Project
-from mini_ork.dispatch.process import Command, base_environment
-from mini_ork.dispatch.sandbox_checkout import copied, unshown
-from mini_ork.dispatch.sandbox_toolchains import MOVED, SYSTEM, editable_installs, home_folders, toolchains
-from mini_ork.state.home import project_storage, storage_root
+from mini_ork.dispatch.process import Command
+from mini_ork.dispatch.sandbox_toolchains import MOVED, Tool, editable_installs, home_folders, system, toolchains
+from mini_ork.dispatch.sandbox_views import Part, Snapshot, View, merged, project_view, take_snapshot
+from mini_ork.state.home import storage_root
 
-_SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
+# A grant of the whole home folder does not mean these.
 _HOME_SECRETS = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".mini-ork"),
     *(".git-credentials", ".config/gh", ".config/gcloud", ".claude", ".claude.json", ".codex", ".local/share/keyrings"),
 )
-_CREDENTIAL = re.compile(rb"(?i)https?://[^/\s]*@|://[^/\s]*:[^/\s]*@|header|pass|token|secret|key\s*=|helper\s*=")
-_GIT_FORMAT = r"^(core\.(repositoryformatversion|filemode|bare|symlinks|ignorecase|autocrlf|worktree)|extensions\..*)$"
-_MOST_HIDDEN = 500
-
-
-class Access(Enum):
-    HIDDEN = auto()
-    READ = auto()
-    WRITE = auto()
-
-
-Rules = dict[Path, Access]
+_GIT_LAUNCHER = """\
+#!/bin/sh
+while [ "$1" = -C ]; do cd "$2" || exit 128; shift 2; done
+case $1 in init | clone) exec {git} "$@" ;; esac
+case $(pwd -P)/ in
+{cases}
+esac
+exec {git} "$@"
+"""
 
 
 class Policy(NamedTuple):
-    rules: Rules  # By real path. The rule of the nearest folder decides, and what has none is hidden.
-    spellings: frozenset[Path]  # The same paths as programs name them, perhaps through links.
-    stand_ins: Mapping[Path, Path]  # For a hidden file, a harmless one to show in its place.
-    sockets: tuple[Path, ...]
+    """All paths are real, but for `spellings`."""
+
+    read: frozenset[Path]
+    write: frozenset[Path]
+    views: tuple[View, ...]
+    listed: frozenset[Path]  # Folders that can be listed, though only some of their entries are granted.
+    spellings: frozenset[Path]  # Paths that programs use, and that lead through links.
+    sockets: frozenset[Path]
     ports: tuple[int, ...]
     network: bool
     scratch: Path
     env: Mapping[str, str]
+    snapshot: Callable[[View], Snapshot]
 
 
-def access_to(path: Path, rules: Rules) -> Access:
-    return next((rules[each] for each in (path, *path.parents) if each in rules), Access.HIDDEN)
+def is_within(path: Path, folders: Container[Path]) -> bool:
+    return path in folders or any(parent in folders for parent in path.parents)
 
 
-@contextmanager
-def confined(command: Command, project: Project, home: Path, project_dir: Path) -> Iterator[Policy]:
-    """The policy, and a private folder that lasts as long as the command."""
-    with tempfile.TemporaryDirectory(prefix="mo-", ignore_cleanup_errors=True) as folder:
-        scratch, grants = Path(folder).resolve(), project.sandbox
-        env = _private_environment(command.env, scratch)
-        read, write, sockets = (_granted(paths, project_dir) for paths in (grants.read, grants.write, grants.sockets))
-        needed = [path for path in (command.cwd, *command.readable) if not _redirected(path, home)]
-        tools = {*map(Path, SYSTEM), *toolchains(command.env, needed)}
-        rules = _surroundings(tools, needed, home, project_dir)
-        if project_dir in (path.resolve() for path in needed):
-            rules = _in_place(project_dir, project.copy, [*read, *write], home) | rules
-        else:
-            rules.pop(project_dir, None)
-            rules = _tracked_files(project_dir, home) | rules
-        writable = [*command.writable, *write, scratch / "tmp", scratch / "home"]
-        rules |= _each([*needed, *read, scratch], Access.READ)
-        rules |= _each([home], Access.HIDDEN)
-        rules = _with_writable(rules, _each(writable, Access.WRITE))
-        stand_ins = _git_stand_ins([project_dir / ".git", *command.readable], rules, scratch)
-        rules |= _each(stand_ins, Access.HIDDEN)
-        spellings = frozenset(path.absolute() for path in (*tools, *needed, *read, *writable, *sockets))
-        reachable = tuple(_each(sockets, Access.READ))
-        network = grants.network or command.network
-        yield Policy(_needed(rules), spellings, stand_ins, reachable, grants.ports, network, scratch, env)
+class Boundary:
+    """Makes the policies of one run's commands, and keeps the views and snapshots that they share."""
+
+    def __init__(self, project: Project, home: Path, project_dir: Path) -> None:
+        self._project, self._home, self._project_dir = project, home.resolve(), project_dir.resolve()
+        state = storage_root()
+        self._engine_folders = {self._home, state}
+        self._changed_by_commands = {self._home / "runs", state}
+        users_own = [self._project_dir, self._project_dir / ".git", *(Path.home() / name for name in _HOME_SECRETS)]
+        self._private = self._engine_folders | _real([*users_own, Path.home()])
+        self._above_private = {parent for path in self._private for parent in path.parents}
+        self._lock = threading.Lock()
+        self._views: dict[Part, View] = {}
+        self._merged: dict[frozenset[Part], tuple[View, ...]] = {}
+        self._snapshots: dict[View, Snapshot] = {}
+
+    @contextmanager
+    def policy(self, command: Command) -> Iterator[Policy]:
+        """The policy, and a private folder that lasts as long as the command."""
+        with tempfile.TemporaryDirectory(prefix="mo-", ignore_cleanup_errors=True) as folder:
+            yield self._policy(command, Path(folder).resolve())
+
+    def _policy(self, command: Command, scratch: Path) -> Policy:
+        grants, env = self._project.sandbox, _private_environment(command.env, scratch)
+        granted_read, granted_write, sockets = map(self._granted, (grants.read, grants.write, grants.sockets))
+        needed = [path for path in (command.cwd, *command.readable) if not self._is_redirected(path)]
+        writable = [path for path in command.writable if not self._is_redirected(path)]
+        writable += [scratch / "tmp", scratch / "home"]
+
+        in_place = self._project_dir in _real(needed)
+        project = {Part(self._project_view, self._project_dir)} if in_place else set()
+        installed = [path for view in self._list(project) for path in view.folders]
+        tools = self._tools(command.env, [*needed, *installed], in_place)
+        whole = [*system(), *needed, *(each for each in tools if isinstance(each, Path)), scratch]
+        parts = {each for each in tools if isinstance(each, Part)}
+
+        spellings = {*whole, *granted_read, *granted_write, *writable, *sockets, *(part.folder for part in parts)}
+        listed = {resources.PACKAGE.parent}
+        write = _real(writable) | self._divided(_real(granted_write) - self._engine_folders, listed, spellings)
+        wanted = (_real(whole) - self._private) | (_real(granted_read) - self._engine_folders)
+        unbounded = _real(needed) if command.trusted else set()
+        shown = write | unbounded | self._divided(wanted - unbounded, listed, spellings)
+        parts = {part._replace(folder=part.folder.resolve()) for part in parts if os.path.exists(part.folder)}
+        views = self._list({part for part in project | parts if not is_within(part.folder, shown)})
+        beside = {folder for view in views for folder in view.folders}
+        shown |= self._divided(_real(beside) - self._private, listed, spellings)
+        return Policy(
+            read=frozenset(path for path in shown - write if not is_within(path.parent, shown)),
+            write=frozenset(path for path in write if not is_within(path.parent, write)),
+            views=views,
+            listed=frozenset(listed),
+            spellings=frozenset(path.absolute() for path in spellings | beside if _has_links(path)),
+            sockets=frozenset(_real(sockets)),
+            ports=grants.ports,
+            network=grants.network or command.network,
+            scratch=scratch,
+            env=env,
+            snapshot=self._snapshot,
+        )
+
+    def _granted(self, paths: Iterable[str]) -> list[Path]:
+        return [self._project_dir / os.path.expanduser(path) for path in paths]
+
+    def _is_redirected(self, path: Path) -> bool:
+        """An earlier command may have put a link in its place, to be granted whatever that leads to."""
+        return is_within(path, self._changed_by_commands) and os.path.realpath(path) != str(path)
+
+    def _tools(self, env: Mapping[str, str], needed: list[Path], in_place: bool) -> set[Tool]:
+        tools = toolchains(env, needed)
+        environments = (each for each in (*tools, *needed) if isinstance(each, Path))
+        sources = editable_installs(each for each in environments if not is_within(each, self._changed_by_commands))
+        for source in sources:
+            path = (source if isinstance(source, Path) else source.folder).resolve()
+            # Imports from the user's checkout are led to the worktree, and the engine's own code is listed already.
+            if (in_place or not path.is_relative_to(self._project_dir)) and path != resources.PACKAGE.parent:
+                tools.add(source)
+        return tools
+
+    def _divided(self, paths: Iterable[Path], listed: set[Path], spellings: set[Path]) -> set[Path]:
+        """`paths`, where a folder that holds a private place is replaced by its other entries.
+
+        Adds each such folder to `listed`, and the links in it to `spellings`.
+        """
+        found: set[Path] = set()
+        for path in paths:
+            if path not in self._above_private:
+                found.add(path)
+                continue
+            listed.add(path)
+            with suppress(OSError):
+                entries = set(path.iterdir()) - self._private
+                links = {entry for entry in entries if entry.is_symlink()}
+                spellings |= links
+                found |= self._divided(entries - links, listed, spellings)
+        return found
+
+    def _project_view(self, root: Path) -> View:
+        return project_view(root, self._home, self._project.copy, self._store)
+
+    def _list(self, parts: set[Part]) -> tuple[View, ...]:
+        with self._lock:
+            if (key := frozenset(parts)) not in self._merged:
+                self._views |= {part: part.select(part.folder) for part in parts if part not in self._views}
+                self._merged[key] = merged(self._views[part] for part in parts)
+            return self._merged[key]
+
+    def _snapshot(self, view: View) -> Snapshot:
+        with self._lock:
+            if view not in self._snapshots:
+                self._snapshots[view] = take_snapshot(view, Path(tempfile.mkdtemp(dir=self._store)))
+            return self._snapshots[view]
+
+    @cached_property
+    def _store(self) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="mo-views-")).resolve()
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder
 
 
-def _granted(paths: Iterable[str], project_dir: Path) -> list[Path]:
-    return [project_dir / os.path.expanduser(path) for path in paths]
+def _real(paths: Iterable[Path]) -> set[Path]:
+    return {path.resolve() for path in paths if os.path.exists(path)}
 
 
-def _redirected(path: Path, home: Path) -> bool:
-    """An earlier command may have put a link in its place, to be granted whatever that leads to."""
-    written = (project_storage(home) / "worktrees", home / "runs")
-    return any(map(path.is_relative_to, written)) and Path(os.path.realpath(path)) != path
-
-
-def _each(paths: Iterable[Path], access: Access) -> Rules:
-    return {path.resolve(): access for path in paths if os.path.exists(path)}
-
-
-def _surroundings(tools: set[Path], needed: list[Path], home: Path, project_dir: Path) -> Rules:
-    """What a command may read without asking."""
-    users_own = [path for path in (*tools, *needed) if not any(map(path.is_relative_to, (home, storage_root())))]
-    sources = [path for path in editable_installs(users_own) if not path.resolve().is_relative_to(project_dir)]
-    private = [source / name for source in sources for name in (".env", ".git", ".mini-ork")]
-    secrets = [*private, *map(Path, _SYSTEM_SECRETS), *(Path.home() / name for name in _HOME_SECRETS)]
-    return _each([*tools, *sources], Access.READ) | _each(secrets, Access.HIDDEN)
-
-
-def _in_place(project_dir: Path, copy: tuple[str, ...], granted: list[Path], home: Path) -> Rules:
-    """A run without a worktree is kept from the ignored files that a worktree would lack."""
-    copies = [path for path in copied(project_dir, copy) if not path.is_relative_to(home)]
-    spared = {home, *copies, *(path.resolve() for path in granted)}
-    return _each(unshown(project_dir, spared), Access.HIDDEN) | _each(copies, Access.READ)
-
-
-def _tracked_files(project_dir: Path, home: Path) -> Rules:
-    """Editable installs point into the user's checkout, and tools in a worktree search upward into it for settings."""
-    listing = _git("-C", project_dir, "ls-files", "--others", "--directory", "-z")
-    names = [os.fsdecode(name) for name in listing.stdout.split(b"\0") if name and b"__pycache__" not in name]
-    others = [project_dir / name for name in names]
-    others = [path for path in others if not path.is_symlink() and not path.is_relative_to(home)]
-    if listing.returncode or len(others) > _MOST_HIDDEN:
-        return {project_dir: Access.HIDDEN}
-    return {project_dir: Access.READ} | _each(others, Access.HIDDEN)
-
-
-def _with_writable(rules: Rules, writable: Rules) -> Rules:
-    """Asking to read part of a writable folder takes nothing away."""
-    hidden = {path: access for path, access in rules.items() if access is Access.HIDDEN}
-    bounds = hidden | writable
-    return {path: access for path, access in rules.items() if access_to(path, bounds) is not Access.WRITE} | writable
-
-
-def _needed(rules: Rules) -> Rules:
-    """Outermost first, and without those that repeat the rule above them."""
-    return {
-        path: rules[path] for path in sorted(rules) if not path.name or rules[path] is not access_to(path.parent, rules)
-    }
-
-
-def _git_stand_ins(folders: Iterable[Path], rules: Rules, scratch: Path) -> dict[Path, Path]:
-    """For each git configuration that may hold a credential, one that only says how the repository is stored."""
-    stand_ins: dict[Path, Path] = {}
-    for folder in {each.resolve() for each in folders if os.path.isfile(each / "HEAD")}:
-        modules = (file for depth in range(1, 4) for file in folder.glob(f"modules/{'*/' * depth}config"))
-        for file in (*folder.glob("config*"), *modules):
-            if file.is_file() and access_to(file, rules) is not Access.HIDDEN and _CREDENTIAL.search(file.read_bytes()):
-                stand_ins[file] = scratch / f"git-config-{len(stand_ins)}"
-                stand_ins[file].write_bytes(_storage_settings(file))
-    return stand_ins
-
-
-def _storage_settings(config: Path) -> bytes:
-    settings = _git("config", "--file", config, "--get-regexp", _GIT_FORMAT).stdout
-    return re.sub(rb"(?m)^(\w+)\.(\S+) ", rb"[\1]\n\2 = ", settings)
-
-
-def _git(*arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
-    return subprocess.run(["git", *arguments], env=base_environment(), stdin=subprocess.DEVNULL, capture_output=True)
+def _has_links(path: Path) -> bool:
+    return os.path.exists(path) and os.path.realpath(path) != str(path)
 
 
 def _private_environment(env: Mapping[str, str], scratch: Path) -> dict[str, str]:
@@ -163,4 +192,22 @@ def _private_environment(env: Mapping[str, str], scratch: Path) -> dict[str, str
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(place)
     kept = {name: value for name, value in env.items() if name not in MOVED and not name.startswith("XDG_")}
-    return {**kept, "HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp")}
+    no_system_git = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}  # Git stops at a file that it cannot read.
+    return {**kept, **no_system_git, "HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp")}
+
+
+def environment_without_mounts(env: Mapping[str, str], policy: Policy) -> dict[str, str]:
+    """Where nothing can be mounted over the project's .git, a script on PATH leads git to the mirror.
+
+    GIT_DIR in the environment would also capture the repositories that a command makes for itself.
+    """
+    mirrors = sorted((each for view in policy.views for each in view.mirrors), reverse=True)  # Innermost first.
+    search = env.get("PATH", os.defpath)
+    if not mirrors or not (git := shutil.which("git", path=search)):
+        return dict(env)
+    quoted = [(shlex.quote(str(checkout)), shlex.quote(str(git_dir))) for checkout, git_dir in mirrors]
+    cases = (f"  {checkout}/*) export GIT_WORK_TREE={checkout} GIT_DIR={git_dir} ;;" for checkout, git_dir in quoted)
+    (launcher := policy.scratch / "bin/git").parent.mkdir()
+    launcher.write_bytes(os.fsencode(_GIT_LAUNCHER.format(git=shlex.quote(git), cases="\n".join(cases))))
+    launcher.chmod(0o700)
+    return {**env, "PATH": f"{launcher.parent}{os.pathsep}{search}"}

@@ -68,9 +68,9 @@ def set_up(
                 SETUP_SECONDS,
                 cancel=cancel,
                 readable=(*_host_folders(), *cache.settings),
-                logins=cache.settings,
                 writable=(checkout, git_dir_of(checkout), cache.path),
                 network=True,
+                trusted=True,
             )
             done = launch(command)
             log.append(f"$ {task.command}\n{done.stdout}{done.stderr}")

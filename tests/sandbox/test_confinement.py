@@ -9,8 +9,6 @@ import pytest
 from mini_ork.config.project import Grants, Project
 from mini_ork.dispatch import sandbox as sandboxes
 from mini_ork.dispatch.process import Command, base_environment, shell
-from mini_ork.dispatch.sandbox_guest import landlock_abi
-from mini_ork.errors import MiniOrkError
 from support.projects import chain, node, wait_for
 from support.repos import write_files
 
@@ -79,12 +77,11 @@ def test_no_datagram_gets_out(inside):
             receiver.recv(1)
 
 
-def test_a_unix_socket_is_reachable_only_when_granted(inside, sandbox, listen, tmp_path_factory):
+def test_a_unix_socket_is_reachable_only_when_granted(inside, listen, tmp_path_factory):
     path = listen(str(tmp_path_factory.mktemp("s") / "s"), socket.AF_UNIX)
     call = python(f"s = socket(AF_UNIX); s.connect({path!r}); print(s.recv(5))")
     assert "hello" in inside(call, sockets=(path,)).stdout
-    if sandbox == "bubblewrap" or landlock_abi() >= 9:
-        assert inside(call).code == 1
+    assert inside(call).code == 1
 
 
 def test_a_test_may_serve_itself(inside, sandbox):
@@ -128,13 +125,6 @@ def test_the_tree_ends_with_the_engine(project, sandbox, signal):
     assert wait_for(lambda: not sleepers(seconds))
 
 
-def test_without_a_sandbox_it_refuses_and_names_the_choices(monkeypatch, tmp_path):
-    monkeypatch.setattr(sandboxes, "_PROBES", {"bubblewrap": lambda: False})
-    with pytest.raises(MiniOrkError) as refusal:
-        sandboxes.make_launcher("auto", Project(), tmp_path, tmp_path)
-    assert "--sandbox none" in refusal.value.fix
-
-
 def test_files_left_in_a_worktree_widen_nothing(project, sandbox, tmp_path):
     write_files(tmp_path, {"private/notes": "PLANTED"})
     private, worktree = tmp_path / "private", project.worktrees / "run/main"
@@ -155,6 +145,6 @@ def test_no_other_terminal_can_be_opened_and_only_bubblewrap_gives_new_ones(insi
     assert (inside(python("import os; os.openpty()")).code == 0) == (sandbox == "bubblewrap")
 
 
-def test_only_bubblewrap_guards_the_modes_of_the_checkout(inside, sandbox, project):
-    inside("chmod +x app.txt")
-    assert os.access(project.path / "app.txt", os.X_OK) == (sandbox == "landlock")
+def test_the_modes_of_the_checkout_stay(inside, project):
+    assert inside("chmod +x app.txt").code == 1
+    assert not os.access(project.path / "app.txt", os.X_OK)

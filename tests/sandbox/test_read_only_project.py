@@ -7,10 +7,8 @@ import sys
 import pytest
 
 from mini_ork.config.project import Project as Settings
-from mini_ork.dispatch import sandbox_checkout
-from mini_ork.dispatch.process import Command, base_environment
+from mini_ork.dispatch.process import Command, base_environment, shell
 from mini_ork.dispatch.sandbox import make_launcher
-from mini_ork.errors import MiniOrkError
 from support.projects import Project, node
 from support.repos import make_repo, write_files
 
@@ -48,8 +46,35 @@ def test_what_is_tracked_copied_or_granted_is_shown(tmp_path, sandbox):
     assert seen_by_a_verifier(project, sandbox, script) == ["data/test.pem", *shown]
 
 
-def test_too_many_to_hide_is_refused(project, sandbox):
-    write_files(project.path, {f"{number}.key": "" for number in range(sandbox_checkout.MOST_UNSHOWN + 1)})
+def launcher(project, sandbox):
     launch = make_launcher(sandbox, Settings(), project.home, project.path)
-    with pytest.raises(MiniOrkError, match="hide"):
-        launch(Command(["true"], project.path, base_environment(), 30))
+    return lambda line: launch(Command(shell(line), project.path, base_environment(), 60))
+
+
+def test_a_secret_saved_during_the_run_never_appears(project, sandbox):
+    run = launcher(project, sandbox)
+    assert run("cat app.txt").stdout == "broken\n"
+    write_files(project.path, {"token.txt": "PLANTED", ".env": "PLANTED"})
+    assert run("cat token.txt .env app.txt").stdout == "broken\n"
+
+
+def test_git_works_through_the_mirror_and_the_checkout_is_untouched(project, sandbox):
+    make_repo(project.path / "nested", {"lib.txt": "nested\n"})
+    write_files(project.path, {"large.bin": "x" * 300_000, ".git/key": "PLANTED", "nested/.git/key": "PLANTED"})
+    project.git("add", "large.bin", "nested")
+    project.git("commit", "-qm", "Add a large file")
+    (project.path / "app.txt").write_text("edited\n")
+    before = (project.path / "app.txt").stat().st_ctime_ns
+    line = """grep -rh PLANTED .git nested; set -e; pwd; git diff --name-only; git log -1 --format=%s
+        git -C nested ls-files; wc -c < large.bin; cd "$TMPDIR"; git init -q; git status --short"""
+    finished = launcher(project, sandbox)(line)
+    expected = [str(project.path), "app.txt", "Add a large file", "lib.txt", "300000"]
+    assert (finished.code, finished.stdout.splitlines()) == (0, expected), finished.stderr
+    assert (project.path / "app.txt").stat().st_ctime_ns == before
+
+
+@pytest.mark.heavy
+def test_twenty_thousand_files_among_thousands_of_secrets(project, sandbox):
+    write_files(project.path, {f"src/{number % 200}/{number}.txt": "x\n" for number in range(20_000)})
+    write_files(project.path, {f"src/{number % 200}/{number}.key": "x\n" for number in range(3_000)})
+    assert launcher(project, sandbox)("find src -type f -exec cat {} + | wc -l").stdout == "20000\n"

@@ -52,8 +52,8 @@ def _checks(home: Path, root: Path, choice: str, offline: bool) -> Iterator[Diag
     except MiniOrkError as error:
         yield failure("git", error)
     try:
-        launch = sandbox.make_launcher(choice, project, home, root)
         yield _sandbox(choice)
+        launch = sandbox.make_launcher(choice, project, home, root)
     except MiniOrkError as error:
         yield failure("sandbox", error)
     yield from check_lanes(home, None if offline else launch)
@@ -71,4 +71,7 @@ def _git_version(root: Path) -> str:
 def _sandbox(choice: str) -> Diagnosis:
     if choice == "none":
         return Diagnosis("sandbox", Status.NOTE, "none: commands run with all of your access")
-    return Diagnosis("sandbox", Status.OK, str(sandbox.available()) if choice == "auto" else choice)
+    chosen = sandbox.choose(choice, fresh=True)
+    if chosen.flaw:
+        return Diagnosis("sandbox", Status.NOTE, f"{chosen.name} {chosen.flaw}, so `auto` does not take it")
+    return Diagnosis("sandbox", Status.OK, chosen.name)
