@@ -18,6 +18,7 @@ from mini_ork.dispatch.process_tree import Tree
 KEPT_BYTES = 4 * 1024 * 1024  # Of each end of each stream.
 _CHUNK = 64 * 1024
 _LARGEST_PIPE = 1024 * 1024
+_ALIVE_SECONDS = 0.2
 
 # What a toolchain needs to find itself. Whole names only: a prefix such as NPM_ or UV_ also matches tokens.
 _ALLOWED = frozenset(
@@ -46,6 +47,7 @@ class Command(NamedTuple):
     network: bool = False
     trusted: bool = False  # The user's own command: `readable` is shown whole, even where it holds their secrets.
     listens: tuple[int, ...] = ()  # Ports that it serves and reaches itself, where it has no loopback of its own.
+    alive: Callable[[], bool] | None = None  # Asked while it runs. False ends it, as a time-out.
 
 
 class Finished(NamedTuple):
@@ -103,7 +105,7 @@ def _run(command: Command) -> Finished:
                 return Finished(code, "", f"cannot start {command.argv[0]}: {error}", time.monotonic() - started, False)
             tree.adopt(process.pid)
             pipes = _Pipes(process, command.stdin, cleanup)
-            exited = pipes.pump(deadline)
+            exited = pipes.pump(deadline, command.alive)
         finally:
             tree.end()
         stdout, stderr = pipes.drain()
@@ -161,9 +163,14 @@ class _Pipes:
             writes = descriptor == self._stdin.fileno()
             self._selector.register(descriptor, selectors.EVENT_WRITE if writes else selectors.EVENT_READ)
 
-    def pump(self, deadline: Deadline) -> bool:
+    def pump(self, deadline: Deadline, alive: Callable[[], bool] | None) -> bool:
         """True when the process exited in time."""
+        asked = time.monotonic()
         for patience in deadline.slices():
+            if alive and time.monotonic() - asked > _ALIVE_SECONDS:
+                asked = time.monotonic()
+                if not alive():
+                    return False
             for key, _ in self._selector.select(patience):
                 if key.fd == self._exit:
                     return True

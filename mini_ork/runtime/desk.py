@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mini_ork.verify.editable import GUEST, redirecting
+from mini_ork.verify.environment import GUEST, redirecting
 
 if TYPE_CHECKING:
     from mini_ork.vcs.checkout import Checkout

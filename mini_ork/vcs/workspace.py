@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -44,6 +45,7 @@ class Workspace:
         self.path = self._folder / "main"
         self.branch = self._refs.branch
         self.packages: PackageCache | None = None
+        self.began = time.time()  # Every file of a checkout that it gives out is younger.
 
     @cached_property
     def base_tree(self) -> str:
@@ -54,7 +56,7 @@ class Workspace:
     @property
     def borrowed(self) -> tuple[Path, ...]:
         """The dependency folders that the checkouts link to, and the packages that setup downloaded."""
-        linked = (each.origin / each.path for each in self._provisions.values() if each.linked)
+        linked = (each.origin / each.path for each in self.provisions.values() if each.linked)
         return (*linked, *(self.packages.downloads if self.packages else ()))
 
     @cached_property
@@ -62,7 +64,7 @@ class Workspace:
         """The other checkouts that an editable install among the dependencies may point into."""
         listing = git(self.repository.root, "worktree", "list", "--porcelain").split("\n")
         worktrees = [Path(line.removeprefix("worktree ")) for line in listing if line.startswith("worktree ")]
-        linked = [each for each in self._provisions.values() if each.linked]
+        linked = [each for each in self.provisions.values() if each.linked]
         found = (self.repository.root, *worktrees, *(each.origin for each in linked), *map(made_in, linked))
         return tuple(dict.fromkeys(path.resolve() for path in found if path))
 
@@ -108,7 +110,7 @@ class Workspace:
             self._folder.mkdir(parents=True, exist_ok=True)
             installation.save(self._folder)
             self.packages = packages
-            for cached in ("_main", "_provisions", "origins"):
+            for cached in ("_main", "provisions", "origins"):
                 vars(self).pop(cached, None)
 
     def diff(self, tree: str, base: str | None = None) -> bytes:
@@ -173,7 +175,8 @@ class Workspace:
         return self._checkout(self.path.name)
 
     @cached_property
-    def _provisions(self) -> dict[str, Provision]:
+    def provisions(self) -> dict[str, Provision]:
+        """The ignored files that a checkout is given, by path."""
         root = self.repository.root
         if self._borrow:
             lent = find_borrowed(root, list_tree(self.repository, self.base_tree))
@@ -185,7 +188,7 @@ class Workspace:
 
     def _checkout(self, name: str) -> Checkout:
         checkout = Checkout(self.repository, self._folder / name, self._mirror, self.base, self.base_tree)
-        checkout.provisions = self._provisions
+        checkout.provisions = self.provisions
         return checkout
 
     def _pin(self, tree: str) -> bool:

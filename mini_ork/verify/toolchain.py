@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.verify.editable import GUEST as GUEST
-from mini_ork.verify.editable import redirecting
+from mini_ork.verify.environment import GUEST as GUEST
+from mini_ork.verify.environment import redirecting
 from mini_ork.verify.report import CANNOT_START
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")

@@ -1,0 +1,73 @@
+"""The variables with which a project's command finds the project's tools, and the code of its own checkout."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+GUEST = Path(__file__).with_name("guest")
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# The dependencies are borrowed and there is no network, so nothing may sync them or look for newer ones.
+_QUIET = {
+    "UV_NO_SYNC": "1",
+    "UV_NO_CACHE": "1",
+    "npm_config_update_notifier": "false",
+    "npm_config_yes": "false",
+    "npm_config_manage_package_manager_versions": "false",
+    "npm_config_verify_deps_before_run": "false",
+    "pnpm_config_verify_deps_before_run": "false",
+    "NO_COLOR": "1",
+    "CI": "1",
+}
+
+
+def redirecting(env: Mapping[str, str], checkout: Path, origins: Iterable[Path]) -> dict[str, str]:
+    """`env`, with Python's imports from any of `origins`, or from those that it names already, led to `checkout`."""
+    return {
+        **env,
+        "PYTHONPATH": _prepended([GUEST], env.get("PYTHONPATH", "")),
+        "MINI_ORK_CHECKOUT": str(checkout),
+        "MINI_ORK_ORIGINS": _prepended(origins, env.get("MINI_ORK_ORIGINS", "")),
+    }
+
+
+def project_environment(env: Mapping[str, str], checkout: Path, folder: str, origins: Iterable[Path]) -> dict[str, str]:
+    """`env`, for a command in that folder of `checkout`. The nearest dependency folders come first on PATH."""
+    cwd = checkout / folder
+    upward = [checkout / up for up in (Path(folder), *Path(folder).parents)]
+    venv = _find_venv(upward, env)
+    programs = [*([venv / "bin"] if venv else []), *(up / "node_modules/.bin" for up in upward)]
+    sources = [cwd] if os.path.lexists(cwd / "src/__init__.py") else [cwd / "src", cwd]
+    return {
+        **redirecting(env, checkout, origins),
+        **_QUIET,
+        **({"VIRTUAL_ENV": str(venv), "UV_PROJECT_ENVIRONMENT": str(venv)} if venv else {}),
+        "PATH": _prepended(programs, env.get("PATH", os.defpath)),
+        "MINI_ORK_GUEST": str(GUEST),
+        "MINI_ORK_SOURCES": _prepended(sources, ""),
+    }
+
+
+def keeping_guest(line: str) -> str:
+    """A shell line that sets PYTHONPATH would otherwise lose the redirection."""
+    return re.sub(r"\bPYTHONPATH=", 'PYTHONPATH="$MINI_ORK_GUEST":', line)
+
+
+def plain(output: str, checkout: Path) -> str:
+    """Without colours or the checkout's own path, so that the output of two checkouts can be compared."""
+    return _COLOUR.sub("", output).replace(f"file://{checkout}/", "").replace(f"{checkout}/", "")
+
+
+def _find_venv(folders: list[Path], env: Mapping[str, str]) -> Path | None:
+    places = [folder / name for folder in folders for name in (".venv", "venv")]
+    if active := env.get("VIRTUAL_ENV"):
+        places.append(Path(active))
+    # A checkout's folder holds links to the real one.
+    return next(
+        ((place / "bin").resolve().parent for place in places if os.access(place / "bin/python", os.X_OK)), None
+    )
+
+
+def _prepended(paths: Iterable[Path], others: str) -> str:
+    return os.pathsep.join(dict.fromkeys(filter(None, (*map(str, paths), *others.split(os.pathsep)))))

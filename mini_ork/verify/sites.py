@@ -1,0 +1,176 @@
+"""Where a verifier's commands run: checkouts that equal a fresh clone of a tree, with that tree's dependencies."""
+
+import hashlib
+import json
+import os
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.config.project import Project
+from mini_ork.dispatch.process import Command, Launcher, run_process, shell
+from mini_ork.vcs import files
+from mini_ork.vcs.checkout import Checkout
+from mini_ork.vcs.workspace import Workspace
+from mini_ork.verify.build_cache import BuildCaches
+from mini_ork.verify.environment import GUEST, keeping_guest, plain, project_environment
+
+LONGEST_SECONDS = 3600.0
+_CANNOT_START = (126, 127)
+_LACKING = re.compile(
+    r"No module named [\w'.]+|Cannot find (?:module|package) '[^']+'|(?<!\S)\S+: (?:command )?not found"
+    r"|Failed to spawn: \S+"
+    r"|No rule to make target \S+|Missing script: \S+|could not determine executable|unrecognized arguments: \S+"
+    r"|no matching package named \S+|failed to (?:download|initialize build cache)|missing go\.sum entry"
+)
+_BESIDE_PROGRAMS = ("lib/python*/*-packages", "lib/node_modules")
+
+
+class Ran(NamedTuple):
+    code: int
+    output: str  # Both streams, without colours or the checkout's path.
+    seconds: float = 0.0
+    timed_out: bool = False
+
+    def lacks(self) -> set[str]:
+        """Signs that a tool or a dependency is not installed."""
+        if self.code in _CANNOT_START:
+            return {"cannot start"}
+        return set(_LACKING.findall(self.output)) if self.code else set()
+
+
+class Sites:
+    """The checkouts of one verifier. `env` is what its commands start from, and `readable` what else they may read.
+
+    If the project has a `setup`, the workspace has been through `set_up`. `home` names the project's storage.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        project: Project,
+        home: Path,
+        env: Mapping[str, str],
+        launch: Launcher = run_process,
+        cancel: threading.Event | None = None,
+        readable: Iterable[Path] = (),
+    ) -> None:
+        self.workspace, self.project, self.home = workspace, project, home
+        self.env = {**env, **(workspace.packages.variables if workspace.packages else {})}
+        self.launch, self.cancel, self.readable = launch, cancel, tuple(readable)
+        self.log: list[str] = []  # Each command, with its output.
+        self.caches = BuildCaches(workspace.repository.common_dir, workspace.began)
+
+    @contextmanager
+    def at(self, tree: str) -> Iterator["Site"]:
+        """Raises MiniOrkError if the tree's submodules, dependencies or build products cannot be had."""
+        with self.workspace.scratch(tree) as checkout:
+            site = Site(self, checkout)
+            try:
+                yield site
+            finally:
+                site.close()
+
+    def cache_is_empty(self, name: str) -> bool:
+        """If so, build the base in a site with that cache, and leave the site: later ones start from its work."""
+        return self.caches.is_empty(name)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when the tools, installed packages, variables, grants or copied files of the base do."""
+        variables = {name: value for name, value in self.env.items() if not name.startswith("MINI_ORK_")}
+        stamps = sorted(
+            {(str(path), path.stat().st_ctime_ns) for path in self._installed() if os.access(path, os.F_OK)}
+        )
+        facts = [variables, self.project.sandbox, self.project.setup, self.launch is run_process, stamps]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+    def _installed(self) -> Iterator[Path]:
+        """The files and folders whose change time moves when something is installed."""
+        for folder in map(Path, self.env.get("PATH", os.defpath).split(os.pathsep)):
+            yield folder
+            yield from (path for pattern in _BESIDE_PROGRAMS for path in folder.parent.glob(pattern))
+        for provision in self.workspace.provisions.values():
+            source = provision.origin / provision.path
+            if source.name == files.NODE_MODULES:
+                yield from (path for pattern in ("[!.]*", "@*/*") for path in source.glob(pattern))
+            elif provision.linked:
+                yield from source.glob(_BESIDE_PROGRAMS[0])
+            else:
+                yield source
+
+
+class Site:
+    """A checkout in which a project's commands run confined, on that checkout's code."""
+
+    def __init__(self, sites: Sites, checkout: Checkout) -> None:
+        self.path, self.tree = checkout.path, checkout.tree
+        self._sites = sites
+        self._is_base = self.tree == sites.workspace.base_tree
+        self._cache_folder = checkout.path.with_suffix(".cache")
+        self._caches: dict[str, Path] = {}
+        self._environments: dict[str, dict[str, str]] = {}
+        self.environment(".")  # Before any code can have changed the checkout.
+
+    def run(
+        self,
+        line: str,
+        folder: str = ".",
+        *,
+        env: Mapping[str, str] | None = None,
+        limit: float | None = None,
+        writable: Iterable[Path] = (),
+        readable: Iterable[Path] = (),
+        alive: Callable[[], bool] | None = None,
+    ) -> Ran:
+        """Run a line of bash. It can write to the checkout, to its caches and to `writable`."""
+        sites, cwd = self._sites, self.path / folder
+        if not cwd.is_dir() or not cwd.resolve().is_relative_to(self.path):
+            return Ran(_CANNOT_START[-1], f"There is no folder {folder}.")
+        command = Command(
+            shell(f"exec 2>&1\n{keeping_guest(line)}"),
+            cwd.resolve(),
+            {**self.environment(folder), **(env or {})},
+            limit or LONGEST_SECONDS,
+            cancel=sites.cancel,
+            readable=(*sites.workspace.borrowed, *sites.workspace.git_folders, GUEST, *sites.readable, *readable),
+            writable=(self.path, *self._caches.values(), *writable),
+            alive=alive,
+        )
+        done = sites.launch(command)
+        output = self.plain(done.stdout + done.stderr)
+        sites.log.append(f"$ {line}\n(in {folder} of tree {self.tree[:12]}, exit {done.code})\n{output}")
+        return Ran(done.code, output, done.seconds, done.timed_out)
+
+    def environment(self, folder: str = ".") -> dict[str, str]:
+        """The variables that a line sees in that folder."""
+        if folder not in self._environments:
+            sites = self._sites
+            found = project_environment(sites.env, self.path, folder, sites.workspace.origins)
+            if sites.launch is run_process:  # Nothing else would keep bytecode out of the user's dependency folders.
+                found["PYTHONDONTWRITEBYTECODE"] = "1"
+            self._environments[folder] = found
+        return dict(self._environments[folder])
+
+    def plain(self, text: str) -> str:
+        return plain(text, self.path)
+
+    def cache(self, name: str) -> Path:
+        """A folder for a build cache, which every later command may write. It starts as the base left it."""
+        if name not in self._caches:
+            if not self._caches:
+                files.delete(self._cache_folder)
+                self._cache_folder.mkdir()
+            self._sites.caches.lend(name, self._cache_folder / name, self._is_base)
+            self._caches[name] = self._cache_folder / name
+        return self._caches[name]
+
+    def close(self) -> None:
+        if self._is_base:
+            for name, folder in self._caches.items():
+                self._sites.caches.keep(name, folder)
+        files.delete(self._cache_folder)
