@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import sys
 from contextlib import suppress
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from platformdirs import user_cache_path
 
 from mini_ork.config.project import Project
-from mini_ork.dispatch.process import Command, Finished, Launcher, run_process
+from mini_ork.dispatch.process import Command, Finished, Launcher, base_environment, run_process, without_relative_paths
 from mini_ork.errors import MiniOrkError
 
 if TYPE_CHECKING:
@@ -69,9 +70,25 @@ def make_launcher(choice: str, project: Project, home: Path, project_dir: Path) 
 
     def launch(command: Command) -> Finished:
         with boundary().policy(command) as policy:
-            return _backend(sandbox)(command._replace(env={**policy.env, "MINI_ORK_SANDBOX": sandbox.name}), policy)
+            confined = command._replace(env={**policy.env, "MINI_ORK_SANDBOX": sandbox.name})
+            return _backend(sandbox)(_loader_settings_inside(confined), policy)
 
     return launch
+
+
+def _loader_settings_inside(command: Command) -> Command:
+    """The sandbox's own program starts unconfined in the workspace, so it must not load a library from there.
+
+    It gets only the engine's absolute library folders, and the command's settings take effect inside.
+    """
+    loader = {name: value for name, value in command.env.items() if name.startswith(("LD_", "DYLD_", "GCONV_"))}
+    if not loader:
+        return command
+    engine = without_relative_paths(base_environment()).get("LD_LIBRARY_PATH", "")
+    outside = {name: value for name, value in command.env.items() if name not in loader}
+    settings = shlex.join(f"{name}={value}" for name, value in loader.items())
+    argv = ["/bin/sh", "-c", f'export {settings}; exec "$@"', "sh", *command.argv]
+    return command._replace(argv=argv, env={**outside, "LD_LIBRARY_PATH": engine})
 
 
 def _backend(sandbox: Sandbox) -> Backend:

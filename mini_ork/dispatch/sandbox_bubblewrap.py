@@ -11,6 +11,7 @@ from pathlib import Path
 from mini_ork.dispatch import sandbox_relay
 from mini_ork.dispatch.process import Command, Finished, run_process
 from mini_ork.dispatch.sandbox_policy import Policy, is_within
+from mini_ork.dispatch.sandbox_seccomp import without_keyrings
 from mini_ork.dispatch.sandbox_views import Snapshot
 
 _APART = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent")
@@ -19,7 +20,7 @@ _DEVICES = ("--proc", "/proc", "--dev", "/dev")
 
 def run(command: Command, policy: Policy) -> Finished:
     network = ["--share-net"] if policy.network else []
-    argv = [shutil.which("bwrap") or "bwrap", *_APART, *network, *_DEVICES, *_file_system(policy)]
+    argv = [*_bubblewrap(policy), *_APART, *network, *_DEVICES, *_file_system(policy)]
     with ExitStack() as cleanup:
         relay = _relay(policy, cleanup) if policy.ports and not policy.network else []
         argv += ["--chdir", str(command.cwd.resolve()), "--", *relay, *command.argv]
@@ -27,6 +28,15 @@ def run(command: Command, policy: Policy) -> Finished:
     if finished.code == 1 and not finished.stdout and finished.stderr.startswith("bwrap: "):  # It never started.
         return finished._replace(code=127 if "No such file" in finished.stderr else 126)
     return finished
+
+
+def _bubblewrap(policy: Policy) -> list[str]:
+    """The program with its seccomp filter, which it reads from a descriptor."""
+    program = shutil.which("bwrap") or "bwrap"
+    if not (code := without_keyrings()):
+        return [program]
+    (file := policy.scratch / "seccomp").write_bytes(code)
+    return ["/bin/sh", "-c", 'exec "$@" 9<"$0"', str(file), program, "--seccomp", "9"]
 
 
 def _file_system(policy: Policy) -> Iterator[str]:

@@ -92,11 +92,21 @@ def install(*, abi: int, network: bool, tcp: bool, supervised: bool) -> int:
     rules = [*_socket_rules(network, tcp), *_file_rules(), *_process_rules(abi)]
     if not supervised:
         rules = [rule._replace(action=_ALLOW) if rule.action == _SUPERVISE else rule for rule in rules]
-    code = b"".join(struct.pack("HBBI", *instruction) for instruction in _compile(rules))
+    code = _assemble(rules)
     buffer = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
     flags = _NEW_LISTENER | _WAIT_KILLABLE if supervised else 0
     return checked(libc.syscall(call_numbers()["seccomp"], _SET_FILTER, flags, program))
+
+
+def without_keyrings() -> bytes:
+    """A filter for bubblewrap, whose namespaces leave the session's keyring in reach. Empty on an unknown processor."""
+    known = os.uname().machine in _ARCHITECTURES
+    return _assemble([Rule(call, _ABSENT) for call in ("add_key", "request_key", "keyctl")]) if known else b""
+
+
+def _assemble(rules: list[Rule]) -> bytes:
+    return b"".join(struct.pack("HBBI", *instruction) for instruction in _compile(rules))
 
 
 def _socket_rules(network: bool, tcp: bool) -> Iterator[Rule]:

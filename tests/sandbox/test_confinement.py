@@ -9,6 +9,7 @@ import pytest
 from mini_ork.config.project import Grants, Project
 from mini_ork.dispatch import sandbox as sandboxes
 from mini_ork.dispatch.process import Command, base_environment, shell
+from mini_ork.dispatch.sandbox_seccomp import call_numbers
 from support.projects import chain, node, wait_for
 from support.repos import write_files
 
@@ -148,3 +149,18 @@ def test_no_other_terminal_can_be_opened_and_only_bubblewrap_gives_new_ones(insi
 def test_the_modes_of_the_checkout_stay(inside, project):
     assert inside("chmod +x app.txt").code == 1
     assert not os.access(project.path / "app.txt", os.X_OK)
+
+
+def test_the_sandboxs_own_program_loads_no_library_from_the_workspace(sandbox, project, tmp_path):
+    """A library path that ends in a colon includes the current folder."""
+    (work := tmp_path / "work").mkdir()
+    (work / "libc.so.6").write_text("not a library")
+    launch = sandboxes.make_launcher(sandbox, Project(), project.home, project.path)
+    env = {**base_environment(), "LD_LIBRARY_PATH": "/nowhere:"}
+    done = launch(Command(["/bin/true"], work, env, 30, readable=(work,)))
+    assert done.stderr.startswith("/bin/true: error while loading"), done
+
+
+def test_the_kernels_keyrings_are_out_of_reach(inside):
+    call = f"ctypes.CDLL(None).syscall({call_numbers()['keyctl']}, 0, -3, 1)"  # The id of the session's keyring.
+    assert inside(python(f"import ctypes; print({call})")).stdout == "-1\n"
