@@ -17,8 +17,8 @@ YEAR = 366 * 86400
 
 @pytest.fixture
 def job(project):
-    """Its runs last for as long as the project has the file `hold`."""
-    hold = project.path / "hold"
+    """Its runs last for as long as the signal `hold` is there."""
+    hold = project.signal("hold")
     project.recipe(
         [node("check", "verifier")], verifiers={"check": f"while [ -e {hold} ]; do sleep 0.05; done; echo ok"}
     )
@@ -97,7 +97,7 @@ def test_add_refuses_at_once(job, arguments, message):
 def test_ticks_at_once_start_one_run_which_outlives_them_and_holds_the_next(job):
     add(job)
     make_due(job)
-    job.write("hold", "")
+    job.signal("hold").touch()
     ticks = [job.spawn("automations", "tick", "--json") for _ in range(4)]
     reports = [report for each in ticks for report in json.loads(each.communicate(timeout=60)[0])]
     assert {each["run_id"] for each in reports if each["action"] == "started"} == set(runs(job))
@@ -106,7 +106,7 @@ def test_ticks_at_once_start_one_run_which_outlives_them_and_holds_the_next(job)
     make_due(job)
     assert actions(job) == ["held"]
     assert listed(job)["nightly"]["held"] == f"run {first} is still running"
-    (job.path / "hold").unlink()
+    job.signal("hold").unlink()
     settle(job)
     assert actions(job) == ["started"]
     assert (actions(job), len(runs(job))) == ([], 2)
@@ -151,7 +151,7 @@ def test_a_run_that_waits_for_a_person_holds_until_it_is_discarded(job):
 def test_an_interrupted_run_holds_nothing(job):
     add(job)
     make_due(job)
-    job.write("hold", "")
+    job.signal("hold").touch()
     (started,) = tick(job)
     assert job.cli("stop", started["run_id"]).returncode == 0
     settle(job)

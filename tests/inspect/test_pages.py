@@ -157,7 +157,8 @@ def test_no_page_runs_a_recipes_code_and_damage_is_named(project, tmp_path):
     _pinned_graph.cache_clear()
     for folder in ("runs", "records"):
         shutil.rmtree(project.home / folder)
-    project.sql("UPDATE task_runs SET result = '{', project_dir = ?", str(tmp_path / "gone"))
+    project.sql("UPDATE task_runs SET result = '{'")
+    shutil.rmtree(project.path / ".git")
     run = every_page(project)
     assert list(states(run)) == ["implementer", "check", "accept", "publisher"]
     assert len(run["problems"]) == 2

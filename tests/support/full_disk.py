@@ -60,4 +60,5 @@ def at_random(folder, lane, seed, runs):
 if __name__ == "__main__":
     _, disk, scene, *arguments = sys.argv
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk], check=True)
+    os.environ["XDG_STATE_HOME"] = f"{disk}/state"  # Where the worktrees are.
     globals()[scene](disk, *arguments)

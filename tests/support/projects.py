@@ -60,6 +60,12 @@ class Project:
         file.write_text(textwrap.dedent(content) if isinstance(content, str) else json.dumps(content, indent=1))
         return file
 
+    def signal(self, name):
+        """A file, not yet there, that commands can watch for: its folder is granted."""
+        (folder := self.path.parent / "signals").mkdir(exist_ok=True)
+        self.write(".mini-ork/config/project.yaml", json.dumps({"sandbox": {"read": [str(folder)]}}))
+        return folder / name
+
     def recipe(self, nodes, edges=(), verifiers=None, name="job", files=None, **more):
         """`verifiers` maps each name to its shell text. `workflow`, `contract` and `task_class` add keys."""
         verifiers = {"check": "true"} if verifiers is None else verifiers

@@ -52,7 +52,7 @@ def expect_state(tab, name, state):
 
 
 def test_a_run_is_started_followed_approved_and_merged(project, tab):
-    job(project, "human_decision_gate", until(project.path / "go"))
+    job(project, "human_decision_gate", until(project.signal("go")))
     button(tab, "Start a run").click()
     tab.get_by_label("Recipe").select_option("job")
     tab.get_by_label("Kickoff").fill("Fix the app")
@@ -63,7 +63,7 @@ def test_a_run_is_started_followed_approved_and_merged(project, tab):
     tab.locator('[data-node="implementer"]').click()
     prompt = tab.locator("#panel details", has_text="Do your part.")
     prompt.locator("summary").click()
-    project.write("go", "")
+    project.signal("go").touch()
     expect_state(tab, "publisher", "waiting")
     expect(prompt.locator("pre")).to_be_visible()
     expect(prompt.locator("summary")).to_be_focused()
@@ -174,7 +174,7 @@ def test_a_run_is_stopped_resumed_and_discarded_by_keyboard(project, served, tab
             press("Tab")
         pytest.fail(f"Tab never reaches {name}")
 
-    job(project, check=until(project.path / "go"))
+    job(project, check=until(project.signal("go")))
     served.start()
     expect(tab.get_by_role("link", name="Fix the app")).to_be_visible()
     press("j", "Enter")
@@ -183,7 +183,7 @@ def test_a_run_is_stopped_resumed_and_discarded_by_keyboard(project, served, tab
     expect(tab.get_by_label("Node implementer")).to_be_focused()
     tab_to("Stop")
     expect(tab.locator("#status")).to_have_text("interrupted")
-    project.write("go", "")
+    project.signal("go").touch()
     tab_to("Resume")
     tab_to("Resume")
     expect(tab.locator("#status")).to_have_text("published")
