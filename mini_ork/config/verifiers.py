@@ -56,7 +56,8 @@ def _read_contract(file: Path, verifier: Verifier) -> Verifier:
 
     document = load_checked(file, "verifier")
     data = dict(document.data)
-    if found := list(faults(document, verifier.name, verifier.script)):
+    in_engine = file.parent == resources.VERIFIERS  # A shipped verifier needs no script.
+    if not in_engine and (found := list(faults(document, verifier.name, verifier.script))):
         raise FindingsError(found)
     data.pop("description", None)
     return verifier._replace(

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mini_ork.context import RunContext
 from mini_ork.registry import Registry
 from mini_ork.workflow.plan import Gate
 
+if TYPE_CHECKING:
+    from mini_ork.verify.subject import Subject
+
 Evaluator = Callable[[str, str, str, str | None], str]
 PASS, FAIL, DEFER = "pass", "fail", "defer"
 
-GATES: Registry[Evaluator] = Registry(
+GATES: Registry[Evaluator | ChangeGate] = Registry(
     "gate type",
     {f"{name}_gate": f"mini_ork.gates.{name}" for name in ("budget", "scope", "human", "hackability", "adequacy")},
 )
@@ -30,16 +33,27 @@ class Answer(str):
         return answer
 
 
+class ChangeGate(NamedTuple):
+    """A built-in gate that judges the patch. `judge` takes the condition, and None in a run that makes no patch."""
+
+    judge: Callable[[str, Subject | None], str]
+
+
 def register_gate_evaluator(type: str, fn: Evaluator) -> None:
     GATES.register(type, fn)
 
 
-def evaluate_gate(gate: Gate, context: Mapping[str, Any], run: RunContext) -> Answer:
+def evaluate_gate(
+    gate: Gate, context: Mapping[str, Any], run: RunContext, subject: Callable[[], Subject | None]
+) -> Answer:
     """Whatever is not a plain pass or fail defers: a gate that cannot judge lets nothing through."""
     if (evaluator := GATES.get(gate.type)) is None:
         return Answer(DEFER, f'nothing registers the gate type "{gate.type}"')
     try:
-        word = evaluator(gate.condition, json.dumps(context), str(run.db), str(run.root))
+        if isinstance(evaluator, ChangeGate):
+            word = evaluator.judge(gate.condition, subject())
+        else:
+            word = evaluator(gate.condition, json.dumps(context), str(run.db), str(run.root))
     except (Exception, SystemExit) as error:
         if GATES.is_built_in(gate.type):  # No person should be asked to approve past a fault of the engine.
             raise

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mini_ork.verify.runner import Subject
+    from mini_ork.verify.runner import ScriptContext
 
 # The runtime sets it while it asks a gate. The checkouts are made only when a gate enters it.
-WORK: ContextVar[Callable[[], AbstractContextManager[Subject]]] = ContextVar("work")
+WORK: ContextVar[Callable[[], AbstractContextManager[ScriptContext]]] = ContextVar("work")

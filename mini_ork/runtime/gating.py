@@ -18,7 +18,7 @@ from mini_ork.workflow.outcome import Blame, Outcome, Result
 from mini_ork.workflow.plan import Gate, Verifier
 
 if TYPE_CHECKING:
-    from mini_ork.verify.runner import Subject
+    from mini_ork.verify.runner import ScriptContext
 
 _RESULTS = {PASS: (Result.PASS, "passed"), FAIL: (Result.FAIL, "gate_failed"), DEFER: (Result.BLOCKED, "gate_deferred")}
 
@@ -38,9 +38,11 @@ def ask_gate(run: LiveRun, gate: Gate) -> Outcome:
 
 
 def _evaluate(run: LiveRun, gate: Gate, context: dict[str, Any]) -> Answer:
+    from mini_ork.runtime.verifying import subject_of
+
     token = WORK.set(lambda: _work(run, gate))
     try:
-        answer = evaluate_gate(gate, context, run.session.context)
+        answer = evaluate_gate(gate, context, run.session.context, lambda: subject_of(run, None))
     finally:
         WORK.reset(token)
     if why := run.session.bindings.redactor.clean(answer.why):
@@ -48,12 +50,12 @@ def _evaluate(run: LiveRun, gate: Gate, context: dict[str, Any]) -> Answer:
     return Answer(answer, why)
 
 
-def _work(run: LiveRun, gate: Gate) -> AbstractContextManager[Subject]:
+def _work(run: LiveRun, gate: Gate) -> AbstractContextManager[ScriptContext]:
     """What a shipped verifier would be handed."""
-    from mini_ork.runtime.verifying import subject_of
+    from mini_ork.runtime.verifying import script_context
     from mini_ork.verify.registry import Bound
 
-    return subject_of(run, Bound(Verifier(gate.type), shipped=True), None)
+    return script_context(run, Bound(Verifier(gate.type), shipped=True), None)
 
 
 def _context(run: LiveRun) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mini_ork import resources
 from mini_ork.config.project import Project
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.restoring import restore_evidence
@@ -45,7 +44,7 @@ def open_folders(session: Session) -> None:
 
 def _checks_types(session: Session) -> bool:
     scripts = (session.bindings.bound(each) for each in session.plan.contract.verifiers)
-    return any(each.script == resources.VERIFIERS / "typecheck.py" and not each.contract.command for each in scripts)
+    return any(each.shipped and each.contract.name == "typecheck" for each in scripts)
 
 
 def _users_commit(store: Store, row: RunRow) -> str:

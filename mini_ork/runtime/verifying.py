@@ -7,12 +7,16 @@ from contextlib import contextmanager, nullcontext
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.commands import environment_for
+from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.live import LiveRun
 from mini_ork.state.checks import Check
 from mini_ork.verify.registry import Bound
-from mini_ork.verify.runner import Answer, Subject, run_verifier
+from mini_ork.verify.runner import Answer, ScriptContext, run_shipped, run_verifier
+from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Outcome, Result
 from mini_ork.workflow.plan import Node, Verifier
+
+_RUN_THE_SUITE = ("test", "preserve", "tests_green")
 
 
 def verify_for_acceptance(run: LiveRun, verifier: Verifier, entry: Entry) -> Outcome:
@@ -51,9 +55,11 @@ def examine(run: LiveRun, verifier: Verifier, node: Node | None, entry: Entry) -
     run.session.artifact.require_intact(run.session.in_flight)
     if bound.contract.kind == "llm_judge":
         answer = _judged(run, bound.contract, node, entry)
+    elif bound.check:
+        answer = run_shipped(bound, subject_of(run, node))
     else:
-        with subject_of(run, bound, node) as subject:
-            answer = run_verifier(bound, subject)
+        with script_context(run, bound, node) as context:
+            answer = run_verifier(bound, context)
     return answer.outcome._replace(evidence=_keep_streams(run, verifier.name, answer)), answer.report
 
 
@@ -70,11 +76,38 @@ def record(run: LiveRun, verifier: Verifier, outcome: Outcome, report: dict[str,
     return outcome
 
 
+def subject_of(run: LiveRun, node: Node | None) -> Subject | None:
+    """None in a run that makes no patch."""
+    session, desk = run.session, run.desk
+    if not isinstance(desk, WorktreeDesk):
+        return None
+    from mini_ork.analysis.change import Change
+    from mini_ork.verify.sites import Sites
+
+    bindings, home = session.bindings, session.context.home
+    project, env = bindings.project, environment_for(run, node)
+    chain = map(bindings.bound, session.plan.contract.verifiers)
+    return Subject(
+        change=Change(desk.workspace.repository, desk.base_tree, desk.tree),
+        sites=Sites(desk.workspace, project, home, env, bindings.launch, run.cancel, (session.recipe,)),
+        project=project,
+        kickoff=bindings.kickoff,
+        cache=home / "cache" / "baselines",
+        timeout=_timeout(node),
+        runs_tests=any(each.shipped and each.contract.name in _RUN_THE_SUITE for each in chain),
+        clean=bindings.redactor.clean,
+    )
+
+
+def _timeout(node: Node | None) -> float | None:
+    return node.timeout_minutes * 60 if node and node.timeout_minutes else None
+
+
 @contextmanager
-def subject_of(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Subject]:
+def script_context(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[ScriptContext]:
     session, desk = run.session, run.desk
     with desk.lease() as workspace, desk.base() if bound.needs_base else nullcontext() as base:
-        yield Subject(
+        yield ScriptContext(
             workspace=workspace,
             run_dir=session.run_dir,
             env=desk.environment(environment_for(run, node), workspace),
@@ -90,7 +123,7 @@ def subject_of(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Subjec
             readable=(session.recipe, *desk.borrowed),
             writable=(workspace,) if desk.tree else (),
             launch=session.bindings.launch,
-            timeout=node.timeout_minutes * 60 if node and node.timeout_minutes else None,
+            timeout=_timeout(node),
             cancel=run.cancel,
             cache=session.context.home / "cache" / "baselines",
             clean=session.bindings.redactor.clean,

@@ -22,7 +22,13 @@ _VERDICTS = {
     "unverified": Result.UNVERIFIED,
 }
 _PASSES = {"true": Result.PASS, "null": Result.VACUOUS, "false": Result.FAIL}
-_REASONS = {Result.PASS: "passed", Result.FAIL: "failed", Result.VACUOUS: "vacuous", Result.UNVERIFIED: "unverified"}
+_REASONS = {
+    Result.PASS: "passed",
+    Result.FAIL: "failed",
+    Result.VACUOUS: "vacuous",
+    Result.UNVERIFIED: "unverified",
+    Result.BLOCKED: "changed_expectations",
+}
 
 
 def json_objects(text: str) -> Iterator[Report]:
@@ -70,10 +76,12 @@ def read_answer(finished: Finished, pass_codes: Collection[int]) -> tuple[Outcom
     result = max([by_code, *(claim for claim, _ in claims)], key=_SEVERITY)
     agreeing = [report for claim, report in claims if claim is result]
     report = max(agreeing, key=lambda report: "verdict" in report or "pass" in report, default={})
+    return outcome_of(result, _detail(result, report, finished), report.get("revisable") is True), report
+
+
+def outcome_of(result: Result, detail: str, revisable: bool) -> Outcome:
     blame = Blame.ENVIRONMENT if result is Result.UNVERIFIED else Blame.WORK
-    revisable = result is Result.VACUOUS and report.get("revisable") is True
-    detail = _detail(result, report, finished)
-    return Outcome(result, _REASONS[result], detail, blame=blame, revisable=revisable), report
+    return Outcome(result, _REASONS[result], detail, blame=blame, revisable=revisable and result is Result.VACUOUS)
 
 
 def _claim(report: Report) -> Result:

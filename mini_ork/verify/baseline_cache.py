@@ -18,14 +18,14 @@ from mini_ork.verify.registry import Bound
 from mini_ork.verify.trials import stamps
 
 if TYPE_CHECKING:
-    from mini_ork.verify.runner import Subject
+    from mini_ork.verify.runner import ScriptContext
 
 # Only their first line of output is known to precede the patch's code.
 _SCRIPTS = [resources.VERIFIERS / f"{name}.py" for name in ("test", "preserve", "tests_red", "tests_green")]
 _KEPT = 20
 
 
-def launch_remembering(bound: Bound, command: Command, subject: Subject) -> Finished:
+def launch_remembering(bound: Bound, command: Command, subject: ScriptContext) -> Finished:
     if bound.script not in _SCRIPTS or not command.stdin:
         return subject.launch(command)
     file = subject.cache / _key(subject) if subject.cache and subject.base_tree else None
@@ -42,7 +42,7 @@ def launch_remembering(bound: Bound, command: Command, subject: Subject) -> Fini
     return finished._replace(stdout=rest)
 
 
-def _key(subject: Subject) -> str:
+def _key(subject: ScriptContext) -> str:
     """The verifier adds the command and what is installed."""
     project = subject.project
     env = {name: value for name, value in subject.env.items() if not name.startswith(("MINI_ORK_", "ARTIFACT_PATH"))}

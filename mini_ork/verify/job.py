@@ -51,5 +51,5 @@ def serve(check: Callable[[Job], Report]) -> int:
         import traceback
 
         report = Report(Result.UNVERIFIED, f"{INTERNAL}:\n{traceback.format_exc()}")
-    print(report.to_json())
+    print(json.dumps(report.to_json(), indent=2))
     return int(report.verdict is Result.FAIL)

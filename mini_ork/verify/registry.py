@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mini_ork import resources
 from mini_ork.config.verifiers import find_shared_verifier
 from mini_ork.errors import MiniOrkError
+from mini_ork.verify.shipped import CHECKS
 from mini_ork.workflow.plan import Verifier
 
 
@@ -13,6 +14,7 @@ class Bound(NamedTuple):
     contract: Verifier
     script: Path | None = None
     shipped: bool = False
+    check: str = ""  # A shipped verifier's function, as `module:name`.
 
     @property
     def observes(self) -> bool:
@@ -25,6 +27,8 @@ class Bound(NamedTuple):
 
 def bind(verifier: Verifier, recipe: Path, home: Path) -> Bound:
     contract, folder = (verifier, recipe) if verifier.script or verifier.local else _shared(verifier.name, home)
+    if folder == resources.VERIFIERS and contract.name in CHECKS:
+        return Bound(contract, shipped=True, check=CHECKS[contract.name])
     script = (folder / contract.script).absolute() if contract.script else None
     if script and not script.is_file():
         raise MiniOrkError(f'the script of verifier "{verifier.name}" is missing: {script}', "restore that file")

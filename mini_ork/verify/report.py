@@ -1,9 +1,8 @@
 """What a shipped verifier answers, and the bounds on what any verifier hands to the next round."""
 
-import json
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mini_ork.verify.levels import Level, merged, to_json
 from mini_ork.verify.obstacles import Clue
@@ -21,6 +20,25 @@ def clip(text: str, limit: int = DETAIL_LIMIT) -> str:
     return text if len(text) <= limit else text[:third] + gap + text[-2 * third :]
 
 
+class Expectation(NamedTuple):
+    """An existing test that a change rewrote so that its old form fails, or removed. Only a person can accept that."""
+
+    test: str  # As `outdated_tests` takes it.
+    file: str
+    line: int
+    before: str
+    after: str  # Empty if the test was removed.
+    failure: str  # What the old form gives with the change, if it was run.
+
+
+class Place(NamedTuple):
+    """A finding at a line of the changed code, for annotations. Line 0 is the file as a whole."""
+
+    file: str
+    line: int
+    message: str
+
+
 class Report(NamedTuple):
     verdict: Result
     detail: str
@@ -28,13 +46,29 @@ class Report(NamedTuple):
     notes: tuple[str, ...] = ()
     already_failing: tuple[str, ...] = ()
     turned_green: tuple[str, ...] = ()
-    suspects: tuple[tuple[str, Clue], ...] = ()  # What red tests may have lacked. Only the engine can see the host.
     broken: tuple[str, ...] = ()  # The newly red tests, when a fail rests on them alone.
     levels: Mapping[str, Level] = MappingProxyType({})
+    places: tuple[Place, ...] = ()
+    summary: str = ""  # In one line, what was shown and what was not.
+    counts: Mapping[str, int] = MappingProxyType({})
+    expectations: tuple[Expectation, ...] = ()  # Why the verdict is BLOCKED.
+    if_approved: "Report | None" = None
+    suspects: tuple[tuple[str, Clue], ...] = ()  # What red tests may have lacked. Only the engine can see the host.
     idle: tuple[str, ...] = ()  # Red or skipped on both sides, so they could show no harm.
 
-    def to_json(self) -> str:
-        return json.dumps({**self._asdict(), "levels": to_json(self.levels)}, indent=2)
+    def approved(self) -> "Report":
+        """The report once a person has accepted its changed expectations."""
+        return self.if_approved or self
+
+    def to_json(self) -> dict[str, Any]:
+        plain = {
+            "levels": to_json(self.levels),
+            "counts": dict(self.counts),
+            "places": [each._asdict() for each in self.places],
+            "expectations": [each._asdict() for each in self.expectations],
+            "if_approved": self.if_approved and self.if_approved.to_json(),
+        }
+        return {**self._asdict(), **plain}
 
 
 EMPTY_PATCH = Report(Result.VACUOUS, "The patch is empty: no file was changed.", revisable=True)
@@ -49,11 +83,12 @@ def combine(reports: Sequence[Report]) -> Report:
     return Report(
         verdict,
         "\n\n".join(report.detail for report in deciding),
-        any(report.revisable for report in deciding),
-        tuple(note for report in reports for note in report.notes),
-        tuple(name for report in reports for name in report.already_failing),
-        tuple(name for report in reports for name in report.turned_green),
-        tuple(suspect for report in reports for suspect in report.suspects),
-        tuple(name for report in deciding for name in report.broken if explained),
-        merged(report.levels for report in reports),
+        revisable=any(report.revisable for report in deciding),
+        notes=tuple(note for report in reports for note in report.notes),
+        already_failing=tuple(name for report in reports for name in report.already_failing),
+        turned_green=tuple(name for report in reports for name in report.turned_green),
+        suspects=tuple(suspect for report in reports for suspect in report.suspects),
+        broken=tuple(name for report in deciding for name in report.broken if explained),
+        levels=merged(report.levels for report in reports),
+        places=tuple(place for report in deciding for place in report.places),
     )

@@ -1,10 +1,12 @@
 """Runs one verifier on the work and reads its answer."""
 
 import json
+import pkgutil
 import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,19 +15,21 @@ from mini_ork import resources
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project, Task
 from mini_ork.dispatch.process import Command, Finished, Launcher, run_process, shell
-from mini_ork.errors import INTERNAL
-from mini_ork.verify.answers import read_answer
+from mini_ork.errors import INTERNAL, MiniOrkError
+from mini_ork.verify.answers import outcome_of, read_answer
 from mini_ork.verify.baseline_cache import launch_remembering
 from mini_ork.verify.bytecode import leave_bytecode
 from mini_ork.verify.job import Job
 from mini_ork.verify.left_data import Fresh, review_idle
 from mini_ork.verify.levels import Status, from_json
 from mini_ork.verify.registry import Bound
+from mini_ork.verify.report import Report, clip
+from mini_ork.verify.subject import DEFAULT_TIMEOUT, Subject
 from mini_ork.verify.withheld import Scene, excuse, review
 from mini_ork.workflow.outcome import INTERNAL_ERROR, Blame, Outcome, Result, unverified
 from mini_ork.workflow.plan import Verifier
 
-DEFAULT_TIMEOUT = 600.0
+NO_PATCH = Outcome(Result.VACUOUS, "vacuous", "It judges a patch, and this recipe makes none.")
 _RERUN = Bound(Verifier("rerun", timeout_seconds=3600), Path(__file__).with_name("rerun.py"), shipped=True)
 # Under -I a --user install is not importable. This loads the engine by its location and adds no folder to sys.path.
 _BOOTSTRAP = """\
@@ -37,8 +41,8 @@ runpy.run_path(sys.argv[2], run_name="__main__")
 """
 
 
-class Subject(NamedTuple):
-    """The work to be judged. `workspace`, `base` and `repo` (the user's checkout) are repository roots."""
+class ScriptContext(NamedTuple):
+    """Where a verifier's script runs. `workspace`, `base` and `repo` (the user's checkout) are repository roots."""
 
     workspace: Path
     run_dir: Path
@@ -70,7 +74,40 @@ class Answer(NamedTuple):
     report: dict[str, Any]
 
 
-def run_verifier(bound: Bound, subject: Subject) -> Answer:
+def run_shipped(bound: Bound, subject: Subject | None) -> Answer:
+    """Calls a shipped verifier's function. There is no subject in a run that makes no patch."""
+    name, began = bound.contract.name, time.monotonic()
+    if subject is None:
+        return Answer(NO_PATCH._replace(source=name), "", "", 0, 0.0, {})
+    reason = ""
+    try:
+        report: Report = pkgutil.resolve_name(bound.check)(subject)
+    except MiniOrkError as error:
+        report = Report(Result.UNVERIFIED, error.detail)
+    except Exception:  # Neither the work's fault nor the user's.
+        report, reason = Report(Result.UNVERIFIED, f"{INTERNAL}:\n{traceback.format_exc()}"), INTERNAL_ERROR
+    told = _redacted(report.to_json(), subject.clean)
+    outcome = shipped_outcome(bound.contract, told)
+    outcome = outcome._replace(reason=reason or outcome.reason)
+    log, code = subject.clean("\n".join(subject.sites.log)), int(outcome.result is Result.FAIL)
+    return Answer(outcome, json.dumps(told, indent=2), log, code, time.monotonic() - began, told)
+
+
+def shipped_outcome(contract: Verifier, report: dict[str, Any]) -> Outcome:
+    """What a Report, in its JSON form, means for the run."""
+    outcome = outcome_of(Result(report["verdict"]), clip(report["detail"]), report["revisable"])
+    return _held_to_levels(outcome, report, contract.allow_vacuous)._replace(source=contract.name)
+
+
+def _redacted(value: Any, clean: Callable[[str], str]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _redacted(each, clean) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(each, clean) for each in value]
+    return clean(str(value)) if isinstance(value, str) else value
+
+
+def run_verifier(bound: Bound, subject: ScriptContext) -> Answer:
     name = bound.contract.name
     if refusal := _refusal(bound, subject):
         return Answer(refusal._replace(source=name), "", "", 0, 0.0, {})
@@ -92,7 +129,7 @@ def run_verifier(bound: Bound, subject: Subject) -> Answer:
     return Answer(outcome, finished.stdout, finished.stderr, finished.code, finished.seconds, report)
 
 
-def _with_left_data(report: dict[str, Any], subject: Subject) -> dict[str, Any]:
+def _with_left_data(report: dict[str, Any], subject: ScriptContext) -> dict[str, Any]:
     if not (subject.fresh and report.get("idle")) or report["verdict"] == Result.FAIL:
         return {}
 
@@ -113,7 +150,7 @@ def _held_to_levels(outcome: Outcome, report: dict[str, Any], allow_vacuous: boo
     return Outcome(Result.FAIL, "failed", "\n".join(refuted), blame=Blame.WORK) if accepts and refuted else outcome
 
 
-def _observed(bound: Bound, subject: Subject, scene: Scene) -> Finished:
+def _observed(bound: Bound, subject: ScriptContext, scene: Scene) -> Finished:
     """A behavioural verifier's answer, in the form that a script would give it."""
     from mini_ork.verify.behavioral import Trial
 
@@ -127,15 +164,15 @@ def _is_shipped(bound: Bound) -> bool:
     return bound.shipped and not bound.contract.command
 
 
-def _refusal(bound: Bound, subject: Subject) -> Outcome | None:
+def _refusal(bound: Bound, subject: ScriptContext) -> Outcome | None:
     if bound.contract.kind == "llm_judge":
         return unverified("unsupported_kind", "A model judges only inside a run, which pays for it.")
     if _is_shipped(bound) and subject.base is None:
-        return Outcome(Result.VACUOUS, "vacuous", "It judges a patch, and this recipe makes none.")
+        return NO_PATCH
     return None
 
 
-def _command(bound: Bound, subject: Subject) -> Command:
+def _command(bound: Bound, subject: ScriptContext) -> Command:
     base = subject.base if _is_shipped(bound) else None
     code = (resources.PACKAGE,) if base or bound.observes else (bound.script.parent,) if bound.script else ()
     return Command(
@@ -166,7 +203,7 @@ def _in_engine(script: Path) -> Sequence[str]:
     return [sys.executable, "-I", "-c", _BOOTSTRAP, str(resources.PACKAGE / "__init__.py"), str(script)]
 
 
-def _job(subject: Subject, base: Path) -> Job:
+def _job(subject: ScriptContext, base: Path) -> Job:
     project, kickoff = subject.project, subject.kickoff
     test = (Task(".", kickoff.test_command),) if kickoff.test_command else project.test
     relations = (*project.relations, *kickoff.relations)

@@ -10,7 +10,7 @@ from mini_ork.dispatch.process import base_environment
 from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.registry import bind
-from mini_ork.verify.runner import Subject, run_verifier
+from mini_ork.verify.runner import ScriptContext, run_verifier
 from mini_ork.workflow.plan import Verifier
 from support.repos import git, write_files
 
@@ -29,7 +29,7 @@ def judge(repo, patch, name="test", project=None, path=(), **kickoff):
     changed = tuple(workspace.changed(workspace.snapshot()))
     with workspace.scratch(workspace.base_tree) as base:
         task = Kickoff("", "", **kickoff)
-        subject = Subject(workspace.path, home, env, repo, project or Project(), task, base.path, changed=changed)
+        subject = ScriptContext(workspace.path, home, env, repo, project or Project(), task, base.path, changed=changed)
         answer = run_verifier(bind(Verifier(name), repo, home), subject)
     workspace.remove()
     return answer

@@ -14,7 +14,7 @@ from mini_ork.dispatch.process import base_environment
 from mini_ork.dispatch.sandbox import make_launcher
 from mini_ork.errors import MiniOrkError
 from mini_ork.verify.registry import bind
-from mini_ork.verify.runner import Subject, run_verifier
+from mini_ork.verify.runner import ScriptContext, run_verifier
 from mini_ork.workflow.plan import Verifier
 from support.compiling import findings_of
 from support.projects import Project, edge, node
@@ -50,7 +50,7 @@ def answer(folder, contract, head=SHOP, base=None, env=()):
     text = contract if isinstance(contract, str) else json.dumps({"kind": "behavioral", **contract})
     write_files(folder, {"verifiers/v.yaml": text, "head/shop.py": head, "base/shop.py": base or ""})
     places = (folder / "head", folder, base_environment() | dict(env), folder, Settings(), Kickoff("", ""))
-    return run_verifier(bind(Verifier("v"), folder, folder), Subject(*places, base=base and folder / "base"))
+    return run_verifier(bind(Verifier("v"), folder, folder), ScriptContext(*places, base=base and folder / "base"))
 
 
 def recipe(project, verifiers, nodes=None, edges=(), files=EXAMPLES):

@@ -8,14 +8,14 @@ from mini_ork.config.project import Project
 from mini_ork.dispatch.process import base_environment
 from mini_ork.errors import MiniOrkError
 from mini_ork.verify.registry import bind
-from mini_ork.verify.runner import Subject, run_verifier
+from mini_ork.verify.runner import ScriptContext, run_verifier
 from mini_ork.workflow.plan import Verifier
 from support.repos import make_repo, write_files
 from support.verifying import judge
 
 
 def run(folder, verifier):
-    subject = Subject(folder, folder, base_environment(), folder, Project(), Kickoff("", ""))
+    subject = ScriptContext(folder, folder, base_environment(), folder, Project(), Kickoff("", ""))
     return run_verifier(bind(verifier, folder, folder), subject).outcome
 
 

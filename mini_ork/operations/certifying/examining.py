@@ -27,7 +27,7 @@ from mini_ork.vcs.git import git
 from mini_ork.vcs.repository import Repository, find_repository
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.registry import Bound
-from mini_ork.verify.runner import Subject, run_verifier
+from mini_ork.verify.runner import ScriptContext, run_verifier
 from mini_ork.workflow.plan import Verifier
 
 _ORACLE = Bound(Verifier("certify"), Path(package.__file__).with_name("oracle.py"), shipped=True)
@@ -93,7 +93,7 @@ def _given(file: Path, repository: Repository, revisions: Revisions) -> Reproduc
 
 class Bench(NamedTuple):
     workspace: Workspace
-    subject: Subject
+    subject: ScriptContext
 
     def examine(self, test: Reproduction, until: str = "") -> dict[str, Any]:
         """The oracle's answer. If it is to stop at a stage, both checkouts are the base."""
@@ -126,7 +126,9 @@ def _bench(repo: Repository, home: Path, revisions: Revisions, seconds: float, o
         if not (changed := tuple(workspace.changed(tree))):
             raise MiniOrkError("the base and the head have the same files", "commit the fix, and name it with --head")
         (run_dir := folder / "run").mkdir()
-        subject = Subject(workspace.path, run_dir, base_environment(project.env), repo.root, project, Kickoff("", ""))
+        subject = ScriptContext(
+            workspace.path, run_dir, base_environment(project.env), repo.root, project, Kickoff("", "")
+        )
         subject = subject._replace(changed=changed, tree=tree, base_tree=workspace.base_tree)
         try:
             if project.setup:

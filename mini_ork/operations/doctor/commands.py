@@ -16,7 +16,7 @@ from mini_ork.runtime.setting_up import set_up
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.discovery import find_tests, find_typechecks
 from mini_ork.verify.registry import Bound
-from mini_ork.verify.runner import Subject, run_verifier
+from mini_ork.verify.runner import ScriptContext, run_verifier
 from mini_ork.workflow.outcome import Result
 from mini_ork.workflow.plan import Verifier
 
@@ -28,7 +28,7 @@ def check_commands(root: Path, base: str, project: Project, home: Path, launch: 
         run_id, folder = f"doctor-{secrets.token_hex(4)}", Path(name).resolve()
         workspace = Workspace(root, folder / "worktree", run_id, base, project.copy, borrow=not project.setup)
         (run_dir := folder / "run").mkdir()
-        subject = Subject(workspace.path, run_dir, base_environment(project.env), root, project, Kickoff("", ""))
+        subject = ScriptContext(workspace.path, run_dir, base_environment(project.env), root, project, Kickoff("", ""))
         try:
             yield from _in_worktree(workspace, subject._replace(launch=launch), home)
         except MiniOrkError as error:
@@ -37,7 +37,7 @@ def check_commands(root: Path, base: str, project: Project, home: Path, launch: 
             workspace.forget()
 
 
-def _in_worktree(workspace: Workspace, subject: Subject, home: Path) -> Iterator[Diagnosis]:
+def _in_worktree(workspace: Workspace, subject: ScriptContext, home: Path) -> Iterator[Diagnosis]:
     project = subject.project
     if project.setup:
         set_up(project, workspace, home, subject.launch)
@@ -50,7 +50,7 @@ def _in_worktree(workspace: Workspace, subject: Subject, home: Path) -> Iterator
         yield from (_probe(key, task, desk, subject) for task in tasks)
 
 
-def _probe(key: str, task: Task, desk: WorktreeDesk, subject: Subject) -> Diagnosis:
+def _probe(key: str, task: Task, desk: WorktreeDesk, subject: ScriptContext) -> Diagnosis:
     only = subject.project._replace(test=(task,) * (key == "test"), typecheck=(task,) * (key == "typecheck"))
     desk.reset()
     subject = subject._replace(env=desk.environment(subject.env, desk.path))

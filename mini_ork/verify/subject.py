@@ -1,0 +1,34 @@
+"""The change that a shipped verifier or a built-in gate judges, and the means to run commands on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from mini_ork.analysis.change import Change
+    from mini_ork.config.kickoff import Kickoff
+    from mini_ork.config.project import Project
+    from mini_ork.verify.sites import Sites
+
+DEFAULT_TIMEOUT = 600.0
+
+
+class Subject(NamedTuple):
+    """Making one is cheap: nothing is checked out until `sites` is asked for a tree."""
+
+    change: Change
+    sites: Sites
+    project: Project
+    kickoff: Kickoff
+    proven_tree: str = ""  # What was PROVEN before a person sent the work back with a note.
+    cache: Path | None = None  # For the base's test results. No command may be able to write there.
+    timeout: float | None = None  # The node's own limit, in seconds.
+    runs_tests: bool = False  # Another verifier of this change runs its test suite.
+    clean: Callable[[str], str] = str  # Redacts the keys that the home knows.
+
+    @property
+    def limit(self) -> float:
+        """Seconds for one command that is not a test suite."""
+        return self.timeout or DEFAULT_TIMEOUT
