@@ -31,6 +31,7 @@ class Project(NamedTuple):
     env: tuple[str, ...] = ()
     sandbox: Grants = Grants()
     relations: tuple[Mapping[str, Any], ...] = ()
+    test_paths: tuple[str, ...] = ()
 
 
 def load_project(home: Path) -> Project:
@@ -46,6 +47,7 @@ def load_project(home: Path) -> Project:
         test=_tasks(data.get("test", {})),
         typecheck=_tasks(data.get("typecheck", {})),
         lint=_tasks(data.get("lint", {})),
+        test_paths=tuple(data.get("test_paths", ())),
         copy=tuple(data.get("copy", ())),
         env=tuple(data.get("env", ())),
         sandbox=_grants(data.get("sandbox", {})),
