@@ -31,6 +31,7 @@ class Project(NamedTuple):
     env: tuple[str, ...] = ()
     sandbox: Grants = Grants()
     relations: tuple[Mapping[str, Any], ...] = ()
+    junit: str = ""  # The path or glob of the JUnit XML reports that the tests write.
     test_paths: tuple[str, ...] = ()
 
 
@@ -52,6 +53,7 @@ def load_project(home: Path) -> Project:
         env=tuple(data.get("env", ())),
         sandbox=_grants(data.get("sandbox", {})),
         relations=tuple(data.get("relations", ())),
+        junit=data.get("junit", "").removeprefix("./"),
     )
 
 

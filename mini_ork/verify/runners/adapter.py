@@ -1,0 +1,154 @@
+"""The interface between a suite and one test runner, and the list of the runners that have it."""
+
+import os
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import ClassVar, NamedTuple
+
+from mini_ork.verify.runners.files import Files, is_inside
+from mini_ork.verify.runners.results import Kind, Selection, Test
+from mini_ork.verify.runners.shell import Command
+from mini_ork.verify.sites import Ran, Site
+
+# One line for each runner. Among those of one language, the first that detects a package's tests is used.
+_REGISTRY = (
+    "python:Python",
+    # JavaScript and TypeScript
+    # Compiled languages
+)
+JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte")
+LARGEST_REPORT = 256 * 2**20
+
+
+class Results(NamedTuple):
+    """What an adapter read from one step. The suite numbers equal ids, and holds the tests against the exit code."""
+
+    tests: Sequence[Test] = ()
+    problem: str = ""  # Why results may be missing: the report is cut short, or disagrees with the runner's totals.
+    missing_tool: str = ""  # The suite itself notices a program or module that was not found.
+    ran_whole: bool = False  # Every test was run, whatever was selected.
+    code: int | None = None  # In place of the exit code, such as 0 where it only says that there was no test to run.
+    output: str | None = None  # In place of the step's output, where that is a machine format.
+
+
+@dataclass(frozen=True)
+class Start:
+    """One start of one step."""
+
+    site: Site
+    files: Files  # The checkout's tree, seen from the folder in which the step runs.
+    line: str  # The step as it was written.
+    command: Command | None  # The runner's call. None in a step of another kind, which the adapter only hooks.
+    selection: Selection  # Its files exist, and may be folders. Its tests are of the kinds TEST and LOAD.
+    reports: Path  # An empty folder for this adapter's reports. The step can write there.
+    inputs: Path  # An empty folder for what the runner is to read: a list of tests, a reporter, settings.
+
+    @property
+    def folder(self) -> str:
+        return self.files.folder
+
+    def wants(self, test: Test) -> bool:
+        """Whether the selection asks for a test. Selecting a file's failure to load selects its tests."""
+        files = self.selection.files
+        if files and test.file and not any(is_inside(test.file, file) for file in files):
+            return False
+        return self.selection.tests is None or test.id in self._ids or any(each.covers(test) for each in self._loads)
+
+    @cached_property
+    def _ids(self) -> set[str]:
+        return {test.id for test in self.selection.tests or ()}
+
+    @cached_property
+    def _loads(self) -> list[Test]:
+        return [test for test in self.selection.tests or () if test.kind is Kind.LOAD]
+
+    def write(self, name: str, text: str) -> Path:
+        """Makes a file for the runner to read."""
+        (self.inputs / name).write_text(text, encoding="utf-8")
+        return self.inputs / name
+
+    def read(self, name: str) -> str:
+        """A report, or "" if there is none."""
+        return read_report(self.reports, name)
+
+    def report_names(self) -> list[str]:
+        """Sorted. Reports lie directly in the folder."""
+        return sorted(file.name for file in self.reports.glob("*")) if _is_real_folder(self.reports) else []
+
+    def path(self, reported: str) -> str:
+        """From the repository's root, for a path that is absolute or from the step's folder."""
+        reported = reported.removeprefix("file://")
+        if Path(reported).is_relative_to(self.site.path):
+            return Path(reported).relative_to(self.site.path).as_posix()
+        return self.files.path(reported)
+
+    def plain(self, text: str) -> str:
+        return self.site.plain(text)
+
+
+class Adapter(ABC):
+    """One runner. An instance serves one start of one step, so it can keep what `parse` needs to know."""
+
+    suffixes: ClassVar[tuple[str, ...]] = ()  # Of the source files whose change calls for `detect`.
+    hooks: ClassVar[bool] = False  # `environment` reaches the runner inside any step, such as make or a script.
+    cache: ClassVar[str] = ""  # The name of its build cache, which a listing of the base's tests fills.
+
+    def __init__(self, start: Start) -> None:
+        self.start = start
+
+    @classmethod
+    def detect(cls, files: Files) -> str | None:
+        """The standard command for the package in `files.folder`, if there is one there with this runner's tests."""
+        return None
+
+    @classmethod
+    def recognises(cls, command: Command, files: Files) -> bool:
+        """Whether this is a call of the runner. `files` are the base's."""
+        return False
+
+    def line(self) -> str:
+        """Bash that lists or runs the selection and leaves reports. It runs in a subshell. "" leaves the step out."""
+        return self.start.line
+
+    def environment(self) -> Mapping[str, str]:
+        """Variables for this step. `start.site.environment(start.folder)` has the values that they replace."""
+        return {}
+
+    def writable(self) -> Sequence[Path]:
+        """Folders that the step writes besides its checkout and its reports, such as `start.site.cache(name)`."""
+        return ()
+
+    @abstractmethod
+    def parse(self, ran: Ran) -> Results:
+        """The step's tests. `ran` has this step's own exit code and output. Reports may be cut short or malformed."""
+
+
+@cache
+def adapters() -> list[type[Adapter]]:
+    return [resolve_name(f"{__package__}.{name}") for name in _REGISTRY]
+
+
+def read_report(folder: Path, name: str) -> str:
+    """The code under test can write in the folder, so only a regular file is read, and through no link."""
+    if not _is_real_folder(folder):
+        return ""
+    try:
+        descriptor = os.open(folder / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return ""
+    try:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            return ""
+        with open(descriptor, "rb", closefd=False) as file:
+            return file.read(min(os.fstat(descriptor).st_size, LARGEST_REPORT)).decode("utf-8", "replace")
+    finally:
+        os.close(descriptor)
+
+
+def _is_real_folder(folder: Path) -> bool:
+    return folder.is_dir() and folder.resolve() == folder
