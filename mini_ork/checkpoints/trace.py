@@ -26,6 +26,20 @@ class Began(NamedTuple):
     tree: str | None  # The workspace as an editing step found it.
 
 
+class SentBack(NamedTuple):
+    """What holds since a person last sent a run back. Each `rewind` in the trace has these fields."""
+
+    checks: int = 0  # How many had been recorded by then. None of them is reused.
+    proven_tree: str = ""  # The work that was PROVEN before a note asked for more.
+    by_hand: bool = False
+
+
+def sent_back(store: Store, run_id: str) -> SentBack:
+    row = store.one("SELECT data FROM traces WHERE run_id = ? AND kind = 'rewind' ORDER BY id DESC LIMIT 1", [run_id])
+    data = json.loads(row[0]) if row else {}
+    return SentBack(**{name: data[name] for name in SentBack._fields if name in data})
+
+
 def _outcomes(data: list[dict[str, Any]]) -> list[Outcome]:
     return [Outcome.from_json(each) for each in data]
 

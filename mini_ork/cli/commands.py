@@ -13,7 +13,7 @@ COMPLETE_VARIABLE = "_MINI_ORK_COMPLETE"
 GROUPS = {
     "Get started": ("demo", "init", "doctor", "vault", "recipes", "completion"),
     "Write recipes": ("new", "validate", "explain", "test", "compile", "garden"),
-    "Run": ("run", "classify", "plan", "certify", "inbox", "recover"),
+    "Run": ("run", "classify", "plan", "verify", "certify", "inbox", "recover"),
     "Look at runs": ("board", "status", "show", "logs", "diff", "cost", "serve"),
     "Schedule": ("automations", "epics", "scheduler", "worker", "stop"),
     "Learn": ("lessons", "memory", "routes", "candidates", "benchmark"),

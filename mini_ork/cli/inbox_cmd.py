@@ -7,7 +7,7 @@ from mini_ork.cli.looking import echo_facts, echo_record, hand_to_run, limit_opt
 from mini_ork.cli.tables import echo_table, json_option
 from mini_ork.cli.text import gist, near, opening, printable
 from mini_ork.operations.inbox import Question, answer_question, find_question, list_questions
-from mini_ork.state.inbox import Status
+from mini_ork.state.inbox import Kind, Status
 
 item_argument = click.argument("number", type=int, metavar="ID")
 resume_option = click.option("--resume", is_flag=True, help="Go on with the run at once.")
@@ -46,7 +46,8 @@ def show(number: int, as_json: bool) -> int:
     click.secho(
         printable(f"Item {item.id} ({item.kind}) is {item.status}: {item.step} in run {item.run_id}"), bold=True
     )
-    echo_facts([("title", item.title), ("asked", moment(item.created_at)), ("question", opening(item.summary))])
+    question = item.summary if item.kind == Kind.EXPECTATION else opening(item.summary)
+    echo_facts([("title", item.title), ("asked", moment(item.created_at)), ("question", question)])
     echo_facts([("evidence", near(item.evidence)), ("see the work", "\n".join(item.see)), ("note", item.note)])
     if item.status == Status.OPEN:
         echo_facts([("approve", f"{item.if_approved}\nmini-ork inbox approve {item.id} --resume")])

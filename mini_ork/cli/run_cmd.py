@@ -28,6 +28,12 @@ sandbox_option = click.option(
     type=click.Choice(["auto", "bubblewrap", "landlock", "seatbelt", "none"]),
     help="What confines the code that the run executes.  [default: auto]",
 )
+outdated_option = click.option(
+    "--outdated-tests",
+    multiple=True,
+    metavar="TEST",
+    help="A test, or a test file, whose old expectations the change may rewrite or remove. Give it once for each.",
+)
 placement_option = click.option(
     "--placement",
     type=click.Choice(["local", "temporal"]),
@@ -74,6 +80,7 @@ def new_id(text: str) -> str:
     "--budget", type=usd, metavar="USD|none", help="The run's cap, in place of the recipe's and agents.yaml's."
 )
 @click.option("--daily-budget", type=usd, metavar="USD|none", help="The day's cap, as it applies to this run.")
+@outdated_option
 @sandbox_option
 @placement_option
 @click.option("--base", type=base, metavar="REF", help="Start from this commit, in place of the checkout as it is.")
@@ -102,7 +109,19 @@ def run(
             result = _resume(plan, run_id, again, options, placement)
         else:
             result = _start(plan, words, message, _placed(options, placement))
-    return report(result, as_json)
+    return report(answer_at_terminal(result), as_json)
+
+
+def answer_at_terminal(result: RunResult) -> RunResult:
+    """Ask whoever is there about changed expectations, and go on with the run for as long as they answer."""
+    if not (result.get("inbox") and sys.stdin.isatty() and sys.stderr.isatty()):
+        return result
+    from mini_ork.cli.asking import ask_about_expectations
+
+    while ask_about_expectations(result.inbox):
+        with running({}) as options:
+            result = _resume(None, result.run_id, {}, options, None)
+    return result
 
 
 @contextmanager

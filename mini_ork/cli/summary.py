@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from mini_ork.cli.text import fact_line, gist, level_lines, near, stopped_at
+from mini_ork.cli.text import fact_line, gist, level_lines, near, printable, stopped_at
 from mini_ork.runtime import RunResult
 from mini_ork.runtime.artifact import SALVAGE
 from mini_ork.wording import dollars
@@ -20,6 +20,8 @@ def report(result: RunResult, as_json: bool) -> int:
         click.echo(json.dumps(result, indent=2))
     elif result.get("dry_run"):
         click.echo(f"Dry run finished: {sum(node['attempts'] > 0 for node in result.nodes.values())} nodes would run.")
+    elif "summary" in result:
+        _report_verification(result)
     else:
         verdict = click.style(result.verdict or "No verdict", fg=COLOURS.get(result.verdict, "yellow"), bold=True)
         click.echo(f"{verdict}: run {result.run_id} is {result.status.replace('_', ' ')}")
@@ -28,7 +30,25 @@ def report(result: RunResult, as_json: bool) -> int:
     return result.exit_code
 
 
-def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
+def headline(result: RunResult) -> str:
+    return "Waiting for a person" if result.exit_code == 4 else result.verdict or "No verdict"
+
+
+def _report_verification(result: RunResult) -> None:
+    verdict = click.style(headline(result), fg=COLOURS.get(result.verdict, "yellow"), bold=True)
+    click.echo(f"{verdict}: {printable(result.summary)}")
+    if not result.run_id:
+        return
+    facts = [("base", result.base[:12]), *_verifier_facts(result), *(("note", note) for note in result.notes)]
+    if result.cause:
+        facts.append(("findings", result.cause["detail"] or result.cause["reason"]))
+    facts.append(("evidence", near(result.run_dir)))
+    facts += [("waiting for", f"mini-ork inbox show {number}") for number in result.inbox]
+    for name, value in facts:
+        click.echo(fact_line(name, value))
+
+
+def _verifier_facts(result: RunResult) -> Iterator[tuple[str, str]]:
     for verifier in result.verifiers:
         yield verifier["name"], ": ".join(filter(None, (verifier["result"], gist(verifier.get("detail", "")))))
         yield from (
@@ -36,6 +56,10 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
         )
         if failing := verifier.get("already_failing"):
             yield "", gist(f"failing before and after: {', '.join(map(str, failing))}", 200)
+
+
+def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
+    yield from _verifier_facts(result)
     if levels := level_lines(result.levels):
         yield "levels", levels
     yield from (("note", gist(note, 200)) for note in result.get("notes", ()))

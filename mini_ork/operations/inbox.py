@@ -1,14 +1,15 @@
 """The inbox as a person meets it: each question, what either answer does, and the one way to answer."""
 
 import shlex
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.state import inbox
+from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
 from mini_ork.state.inbox import Item, Kind, Status
 from mini_ork.state.runs import RunRow, find_run
-from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.outcome import Result, RunStatus
 
 _NO_APPROVAL = "Not possible: this cap cannot be given again. Resume with --budget."
 _REJECTED_GATE = (
@@ -24,6 +25,10 @@ _EFFECTS: dict[str, tuple[str, str]] = {
     Kind.HUMAN: ("The run goes on at {step}. The approval lapses if the work changes.", _REJECTED_GATE),
     Kind.GATE: ("The gate counts as passed at {step}, for the work as it is now.", _REJECTED_GATE),
     Kind.CHECK: ("The check no longer counts in this run, which goes on. The verifiers still do.", _REJECTED_GATE),
+    Kind.EXPECTATION: (
+        "The old expectations count as outdated, for the work as it is now. The run goes on, and no test runs again.",
+        "The change fails at {step} with your note. It gets another round if the recipe has one.",
+    ),
     Kind.BUDGET: (
         "The cap grows by its first amount again, and the run goes on.",
         "The run spends no more. It stays stopped, with its work kept.",
@@ -47,6 +52,7 @@ class Question(NamedTuple):
     if_approved: str
     if_rejected: str
     see: list[str]  # Commands that show the work.
+    expectations: list[dict[str, Any]]  # Each changed test, before and after.
     note: str
     created_at: float
     answered_at: float | None
@@ -91,7 +97,13 @@ def _explained(store: Store, item: Item) -> Question:
         if_approved=approved if _approvable(item) else _NO_APPROVAL,
         if_rejected=rejected,
         see=[shlex.join(["mini-ork", *words]) for words in _views(item, row)],
+        expectations=_expectations(store, item) if item.kind == Kind.EXPECTATION else [],
     )
+
+
+def _expectations(store: Store, item: Item) -> list[dict[str, Any]]:
+    checks = (each for each in checks_of(store, item.run_id) if each.outcome.digest == item.digest)
+    return next((each.report["expectations"] for each in checks if each.outcome.result is Result.BLOCKED), [])
 
 
 def _views(item: Item, row: RunRow) -> list[tuple[str, ...]]:

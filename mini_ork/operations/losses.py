@@ -52,7 +52,7 @@ def losses_of(store: Store, home: Path, row: RunRow) -> list[Loss]:
 
 
 def _patches(store: Store, row: RunRow) -> Iterator[Loss]:
-    if not row.base_commit or is_recheck(row):
+    if not row.base_commit or is_recheck(row) or row.is_verification:
         return
     if row.parent_id and row.verdict == Verdict.PROVEN and not run_by_id(store, row.parent_id):
         return  # It was weighed with its parent, which has been pruned.

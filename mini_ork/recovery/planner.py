@@ -15,6 +15,7 @@ from mini_ork.state.folder import Folder
 from mini_ork.state.queries import observe
 from mini_ork.state.runs import RunRow, find_run
 from mini_ork.vcs.branches import is_delivered
+from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import Blame, RunStatus
 
 HINT = "retry-hint.json"
@@ -82,6 +83,8 @@ def _cause(row: RunRow) -> Cause:
 def _next_step(store: Store, home: Path, row: RunRow, cause: Cause) -> Step:
     if row.status == RunStatus.RUNNING:
         return Step("It is still running.", ("show", row.id))
+    if row.is_verification and row.status in FINAL:
+        return Step("It only judged a change. To judge that again, run `mini-ork verify`.")
     if row.status in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):
         waiting = row.base_commit and not is_delivered(row)
         return Step("Nothing failed.", ("publish", row.id, "--merge") if waiting else ())

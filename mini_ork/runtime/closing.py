@@ -17,7 +17,7 @@ from mini_ork.state.checks import gate_notes
 from mini_ork.state.folder import Folder
 from mini_ork.state.home import project_storage
 from mini_ork.state.runs import RunRow, find_run, update_run
-from mini_ork.workflow.ending import Ending
+from mini_ork.workflow.ending import FINAL, Ending
 from mini_ork.workflow.machine import Machine, Slot, State
 from mini_ork.workflow.outcome import RunStatus
 from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES
@@ -38,6 +38,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     row = find_run(session.store, session.row.id)
     done_with = end.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK)  # Its work is on a branch or in a patch.
     done_with |= end.status is RunStatus.PLANNED  # A resume checks the work out again.
+    done_with |= row.is_verification  # Its work is in the user's own checkout or commits.
     desk = session.desk if isinstance(session.desk, WorktreeDesk) else None
     if desk and not done_with:
         _tidy(session, desk, row.tree or desk.base_tree)
@@ -53,16 +54,22 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         commit=row.commit_id,
         recipe=row.recipe,
         worktree=str(desk.path) if desk and not done_with else None,
-        artifact=deliver_artifact(session, machine, end),
+        artifact=None if row.is_verification else deliver_artifact(session, machine, end),
         inbox=_questions(session, machine, end),
         notes=_notes(session, machine.slots[ACCEPT]),
     )
+    if row.is_verification:
+        from mini_ork.runtime.verification import places_of, summary_of
+
+        result.update(base=row.base_commit, tree=row.tree, summary=summary_of(result), places=places_of(result))
     text = json.dumps(result, indent=2) + "\n"
     session.evidence.write(VERDICT, text)
     disable_stray_tests(session.run_dir, session.evidence.records())
     _learn(session, row._replace(status=end.status, verdict=end.verdict, result=text))
     if desk and done_with:
         desk.workspace.remove(project_storage(session.context.home) / "trash")
+    if desk and row.is_verification and end.status in FINAL:
+        desk.workspace.forget()
     update_run(session.store, row.id, status=end.status, verdict=end.verdict, result=text)
     return result
 

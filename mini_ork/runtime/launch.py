@@ -94,23 +94,16 @@ def new_row(plan: Plan, recipe: Path, pin: str, kickoff: Kickoff, options: Optio
 def with_base(row: RunRow, home: Path, given: tuple[str, str] | None = None) -> tuple[RunRow, list[str]]:
     """The run on the project as it is now, and what to tell the user of that."""
     from mini_ork.vcs.base import take_base
+    from mini_ork.vcs.repository import find_repository
+    from mini_ork.vcs.revisions import commit_named
 
     if given:
-        head, commit = (_commit_named(Path(row.project_dir), name) for name in given)
+        head, commit = (commit_named(find_repository(Path(row.project_dir)), name, "base") for name in given)
         return row._replace(head_commit=head, base_commit=commit), []
     base = take_base(Path(row.project_dir), home)
     lists = {"took your uncommitted changes to": base.taken, "left out these untracked files:": base.left_out}
     notes = [f"{lead} {first_few(files, FILES_NAMED)}" for lead, files in lists.items() if files]
     return row._replace(head_commit=base.head, base_commit=base.commit), notes
-
-
-def _commit_named(project: Path, name: str) -> str:
-    from mini_ork.vcs.repository import find_repository
-
-    commit = None if name.startswith(("-", "^")) else find_repository(project).resolve(f"{name}^{{commit}}")
-    if not commit:
-        raise MiniOrkError(f'the base "{name}" is no commit of {project}', "give --base a branch, tag or commit")
-    return commit
 
 
 def title_of(kickoff: Kickoff) -> str:

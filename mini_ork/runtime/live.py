@@ -40,6 +40,7 @@ def evidence_folder(step: str) -> str:
 
 class LiveRun:
     value: object = None  # The item, where this is one of a partitioned node's.
+    asks_people = True
 
     def __init__(self, session: Session, start: Start, item: str = "") -> None:
         self.session = session

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,12 +56,15 @@ class Options(NamedTuple):
     plan: str | None = None  # The text of a plan, which stands in for the planner.
     plan_file: Path | None = None  # Where that text came from, for the place of a fault.
     plan_only: bool | None = None  # Stop once there is a plan. A resume then goes on from it.
+    outdated_tests: Sequence[str] = ()  # Besides the kickoff's.
     driver: Callable[..., Any] | None = None  # Stands in for `drive`, to have the run driven on another machine.
     visit: Visit | None = None
 
     def remembered(self) -> dict[str, Any]:
         """The choices that a resume carries on with."""
         chosen = {name: getattr(self, name) for name in REMEMBERED if getattr(self, name) is not None}
+        if self.outdated_tests:
+            chosen["outdated_tests"] = list(self.outdated_tests)
         return chosen if self.learns else {**chosen, "learns": False}
 
     def keep(self) -> None:

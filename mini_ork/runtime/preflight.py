@@ -32,16 +32,30 @@ if TYPE_CHECKING:
 
 class Bindings:
     def __init__(
-        self, plan: Plan, recipe: Path, context: RunContext, kickoff: Kickoff, options: Options, name: str
+        self,
+        plan: Plan,
+        recipe: Path,
+        context: RunContext,
+        kickoff: Kickoff,
+        options: Options,
+        name: str,
+        judged_from: str | None = None,
     ) -> None:
+        """`judged_from` is the base of a change that may be in the checkout. Its settings hold, and no model runs."""
         self.plan = plan
         self.recipe = recipe
         self.name = name  # The recipe's: its pinned folder is named by digest.
         self.context = context
         self.home = context.home
         self.options = options
-        self._settings = options.visit.settings if options.visit else self.home
-        self.project = load_project(self._settings)
+        self._judges_only = judged_from is not None
+        self.settings = options.visit.settings if options.visit else self.home
+        if judged_from:
+            from mini_ork.vcs.repository import find_repository
+            from mini_ork.vcs.settings import judge_settings
+
+            self.settings = judge_settings(find_repository(options.cwd or Path.cwd()), self.home, judged_from)
+        self.project = load_project(self.settings)
         self.nodes = [step.node for step in plan.steps if step.node]
         self.jobs = options.jobs or DEFAULT_JOBS
         self.part_slots = threading.Semaphore(self.jobs)  # The items and copies of all its nodes share them.
@@ -96,6 +110,9 @@ class Bindings:
 
         for check in contract.settings.get("checks", ()):
             OPERATORS[check.get("equivalence", "exact")]
+        if contract.kind == KIND and self._judges_only:
+            message = f'the verifier "{contract.name}" asks a model, and `verify` calls none'
+            raise MiniOrkError(message, "name a recipe whose contract has no llm_judge")
         node = judge_node(contract)
         return self.chain(node, self.lane_of(node)) if contract.kind == KIND else []
 
@@ -123,7 +140,7 @@ class Bindings:
         from mini_ork.verify.registry import bind
 
         if (key := (verifier.name, verifier.script)) not in self._bound:
-            self._bound[key] = bind(verifier, self.recipe, self._settings)
+            self._bound[key] = bind(verifier, self.recipe, self.settings)
         return self._bound[key]
 
     def submode_of(self, node: Node) -> Submode | None:
@@ -136,7 +153,10 @@ class Bindings:
     @cached_property
     def kickoff(self) -> Kickoff:
         clean = self.redactor.clean
-        return self._kickoff._replace(text=clean(self._kickoff.text), body=clean(self._kickoff.body))
+        outdated = (*self._kickoff.outdated_tests, *self.options.outdated_tests)
+        return self._kickoff._replace(
+            text=clean(self._kickoff.text), body=clean(self._kickoff.body), outdated_tests=outdated
+        )
 
     @cached_property
     def launch(self) -> Launcher:
@@ -158,6 +178,8 @@ class Bindings:
         from mini_ork.dispatch.ledger import Caps
 
         plan, options, defaults = self.plan, self.options, Caps()
+        if self._judges_only:  # It spends nothing, and the checkout's agents.yaml may be the change's.
+            return defaults
         written = options.visit.caps if options.visit else self.lanes.caps
         day = written.get("day_usd", defaults.day) if options.daily_budget is None else options.daily_budget
         if options.budget is not None:

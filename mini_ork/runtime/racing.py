@@ -22,6 +22,8 @@ from mini_ork.workflow.plan import Node, StepFunction, Verifier
 
 
 class Copy(Part):
+    asks_people = False  # Changed expectations wait until a copy has won, and its work is judged as the run's.
+
     def __init__(self, whole: LiveRun, number: int, node: Node) -> None:
         super().__init__(whole, number, f"copy {number}", {"MINI_ORK_COPY": str(number)})
         self.node = node

@@ -14,6 +14,7 @@ from mini_ork.workflow.plan import ACCEPT
 if TYPE_CHECKING:
     from mini_ork.state.checks import Check
 
+_TOLD = ("notes", "already_failing", "summary", "counts", "places", "expectations")
 _EXIT_CODES = {Verdict.PROVEN: 0, Verdict.REFUTED: 1}
 
 
@@ -81,7 +82,7 @@ def _standing(machine: Machine, checks: list[Check]) -> dict[str, Check]:
 def _verifier(name: str, check: Check | None) -> dict[str, Any]:
     if check is None:
         return {"name": name, "result": Result.SKIPPED.value, "evidence": None}
-    told = {key: check.report[key] for key in ("notes", "already_failing") if check.report.get(key)}
+    told = {key: check.report[key] for key in _TOLD if check.report.get(key)}
     outcome = check.outcome
     return {
         "name": name,

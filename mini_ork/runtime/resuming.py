@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.checkpoints.trace import TracedMachine
+from mini_ork.checkpoints.trace import SentBack, TracedMachine, sent_back
 from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.context import RunContext
 from mini_ork.dispatch.vault import Redactor
@@ -26,13 +26,14 @@ from mini_ork.runtime.refreshing import refresh
 from mini_ork.runtime.restoring import restore_evidence, restore_recipe
 from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.session import Session
+from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store, marks
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.locks import lease, require_here
 from mini_ork.state.queries import attempts_of
 from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.workflow.ending import FINAL
-from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.outcome import RunStatus, Verdict
 from mini_ork.workflow.plan import ACCEPT, MODULE
 
 
@@ -57,10 +58,15 @@ def resume(
     with open_existing(context) as store, lease(context.home, run_id := find_run(store, run_id).id):
         row = find_run(store, run_id)
         require_here(context.home, row.root_id)
+        if row.is_verification and again.sends_back:
+            raise MiniOrkError(f"run {row.id} only judged a change", "edit your checkout, and run `mini-ork verify`")
         if row.status in FINAL and row.result and not again.sends_back:
             _restore_finished(store, context.home, row, options, plan_for)
             return RunResult(json.loads(row.result))
-        options = options._replace(cwd=_project(row), **{**json.loads(row.options), **options.remembered()})
+        earlier = json.loads(row.options)
+        outdated = list(dict.fromkeys([*earlier.get("outdated_tests", ()), *options.outdated_tests]))
+        chosen = {**earlier, **options.remembered(), "outdated_tests": outdated}
+        options = options._replace(cwd=_project(row), **chosen)
         restore_recipe(row, context.home, plan_for, refreshing=again.refresh)
         pin = _pin_again(row, context, plan_for) if again.refresh else row.pin
         bindings = bind(row, pin, context, options)
@@ -68,8 +74,8 @@ def resume(
             notes = _Reopening(store, context, row, bindings, again).record(pin)
             row = find_run(store, run_id)
             session = Session(bindings.plan, for_run(context, row), store, row, options, bindings)
-            sent_back = again.sends_back or (options.visit and options.visit.sent_back)
-            session.reusable_from = len(session.checks) if sent_back else 0
+            if again.sends_back or (options.visit and options.visit.sent_back):
+                session.reusable_from = len(session.checks)
             return (options.driver or drive)(session, notes)
 
 
@@ -103,7 +109,8 @@ def bind(row: RunRow, pin: str, context: RunContext, options: Options) -> Bindin
     recipe = pinned_folder(context.home, pin)
     plan = load_plan(recipe / MODULE)
     load_register(recipe)
-    return Bindings(plan, recipe, context, stored_kickoff(row.kickoff), options, row.recipe).checked()
+    judged_from = row.base_commit if row.is_verification else None
+    return Bindings(plan, recipe, context, stored_kickoff(row.kickoff), options, row.recipe, judged_from).checked()
 
 
 class _Reopening:
@@ -136,7 +143,7 @@ class _Reopening:
         """The tree to keep. What a killed run left cannot be told from a person's edits, so it asks no questions."""
         row, workspace = self.row, workspace_of(self.row, self.home, self.bindings.project)
         options = self.bindings.options
-        needs_none = options.plan_only or options.driver or options.visit
+        needs_none = options.plan_only or options.driver or options.visit or row.is_verification
         lost = not workspace.whole and attempts_of(self.store, row.id)  # Before its first step, it had none.
         if lost and row.tree and row.status not in FINAL and not needs_none:
             self.notes.append("the worktree was lost, and is rebuilt from the last checkpoint")
@@ -159,18 +166,22 @@ class _Reopening:
         old_folder = pinned_folder(self.home, self.row.pin)
         traced = TracedMachine(self.store, self.row.id, load_plan(old_folder / MODULE))
         traced.tell("resume")
+        since = SentBack(len(checks_of(self.store, self.row.id)), sent_back(self.store, self.row.id).proven_tree)
         if again.refresh:
             self._refresh(traced, old_folder)
         if again.keep_edits:
             judged_again = rewinding.after_hand_edits(traced.machine, traced.starts(), self.tree)
-            traced.tell("rewind", data={**judged_again.to_json(), "by_hand": True})
+            traced.tell("rewind", data={**judged_again.to_json(), **since._replace(by_hand=True)._asdict()})
         if again.from_node or again.note:
             rewind = (
                 rewinding.from_node(traced.machine, traced.starts(), again.from_node, again.note)
                 if again.from_node
                 else rewinding.one_more_round(traced.machine, again.note or "")
             )
-            traced.tell("rewind", data=rewind.to_json())
+            asks_for_more = again.note and (rewind.tree or not again.from_node)  # Else no node will edit again.
+            if asks_for_more and self.row.verdict == Verdict.PROVEN:
+                since = since._replace(proven_tree=self.row.tree or "")
+            traced.tell("rewind", data={**rewind.to_json(), **since._asdict()})
             self.tree = rewind.tree or self.tree
             for path, record in self.evidence.records().items():
                 if (record.author or ACCEPT) == again.from_node and self.evidence.lost(path):

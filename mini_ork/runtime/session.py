@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mini_ork.checkpoints.journal import Journal
+from mini_ork.checkpoints.trace import sent_back
 from mini_ork.context import RunContext
 from mini_ork.runtime.artifact import PATCH, Artifact
 from mini_ork.runtime.desk import Desk
@@ -42,7 +43,8 @@ class Session:
         self.journal = Journal(store, row.id)
         self.artifact = Artifact(plan, self.evidence)
         self.checks = checks_of(store, row.id)
-        self.reusable_from = 0  # Once a person has sent the run back, `accept` reuses no earlier check.
+        self.sent_back = sent_back(store, row.id)
+        self.reusable_from = self.sent_back.checks  # The first check that `accept` may reuse.
         self.desk = Desk(self.project_dir)
         self.paused_at_plan = False
         self.stopping = threading.Event()

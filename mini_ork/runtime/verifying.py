@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from mini_ork.checkpoints.journal import Entry
+from mini_ork.runtime import expectations
 from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.commands import environment_for
 from mini_ork.runtime.desk import WorktreeDesk
@@ -53,6 +54,8 @@ def _nodes_of(run: LiveRun, verifier: Verifier) -> list[Node]:
 def examine(run: LiveRun, verifier: Verifier, node: Node | None, entry: Entry) -> tuple[Outcome, dict[str, object]]:
     bound = run.session.bindings.bound(verifier)
     run.session.artifact.require_intact(run.session.in_flight)
+    if bound.check and (earlier := expectations.earlier_report(run, verifier)):
+        return expectations.settle(run, bound.contract, earlier.report, earlier.outcome.evidence)
     if bound.contract.kind == "llm_judge":
         answer = _judged(run, bound.contract, node, entry)
     elif bound.check:
@@ -60,7 +63,10 @@ def examine(run: LiveRun, verifier: Verifier, node: Node | None, entry: Entry) -
     else:
         with script_context(run, bound, node) as context:
             answer = run_verifier(bound, context)
-    return answer.outcome._replace(evidence=_keep_streams(run, verifier.name, answer)), answer.report
+    evidence = _keep_streams(run, verifier.name, answer)
+    if bound.check and answer.outcome.result is Result.BLOCKED:
+        return expectations.settle(run, bound.contract, answer.report, evidence)
+    return answer.outcome._replace(evidence=evidence), answer.report
 
 
 def _judged(run: LiveRun, contract: Verifier, node: Node | None, entry: Entry) -> Answer:
@@ -71,7 +77,7 @@ def _judged(run: LiveRun, contract: Verifier, node: Node | None, entry: Entry) -
 
 
 def record(run: LiveRun, verifier: Verifier, outcome: Outcome, report: dict[str, object]) -> Outcome:
-    if outcome.result is not Result.BLOCKED:  # A judge that a cap held back has given no result.
+    if outcome.result is not Result.BLOCKED or "expectations" in report:  # A cap that held a judge back is no result.
         run.session.add_check(Check(run.name, run.start.round, run.item, verifier.name, outcome, report))
     return outcome
 
@@ -92,6 +98,7 @@ def subject_of(run: LiveRun, node: Node | None) -> Subject | None:
         sites=Sites(desk.workspace, project, home, env, bindings.launch, run.cancel, (session.recipe,)),
         project=project,
         kickoff=bindings.kickoff,
+        proven_tree=session.sent_back.proven_tree,
         cache=home / "cache" / "baselines",
         timeout=_timeout(node),
         runs_tests=any(each.shipped and each.contract.name in _RUN_THE_SUITE for each in chain),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store, marks
+from mini_ork.state.runs import VERIFICATION, RunRow
 
 
 class Kind(StrEnum):
@@ -14,6 +15,7 @@ class Kind(StrEnum):
     BUDGET = "budget"
     GATE = "gate"
     CHECK = "check"
+    EXPECTATION = "expectation"
 
 
 class Status(StrEnum):
@@ -97,6 +99,25 @@ def approved_subjects(store: Store, root_id: str, kind: Kind) -> list[str]:
         [kind, root_id],
     )
     return [subject for (subject,) in rows]
+
+
+def answers_about(store: Store, subject: str) -> list[tuple[Item, str]]:
+    """The answered items of any run, newest first, each with the id of its root run."""
+    rows = store.execute(
+        f"SELECT {COLUMNS}, (SELECT root_id FROM task_runs WHERE task_runs.id = run_id) FROM inbox"
+        " WHERE status IN ('approved', 'rejected') AND subject = ? ORDER BY answered_at DESC",
+        [subject],
+    )
+    return [(Item(*row[:-1]), row[-1]) for row in rows]
+
+
+def supersede_in_verifications(store: Store, row: RunRow) -> None:
+    """Withdraw what earlier runs of `verify` asked about the same branch, since the new one will ask for itself."""
+    store.execute(
+        "UPDATE inbox SET status = 'superseded' WHERE status = 'open' AND instr(run_id, ?) = 1"
+        " AND (SELECT kickoff = ? AND recipe = ? FROM task_runs WHERE task_runs.id = run_id)",
+        [VERIFICATION, row.kickoff, row.recipe],
+    )
 
 
 def find_item(store: Store, number: int) -> Item:

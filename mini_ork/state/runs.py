@@ -10,6 +10,8 @@ from mini_ork.state.db import Store
 from mini_ork.state.relocation import moved, moved_result
 from mini_ork.workflow.outcome import RunStatus
 
+VERIFICATION = "verify-"  # Starts the id of each run of `mini-ork verify`.
+
 
 class RunRow(NamedTuple):
     id: str
@@ -37,6 +39,11 @@ class RunRow(NamedTuple):
     result: str | None = None
     delivered_at: float | None = None
     retention_days: int = 30
+
+    @property
+    def is_verification(self) -> bool:
+        """Whether `mini-ork verify` made it. Its change is the user's own, so there is nothing to deliver."""
+        return self.id.startswith(VERIFICATION)
 
 
 COLUMNS = ", ".join(RunRow._fields)

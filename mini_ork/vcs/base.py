@@ -14,7 +14,7 @@ from mini_ork.vcs.transaction import settled
 
 _UNTRACKED = "??"
 _CONFLICTS = frozenset({"DD", "AU", "UD", "UA", "DU", "AA", "UU"})
-_AUTHORED = ("config", "recipes", "verifiers")  # the parts of a home that people write; the rest is state
+AUTHORED = ("config", "recipes", "verifiers")  # the parts of a home that people write; the rest is state
 _MESSAGE = "Uncommitted changes at the start of a mini-ork run"
 
 
@@ -30,18 +30,32 @@ def take_base(repo: Path, home: Path) -> Base:
         return _base(repository, home.resolve())
 
 
-def _base(repository: Repository, home: Path) -> Base:
+def require_commit(repository: Repository) -> str:
     if not (head := repository.resolve("HEAD^{commit}")):
         raise MiniOrkError(f"{repository.root} has no commit yet", "commit the project: `git add -A && git commit`")
+    return head
+
+
+def working_tree(repository: Repository, home: Path) -> str:
+    """The checkout as a tree, with its new files that git does not ignore. Those in the home are the user's own."""
+    with settled(repository, strict=True):
+        base = _base(repository, home.resolve(), with_new_files=True)
+    return repository.resolve(f"{base.commit}^{{tree}}")
+
+
+def _base(repository: Repository, home: Path, with_new_files: bool = False) -> Base:
+    head = require_commit(repository)
     status = _status(repository)
     prefix = f"{home.relative_to(repository.root)}/" if home.is_relative_to(repository.root) else "/"
     left_out = tuple(
         path for code, path in status if code == _UNTRACKED and not path.startswith(prefix) and not is_litter(path)
     )
-    if all(code == _UNTRACKED for code, _ in status):
+    # Git lists a repository inside this one as a folder.
+    new = [path for path in left_out if with_new_files and not path.endswith("/")]
+    if not new and all(code == _UNTRACKED for code, _ in status):
         return Base(head, head, (), left_out)
-    authored = tuple(f"{prefix}{name}/" for name in _AUTHORED)
-    tree, taken = _take(repository, head, lambda path: path.startswith(prefix) and not path.startswith(authored))
+    authored = tuple(f"{prefix}{name}/" for name in AUTHORED)
+    tree, taken = _take(repository, head, new, lambda path: path.startswith(prefix) and not path.startswith(authored))
     return Base(head, repository.commit(tree, head, _MESSAGE) if taken else head, taken, left_out)
 
 
@@ -59,12 +73,16 @@ def _status(repository: Repository) -> list[tuple[str, str]]:
     return status
 
 
-def _take(repository: Repository, head: str, is_state: Callable[[str], bool]) -> tuple[str, tuple[str, ...]]:
-    """The tree of the user's tracked files and the paths where it differs from `head`, made in a copy of the index."""
+def _take(
+    repository: Repository, head: str, new: list[str], is_state: Callable[[str], bool]
+) -> tuple[str, tuple[str, ...]]:
+    """The tree of the tracked and `new` files, made in a copy of the index, and where it differs from `head`."""
     with explained(repository.root), tempfile.TemporaryDirectory(prefix="mini-ork-") as folder:
         # copy2 keeps the index's time, by which git knows the files whose recorded size and time prove nothing.
         env = {"GIT_INDEX_FILE": str(shutil.copy2(repository.git_dir / "index", Path(folder, "index")))}
         git(repository.root, "add", "--update", env=env)
+        if new:
+            git(repository.root, "update-index", "--add", "--replace", "-z", "--stdin", stdin=join_z(new), env=env)
         raw = split_z(git(repository.root, "diff-index", "--cached", "-z", "--ignore-submodules=none", head, env=env))
         changes = {path: record[1:].split() for record, path in zip(raw[::2], raw[1::2], strict=True)}
         if undo := [f"{mode} {blob}\t{path}" for path, (mode, _, blob, *_) in changes.items() if is_state(path)]:

@@ -9,6 +9,8 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.verify.shipped import CHECKS
 from mini_ork.workflow.plan import Verifier
 
+FUNCTION = "function"  # The kind of a verifier that one of the engine's own plans gives by its function.
+
 
 class Bound(NamedTuple):
     contract: Verifier
@@ -26,6 +28,8 @@ class Bound(NamedTuple):
 
 
 def bind(verifier: Verifier, recipe: Path, home: Path) -> Bound:
+    if verifier.kind == FUNCTION:
+        return Bound(verifier, shipped=True, check=verifier.settings["check"])
     contract, folder = (verifier, recipe) if verifier.script or verifier.local else _shared(verifier.name, home)
     if folder == resources.VERIFIERS and contract.name in CHECKS:
         return Bound(contract, shipped=True, check=CHECKS[contract.name])

@@ -3,7 +3,7 @@
 The same calls in the same order give the same state, which is how a run resumes. It keeps these invariants:
 
 - A step starts only when each parent that it waits for has settled, unless an `escalates_to` edge called it.
-- Loops are the only way back, each spends a round of its target, and a step is called once between loops: it ends.
+- Loops are the only way back, all but one spend a round of their target, and a step is called once between loops.
 - `accept` starts only when nothing else can and nothing has failed, and only its pass releases the publisher.
 """
 
@@ -100,6 +100,7 @@ class Machine:
         self.iteration = 0
         self.crossed: set[Crossing] = set()  # A record for scenarios. No decision reads it.
         self._spent: dict[str, int] = {}
+        self._free_round_taken = False
         self._by_hand: tuple[str, int] | None = None  # A step and its round.
         self.breaker = Breaker()
         self._escalated: dict[str, Slot] = {}
@@ -300,11 +301,13 @@ class Machine:
             return False
         findings = list(findings)
         source.state, source.called = State.PENDING, False
-        self.iteration += any(loop.recursive for loop in firing.values())
+        self.iteration += not outcome.free_round and any(loop.recursive for loop in firing.values())
+        self._free_round_taken |= outcome.free_round
         self._escalated.clear()
         for name in firing:
-            self._spent[name] = self._spent.get(name, 0) + 1
-            self.breaker.note(name, outcome.digest, findings)
+            if not outcome.free_round:
+                self._spent[name] = self._spent.get(name, 0) + 1
+                self.breaker.note(name, outcome.digest, findings)
             self._call(self.slots[name], findings)
         if source.step.standby and not source.waiting and source.name not in firing:
             self._retire(source)
@@ -323,6 +326,8 @@ class Machine:
     def _has_round(self, loop: Loop, outcome: Outcome, findings: list[Outcome], breaker: Breaker) -> bool:
         skipped = self.slots[loop.target].state is State.SKIPPED  # A condition ruled it out, and still does.
         applies = not skipped and (loop.when is None or loop.when in outcome.matched)
+        if outcome.free_round:
+            return applies and not self.doomed and not self._free_round_taken
         left = applies and not self.doomed and self._spent.get(loop.target, 0) < loop.rounds
         return left and breaker.allows(loop.target, outcome.digest, findings)
 

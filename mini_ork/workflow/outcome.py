@@ -53,6 +53,7 @@ class Outcome(NamedTuple):
     matched: tuple[str, ...] = ()  # The names of the step's conditions that held.
     digest: str = ""  # The artifact that was judged.
     evidence: str = ""  # A path in the run directory.
+    free_round: bool = False  # A failure that only queries the work. Its loop spends no round, once in a run.
 
     @property
     def stops(self) -> bool:

@@ -25,6 +25,7 @@ from mini_ork.runtime.options import Options
 from mini_ork.runtime.setting_up import set_up
 from mini_ork.vcs.git import git
 from mini_ork.vcs.repository import Repository, find_repository
+from mini_ork.vcs.settings import judge_settings
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.registry import Bound
 from mini_ork.verify.runner import ScriptContext, run_verifier
@@ -117,7 +118,7 @@ class Bench(NamedTuple):
 
 @contextmanager
 def _bench(repo: Repository, home: Path, revisions: Revisions, seconds: float, options: Options) -> Iterator[Bench]:
-    project = load_project(home)
+    project = load_project(judge_settings(repo, home, revisions.base))
     launch = make_launcher(options.sandbox or "auto", project, home, repo.root)
     with tempfile.TemporaryDirectory(prefix="mini-ork-certify-") as name:
         folder, run_id = Path(name).resolve(), f"certify-{secrets.token_hex(4)}"

@@ -73,6 +73,8 @@ def publish(
     context = context_for(options)
     with open_existing(context) as store, lease(context.home, run_id := find_run(store, run).id):
         row = find_run(store, run_id)
+        if row.is_verification:
+            raise MiniOrkError(f"run {row.id} only judged a change of yours", "deliver that with git")
         if row.parent_id:
             raise MiniOrkError(f"run {row.id} is part of run {row.root_id}", "publish that one")
         courier = _Courier(store, context.home, accepted_work(store, context.home, row), options, confirm)

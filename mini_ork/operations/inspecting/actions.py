@@ -23,8 +23,8 @@ def actions_for(row: RunRow, *, changed: bool) -> list[Action]:
         return [Action.STOP]
     proven = row.status in FINAL and row.verdict == Verdict.PROVEN
     possible = {
-        Action.RESUME: not (proven or row.delivered_at),
-        Action.MERGE: proven and changed and not is_delivered(row),
+        Action.RESUME: not (proven or row.delivered_at or (row.is_verification and row.status in FINAL)),
+        Action.MERGE: proven and changed and not (row.is_verification or is_delivered(row)),
     }
     return [*(action for action, can in possible.items() if can), Action.DISCARD]
 

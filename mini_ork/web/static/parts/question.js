@@ -10,7 +10,14 @@ import { inform } from "./dialog.js";
 import { draft, draftBox, dropDraft } from "./drafts.js";
 import { evidenceFold } from "./evidence.js";
 
-const KINDS = { human: "Review", escalation: "Escalation", budget: "Budget", gate: "Gate", check: "Plan check" };
+const KINDS = {
+  human: "Review",
+  escalation: "Escalation",
+  budget: "Budget",
+  gate: "Gate",
+  check: "Plan check",
+  expectation: "Changed tests",
+};
 const sending = new Set();
 
 export function questionView(item) {

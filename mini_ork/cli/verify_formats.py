@@ -1,0 +1,113 @@
+"""The result of `mini-ork verify` for other programs: Markdown, GitHub Actions annotations and SARIF."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import quote
+
+from mini_ork import __version__
+from mini_ork.cli.summary import headline
+from mini_ork.cli.text import printable
+from mini_ork.runtime import RunResult
+
+_MARKUP = re.compile(r"[\\`*_\[\]<>|~&$!#]")
+# GitHub makes links and notifications of these, even after a backslash.
+_AUTOLINKED = re.compile(r"(@|#|://|\bwww\.)(?=\w)")
+_LEVELS = {"PROVEN": "notice", "REFUTED": "error"}
+
+
+def markdown(result: RunResult) -> str:
+    rows = [f"| {_inline(each['name'])} | {each['result']} |" for each in result.verifiers]
+    parts = [f"## mini-ork: {headline(result)}", _inline(result.summary)]
+    parts.append("\n".join(["| check | result |", "|---|---|", *rows]))
+    changed = [each for verifier in result.verifiers for each in verifier.get("expectations", ())]
+    for each in changed:
+        parts += [f"### {_inline(each['test'])}", "Before:", _fenced(each["before"])]
+        parts += ["After:", _fenced(each["after"])] if each["after"] else ["The test is removed."]
+    if result.cause and result.run_id and not (changed and result.exit_code == 4):
+        parts.append(_fenced(result.cause["detail"] or result.cause["reason"]))
+    if changed and result.exit_code == 4:
+        parts.append("If the new expectations are right, name each test with `--outdated-tests`.")
+    if notes := list(_notes(result)):
+        parts.append("\n".join(f"- Note: {_inline(note)}" for note in notes))
+    return "\n\n".join(parts)
+
+
+def _notes(result: RunResult) -> Iterator[str]:
+    yield from (str(note) for each in result.verifiers for note in each.get("notes", ()))
+    yield from result.notes
+
+
+def _inline(text: str) -> str:
+    line = _AUTOLINKED.sub("\\1\N{ZERO WIDTH SPACE}", printable(" ".join(text.split())))
+    return _MARKUP.sub(r"\\\g<0>", line)
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{printable(text)}\n{fence}"
+
+
+def github(result: RunResult) -> str:
+    """Workflow commands, one on each line."""
+    level, title = _LEVELS.get(result.verdict, "warning"), f"mini-ork: {headline(result)}"
+    lines = [_command(level, place["message"], title=title, **_position(place)) for place in result.places]
+    lines += [_command("notice", note, title="mini-ork") for note in _notes(result)]
+    return "\n".join([*lines, _command(level, _message(result), title=title)])
+
+
+def _message(result: RunResult) -> str:
+    """The summary, and the findings too where they have no places."""
+    detail = result.cause["detail"] if result.cause and not result.places else ""
+    return "\n\n".join(dict.fromkeys(filter(None, (result.summary, detail))))
+
+
+def _position(place: dict[str, Any]) -> dict[str, str]:
+    return {"file": place["file"], **({"line": str(place["line"])} if place["line"] else {})}
+
+
+def _command(name: str, message: str, **properties: str) -> str:
+    escaped = (f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items())
+    return f"::{name} {','.join(escaped)}::{_escaped(message)}"
+
+
+def _escaped(text: str) -> str:
+    return printable(text).replace("%", "%25").replace("\n", "%0A")
+
+
+def sarif(result: RunResult) -> str:
+    """SARIF 2.1.0. Code scanning takes only results that have a place, so any other finding is a notification."""
+    level = "error" if result.verdict == "REFUTED" else "warning"
+    rule = (result.cause and result.cause["source"]) or "verify"
+    results = [
+        {"ruleId": rule, "level": level, "message": _text(place["message"]), "locations": [_location(place)]}
+        for place in result.places
+    ]
+    invocation = {
+        "executionSuccessful": result.verdict != "UNVERIFIED" and result.status != "interrupted",
+        "exitCode": result.exit_code,
+        "toolExecutionNotifications": [
+            {"level": "note" if result.verdict == "PROVEN" else level, "message": _text(_message(result))}
+        ],
+    }
+    run = {
+        "tool": {"driver": {"name": "mini-ork", "version": __version__, "rules": [{"id": rule}] if results else []}},
+        "invocations": [invocation],
+        "results": results,
+        "properties": {"verdict": result.verdict, "status": result.status, "summary": result.summary},
+    }
+    return json.dumps({"version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _text(message: str) -> dict[str, str]:
+    """In a SARIF message, square brackets make a link and braces a placeholder."""
+    return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", printable(message)).replace("{", "{{").replace("}", "}}")}
+
+
+def _location(place: dict[str, Any]) -> dict[str, Any]:
+    artifact = {"uri": quote(place["file"], errors="surrogateescape"), "uriBaseId": "%SRCROOT%"}
+    return {"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": place["line"] or 1}}}
+
+
+FORMATS: dict[str, Callable[[RunResult], str]] = {"markdown": markdown, "github": github, "sarif": sarif}

@@ -1,0 +1,110 @@
+"""Judge anyone's change, with no model: `mini-ork verify`."""
+
+import time
+from pathlib import Path
+
+from mini_ork.config.kickoff import Kickoff
+from mini_ork.config.recipes import is_recipe, search_folders
+from mini_ork.context import RunContext, getenv
+from mini_ork.errors import MiniOrkError
+from mini_ork.runtime import Options, Plan, RunResult, verification
+from mini_ork.runtime.driving import drive
+from mini_ork.runtime.launch import new_row, new_run_id
+from mini_ork.runtime.pinning import Contents, pin_contents, read_recipe
+from mini_ork.runtime.places import context_for, for_run, project_folder
+from mini_ork.runtime.result import describe
+from mini_ork.runtime.resuming import bind
+from mini_ork.runtime.session import Session
+from mini_ork.state import inbox
+from mini_ork.state.db import Store
+from mini_ork.state.locks import lease
+from mini_ork.state.runs import VERIFICATION, create_run
+from mini_ork.vcs.base import require_commit, working_tree
+from mini_ork.vcs.repository import Repository, find_repository
+from mini_ork.vcs.revisions import ForkPoint, commit_named, fork_point, full_name
+from mini_ork.vcs.settings import as_on_base, refuse_tracked_state
+from mini_ork.workflow.ending import Ending
+from mini_ork.workflow.machine import Machine
+from mini_ork.workflow.outcome import Outcome, Result, RunStatus, Verdict
+
+
+def verify(
+    base: str | None = None, head: str | None = None, recipe: str | None = None, options: Options | None = None
+) -> RunResult:
+    """Judge `head`, or the working tree, against the point where it left `base`, or the default branch.
+
+    With a recipe's name or path, its contract is the judge. Bad input raises MiniOrkError before anything runs.
+    """
+    options = options or Options()
+    repository = find_repository(project_folder(options))
+    context = _context(repository, options)
+    commit = require_commit(repository) if head is None else commit_named(repository, head, "head")
+    branch = full_name(repository, head or "HEAD")
+    fork = fork_point(repository, commit, branch, base)
+    tree = repository.resolve(f"{commit}^{{tree}}") if head else working_tree(repository, context.home)
+    folder = None if recipe is None else _find_recipe(recipe, repository, context.home, fork.commit)
+    plan, contents = _plan(folder, context.home)
+    if tree == repository.resolve(f"{fork.commit}^{{tree}}"):
+        return _nothing_changed(plan, folder, fork, tree)
+
+    title = f"Verify {head or branch.removeprefix('refs/heads/') + ' as checked out'} against {fork.name}"
+    run_id = VERIFICATION + new_run_id(time.time())
+    options = options._replace(cwd=repository.root, run_id=run_id, learns=False)
+    pin = pin_contents(contents, context.home)
+    row = new_row(plan, folder or context.home / "plans" / pin, pin, Kickoff(title, title), options)
+    row = row._replace(recipe=_name(folder), head_commit=fork.commit, base_commit=fork.commit, tree=tree)
+    bindings = bind(row, pin, context, options)
+    notes = [fork.note] if fork.note else []
+    if bindings.settings != context.home:
+        notes.append(f"the checkout's project.yaml or verifiers differ from those of {fork.name}, which are used")
+    with Store(context.db) as store, lease(context.home, row.id):
+        inbox.supersede_in_verifications(store, row)
+        create_run(store, row)
+        return drive(Session(bindings.plan, for_run(context, row), store, row, options, bindings), notes)
+
+
+def _name(folder: Path | None) -> str:
+    return folder.name if folder else verification.PLAN.task_class
+
+
+def _context(repository: Repository, options: Options) -> RunContext:
+    """A new home goes at the repository's root. It holds only state, which it keeps out of git."""
+    context = context_for(options)
+    if not (context.home.is_dir() or options.home or getenv("MINI_ORK_HOME")):
+        context = context_for(options._replace(cwd=repository.root))
+    refuse_tracked_state(repository, context.home)
+    return context
+
+
+def _find_recipe(name: str, repository: Repository, home: Path, base: str) -> Path:
+    """As the base has it, or among the user's untracked files: a recipe's register.py runs outside the sandbox."""
+    from mini_ork.operations.recipes import find_recipe
+
+    for candidate in (Path(name), *(folder / name for folder in search_folders(home))):
+        if is_recipe(folder := as_on_base(repository, home, base, candidate)):
+            return folder.resolve()
+    found = find_recipe(name, home)
+    if is_recipe(folder := as_on_base(repository, home, base, found)):
+        return folder.resolve()
+    message = f"the recipe {found.name} comes with the change, which cannot choose its own judge"
+    raise MiniOrkError(message, "merge the recipe first, or keep it untracked")
+
+
+def _plan(folder: Path | None, home: Path) -> tuple[Plan, Contents]:
+    if folder is None:
+        return verification.PLAN, verification.DEFAULT_RECIPE
+    from mini_ork.operations.running import plan_for
+
+    plan = plan_for(folder, home)
+    if not plan.edits:
+        raise MiniOrkError(f"the recipe {folder.name} judges no patch", "name one that edits the repository")
+    return verification.for_any_change(plan), verification.narrowed(read_recipe(folder, home), Path(plan.module))
+
+
+def _nothing_changed(plan: Plan, folder: Path | None, fork: ForkPoint, tree: str) -> RunResult:
+    """No run is recorded."""
+    summary = f"Nothing was shown: no file differs from {fork.name} ({fork.commit[:10]}). Name another with --base."
+    end = Ending(RunStatus.VACUOUS, Verdict.VACUOUS, None, Outcome(Result.VACUOUS, "no_change", summary))
+    absent = dict.fromkeys(("commit", "worktree", "artifact"))
+    facts = {"recipe": _name(folder), "inbox": [], "notes": [], "base": fork.commit, "tree": tree, "places": []}
+    return RunResult(describe(Machine(plan), end, []), **absent, **facts, summary=summary)
