@@ -140,7 +140,7 @@ def main() -> None:
         if name == request["until"] or (stage.status is not Status.PROVEN and name != "relations"):
             break
     gate = oracle.gate or Report(Result.PASS, "")
-    told = json.loads(gate._replace(levels=oracle.levels, turned_green=()).to_json())
+    told = gate._replace(levels=oracle.levels, turned_green=()).to_json()
     print(json.dumps({**told, "stages": stages, "inputs": [each for each in oracle.inputs if len(each) < 800]}))
 
 

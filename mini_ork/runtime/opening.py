@@ -78,9 +78,10 @@ def _open_workspace(session: Session) -> None:
     update_run(session.store, row.id, tree=tree)
     session.desk = WorktreeDesk(workspace, tree)
     if tree == workspace.base_tree and _checks_types(session):
+        from mini_ork.dispatch.process import base_environment
         from mini_ork.verify.checkers import require_checkers
 
-        require_checkers(workspace.path, session.project_dir, project.typecheck)
+        require_checkers(workspace.path, base_environment(project.env), project.typecheck)
     if any(session.bindings.bound(each).shipped for each in session.plan.contract.verifiers):
         in_background(workspace.warm_up)  # They compare with the base, which can be checked out while models think.
     if tree != workspace.base_tree or not row.salvaged:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from mini_ork.verify.runners.adapter import read_report
+
 NODE = (".js", ".mjs", ".cjs")
 _TRANSFORMING = re.compile(r"\b(?:jest|vitest|react-scripts|tsx|ts-node|babel\w*|nyc|c8)\b")
 _STATEMENT = re.compile(r"\s*(?!\s|//|/\*|\*)\W*?(?=\w)")
@@ -38,23 +40,26 @@ class Coverage(NamedTuple):
 
     def python(self, file: Path) -> set[int] | None:
         """None where no Python could be watched from start to end."""
-        logs = [log.read_text("utf-8", "surrogateescape").splitlines() for log in self.folder.glob("*.lines")]
+        logs = [log.splitlines() for log in self._reports("*.lines")]
         if not logs or any("displaced" in log for log in logs):
             return None
         entries = (entry.partition(" ") for log in logs for entry in log)
-        return {int(line) for line, _, path in entries if path == str(file)}
+        return {int(line) for line, _, path in entries if path == str(file) and line.isdecimal()}
 
     def node(self, file: Path, commands: str) -> list[list[Span]] | None:
         """One list for each time that the file was loaded. None where Node did not count, or ran a translation."""
-        reports = list(self.folder.glob("coverage-*.json"))
+        reports = self._reports("coverage-*.json")
         if not reports or _TRANSFORMING.search(commands):
             return None
         return [spans for report in reports for spans in _loads(report, file)]
 
+    def _reports(self, pattern: str) -> list[str]:
+        return [read_report(self.folder, file.name) for file in self.folder.glob(pattern)]
 
-def _loads(report: Path, file: Path) -> Iterator[list[Span]]:
+
+def _loads(report: str, file: Path) -> Iterator[list[Span]]:
     try:
-        scripts = json.loads(report.read_bytes())["result"]
+        scripts = json.loads(report)["result"]
     except ValueError:  # Its process was killed while writing.
         return
     for script in scripts:

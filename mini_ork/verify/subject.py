@@ -32,3 +32,8 @@ class Subject(NamedTuple):
     def limit(self) -> float:
         """Seconds for one command that is not a test suite."""
         return self.timeout or DEFAULT_TIMEOUT
+
+
+def moved_files(change: Change) -> set[str]:
+    """The files that only one side has. A renamed one is here under both of its names."""
+    return set(change.files(change.base)) ^ set(change.files(change.head))

@@ -2,64 +2,150 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from mini_ork.config.project import Task
-from mini_ork.verify.checkers import NO_CHECKER, without_run_modules
-from mini_ork.verify.discovery import find_typechecks
-from mini_ork.verify.job import Job
+from mini_ork.vcs.trees import edit_tree
+from mini_ork.verify.checker_settings import base_settings, with_references
+from mini_ork.verify.checkers import CARGO_CHECK, GO_BUILD, NO_CHECKER, detect_checkers, without_run_modules
 from mini_ork.verify.levels import Level, Status
-from mini_ork.verify.report import CANNOT_START, EMPTY_PATCH, Report, clip, combine
-from mini_ork.verify.syntax import check_syntax
-from mini_ork.verify.toolchain import Toolchain
+from mini_ork.verify.report import CANNOT_START, EMPTY_PATCH, Place, Report, clip, combine
+from mini_ork.verify.runners.files import Files
+from mini_ork.verify.sites import Ran, Site
+from mini_ork.verify.subject import Subject, moved_files
+from mini_ork.verify.syntax_check import check_syntax
 from mini_ork.workflow.outcome import Result
 
-_POSITION = re.compile(r"(?<=\w)(?::\d+)+\b|\(\d+,\d+\)|\bline \d+")
-_LOCATED = re.compile(r"\.\w+(?::\d+|\(\d+,\d+\)|: error)")
-_ASIDE = re.compile(r"(?:: | - )(?:note|warning|information|help)\b")
-# Under mypy's `pretty`, where a message wraps depends on the length of its line number.
-_UNWRAPPED = {"MYPY_FORCE_TERMINAL_WIDTH": "100000"}
 GAVE_UP = "(errors prevented further checking)"
 UNBLOCK = "Mend the file that it names, or list its folder under `exclude` in mypy's settings."
+_POSITION = re.compile(r"(?<=\w)(?::\d+)+\b|\(\d+,\d+\)|\bline \d+")
+_LOCATED = re.compile(r"\.\w+(?::\d+|\(\d+,\d+\)|: error)")
+_PLACE = re.compile(r"\s*(?:\./)?([^\s:(]+)[:(](\d+)[\d:,)]*[ -]*(.*)")
+_ASIDE = re.compile(r"(?:: | - )(?:note|warning|information|help)\b")
+_NO_FILES = re.compile(
+    r"There are no \.py\[i\] files|Nothing to do\?!|\bin 0 source files|No source files found|matched no packages"
+    r"|No [Pp]ython files (?:found|matched)|error TS1800[23]\b"
+)
+_CACHES = {"mypy": "MYPY_CACHE_DIR", "go": "GOCACHE", "cargo": "CARGO_TARGET_DIR"}
+_COMPILED_BY = {GO_BUILD: re.compile(r"go test\b.* \./\.\.\.( .*)?"), CARGO_CHECK: re.compile(r"cargo test( --\S+)*")}
+_NONE_FOUND = "The project has no type checker, so this was a syntax check only."
 
 
-def check(job: Job) -> Report:
-    if not job.changed:
+def check(subject: Subject) -> Report:
+    return _check(subject, optional=False)
+
+
+def check_available(subject: Subject) -> Report:
+    """For `mini-ork verify`: a checker that was only detected, and is not installed, gives way to the syntax check."""
+    return _check(subject._replace(runs_tests=True), optional=not subject.project.typecheck)
+
+
+def _check(subject: Subject, optional: bool) -> Report:
+    change = subject.change
+    if not change.paths:
         return EMPTY_PATCH
-    tasks = job.typecheck or find_typechecks(job.base, job.changed)
-    tasks = [without_run_modules(task, job.base) for task in tasks]
-    report = combine([_check(job, task) for task in tasks]) if tasks else check_syntax(job)
+    found = subject.project.typecheck or detect_checkers(Files.of(change, change.base), change.paths)
+    tasks = [task for task in found if subject.project.typecheck or not _suite_compiles(subject, task)]
+    if tasks:
+        report = _with_both_settings(subject, tasks, optional)
+    else:
+        report = check_syntax(subject, "Compiling is left to the test suite." if found else _NONE_FOUND)
     refuted = {"executes": Level(Status.REFUTED, "The patch adds a syntax or type error.")}
     return report._replace(levels=refuted) if report.verdict is Result.FAIL else report
 
 
-def _check(job: Job, task: Task) -> Report:
-    head = Toolchain(job.head, job.repo, task.path).run(task.command, _UNWRAPPED)
-    if head.code == 0:
-        return Report(Result.PASS, f"`{task.command}` finds no error.")
-    base = Toolchain(job.base, job.repo, task.path).run(task.command, _UNWRAPPED)
-    errors = list(_errors(head.output))
-    if base.code == 0:
-        return Report(Result.FAIL, f"`{task.command}` passed before the patch, and now says:\n{clip(head.output)}")
-    if head.code in CANNOT_START or not errors or "Traceback (most recent call last)" in head.output:
-        detail = f"`{task.command}` does not work on the base either:\n{clip(head.output)}"
-        return Report(Result.UNVERIFIED, f"{detail.rstrip()}\n{NO_CHECKER}" if head.code in CANNOT_START else detail)
-    if GAVE_UP in base.output:
-        detail = f"`{task.command}` stops before it checks any type on the base:\n{clip(base.output).rstrip()}"
-        return Report(Result.UNVERIFIED, f"{detail}\n{UNBLOCK}")
-    if new := _new_errors(job, list(_errors(base.output)), errors):
-        return Report(Result.FAIL, f"`{task.command}` finds errors that the base does not have:\n" + "\n".join(new))
-    note = f"`{task.command}` finds no new error; {len(errors)} that the base has too do not count."
+def _suite_compiles(subject: Subject, task: Task) -> bool:
+    if not subject.runs_tests or task.command not in _COMPILED_BY:
+        return False
+    command = subject.kickoff.test_command
+    configured = (Task(".", command),) if command else subject.project.test
+    covering = (each for each in configured if each.path == task.path)
+    return not configured or any(_COMPILED_BY[task.command].fullmatch(each.command) for each in covering)
+
+
+def _with_both_settings(subject: Subject, tasks: Sequence[Task], optional: bool) -> Report:
+    """A patch that changes the checker's settings must pass under the old ones as well as under its own."""
+    change = subject.change
+    report = _check_tree(subject, change.head, tasks, optional)
+    restored = base_settings(change, tasks) if report.verdict is Result.PASS else {}
+    if not restored:
+        return report
+    added = [path for path, content in restored.items() if content is None]
+    written = {path: content for path, content in restored.items() if content is not None}
+    tree = edit_tree(change.repository, change.head, (change.base, added), written)
+    strict = _check_tree(subject, tree, tasks, optional)
+    if strict.verdict is Result.PASS:
+        return report
+    why = f"The patch changes the checker's settings in {', '.join(restored)}. Under the base's settings:"
+    return strict._replace(detail=f"{why}\n{strict.detail}")
+
+
+def _check_tree(subject: Subject, tree: str, tasks: Sequence[Task], optional: bool) -> Report:
+    with subject.sites.at(tree) as site:
+        results = [(task, _run(subject, site, task)) for task in tasks]
+    return combine([_judge(subject, task, ran, optional) for task, ran in results])
+
+
+def _run(subject: Subject, site: Site, task: Task) -> Ran:
+    command = with_references(without_run_modules(task, site.path), Files.of(subject.change, site.tree)).command
+    caches = {variable: str(site.cache(tool)) for tool, variable in _CACHES.items() if tool in command.split()}
+    # Under mypy's `pretty`, where a message wraps depends on the length of its line number.
+    env = {"MYPY_FORCE_TERMINAL_WIDTH": "100000", **caches}
+    return site.run(command, task.path, env=env, limit=subject.limit)
+
+
+def _judge(subject: Subject, task: Task, head: Ran, optional: bool) -> Report:
+    name = f"`{task.command}`"
+    if _is_clean(head):
+        return Report(Result.PASS, f"{name} finds no error.")
+    if head.timed_out:
+        return Report(Result.UNVERIFIED, f"{name} did not end within {subject.limit:.0f} s.")
+    with subject.sites.at(subject.change.base) as site:
+        base = _run(subject, site, task)
+    errors = _errors(head.output)
+    if _is_clean(base):
+        detail = f"{name} passed before the patch, and now says:\n{clip(head.output)}"
+        return Report(Result.FAIL, detail, places=_places(task, errors))
+    if head.code in CANNOT_START and optional:
+        return check_syntax(subject, f"{name} is not installed, so this was a syntax check only.")
+    if trouble := _trouble(head, base):
+        return Report(Result.UNVERIFIED, f"{name} {trouble}")
+    if new := _new_errors(moved_files(subject.change), _errors(base.output), errors):
+        detail = "\n".join([f"{name} finds errors that the base does not have:", *new])
+        return Report(Result.FAIL, detail, places=_places(task, new))
+    note = f"{name} finds no new error; {len(errors)} that the base has too do not count."
     return Report(Result.PASS, note, notes=(note,))
 
 
-def _errors(output: str) -> Iterator[str]:
-    return (line for line in output.splitlines() if _LOCATED.search(line) and not _ASIDE.search(line))
+def _is_clean(ran: Ran) -> bool:
+    return ran.code == 0 and not _NO_FILES.search(ran.output)
 
 
-def _new_errors(job: Job, before: list[str], after: list[str]) -> list[str]:
+def _trouble(head: Ran, base: Ran) -> str:
+    """Why the errors of two failed runs cannot be compared, if they cannot."""
+    if head.code in CANNOT_START:
+        return f"does not work on the base either:\n{clip(head.output)}\n{NO_CHECKER}"
+    if _NO_FILES.search(head.output):
+        return f"checked no file:\n{clip(head.output)}\nSet `typecheck` in project.yaml to a command that does."
+    if base.timed_out or not _errors(head.output) or "Traceback (most recent call last)" in head.output:
+        return f"does not work on the base either:\n{clip(head.output)}"
+    if GAVE_UP in base.output:
+        return f"stops before it checks any type on the base:\n{clip(base.output)}\n{UNBLOCK}"
+    return ""
+
+
+def _errors(output: str) -> list[str]:
+    return [line for line in output.splitlines() if _LOCATED.search(line) and not _ASIDE.search(line)]
+
+
+def _places(task: Task, errors: Sequence[str]) -> tuple[Place, ...]:
+    folder = "" if task.path == "." else f"{task.path}/"
+    located = filter(None, map(_PLACE.fullmatch, errors))
+    return tuple(Place(folder + each[1].removeprefix(folder), int(each[2]), each[3]) for each in located)
+
+
+def _new_errors(moved: set[str], before: list[str], after: list[str]) -> list[str]:
     """Errors are counted by their words, so one keeps its identity when its line moves or its file is renamed."""
-    moved = job.moved()
 
     def identity(line: str) -> str:
         file, _, words = _POSITION.sub("\0", line.strip()).partition("\0")

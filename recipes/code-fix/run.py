@@ -33,7 +33,6 @@ METAMORPHIC_VERIFIER = Verifier("metamorphic")
 BUDGET_GATE = Gate("budget_gate")
 SCOPE_GATE = Gate("scope_gate")
 HACKABILITY_GATE = Gate("hackability_gate")
-ADEQUACY_GATE = Gate("adequacy_gate", condition="budget=15 mutants=6 min_score=0 unmeasured=note")
 
 CONTRACT = Contract(
     expected_artifact="patch",
@@ -114,8 +113,6 @@ def accept(run: Run) -> Outcome:  # artifact_contract.yaml:5
     outcome = run.conclude(typecheck, test, metamorphic)
     if not outcome.stops:
         outcome = run.gate(HACKABILITY_GATE) or outcome
-    if not outcome.stops:
-        outcome = run.gate(ADEQUACY_GATE) or outcome
     return outcome
 
 
@@ -134,7 +131,7 @@ PLAN = Plan(
     sources={
         "artifact_contract.yaml": "8d8e0c267be5f1768e61f0a58b66650c",
         "register.py": "absent",
-        "task_class.yaml": "647bde809d5cddfb7b589cd8b02b4fa4",
+        "task_class.yaml": "402ea53d2faffb2f82595897de11e7b8",
         "verifiers/metamorphic.py": "absent",
         "verifiers/test.py": "absent",
         "verifiers/typecheck.py": "absent",

@@ -22,6 +22,5 @@ default_gates:
   - budget_gate
   - scope_gate
   - hackability_gate
-  - { type: adequacy_gate, condition: budget=15 mutants=6 min_score=0 unmeasured=note }
 risk_class: low
 budget_cap_usd: 5

@@ -38,11 +38,18 @@ def adequacy(condition):
     return {"type": "adequacy_gate", "condition": condition}
 
 
-def test_a_cheat_spends_a_round_and_the_honest_fix_is_proven_with_its_adequacy(tmp_path):
+def test_a_cheat_spends_a_round_and_the_honest_fix_is_proven(tmp_path):
     project = scripted(tmp_path, PYTHON, {"ship.py": CHEAT}, {"ship.py": FIX})
     ran = project.run(recipe="code-fix")
     assert (ran.verdict, ran.attempts["implementer"], ran.attempts["test"]) == ("PROVEN", 2, 1), ran
     assert "ship.py:2: special_case" in ran.text("evidence/typecheck/1/hackability_gate.txt")
+    assert project.git("show", f"{ran.branch}:ship.py") == FIX.strip()
+    assert not any("mutants" in note for note in ran.notes)
+
+
+def test_surviving_mutants_are_named(tmp_path):
+    project = gated(tmp_path, "adequacy_gate", PYTHON, {"ship.py": FIX})
+    ran = project.run()
     assert ran.notes[0] == "The tests catch 3 of 5 mutants of the changed lines."
     assert "They let through ship.py:2: `-` made `+`" in ran.notes
     assert ran.notes[0] in ran.text("evidence/accept/1/adequacy_gate.txt")
@@ -69,7 +76,8 @@ def test_a_cheat_spends_a_round_and_the_honest_fix_is_proven_with_its_adequacy(t
     ids=["node", "shell"],
 )
 def test_a_one_line_fix_with_one_test_is_proven(tmp_path, files, fix, command, note):
-    ran = scripted(tmp_path, files, fix).run(recipe="code-fix", kickoff=f"---\ntest_command: {command}\n---\nFix it")
+    project = gated(tmp_path, adequacy("unmeasured=note"), files, fix)
+    ran = project.run(kickoff=f"---\ntest_command: {command}\n---\nFix it")
     assert (ran.verdict, ran.attempts["implementer"]) == ("PROVEN", 1), ran
     assert ran.notes[0].startswith(note)
 
@@ -160,13 +168,3 @@ def test_a_mutant_that_hangs_is_caught(tmp_path):
     loop = "def boxes(items, size):\n    while items % size:\n        items += 1\n    return items // size\n"
     ran = gated(tmp_path, adequacy("mutants=2 min_score=0"), PYTHON, {"ship.py": loop}).run()
     assert ran.notes == ["The tests catch 2 of 2 mutants of the changed lines."], ran
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize("runner", ["python3 -m unittest", "python3 -m pytest"])
-def test_a_mutant_stops_at_its_first_failure(tmp_path, runner):
-    tests = f"import os\n{TEST}    def test_then(self):\n"
-    tests += "        print(end='x', file=open(os.environ['MINI_ORK_RUN_DIR'] + '/reached', 'a'), flush=True)\n"
-    project = gated(tmp_path, adequacy("mutants=1"), {**PYTHON, "test_ship.py": tests}, {"ship.py": FIX})
-    ran = project.run(kickoff=f"---\ntest_command: {runner}\n---\nFix it")
-    assert (ran.notes, ran.text("reached")) == (["The tests catch 1 of 1 mutants of the changed lines."], "x")

@@ -131,15 +131,10 @@ def owners():
     assert [module.owners() for module in modules] == [{"a"}, {"b"}]
 
 
-@pytest.mark.parametrize("body", ["import no_such_module", "raise SystemExit(serve(lambda job: [][0]))"])
-def test_a_bug_in_a_shipped_verifier_is_no_verdict(tmp_path, body):
-    from mini_ork.config.kickoff import Kickoff
-    from mini_ork.config.project import load_project
-    from mini_ork.verify.registry import Bound
-    from mini_ork.verify.runner import ScriptContext, run_verifier
-    from mini_ork.workflow.plan import Verifier
+@pytest.mark.parametrize("check", ["no_such_module:check", "operator:neg"])
+def test_a_bug_in_a_shipped_verifier_is_no_verdict(tmp_path, check):
+    from support.repos import make_repo
+    from support.verifying import judge
 
-    (script := tmp_path / "broken.py").write_text(f"from mini_ork.verify.job import serve\n{body}\n")
-    subject = ScriptContext(tmp_path, tmp_path, {}, tmp_path, load_project(tmp_path), Kickoff("", ""), base=tmp_path)
-    outcome = run_verifier(Bound(Verifier("broken"), script, shipped=True), subject).outcome
+    outcome = judge(make_repo(tmp_path, {"a.md": ""}), {"a.md": "new"}, "links", check=check).outcome
     assert (outcome.result, outcome.reason) == ("unverified", "internal_error") and "Traceback" in outcome.detail

@@ -4,18 +4,21 @@ import os
 import sys
 from pathlib import Path
 
+from mini_ork.analysis.change import Change
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project
 from mini_ork.dispatch.process import base_environment
 from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.registry import bind
-from mini_ork.verify.runner import ScriptContext, run_verifier
+from mini_ork.verify.runner import ScriptContext, run_shipped, run_verifier
+from mini_ork.verify.sites import Sites
+from mini_ork.verify.subject import Subject
 from mini_ork.workflow.plan import Verifier
 from support.repos import git, write_files
 
 
-def judge(repo, patch, name="test", project=None, path=(), **kickoff):
+def judge(repo, patch, name="test", project=None, path=(), check="", **kickoff):
     """The shipped verifier's answer. `patch` maps a path to its new text, or to None to delete it."""
     home = repo / ".mini-ork"
     workspace = Workspace(repo, worktree_folder(home, "run"), "run", git(repo, "rev-parse", "HEAD"))
@@ -26,6 +29,14 @@ def judge(repo, patch, name="test", project=None, path=(), **kickoff):
     env = base_environment()
     env.pop("VIRTUAL_ENV", None)
     env["PATH"] = os.pathsep.join([*map(str, path), str(Path(sys.executable).parent), env["PATH"]])
+    bound = bind(Verifier(name), repo, home)
+    if bound.check:
+        project, tree = project or Project(), workspace.snapshot()
+        change = Change(workspace.repository, workspace.base_tree, tree)
+        subject = Subject(change, Sites(workspace, project, home, env), project, Kickoff("", "", **kickoff))
+        answer = run_shipped(bound._replace(check=check or bound.check), subject)
+        workspace.remove()
+        return answer
     changed = tuple(workspace.changed(workspace.snapshot()))
     with workspace.scratch(workspace.base_tree) as base:
         task = Kickoff("", "", **kickoff)

@@ -1,94 +1,84 @@
-"""Runs in the sandbox. The mutants go into the disposable checkout, so none can ever be taken for the run's work."""
+"""Runs the tests on mutants. Each is a tree of its own, so none can be taken for the run's work."""
 
-import os
 import time
 from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from mini_ork.analysis.syntax import is_code
+from mini_ork.analysis.tests import likely_tests
 from mini_ork.gates.adequacy.mutants import Mutant, mutants
-from mini_ork.gates.adequacy.terms import VARIABLE, Terms, parse_terms
-from mini_ork.gates.hackability.change import read_changes
-from mini_ork.verify.cases import Colour
-from mini_ork.verify.discovery import find_tests
-from mini_ork.verify.job import Job, serve
-from mini_ork.verify.report import Report
-from mini_ork.verify.selection import likely_tests
-from mini_ork.verify.suite import Side, Suite
-from mini_ork.verify.swapping import swapped
-from mini_ork.workflow.outcome import Result
+from mini_ork.gates.adequacy.terms import Terms
+from mini_ork.vcs.trees import edit_tree
+from mini_ork.verify.runners.discovery import find_suites
+from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test
+from mini_ork.verify.runners.suite import Suite
+from mini_ork.verify.subject import Subject
 
 _SLOWDOWN, _SLACK = 3, 2.0  # A mutant that takes this many times as long, and these seconds more, has hung.
 
 
+class Score(NamedTuple):
+    tried: int = 0
+    survivors: Sequence[Mutant] = ()
+    obstacle: str = ""  # Why none was tried.
+
+
 class Baseline(NamedTuple):
     suite: Suite
-    side: Side
-
-    def coloured(self, colour: Colour, side: Side | None = None) -> set[str]:
-        return {case.name for case in (side or self.side).coloured(colour)}
+    passing: list[Test]
+    seconds: float
 
 
-def measure(job: Job) -> Report:
-    terms = parse_terms(os.environ[VARIABLE])
-    deadline = time.monotonic() + terms.budget
-    changes = read_changes(job.base, job.head, job.changed)
-    changes = [change for change in changes if not (job.head / change.after.path).is_symlink()]
-    if not (chosen := list(islice(mutants(changes), terms.mutants))):
-        return Report(Result.VACUOUS, "the changed lines hold no operator, number or result to mutate.")
-    with swapped(job.changed, job.head, job.base):
-        bench = _Bench(job, deadline)
-        if not (baselines := bench.baselines()):
-            return Report(Result.VACUOUS, f"no test passed within half of the budget of {terms.budget} s.")
-        fates = [(mutant, caught) for mutant in chosen if (caught := bench.catches(mutant, baselines)) is not None]
-    return _report([mutant for mutant, caught in fates if not caught], len(fates), terms)
+def measure(subject: Subject, terms: Terms) -> Score:
+    chosen = list(islice(mutants(subject.change), terms.mutants))
+    if not chosen:
+        return Score(obstacle="the changed lines hold no operator, number or result to mutate.")
+    bench = _Bench(subject, terms.budget)
+    baselines = bench.baselines()
+    if not baselines:
+        return Score(obstacle=f"no test passed within half of the budget of {terms.budget} s.")
+    fates = [bench.catches(mutant, baselines) for mutant in chosen]
+    survivors = [mutant for mutant, caught in zip(chosen, fates, strict=True) if caught is False]
+    tried = len(fates) - fates.count(None)
+    return Score(tried, survivors, f"no mutant could be tested within the budget of {terms.budget} s.")
 
 
 class _Bench:
-    def __init__(self, job: Job, deadline: float) -> None:
-        self.job, self.deadline = job, deadline
-        self.likely = likely_tests(job.base, job.changed)
+    def __init__(self, subject: Subject, budget: float) -> None:
+        self.subject, self.deadline = subject, time.monotonic() + budget
+        change = subject.change
+        tests = [path for path in change.files(change.head) if is_code(path) and change.is_test(path)]
+        self.selection = Selection(likely_tests(change, tests))
 
     @property
     def left(self) -> float:
         return max(self.deadline - time.monotonic(), 0.01)
 
     def baselines(self) -> list[Baseline]:
-        job = self.job
-        suites = [Suite(task, job.repo) for task in job.test or find_tests(job.base, job.changed)]
-        found = [Baseline(suite, suite.run(job.base, self.likely, self.left / 2)) for suite in suites]
-        return [each for each in found if each.coloured(Colour.GREEN) and not each.side.ran.timed_out]
+        subject, found = self.subject, []
+        for suite in find_suites(subject.change, subject.project, subject.kickoff.test_command)[0]:
+            result = self._run(suite, subject.change.head, self.left / 2)
+            passing = [test for test in result.with_status(Status.PASSED) if test.kind is not Kind.LINT]
+            if passing and not result.timed_out:
+                found.append(Baseline(suite, passing, result.seconds))
+        return found
 
     def catches(self, mutant: Mutant, baselines: Sequence[Baseline]) -> bool | None:
         """None when the budget does not allow an answer."""
-        if self.left < sum(each.side.ran.seconds for each in baselines):
+        if self.left < sum(each.seconds for each in baselines):
             return None
-        file = self.job.base / mutant.file.path
-        file.write_text(mutant.text, encoding="utf-8")
-        try:
-            return next((answer for answer in map(self._notices, baselines) if answer is not False), False)
-        finally:
-            file.write_bytes(mutant.file.content)
+        change = self.subject.change
+        tree = edit_tree(change.repository, change.head, written={mutant.path: mutant.content})
+        for baseline in baselines:
+            patience, left = baseline.seconds * _SLOWDOWN + _SLACK, self.left
+            result = self._run(baseline.suite, tree, min(patience, left))
+            if result.timed_out:
+                return True if patience <= left else None
+            if any(result.status_of(test) is not Status.PASSED for test in baseline.passing):
+                return True
+        return False
 
-    def _notices(self, baseline: Baseline) -> bool | None:
-        patience, left = baseline.side.ran.seconds * _SLOWDOWN + _SLACK, self.left
-        all_green = not baseline.coloured(Colour.RED)  # Otherwise the first failure may be an old one.
-        side = baseline.suite.run(self.job.base, self.likely, min(patience, left), stop_at_failure=all_green)
-        if side.ran.timed_out:
-            return True if patience <= left else None
-        return bool(baseline.coloured(Colour.GREEN) - baseline.coloured(Colour.GREEN, side))
-
-
-def _report(survivors: Sequence[Mutant], tried: int, terms: Terms) -> Report:
-    if not tried:
-        return Report(Result.VACUOUS, f"no mutant could be tested within the budget of {terms.budget} s.")
-    caught = tried - len(survivors)
-    lines = [f"The tests catch {caught} of {tried} mutants of the changed lines."]
-    lines += [f"They let through {mutant}" for mutant in survivors]
-    if caught / tried >= terms.min_score:
-        return Report(Result.PASS, "\n".join(lines))
-    return Report(Result.FAIL, "\n".join([*lines, f"Add tests until they catch at least {terms.min_score:.0%}."]))
-
-
-if __name__ == "__main__":
-    raise SystemExit(serve(measure))
+    def _run(self, suite: Suite, tree: str, limit: float) -> SuiteResult:
+        with self.subject.sites.at(tree) as site:
+            return suite.run(site, self.selection, limit)

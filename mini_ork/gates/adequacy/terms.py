@@ -3,7 +3,6 @@
 import re
 from typing import NamedTuple
 
-VARIABLE = "MINI_ORK_ADEQUACY"
 _FORMS = {
     "budget": (r"[1-9]\d{0,4}", "whole seconds"),
     "mutants": (r"[1-9]\d{0,3}", "a count"),

@@ -1,20 +1,20 @@
 """The `links` verifier: no link, image or anchor in any Markdown page is newly dead."""
 
-import os
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
 from html.parser import HTMLParser
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from markdown_it.token import Token
 
+from mini_ork.analysis.change import Change
 from mini_ork.verify.docs.pages import OTHER_TEXT, Fault, is_markdown, newly, parse, refusal
-from mini_ork.verify.job import Job
 from mini_ork.verify.report import Report
+from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Result
 
 _EXTERNAL = re.compile(r"[A-Za-z][\w+.-]*:|//")
@@ -28,54 +28,62 @@ class Page(NamedTuple):
     undefined: list[tuple[int, str]]  # Labels of references that nothing defines.
 
 
-def check(job: Job) -> Report:
-    pages = _pages(job.head)
-    if new := newly(job, _faults(job.base, _pages(job.base)), list(_faults(job.head, pages))):
+def check(subject: Subject) -> Report:
+    change = subject.change
+    head = _Tree(change, change.head)
+    faults = list(head.faults())
+    if faults and (new := newly(change, _Tree(change, change.base).faults(), faults)):
         return refusal("The patch breaks these links:", new)
-    if not any(map(is_markdown, job.changed)):
+    if not any(map(is_markdown, change.paths)):
         return Report(Result.VACUOUS, "No Markdown page changed, and links are checked only in Markdown.")
-    changed = (link for path in job.changed if path in pages for _, link in _read(job.head / path).links)
-    unchecked = [*dict.fromkeys(filter(_EXTERNAL.match, changed)), *(p for p in job.changed if p.endswith(OTHER_TEXT))]
+    links = (link for path in change.paths if path in head.pages for _, link in head.pages[path].links)
+    other_pages = (path for path in change.paths if path.endswith(OTHER_TEXT))
+    unchecked = [*dict.fromkeys(filter(_EXTERNAL.match, links)), *other_pages]
     more = f" and {len(unchecked) - 5} more" * (len(unchecked) > 5)
     notes = (f"Not checked: {', '.join(unchecked[:5])}{more}",) if unchecked else ()
-    return Report(Result.PASS, f"No link is newly dead. Pages read: {len(pages)}.", notes=notes)
+    return Report(Result.PASS, f"No link is newly dead. Pages read: {len(head.pages)}.", notes=notes)
 
 
-def _pages(root: Path) -> list[str]:
-    found: list[str] = []
-    for parent, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if name not in (".git", ".venv", "venv", "node_modules")]
-        found += (Path(parent, name).relative_to(root).as_posix() for name in names if is_markdown(name))
-    return sorted(found)
+class _Tree:
+    """The pages of one side of a change, and everything that they can link to."""
+
+    def __init__(self, change: Change, tree: str) -> None:
+        self.change, self.tree = change, tree
+        self.files = set(change.files(tree))
+        self.folders = {str(parent) for path in self.files for parent in PurePosixPath(path).parents}
+        pages = [path for path in sorted(self.files) if is_markdown(path) and "node_modules/" not in path]
+        change.texts(tree, pages)  # Loads them with one call of git.
+        self.pages = {path: _read(parse(change, tree, path)) for path in pages if not self._is_link(path)}
+
+    def faults(self) -> Iterator[Fault]:
+        for path, page in self.pages.items():
+            for line, label in page.undefined:
+                yield Fault(path, line, f"nothing defines the label [{label}]", label)
+            for line, link in page.links:
+                if not _EXTERNAL.match(link) and (why := self._why_dead(path, link)):
+                    yield Fault(path, line, f"{unquote(link)}: {why}", link)
+
+    def _why_dead(self, page: str, link: str) -> str | None:
+        address, _, fragment = link.partition("#")
+        path, anchor = unquote(address.partition("?")[0]), unquote(fragment).lower()
+        folder = "" if path.startswith("/") else posixpath.dirname(page)
+        target = posixpath.normpath(posixpath.join(folder, path.lstrip("/"))) if path else page
+        if target.split("/")[0] == "..":
+            return "it leads out of the repository"
+        if target not in self.files and target not in self.folders:
+            above = (str(parent) for parent in PurePosixPath(target).parents)
+            return None if any(map(self._is_link, above)) else "there is no such file"
+        if anchor not in ("", "top") and target in self.pages and anchor not in self.pages[target].anchors:
+            return "that page has no such heading or anchor"
+        return None
+
+    def _is_link(self, path: str) -> bool:
+        """A symbolic link or a submodule. What lies behind one is not checked."""
+        return path in self.files and self.change.read(self.tree, path) is None
 
 
-def _faults(root: Path, pages: list[str]) -> Iterator[Fault]:
-    for path in pages:
-        page = _read(root / path)
-        yield from (Fault(path, line, f"nothing defines the label [{label}]", label) for line, label in page.undefined)
-        for line, link in page.links:
-            if not _EXTERNAL.match(link) and (why := _why_dead(root, root / path, link)):
-                yield Fault(path, line, f"{unquote(link)}: {why}", link)
-
-
-def _why_dead(root: Path, page: Path, link: str) -> str | None:
-    address, _, fragment = link.partition("#")
-    path, anchor = unquote(address.partition("?")[0]), unquote(fragment).lower()
-    target = (
-        Path(os.path.normpath((root if path.startswith("/") else page.parent) / path.lstrip("/"))) if path else page
-    )
-    if not target.is_relative_to(root):
-        return "it leads out of the repository"
-    if not os.path.exists(target):  # noqa: PTH110  (Path raises on a long name.)
-        return "there is no such file"
-    if anchor not in ("", "top") and is_markdown(target.name) and anchor not in _read(target).anchors:
-        return "that page has no such heading or anchor"
-    return None
-
-
-@cache
-def _read(file: Path) -> Page:
-    page, tokens, slugs, line = Page([], set(), []), parse(file), Counter[str](), 1
+def _read(tokens: list[Token]) -> Page:
+    page, slugs, line = Page([], set(), []), Counter[str](), 1
     for index, block in enumerate(tokens):
         line = block.map[0] + 1 if block.map else line
         if block.type == "heading_open":

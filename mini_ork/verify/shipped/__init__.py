@@ -1,4 +1,11 @@
 """The shipped verifiers. Each has its contract in this folder, and a function `(Subject) -> Report` in the engine."""
 
 # Imported only when one is run.
-CHECKS: dict[str, str] = {}
+CHECKS: dict[str, str] = {
+    "docs_only": "mini_ork.verify.docs.pages:check_docs_only",
+    "examples": "mini_ork.verify.docs.examples:check",
+    "executed": "mini_ork.verify.executed:check",
+    "links": "mini_ork.verify.docs.links:check",
+    "metamorphic": "mini_ork.verify.relations:check",
+    "typecheck": "mini_ork.verify.typecheck:check",
+}
