@@ -7,6 +7,7 @@ from pathlib import Path
 
 GUEST = Path(__file__).with_name("guest")
 
+_NODE_PRELOAD = f'--require="{GUEST}/node/preload.cjs"'  # It does nothing until a test step asks for results.
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # The dependencies are borrowed and there is no network, so nothing may sync them or look for newer ones.
 _QUIET = {
@@ -44,13 +45,16 @@ def project_environment(env: Mapping[str, str], checkout: Path, folder: str, ori
         **_QUIET,
         **({"VIRTUAL_ENV": str(venv), "UV_PROJECT_ENVIRONMENT": str(venv)} if venv else {}),
         "PATH": _prepended(programs, env.get("PATH", os.defpath)),
+        "NODE_OPTIONS": f"{_NODE_PRELOAD} {env.get('NODE_OPTIONS', '')}".strip(),
+        "MINI_ORK_NODE_PRELOAD": _NODE_PRELOAD,
         "MINI_ORK_GUEST": str(GUEST),
         "MINI_ORK_SOURCES": _prepended(sources, ""),
     }
 
 
 def keeping_guest(line: str) -> str:
-    """A shell line that sets PYTHONPATH would otherwise lose the redirection."""
+    """A shell line that sets PYTHONPATH or NODE_OPTIONS would otherwise lose the guests."""
+    line = re.sub(r"\bNODE_OPTIONS=", 'NODE_OPTIONS="$MINI_ORK_NODE_PRELOAD "', line)
     return re.sub(r"\bPYTHONPATH=", 'PYTHONPATH="$MINI_ORK_GUEST":', line)
 
 

@@ -19,6 +19,12 @@ from mini_ork.verify.sites import Ran, Site
 _REGISTRY = (
     "python:Python",
     # JavaScript and TypeScript
+    "javascript:NodeTest",
+    "javascript:Vitest",
+    "javascript:Jest",
+    "javascript:Mocha",
+    "javascript:Tape",
+    "javascript:JavaScript",
     # Compiled languages
 )
 JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte")

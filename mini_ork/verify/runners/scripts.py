@@ -9,6 +9,7 @@ from mini_ork.verify.runners.shell import ASSIGNMENT, Command
 
 _HARMLESS = {"-s", "--silent", "-q", "--quiet", "--if-present", "--ignore-scripts"}
 _FOLDER_OPTIONS = {"--prefix", "-C", "--dir", "--cwd"}
+_RUN_ALL_OPTIONS = {"-s", "--serial", "--sequential", "-p", "--parallel", "--silent", "-l", "--print-label", "-n"}
 _RUN = ("run", "run-script")
 
 
@@ -27,9 +28,13 @@ def package_scripts(files: Files) -> dict[str, str]:
 def scripts_behind(command: Command, files: Files) -> list[Script] | None:
     """The script with its pre and post scripts. None for any call that only the package manager can carry out."""
     variables = [word for word in command.launcher if word not in ("env", "cross-env")]
-    if command.program not in ("npm", "pnpm", "yarn") or command.rest or not all(map(ASSIGNMENT.match, variables)):
+    if command.rest or not all(map(ASSIGNMENT.match, variables)):
         return None
-    if not (call := _read_call(command)):
+    if command.program in ("npm-run-all", "npm-run-all2", "run-s", "run-p"):
+        return _run_all(command, files)
+    if command.program == "node" and command.words[:1] == ["--run"]:
+        command = command._replace(executable="npm", arguments=("run", "--ignore-scripts", *command.arguments[1:]))
+    if command.program not in ("npm", "pnpm", "yarn") or not (call := _read_call(command)):
         return None
     package = files.at(call.folder)
     scripts = package_scripts(package)
@@ -51,6 +56,22 @@ def scripts_behind(command: Command, files: Files) -> list[Script] | None:
         Script(f"{prelude}; export npm_lifecycle_event={shlex.quote(name)}", line, package, name)
         for name, line in lines.items()
     ]
+
+
+def _run_all(command: Command, files: Files) -> list[Script] | None:
+    """The scripts that npm-run-all's patterns match, in turn. None under --race, where one may never end."""
+    options = {word for word in command.words if word.startswith("-")}
+    if options - _RUN_ALL_OPTIONS:
+        return None
+    names: list[str] = []
+    for pattern in (word for word in command.words if word not in options):
+        regex = re.escape(pattern).replace(r"\*\*", ".*").replace(r"\*", "[^:]*")
+        if not (matching := [name for name in package_scripts(files) if re.fullmatch(regex, name)]):
+            return None
+        names += matching
+    calls = (command._replace(executable="npm", arguments=("run", shlex.quote(name))) for name in dict.fromkeys(names))
+    found = [scripts_behind(call, files) for call in calls]
+    return None if None in found else [script for scripts in found for script in scripts or ()]
 
 
 class _Call(NamedTuple):
