@@ -55,7 +55,8 @@ _MANAGED = (
     ("RUSTUP_HOME", ".rustup", ""),
     ("CARGO_HOME", ".cargo", "bin registry git"),
     ("GOPATH", "go", "bin pkg/mod"),
-    ("", ".m2", "repository"),
+    ("", ".m2", "repository wrapper/dists"),
+    ("GRADLE_USER_HOME", ".gradle", "caches/modules-2 wrapper/dists"),
 )
 _NAMING_INSTALLATIONS = (
     *("VIRTUAL_ENV", "CONDA_PREFIX", "GOROOT", "GOMODCACHE", "JAVA_HOME", "DOTNET_ROOT", "GEM_HOME", "GEM_PATH"),

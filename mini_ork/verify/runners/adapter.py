@@ -26,6 +26,10 @@ _REGISTRY = (
     "javascript:Tape",
     "javascript:JavaScript",
     # Compiled languages
+    "go:Go",
+    "cargo:Cargo",
+    "maven:Maven",
+    "gradle:Gradle",
 )
 JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte")
 LARGEST_REPORT = 256 * 2**20
@@ -57,6 +61,11 @@ class Start:
     @property
     def folder(self) -> str:
         return self.files.folder
+
+    @property
+    def warming(self) -> bool:
+        """The step is only to fill its build cache, and need run no test."""
+        return self.selection.repeat == 0
 
     def wants(self, test: Test) -> bool:
         """Whether the selection asks for a test. Selecting a file's failure to load selects its tests."""

@@ -56,7 +56,7 @@ class Suite:
         """Fills an empty build cache from the base's code."""
         if any(step.adapter and step.adapter.cache and sites.cache_is_empty(step.adapter.cache) for step in self.steps):
             with sites.at(base_tree) as site:
-                self.run(site, Selection(tests=()), None)
+                self.run(site, Selection(tests=(), repeat=0), None)
 
     def run(self, site: Site, selection: Selection, limit: float | None, silence: float | None = None) -> SuiteResult:
         """`silence` ends the run as a time-out after so many seconds without output or results."""

@@ -1,0 +1,176 @@
+"""`cargo test`: tests inside source files, integration tests and doc tests, in a package or a workspace."""
+
+import json
+import posixpath
+import re
+import shlex
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import PurePosixPath
+from urllib.parse import quote
+
+from mini_ork.verify.environment import GUEST
+from mini_ork.verify.runners import libtest
+from mini_ork.verify.runners.adapter import Adapter, Results
+from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.results import Kind, Status, Test
+from mini_ork.verify.runners.shell import Command, unquoted
+from mini_ork.verify.sites import Ran
+
+_HAS_TESTS = re.compile(r"#\[[\w:]*test\b|```|include_str!")
+_UNSUPPORTED = {"--no-run", "--list", "--logfile", "--format", "--message-format", "--target"}
+_DROPPED = {"--no-fail-fast", "--fail-fast", "-q", "--quiet", "--nocapture", "--no-capture"}
+_NOT_BUILT = '{"reason":"build-finished","success":false}'
+_MOST_SELECTED = 500
+
+
+class Cargo(Adapter):
+    """Cargo builds once, and starts each binary through a script that lists and repeats it."""
+
+    suffixes = (".rs",)
+    cache = "cargo"
+
+    @classmethod
+    def detect(cls, files: Files) -> str | None:
+        """A workspace is one suite, so that a change to one member meets the tests of all."""
+        if not files.has("Cargo.toml") or _is_member(files):
+            return None
+        if not any(_HAS_TESTS.search(files.text(name)) for name in files.sources if name.endswith(".rs")):
+            return None
+        return "cargo test --workspace" if _members(files) else "cargo test"
+
+    @classmethod
+    def recognises(cls, command: Command, files: Files) -> bool:
+        words = [word.partition("=")[0] for word in command.words if not word.startswith("+")]
+        is_test = command.program == "cargo" and words[:1] in (["test"], ["t"])
+        return is_test and not command.rest and not _UNSUPPORTED.intersection(words)
+
+    def environment(self) -> Mapping[str, str]:
+        # Two workspaces may have packages of one name, which Cargo would take for each other.
+        folder = self.start.site.cache(self.cache) / f"in-{quote(self.start.folder, safe='')}"
+        return {"CARGO_TARGET_DIR": str(folder), "CARGO_TERM_COLOR": "never"}
+
+    def line(self) -> str:
+        selection = self.start.selection
+        cargo = " ".join([*self._command.launcher, self._command.executable])
+        manifest = re.search(r"--manifest-path[ =]\S+", " ".join(self._command.arguments))
+        locate = f"{cargo} locate-project --workspace --message-format plain {manifest[0] if manifest else ''}"
+        workspace = shlex.quote(str(self.start.reports / "workspace"))
+        lines = [
+            f"{locate} >{workspace} || exit",
+            # Some tests start the project's programs from their usual place.
+            f'target=$(dirname "$(cat {workspace})")/target',
+            'mkdir -p "$CARGO_TARGET_DIR"; [ -e "$target" ] || ln -sfn "$CARGO_TARGET_DIR" "$target"',
+        ]
+        if self.start.warming:
+            return "\n".join([*lines, self._call("list", ["--list"], ["--no-run"])])
+        if self._filters is not None and not (selection.files and self._filters):
+            lines.append(f"{self._call('list', ['--list'])} || exit")
+        if self._filters != []:
+            lines.append(self._call("run", self._filters or []))
+        return "\n".join(lines)
+
+    def _call(self, mode: str, for_libtest: list[str], for_cargo: list[str] | None = None) -> str:
+        start = self.start
+        typed = [word for word in self._command.arguments if unquoted(word) not in _DROPPED]
+        split = typed.index("--") if "--" in typed else len(typed)
+        added = ["--format=pretty", *for_libtest]
+        script = [GUEST / "cargo_test_binary.sh", start.reports, mode, start.selection.repeat, len(added)]
+        runner = f'target."cfg(all())".runner={json.dumps(["bash", *map(str, script)], ensure_ascii=False)}'
+        options = ["--no-fail-fast", "--message-format=json-render-diagnostics", "--config", runner, *(for_cargo or ())]
+        arguments = (*typed[:split], *map(shlex.quote, options), "--", *typed[split + 1 :], *map(shlex.quote, added))
+        return f"{self._command._replace(arguments=arguments).line} >{shlex.quote(str(start.reports / mode))}"
+
+    @cached_property
+    def _command(self) -> Command:
+        assert self.start.command
+        return self.start.command
+
+    @cached_property
+    def _filters(self) -> list[str] | None:
+        """Parts of the names of the tests to run, or None for all."""
+        tests = self.start.selection.tests
+        if tests is None or len(tests) > _MOST_SELECTED or "--exact" in self._command.words:
+            return None
+        filters = {libtest.filter_for(test) if test.kind is Kind.TEST else "" for test in tests}
+        return None if "" in filters else sorted(filters)
+
+    def parse(self, ran: Ran) -> Results:
+        start = self.start
+        listing, running = start.read("list"), start.read("run")
+        if _NOT_BUILT in listing + running:  # Then Cargo runs no test at all.
+            name = f"{start.folder} (compilation)"
+            failure = Test(name, start.folder, "compilation", (Status.FAILED,), ran.output, Kind.LOAD)
+            return Results([failure], ran_whole=self._filters is None)
+        workspace = posixpath.dirname(start.path(start.read("workspace").strip()))
+        self._problems: list[str] = []
+        tests = [
+            test
+            for binary, root in _test_binaries(running or listing).items()
+            for test in self._tests_of(binary, start.path(root), workspace, bool(running))
+        ]
+        results, is_complete = libtest.doc_results(running)
+        if not is_complete:
+            self._problems.append("The doc tests ended early.")
+        results = dict.fromkeys(libtest.listed(listing), Status.NOT_RUN) | results
+        tests += libtest.doc_tests(results, workspace, running)
+        if ran.code and not running and tests:
+            self._problems.append("The tests could not be listed.")
+        docs = "\n".join(line for line in running.splitlines() if not line.startswith('{"reason":'))
+        output = start.plain(f"{ran.output}{docs}")
+        return Results(tests, " ".join(self._problems[:3]), ran_whole=self._filters is None, output=output)
+
+    def _tests_of(self, binary: str, root: str, workspace: str, has_run: bool) -> Iterator[Test]:
+        """The tests of the binary whose crate starts in the file `root`."""
+        read = self.start.read
+        rounds = [f"{binary}.{number}" for number in range(self.start.selection.repeat if has_run else 0)]
+        codes = [read(f"{each}.code").strip() for each in rounds]
+        outputs = [read(f"{each}.out") for each in rounds]
+        if (self.start.reports / f"{binary}.harness").exists():  # A program of its own, with only an exit code.
+            attempts = tuple({"0": Status.PASSED, "": Status.LOST}.get(code, Status.FAILED) for code in codes)
+            yield Test(root, root, PurePosixPath(root).stem, attempts or (Status.NOT_RUN,), "".join(outputs[:1]))
+            return
+        crate = libtest.Crate(root, workspace, read(f"{binary}.functions"))
+        logs = [libtest.logged(read(f"{each}.log")) for each in rounds]
+        selected = dict.fromkeys(libtest.listed(read(f"{binary}.selected")))
+        reasons = {name: text for output in outputs for name, text in libtest.failures(output).items()}
+        is_red = False
+        for name in dict.fromkeys([*libtest.listed(read(f"{binary}.all")), *selected]):
+            attempts = tuple(log.get(name, Status.LOST) for log in logs) if name in selected else ()
+            is_red = is_red or any(each.is_red for each in attempts)
+            reason = outputs[attempts.index(Status.LOST)][-2000:] if Status.LOST in attempts else reasons.get(name, "")
+            yield crate.test(name, attempts or (Status.NOT_RUN,), reason)
+        if is_red:
+            return
+        if set(codes) - {"0", ""}:  # It failed before its first test or after its last.
+            yield Test(root, root, root, (Status.FAILED,), outputs[0], Kind.LOAD)
+        elif not all(map(libtest.has_totals_of, logs, outputs)):
+            self._problems.append(f"The tests of {root} did not end with totals that agree with their results.")
+
+
+def _test_binaries(messages: str) -> dict[str, str]:
+    """The name of each, with the first file of its crate. Only what precedes the end of the build is Cargo's."""
+    found = {}
+    for line in messages.partition('{"reason":"build-finished"')[0].splitlines():
+        with suppress(ValueError, KeyError, TypeError):
+            message = json.loads(line)
+            if message["profile"]["test"]:
+                found[posixpath.basename(message["executable"])] = message["target"]["src_path"]
+    return found
+
+
+def _members(files: Files) -> list[str]:
+    """The patterns for the members of the workspace whose root is this folder."""
+    with suppress(tomllib.TOMLDecodeError, KeyError, TypeError):
+        workspace = tomllib.loads(files.text("Cargo.toml"))["workspace"]
+        return [files.path(name) for name in workspace["members"]]
+    return []
+
+
+def _is_member(files: Files) -> bool:
+    above = (files.at("../" * depth) for depth in range(1, len(PurePosixPath(files.folder).parts) + 1))
+    depth = files.folder.count("/")
+    return any(fnmatch(files.folder, name) and name.count("/") == depth for root in above for name in _members(root))

@@ -1,0 +1,153 @@
+"""`go test`. Subtests exist only while their function runs, so the suite cannot be listed without running it."""
+
+import posixpath
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from mini_ork.verify.environment import GUEST
+from mini_ork.verify.runners.adapter import Adapter, Results
+from mini_ork.verify.runners.files import Files, is_inside
+from mini_ork.verify.runners.go_events import GoEvents
+from mini_ork.verify.runners.results import Kind
+from mini_ork.verify.runners.shell import Command, unquoted
+from mini_ork.verify.sites import Ran
+
+# From `go help build`, `go help test` and `go help testflag`. Any other flag may take the next word as its value.
+_SWITCHES = {
+    *("a", "x", "v", "race", "msan", "asan", "cover", "work", "buildvcs", "linkshared", "modcacherw", "trimpath"),
+    *("json", "benchmem", "failfast", "fullpath", "short", "artifacts"),
+}
+_CHOOSING_FILES = {"tags", "race", "msan", "asan", "mod", "modfile", "overlay"}
+_UNSUPPORTED = {"C", "c", "n", "exec", "fuzz", "list"}
+_PACKAGES = (
+    r'{{.ImportPath}}{{"\t"}}{{.Dir}}{{range .TestGoFiles}}{{"\t"}}{{.}}{{end}}'
+    r'{{range .XTestGoFiles}}{{"\t"}}{{.}}{{end}}'
+)
+_FUNCTION = re.compile(r"^(.+\.go):func ((?:Test|Fuzz|Example)\w*)\((.*)", re.MULTILINE)
+_TAKES_A_TEST = re.compile(r"\s*\w*\s*\*\s*(?:\w+\.)?[TF]\s*\)")
+_MOST_SELECTED = 500
+
+
+class _Arguments:
+    """The arguments of `go test` as they were typed, sorted by their meaning."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self.flags: list[tuple[str, list[str]]] = []
+        self.packages: list[str] = []
+        self.for_binary: list[str] = []
+        words = iter(arguments)
+        for typed in words:
+            word = unquoted(typed)
+            name, has_value, _ = word.lstrip("-").removeprefix("test.").partition("=")
+            if not word.startswith("-"):
+                self.packages.append(typed)
+            elif name in ("args", ""):
+                self.for_binary = [typed, *words]
+            else:
+                value = [] if has_value or name in _SWITCHES else [next(words, "")]
+                self.flags.append((name, [typed, *value]))
+        self.names = {name for name, _ in self.flags}
+
+    def typed(self, names: set[str]) -> list[str]:
+        return [word for name, words in self.flags if name in names for word in words]
+
+
+class Go(Adapter):
+    suffixes = (".go",)
+    cache = "go"
+
+    @classmethod
+    def detect(cls, files: Files) -> str | None:
+        has_tests = files.has("go.mod") and any(name.endswith("_test.go") for name in files.sources)
+        return "go test ./..." if has_tests else None
+
+    @classmethod
+    def recognises(cls, command: Command, files: Files) -> bool:
+        if command.program != "go" or command.words[:1] != ["test"] or command.rest:
+            return False
+        arguments = _Arguments(command.arguments[1:])
+        return not arguments.names & _UNSUPPORTED and not any(name.endswith(".go") for name in arguments.packages)
+
+    def environment(self) -> Mapping[str, str]:
+        return {"GOCACHE": str(self.start.site.cache(self.cache))}
+
+    def line(self) -> str:
+        start, arguments = self.start, self._arguments
+        go = " ".join([*self._command.launcher, self._command.executable])
+        packages, functions, events = (shlex.quote(str(start.reports / n)) for n in ("packages", "functions", "events"))
+        listing = [go, "list -e -f", shlex.quote(_PACKAGES), *arguments.typed(_CHOOSING_FILES), *arguments.packages]
+        listed = " ".join(listing)
+        targets = arguments.packages
+        if start.selection.files:
+            folders = start.write("folders", "".join(f"{start.site.path / name}\n" for name in self._folders))
+            listed += f" | awk -F'\\t' 'NR == FNR {{wanted[$0]; next}} $2 in wanted' {shlex.quote(str(folders))} -"
+            targets = [f"$(cut -f1 {packages})"]
+        test = [go, "test", *targets, *arguments.typed(arguments.names), *self._flags(), *arguments.for_binary]
+        return f"""set -o pipefail
+{listed} >{packages} || exit
+[ -s {packages} ] || exit 0
+awk -F'\\t' '{{for (i = 3; i <= NF; i++) print $2 "/" $i}}' {packages} | tr '\\n' '\\0' |
+  xargs -0 grep -HE '^func (Test|Fuzz|Example)' /dev/null >{functions}
+{" ".join(test)} >{events} 2>&1"""
+
+    def _flags(self) -> list[str]:
+        repeat = 0 if self.start.warming else self.start.selection.repeat
+        # With `-exec`, Go does not reuse the results of earlier runs.
+        flags = ["-json", "-failfast=false", f'-exec=bash "{GUEST / "go_test_binary.sh"}" {repeat}']
+        if self._functions is not None:
+            flags.append(f"-run=^({'|'.join(sorted(self._functions))})$")
+        return [shlex.quote(flag) for flag in flags]
+
+    @cached_property
+    def _command(self) -> Command:
+        assert self.start.command
+        return self.start.command
+
+    @cached_property
+    def _arguments(self) -> _Arguments:
+        return _Arguments(self._command.arguments[1:])
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        """Those of the selected files, and all that hold Go files within a selected folder."""
+        sources = (path for path in self.start.files.paths if path.endswith(".go"))
+        selected = self.start.selection.files
+        return {posixpath.dirname(path) for path in sources if any(is_inside(path, name) for name in selected)}
+
+    @cached_property
+    def _functions(self) -> set[str] | None:
+        """The test functions to run, or None for all."""
+        files, tests = self.start.selection.files, self.start.selection.tests
+        if not files or tests is None or "run" in self._arguments.names:
+            return None
+        names = {test.name for test in tests}
+        is_exact = tests and all(test.kind is Kind.TEST for test in tests)
+        return names if is_exact and len(names) <= _MOST_SELECTED else None
+
+    def parse(self, ran: Ran) -> Results:
+        start = self.start
+        events = GoEvents(start.read("events"))
+        files: dict[str, dict[str, str]] = defaultdict(dict)
+        expected: dict[str, list[str]] = defaultdict(list)
+        is_filtered = bool(self._arguments.names & {"run", "skip"})
+        for path, name, parameters in _FUNCTION.findall(start.read("functions")):
+            folder = posixpath.dirname(path)
+            files[folder][name] = start.path(path)
+            if _TAKES_A_TEST.match(parameters) and not is_filtered and name in (self._functions or {name}):
+                expected[folder].append(name)
+        rows = [line.split("\t") for line in start.read("packages").splitlines()]
+        packages = {row[0]: row[1] for row in rows if len(row) > 1}
+        tests = []
+        for path, folder in packages.items():
+            location = start.path(folder) if folder else start.folder
+            tests += events.tests(path, location, files[folder], expected[folder])
+        cut_short = [path for path in packages if events.was_cut_short(path)]
+        return Results(
+            tests,
+            problem=f"The tests of {cut_short[0]} ended early." if cut_short else "",
+            ran_whole=not start.selection.files,
+            output=start.plain(f"{ran.output}{events.summary()}"),
+        )
