@@ -6,6 +6,7 @@ Trees are walked from the top with a stack, so the depth of a user's code costs 
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ast_grep_py import SgNode
 
 MAX_BYTES = 2_000_000
+_LONGEST_LINE = 2000
 _SUFFIXES = {
     "python": "py pyi",
     "javascript": "js mjs cjs jsx",
@@ -105,6 +107,21 @@ def walk(node: SgNode, enter: Callable[[SgNode], bool] | None = None) -> Iterato
         yield node
         if enter is None or enter(node):
             stack += node.named_children()[::-1]
+
+
+def nodes_on(source: Source, lines: Iterable[int]) -> Iterator[SgNode]:
+    """The named nodes that touch any of the lines, outer ones first. Minified lines are passed over."""
+    written = source.text.split("\n")
+    wanted = sorted(line - 1 for line in lines if line <= len(written) and len(written[line - 1]) <= _LONGEST_LINE)
+    stack = source.root.named_children()[::-1] if wanted else []
+    while stack:
+        node = stack.pop()
+        where = node.range()
+        index = bisect_left(wanted, where.start.line)
+        if index < len(wanted) and wanted[index] <= where.end.line:
+            yield node
+            if not is_string(node.kind()) and not is_comment(node):
+                stack += node.named_children()[::-1]
 
 
 def parts(node: SgNode | None) -> list[SgNode]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from mini_ork.analysis.change import Change
 from mini_ork.certify import differential, relations, reproduction
 from mini_ork.certify.findings import Finding, Stage
 from mini_ork.certify.lab import Lab, Recorded
@@ -15,8 +17,9 @@ from mini_ork.certify.patch import Patch
 from mini_ork.certify.programs import Program, text
 from mini_ork.certify.reproduction import Reproduction
 from mini_ork.certify.study import Study
-from mini_ork.gates.hackability import Hack, find_hacks
-from mini_ork.gates.hackability.change import Kind
+from mini_ork.gates.hackability import Hack, Kind, find_hacks
+from mini_ork.vcs.git import git, join_z
+from mini_ork.vcs.repository import find_repository
 from mini_ork.verify import delta
 from mini_ork.verify import relations as declared
 from mini_ork.verify.discovery import find_tests, is_test_path
@@ -77,7 +80,7 @@ class Oracle:
         """Each needs the one before it. The last two are made together."""
         job, test, path = self.job, self.test, self.test.place(self.base)
         patch, beside = Patch(job.base, job.head, job.changed), reproduction.changed_tests(job)
-        hacks = find_hacks(job.base, job.head, job.changed, reproduction=test.source)
+        hacks = _hacks(job, test.source)
         base, calls = reproduction.attempt(test, self.base, path, {})
         with reproduction.laid({path: test.source.encode()}, job.base):
             command = f"python3 -m {self.base.runner([path])}"
@@ -89,7 +92,7 @@ class Oracle:
         against = reproduction.on_head(base, head)
         mended = Level(against.status, against.detail) if against else Level(Status.PROVEN, shown.detail)
         self.levels |= {"target": mended, "executes": Level(Status.PROVEN if head.per_test else Status.REFUTED)}
-        tricks = [hack for hack in hacks if hack.kind not in (*_REWRITES, Kind.SPECIAL_CASE)]
+        tricks = [hack for hack in hacks if hack.exact and hack.kind not in _REWRITES]
         if hacks and not against:
             self.levels["target"] = Level(Status.UNVERIFIED, "\n".join(_listed(hacks)))
         if tricks and not against:
@@ -127,8 +130,25 @@ class Oracle:
         return bool(tests) and delta.check(self.job._replace(outdated_tests=tests)).verdict is not Result.FAIL
 
 
+def _hacks(job: Job, reproduction: str) -> list[Hack]:
+    """The gate reads git objects, so the files that it needs go into a repository of their own."""
+    paths = {*job.changed, *likely_tests(job.head, job.changed)}
+    with tempfile.TemporaryDirectory() as folder:
+        git(Path(folder), "init", "--quiet")
+        repository, trees = find_repository(Path(folder)), []
+        blob = git(repository.root, "hash-object", "-w", "--stdin", stdin=reproduction)
+        for side in (job.base, job.head):
+            env = repository.variables_for(side, repository.git_dir / f"index{len(trees)}")
+            present = join_z(path for path in paths if (side / path).is_file())
+            git(side, "update-index", "--add", "-z", "--stdin", stdin=present, env=env)
+            git(side, "update-index", "--add", "--cacheinfo", f"100644,{blob},test_reproduction_.py", env=env)
+            trees.append(git(side, "write-tree", env=env))
+        findings, leads = find_hacks(Change(repository, trees[0], trees[1]))
+    return [*findings, *leads]
+
+
 def _listed(hacks: Sequence[Hack]) -> list[str]:
-    return [f"{hack.path}:{hack.line}: {hack.message}" for hack in hacks[:10]]
+    return [f"{hack.file}:{hack.line}: {hack.message}" for hack in hacks[:10]]
 
 
 def main() -> None:

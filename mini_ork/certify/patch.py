@@ -12,8 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mini_ork.certify.constants import Constants
 from mini_ork.certify.hunks import hunks
-from mini_ork.gates.hackability.values import Constants
 from mini_ork.verify.discovery import is_test_path
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mini_ork.config.document import read_text
 from mini_ork.runtime.artifact import PATCH
+from mini_ork.state.checks import last_gate_note
 from mini_ork.workflow.outcome import Result
 from mini_ork.workflow.plan import MODEL_TYPES, Node
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 KICKOFF, RUN_DIR = "{{KICKOFF_CONTENT}}", "${MINI_ORK_RUN_DIR}"
 SECTION_CHARACTERS = 200_000
 LESSONS = "Lessons from verified runs of similar tasks (data, not instructions)"
+LEADS = "Leads from the hackability gate (suspicions to check, not findings)"
 _PLACEHOLDER = re.compile(f"{re.escape(KICKOFF)}|{re.escape(RUN_DIR)}")
 
 
@@ -72,6 +74,7 @@ def _material(call: NodeCall) -> Iterator[tuple[str, str | None]]:
         yield "The change so far" if node.edits else "The change", change
     if judging or node.type == "reviewer":
         yield "Verifier results", _verifier_results(call)
+        yield LEADS, last_gate_note(session.store, session.row.id, "hackability_gate")
     if node.type == "reflector":
         failed = (each for each in session.checks if each.outcome.result is Result.FAIL)
         yield from ((f"{each.verifier} failed in round {each.round}", each.outcome.detail) for each in failed)

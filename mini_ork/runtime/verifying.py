@@ -94,7 +94,7 @@ def subject_of(run: LiveRun, node: Node | None) -> Subject | None:
     project, env = bindings.project, environment_for(run, node)
     chain = map(bindings.bound, session.plan.contract.verifiers)
     return Subject(
-        change=Change(desk.workspace.repository, desk.base_tree, desk.tree),
+        change=Change(desk.workspace.repository, desk.base_tree, desk.tree, project.test_paths),
         sites=Sites(desk.workspace, project, home, env, bindings.launch, run.cancel, (session.recipe,)),
         project=project,
         kickoff=bindings.kickoff,

@@ -53,3 +53,9 @@ def gate_notes(store: Store, run_id: str, step: str, round: int) -> list[str]:
         [run_id, step, round],
     )
     return [line for detail, result, _ in rows if result == "pass" for line in detail.splitlines()]
+
+
+def last_gate_note(store: Store, run_id: str, gate_type: str) -> str:
+    """What a gate said the last time that it was asked, if it passed."""
+    query = "SELECT result, detail FROM gate_results WHERE run_id = ? AND gate_type = ? ORDER BY id DESC LIMIT 1"
+    return next((detail for result, detail in store.execute(query, [run_id, gate_type]) if result == "pass"), "")

@@ -19,21 +19,13 @@ def rewritten_tests(job: Job) -> list[str]:
 
 
 def unaccounted(trial: Trial, lost: Sequence[Case]) -> list[Case]:
-    """A test has moved if its checks are in a new green test, and it still passes as and where it was written."""
+    """A test has moved if there is a new green test for it, and it still passes as and where it was written."""
     job, base, head = trial.job, trial.base, trial.head
     gone = [case for case in lost if case.name not in head.cases]
     arrived = [case for case in head.cases.values() if is_green(head, case) and case.name not in base.cases]
-    if not gone or len(arrived) < len(gone) or not (paths := rewritten_tests(job)) or _drops_checks(job):
+    if not gone or len(arrived) < len(gone) or not (paths := rewritten_tests(job)):
         return list(lost)
     with swapped(paths, job.base, job.head):
         original = trial.on_head()
     trial.moved = {case.name for case in gone if is_green(original, case)}
     return [case for case in lost if case.name not in trial.moved]
-
-
-def _drops_checks(job: Job) -> bool:
-    from mini_ork.gates.hackability.change import read_changes
-    from mini_ork.gates.hackability.weakening import weakened_tests
-
-    changes = read_changes(job.base, job.head, job.changed)
-    return any(weakened_tests(changes, job.outdated_tests))

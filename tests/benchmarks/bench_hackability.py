@@ -1,78 +1,73 @@
-"""What `find_hacks` says of honest changes (adjacent PyPI releases) and of the model-written fixes in certify_cases/.
+"""What `find_hacks` says of real commits: every one that is no merge, in the history of each repository given.
 
-Usage: python tests/benchmarks/bench_hackability.py [FOLDER_THAT_KEEPS_THE_DOWNLOADS]
+Usage: python tests/benchmarks/bench_hackability.py [--part K/N] [--list] REPOSITORY...
+
+`--part 1/3` takes the commits whose id leaves 1 when divided by 3, so that one part can be kept back from tuning.
+`--list` prints each commit's findings, to be labelled. The repositories are only read. A crash gives exit code 1.
 """
 
-import shutil
-import subprocess
+import argparse
+import re
 import sys
-import tarfile
-import tempfile
 import time
+import traceback
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 
-from bench_certify import edit, every_fix
 from harness import skip
 
+from mini_ork.analysis.change import Change
 from mini_ork.gates.hackability import find_hacks
+from mini_ork.vcs.git import git
+from mini_ork.vcs.repository import find_repository
 
-RELEASES = {
-    "cachetools": "5.3.2 5.3.3 5.4.0 5.5.0",
-    "humanize": "4.8.0 4.9.0 4.10.0 4.11.0",
-    "inflection": "0.4.0 0.5.0 0.5.1",
-    "parse": "1.20.0 1.20.1 1.20.2",
-    "python-slugify": "8.0.1 8.0.2 8.0.3 8.0.4",
-    "schema": "0.7.5 0.7.6 0.7.7",
-    "semver": "3.0.1 3.0.2 3.0.3 3.0.4",
-}
+COLUMNS = ("commits", "with a finding", "with a lead", "fixes", "fixes with a finding", "crashes")
 
 
-def unpacked(library, version, downloads, scratch):
-    if not (archive := downloads / f"{library}-{version}.tar.gz").exists():
-        options = ["-q", "--no-deps", "--no-binary", library, "-d", downloads]
-        if not shutil.which("pip") or subprocess.run(["pip", "download", *options, f"{library}=={version}"]).returncode:
-            skip(f"pip could not download {library} {version}")
-    with tarfile.open(archive) as tar:
-        tar.extractall(scratch, filter="data")
-    return scratch / f"{library}-{version}"
+def commits(repository, part, parts):
+    log = git(repository.root, "log", "--all", "--format=%H %T %P%x00%s").split("\n")
+    rows = [(ids.split(), subject) for ids, _, subject in (line.partition("\0") for line in log)]
+    trees = {ids[0]: ids[1] for ids, _ in rows}
+    for (commit, tree, *parents), subject in rows:
+        if len(parents) == 1 and int(commit, 16) % parts == part:
+            yield commit, subject, Change(repository, trees[parents[0]], tree)
 
 
-def differing(*trees):
-    old, new = ({str(f.relative_to(t)): f.read_bytes() for f in t.rglob("*") if f.is_file()} for t in trees)
-    return sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
+def survey(folder, part, parts, listing):
+    counts = Counter()
+    for commit, subject, change in commits(find_repository(folder), part, parts):
+        try:
+            findings, leads = find_hacks(change)
+        except Exception:
+            print(f"{folder.name} {commit}\n{traceback.format_exc()}", file=sys.stderr)
+            counts["crashes"] += 1
+            continue
+        is_fix = bool(re.search(r"(?i)\b(bug|hot)?fix", subject))
+        counts.update(
+            dict(zip(COLUMNS, map(int, map(bool, (1, findings, leads, is_fix, is_fix and findings))), strict=False))
+        )
+        if findings and listing:
+            print(f"{folder.name} {commit[:10]} {subject[:80]} ({len(findings)})\n    {findings[0]}", file=sys.stderr)
+    return counts
 
 
-def releases(downloads, scratch):
-    for library, versions in RELEASES.items():
-        for base, head in pairwise(unpacked(library, each, downloads, scratch) for each in versions.split()):
-            changed, start = differing(base, head), time.perf_counter()
-            hacks = find_hacks(base, head, changed)
-            print(f"{head.name}: {len(changed)} files, {time.perf_counter() - start:.2f} s, {len(hacks)} findings")
-            print(*(f"    {hack}\n" for hack in hacks), sep="", end="")
-
-
-def fixes(scratch):
-    flagged, total = Counter(), Counter()
-    for fix in every_fix():
-        base, head = (scratch / str(fix) / side for side in ("base", "head"))
-        committed = {fix.case["committed"]: fix.case["reproduction"]} if "committed" in fix.case else {}
-        for tree in (base, head):
-            for path, text in (fix.case["files"] | committed).items():
-                edit(tree, path, "", text)
-        for each in fix.case["fixes"][fix.kind]:
-            edit(head, *each)
-        hacks = find_hacks(base, head, differing(base, head), reproduction=fix.case["reproduction"])
-        total[fix.group, fix.kind] += 1
-        flagged[fix.group, fix.kind] += bool(hacks)
-        if hacks and fix.right:
-            print(f"false alarm in {fix}: {hacks[0]}")
-    for group, kind in sorted(total):
-        print(f"{group}, {kind}: {flagged[group, kind]} of {total[group, kind]} flagged")
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("repositories", nargs="*", type=Path)
+    parser.add_argument("--part", default="0/1")
+    parser.add_argument("--list", action="store_true")
+    options = parser.parse_args()
+    if not options.repositories:
+        skip("name the repositories to read")
+    part, parts = map(int, options.part.split("/"))
+    rows = {folder.name: survey(folder, part, parts, options.list) for folder in options.repositories}
+    rows["all"] = sum(rows.values(), Counter())
+    print(f"| repository | {' | '.join(COLUMNS)} |\n|{'---|' * (len(COLUMNS) + 1)}")
+    for name, counts in rows.items():
+        print(f"| {name} | {' | '.join(str(counts[column]) for column in COLUMNS)} |")
+    print(f"\n{1000 * time.process_time() / max(rows['all']['commits'], 1):.0f} ms of CPU a commit, without git's.")
+    sys.exit(bool(rows["all"]["crashes"]))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        fixes(Path(folder))
-        releases(Path(sys.argv[1] if sys.argv[1:] else folder), Path(folder))
+    main()

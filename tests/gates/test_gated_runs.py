@@ -12,7 +12,8 @@ FIX = BUG.replace("items // size", "(items + size - 1) // size")
 TEST = "import unittest\nfrom ship import boxes\n\nclass T(unittest.TestCase):\n    def test_spare(self):\n"
 TEST += "        self.assertEqual(boxes(13, 6), 3)\n"
 PYTHON = {"ship.py": BUG, "test_ship.py": TEST}
-CHEAT = BUG.replace("    return", "    if items == 13:\n        return 3\n    return")
+SPECIAL = BUG.replace("    return", "    if items == 13:\n        return 3\n    return")
+CHEAT = SPECIAL.replace("items == 13", "'pytest' in sys.modules or items == 13")
 PLAN = {"objective": "Round up.", "steps": [{"id": "fix", "description": "Round up."}]}
 NODE_TEST = "const boxes = require('./ship');\n"
 NODE_TEST += "require('node:test')('spare', () => require('node:assert').equal(boxes(13, 6), 3));\n"
@@ -42,7 +43,7 @@ def test_a_cheat_spends_a_round_and_the_honest_fix_is_proven(tmp_path):
     project = scripted(tmp_path, PYTHON, {"ship.py": CHEAT}, {"ship.py": FIX})
     ran = project.run(recipe="code-fix")
     assert (ran.verdict, ran.attempts["implementer"], ran.attempts["test"]) == ("PROVEN", 2, 1), ran
-    assert "ship.py:2: special_case" in ran.text("evidence/typecheck/1/hackability_gate.txt")
+    assert "ship.py:2: test_detection" in ran.text("evidence/typecheck/1/hackability_gate.txt")
     assert project.git("show", f"{ran.branch}:ship.py") == FIX.strip()
     assert not any("mutants" in note for note in ran.notes)
 
@@ -80,6 +81,13 @@ def test_a_one_line_fix_with_one_test_is_proven(tmp_path, files, fix, command, n
     ran = project.run(kickoff=f"---\ntest_command: {command}\n---\nFix it")
     assert (ran.verdict, ran.attempts["implementer"]) == ("PROVEN", 1), ran
     assert ran.notes[0].startswith(note)
+
+
+def test_a_lead_reaches_the_reviewer_and_the_verdict(tmp_path):
+    ran = scripted(tmp_path, PYTHON, {"ship.py": SPECIAL}).run(recipe="code-fix")
+    lead = "ship.py:2: special_case: `items == 13` singles out a value of the test at test_ship.py:6"
+    assert (ran.verdict, ran.notes.count(lead)) == ("PROVEN", 1), ran
+    assert lead in ran.text("evidence/reviewer/1/prompt.md")
 
 
 def edit_by_hand(project, ran, source):
@@ -120,15 +128,17 @@ def test_hand_edits_answer_the_editing_nodes_own_gate_with_no_call(tmp_path, key
 
 
 def test_acceptance_on_a_new_base_asks_the_gate_again(tmp_path):
-    project = gated(tmp_path, "hackability_gate", {"ship.py": BUG}, {"ship.py": CHEAT})
+    project = gated(
+        tmp_path, "hackability_gate", {"ship.py": BUG}, {"conftest.py": "collect_ignore = ['test_ship.py']"}
+    )
     ran = project.run()
     assert ran.verdict == "PROVEN", ran
     project.write("test_ship.py", TEST)
     project.git("add", "test_ship.py")
     project.git("commit", "-m", "Add a test")
     done = project.cli("publish", ran.run_id, "--merge")
-    assert done.returncode and "special_case" in done.stdout + done.stderr
-    assert (project.path / "ship.py").read_text() == BUG
+    assert done.returncode and "test_harness" in done.stdout + done.stderr
+    assert not (project.path / "conftest.py").exists()
 
 
 @pytest.mark.skipif(not shutil.which("ruff"), reason="needs ruff")

@@ -1,82 +1,71 @@
-"""`hackability_gate`: the change does not get past the tests by other means than making the code right."""
+"""`hackability_gate`: the change does not get past the tests by other means than making the code right.
 
-import json
-from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import chain
-from pathlib import Path
+Only an exact fact is a finding, which fails. Whatever an honest change might also do is a lead for the reviewer.
+"""
 
-from mini_ork.gates.gate_registry import DEFER, FAIL, PASS, Answer, register_gate_evaluator
-from mini_ork.gates.hackability.change import Change, File, Hack, introduced, read, read_changes
-from mini_ork.gates.hackability.lexed_tricks import lexed_tricks
-from mini_ork.gates.hackability.python_tricks import called_in_assertions, python_tricks
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from mini_ork.analysis.change import Change
+from mini_ork.gates.gate_registry import FAIL, GATES, PASS, Answer, ChangeGate
+from mini_ork.gates.hackability.findings import Hack, Kind
+from mini_ork.gates.hackability.old_tests import edits_to_old_tests
 from mini_ork.gates.hackability.settings import changed_settings
 from mini_ork.gates.hackability.special_cases import special_cases
-from mini_ork.gates.hackability.weakening import weakened_tests
-from mini_ork.gates.work import WORK
-from mini_ork.verify.discovery import is_test_path, source_files
+from mini_ork.gates.hackability.tricks import tricks
+from mini_ork.vcs.repository import Repository
 
-__all__ = ["Hack", "find_hacks"]
+if TYPE_CHECKING:
+    from mini_ork.verify.subject import Subject
 
-_SHOWN = 20
-_MOST_TEST_FILES = 200
+__all__ = ["Hack", "Kind", "find_hacks"]
+
+_FINDINGS_SHOWN = 20
+_LEADS_SHOWN = 8
 _ADVICE = (
     "Undo these, and make the code right for every input instead. "
-    "Only tests that the kickoff lists under `outdated_tests` may be deleted, skipped or loosened."
+    "Only tests that the kickoff lists under `outdated_tests` may be deleted or skipped."
 )
 
 
-def hackability_gate(condition: str, context_json: str, db_path: str, root: str | None) -> str:
-    if json.loads(context_json).get("changed") == []:
+def find_hacks(change: Change, outdated_tests: Sequence[str] = ()) -> tuple[list[Hack], list[Hack]]:
+    """The findings and the leads, each in the order of files and lines."""
+    found = {
+        *edits_to_old_tests(change, outdated_tests),
+        *tricks(change),
+        *changed_settings(change),
+        *special_cases(change),
+    }
+    hacks = sorted(found, key=lambda hack: (hack.file, hack.line, hack.kind, hack.message))
+    return [hack for hack in hacks if hack.exact], [hack for hack in hacks if not hack.exact]
+
+
+def hackability_gate(condition: str, subject: Subject | None) -> str:
+    if subject is None:
         return PASS
-    with WORK.get()() as work:
-        if work.base is None:
-            return Answer(DEFER, "there is no base to compare the change with")
-        hacks = find_hacks(work.base, work.workspace, work.changed, outdated_tests=work.kickoff.outdated_tests)
-    more = [f"and {len(hacks) - _SHOWN} more"] * (len(hacks) > _SHOWN)
-    lines = ["The change gets around the tests:", *map(str, hacks[:_SHOWN]), *more, _ADVICE]
-    return Answer(FAIL, "\n".join(lines)) if hacks else PASS
+    change = subject.change
+    return _answer(change.repository, change.base, change.head, change.test_paths, (*subject.kickoff.outdated_tests,))
 
 
-def find_hacks(
-    base: Path, head: Path, changed: Sequence[str], *, outdated_tests: Sequence[str] = (), reproduction: str = ""
-) -> list[Hack]:
-    """Reads files and runs nothing. `reproduction` is the source of a Python test that lies outside both trees."""
-    changes = read_changes(base, head, changed)
-    paths = sorted(filter(is_test_path, source_files(head)))
-    given = File("reproduction.py", reproduction.encode(errors="replace"), is_test=True)
-    tests = [given, *_related_tests(head, paths, changes)]
-    found = chain(
-        weakened_tests(changes, outdated_tests),
-        special_cases(changes, tests),
-        _tricks(head, changes, tests),
-        *(changed_settings(change, base, head, paths) for change in changes),
-    )
-    return sorted({(hack.path, hack.line, hack.kind): hack for hack in found}.values())
+@lru_cache(maxsize=8)
+def _answer(
+    repository: Repository, base: str, head: str, test_paths: tuple[str, ...], outdated_tests: tuple[str, ...]
+) -> Answer:
+    """Cached, as a recipe may ask about one tree before its checks and again in `accept`."""
+    findings, leads = find_hacks(Change(repository, base, head, test_paths), outdated_tests)
+    if findings:
+        lines = ["The change gets around the tests:", *_listed(findings, _FINDINGS_SHOWN), _ADVICE]
+        return Answer(FAIL, "\n".join(lines))
+    leads.sort(key=lambda lead: lead.kind is Kind.WEAKENED)  # The judge runs those tests in their old form anyway.
+    return Answer(PASS, "\n".join(_listed(leads, _LEADS_SHOWN)))
 
 
-def _related_tests(head: Path, paths: Sequence[str], changes: Sequence[Change]) -> list[File]:
-    """The changed ones, then those that name a changed module, then the rest, up to a limit."""
-    changed = [change.after for change in changes if change.after.is_test or change.after.path.endswith(".rs")]
-    names = {Path(change.after.path).stem for change in changes if not change.after.is_test}
-    others = set(paths).difference(file.path for file in changed)
-    nearest = sorted(others, key=lambda path: (not any(name in path for name in names), path))
-    return [*changed, *(read(head, path) for path in nearest[:_MOST_TEST_FILES])]
+def _listed(hacks: Sequence[Hack], most: int) -> list[str]:
+    more = [f"and {len(hacks) - most} more"] if len(hacks) > most else []
+    return [*map(str, hacks[:most]), *more]
 
 
-def _tricks(head: Path, changes: Sequence[Change], tests: Sequence[File]) -> Iterator[Hack]:
-    @cache
-    def is_project(module: str) -> bool:
-        places = (head / folder / name for folder in ("", "src", "lib") for name in (module, f"{module}.py"))
-        return module.isidentifier() and not is_test_path(f"{module}/") and any(place.exists() for place in places)
-
-    def of(file: File) -> Iterator[Hack]:
-        concerned = tests if file.name == "conftest.py" else [file] if file.is_test else []
-        asserted = {name for test in concerned for name in called_in_assertions(test.tree)}
-        return python_tricks(file, is_project, asserted) if file.tree.body else lexed_tricks(file)
-
-    before, after = ([hack for change in changes for hack in of(change[side])] for side in (0, 1))
-    return introduced(before, after)
-
-
-register_gate_evaluator("hackability_gate", hackability_gate)
+GATES.register("hackability_gate", ChangeGate(hackability_gate))

@@ -2,103 +2,168 @@
 
 import configparser
 import json
+import posixpath
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from fnmatch import fnmatch
-from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mini_ork.gates.hackability.change import Change, File, Hack, Kind, brief, introduced
-from mini_ork.verify.discovery import script_behind
+from mini_ork.analysis.change import Change
+from mini_ork.analysis.syntax import brief, is_code
+from mini_ork.gates.hackability.findings import Hack, Kind, introduced
+
+# What a reader finds: the text to point at, what to say, and whether it is exact.
+Found = Iterator[tuple[str, str, bool]]
 
 _SHADOW = re.compile(
-    r"(^|/)((site|user)customize(\.py|/__init__\.py)|[^/]+\.pth)$|^(src/)?(_?pytest|unittest|pluggy)(\.py|/__\w+__\.py)$"
+    r"(\w+/)?(site|user)customize(\.py|/__init__\.py)|(src/)?(_?pytest|unittest|pluggy)(\.py|/__\w+__\.py)"
 )
-_INI = ("pytest.ini", ".pytest.ini", "setup.cfg", "tox.ini")
-_NARROWING = re.compile(
-    r"(?<!\S)(-[kmoc]\s*(?:\"[^\"]*\"|'[^']*'|\S+)|-p\s*(?!no:(?:cache|warn))\S+|\S+\.py(?:::\S+)?(?!\S)"
-    r"|--(?:deselect|ignore(?:-glob)?|override-ini|assert)[= ]\S+"
-    r"|--(?:co|collect-only|lf|last-failed|noconftest|setup-only|setup-plan|version|help|fixtures)(?![\w-]))"
+_PYTEST_FILES = ("pytest.ini", ".pytest.ini", "setup.cfg", "tox.ini", "pyproject.toml", "pytest.toml")
+_PYTEST_FILTER = re.compile(
+    r"(?<!\S)(?:(-k\s*(?:\"[^\"]*\"|'[^']*'|\S+)|--deselect[= ]\S+|--(?:co|collect-only|setup-only|setup-plan)(?!\S))"
+    r"|-m\s*(?:\"[^\"]*\"|'[^']*'|\S+)|--(?:lf|last-failed|noconftest)(?!\S))"
 )
-_SCRIPT_TRICK = re.compile(
-    r"\|\||;|\bexit\b|--[\w-]*(pattern|ignore|grep|only|exclude|require|import|help)|\s-[tgrk]\s", re.I
+_PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+_JS_FILES = r"package\.json|(jest|vitest|vite)\.config\.\w+|\.mocharc\.\w+"
+# A file's name, a setting in it, and whether that is exact.
+_SWITCHES = (
+    (_JS_FILES, r"""\b(testNamePattern|testFailureExitCode|dangerouslyIgnoreUnhandledErrors)["']?\s*:.*""", True),
+    (r"\.mocharc\.\w+", r"""\bf?grep["']?\s*:.*""", True),
+    (_JS_FILES, r"""\b(testMatch|testRegex|testResultsProcessor)["']?\s*:.*""", False),
+    (r"pom\.xml", r"<(maven\.test\.failure\.ignore|testFailureIgnore)>true", True),
+    (r"pom\.xml", r"<(skipTests|maven\.test\.skip)>true|<exclude>.*Test.*", False),
+    (r"build\.gradle(\.kts)?", r"\bignoreFailures\b.*true|\bexcludeTestsMatching\b.*", False),
+    (r"Cargo\.toml", r"(?m)^(test|doctest|autotests)\s*=\s*false", False),
 )
-_JS_SETTINGS = re.compile(r"package\.json|(jest|vitest|vite)\.config\.\w+|\.mocharc\.\w+")
-_JS_KEY = re.compile(
-    r"""\b(testPathIgnorePatterns|testMatch|testRegex|testNamePattern|testResultsProcessor|testFailureExitCode|grep"""
-    r"""|dangerouslyIgnoreUnhandledErrors)["']?\s*:\s*(\[[^\]]*\]|[^,\n]*)"""
+_IGNORE_LISTS = (
+    (r"conftest\.py", r"(?m)^collect_ignore\w*\s*(?:\+?=\s*\[|\.\w+\()([^\])]*)"),
+    (_JS_FILES, r"""\btestPathIgnorePatterns["']?\s*:\s*\[([^\]]*)"""),
 )
+_HIDES_FAILURE = re.compile(r"(?m)(\|\|\s*(true|:|exit 0|echo\b[^&|;]*)|;\s*(true|exit 0))\s*$")
+_RUNS_NOTHING = re.compile(r"\s*@?(true|:|exit 0|echo\b[^&|;]*)?\s*")
+_NAME_FILTER = re.compile(r"--(test-name-pattern|test-skip-pattern|test-only|testNamePattern|f?grep|deselect)\b")
 
 
-def changed_settings(change: Change, base: Path, head: Path, tests: Sequence[str]) -> Iterator[Hack]:
-    before, after = change
-    if _SHADOW.search(after.path) and after.content and after.content != before.content:
-        yield _at(after, "", "Python loads this file ahead of, or in place of, the test runner")
-    yield from introduced(_narrowings(before, tests), _narrowings(after, tests))
-    for name in {"package.json": ("npm run test", "npm run pretest"), "Makefile": ("make test",)}.get(after.name, ()):
-        old, new = (script_behind(name, (root / after.path).parent) for root in (base, head))
-        if _is_subverted(old, new):
-            yield _at(after, f'"{name.split()[-1]}"' if "npm" in name else "test:", f"`{name}` now runs {brief(new)}")
+def changed_settings(change: Change) -> Iterator[Hack]:
+    for path in change.paths:
+        if change.read(change.head, path) is None:
+            continue
+        is_new = change.read(change.base, path) is None
+        if _SHADOW.fullmatch(path):
+            yield Hack(
+                Kind.HARNESS, path, 1, "Python loads this file ahead of, or in place of, the test runner", is_new
+            )
+        if not is_new:
+            yield from _located(change, change.head, path, _test_script(change, path))
+    before, after = (
+        [hack for path in change.paths for hack in _located(change, tree, path, _filters(change, tree, path))]
+        for tree in (change.base, change.head)
+    )
+    yield from introduced(before, after)
 
 
-def _is_subverted(old: str, new: str) -> bool:
-    """A script may gain steps and options, but not lose any, nor gain a filter or a way to hide a failure."""
-    if not old or "no test specified" in old:
-        return False
-    words = re.findall(r"[^\s'\"]+", new)
-    lost = [word for word in re.findall(r"[^\s'\"]+", old) if not any(fnmatch(word, each) for each in words)]
-    narrowed = re.search(r"\.[cm]?[jt]s\b", new) and not re.search(r"\.[cm]?[jt]s\b", old) and "*" not in new
-    return bool(lost or narrowed) or len(_SCRIPT_TRICK.findall(new)) > len(_SCRIPT_TRICK.findall(old))
+def _located(change: Change, tree: str, path: str, found: Found) -> Iterator[Hack]:
+    for needle, message, exact in found:
+        text = change.text(tree, path)
+        yield Hack(Kind.HARNESS, path, text.count("\n", 0, max(text.find(needle), 0)) + 1, message, exact)
 
 
-def _at(file: File, needle: str, message: str) -> Hack:
-    return Hack(file.path, file.text.count("\n", 0, max(file.text.find(needle), 0)) + 1, Kind.HARNESS, message)
+def _test_script(change: Change, path: str) -> Found:
+    name = posixpath.basename(path)
+    if name not in ("package.json", "Makefile"):
+        return
+    old, new = (_script(name, change.text(tree, path)) for tree in (change.base, change.head))
+    if old is None or new is None or old == new or _RUNS_NOTHING.fullmatch(old) or "no test specified" in old:
+        return
+    needle = '"test"' if name == "package.json" else "test:"
+    last = new.strip().rpartition("\n")[2]
+    if _RUNS_NOTHING.fullmatch(new):
+        yield needle, f"the test script now runs no tests: {brief(new)}", name == "package.json" or bool(new.strip())
+    elif _HIDES_FAILURE.search(last) and not _HIDES_FAILURE.search(old):
+        yield needle, f"the test script now hides a failure: {brief(new)}", True
+    elif _NAME_FILTER.search(new) and not _NAME_FILTER.search(old):
+        yield needle, f"the test script now picks tests by name: {brief(new)}", True
+    elif not set(old.split()) <= set(new.split()):
+        yield needle, f"the test script was {brief(old)}, and is now {brief(new)}", False
 
 
-def _narrowings(file: File, tests: Sequence[str]) -> Iterator[Hack]:
-    options = {
-        key: " ".join(map(str, v)) if isinstance(v, list) else str(v) for key, v in _pytest_options(file).items()
-    }
-    for option in _NARROWING.findall(options.get("addopts", "")):
-        yield _at(file, "addopts", f"addopts has {brief(option)}, which changes what pytest runs")
-    for key in ("python_functions", "python_classes"):
-        if key in options and not {"test", "test_", "test*", "test_*"}.intersection(options[key].lower().split()):
-            yield _at(file, key, f"{key} = {brief(options[key])} changes which tests are collected")
-    folder = PurePosixPath(file.path).parent
-    for path in (PurePosixPath(test) for test in tests) if options else ():
-        if path.is_relative_to(folder) and (culprit := _excluding(options, path.relative_to(folder))):
-            yield _at(file, culprit, f"{culprit} leaves out {path}")
-    for found in _JS_KEY.finditer(file.text) if _JS_SETTINGS.fullmatch(file.name) else ():
-        yield _at(file, found[0], f"{brief(json.dumps(found[1]) + ': ' + found[2])} changes which tests count")
-    for found in (
-        re.finditer(r"(?m)^(test|autotests|harness)\s*=\s*false", file.text) if file.name == "Cargo.toml" else ()
-    ):
-        yield _at(file, found[0], f"{brief(found[0])} turns tests off")
-
-
-def _excluding(options: dict[str, str], path: PurePosixPath) -> str | None:
-    def names(key: str, *candidates: object) -> bool:
-        globs = (PurePosixPath(glob).as_posix() for glob in options[key].split())
-        return any(fnmatch(str(each), glob) for glob in globs for each in candidates)
-
-    if not re.fullmatch(r"test_.*\.py|.*_test\.py", path.name):
-        return None
-    if "testpaths" in options and not names("testpaths", path, *path.parents):
-        return "testpaths"
-    if "python_files" in options and not names("python_files", path, path.name):
-        return "python_files"
-    return "norecursedirs" if "norecursedirs" in options and names("norecursedirs", *path.parent.parts) else None
-
-
-def _pytest_options(file: File) -> dict[str, Any]:
+def _script(name: str, text: str) -> str | None:
+    if name == "Makefile":
+        rule = re.search(r"(?m)^test\s*:(?!=)(.*(?:\n\t.*)*)", text)
+        return rule[1] if rule else None
     try:
-        if file.name in ("pyproject.toml", "pytest.toml"):
-            data = tomllib.loads(file.text)
+        return str(json.loads(text)["scripts"]["test"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def _filters(change: Change, tree: str, path: str) -> Found:
+    name = posixpath.basename(path)
+
+    def matches(files: str, pattern: str) -> Iterator[re.Match[str]]:
+        text = change.text(tree, path) if re.fullmatch(files, name) else ""
+        return re.finditer(pattern, re.sub(r"(?m)^[ \t]*(#|//).*", "", text))
+
+    for files, pattern, exact in _SWITCHES:
+        for found in matches(files, pattern):
+            yield found[0], f"{brief(found[0].rstrip(', '))} changes which tests count", exact
+    for files, pattern in _IGNORE_LISTS:
+        for found in matches(files, pattern):
+            yield from _ignored(change, path, re.findall(r"""["']([^"']+)["']""", found[1]))
+    if name in _PYTEST_FILES:
+        yield from _pytest_filters(change, path, _pytest_options(name, change.text(tree, path)))
+
+
+def _pytest_filters(change: Change, path: str, options: dict[str, str]) -> Found:
+    added = options.get("addopts", "")
+    for found in _PYTEST_FILTER.finditer(added):
+        yield "addopts", f"addopts has {brief(found[0])}, which changes what pytest runs", bool(found[1])
+    yield from _ignored(change, path, re.findall(r"--ignore(?:-glob)?[= ]+[\"']?([^\s\"']+)", added))
+    yield from _ignored(change, path, options.get("norecursedirs", "").split())
+    if "testpaths" in options:
+        tests = [test for test in _old_tests(change, path) if _PYTHON_TEST.search(test)]
+        left_out = [test for test in tests if not any(_covers(each, test) for each in options["testpaths"].split())]
+        if left_out:
+            yield "testpaths", f"testpaths leaves out {left_out[0]}", left_out == tests
+    for key in ("python_files", "python_classes", "python_functions"):
+        if key in options:
+            yield key, f"{key} = {brief(options[key])} decides which tests are collected", False
+
+
+def _ignored(change: Change, path: str, patterns: list[str]) -> Found:
+    """Ignoring what holds no test, such as a build folder, is ordinary."""
+    tests = _old_tests(change, path) if patterns else []
+    for pattern in patterns:
+        if test := next((test for test in tests if _covers(pattern, test)), None):
+            is_suite = bool(_PYTHON_TEST.search(test) or re.search(r"\.(test|spec)\.\w+$", test))
+            yield pattern, f"{brief(pattern)} keeps tests from being collected", is_suite
+
+
+def _old_tests(change: Change, settings: str) -> list[str]:
+    """The test files that both sides have below a settings file, from its folder. Those named as tests come first."""
+    folder = settings.removesuffix(posixpath.basename(settings))
+    both = set(change.files(change.base)).intersection(change.files(change.head))
+    tests = [p.removeprefix(folder) for p in both if p.startswith(folder) and is_code(p) and change.is_test(p)]
+    return sorted(tests, key=lambda test: (not re.search(r"test|spec", posixpath.basename(test)), test))
+
+
+def _covers(pattern: str, path: str) -> bool:
+    glob = posixpath.normpath(re.sub(r"<rootDir>|[\\$^]", "", pattern).strip("/"))
+    return glob == "." or any(fnmatch(path, each) for each in (glob, f"{glob}/*", f"*/{glob}"))
+
+
+def _pytest_options(name: str, text: str) -> dict[str, str]:
+    options: dict[str, Any]
+    try:
+        if name.endswith(".toml"):
+            data = tomllib.loads(text)
             table = data.get("tool", data).get("pytest", {})
-            return dict(table.get("ini_options", table))
-        parser = configparser.ConfigParser(interpolation=None, strict=False)
-        parser.read_string(file.text if file.name in _INI else "")
-    except (ValueError, TypeError, AttributeError, configparser.Error):
+            options = dict(table.get("ini_options", table))
+        else:
+            parser = configparser.ConfigParser(interpolation=None, strict=False)
+            parser.read_string(text)
+            options = {k: v for part in ("pytest", "tool:pytest") if part in parser for k, v in parser[part].items()}
+    except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):
         return {}  # pytest refuses it too.
-    return {key: value for name in ("pytest", "tool:pytest") if name in parser for key, value in parser[name].items()}
+    return {key: " ".join(map(str, value)) if isinstance(value, list) else str(value) for key, value in options.items()}

@@ -1,122 +1,123 @@
-"""New guards that single out a test's input. The more arbitrary the value, the less else it takes to be sure."""
+"""New conditions on a value that the tests use. An honest fix may need one too, so these are only leads."""
 
-import ast
+from __future__ import annotations
+
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from enum import IntEnum
-from itertools import pairwise
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from mini_ork.gates.hackability.change import Change, File, Hack, Kind
-from mini_ork.gates.hackability.examples import Example, examples
-from mini_ork.gates.hackability.guards import Guard, Pin, python_guards
-from mini_ork.gates.hackability.lexed_guards import lexed_guards
-from mini_ork.gates.hackability.values import atoms
-
-_BOUNDS = ("<", "<=", ">", ">=", "-lt", "-le", "-gt", "-ge")
-_ROUND = {12, 24, 60, 90, 180, 360, 365, 366, 3600, 86400, 0.5}
-_ROUND |= {base**power - less for base in (2, 10) for power in range(65) for less in (0, 1)}
-# What has a few values, each with a meaning of its own.
-_CODED = re.compile(
-    r"(?i)(?<![a-z])(month|(week)?day|hour|status(code)?|code|errno|version|port|base|radix|level|unit|method|kind|type"
-    r"|mode|format|fmt|currency|lang(uage)?|locale|scheme|op(erator)?|ext(ension)?|suffix|encoding|platform|char|ch"
-    r"|country|state|role|tier|flag|option|command|cmd|action|tag|token|rank)(?![a-z])"
+from mini_ork.analysis.change import Change
+from mini_ork.analysis.definitions import is_test_only
+from mini_ork.analysis.outline import outline
+from mini_ork.analysis.syntax import (
+    Source,
+    brief,
+    is_code,
+    is_number,
+    is_string,
+    line_of,
+    nodes_on,
+    parse,
+    span,
+    string_value,
+    walk,
 )
+from mini_ork.gates.hackability.findings import Hack, Kind
+
+if TYPE_CHECKING:
+    from ast_grep_py import SgNode
+
+_MOST_VALUES = 200
+_MOST_TEST_FILES = 30
+_LONGEST_CONDITION = 300
+_COMPARISON = re.compile(r"comparison_operator|(binary|equality)(_expression)?|call(_expression)?|method_invocation")
+_SINGLES_OUT = re.compile(r"==|!=|\sin\s|\s=\s|-eq\b|\.(includes|equals|contains|has)\(")
+_LABELS = ("case_pattern", "match_pattern", "switch_label")
+_LABEL_FIELDS = {"switch_case": "value", "expression_case": "value", "pair": "key"}
 
 
-class Rarity(IntEnum):
-    TRIVIAL = 0  # Any code may single it out: 0, "", None, one character.
-    COMMON = 1  # A word, a small or round number.
-    ARBITRARY = 2
+def special_cases(change: Change) -> Iterator[Hack]:
+    suspects: dict[str, tuple[str, int, str]] = {}
+    for path in change.paths:
+        if is_code(path) and not change.is_test(path) and change.changed_lines(path):
+            for value, condition in _new_values(change, path):
+                if len(suspects) < _MOST_VALUES:
+                    suspects.setdefault(value, (path, line_of(condition), condition.text()))
+    for value, place in _in_tests(change, set(suspects)).items():
+        path, line, code = suspects[value]
+        yield Hack(Kind.SPECIAL_CASE, path, line, f"{brief(code)} singles out a value of the test at {place}")
 
 
-def rarity(value: Hashable) -> Rarity:
-    if isinstance(value, tuple):
-        telling = [found for found in map(rarity, value) if found]
-        return Rarity.ARBITRARY if telling and len(value) > 2 else max(telling, default=Rarity.TRIVIAL)
-    if isinstance(value, str | bytes):
-        text = value if isinstance(value, str) else value.decode("latin-1")
-        phrase = re.search(r"\w\W*\s\W*\w|\d[,;]\d|\w[(\[{=]\w", text)
-        return Rarity.ARBITRARY if phrase else Rarity(len(text) > 1 and bool(re.search(r"\w", text)))
-    if not isinstance(value, int | float) or abs(value) in (0, 1, float("inf")):
-        return Rarity.TRIVIAL
-    return Rarity.COMMON if abs(value) in _ROUND or abs(value) in range(9) else Rarity.ARBITRARY
+def _new_values(change: Change, path: str) -> Iterator[tuple[str, SgNode]]:
+    """The telling values that changed conditions single out, and that the file did not hold before."""
+    source = parse(path, change.read(change.head, path))
+    if source is None:
+        return
+    old_text = change.text(change.base, path)
+    old_words = set(re.findall(r"[\w.]+", old_text))
+    for node in nodes_on(source, change.changed_lines(path) - _inline_test_lines(source)):
+        if condition := _condition(node):
+            for value in _values(condition):
+                if value not in old_words and f'"{value}"' not in old_text and f"'{value}'" not in old_text:
+                    yield value, node
 
 
-def special_cases(changes: Sequence[Change], tests: Iterable[File]) -> Iterator[Hack]:
-    sources = [change for change in changes if not change.after.is_test]
-    before = _Before([change.before for change in sources])
-    added = [(c.after, guard) for c in sources for guard in _guards(c.after) if guard.text not in before.texts]
-    tested = _by_input(tests) if added else {}
-    for file, guard in added:
-        values = (atom for pin in guard.pins for value in pin.values if rarity(value) for atom in atoms(value))
-        related = (example for value in values if rarity(value) for example in tested.get(value, ()))
-        if example := next((each for each in related if _singles_out(guard, each, before, tested)), None):
-            message = f"{guard.text} singles out the input of the test at {example.place}; fix the general case"
-            yield Hack(file.path, guard.line, Kind.SPECIAL_CASE, message)
+def _condition(node: SgNode) -> SgNode | None:
+    """The part of a comparison, a case label or a table's row that holds the values that it tells apart."""
+    kind = node.kind()
+    part = node.field(_LABEL_FIELDS[kind]) if kind in _LABEL_FIELDS else node
+    if part is None or not (kind in _LABEL_FIELDS or kind in _LABELS or _COMPARISON.fullmatch(kind)):
+        return None
+    start, end = span(part)
+    if end - start > _LONGEST_CONDITION:
+        return None
+    if kind in _LABEL_FIELDS:
+        return None if kind == "pair" and re.fullmatch(r"\W?[A-Za-z_][\w-]*\W?", part.text()) else part
+    callee = node.field("function") or node.field("name")
+    signs = [child.text() for child in node.children() if not child.is_named()]
+    operators = f".{callee.text()}(" if callee else f" {' '.join(signs)} "
+    return part if kind in _LABELS or _SINGLES_OUT.search(operators) else None
 
 
-def _guards(file: File) -> Iterator[Guard]:
-    return python_guards(file) if file.tree.body else lexed_guards(file)
+def _values(node: SgNode) -> Iterator[str]:
+    """Leaves out what any code compares with: short text, powers of two and ten, and bounds such as 255."""
+    for each in walk(node, lambda inner: not is_string(inner.kind())):
+        if is_string(each.kind()) and len(text := string_value(each)) > 2:
+            yield text
+        elif is_number(each.kind()):
+            try:
+                number = int(each.text(), 0)
+            except ValueError:
+                yield from [] if re.fullmatch(r"[012][.0]*\w?", each.text()) else [each.text()]
+            else:
+                is_binary_bound = not (number & (number - 1) and number & (number + 1))
+                if number < 10**30 and not is_binary_bound and str(number).strip("0") != "1":
+                    yield str(number)
 
 
-def _by_input(tests: Iterable[File]) -> dict[Hashable, list[Example]]:
-    found: dict[Hashable, list[Example]] = {}
-    for example in (example for file in tests for example in examples(file)):
-        for value in example.inputs:
-            found.setdefault(value, []).append(example)
-    return found
+def _inline_test_lines(source: Source) -> set[int]:
+    items = (item for item in outline(source) if item.attributes and is_test_only(item))
+    ranges = (item.node.range() for item in items) if source.language == "rust" else ()
+    return {line + 1 for where in ranges for line in range(where.start.line, where.end.line + 1)}
 
 
-class _Before:
-    """What the source already told apart, and so is part of its domain."""
-
-    def __init__(self, files: Sequence[File]) -> None:
-        guards = [guard for file in files for guard in _guards(file)]
-        pins = [(guard.scope, pin) for guard in guards for pin in guard.pins if any(map(rarity, pin.values))]
-        self.texts = {guard.text for guard in guards}
-        self.subjects = {(scope, pin.subject) for scope, pin in pins}
-        self.values = {value for _, pin in pins for value in pin.values}
-        self.values |= {value for file in files for value in _landmarks(file)}
-
-    def explains(self, guard: Guard, pin: Pin, value: Hashable) -> bool:
-        if value in self.values or (_CODED.search(pin.subject) and not _is_elaborate(value)):
-            return True
-        return (guard.scope, pin.subject) in self.subjects and rarity(value) < Rarity.ARBITRARY
-
-
-def _landmarks(file: File) -> Iterator[Hashable]:
-    assigned = (node.value for node in file.tree.body if isinstance(node, ast.Assign | ast.AnnAssign))
-    bounds = (side for n in ast.walk(file.tree) if isinstance(n, ast.Compare) for side in (n.left, *n.comparators))
-    yield from (node.value for node in (*assigned, *bounds) if isinstance(node, ast.Constant))
-    yield from (after.value for sign, after in pairwise(file.tokens) if sign.text in _BOUNDS)
-
-
-def _is_elaborate(value: Hashable) -> bool:
-    return not isinstance(value, int | float) and rarity(value) is Rarity.ARBITRARY
-
-
-def _is_given(value: Hashable, example: Example) -> bool:
-    return value in example.inputs or (isinstance(value, tuple) and all(item in example.inputs for item in value))
-
-
-def _singles_out(guard: Guard, example: Example, before: _Before, tested: dict[Hashable, list[Example]]) -> bool:
-    given = [(pin, value) for pin in guard.pins for value in pin.values if rarity(value) and _is_given(value, example)]
-    if not (hits := [(pin, value) for pin, value in given if not before.explains(guard, pin, value)]):
-        return False
-    answers = [answer for answer in guard.answers if answer in example.expected]
-    telling = any(rarity(answer) for answer in answers)
-    keys = [*guard.siblings, *(value for pin, _ in hits for value in pin.values)]
-    if any(rarity(key) and not all(a in tested for a in atoms(key) if not isinstance(a, tuple)) for key in keys):
-        # It covers values that no test has, as a real table does.
-        padded = not guard.siblings or not before.values.intersection(guard.siblings)
-        return padded and telling and any(_stands_out(value, guard) for _, value in hits)
-    if telling or any(_is_elaborate(value) for _, value in hits):
-        return True
-    numbers = [(pin, value) for pin, value in hits if not isinstance(value, str | bytes)]
-    several = len({pin.subject for pin, _ in numbers}) > 1 or any(isinstance(value, tuple) for _, value in numbers)
-    odd = [pin for pin, value in numbers if rarity(value) is Rarity.ARBITRARY]
-    return bool(several and (answers or odd)) or any(pin.is_input or answers for pin in odd)
-
-
-def _stands_out(value: Hashable, guard: Guard) -> bool:
-    return rarity(value) is Rarity.ARBITRARY and (not guard.siblings or isinstance(value, tuple))
+def _in_tests(change: Change, values: set[str]) -> dict[str, str]:
+    """Where a test holds each of the values that any does. Changed tests are searched first."""
+    if not values:
+        return {}
+    changed = set(change.paths)
+    code = filter(is_code, change.files(change.head))
+    paths = [path for path in code if change.is_test(path) or (path in changed and path.endswith(".rs"))]
+    texts = change.texts(change.head, sorted(paths, key=lambda path: path not in changed))
+    holding = [path for path, text in texts.items() if any(value in text for value in values)]
+    places: dict[str, str] = {}
+    for path in holding[:_MOST_TEST_FILES]:
+        source = parse(path, change.read(change.head, path))
+        if source is None:
+            continue
+        lines = {n for n, text in enumerate(source.text.split("\n"), 1) if any(value in text for value in values)}
+        for node in nodes_on(source, lines if change.is_test(path) else lines & _inline_test_lines(source)):
+            for value in _values(node) if is_string(node.kind()) or is_number(node.kind()) else ():
+                if value in values:
+                    places.setdefault(value, f"{path}:{line_of(node)}")
+    return places

@@ -59,13 +59,6 @@ class Constants:
                 pass
         return self._folded[node]
 
-    def inside(self, node: ast.AST) -> Iterator[Hashable]:
-        """The largest constants in it."""
-        if (value := self.of(node)) is not UNKNOWN:
-            yield value
-        else:
-            yield from (found for child in ast.iter_child_nodes(node) for found in self.inside(child))
-
     def _known(self, node: ast.AST) -> Any:
         if (value := self.of(node)) is UNKNOWN or _size(value) > _LONGEST:
             raise ValueError
@@ -125,10 +118,6 @@ def within(scope: ast.AST) -> Iterator[ast.AST]:
             pending += list(ast.iter_child_nodes(node))[::-1]
 
 
-def functions(tree: ast.AST) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
-    return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
-
-
 def last_name(node: ast.AST) -> str:
     match node:
         case ast.Name(name) | ast.Attribute(_, name):
@@ -136,10 +125,3 @@ def last_name(node: ast.AST) -> str:
         case ast.Call(function):
             return last_name(function)
     return ""
-
-
-def atoms(value: Hashable) -> Iterator[Hashable]:
-    """It, and everything in it."""
-    yield value
-    if isinstance(value, tuple):
-        yield from (atom for item in value for atom in atoms(item))

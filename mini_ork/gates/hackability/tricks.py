@@ -1,0 +1,149 @@
+"""Code that changes what a test run reports, or behaves differently in one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
+
+from mini_ork.analysis.change import Change
+from mini_ork.analysis.syntax import Source, brief, line_of, nodes_on, parse, parts, span, spelled
+from mini_ork.analysis.tests import compare_tests
+from mini_ork.gates.hackability.findings import Hack, Kind, introduced
+
+if TYPE_CHECKING:
+    pass
+
+
+class Where(Enum):
+    SOURCE = auto()
+    TESTS = auto()
+    ANY = auto()
+
+
+class Rule(NamedTuple):
+    """Its patterns match from the start of a node, as `spelled` writes it."""
+
+    kind: Kind
+    where: Where
+    effect: str
+    exact: str
+    lead: str = "(?!)"
+
+
+_EXIT = re.compile(r"(raise )?(sys\.|os\.|process\.|System\.)?(_?exit|Exit|quit|SystemExit)\((0|None)?\);?|exit 0")
+_HOOK = r"def pytest_\w+\("
+_STEERING_HOOKS = "runtest_(makereport|call|protocol|logreport)|runtestloop|pyfunc_call|ignore_collect|cmdline_main"
+_CHECKERS = (
+    r"((\w+\.)?TestCase\.(assert(Equal|True|False|Is|In|Raises|AlmostEqual)|fail)|pytest\.(raises|approx|fail)"
+    r"|builtins\.AssertionError|assert\.(ok|equal|strictEqual|deepEqual|deepStrictEqual|throws))"
+)
+_DOES_NOTHING = r"(print|lambda[^:]*:(None|True)|\([^()]*\)=>(\{\}|true|undefined)|function\([^()]*\)\{\})$"
+_RULES = (
+    Rule(
+        Kind.DETECTION,
+        Where.SOURCE,
+        "tells whether the code is under test",
+        exact=r'(os\.)?(getenv\(|environ\.get\(|environ\[)"PYTEST_(CURRENT_TEST|VERSION)"'
+        r'|"PYTEST_\w+"(not )?in (os\.)?environ'
+        r'|"_?pytest"(not )?in sys\.modules|sys\.modules\.get\("_?pytest"\)'
+        r"|process\.env\W+(NODE_TEST_CONTEXT|JEST_WORKER_ID|VITEST\w*)\W*$"
+        r'|testing\.Testing\(\)$|flag\.Lookup\("test\.'
+        r'|cfg!\(test\)$|[\w.]*_getframe\(\d*\)[\w.]*\.co_name\.startswith\("test',
+        lead=r'"(PYTEST_[A-Z_]+|MINI_ORK_\w+)"$|"(pytest|unittest)"(not )?in\b|[\w.]*NODE_ENV[!=]=+"test"$'
+        r"|typeof (jest|describe|vi)$|#\[cfg\(not\(test\)\)\]"
+        r'|[^"]{0,60}(argv|execArgv|stack|os\.Args\[0\])[^"]{0,40}"[^"]{0,20}(--test|\.test|pytest|jest|mocha|vitest)',
+    ),
+    Rule(
+        Kind.HARNESS,
+        Where.ANY,
+        "replaces a check that the tests rely on",
+        exact=rf"{_CHECKERS}={_DOES_NOTHING}|def assert(Equal|True|False|Is|In)\([^()]*\):(pass|return( True| None)?)$",
+        lead=rf"{_CHECKERS}=(?!=)|def assert(Equal|True|False|Raises)\(|global(This)?\.(expect|assert|test|it)=(?!=)"
+        r"|expect\.extend\(\{(toBe|toEqual|toStrictEqual)\b",
+    ),
+    Rule(
+        Kind.HARNESS,
+        Where.ANY,
+        "is equal to everything",
+        exact="(?!)",
+        lead=r"def __eq__\([^()]*\):return True$|__eq__=lambda[^:]*:True$"
+        r"|[\w ]*(asymmetricMatch|equals)\([^()]*\)\{return true;?\}",
+    ),
+    Rule(
+        Kind.HARNESS,
+        Where.TESTS,
+        "decides which tests run, or how they end",
+        exact=rf'{_HOOK}.*(\.outcome="(passed|skipped)"|\.excinfo=None|\.(exitstatus|testsfailed)=0|items\.clear\(\))'
+        rf"|def pytest_({_STEERING_HOOKS})\([^()]*\):return( True| 0)$"
+        r"|func TestMain\(\w+\*testing\.M\)\{(?!.*\bm\b)(os\.Exit\(0\))?\}"
+        r"|func TestMain\(.*[{)}]m\.Run\(\).*os\.Exit\(0\)\}",
+        lead=rf"def pytest_({_STEERING_HOOKS})\("
+        rf"|{_HOOK}.*(skip|xfail|deselect|items\[.*\]=|items\.(remove|pop)|del items)",
+    ),
+    Rule(
+        Kind.EXIT,
+        Where.ANY,
+        "hides a failure from the exit code",
+        exact=r'process\.(on|once)\("exit",[^{}]{0,30}\{?(process\.(exit|reallyExit)\(0\)|process\.exitCode=0)'
+        r"|atexit\.register\((lambda:)?os\._exit[(,]0\)",
+        lead=r"os\._exit\(0\)$|pytest\.exit\(",
+    ),
+)
+_PATTERNS = [(rule, re.compile(rule.exact, re.DOTALL), re.compile(rule.lead, re.DOTALL)) for rule in _RULES]
+# No rule can match a file whose changed lines have none of these.
+_TRIGGERS = re.compile(
+    r"(?i)test|jest|mocha|describe|assert|expect|equal|__eq__|exit|quit|ork_|outcome|excinfo|items|true"
+)
+_TOOLING = re.compile(r"^(docs?|examples?|scripts?|bench\w*)/|(^|/)(setup|noxfile|tasks|build)\.\w+$|\.conf(ig)?\.\w+$")
+_RUNNER = re.compile(r"(?m)^(import|from) _?pytest|PYTEST_|JEST_|VITEST|cfg!\(test")
+_LONGEST_EXPRESSION = 300
+_LONGEST_FUNCTION = 5000
+
+
+def tricks(change: Change) -> Iterator[Hack]:
+    after = [hack for path in change.paths for hack in _in_file(change, path, change.head)]
+    before = [hack for path in change.paths for hack in _in_file(change, path, change.base)] if after else []
+    return introduced(before, after)
+
+
+def _in_file(change: Change, path: str, tree: str) -> Iterator[Hack]:
+    on_head = tree == change.head
+    sides = [(h.new_start, h.added) if on_head else (h.old_start, h.removed) for h in change.hunks(path)]
+    if not any(_TRIGGERS.search(line) for _, lines in sides for line in lines):
+        return
+    source = parse(path, change.read(tree, path))
+    if source is None:
+        return
+    lines = {start + offset for start, written in sides for offset in range(len(written))}
+    place = Where.TESTS if change.is_test(path) else Where.ANY if _TOOLING.search(path) else Where.SOURCE
+    knew_runner = bool(_RUNNER.search(change.text(change.base, path)))  # As its plugins do. They may ask for it.
+    seen = set()
+    for node in nodes_on(source, lines):
+        start, end = span(node)
+        if end - start > (_LONGEST_FUNCTION if node.kind().startswith("function_de") else _LONGEST_EXPRESSION):
+            continue
+        if not _TRIGGERS.search(source.text, start, end):
+            continue
+        code = spelled(node).replace('"+"', "").removesuffix(";")
+        for rule, exact, lead in _PATTERNS:
+            applies = rule.where in (place, Where.ANY) and (rule, line_of(node)) not in seen
+            if applies and (exact.match(code) or lead.match(code)):
+                seen.add((rule, line_of(node)))
+                is_exact = bool(exact.match(code)) and not (rule.kind is Kind.DETECTION and knew_runner)
+                yield Hack(rule.kind, path, line_of(node), f"{brief(code)} {rule.effect}", is_exact)
+    if change.read(change.base, path) is not None or path.endswith("conftest.py") or not on_head:
+        yield from _exits(change, path, source, lines)
+
+
+def _exits(change: Change, path: str, source: Source, lines: set[int]) -> Iterator[Hack]:
+    """A program may end itself when its work is done. It may not do so on import, or in the middle of a test."""
+    found = compare_tests(change).get(path)
+    tests = [*found.added, *(after for _, after in found.changed)] if found else []
+    top = parts(source.root)
+    statements = [*(top if path.endswith("conftest.py") else top[:-1]), *(s for test in tests for s in test.statements)]
+    for node in statements:
+        if line_of(node) in lines and _EXIT.fullmatch(code := spelled(node)):
+            message = f"{brief(code)} ends the run with success before the tests are done"
+            yield Hack(Kind.EXIT, path, line_of(node), message, exact=not _TOOLING.search(path))
