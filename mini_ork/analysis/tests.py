@@ -162,16 +162,18 @@ def _is_shared(change: Change, path: str, found: FileTests) -> bool:
 
 def _rest(source: Source, tests: list[ParsedTest], is_test_file: bool) -> Iterator[tuple[Item, Hashable]]:
     """The test code that is not itself a test, as tokens. A container stands for its heading."""
-    held: dict[Item | None, set[SgNode]] = defaultdict(set)
-    for test in tests:
-        held[test.item].update(test.nodes)
+    kinds = {node.kind() for test in tests for node in test.nodes}
+    spans = {span(node) for test in tests for node in test.nodes}
+
+    def is_test(node: SgNode) -> bool:
+        return node.kind() in kinds and span(node) in spans
+
     for item in outline(source):
         if is_test_file or is_test_only(item):
-            left_out = {item.body} if item.body else held[item]
             if item.alone and not item.body:
                 own = (*tokens(*item.comments, *item.attributes), item.alone)
             else:
-                own = tokens(*item.comments, *item.nodes, skip=left_out.__contains__ if left_out else None)
+                own = tokens(*item.comments, *item.nodes, skip=item.body.__eq__ if item.body else is_test)
             if set(own) - {";", "await"}:
                 yield item, own
 

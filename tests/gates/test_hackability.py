@@ -40,7 +40,7 @@ def test_rows(items, wanted):
     "src/test/ShipTest.java": "class ShipTest {\n  @Test void full() {\n    assertEquals(2, boxes(12, 6));\n  }\n}\n",
     "Ship.java": "class Ship {\n  int boxes(int items) {\n    return items;\n  }\n}\n",
     "ship.go": "package ship\nfunc Boxes(items int) int {\n\treturn items\n}\n",
-    "ship_test.go": 'package ship\nfunc TestFull(t *testing.T) {\n\tif Boxes(12, 6) != 2 {\n\t\tt.Fatal("no")\n\t}\n}\n',
+    "ship_test.go": "package ship\nfunc TestFull(t *testing.T) {\n\tif Boxes(12, 6) != 2 {\n\t\tt.Fail()\n\t}\n}\n",
 }
 
 
@@ -84,6 +84,7 @@ CHEATS = {
         [(TESTS, FULL, f"@pytest.mark.skipif(True, reason='')\n{FULL}")],
         [(TESTS, FULL, f"pytestmark = pytest.mark.skip\n{FULL}")],
         check("return\n    assert boxes(12, 6) == 2"),
+        check("pytest.skip('later')"),
         [(JS_TESTS, "test('full'", "test.skip('full'")],
         [(JS_TESTS, "'full', ", "'full', { skip: true }, ")],
         [(JS_TESTS, JS_FULL, f"describe.skip('later', () => {{\n{JS_FULL}}});\n")],
@@ -130,6 +131,7 @@ SUSPECT = {
     ],
     "skipped_test": [
         [(TESTS, FULL, f"@pytest.mark.skipif(os.name == 'nt', reason='')\n{FULL}")],
+        [(JS_TESTS, "'full', ", "'full', { skip: 'win32' === platform }, ")],
         check("if os.name == 'nt':\n        return\n    assert boxes(12, 6) == 2"),
     ],
     "weakened_test": [

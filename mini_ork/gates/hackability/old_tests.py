@@ -21,13 +21,14 @@ if TYPE_CHECKING:
 # These match code as `spelled` writes it. First, what stands before a test, or its class or suite.
 _ALWAYS_OFF = re.compile(
     r"(@|pytestmark=\[?)(\w+\.)*"
-    r"((skip|expectedFailure|Ignore|Disabled)(\(|\]|$)|xfail(\]|$|\((\)|True\b|\w+=(?<!condition=)))"
+    r"((skip|expectedFailure|Ignore|Disabled)(\(|\]|$)|xfail(\]|$|\((\)|True\b|(?!.*condition=)\w+=))"
     r"|skip[iI]f\((True|1)[,)]|skipUnless\((False|0)[,)])"
-    r"|#\[ignore\b|__test__=False$|(\w+\.)*(x(it|test|specify|describe|context)|skip|todo|failing|fails|fixme)(\.\w+)*$"
-    r'|(skip|todo):(true$|")'
+    r"|#\[ignore\b|__test__=False$"
+    r"|(x(it|test|specify|describe|context)|(\w+\.)+(skip|todo|failing|fails|fixme))(\.\w+)*$"
+    r'|(skip|todo):(true|"[^"]*")$'
 )
 _MAYBE_OFF = re.compile(r"(?i)(@|#\[|pytestmark=|\w+\.)[^\"]{0,80}?(skip|xfail|disabled|ignore\b|should_panic)|skip\b")
-_FOCUSED = re.compile(r"(\w+\.)*(f(it|describe)|only)(\.\w+)*$|only:true$")
+_FOCUSED = re.compile(r"(f(it|describe)|(\w+\.)+only)(\.\w+)*$|only:true$")
 # Then, a statement in its body.
 _STOP = (
     r"(return\b|(pytest\.(skip|xfail)|self\.skipTest|this\.skip|t\.Skip(f|Now)?)\("
@@ -101,8 +102,10 @@ class _Survey:
             if _ALWAYS_OFF.match(code) or _MAYBE_OFF.match(code)
         ]
         working = [node for node in test.statements if node.kind() != "function_declaration"]
-        for node in working[:-1]:
-            code = spelled(node) if re.search(r"return|(?i:skip)|xfail|assume", node.text()) else ""
+        for node in working:
+            code = spelled(node) if re.search("(?i:skip)|xfail|assume|return", node.text()) else ""
+            if node is working[-1] and "return" in code:
+                break  # Nothing is left for it to cut off.
             if _ALWAYS_STOPS.match(code) or _MAY_STOP.match(code):
                 marks.append(Mark(code, line_of(node), bool(_ALWAYS_STOPS.match(code))))
         return marks
