@@ -50,13 +50,18 @@ def _base(repository: Repository, home: Path, with_new_files: bool = False) -> B
     left_out = tuple(
         path for code, path in status if code == _UNTRACKED and not path.startswith(prefix) and not is_litter(path)
     )
-    # Git lists a repository inside this one as a folder.
-    new = [path for path in left_out if with_new_files and not path.endswith("/")]
+    new = _own_files(left_out) if with_new_files else []
     if not new and all(code == _UNTRACKED for code, _ in status):
         return Base(head, head, (), left_out)
     authored = tuple(f"{prefix}{name}/" for name in AUTHORED)
     tree, taken = _take(repository, head, new, lambda path: path.startswith(prefix) and not path.startswith(authored))
     return Base(head, repository.commit(tree, head, _MESSAGE) if taken else head, taken, left_out)
+
+
+def _own_files(untracked: tuple[str, ...]) -> list[str]:
+    """Without virtual environments, and without other repositories, which git lists as folders."""
+    virtualenvs = tuple(path.removesuffix("pyvenv.cfg") for path in untracked if path.endswith("/pyvenv.cfg"))
+    return [path for path in untracked if not path.endswith("/") and not path.startswith(virtualenvs)]
 
 
 def is_users_own(repo: Path, head: str, base: str) -> bool:

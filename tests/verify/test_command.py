@@ -60,6 +60,7 @@ def test_working_tree_is_proven_from_a_subfolder_and_left_as_it_was(library):
 
 
 def test_no_change_records_no_run(library):
+    library.write("env/pyvenv.cfg", "")
     ran = verify(library)
     assert (ran.ending, ran.run_id, library.home.exists()) == ((3, "vacuous", "VACUOUS"), None, False)
 

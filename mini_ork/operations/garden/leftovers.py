@@ -123,7 +123,8 @@ def _expired_runs(rows: dict[str, RunRow], context: RunContext, consent: bool) -
 
 
 def _expired(row: RunRow, context: RunContext) -> Leftover | None:
-    if row.status not in FINAL or not 0 < row.retention_days * DAY < time.time() - row.updated_at:
+    is_over = row.status in FINAL or row.is_verification  # Nothing is lost with one that still waits.
+    if not is_over or not 0 < row.retention_days * DAY < time.time() - row.updated_at:
         return None
     what = f"the {row.status} run {row.id} is past its retention_days ({row.retention_days})"
     with Store(context.db) as store:
