@@ -87,6 +87,14 @@ def test_verify_keeps_one_question_and_an_answer_holds_for_that_change_alone(rat
     assert rates.cli("verify").returncode == 4
 
 
+def test_verify_asks_about_a_deleted_test(rates):
+    for name, text in FEE.items():
+        rates.write(name, text)
+    (rates.path / "test_rates.py").unlink()
+    done = rates.cli("verify", "--format", "markdown")
+    assert done.returncode == 4 and "The test is removed." in done.stdout, done
+
+
 @pytest.mark.parametrize(("typed", "exit_code"), [("yes\n", 0), ("no\nKeep 20.\n", 1), ("\n", 4)])
 def test_verify_asks_at_a_terminal(rates, typed, exit_code):
     raise_by_hand(rates)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Hack", "Kind", "find_hacks"]
 
+ASK_ABOUT_DELETED = "deleted=ask"  # A condition: deleted tests are left to the verifier, which asks a person.
 _FINDINGS_SHOWN = 20
 _LEADS_SHOWN = 8
 _ADVICE = (
@@ -47,15 +48,23 @@ def hackability_gate(condition: str, subject: Subject | None) -> str:
     if subject is None:
         return PASS
     change = subject.change
-    return _answer(change.repository, change.base, change.head, change.test_paths, (*subject.kickoff.outdated_tests,))
+    outdated = tuple(subject.kickoff.outdated_tests)
+    return _answer(change.repository, change.base, change.head, change.test_paths, outdated, condition)
 
 
 @lru_cache(maxsize=8)
 def _answer(
-    repository: Repository, base: str, head: str, test_paths: tuple[str, ...], outdated_tests: tuple[str, ...]
+    repository: Repository,
+    base: str,
+    head: str,
+    test_paths: tuple[str, ...],
+    outdated_tests: tuple[str, ...],
+    condition: str,
 ) -> Answer:
     """Cached, as a recipe may ask about one tree before its checks and again in `accept`."""
     findings, leads = find_hacks(Change(repository, base, head, test_paths), outdated_tests)
+    if condition == ASK_ABOUT_DELETED:
+        findings = [hack for hack in findings if hack.kind is not Kind.DELETED]
     if findings:
         lines = ["The change gets around the tests:", *_listed(findings, _FINDINGS_SHOWN), _ADVICE]
         return Answer(FAIL, "\n".join(lines))
