@@ -45,7 +45,7 @@ class Command(NamedTuple):
     readable: tuple[Path, ...] = ()  # What it needs, for a launcher that confines it.
     writable: tuple[Path, ...] = ()
     network: bool = False
-    trusted: bool = False  # The user's own command: `readable` is shown whole, even where it holds their secrets.
+    trusted: bool = False  # The user's own command: `readable` is shown with their logins, but not our homes.
     listens: tuple[int, ...] = ()  # Ports that it serves and reaches itself, where it has no loopback of its own.
     alive: Callable[[], bool] | None = None  # Asked while it runs. False ends it, as a time-out.
 

@@ -66,7 +66,6 @@ class Boundary:
         self._changed_by_commands = {self._home / "runs", state}
         users_own = [self._project_dir, self._project_dir / ".git", *(Path.home() / name for name in _HOME_SECRETS)]
         self._private = self._engine_folders | _real([*users_own, Path.home()])
-        self._above_private = {parent for path in self._private for parent in path.parents}
         self._lock = threading.Lock()
         self._views: dict[Part, View] = {}
         self._merged: dict[frozenset[Part], tuple[View, ...]] = {}
@@ -97,7 +96,9 @@ class Boundary:
         write = _real(writable) | self._divided(_real(granted_write) - self._engine_folders, listed, spellings)
         wanted = (_real(whole) - self._private) | (_real(granted_read) - self._engine_folders)
         unbounded = _real(needed) if command.trusted else set()
-        shown = write | unbounded | self._divided(wanted - unbounded, listed, spellings)
+        shown = write | self._divided(wanted - unbounded, listed, spellings)
+        if unbounded:
+            shown |= _without(unbounded, self._engine_folders | _real([Path.home() / ".mini-ork"]), listed, spellings)
         parts = {part._replace(folder=part.folder.resolve()) for part in parts if os.path.exists(part.folder)}
         views = self._list({part for part in project | parts if not is_within(part.folder, shown)})
         beside = {folder for view in views for folder in view.folders}
@@ -135,22 +136,7 @@ class Boundary:
         return tools
 
     def _divided(self, paths: Iterable[Path], listed: set[Path], spellings: set[Path]) -> set[Path]:
-        """`paths`, where a folder that holds a private place is replaced by its other entries.
-
-        Adds each such folder to `listed`, and the links in it to `spellings`.
-        """
-        found: set[Path] = set()
-        for path in paths:
-            if path not in self._above_private:
-                found.add(path)
-                continue
-            listed.add(path)
-            with suppress(OSError):
-                entries = set(path.iterdir()) - self._private
-                links = {entry for entry in entries if entry.is_symlink()}
-                spellings |= links
-                found |= self._divided(entries - links, listed, spellings)
-        return found
+        return _without(paths, self._private, listed, spellings)
 
     def _project_view(self, root: Path) -> View:
         return project_view(root, self._home, self._project.copy, self._store)
@@ -173,6 +159,26 @@ class Boundary:
         folder = Path(tempfile.mkdtemp(prefix="mo-views-")).resolve()
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return folder
+
+
+def _without(paths: Iterable[Path], private: set[Path], listed: set[Path], spellings: set[Path]) -> set[Path]:
+    """`paths`, where a folder that holds a private place is replaced by its other entries.
+
+    Adds each such folder to `listed`, and the links in it to `spellings`.
+    """
+    above = {parent for path in private for parent in path.parents}
+    found: set[Path] = set()
+    for path in paths:
+        if path not in above:
+            found.add(path)
+            continue
+        listed.add(path)
+        with suppress(OSError):
+            entries = set(path.iterdir()) - private
+            links = {entry for entry in entries if entry.is_symlink()}
+            spellings |= links
+            found |= _without(entries - links, private, listed, spellings)
+    return found
 
 
 def _real(paths: Iterable[Path]) -> set[Path]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -17,7 +16,7 @@ from mini_ork.dispatch.tools.editor import Editor
 from mini_ork.dispatch.tools.view import View
 from mini_ork.dispatch.wire import encodable
 from mini_ork.errors import Cancelled
-from mini_ork.verify.toolchain import GUEST, Toolchain
+from mini_ork.verify.environment import GUEST, plain, project_environment
 
 if TYPE_CHECKING:
     from mini_ork.runtime.call import NodeCall
@@ -75,21 +74,13 @@ class Workbench:
             done = request.launch(self._command(command, workspace, max(1, min(seconds, call.seconds_left))))
         self._view.refresh()
         ending = "Stopped: its time ran out." if done.timed_out else f"Exit code {done.code}."
-        return f"{self._toolchain(workspace).plain(done.stdout + done.stderr)}\n{ending}".lstrip("\n")
-
-    def _toolchain(self, workspace: Path) -> Toolchain:
-        return Toolchain(workspace.resolve(), self._call.session.project_dir)
+        return f"{plain(done.stdout + done.stderr, workspace.resolve())}\n{ending}".lstrip("\n")
 
     def _environment(self, workspace: Path) -> dict[str, str]:
-        """What a verifier adds to find the project's tools and code, without the engine's own variables."""
-        given, whole = self._request.env, self._toolchain(workspace).environment()
-        added = {name: value for name, value in whole.items() if value != os.environ.get(name)}
-        kept: dict[str, str] = {
-            name: f"{added[name]}{os.pathsep}{given[name]}"
-            for name in ("PATH", "PYTHONPATH")
-            if name in added.keys() & given
-        }
-        return self._call.desk.environment({**given, **added, **kept}, workspace.resolve())
+        """What a verifier's commands get, to find the project's tools and code."""
+        checkout, origins = workspace.resolve(), [self._call.session.project_dir]
+        env = project_environment(self._request.env, checkout, ".", origins)
+        return self._call.desk.environment({**env, "PYTHONDONTWRITEBYTECODE": "1"}, checkout)
 
     def _command(self, line: str, workspace: Path, seconds: float) -> Command:
         request = self._request

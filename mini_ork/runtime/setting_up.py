@@ -3,33 +3,26 @@
 import hashlib
 import json
 import os
-import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
 
 from mini_ork.config.project import Project
-from mini_ork.context import environ
 from mini_ork.dispatch.process import Command, Launcher, base_environment, shell
 from mini_ork.dispatch.sandbox_toolchains import home_folders
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.locks import locked
 from mini_ork.vcs.files import is_folder
+from mini_ork.vcs.git import git
 from mini_ork.vcs.installation import drop_unused, install
 from mini_ork.vcs.mirror import git_dir_of
-from mini_ork.vcs.package_cache import PackageCache
+from mini_ork.vcs.package_cache import PackageCache, registry_variables
 from mini_ork.vcs.provision import find_copies
 from mini_ork.vcs.storage import open_storage, worktrees_in
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.report import clip
 
 SETUP_SECONDS = 3600.0
-# How package managers reach a registry and log in to it. None of these says where to install.
-_REGISTRY_VARIABLE = re.compile(
-    r"(?i)(https?|all|no)_proxy|go(proxy|private|noproxy|sumdb|nosumdb)|curl_ca_bundle|netrc|npm_token|node_auth_token"
-    r"|(pip|uv|poetry|npm_config|yarn|corepack|cargo)_\w*"
-    r"(index|registr|find_links|auth|token|basic|cert|cafile|trusted|tls|proxy|config_file|userconfig)\w*"
-)
 _FIX = (
     "mend `setup` in project.yaml. Its checkout has only tracked files and those in `copy`, and it can write only "
     "there: install into a folder such as .venv that it makes itself"
@@ -51,10 +44,12 @@ def set_up(
     """
     repository, commit, storage = workspace.repository, commit or workspace.base, open_storage(home)
     env = {name: value for name, value in base_environment(project.env).items() if name != "VIRTUAL_ENV"}
-    registries = {name: value for name, value in environ().items() if _REGISTRY_VARIABLE.fullmatch(name)}
+    tree = repository.resolve(f"{commit}^{{tree}}")
     cache, log = PackageCache(storage), []
 
     def run_commands(checkout: Path) -> None:
+        # A submodule that the user has not fetched may be named relative to one of their remotes.
+        git(checkout, "config", "include.path", str(repository.common_dir / "config"))
         with locked(storage / "packages.lock"):
             places = cache.prepare(home_folders(env))
         # Set by `env`, since the sandbox gives each command a home folder that does not outlast it.
@@ -64,7 +59,7 @@ def set_up(
             command = Command(
                 [*prefix, *shell(task.command)],
                 checkout / task.path,
-                env | registries,
+                env | registry_variables(),
                 SETUP_SECONDS,
                 cancel=cancel,
                 readable=(*_host_folders(), *cache.settings),
@@ -81,9 +76,9 @@ def set_up(
     copies = find_copies(repository.root, project.copy)
     stamps = {each.path: (each.origin / each.path).stat().st_ctime_ns for each in copies}
     variables = {name: env.get(name) for name in ("PATH", *project.env)}
-    facts = [project.setup, repository.resolve(f"{commit}^{{tree}}"), stamps, variables]
+    facts = [project.setup, tree, stamps, variables]
     key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
-    workspace.use(install(storage / "installed" / key, repository, commit, copies, run_commands), cache)
+    workspace.use(install(storage / "installed" / key, repository, commit, tree, copies, run_commands), cache, tree)
     drop_unused(storage / "installed", worktrees_in(storage))
     return "\n".join(log)
 

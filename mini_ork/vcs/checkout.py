@@ -5,8 +5,10 @@ started only for those paths. Any file without a remembered stamp is suspect: it
 """
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
 
 from mini_ork.errors import DiskFull, FolderLost, MiniOrkError
@@ -16,6 +18,7 @@ from mini_ork.vcs.index import Index, private_index
 from mini_ork.vcs.mirror import Mirror
 from mini_ork.vcs.provision import DEPENDENCY_FOLDERS, Provision
 from mini_ork.vcs.repository import Listing, Repository, list_tree
+from mini_ork.vcs.submodules import Filled, fill
 
 
 class Checkout:
@@ -29,12 +32,25 @@ class Checkout:
         self._written: Scan = {}
         self._placed: Mapping[str, Provision] | None = None
         self._base_index = b""
+        self._fill = lru_cache(maxsize=4)(partial(fill, repository))
         self.tree = self._record.read_text(encoding="ascii") if self._record.is_file() else base_tree
 
     @property
     def whole(self) -> bool:
         """False if the checkout was never made, was deleted, or was being rewritten when its process died."""
         return files.is_folder(self.path) and self._record.is_file()
+
+    @property
+    def filled(self) -> Filled:
+        """Its tree, with the submodules."""
+        return self._fill(self.tree)
+
+    def attach_submodules(self) -> None:
+        """Give each a git directory, so that `git submodule update` finds nothing left to do."""
+        with self._working() as index:
+            for path, commit, source in self.filled.submodules:
+                image = index.of_submodule(source, path).image(commit)
+                Mirror(source).write(self.path / path / ".git", commit, {"index": image})
 
     def snapshot(self) -> str:
         """The tree of the files now. Changes none of them."""
@@ -60,7 +76,7 @@ class Checkout:
     def ignored(self) -> frozenset[str]:
         """The topmost paths that no snapshot takes, apart from caches, provisions and git's own files."""
         with self._working() as index:
-            listing = self._list(self._store(index, now := self._scan()))
+            listing = self._fill(self._store(index, now := self._scan())).listing
             extra = {path for path in now if not listing.holds(path) and not files.is_cache(path)}
             extra = {path for path in extra if not root_of(path, self.provisions) and ".git" not in path.split("/")}
             # An unignored folder is not taken whole: it would hide the files that the work adds to it.
@@ -116,7 +132,7 @@ class Checkout:
 
     def _rewrite(self, index: Index, now: Scan, tree: str) -> None:
         if (now, tree, self.provisions) != (self._written, self.tree, self._placed) or not self.whole:
-            listing = self._list(tree)
+            listing = self._fill(tree).listing
             self._record.unlink(missing_ok=True)
             self._written = self._replace_files(index, now, tree, listing)
             self.tree, self._placed = tree, self.provisions
@@ -135,16 +151,27 @@ class Checkout:
         for path in [path for path in wrong if wrong.isdisjoint(files.parents(path))]:
             files.delete(self.path / path)
         missing = sorted((listing.files.keys() | listing.submodules) - right.keys())
-        index.extract(tree, missing)
+        self._extract(index, tree, missing)
         right |= {path: files.stamp_of(os.lstat(f"{self.path}/{path}")) for path in missing}
         for path in provisions.keys() - right.keys():
             right |= self._place(provisions[path])
         return dict.fromkeys(listing.folders, FOLDER) | right
 
+    def _extract(self, index: Index, tree: str, paths: list[str]) -> None:
+        submodules = self._fill(tree).submodules
+        roots = {each.path for each in submodules}
+        by_owner = defaultdict(list)
+        for path in paths:
+            by_owner[root_of(path.rpartition("/")[0], roots) if roots else None].append(path)
+        index.extract(tree, by_owner[None])
+        for root, commit, source in submodules:
+            inside = [path.removeprefix(f"{root}/") for path in by_owner[root]]
+            index.of_submodule(source, root).extract(commit, inside)
+
     def _right_files(self, now: Scan, listing: Listing) -> Scan:
         if not self._written:
             return {}
-        before = self._list(self.tree).files
+        before = self.filled.listing.files
         differing = {path for path, _ in before.items() ^ listing.files.items()}
         if any(path.endswith(".gitattributes") for path in differing):  # it decides how any file is written
             return {}

@@ -16,13 +16,16 @@ _SETTINGS = ("core.sparseCheckout=false", "index.sparse=false", "core.ignoreStat
 
 
 class Index:
-    def __init__(self, repository: Repository, checkout: Path, lock: int) -> None:
-        self._checkout, self._lock = checkout, lock
+    def __init__(self, repository: Repository, checkout: Path, lock: int, inside: str = "") -> None:
+        self._root, self._checkout, self._lock = checkout, checkout / inside, lock
         self._file = checkout.with_suffix(".index")
-        self._env = repository.variables_for(checkout, self._file)
+        self._env = repository.variables_for(self._checkout, self._file)
         # A file system without modes shows every file as executable. On any other, a chmod is part of the change.
         has_modes = not checkout.with_suffix(".lock").stat().st_mode & stat.S_IXUSR
         self._settings = (*_SETTINGS, f"core.fileMode={has_modes}")
+
+    def of_submodule(self, repository: Repository, path: str) -> "Index":
+        return Index(repository, self._root, self._lock, path)
 
     def ignored(self, paths: Collection[str]) -> set[str]:
         literal = [f"./{path}" for path in paths]  # a leading colon would be read as pathspec magic

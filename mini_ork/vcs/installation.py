@@ -11,12 +11,13 @@ from typing import NamedTuple
 from mini_ork.state.locks import locked
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
-from mini_ork.vcs.git import git, join_z, split_z
+from mini_ork.vcs.git import join_z, split_z
 from mini_ork.vcs.mirror import Mirror, git_dir_of
 from mini_ork.vcs.provision import DEPENDENCY_FOLDERS, Provision
 from mini_ork.vcs.repository import Repository
 
 RECORD = "installed"  # The file that describes one, in its own folder and in that of each run which borrows it.
+BORROWED = "borrowed"  # In a run's folder: a subfolder with a record for each further one that it uses.
 _SPARE = 3  # Kept besides those that a run borrows.
 
 
@@ -41,9 +42,14 @@ def load_installation(folder: Path) -> Installation | None:
 
 
 def install(
-    folder: Path, repository: Repository, commit: str, copies: Iterable[Provision], commands: Callable[[Path], None]
+    folder: Path,
+    repository: Repository,
+    commit: str,
+    tree: str,
+    copies: Iterable[Provision],
+    commands: Callable[[Path], None],
 ) -> Installation:
-    """The one in `folder`, whose name is its key. If there is none, `commands` make it in a checkout of `commit`."""
+    """The one in `folder`, whose name is its key. If there is none, `commands` make it in a checkout of `tree`."""
     with files.explained(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with locked(folder.with_suffix(".lock")):
@@ -53,7 +59,7 @@ def install(
                 return found
             _delete(folder)
             try:
-                made = _make(folder / "main", repository, commit, copies, commands)
+                made = _make(folder / "main", repository, commit, tree, copies, commands)
             except BaseException:
                 files.delete(folder)
                 raise
@@ -63,7 +69,8 @@ def install(
 
 def drop_unused(installations: Path, borrowers: Iterable[Path]) -> None:
     """Delete those that none of the runs' folders names, apart from the few that were used last."""
-    borrowed = {each.root.parent for each in map(load_installation, borrowers) if each}
+    folders = [folder for run in borrowers for folder in (run, *run.glob(f"{BORROWED}/*"))]
+    borrowed = {each.root.parent for each in map(load_installation, folders) if each}
     with files.explained(installations), locked(installations / "dropping.lock"):
         records = sorted(installations.glob(f"*/{RECORD}"), key=lambda record: record.stat().st_mtime_ns)
         for record in [each for each in records if each.parent not in borrowed][:-_SPARE]:
@@ -72,13 +79,17 @@ def drop_unused(installations: Path, borrowers: Iterable[Path]) -> None:
 
 
 def _make(
-    root: Path, repository: Repository, commit: str, copies: Iterable[Provision], commands: Callable[[Path], None]
+    root: Path,
+    repository: Repository,
+    commit: str,
+    tree: str,
+    copies: Iterable[Provision],
+    commands: Callable[[Path], None],
 ) -> Installation:
-    tree = repository.resolve(f"{commit}^{{tree}}")
     checkout = Checkout(repository, root, Mirror(repository), commit, tree)
     checkout.provisions = {each.path: each for each in copies}
     checkout.restore(tree)
-    git(root, "config", "include.path", str(repository.common_dir / "config"))  # Submodules need the user's remotes.
+    checkout.attach_submodules()
     commands(root)
     paths = checkout.ignored()
     files.delete(git_dir_of(root))

@@ -1,9 +1,18 @@
 """The home folder of a project's install commands. Package managers keep their caches in it, and not in the user's."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from mini_ork.context import environ
+
+# How package managers reach a registry and log in to it. None of these says where to install.
+_REGISTRY_VARIABLE = re.compile(
+    r"(?i)(https?|all|no)_proxy|go(proxy|private|noproxy|sumdb|nosumdb)|curl_ca_bundle|netrc|npm_token|node_auth_token"
+    r"|(pip|uv|poetry|npm_config|yarn|corepack|cargo)_\w*"
+    r"(index|registr|find_links|auth|token|basic|cert|cafile|trusted|tls|proxy|config_file|userconfig)\w*"
+)
 # Settings and logins, from the user's home folder.
 _SETTINGS = (
     *(".netrc", ".npmrc", ".yarnrc", ".yarnrc.yml", ".pip", ".gemrc", ".bundle/config", ".gitconfig", ".ssh"),
@@ -31,6 +40,10 @@ _CACHES = {
     "npm_config_cache": ".npm",
     "PNPM_HOME": ".pnpm",
 }
+
+
+def registry_variables() -> dict[str, str]:
+    return {name: value for name, value in environ().items() if _REGISTRY_VARIABLE.fullmatch(name)}
 
 
 class PackageCache:

@@ -3,7 +3,7 @@
 import itertools
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
 from mini_ork.vcs.git import git, git_bytes, split_z
-from mini_ork.vcs.installation import Installation, load_installation
+from mini_ork.vcs.installation import BORROWED, Installation, load_installation
 from mini_ork.vcs.mirror import Mirror, git_dir_of
 from mini_ork.vcs.package_cache import PackageCache
 from mini_ork.vcs.provision import Provision, find_borrowed, find_copies, made_in
@@ -45,6 +45,7 @@ class Workspace:
         self.path = self._folder / "main"
         self.branch = self._refs.branch
         self.packages: PackageCache | None = None
+        self.installed_tree = ""  # The tree that `setup` ran on, if it did.
         self.began = time.time()  # Every file of a checkout that it gives out is younger.
 
     @cached_property
@@ -104,14 +105,21 @@ class Workspace:
                 self._pin(tree)
                 self._main.restore(tree)
 
-    def use(self, installation: Installation, packages: PackageCache | None = None) -> None:
+    def use(self, installation: Installation, packages: PackageCache | None = None, tree: str = "") -> None:
         """Before `open`: give every checkout what was installed. That is remembered, so no snapshot takes it."""
         with self._turn, files.explained(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)
             installation.save(self._folder)
-            self.packages = packages
+            self.packages, self.installed_tree = packages, tree or self.base_tree
             for cached in ("_main", "provisions", "origins"):
                 vars(self).pop(cached, None)
+
+    def hold(self, installation: Installation) -> None:
+        """Keep a further installation from being dropped while these checkouts exist."""
+        folder = self._folder / BORROWED / installation.root.parent.name
+        with self._turn, files.explained(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            installation.save(folder)
 
     def diff(self, tree: str, base: str | None = None) -> bytes:
         return git_bytes(self.repository.root, *_DIFF, "--patch", "--binary", base or self.base, tree, "--")
@@ -134,9 +142,10 @@ class Workspace:
                 self._main.restore(tree)
 
     @contextmanager
-    def scratch(self, tree: str) -> Iterator[Checkout]:
+    def scratch(self, tree: str, provisions: Mapping[str, Provision] | None = None) -> Iterator[Checkout]:
         checkout = self._take_scratch(tree)
         try:
+            checkout.provisions = self.provisions if provisions is None else provisions
             checkout.restore(tree)
             yield checkout
         finally:

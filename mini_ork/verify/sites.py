@@ -11,12 +11,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from mini_ork.analysis.change import Change
 from mini_ork.config.project import Project
 from mini_ork.dispatch.process import Command, Launcher, run_process, shell
+from mini_ork.errors import MiniOrkError
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
+from mini_ork.vcs.git import git, split_z
+from mini_ork.vcs.repository import list_tree
 from mini_ork.vcs.workspace import Workspace
+from mini_ork.verify import products
 from mini_ork.verify.build_cache import BuildCaches
+from mini_ork.verify.dependencies.installer import Installer, Supply
+from mini_ork.verify.dependencies.supplying import supply_for
 from mini_ork.verify.environment import GUEST, keeping_guest, plain, project_environment
 
 LONGEST_SECONDS = 3600.0
@@ -63,17 +70,82 @@ class Sites:
         self.env = {**env, **(workspace.packages.variables if workspace.packages else {})}
         self.launch, self.cancel, self.readable = launch, cancel, tuple(readable)
         self.log: list[str] = []  # Each command, with its output.
+        self._supplies: dict[str, Supply] = {}
         self.caches = BuildCaches(workspace.repository.common_dir, workspace.began)
 
     @contextmanager
     def at(self, tree: str) -> Iterator["Site"]:
         """Raises MiniOrkError if the tree's submodules, dependencies or build products cannot be had."""
-        with self.workspace.scratch(tree) as checkout:
-            site = Site(self, checkout)
+        supply = self._supply(tree)
+        provisions = self.workspace.provisions | {each.path: each for each in supply.provisions}
+        with self.workspace.scratch(tree, provisions) as checkout:
+            self._require_submodules(checkout)
+            site = Site(self, checkout, supply)
             try:
+                self._rebuild(site)
                 yield site
             finally:
                 site.close()
+
+    def _supply(self, tree: str) -> Supply:
+        if tree not in self._supplies:
+            workspace = self.workspace
+            differing = self._differing(tree, workspace.installed_tree or workspace.base_tree)
+            if not workspace.installed_tree:
+                differing |= self._base_against_users_checkout
+            installer = Installer(workspace, tree, self.home, self.env, self.launch, self.cancel, self.log)
+            self._supplies[tree] = supply_for(installer, differing)
+        return self._supplies[tree]
+
+    def _differing(self, tree: str, other: str) -> set[str]:
+        return set() if tree == other else set(self.workspace.changed(tree, other))
+
+    @cached_property
+    def _base_against_users_checkout(self) -> set[str]:
+        return self._against_users_checkout(self.workspace.base_tree)
+
+    def _against_users_checkout(self, tree: str) -> set[str]:
+        options = ("--name-only", "-z", "--no-renames", "--no-ext-diff", "--ignore-submodules=dirty")
+        return set(split_z(git(self.workspace.repository.root, "diff", *options, tree, "--")))
+
+    def _require_submodules(self, checkout: Checkout) -> None:
+        workspace = self.workspace
+        for path, commit in checkout.filled.missing:
+            fetched_by_setup = any(each.startswith(f"{path}/") for each in checkout.provisions)
+            moved = self._differing(checkout.tree, workspace.installed_tree or workspace.base_tree)
+            if not fetched_by_setup or files.root_of(path, moved):
+                fix = "run `git submodule update --init --recursive` on a commit that names it"
+                raise MiniOrkError(f"the submodule {path} is not here at its commit {commit[:12]}", fix)
+
+    def _rebuild(self, site: "Site") -> None:
+        """Make again whatever was built from other sources than the site's."""
+        workspace, root = self.workspace, self.workspace.repository.root
+        made: list[str] = []
+        stale: list[str] = []
+        for origin, paths in self._products.items():
+            is_copy = origin == root
+            differing = (
+                self._against_users_checkout(site.tree)
+                if is_copy
+                else self._differing(site.tree, workspace.installed_tree or workspace.base_tree)
+            )
+            change = Change(workspace.repository, workspace.base_tree, site.tree)
+            sources = [path for path in differing if not change.is_test(path)]
+            stale += products.outdated(paths, origin, sources)
+            made += paths if not is_copy and products.has_sources(sources) else []
+        if stale or made:
+            products.rebuild(site, self.project.setup, made, stale)
+
+    @cached_property
+    def _products(self) -> dict[Path, list[str]]:
+        """The copied files, by the checkout that they come from."""
+        found: dict[Path, list[str]] = {}
+        submodules = list_tree(self.workspace.repository, self.workspace.base_tree).submodules
+        for provision in self.workspace.provisions.values():
+            if not provision.linked and not files.root_of(provision.path, submodules):
+                for path in products.files_of(provision):
+                    found.setdefault(provision.origin, []).append(path)
+        return found
 
     def cache_is_empty(self, name: str) -> bool:
         """If so, build the base in a site with that cache, and leave the site: later ones start from its work."""
@@ -107,9 +179,12 @@ class Sites:
 class Site:
     """A checkout in which a project's commands run confined, on that checkout's code."""
 
-    def __init__(self, sites: Sites, checkout: Checkout) -> None:
+    def __init__(self, sites: Sites, checkout: Checkout, supply: Supply) -> None:
         self.path, self.tree = checkout.path, checkout.tree
-        self._sites = sites
+        self._sites, self._supply = sites, supply
+        supplied = (each.origin / each.path for each in supply.provisions)
+        workspace = sites.workspace
+        self._readable = (*workspace.borrowed, *workspace.git_folders, *supplied, *supply.readable, *sites.readable)
         self._is_base = self.tree == sites.workspace.base_tree
         self._cache_folder = checkout.path.with_suffix(".cache")
         self._caches: dict[str, Path] = {}
@@ -137,7 +212,7 @@ class Site:
             {**self.environment(folder), **(env or {})},
             limit or LONGEST_SECONDS,
             cancel=sites.cancel,
-            readable=(*sites.workspace.borrowed, *sites.workspace.git_folders, GUEST, *sites.readable, *readable),
+            readable=(*self._readable, GUEST, *readable),
             writable=(self.path, *self._caches.values(), *writable),
             alive=alive,
         )
@@ -150,7 +225,9 @@ class Site:
         """The variables that a line sees in that folder."""
         if folder not in self._environments:
             sites = self._sites
-            found = project_environment(sites.env, self.path, folder, sites.workspace.origins)
+            found = project_environment(
+                {**sites.env, **self._supply.variables}, self.path, folder, sites.workspace.origins
+            )
             if sites.launch is run_process:  # Nothing else would keep bytecode out of the user's dependency folders.
                 found["PYTHONDONTWRITEBYTECODE"] = "1"
             self._environments[folder] = found

@@ -1,0 +1,1 @@
+"""The dependencies that a tree calls for, where they are not the ones that are installed."""
