@@ -15,12 +15,16 @@ _QUIET = {
     "UV_NO_CACHE": "1",
     "npm_config_update_notifier": "false",
     "npm_config_yes": "false",
-    "npm_config_manage_package_manager_versions": "false",
-    "npm_config_verify_deps_before_run": "false",
     "pnpm_config_verify_deps_before_run": "false",
     "NO_COLOR": "1",
     "CI": "1",
 }
+# pnpm 10 reads only npm's prefix, and npm warns of settings that it does not know.
+_PNPM = {"npm_config_manage_package_manager_versions": "false", "npm_config_verify_deps_before_run": "false"}
+# Without these, a tool that lacks a package waits for the network before it says so.
+OFFLINE = {"GOPROXY": "off", "CARGO_NET_OFFLINE": "true", "MAVEN_ARGS": "--offline"}
+# Maven refuses a file that came from a mirror which it does not know, and the user's settings are out of its sight.
+MAVEN_OPTION = "-Daether.enhancedLocalRepository.trackingFilename=_untracked"
 
 
 def redirecting(env: Mapping[str, str], checkout: Path, origins: Iterable[Path]) -> dict[str, str]:
@@ -43,6 +47,8 @@ def project_environment(env: Mapping[str, str], checkout: Path, folder: str, ori
     return {
         **redirecting(env, checkout, origins),
         **_QUIET,
+        **(_PNPM if any(os.path.lexists(up / "pnpm-lock.yaml") for up in upward) else {}),
+        "MAVEN_OPTS": f"{MAVEN_OPTION} {env.get('MAVEN_OPTS', '')}".strip(),
         **({"VIRTUAL_ENV": str(venv), "UV_PROJECT_ENVIRONMENT": str(venv)} if venv else {}),
         "PATH": _prepended(programs, env.get("PATH", os.defpath)),
         "NODE_OPTIONS": f"{_NODE_PRELOAD} {env.get('NODE_OPTIONS', '')}".strip(),

@@ -24,7 +24,7 @@ from mini_ork.verify import products
 from mini_ork.verify.build_cache import BuildCaches
 from mini_ork.verify.dependencies.installer import Installer, Supply
 from mini_ork.verify.dependencies.supplying import supply_for
-from mini_ork.verify.environment import GUEST, keeping_guest, plain, project_environment
+from mini_ork.verify.environment import GUEST, OFFLINE, keeping_guest, plain, project_environment
 
 LONGEST_SECONDS = 3600.0
 _CANNOT_START = (126, 127)
@@ -77,7 +77,8 @@ class Sites:
     def at(self, tree: str) -> Iterator["Site"]:
         """Raises MiniOrkError if the tree's submodules, dependencies or build products cannot be had."""
         supply = self._supply(tree)
-        provisions = self.workspace.provisions | {each.path: each for each in supply.provisions}
+        usual = {path: each for path, each in self.workspace.provisions.items() if path not in supply.withdrawn}
+        provisions = usual | {each.path: each for each in supply.provisions}
         with self.workspace.scratch(tree, provisions) as checkout:
             self._require_submodules(checkout)
             site = Site(self, checkout, supply)
@@ -228,6 +229,8 @@ class Site:
             found = project_environment(
                 {**sites.env, **self._supply.variables}, self.path, folder, sites.workspace.origins
             )
+            if not sites.project.sandbox.network:
+                found = OFFLINE | found
             if sites.launch is run_process:  # Nothing else would keep bytecode out of the user's dependency folders.
                 found["PYTHONDONTWRITEBYTECODE"] = "1"
             self._environments[folder] = found

@@ -253,7 +253,7 @@ def test_dependencies_are_borrowed_and_workspace_packages_are_the_checkouts_own(
 
 def installed(repo, commands):
     space = workspace(repo, borrow=False)
-    space.use(install(repo.parent / "installed/key", space.repository, space.base, (), commands))
+    space.use(install(repo.parent / "installed/key", space.repository, space.base, space.base_tree, (), commands))
     space.open()
     return space
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mini_ork.vcs.files import is_folder, parents
 from mini_ork.verify.dependencies.installer import Installer, NotInstalled, Supply
+from mini_ork.verify.environment import MAVEN_OPTION
 
 _STORE = "node_modules"  # A name that no tree's rules can keep out of an installation.
 _FIXTURE = re.compile(r"(^|/)(testdata|fixtures|resources|vendor)/")
@@ -24,7 +25,7 @@ def supply_go(installer: Installer, changed: list[str]) -> Supply:
     def commands(checkout: Path) -> None:
         # Only from the proxy: a module's path is an address that the change chose.
         line = (
-            'proxies=$(GOTOOLCHAIN=local go env GOPROXY); GOPROXY="${proxies%[,|]direct}" GOTOOLCHAIN=local '
+            'proxies=$(GOTOOLCHAIN=local go env GOPROXY); GOPROXY="${proxies//direct/off}" GOTOOLCHAIN=local '
             f"GONOPROXY=none GOVCS='*:off' GOFLAGS=-modcacherw GOMODCACHE={_store(checkout)} go mod download"
         )
         for root in roots:
@@ -55,7 +56,7 @@ def supply_cargo(installer: Installer, changed: list[str]) -> Supply:
 
 def supply_maven(installer: Installer, changed: list[str]) -> Supply:
     return _require_resolved(
-        installer, "mvn -o -B -q test-compile", _roots(installer, changed, "pom.xml", outermost=True)
+        installer, f"mvn -o -B -q {MAVEN_OPTION} test-compile", _roots(installer, changed, "pom.xml", outermost=True)
     )
 
 

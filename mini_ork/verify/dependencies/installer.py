@@ -44,6 +44,7 @@ class Supply(NamedTuple):
     provisions: tuple[Provision, ...] = ()
     variables: Mapping[str, str] = {}
     readable: tuple[Path, ...] = ()
+    withdrawn: tuple[str, ...] = ()  # Paths of the usual provisions that it must not get.
 
 
 class Installer:

@@ -39,13 +39,16 @@ _KEPT_FIELDS = (
 
 def supply(installer: Installer, changed: list[str]) -> Supply:
     provisions: list[Provision] = []
+    withdrawn: list[str] = []
+    lent = [path for path in installer.workspace.provisions if path.endswith(NODE_MODULES)]
     for root in sorted({_root_of(installer, path) for path in changed}):
         prefix = f"{root}/" if root else ""
-        has_packages = prefix + NODE_MODULES in installer.workspace.provisions
-        # Nobody installs a fixture or an example.
-        if has_packages or (not root and "package.json" in installer.files(installer.tree)):
+        old = [path for path in lent if _root_of(installer, path) == root]
+        # A fixture or an example has a manifest too, but nobody has installed it.
+        if (old or not root) and f"{prefix}package.json" in installer.files(installer.tree):
             provisions += _install(installer, prefix, [path for path in changed if path.startswith(prefix)])
-    return Supply(tuple(provisions))
+        withdrawn += old
+    return Supply(tuple(provisions), withdrawn=tuple(withdrawn))
 
 
 def _root_of(installer: Installer, path: str) -> str:
@@ -84,10 +87,7 @@ def _install(installer: Installer, prefix: str, changed: list[str]) -> list[Prov
         installer.offline("pnpm rebuild -r" if line.startswith("pnpm") else "npm rebuild", cwd, [checkout])
 
     made = installer.keyed([line, prefix, said], commands)
-    found = [each for each in made.provisions if each.linked and each.path.endswith(NODE_MODULES)]
-    # With its last package gone, a project must not be lent the old folder.
-    (made.root / prefix / NODE_MODULES).mkdir(parents=True, exist_ok=True)
-    return [Provision(made.root, prefix + NODE_MODULES, linked=True), *found]
+    return [each for each in made.provisions if each.linked and each.path.endswith(NODE_MODULES)]
 
 
 def _refuse_new_specifiers(installer: Installer, changed: list[str]) -> None:

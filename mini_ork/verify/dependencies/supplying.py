@@ -32,4 +32,5 @@ def supply_for(installer: Installer, differing: Iterable[str]) -> Supply:
         tuple(provision for part in parts for provision in part.provisions),
         {name: value for part in parts for name, value in part.variables.items()},
         tuple(path for part in parts for path in part.readable),
+        tuple(path for part in parts for path in part.withdrawn),
     )
