@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 NODE_SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 NODE_OVERRIDES = ("overrides", "resolutions", "pnpm")

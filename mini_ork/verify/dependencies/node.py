@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -82,9 +83,11 @@ def _install(installer: Installer, prefix: str, changed: list[str]) -> list[Prov
         cwd = checkout / prefix
         registry = installer.download("npm config get registry", None, checkout, _USERS_SETTINGS).stdout.strip()
         installer.refuse_new_addresses(changed, registry)
+        # pnpm writes to its store in both steps, so that cannot be in either's home folder.
+        store = f" --store-dir {shlex.quote(str(checkout / '.pnpm-store'))}" if line.startswith("pnpm") else ""
         # A package from a git repository is built as it is fetched, whatever the options say.
-        installer.download(f"CI=1 npm_config_git=false {line}", cwd, checkout, _USERS_SETTINGS)
-        installer.offline("pnpm rebuild -r" if line.startswith("pnpm") else "npm rebuild", cwd, [checkout])
+        installer.download(f"CI=1 npm_config_git=false {line}{store}", cwd, checkout, _USERS_SETTINGS)
+        installer.offline(f"pnpm rebuild -r{store}" if store else "npm rebuild", cwd, [checkout])
 
     made = installer.keyed([line, prefix, said], commands)
     return [each for each in made.provisions if each.linked and each.path.endswith(NODE_MODULES)]

@@ -175,7 +175,7 @@ def _add_pins(plan: Plan, before: Python, now: Python, old: Environment) -> None
 
 def _index_options(installer: Installer, checkout: Path) -> list[str]:
     """Those in the base's requirements files."""
-    words = []
+    words: list[str] = []
     for path in installer.manifests(installer.trusted_tree, "python"):
         manifest = installer.says(installer.trusted_tree, path)
         lines = manifest.groups.get("file", []) if isinstance(manifest, Python) else []
