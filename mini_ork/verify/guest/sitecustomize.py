@@ -19,6 +19,11 @@ CHECKOUT = os.environ.get("MINI_ORK_CHECKOUT", "")
 # The checkouts that editable installs point into, and the folders inside them that stay where they are.
 TARGETS = dict.fromkeys(os.environ.get("MINI_ORK_ORIGINS", "").split(os.pathsep), CHECKOUT)
 TARGETS.update({kept: kept for kept in map(os.path.realpath, (sys.prefix, sys.base_prefix, CHECKOUT))})
+RUNNERS = {
+    "_pytest.config": ("mini_ork_journal", "hook_pytest"),
+    "unittest": ("mini_ork_unittest_hooks", "hook_unittest"),
+    "django.test.runner": ("mini_ork_unittest_hooks", "hook_django"),
+}
 
 
 def relocate(path: str) -> str:
@@ -51,9 +56,24 @@ class Redirect:
             self.asking.discard(name)
         if spec and name == "unittest.runner":
             import_module("mini_ork_unittest").record_when_loaded(spec.loader)
+        if spec and name in RUNNERS and "MINI_ORK_TESTS" in os.environ:
+            return hooked(moved(spec))
         if spec:
             return moved(spec)
         return linked(name) if path is None else None
+
+
+def hooked(spec: Any) -> Any:
+    """A test runner's module, which gets its hook as soon as it has loaded."""
+    execute = spec.loader.exec_module
+
+    def exec_module(module: Any) -> None:
+        execute(module)
+        guest, function = RUNNERS[spec.name]
+        getattr(import_module(guest), function)(module)
+
+    spec.loader.exec_module = exec_module
+    return spec
 
 
 def linked(name: str) -> ModuleSpec | None:

@@ -117,14 +117,15 @@ class JUnit(Adapter):
 
     def parse(self, ran: Ran) -> Results:
         cases, problem = read_junit(map(self.start.read, self.start.report_names()))
-        return Results([self._test(case) for case in cases], problem, ran_whole=True)
+        return Results([as_test(case, self.start) for case in cases], problem, ran_whole=True)
 
-    def _test(self, case: Case) -> Test:
-        files = [self.start.path(name) for name in (case.file, case.classname) if name]
-        file = next((path for path in files if path in self.start.files.paths), "")
-        owner = case.classname or " > ".join(filter(None, case.suites))
-        name = re.sub(r"(?<=\w)(\(.*\))?(\[.*\])?$", "", case.name)
-        return Test("::".join(filter(None, (owner, case.name))), file, name, case.attempts, case.output)
+
+def as_test(case: Case, start: Start) -> Test:
+    files = [start.path(name) for name in (case.file, case.classname) if name]
+    file = next((path for path in files if path in start.files.paths), "")
+    owner = case.classname or " > ".join(filter(None, case.suites))
+    name = re.sub(r"(?<=\w)(\(.*\))?(\[.*\])?$", "", case.name)
+    return Test("::".join(filter(None, (owner, case.name))), file, name, case.attempts, case.output)
 
 
 def applies_to(pattern: str, folder: str) -> bool:

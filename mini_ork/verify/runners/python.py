@@ -11,6 +11,7 @@ from typing import Any
 
 from mini_ork.verify.runners.adapter import Adapter, Results
 from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.junit import as_test, read_junit
 from mini_ork.verify.runners.results import Kind, Status, Test
 from mini_ork.verify.runners.shell import Command
 from mini_ork.verify.sites import Ran
@@ -18,6 +19,8 @@ from mini_ork.verify.sites import Ran
 SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "requirements.txt", "mypy.ini")
 _TEST_FILE = re.compile(r"((conf)?tests?|test_.*|.*_test)\.py")
 _NEEDS_PYTEST = re.compile(r"(?m)pytest|^(async )?def test|^class Test\w*:")
+_FALLBACK_REPORT = "fallback.xml"
+_LAST_WORDS = 3000
 _NO_TESTS = 5  # The exit code of pytest and unittest when they run nothing.
 _BY_WEIGHT = (Status.NOT_RUN, Status.PASSED, Status.SKIPPED, Status.LOST, Status.FAILED)
 
@@ -61,15 +64,24 @@ class Python(Adapter):
             "files": list(selection.files),
             "tests": None if tests is None else [test.id for test in tests if test.kind is Kind.TEST],
             "loads": [test.file for test in tests or () if test.kind is Kind.LOAD],
-            # A script may do more after its runner, which a repetition must not do again.
-            "repeat": selection.repeat if start.command else 1,
+            "repeat": selection.repeat,
             "seed": selection.seed,
         }
-        hash_seed = start.site.environment(start.folder).get("PYTHONHASHSEED") or str(selection.seed % 2**32)
-        return {"MINI_ORK_TESTS": str(start.write("plan.json", json.dumps(plan))), "PYTHONHASHSEED": hash_seed}
+        given = start.site.environment(start.folder)
+        variables = {
+            "MINI_ORK_TESTS": str(start.write("plan.json", json.dumps(plan))),
+            "PYTHONHASHSEED": given.get("PYTHONHASHSEED") or str(selection.seed % 2**32),
+        }
+        # A Makefile or script that replaces PYTHONPATH keeps the guests out. Where they get in, they drop these.
+        report = shlex.quote(f"--junitxml={start.reports / _FALLBACK_REPORT}")
+        fallback = f"--maxfail=0 --continue-on-collection-errors -o junit_family=xunit1 {report}"
+        return variables | {"PYTEST_ADDOPTS": f"{given.get('PYTEST_ADDOPTS', '')} {fallback}".strip()}
 
     def parse(self, ran: Ran) -> Results:
-        journals = [_Journal(self.start.read(name)) for name in self.start.report_names()]
+        names = self.start.report_names()
+        if names == [_FALLBACK_REPORT]:
+            return self._parse_fallback()
+        journals = [_Journal(self.start.read(name), ran) for name in names if name != _FALLBACK_REPORT]
         tests: list[Test] = []
         latest: dict[str, int] = {}
         for journal in journals:
@@ -84,6 +96,16 @@ class Python(Adapter):
         problem = next(filter(None, (journal.problem() for journal in journals)), "")
         is_empty = bool(journals) and ran.code == _NO_TESTS and not problem
         return Results(tests, problem, code=0 if is_empty else None)
+
+    def _parse_fallback(self) -> Results:
+        cases, problem = read_junit([self.start.read(_FALLBACK_REPORT)])
+        tests = [as_test(case, self.start) for case in cases]
+        tests = [
+            test._replace(file=test.file or ".", kind=Kind.LOAD) if not case.classname else test
+            for case, test in zip(cases, tests, strict=True)
+            if case.classname or test.status is Status.FAILED  # Not a module that skipped itself.
+        ]
+        return Results(tests, problem, ran_whole=True)
 
 
 def unittest_command(files: Files, tests: Sequence[Path]) -> str | None:
@@ -102,8 +124,10 @@ def unittest_command(files: Files, tests: Sequence[Path]) -> str | None:
 class _Journal:
     """One session of a runner. The events are described in guest/mini_ork_journal.py."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, ran: Ran) -> None:
         self.repetition = 0
+        self._last_words = ran.output[-_LAST_WORDS:]
+        self._started: set[str] = set()
         self._known: dict[str, Test] = {}
         self._retried: set[str] = set()
         self._ending: str | None = None
@@ -124,6 +148,8 @@ class _Journal:
         elif event == "unloaded":
             file, output = map(str, values)
             self._known[file] = Test(file, file, file, (Status.FAILED,), output, Kind.LOAD)
+        elif event == "started":
+            self._started.add(values[0])
         elif event == "retried":
             self._retried.add(values[0])
             self._known[values[0]] = self._known[values[0]]._replace(output=str(values[1]))
@@ -138,7 +164,12 @@ class _Journal:
 
     def tests(self) -> Iterator[Test]:
         for test in self._known.values():
-            yield test._replace(attempts=(Status.FAILED, *test.attempts)) if test.id in self._retried else test
+            if test.status is Status.LOST and test.id in self._started:
+                yield test._replace(output=f"The runner ended during this test.\n{self._last_words}")
+            elif test.id in self._retried:
+                yield test._replace(attempts=(Status.FAILED, *test.attempts))
+            else:
+                yield test
 
     def problem(self) -> str:
         if self._ending is None:

@@ -208,8 +208,8 @@ class _StepRun:
         """Whether it did all that it does in a whole run."""
         if not self.ran:
             return False
-        reporting = self.results if self.step.adapter else [each for each in self.results if each.tests]
-        return all(each.ran_whole for each in reporting)
+        pairs = zip(self.adapters, self.results, strict=True)
+        return all(each.ran_whole for adapter, each in pairs if self.step.adapter or adapter.start.report_names())
 
     def problems(self) -> Iterator[str]:
         yield from filter(None, (each.problem for each in self.results))
