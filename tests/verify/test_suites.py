@@ -35,7 +35,7 @@ def package(**scripts):
         ("./serve &\nsleep 1; (cd api && pytest) &&\n  mypy .\n", "SHELL SHELL RUNNER LINTER"),
         ("mypy . && pytest || true", "OTHER"),
         ("if [ -d api ]; then mypy . && pytest; fi", "OTHER"),
-        ("set -e\n./build\npytest", "SHELL"),
+        ("set -e\n./build\npytest", "OTHER"),
         ("npm test", "LINTER OTHER"),
         ("npm test --ignore-scripts", "OTHER"),
         ("pnpm loop", "OTHER"),
@@ -54,6 +54,12 @@ def test_scripts_run_in_their_folder_with_their_variables(tmp_path):
     with running(tmp_path, files, "export GIVEN=1 && npm --prefix web test") as run:
         assert run().output == "shop|a b||1\n"
         assert run.suite.scripts == {"web/say"}
+
+
+def test_options_that_the_command_exports_still_hold(tmp_path):
+    files = {"test_a.py": "def test_a(): pass\ndef test_slow(): assert 0\n"}
+    with running(tmp_path, files, "export PYTEST_ADDOPTS='-k \"not slow\"' && python3 -m pytest") as run:
+        assert statuses(run()) == {"test_a.py::test_a": "passed"}
 
 
 def test_linters_and_thresholds_run_only_for_the_whole(tmp_path):

@@ -1,4 +1,4 @@
-# ruff: noqa: PTH100, PTH118, PTH123, SIM115
+# ruff: noqa: PTH118, PTH123, SIM115
 """What the hooks for pytest and unittest share. Runs in the project's Python, 3.8 or later.
 
 MINI_ORK_TESTS names the plan: the selection, and a folder for journals. Each session of a runner writes a journal as
@@ -133,7 +133,7 @@ class Session:
         self.write("ended", name, status, _clipped(output))
 
     def subtest_ended(self, test: tuple[str, str, str], description: str, status: str, output: str) -> None:
-        """`test` is the id, file and name of its test. One that passes is recorded only to be compared with a failure."""
+        """`test` is the id, file and name of its test. One that passes is recorded only for comparison."""
         name = f"{test[0]}{_SUBTEST}{_ADDRESS.sub('', self.steady(description))}]"
         if status == "failed" or name in self.ids or self.plan["repeat"] > 1:
             self.write("due", name, *test[1:])

@@ -1,4 +1,4 @@
-# ruff: noqa: PTH110, PTH112, PTH113, PTH118
+# ruff: noqa: PTH118
 """Selects the tests of unittest and Django and keeps their journal, whichever program runs them."""
 
 from __future__ import annotations

@@ -86,7 +86,8 @@ def _members(part: str, files: Files, callers: Sequence[tuple[str, str]]) -> Seq
     if (inner := shell.subshell(part)) is not None:
         return [split_steps(inner, files, callers=callers)]
     words = [token.text for token in shell.tokens(part)]
-    if words and (words[0] in _SHELL_STATE or all(map(shell.ASSIGNMENT.match, words))):
+    is_simple = bool(words) and not {*words} & {";", "\n", "&&", "||"}
+    if is_simple and (words[0] in _SHELL_STATE or all(map(shell.ASSIGNMENT.match, words))):
         return [Step(part, files.folder, Role.SHELL)]
     for command in shell.readings(part):
         scripts = scripts_behind(command, files)

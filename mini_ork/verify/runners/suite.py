@@ -147,6 +147,7 @@ class _StepRun:
         self.adapters: list[Adapter] = []
         self.ran: Ran | None = None
         self.results: list[Results] = []
+        self.ran_whole = False  # It did all that it does in a whole run.
 
     def prepare(self, site: Site, files: Files, selection: Selection, junit: str) -> None:
         step = self.step
@@ -170,11 +171,13 @@ class _StepRun:
             return ":"
         home = shlex.quote(str(self.home))
         variables = {name: value for adapter in self.adapters for name, value in adapter.environment().items()}
-        settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
         if self.step.role is Role.SHELL:  # Variables before `eval` last only as long as it does.
+            settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
             call = " ".join([*settings, "eval", shlex.quote(self.line)])
         else:
-            call = f"({''.join(f'export {each}; ' for each in settings)}eval {shlex.quote(self.line)})"
+            given = self.adapters[0].start.site.environment(self.step.folder) if variables else {}
+            exports = "".join(_export(name, value, given.get(name, "")) for name, value in variables.items())
+            call = f"({exports}eval {shlex.quote(self.line)})"
         lines = [f"{call} >{home}/output 2>&1", f"mini_ork_code=$?; echo $mini_ork_code >{home}/code"]
         if self.step.role in (Role.OTHER, Role.SHELL):  # One that left reports is a runner, and no build.
             lines.append(f"[ $mini_ork_code = 0 ] || compgen -G {home}/'reports-*/*' >/dev/null || exit $mini_ork_code")
@@ -188,6 +191,9 @@ class _StepRun:
         output = site.plain(read_report(self.home, "output"))
         self.ran = Ran(int(written) if ended else whole.code, output, whole.seconds, whole.timed_out and not ended)
         self.results = [adapter.parse(self.ran) for adapter in self.adapters]
+        pairs = zip(self.adapters, self.results, strict=True)
+        reporting = [results for adapter, results in pairs if self.step.adapter or adapter.start.report_names()]
+        self.ran_whole = all(results.ran_whole for results in reporting)
 
     @property
     def tests(self) -> list[Test]:
@@ -202,14 +208,6 @@ class _StepRun:
     def output(self) -> str:
         given = [each.output for each in self.results if each.output is not None]
         return given[0] if given else self.ran.output if self.ran else ""
-
-    @property
-    def ran_whole(self) -> bool:
-        """Whether it did all that it does in a whole run."""
-        if not self.ran:
-            return False
-        pairs = zip(self.adapters, self.results, strict=True)
-        return all(each.ran_whole for adapter, each in pairs if self.step.adapter or adapter.start.report_names())
 
     def problems(self) -> Iterator[str]:
         yield from filter(None, (each.problem for each in self.results))
@@ -269,6 +267,13 @@ def _bash(group: Group, runs: Iterator[_StepRun]) -> str:
         f"{_bash(m, runs)}\n[ $? = 0 ] || exit 1" if isinstance(m, Group) else next(runs).bash() for m in group.members
     )
     return "\n".join(["(", group.prelude, *members, ":", ")"])
+
+
+def _export(name: str, value: str, given: str) -> str:
+    """What an earlier step has exported stays. A list of options gets the adapter's after it."""
+    ours = shlex.quote(value)
+    otherwise = f' || export {name}="${name} "{ours}' if name.endswith(("OPTS", "OPTIONS", "FLAGS")) else ""
+    return f'[ "${{{name}-}}" = {shlex.quote(given)} ] && export {name}={ours}{otherwise}; '
 
 
 def _holds(files: Files, name: str) -> bool:
