@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import math
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 from mini_ork.gates.gate_registry import DEFER, FAIL, PASS, Answer, evaluate_gate
-from mini_ork.gates.work import WORK
 from mini_ork.runtime.budget import blocked_by
 from mini_ork.runtime.live import LiveRun
 from mini_ork.state import inbox
 from mini_ork.state.checks import record_gate
 from mini_ork.state.costs import spent
 from mini_ork.workflow.outcome import Blame, Outcome, Result
-from mini_ork.workflow.plan import Gate, Verifier
-
-if TYPE_CHECKING:
-    from mini_ork.verify.runner import ScriptContext
+from mini_ork.workflow.plan import Gate
 
 _RESULTS = {PASS: (Result.PASS, "passed"), FAIL: (Result.FAIL, "gate_failed"), DEFER: (Result.BLOCKED, "gate_deferred")}
 
@@ -40,22 +35,10 @@ def ask_gate(run: LiveRun, gate: Gate) -> Outcome:
 def _evaluate(run: LiveRun, gate: Gate, context: dict[str, Any]) -> Answer:
     from mini_ork.runtime.verifying import subject_of
 
-    token = WORK.set(lambda: _work(run, gate))
-    try:
-        answer = evaluate_gate(gate, context, run.session.context, lambda: subject_of(run, None))
-    finally:
-        WORK.reset(token)
+    answer = evaluate_gate(gate, context, run.session.context, lambda: subject_of(run, None))
     if why := run.session.bindings.redactor.clean(answer.why):
         run.session.evidence.write(run.evidence_path(f"{quote(gate.type, safe='')}.txt"), f"{answer}\n{why}\n")
     return Answer(answer, why)
-
-
-def _work(run: LiveRun, gate: Gate) -> AbstractContextManager[ScriptContext]:
-    """What a shipped verifier would be handed."""
-    from mini_ork.runtime.verifying import script_context
-    from mini_ork.verify.registry import Bound
-
-    return script_context(run, Bound(Verifier(gate.type), shipped=True), None)
 
 
 def _context(run: LiveRun) -> dict[str, Any]:

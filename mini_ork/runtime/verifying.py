@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.runtime import expectations
@@ -122,6 +123,7 @@ def script_context(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Sc
             project=session.bindings.project,
             kickoff=session.bindings.kickoff,
             base=base,
+            base_checkout=(lambda: _base_checkout(run, node)) if desk.tree else None,
             fresh=desk.base,
             diff=session.run_dir / PATCH if desk.tree else None,
             changed=tuple(desk.changed()),
@@ -135,6 +137,14 @@ def script_context(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[Sc
             cache=session.context.home / "cache" / "baselines",
             clean=session.bindings.redactor.clean,
         )
+
+
+@contextmanager
+def _base_checkout(run: LiveRun, node: Node | None) -> Iterator[Path]:
+    subject = subject_of(run, node)
+    assert subject
+    with subject.sites.at(subject.change.base) as site:
+        yield site.path
 
 
 def _keep_streams(run: LiveRun, name: str, answer: Answer) -> str:

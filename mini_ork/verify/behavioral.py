@@ -4,6 +4,7 @@ import json
 import re
 import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +13,16 @@ from mini_ork.dispatch.vault import SHORTEST_SECRET, STRUCK, spellings
 from mini_ork.errors import MiniOrkError
 from mini_ork.verify.behavioral_checks import Check
 from mini_ork.verify.behavioral_guest import Probe, Seen, Trouble
+from mini_ork.verify.environment import project_environment
 from mini_ork.verify.obstacles import add_setting
 from mini_ork.verify.report import Report, clip, combine
 from mini_ork.verify.withheld import Scene
 from mini_ork.workflow.outcome import Result
 
+BaseCheckout = Callable[[], AbstractContextManager[Path]]
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _CREDENTIAL = re.compile(r"(?i)auth|cookie|key|token|secret|password")
+_PYTHON = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
 _GATEWAY = (502, 503, 504)
 _REACH = "Is it running? The sandbox needs its port under `sandbox: {ports: [...]}`, or `network: true`."
 
@@ -29,10 +33,10 @@ class Observed(NamedTuple):
 
 
 class Trial:
-    """`scene.command` starts the observer in the workspace. `base` is a checkout without the patch."""
+    """`scene.command` starts the observer in the workspace. `base` makes a checkout without the patch."""
 
     def __init__(
-        self, settings: Mapping[str, Any], scene: Scene, base: Path | None, clean: Callable[[str], str]
+        self, settings: Mapping[str, Any], scene: Scene, base: BaseCheckout | None, clean: Callable[[str], str]
     ) -> None:
         self.service: Mapping[str, Any] = settings.get("service", {})
         self.checks = [Check.read(each) for each in settings["checks"]]
@@ -83,9 +87,10 @@ class Trial:
 
     def _observe(self, checkout: Path, count: int | None = None) -> Observed:
         probes = [self._filled(probe) for *_, probe in self.probes[:count]]
-        job = {"service": dict(self.service), "probes": probes, "repo": str(self.scene.repo)}
-        command = self.scene.command._replace(cwd=checkout, stdin=json.dumps(job))
-        if checkout == self.base:
+        job = {"service": dict(self.service), "probes": probes}
+        env = project_environment(self.scene.command.env, checkout, ".", [self.scene.repo]) | _PYTHON
+        command = self.scene.command._replace(cwd=checkout, env=env, stdin=json.dumps(job))
+        if checkout != self.scene.command.cwd:
             command = command._replace(writable=(checkout,))
         if "start" in self.service:
             port = _free_port()
@@ -136,7 +141,10 @@ class Trial:
         return Report(Result.UNVERIFIED, f"{why}\nNothing shows that the patch is the cause.")
 
     def _base_answers(self) -> bool:
-        return self.base is not None and not self._observe(self.base, len(self.observed.seen)).seen[-1].trouble
+        if self.base is None:
+            return False
+        with self.base() as checkout:
+            return not self._observe(checkout, len(self.observed.seen)).seen[-1].trouble
 
 
 def _free_port() -> int:

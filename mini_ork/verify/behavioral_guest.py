@@ -11,12 +11,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from enum import StrEnum
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from pathlib import Path
 from typing import IO, Any, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
 from mini_ork.verify.report import CANNOT_START
-from mini_ork.verify.toolchain import Toolchain
 
 LARGEST_BODY = 2 * 1024 * 1024
 _LOG_BYTES = 4000
@@ -156,9 +154,8 @@ def _tail(file: IO[bytes]) -> str:
 
 def main() -> None:
     job = json.load(sys.stdin)
-    env = Toolchain(Path.cwd(), Path(job["repo"])).environment() | {"PYTHONUNBUFFERED": "1"}
     with tempfile.TemporaryFile() as log:
-        seen = Observer(job["service"], env, log).observe([Probe(*probe) for probe in job["probes"]])
+        seen = Observer(job["service"], os.environ, log).observe([Probe(*probe) for probe in job["probes"]])
         sys.stdout.buffer.write(json.dumps({"seen": seen, "log": _tail(log)}, ensure_ascii=False).encode())
 
 

@@ -24,7 +24,7 @@ class Bound(NamedTuple):
 
     @property
     def needs_base(self) -> bool:
-        return self.shipped or self.observes
+        return self.shipped
 
 
 def bind(verifier: Verifier, recipe: Path, home: Path) -> Bound:

@@ -8,6 +8,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,6 +63,7 @@ class ScriptContext(NamedTuple):
     launch: Launcher = run_process
     clean: Callable[[str], str] = str  # Strikes the keys that the home knows.
     cache: Path | None = None  # For the base's test results. No command may be able to write there.
+    base_checkout: Callable[[], AbstractContextManager[Path]] | None = None  # Made only if it is asked for.
     fresh: Fresh | None = None  # Gives another checkout of the base.
 
 
@@ -154,7 +156,7 @@ def _observed(bound: Bound, subject: ScriptContext, scene: Scene) -> Finished:
     """A behavioural verifier's answer, in the form that a script would give it."""
     from mini_ork.verify.behavioral import Trial
 
-    began, trial = time.monotonic(), Trial(bound.contract.settings, scene, subject.base, subject.clean)
+    began, trial = time.monotonic(), Trial(bound.contract.settings, scene, subject.base_checkout, subject.clean)
     report = trial.report()
     told = {"verdict": report.verdict, "detail": report.detail, "exchanges": trial.exchanges()}
     return Finished(0, json.dumps(told, indent=2), trial.struck(trial.observed.log), time.monotonic() - began, False)

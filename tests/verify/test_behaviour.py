@@ -2,6 +2,7 @@ import json
 import re
 import socket
 import threading
+from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
@@ -50,7 +51,8 @@ def answer(folder, contract, head=SHOP, base=None, env=()):
     text = contract if isinstance(contract, str) else json.dumps({"kind": "behavioral", **contract})
     write_files(folder, {"verifiers/v.yaml": text, "head/shop.py": head, "base/shop.py": base or ""})
     places = (folder / "head", folder, base_environment() | dict(env), folder, Settings(), Kickoff("", ""))
-    return run_verifier(bind(Verifier("v"), folder, folder), ScriptContext(*places, base=base and folder / "base"))
+    context = ScriptContext(*places, base_checkout=base and (lambda: nullcontext(folder / "base")))
+    return run_verifier(bind(Verifier("v"), folder, folder), context)
 
 
 def recipe(project, verifiers, nodes=None, edges=(), files=EXAMPLES):
