@@ -142,3 +142,10 @@ def test_node_packages_are_those_of_the_tree_and_its_scripts_do_not_run(tmp_path
         assert output_at(sites, wanting("file:rates-2.tgz", scripts=scripts), show) == "v2"
         with pytest.raises(MiniOrkError, match="not a package from the registry"):
             output_at(sites, wanting("git+file:///rates"), show)
+
+
+def test_setup_reads_the_users_files_but_not_the_home(tmp_path):
+    repo = make_repo(tmp_path / "repo", {".gitignore": "seen\n.mini-ork\n", ".mini-ork/secrets": "key", "a": "1"})
+    setup = (Task(".", f"cat {repo}/a {repo}/.mini-ork/secrets > seen; true"),)
+    with sites_for(repo, Project(setup=setup), confined=True) as sites:
+        assert output_at(sites, {}, "cat seen") == "1"

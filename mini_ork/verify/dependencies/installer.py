@@ -29,7 +29,7 @@ from mini_ork.verify.dependencies.manifests import ecosystem_of, read_manifest
 
 _SECONDS = 1800.0
 _SYSTEM_SETTINGS = ("/etc/pip.conf", "/etc/uv", "/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc")
-_ADDRESS = re.compile(r"""(?i)(?:[a-z+]+://|\b(?:github|gitlab|bitbucket|gist|exec):(?=\S)|\bgit@)[^\s"',]+""")
+_ADDRESS = re.compile(r"""(?i)(?:[a-z+]+://|\b(?:https?|github|gitlab|bitbucket|gist|exec):(?=\S)|\bgit@)[^\s"',]+""")
 
 
 class NotInstalled(MiniOrkError):
@@ -88,14 +88,16 @@ class Installer:
         return [path for path in self.files(tree) if ecosystem_of(path) == ecosystem]
 
     def refuse_new_addresses(self, paths: Iterable[str], registry: str = "") -> None:
-        """A change may name any package on a host that the base uses. It may name no other host, and no repository."""
+        """A change may name any package on a host that the base uses. It may name no other host."""
         known = {registry}
         for path in self.manifests(self.trusted_tree, ecosystem_of(next(iter(paths))) or ""):
             known.update(_ADDRESS.findall(json.dumps(self.says(self.trusted_tree, path), default=str)))
         hosts = {urlsplit(address)[:2] for address in known if address.startswith("http")}
         for path in paths:
             for address in set(_ADDRESS.findall(json.dumps(self.says(self.tree, path), default=str))) - known:
-                if not address.startswith("http") or urlsplit(address)[:2] not in hosts:
+                on_known_host = address.startswith("http") and urlsplit(address)[:2] in hosts
+                # Cargo.lock only records a crate's registry. Cargo.toml and the settings choose it.
+                if not on_known_host and not (path.endswith("Cargo.lock") and address.startswith("registry+")):
                     raise NotInstalled(f"{path} names {address}, which the base does not use")
 
     def restore_settings(self, checkout: Path, pattern: str) -> None:

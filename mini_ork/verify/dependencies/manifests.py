@@ -169,7 +169,7 @@ _TABLE: tuple[tuple[str, str, Callable[[str], object]], ...] = (
     (r"(uv|poetry|pdm)\.lock", "python", _python_lock),
     (r"package\.json", "node", _package_json),
     (r"(package-lock|npm-shrinkwrap)\.json", "node", _package_lock),
-    (r"pnpm-lock\.yaml", "node", _yaml),
+    (r"pnpm-lock\.yaml", "node", lambda text: _yaml(re.sub(r"(?m)^ +deprecated: [^|>\n].*", "", text))),
     (r"pnpm-workspace\.yaml", "node", lambda text: _only(_yaml(text), *PNPM_WORKSPACE_KEYS)),
     (r"yarn\.lock", "node", lambda text: [line for line in text.splitlines() if line and line[0] != "#"]),
     (r"go\.(mod|sum)", "go", _go),
