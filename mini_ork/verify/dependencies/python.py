@@ -124,13 +124,15 @@ def _plan(installer: Installer, changed: list[str], old: Environment) -> Plan:
                 raise NotInstalled(f"{path} changed, and poetry.lock did not")
             _add_requirements(plan, path, before, now, old)
             _add_pins(plan, before, now, old)
-            dropped |= _names(before, old) - _names(now, old)
+            # Tools are often installed without being declared, so only what the code itself required is removed.
+            required = before.groups.get("file" if PurePosixPath(path).name == "requirements.txt" else "", [])
+            dropped |= {each.name for each in old.applying(required)}
     declared = [installer.says(installer.tree, path) for path in installer.manifests(installer.tree, "python")]
     readable = [each for each in declared if isinstance(each, Python)]
     if plan.install and any(isinstance(each.sources, dict) and each.sources.keys() - {"sources"} for each in readable):
         raise NotInstalled("pyproject.toml names an index or overrides of its own")
     kept = {name for each in readable for name in _names(each, old)}
-    needed = [*kept, *(each.name for each in old.applying(plan.install))]
+    needed = [*kept, "pip", "pytest", *(each.name for each in old.applying(plan.install))]
     for name in needed:  # Grows as it is walked.
         needed += {each.name for each in old.applying(old.requires.get(name, ()))} - set(needed)
     plan.remove.update((dropped & old.versions.keys()) - set(needed))
