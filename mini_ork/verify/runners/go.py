@@ -58,6 +58,7 @@ class _Arguments:
 class Go(Adapter):
     suffixes = (".go",)
     cache = "go"
+    hooks = True  # Only to give `make test` or `go vet` the build cache.
 
     @classmethod
     def detect(cls, files: Files) -> str | None:
@@ -72,7 +73,8 @@ class Go(Adapter):
         return not arguments.names & _UNSUPPORTED and not any(name.endswith(".go") for name in arguments.packages)
 
     def environment(self) -> Mapping[str, str]:
-        return {"GOCACHE": str(self.start.site.cache(self.cache))}
+        uses_go = self.start.command or self.start.files.has("go.mod", "go.work")
+        return {"GOCACHE": str(self.start.site.cache(self.cache))} if uses_go else {}
 
     def line(self) -> str:
         start, arguments = self.start, self._arguments
@@ -95,8 +97,9 @@ awk -F'\\t' '{{for (i = 3; i <= NF; i++) print $2 "/" $i}}' {packages} | tr '\\n
 
     def _flags(self) -> list[str]:
         repeat = 0 if self.start.warming else self.start.selection.repeat
-        # With `-exec`, Go does not reuse the results of earlier runs.
         flags = ["-json", "-failfast=false", f'-exec=bash "{GUEST / "go_test_binary.sh"}" {repeat}']
+        if "count" not in self._arguments.names:  # Or Go may reuse the results of an earlier run.
+            flags.append("-count=1")
         if self._functions is not None:
             flags.append(f"-run=^({'|'.join(sorted(self._functions))})$")
         return [shlex.quote(flag) for flag in flags]
@@ -129,6 +132,8 @@ awk -F'\\t' '{{for (i = 3; i <= NF; i++) print $2 "/" $i}}' {packages} | tr '\\n
 
     def parse(self, ran: Ran) -> Results:
         start = self.start
+        if not start.command:
+            return Results()
         events = GoEvents(start.read("events"))
         files: dict[str, dict[str, str]] = defaultdict(dict)
         expected: dict[str, list[str]] = defaultdict(list)

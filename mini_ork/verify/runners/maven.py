@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import PurePosixPath
 
@@ -49,11 +49,6 @@ class Maven(Adapter):
         skips = any(re.fullmatch(r"-D(skipTests|maven\.test\.skip)(=true)?", word) for word in command.words)
         is_maven = command.program in ("mvn", "mvnw") and not command.rest
         return is_maven and not skips and bool(_TESTING.intersection(command.words))
-
-    def environment(self) -> Mapping[str, str]:
-        # Maven's own process is short-lived, and spends most of its time compiling itself.
-        options = self.start.site.environment(self.start.folder).get("MAVEN_OPTS", "")
-        return {"MAVEN_OPTS": f"-XX:TieredStopAtLevel=1 {options}"}
 
     def line(self) -> str:
         start = self.start

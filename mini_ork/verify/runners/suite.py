@@ -165,6 +165,8 @@ class _StepRun:
             self.line = self.adapters[0].line()
         elif step.role is Role.OTHER or (step.role is Role.SHELL and len(shell.split(step.line)[0]) > 0):
             self.adapters = [adapter(start(adapter.__name__)) for adapter in adapters() if adapter.hooks]
+        elif step.role is Role.LINTER:
+            self.adapters = [each(start(each.__name__)) for each in adapters() if each.hooks and each.cache]
 
     def bash(self) -> str:
         if not self.line:
