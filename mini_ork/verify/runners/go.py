@@ -28,6 +28,7 @@ _PACKAGES = (
 )
 _FUNCTION = re.compile(r"^(.+\.go):func ((?:Test|Fuzz|Example)\w*)\((.*)", re.MULTILINE)
 _TAKES_A_TEST = re.compile(r"\s*\w*\s*\*\s*(?:\w+\.)?[TF]\s*\)")
+_MISSING = re.compile(r'C compiler "[^"]+" not found|go\.mod requires go >= \S+|\S+: module lookup disabled')
 _MOST_SELECTED = 500
 
 
@@ -150,9 +151,12 @@ awk -F'\\t' '{{for (i = 3; i <= NF; i++) print $2 "/" $i}}' {packages} | tr '\\n
             location = start.path(folder) if folder else start.folder
             tests += events.tests(path, location, files[folder], expected[folder])
         cut_short = [path for path in packages if events.was_cut_short(path)]
+        output = start.plain(f"{ran.output}{events.summary()}")
+        missing = _MISSING.search(output)
         return Results(
             tests,
             problem=f"The tests of {cut_short[0]} ended early." if cut_short else "",
             ran_whole=not start.selection.files,
-            output=start.plain(f"{ran.output}{events.summary()}"),
+            missing_tool=missing[0] if missing else "",
+            output=output,
         )
