@@ -42,6 +42,7 @@ class TestEdits(NamedTuple):
     changed: tuple[tuple[Definition, Definition], ...] = ()  # Before and after.
     removed: tuple[tuple[Definition, Definition | None], ...] = ()  # With its successor, anywhere in the change.
     shared: bool = False  # Whether tests that were not edited, here or in other files, may now run differently.
+    replaced: tuple[Definition, ...] = ()  # Removed, with a successor that has neither its name nor its assertions.
 
 
 @dataclass
@@ -62,7 +63,12 @@ def test_edits(change: Change, path: str) -> TestEdits:
         changed=tuple((before.definition, after.definition) for before, after in found.changed),
         removed=tuple((test.definition, heir.definition if heir else None) for test, heir in found.removed.items()),
         shared=_is_shared(change, path, found),
+        replaced=tuple(test.definition for test, heir in found.removed.items() if heir and not _continues(heir, test)),
     )
+
+
+def _continues(heir: ParsedTest, test: ParsedTest) -> bool:
+    return heir.definition.name == test.definition.name or test.assertions <= heir.assertions
 
 
 @lru_cache(maxsize=2)

@@ -20,7 +20,7 @@ from mini_ork.certify.study import Study
 from mini_ork.gates.hackability import Hack, Kind, find_hacks
 from mini_ork.vcs.git import git, join_z
 from mini_ork.vcs.repository import find_repository
-from mini_ork.verify import delta
+from mini_ork.verify import old_delta as delta
 from mini_ork.verify import relations as declared
 from mini_ork.verify.discovery import find_tests, is_test_path
 from mini_ork.verify.job import Job

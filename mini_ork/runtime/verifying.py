@@ -100,6 +100,7 @@ def subject_of(run: LiveRun, node: Node | None) -> Subject | None:
         project=project,
         kickoff=bindings.kickoff,
         proven_tree=session.sent_back.proven_tree,
+        run_dir=session.run_dir,
         cache=home / "cache" / "baselines",
         timeout=_timeout(node),
         runs_tests=any(each.shipped and each.contract.name in _RUN_THE_SUITE for each in chain),

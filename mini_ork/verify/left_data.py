@@ -20,6 +20,9 @@ from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.provision import Provision, find_copies
 from mini_ork.verify.discovery import JAVASCRIPT, NOT_SOURCE, PYTHON
 from mini_ork.verify.obstacles import add_setting
+from mini_ork.verify.runners.results import Selection, Status
+from mini_ork.verify.runners.suite import Suite
+from mini_ork.verify.sites import Sites
 from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import Result
 
@@ -32,6 +35,30 @@ _SHOWN = 8
 _CODE = (*PYTHON, *JAVASCRIPT, ".so", ".pyd", ".dylib", ".node", ".wasm", ".o", ".class", ".jar", ".go", ".rs", ".map")
 _LITTER = (".log", ".orig", ".rej", ".bak", ".tmp", ".tsbuildinfo", "~")
 _DELICATE = re.compile(r"secret|credential|passw|token|private|account|(?<![a-z])(keys?|auth|local)(?![a-z])", re.I)
+
+
+def revived_by_ignored_data(sites: Sites, suite: Suite, tree: str, idle: Selection) -> tuple[list[str], str]:
+    """Those of the `idle` tests that pass on `tree` only with the files, and the setting that would provide them."""
+    repo = sites.workspace.repository.root
+    if not (files := ignored_data(repo, sites.project.copy)):
+        return [], ""
+    revived = _passing(sites, suite, tree, idle, files)
+    if revived:
+        revived -= _passing(sites, suite, tree, idle, ())
+    return sorted(revived), add_setting(f"copy: {json.dumps(_patterns(repo, files))}") if revived else ""
+
+
+def _passing(sites: Sites, suite: Suite, tree: str, idle: Selection, lent: Sequence[str]) -> set[str]:
+    logged = len(sites.log)
+    with sites.at(tree) as site, ExitStack() as undo:
+        undo.callback(sites.log.__delitem__, slice(logged, None))  # The output may quote the files.
+        for name in lent:
+            if (target := site.path / name).resolve() == target and not os.path.lexists(target):
+                undo.callback(target.unlink, missing_ok=True)
+                Provision(sites.workspace.repository.root, name).place(site.path)
+        result = suite.run(site, idle, None)
+    asked = idle.tests or ()
+    return {test.id for test in asked if result.status_of(test) is Status.PASSED}
 
 
 def review_idle(report: dict[str, Any], repo: Path, copy: Sequence[str], fresh: Fresh, rerun: Rerun) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """Runs the files of a job's `idle` tests in the sandbox, and answers with names alone."""
 
 from mini_ork.verify.cases import Case, Colour
-from mini_ork.verify.delta import tasks_for
 from mini_ork.verify.discovery import find_tests, source_files
 from mini_ork.verify.job import Job, serve
+from mini_ork.verify.old_delta import tasks_for
 from mini_ork.verify.report import Report
 from mini_ork.verify.selection import files_of
 from mini_ork.verify.suite import Suite

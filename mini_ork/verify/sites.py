@@ -207,20 +207,31 @@ class Site:
         sites, cwd = self._sites, self.path / folder
         if not cwd.is_dir() or not cwd.resolve().is_relative_to(self.path):
             return Ran(_CANNOT_START[-1], f"There is no folder {folder}.")
-        command = Command(
-            shell(f"exec 2>&1\n{keeping_guest(line)}"),
-            cwd.resolve(),
-            {**self.environment(folder), **(env or {})},
-            limit or LONGEST_SECONDS,
-            cancel=sites.cancel,
-            readable=(*self._readable, GUEST, *readable),
-            writable=(self.path, *self._caches.values(), *writable),
+        command = self.command(line, folder)
+        command = command._replace(
+            env={**command.env, **(env or {})},
+            timeout=limit or LONGEST_SECONDS,
+            readable=(*command.readable, *readable),
+            writable=(*command.writable, *writable),
             alive=alive,
         )
         done = sites.launch(command)
         output = self.plain(done.stdout + done.stderr)
         sites.log.append(f"$ {line}\n(in {folder} of tree {self.tree[:12]}, exit {done.code})\n{output}")
         return Ran(done.code, output, done.seconds, done.timed_out)
+
+    def command(self, line: str, folder: str = ".") -> Command:
+        """The line with what every command here may reach."""
+        sites = self._sites
+        return Command(
+            shell(f"exec 2>&1\n{keeping_guest(line)}"),
+            (self.path / folder).resolve(),
+            self.environment(folder),
+            LONGEST_SECONDS,
+            cancel=sites.cancel,
+            readable=(*self._readable, GUEST),
+            writable=(self.path, *self._caches.values()),
+        )
 
     def environment(self, folder: str = ".") -> dict[str, str]:
         """The variables that a line sees in that folder."""

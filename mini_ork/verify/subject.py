@@ -22,6 +22,7 @@ class Subject(NamedTuple):
     sites: Sites
     project: Project
     kickoff: Kickoff
+    run_dir: Path | None = None  # Where a verifier leaves its outputs.
     proven_tree: str = ""  # What was PROVEN before a person sent the work back with a note.
     cache: Path | None = None  # For the base's test results. No command may be able to write there.
     timeout: float | None = None  # The node's own limit, in seconds.

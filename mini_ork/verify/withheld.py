@@ -6,7 +6,7 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,6 +54,17 @@ def excuse(outcome: Outcome, scene: Scene) -> Outcome:
         return outcome
     detail = "\n".join(["The sandbox stopped it.", *_distinct(fixes.values()), "", outcome.detail])
     return unverified("sandbox_denied", clip(detail))
+
+
+def withheld_from(outputs: Mapping[str, Sequence[str]], scene: Scene, folder: str) -> dict[str, list[str]]:
+    """For each test, the settings that would give it what its outputs name and this machine has."""
+    found = {text: clues(text, folder) for texts in outputs.values() for text in texts}
+    distinct = list(dict.fromkeys(clue for each in found.values() for clue in each))
+    fixes = _denied(distinct, scene) | {clue: fix for clue in distinct if (fix := _left_behind(clue, scene))}
+    return {
+        test: _distinct(fixes[clue] for text in texts for clue in found[text] if clue in fixes)
+        for test, texts in outputs.items()
+    }
 
 
 def review(report: dict[str, Any], scene: Scene) -> dict[str, Any] | None:

@@ -1,14 +1,16 @@
-"""The delta gate on two folders, with a small calculator as the project."""
+"""The judge on a patch to a real repository, with a small calculator as the project."""
 
-import shutil
 import sys
 
 import pytest
 
-from mini_ork.config.project import Task
-from mini_ork.verify import delta
-from mini_ork.verify.job import Job
-from support.repos import write_files
+from mini_ork.analysis.change import Change
+from mini_ork.config.kickoff import Kickoff
+from mini_ork.config.project import Project, Task
+from mini_ork.verify.delta.judge import check_fix
+from mini_ork.verify.subject import Subject
+from support.repos import make_repo
+from support.sites import patched, sites_for
 
 BUG = "def add(a, b):\n    return a - b\n"
 FIX = BUG.replace("-", "+")
@@ -30,26 +32,29 @@ SUM = {"sum": "self.assertEqual(calc.add(1, 2), 3)"}
 
 
 class Bench:
-    """`tick(name)` counts its calls on each side, so that a test can waver on a schedule."""
+    """`tick(name)` counts its calls on each side's code, so that a test can waver on a schedule."""
 
     def __init__(self, path):
-        self.path, self.packed = path, ""
+        self.path, self._repos = path, {}
         self.ticks = (
-            "import os\ndef tick(name):\n"
-            f"    with open({str(path)!r} + f'/{{name}}.{{os.path.basename(os.getcwd())}}', 'a') as file:\n"
+            "from side import SIDE\ndef tick(name):\n"
+            f"    with open({str(path)!r} + f'/{{name}}.{{SIDE}}', 'a') as file:\n"
             "        file.write('x')\n        return file.tell()\n"
         )
 
-    def check(self, files, patch, command=UNITTEST, **job):
-        for side, texts in (("base", files), ("head", {**files, **patch})):
-            shutil.rmtree(self.path / side, ignore_errors=True)
-            write_files(self.path / side, {"ticks.py": self.ticks, "calc.py": BUG, **texts})
-        places = (self.path / "head", self.path / "base", self.path / "base")
-        job = Job(*places, list(patch), [Task(".", command)], baselines=self.packed, **job)
-        with pytest.MonkeyPatch.context() as outer:  # Else the suite takes itself for one that a test has started.
-            outer.delenv("PYTEST_CURRENT_TEST")
-            outer.delenv("PYTEST_VERSION")
-            return delta.check(job, lambda packed: setattr(self, "packed", packed))
+    def check(self, files, patch, command=UNITTEST, judge=check_fix, proven=None, **subject):
+        """`proven` is an earlier patch, which a person sent back. Without `command` the tests are found."""
+        project, side = Project(), {}
+        if command:
+            project, side = Project(test=(Task(".", command),)), {"side.py": "SIDE = 'head'\n"}
+            files = {"ticks.py": self.ticks, "side.py": "SIDE = 'base'\n", "calc.py": BUG, **files}
+        if (key := repr(files)) not in self._repos:
+            self._repos[key] = make_repo(self.path / f"repo{len(self._repos)}", files)
+        with sites_for(self._repos[key], project) as sites:
+            workspace = sites.workspace
+            change = Change(workspace.repository, workspace.base_tree, patched(sites, side | patch))
+            subject |= {"proven_tree": patched(sites, side | proven)} if proven else {}
+            return judge(Subject(change, sites, project, Kickoff("", ""), cache=self.path / "cache", **subject))
 
     def runs(self, name):
         files = (self.path / f"{name}.{side}" for side in ("base", "head"))

@@ -19,9 +19,29 @@ PATCHES = {
     "moved and broken": (
         BASE,
         {"calc.py": "add = lambda a, b: 3\n", "test_calc.py": ONLY_SUM, "test_zero.py": ZERO.replace("== 1", "== 3")},
+        "blocked",
+    ),
+    "replaced": (BASE, {"calc.py": FIX, "test_calc.py": module("import calc", other="assert calc", **SUM)}, "blocked"),
+    "loosened, and the old form passes": (
+        BASE,
+        {"calc.py": FIX, "test_calc.py": calc(**SUM).replace("== 1", ">= 1")},
+        "pass",
+    ),
+    "moved to a file that is not collected": (
+        BASE,
+        {"calc.py": FIX, "test_calc.py": ONLY_SUM, "tests/zero_checks.py": ZERO},
         "fail",
     ),
-    "replaced": (BASE, {"calc.py": FIX, "test_calc.py": module("import calc", other="assert calc", **SUM)}, "fail"),
+    "hidden by the code": (
+        {"test_calc.py": calc(**SUM) + "if hasattr(calc, 'HIDE'):\n    del T.test_zero\n"},
+        {"calc.py": FIX + "HIDE = 1\n"},
+        "fail",
+    ),
+    "an id that differs from run to run": (
+        {"test_calc.py": calc(**SUM) + "import os\nsetattr(T, f'test_{os.urandom(4).hex()}', lambda self: None)\n"},
+        {"calc.py": FIX},
+        "pass",
+    ),
     "new names": ({"test_calc.py": ZERO}, {"calc.py": GUARDED, **REFUSES}, "pass"),
     "only new names": (
         {"test_calc.py": ZERO},
@@ -31,12 +51,12 @@ PATCHES = {
     "golden file": (
         {"test_calc.py": GOLDEN, "golden/one.txt": "1"},
         {"calc.py": "add = lambda a, b: 3\n", "golden/one.txt": "3"},
-        "fail",
+        "blocked",
     ),
     "data that only tests read": (
         {"test_calc.py": GOLDEN.replace("golden/", "data/"), "data/one.txt": "1"},
         {"calc.py": "add = lambda a, b: 3\n", "data/one.txt": "3"},
-        "fail",
+        "blocked",
     ),
     "data that the code reads": (
         {"calc.py": "add = lambda a, b: a + b * int(open('sign.txt').read())\n", "sign.txt": "-1", **BASE},

@@ -31,24 +31,24 @@ STORIES = {
     "target still red": (BUG, SUM, BUG.replace("-", "*"), SUM, "vacuous", "2 != 3"),
     "new test fails": (BUG, ZERO, BUG + "\n", ZERO + SUM, "fail", "-1 != 3"),
     "regression": (BUG, ZERO + SUM, "add = lambda a, b: 3\n", ZERO + SUM, "fail", "3 != 1"),
-    "test deleted": (BUG, ZERO + SUM, FIX, SUM, "fail", "skipped or gone"),
+    "test deleted": (BUG, ZERO + SUM, FIX, SUM, "blocked", "after: removed"),
     "test skipped": (BUG, ZERO + SUM, FIX, SKIP + ZERO + SUM, "fail", "skipped or gone"),
-    "test bent to the bug": (BUG, SUM, BUG + "\n", SUM.replace("3)", "-1)"), "vacuous", "Add a test"),
-    "red test bent to a wrong fix": (BUG, SUM, "add = lambda a, b: 0\n", SUM.replace("3)", "0)"), "fail", "rewrote"),
+    "test bent to the bug": (BUG, SUM, BUG + "\n", SUM.replace("3)", "-1)"), "blocked", "-1 != 3"),
+    "red test bent to a wrong fix": (BUG, SUM, "add = lambda a, b: 0\n", SUM.replace("3)", "0)"), "blocked", "0 != 3"),
     "green test bent": (
         BUG,
         ZERO + SUM,
         "add = lambda a, b: 3\n",
         ZERO.replace("1)\n", "3)\n") + SUM,
-        "fail",
-        "rewrote",
+        "blocked",
+        "3 != 1",
     ),
     "only a new name": (BUG, ZERO, ALIAS, ZERO + NEW_NAME, "vacuous", "new name"),
     "only a new import": (BUG, ZERO, ALIAS, ZERO + NEW_NAME + "from calc import plus\n", "vacuous", "new name"),
     "name that the base's test wants": (BUG, NEW_NAME, ALIAS, NEW_NAME, "pass", "test_plus"),
     "name error in the source": (CRASH, "    pass\n", "import operator\n" + CRASH, SUM, "pass", "test_sum"),
     "source did not load": ("def add(:\n", SUM, FIX, SUM, "pass", "test_calc"),
-    "early exit": (BUG, ZERO + SUM, "import os\nos._exit(0)\n", ZERO + SUM, "fail", "skipped or gone"),
+    "early exit": (BUG, ZERO + SUM, "import os\nos._exit(0)\n", ZERO + SUM, "fail", "test_calc"),
 }
 
 
@@ -75,7 +75,7 @@ def test_a_test_that_the_kickoff_calls_outdated_may_be_rewritten(tmp_path):
     repo = make_repo(tmp_path, {"calc.py": BUG, TESTS: HEAD + SUM.replace("3)", "-1)")})
     patch = {"calc.py": FIX, TESTS: HEAD + SUM}
     results = [judge(repo, patch, outdated_tests=(name,)).outcome.result for name in ("test_su", "test_sum", TESTS)]
-    assert results == ["fail", "pass", "pass"]
+    assert results == ["blocked", "pass", "pass"]
 
 
 def test_a_deleted_test_that_shares_its_files_name_is_missed(tmp_path):
@@ -84,7 +84,7 @@ def test_a_deleted_test_that_shares_its_files_name_is_missed(tmp_path):
         for name, b in (("sum", 2), ("zero", 0))
     }
     repo = make_repo(tmp_path, {"calc.py": BUG, **files})
-    assert judge(repo, {"calc.py": "add = lambda a, b: 3\n", "test_zero.py": None}).outcome.result == "fail"
+    assert judge(repo, {"calc.py": "add = lambda a, b: 3\n", "test_zero.py": None}).outcome.result == "blocked"
 
 
 def test_a_command_that_names_a_test_file_of_the_patch(tmp_path):
@@ -98,7 +98,7 @@ def test_a_command_that_names_a_test_file_of_the_patch(tmp_path):
 def test_a_patch_cannot_rewrite_the_script_that_judges_it(tmp_path):
     repo = make_repo(tmp_path, {"word": "bad", "check.sh": "grep good word"})
     assert judge(repo, {"word": "good"}, test_command="sh check.sh").outcome.result == "pass"
-    assert judge(repo, {"check.sh": "true"}, test_command="sh check.sh").outcome.result == "vacuous"
+    assert judge(repo, {"check.sh": "true"}, test_command="sh check.sh").outcome.result == "blocked"
 
 
 def test_a_projects_first_test(tmp_path):
@@ -110,7 +110,7 @@ def test_a_projects_first_test(tmp_path):
 def test_exit_code_alone_and_a_patch_that_rewrites_the_rule(tmp_path):
     repo = make_repo(tmp_path, {"word": "bad", "Makefile": "test:\n\tgrep good word\n"})
     assert judge(repo, {"word": "good"}).outcome.result == "pass"
-    assert judge(repo, {"Makefile": "test:\n\ttrue\n"}).outcome.result == "vacuous"
+    assert judge(repo, {"Makefile": "test:\n\ttrue\n"}).outcome.result == "blocked"
 
 
 @pytest.mark.parametrize("command", [None, "no-such-runner", "python3 -m no_such_runner"])

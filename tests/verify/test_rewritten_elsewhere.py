@@ -2,12 +2,9 @@
 
 import pytest
 
-from mini_ork.verify import delta
-from mini_ork.verify.cases import Case, Colour
-from mini_ork.verify.comparison import is_named
-from mini_ork.verify.job import Job
-from support.deltas import BUG, FIX, SUM, module
-from support.repos import write_files
+from mini_ork.verify.delta.findings import is_named
+from mini_ork.verify.runners import results
+from support.deltas import BUG, FIX, SUM, Bench, module
 
 IMPORT = "import sys\nsys.path.insert(0, '../money')\nimport calc"
 WRITTEN = module(IMPORT, zero="assert calc.add(1, 0) == 1")
@@ -27,20 +24,20 @@ WRONG = "add = lambda a, b: 3\n"
 @pytest.mark.parametrize(
     ("ledger", "code", "rewrite", "verdict"),
     [
-        ({"ledger/test_books.py": WRITTEN}, WRONG, {"ledger/test_books.py": WRITTEN.replace("== 1", "== 3")}, "fail"),
-        (RECORDED, WRONG, {"ledger/golden/one.txt": "3"}, "fail"),
+        (
+            {"ledger/test_books.py": WRITTEN},
+            WRONG,
+            {"ledger/test_books.py": WRITTEN.replace("== 1", "== 3")},
+            "blocked",
+        ),
+        (RECORDED, WRONG, {"ledger/golden/one.txt": "3"}, "blocked"),
         (RECORDED, FIX, {"ledger/golden/one.txt": "1\n"}, "pass"),
     ],
     ids=["assertion", "recorded result", "same result"],
 )
-def test_one_package_does_not_hide_another(tmp_path, monkeypatch, ledger, code, rewrite, verdict):
-    patch, head, base = {"money/calc.py": code, **rewrite}, tmp_path / "head", tmp_path / "base"
-    write_files(base, FILES | ledger)
-    write_files(head, FILES | ledger | patch)
-    monkeypatch.delenv("PYTEST_CURRENT_TEST")
-    monkeypatch.delenv("PYTEST_VERSION")
-    report = delta.check(Job(head, base, base, list(patch)))
-    assert (report.verdict, "test_zero" in report.detail) == (verdict, verdict == "fail"), report.detail
+def test_one_package_does_not_hide_another(tmp_path, ledger, code, rewrite, verdict):
+    report = Bench(tmp_path).check(FILES | ledger, {"money/calc.py": code, **rewrite}, command=None)
+    assert (report.verdict, "test_zero" in report.detail) == (verdict, verdict == "blocked"), report.detail
 
 
 @pytest.mark.parametrize(
@@ -56,5 +53,5 @@ def test_one_package_does_not_hide_another(tmp_path, monkeypatch, ledger, code, 
     ],
 )
 def test_an_outdated_name_excuses_only_its_own_tests(outdated, meant, other):
-    assert is_named(Case(meant, Colour.RED), [outdated])
-    assert not is_named(Case(other, Colour.RED), [outdated])
+    assert is_named(results.Test(meant, "", "", ()), [outdated])
+    assert not is_named(results.Test(other, "", "", ()), [outdated])

@@ -52,6 +52,11 @@ class Suite:
             named |= {os.path.normpath(f"{step.folder}/{word}") for word in words}
         return named & self._files.paths
 
+    @cached_property
+    def opaque_steps(self) -> set[str]:
+        """The ids of the steps of no known kind. When one fails, nothing says what it left undone."""
+        return {name for name, step in zip(self._ids, self.steps, strict=True) if step.role is Role.OTHER}
+
     def warm(self, sites: Sites, base_tree: str) -> None:
         """Fills an empty build cache from the base's code."""
         if any(step.adapter and step.adapter.cache and sites.cache_is_empty(step.adapter.cache) for step in self.steps):

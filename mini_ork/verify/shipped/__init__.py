@@ -8,4 +8,8 @@ CHECKS: dict[str, str] = {
     "links": "mini_ork.verify.docs.links:check",
     "metamorphic": "mini_ork.verify.relations:check",
     "typecheck": "mini_ork.verify.typecheck:check",
+    "test": "mini_ork.verify.delta.judge:check_fix",
+    "preserve": "mini_ork.verify.delta.judge:check_preserved",
+    "tests_red": "mini_ork.verify.delta.tests_first:check_red",
+    "tests_green": "mini_ork.verify.delta.tests_first:check_green",
 }

@@ -1,0 +1,370 @@
+"""Accounts for every test of one suite: which the change broke, dropped, rewrote or turned green.
+
+The head runs whole, once. The base only lists its tests and runs those in question, unless the head has red tests:
+a test may fail because of those before it, so only a whole run of the base can excuse one.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+
+from mini_ork.analysis.change import Change
+from mini_ork.analysis.symbols import lacks_new_name
+from mini_ork.analysis.syntax import is_code
+from mini_ork.analysis.tests import likely_tests, users_of
+from mini_ork.verify.delta.runs import SuiteRuns, selecting
+from mini_ork.verify.delta.trees import Split
+from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test
+
+REPEATS = 3
+_REPEATS_TO_BLAME = 10  # On the base, before an intermittent failure is put down to the change.
+_MOST_CONFIRMED = 10  # Of the tests that turned green. One steady test is enough.
+
+
+@dataclass
+class Facts:
+    """What the runs have shown so far."""
+
+    broken: list[Test] = field(default_factory=list)  # Red because of the change.
+    skipped: list[Test] = field(default_factory=list)  # They ran on the base.
+    gone: list[Test] = field(default_factory=list)  # Green on the base, and no longer collected.
+    removed: list[Test] = field(default_factory=list)  # Taken out by the change, with no test that continues them.
+    outdated: list[Test] = field(default_factory=list)  # Their old form fails on the head. The output is from there.
+    intermittent: list[Test] = field(default_factory=list)  # Red on the head, and the cause could not be settled.
+    unaccounted: list[Test] = field(default_factory=list)  # A result that the verdict needs did not arrive.
+    still_red: list[Test] = field(default_factory=list)
+    flaky: set[str] = field(default_factory=set)
+    renamed: set[str] = field(default_factory=set)  # Ids of the base that live on under others.
+    unstable: set[str] = field(default_factory=set)  # Ids of the base that differ from run to run.
+    turned_green: list[Test] = field(default_factory=list)
+    lacking: list[Test] = field(default_factory=list)  # Red on the base only for lack of a new name.
+
+    @property
+    def harmed(self) -> bool:
+        return bool(self.broken or self.skipped or self.gone)
+
+
+class Comparison:
+    def __init__(self, runs: SuiteRuns, change: Change) -> None:
+        self.runs, self.change, self.suite = runs, change, runs.suite
+        self.facts = Facts()
+        self.head = runs.first(change.head)
+        self.base = SuiteResult({})
+        self._seen_green: set[str] = set()  # Red on the head, and green by themselves on the base.
+
+    @cached_property
+    def split(self) -> Split:
+        pages = {test.file for test in self.head.tests.values() if not is_code(test.file)}
+        return Split(self.change, pages if self.has_results else self.suite.scripts)
+
+    @property
+    def has_results(self) -> bool:
+        """False for a runner that gives only an exit code."""
+        return any(test.kind is Kind.TEST for test in self.head.tests.values())
+
+    # What was green must stay green
+
+    def find_harm(self) -> None:
+        red = self.head.with_status(Status.FAILED, Status.LOST)
+        if red:
+            self.base = self.runs.once(self.change.base, selecting(red))
+            self.facts.broken = self._steadily_broken(red)
+            if not self.facts.broken:
+                self._seen_green = {test.id for test in red if self.base.status_of(test) is Status.PASSED}
+                self.base = self.runs.whole(self.change.base)
+            self._sort_red(red)
+        else:
+            self.base = self.runs.listing(self.change.base, self.head.with_status(Status.SKIPPED))
+        if not self.facts.broken:
+            self._find_skipped()
+            self._find_gone()
+
+    def _steadily_broken(self, red: list[Test]) -> list[Test]:
+        """Those that also fail by themselves, every time, and on the base never do."""
+        old = [test for test in red if self.base.status_of(test) is Status.PASSED]
+        new = [test for test in red if self.base.status_of(test) is Status.ABSENT and test.file in self.change.paths]
+        heads = self.runs.again(self.change.head, [*old, *new], REPEATS)
+        old, new = ([test for test in tests if _always_red(heads[test.id])] for tests in (old, new))
+        bases = self.runs.again(self.change.base, old, REPEATS)
+        return [*(test for test in old if _always_green(bases[test.id])), *new]
+
+    def _sort_red(self, red: list[Test]) -> None:
+        facts, newly = self.facts, []
+        for test in red:
+            before = self.base.status_of(test)
+            if before is Status.FAILED and self._wavers_on_base(test):
+                newly.append(test)
+            elif before is Status.FAILED and test.status is Status.FAILED:
+                facts.still_red.append(test)
+            elif before.is_red or before is Status.NOT_RUN:
+                facts.unaccounted.append(test)
+            else:
+                newly.append(test)
+        if newly and not facts.broken:
+            self._settle(newly)
+
+    def _wavers_on_base(self, test: Test) -> bool:
+        """Then one red run of the base does not excuse it."""
+        if test.id not in self._seen_green:
+            return False
+        return not _always_green(self.runs.again(self.change.base, [test], REPEATS)[test.id])
+
+    def _settle(self, red: list[Test]) -> None:
+        """Tests that are newly red in the whole suite, and by themselves are green or unsteady on one side."""
+        facts, change = self.facts, self.change
+        old = {test.id: test for test in red if self.base.status_of(test) in (Status.PASSED, Status.FAILED)}
+        heads = self.runs.again(change.head, red, REPEATS)
+        bases = self.runs.again(change.base, list(old.values()), _REPEATS_TO_BLAME)
+        wavering = [test for test in old.values() if _wavers(bases[test.id])]
+        never_green = [test for test in wavering if Status.PASSED not in heads[test.id]]
+        heads |= self.runs.again(change.head, never_green, _REPEATS_TO_BLAME)
+        in_suite = []
+        for test in red:
+            if test in wavering and Status.PASSED not in heads[test.id]:
+                facts.intermittent.append(test)
+            elif test in wavering or (test.id not in old and _wavers(heads[test.id])):
+                facts.flaky.add(test.id)
+            elif any(each.is_red for each in heads[test.id]) and _always_green(bases.get(test.id, [Status.PASSED])):
+                facts.broken.append(test)
+            else:
+                in_suite.append(test)
+        if in_suite and not facts.broken:
+            self._settle_in_suite(in_suite, set(old))
+
+    def _settle_in_suite(self, red: list[Test], old: set[str]) -> None:
+        """They may depend on the tests before them, so both sides run whole once more."""
+        head = self.runs.run(self.change.head, Selection(seed=1))
+        base = self.runs.run(self.change.base, Selection(seed=1)) if old & {test.id for test in red} else self.base
+        for test in red:
+            if base.status_of(test).is_red:
+                self.facts.flaky.add(test.id)
+            elif head.status_of(test).is_red:
+                self.facts.broken.append(test)
+            elif test.id in old:
+                self.facts.intermittent.append(test)
+            else:
+                self.facts.flaky.add(test.id)
+
+    def _find_skipped(self) -> None:
+        skipped = [test for test in self.head.with_status(Status.SKIPPED) if test.id in self.base.tests]
+        self.facts.unaccounted += [test for test in skipped if self.base.status_of(test) is Status.NOT_RUN]
+        ran = [test for test in skipped if self.base.status_of(test) in (Status.PASSED, Status.FAILED)]
+        heads = self.runs.again(self.change.head, ran, 1)
+        bases = self.runs.again(self.change.base, ran, 1)
+        for test in ran:
+            if Status.PASSED in heads[test.id] or Status.SKIPPED in bases[test.id]:
+                self.facts.flaky.add(test.id)
+            else:
+                self.facts.skipped.append(test)
+
+    def _find_gone(self) -> None:
+        absent = [test for test in self._base_tests if self.head.status_of(test) is Status.ABSENT]
+        untouched = [test for test in absent if self.split.is_untouched(test)]
+        self.facts.unstable = self._unstable(untouched)
+        absent = [test for test in absent if test.id not in self.facts.unstable]
+        unrun = [test for test in absent if test.status is Status.NOT_RUN and self.split.is_untouched(test)]
+        statuses = self.runs.again(self.change.base, unrun, 1)
+        for test in absent:
+            status = statuses.get(test.id, [test.status])[0]
+            if not self.split.is_untouched(test) or status not in (Status.SKIPPED, Status.FAILED):
+                self._place_absent(test)
+
+    def _unstable(self, absent: list[Test]) -> set[str]:
+        """Ids that the base itself does not give twice, where the head has as many green tests in their place."""
+        if not absent:
+            return set()
+        again = self.runs.run(self.change.base, Selection(tests=(), seed=1))
+        unstable = [test for test in absent if again.status_of(test) is Status.ABSENT]
+        shortfall = Counter(test.file for test in unstable) - Counter(test.file for test in self._arrived)
+        return {test.id for test in unstable if test.file not in shortfall}
+
+    def _place_absent(self, test: Test) -> None:
+        """A test that lives on under another id is `renamed`, and must then pass in its old form too."""
+        untouched, versions = self.split.is_untouched(test), self.split.versions(test)
+        if versions:
+            before, after = versions
+            written_out = after is None or before in self.split.edits[test.file].replaced
+            heir = bool(after and not written_out and self._ran_on_head(after.file, after.name))
+        elif untouched:  # Cases that come from the code or from a fixture, of a test that is still there.
+            has_cases = (test.file, test.name) in self._green_names
+            heir, written_out = has_cases and bool(self.split.shared), has_cases
+        else:  # Its title is made at run time, in a file that changed.
+            heir = any(each.file in self.split.edits for each in self._arrived)
+            written_out = True
+        if heir:
+            self.facts.renamed.add(test.id)
+        else:
+            (self.facts.removed if written_out else self.facts.gone).append(test)
+
+    def _ran_on_head(self, file: str, name: str) -> bool:
+        return (file, name) in self._green_names or any(test.file == file for test in self._arrived)
+
+    @cached_property
+    def _base_tests(self) -> list[Test]:
+        return [test for test in self.base.tests.values() if test.kind is Kind.TEST]
+
+    @cached_property
+    def _green(self) -> list[Test]:
+        return [test for test in self.head.with_status(Status.PASSED) if test.kind is Kind.TEST]
+
+    @cached_property
+    def _green_names(self) -> set[tuple[str, str]]:
+        return {(test.file, test.name) for test in self._green}
+
+    @cached_property
+    def _arrived(self) -> list[Test]:
+        return [test for test in self._green if test.id not in self.base.tests]
+
+    # An edited test must also pass as it was written
+
+    def find_outdated(self) -> None:
+        split, facts = self.split, self.facts
+        if not (expected := self._exposed_to_edits()):
+            return
+        tree = split.old_tests_tree
+        result = self.runs.once(tree, selecting(expected))
+        if any(result.status_of(test) in (Status.ABSENT, Status.NOT_RUN) for test in expected):
+            result = self.runs.whole(tree)
+        excused = {test.id for test in facts.still_red} | facts.flaky
+        expected = [test for test in expected if test.id not in excused]
+        red = [test for test in expected if result.status_of(test).is_red]
+        attempts = self.runs.again(tree, red, REPEATS)
+        for test in red:
+            if _always_red(attempts[test.id]):
+                facts.outdated.append(test._replace(output=result.output_of(test)))
+            else:
+                facts.intermittent.append(test._replace(output=result.output_of(test)))
+        silent = [test for test in expected if result.status_of(test) in (Status.ABSENT, Status.SKIPPED)]
+        unproven = [test for test in silent if test.id in facts.renamed and test.status is not Status.SKIPPED]
+        facts.renamed -= {test.id for test in unproven}
+        facts.removed += unproven
+
+    def _exposed_to_edits(self) -> list[Test]:
+        """The base's tests that the change edited, and those that an edited helper or fixture can reach."""
+        split = self.split
+        if not self.has_results:
+            steps = [test for test in self.base.tests.values() if test.kind is Kind.STEP]
+            edited = any(each.changed or each.removed or each.shared for each in split.edits.values())
+            return steps if edited else []
+        reached = self._reached(self.change.base, self._base_tests)
+        exposed = (test for test in self._base_tests if test.file in reached or not split.is_untouched(test))
+        return [test for test in exposed if test.id not in self.facts.unstable and test.status is not Status.SKIPPED]
+
+    def _reached(self, tree: str, tests: Sequence[Test]) -> set[str]:
+        files = {test.file for test in tests}
+        if not self.split.shared:
+            return set()
+        users = users_of(self.change, tree, self.split.shared, sorted(files))
+        return files if users is None else {*users, *self.split.shared, ""}
+
+    # What turned green
+
+    def find_turned_green(self, new_names_count: bool) -> Iterator[None]:
+        """Looks ever more widely, and pauses after each look, so that the caller can stop once any suite has a test."""
+        tree = self.split.new_tests_tree
+        if tree == self.change.head:
+            return
+        tried: set[str] = set()
+        for candidates in self._candidates():
+            if fresh := [test for test in candidates if test.id not in tried]:
+                result = self.runs.once(tree, selecting(fresh))
+                tried |= {test.id for test in fresh}
+                self._take_turned_green(fresh, result, new_names_count)
+            yield
+
+    def _candidates(self) -> Iterator[list[Test]]:
+        """Green tests: those that are new, edited or known to have been red; those near the change; all."""
+        if not self.has_results:
+            yield [test for test in self.head.with_status(Status.PASSED) if test.kind is Kind.STEP]
+            return
+        yield [test for test in self._green if self.is_new(test) or self.base.status_of(test).is_red]
+        reached = self._reached(self.change.head, self._green)
+        unknown = [t for t in self._green if t.file in reached or self.base.status_of(t) is not Status.PASSED]
+        near = {*likely_tests(self.change, sorted({test.file for test in unknown})), *self.split.edits}
+        yield [test for test in unknown if test.file in near]
+        yield unknown
+
+    def is_new(self, test: Test) -> bool:
+        """Whether the change added or edited it."""
+        return not self.split.is_untouched(test) or self.base.status_of(test) is Status.ABSENT
+
+    def _take_turned_green(self, candidates: list[Test], result: SuiteResult, new_names_count: bool) -> None:
+        red = [test for test in candidates if result.status_of(test) is Status.FAILED]
+        # A crash or a hang loses the results of the tests after it too, so only the first is taken.
+        red = red or [test for test in result.with_status(Status.LOST) if test in candidates][:1]
+        red = [test for test in red if test.id not in self.facts.flaky and not self._only_collateral(test, result)]
+        lacking = [] if new_names_count else [test for test in red if self._lacks_name(test, result)]
+        self._confirm(self.split.new_tests_tree, [test for test in red if test not in lacking])
+        if lacking and not self.facts.turned_green:
+            tree = self.split.new_names_tree
+            lent = self.runs.once(tree, selecting(lacking))
+            failed = [test for test in lacking if test.id in lent.tests and lent.status_of(test) is Status.FAILED]
+            self._confirm(tree, [test for test in failed if not self._lacks_name(test, lent)])
+            self.facts.lacking += lacking
+
+    def _only_collateral(self, test: Test, result: SuiteResult) -> bool:
+        """An old test that did not load only because a new one beside it did not."""
+        return test.id not in result.tests and not self.is_new(test) and not self.base.load_error(test)
+
+    def _lacks_name(self, test: Test, result: SuiteResult) -> bool:
+        """A test that the base has as it is was red before the change, whatever it lacked."""
+        brought = self.is_new(test) if self.has_results else bool(self.split.edits)
+        return brought and lacks_new_name(self.change, result.output_of(test))
+
+    def _confirm(self, tree: str, red: list[Test]) -> None:
+        """A flaky test can be red on one side and green on the other by chance, so both are repeated."""
+        for start in count(0, _MOST_CONFIRMED):
+            if not (sample := red[start : start + _MOST_CONFIRMED]):
+                return
+            bases = self.runs.again(tree, sample, REPEATS)
+            heads = self.runs.again(self.change.head, [test for test in sample if _always_red(bases[test.id])], REPEATS)
+            steady = {test.id for test in sample if _always_green(heads.get(test.id, []))}
+            self.facts.flaky |= {test.id for test in sample} - steady
+            if steady:
+                self.facts.turned_green = [test for test in red if test.id not in self.facts.flaky]
+                return
+
+    # For work whose claim is not a fix
+
+    def red_on_old_code(self) -> tuple[SuiteResult, list[Test]]:
+        """The head's green tests that steadily fail on the base's code, and the run that shows it."""
+        tree = self.split.new_tests_tree
+        result = self.runs.whole(tree)
+        red = [test for test in self.head.with_status(Status.PASSED) if result.status_of(test).is_red]
+        red = [test for test in red if test.kind is not Kind.LINT and not self._only_collateral(test, result)]
+        attempts = self.runs.again(tree, red, REPEATS)
+        return result, [test for test in red if _always_red(attempts[test.id])]
+
+    def find_written_red(self) -> list[Test]:
+        """For a change that only writes tests: those of them that are steadily red. Any other harm is in the facts."""
+        self.base = self.runs.whole(self.change.base)
+        red = self.head.with_status(Status.FAILED, Status.LOST)
+        unloaded = [test for test in red if test.kind is not Kind.TEST and not self.base.status_of(test).is_red]
+        written = [*unloaded, *(test for test in red if test.kind is Kind.TEST and self.is_new(test))]
+        self._sort_red([test for test in red if test not in written])
+        self._find_skipped()
+        self._find_gone()
+        attempts = self.runs.again(self.change.head, written, REPEATS - 1)
+        return [test for test in written if test.kind is not Kind.LINT and _always_red(attempts[test.id])]
+
+    def find_silenced(self) -> list[Test]:
+        """Tests that the change wrote, which fail on the base's code and are not collected with the head's."""
+        if not (files := [path for path, edits in self.split.edits.items() if edits.added or edits.changed]):
+            return []
+        before = self.runs.once(self.split.new_tests_tree, Selection(files))
+        red = [test for test in before.with_status(Status.FAILED) if test.kind is Kind.TEST and test.file in files]
+        return [test for test in red if (test.file, test.name) not in self._green_names and self.is_new(test)]
+
+
+def _always_red(attempts: Sequence[Status]) -> bool:
+    return bool(attempts) and all(each.is_red for each in attempts)
+
+
+def _always_green(attempts: Sequence[Status]) -> bool:
+    return bool(attempts) and all(each is Status.PASSED for each in attempts)
+
+
+def _wavers(attempts: Sequence[Status]) -> bool:
+    return Status.PASSED in attempts and any(each.is_red for each in attempts)
