@@ -1,4 +1,4 @@
-"""Records the tests' calls in one checkout, and replays programs in either, with the project's own Python."""
+"""Records the tests' calls in one tree, and replays programs in either, with the project's own Python."""
 
 from __future__ import annotations
 
@@ -6,21 +6,26 @@ import json
 import re
 import shlex
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.certify.programs import Program, from_recording, source
 from mini_ork.config.project import Task
-from mini_ork.verify.discovery import TEST_PATH, unittest_command
-from mini_ork.verify.suite import Side, Suite
-from mini_ork.verify.toolchain import Toolchain
+from mini_ork.vcs.trees import edit_tree
+from mini_ork.verify.runners.adapter import read_report
+from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.python import unittest_command
+from mini_ork.verify.runners.results import Selection, SuiteResult
+from mini_ork.verify.runners.suite import Suite
+from mini_ork.verify.sites import Site
+from mini_ork.verify.subject import Subject
 
 GUEST = Path(__file__).with_name("guest")
 TEST_SECONDS = 60
 _RECORDING_SECONDS = 20
 _REPLAY_SECONDS = 20
+_TEST_PATH = r"(^|/)(tests?/|test_[^/]*$|(conftest|tests?)\.py$)|_test\.py$"
 _FLOAT = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?")
 Recorded = list[tuple[Program, set[str]]]
 
@@ -65,29 +70,32 @@ class Played(NamedTuple):
 
 
 class Lab(NamedTuple):
-    checkout: Path
-    repo: Path
+    subject: Subject
+    tree: str
     folder: str = "."
 
-    def test(self, files: Sequence[str], may_quit: bool = False) -> tuple[Side, Recorded]:
-        """Run these test files, given from the checkout's root. With `may_quit`, only until enough is recorded."""
-        with self._asking(test_path=TEST_PATH.pattern, seconds=_RECORDING_SECONDS, may_quit=may_quit) as (
-            request,
-            folder,
-        ):
-            recorder = shlex.join(["python3", str(GUEST / "mini_ork_record.py"), str(request)])
-            line = f"{recorder} {self.runner(files)}"
-            side = Suite(Task(self.folder, line), self.repo).run(self.checkout, limit=TEST_SECONDS)
-            answer = folder / "answer"
-            return side, list(from_recording(json.loads(answer.read_bytes()) if answer.exists() else []))
+    @property
+    def files(self) -> Files:
+        return Files.of(self.subject.change, self.tree).at(self.folder)
+
+    def with_files(self, written: Mapping[str, bytes]) -> Lab:
+        return self._replace(tree=edit_tree(self.subject.change.repository, self.tree, written=written))
+
+    def test(self, files: Sequence[str], may_quit: bool = False) -> tuple[SuiteResult, Recorded]:
+        """Run these test files, given from the repository's root. With `may_quit`, only until enough is recorded."""
+        with self.subject.sites.at(self.tree) as site:
+            folder = Path(tempfile.mkdtemp(prefix=".mini-ork-", dir=site.path))  # A suite can write nowhere else.
+            asked = {"test_path": _TEST_PATH, "seconds": _RECORDING_SECONDS, "may_quit": may_quit}
+            line = f"{_guest_line('record', site, folder, asked)} {self.runner(files)}"
+            result = Suite(Task(self.folder, line), self.subject.change).run(site, Selection(), TEST_SECONDS)
+            return result, list(from_recording(json.loads(read_report(folder, "answer") or "[]")))
 
     def runner(self, files: Sequence[str]) -> str:
         """The module that runs them, with its arguments."""
-        cwd = self.checkout / self.folder
         inside = [Path(file).relative_to(self.folder) for file in files if Path(file).is_relative_to(self.folder)]
-        if not all(unittest_command(cwd, [file]) for file in inside):
+        if not all(unittest_command(self.files, [file]) for file in inside):
             return shlex.join(["pytest", "-q", "-p", "no:cacheprovider", *(f"./{file}" for file in inside)])
-        if len(inside) == 1 and not (cwd / inside[0].parent / "__init__.py").exists():
+        if len(inside) == 1 and not self.files.has(f"{inside[0].parent}/__init__.py"):
             return shlex.join(["unittest", "discover", "-s", str(inside[0].parent), "-p", inside[0].name])
         return shlex.join(["unittest", *map(str, inside)])
 
@@ -98,23 +106,26 @@ class Lab(NamedTuple):
         lines = [[source(step) for step in program] for program in programs]
         modules = sorted({name for each in lines for name in re.findall(r"module\('([\w.]+)'\)", "".join(each))})
         asked = {"programs": lines, "modules": modules, "versions": [{}, *versions], "seconds": _REPLAY_SECONDS}
-        with self._asking(files=files, hidden=hidden, **asked) as (request, folder):
-            line = shlex.join(["python3", str(GUEST / "mini_ork_replay.py"), str(request)])
-            Toolchain(self.checkout, self.repo, self.folder).run(line, {"PYTHONHASHSEED": "0"}, 2 * _REPLAY_SECONDS)
-            return [self._read(folder / f"{number}.jsonl", len(programs)) for number in range(len(versions) + 1)]
-
-    def _read(self, file: Path, count: int) -> list[Played]:
-        whole = file.read_text(encoding="utf-8").replace(str(self.checkout), "") if file.exists() else ""
-        played = [_played(json.loads(line)) for line in whole.split("\n")[:-1]]
-        return played + [Played()] * (count - len(played))
-
-    @contextmanager
-    def _asking(self, **request: Any) -> Iterator[tuple[Path, Path]]:
-        with tempfile.TemporaryDirectory(prefix="mini-ork-lab-", ignore_cleanup_errors=True) as name:
+        with (
+            self.subject.sites.at(self.tree) as site,
+            tempfile.TemporaryDirectory(prefix="mini-ork-lab-", ignore_cleanup_errors=True) as name,
+        ):
             folder = Path(name).resolve()
-            places = {"root": str(self.checkout), "folder": str(folder), "answer": str(folder / "answer")}
-            (folder / "request").write_text(json.dumps({**request, **places}), encoding="utf-8")
-            yield folder / "request", folder
+            line = _guest_line("replay", site, folder, {"files": files, "hidden": hidden, **asked})
+            site.run(line, self.folder, env={"PYTHONHASHSEED": "0"}, limit=2 * _REPLAY_SECONDS, writable=[folder])
+            logs = [read_report(folder, f"{number}.jsonl") for number in range(len(versions) + 1)]
+            return [_read(log.replace(str(site.path), ""), len(programs)) for log in logs]
+
+
+def _guest_line(script: str, site: Site, folder: Path, request: Mapping[str, Any]) -> str:
+    places = {"root": str(site.path), "folder": str(folder), "answer": str(folder / "answer")}
+    (folder / "request").write_text(json.dumps({**request, **places}), encoding="utf-8")
+    return shlex.join(["python3", str(GUEST / f"mini_ork_{script}.py"), str(folder / "request")])
+
+
+def _read(log: str, count: int) -> list[Played]:
+    played = [_played(json.loads(line)) for line in log.split("\n")[:-1]]
+    return played + [Played()] * (count - len(played))
 
 
 def _played(data: Mapping[str, Any]) -> Played:

@@ -7,14 +7,13 @@ import difflib
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
+from mini_ork.analysis.change import Change
 from mini_ork.certify.constants import Constants
 from mini_ork.certify.hunks import hunks
-from mini_ork.verify.discovery import is_test_path
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _MOST_BYTES = 1_000_000
@@ -69,8 +68,8 @@ def _outside_functions(tree: ast.Module | ast.ClassDef) -> list[Any]:
 
 
 class Source:
-    def __init__(self, file: Path) -> None:
-        self.text = file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+    def __init__(self, text: str) -> None:
+        self.text = text.replace("\r\n", "\n")
         self.lines = [f"{line}\n" for line in self.text.split("\n")]
         tree = parse(self.text)
         self.readable, self.tree = tree is not None, tree or ast.Module([], [])
@@ -93,8 +92,9 @@ class Source:
 
 
 class FileChange:
-    def __init__(self, path: str, base: Path, head: Path) -> None:
-        self.path, self.base, self.head = path, Source(base / path), Source(head / path)
+    def __init__(self, change: Change, path: str) -> None:
+        self.path = path
+        self.base, self.head = Source(change.text(change.base, path)), Source(change.text(change.head, path))
         self.hunks = hunks(self.base.lines, self.head.lines)
         self.added = {line + 1 for _, _, start, end in self.hunks for line in range(start, end)}
 
@@ -132,16 +132,16 @@ class FileChange:
 
 
 class Patch:
-    def __init__(self, base: Path, head: Path, changed: Sequence[str]) -> None:
-        self.paths = [path for path in changed if path.endswith(".py") and not is_test_path(path)]
-        self.files = [FileChange(path, base, head) for path in self.paths]
+    def __init__(self, change: Change) -> None:
+        self.paths = [path for path in change.paths if path.endswith(".py") and not change.is_test(path)]
+        self.files = [FileChange(change, path) for path in self.paths]
         self.old_literals = list(dict.fromkeys(each for file in self.files for each in literals(file.base.tree)))
         now = dict.fromkeys(each for file in self.files for each in literals(file.head.tree))
         self.lost_literals = [each for each in self.old_literals if each not in now]
         old = set(self.old_literals)
         self.new_literals = [each for each in now if each not in old]
-        data = [path for path in changed if not path.endswith((".py", *_PROSE)) and not is_test_path(path)]
-        self._data = [(base / path, head / path) for path in data]
+        data = [path for path in change.paths if not path.endswith((".py", *_PROSE)) and not change.is_test(path)]
+        self._data = [(change.text(change.base, path), change.text(change.head, path)) for path in data]
 
     @cached_property
     def mentions(self) -> Counter[Any]:
@@ -182,9 +182,9 @@ class Patch:
         return any(path == file.path and line in file.affected for file in self.files for path, line in lines)
 
 
-def _words(file: Path) -> Counter[Any]:
+def _words(text: str) -> Counter[Any]:
     """The numbers, words and quoted texts of a data file."""
-    readable = file.is_file() and file.stat().st_size <= _MOST_BYTES
-    text = file.read_text(encoding="utf-8-sig", errors="replace") if readable else ""
+    if len(text) > _MOST_BYTES:
+        return Counter()
     words = re.findall(r"\d+\.\d+|\w+", text) + re.findall(r"(?<=[\"'])[^\"'\n]+(?=[\"'])", text)
     return Counter(float(each) if re.fullmatch(r"\d+(\.\d+)?", each) else each for each in words)

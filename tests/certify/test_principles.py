@@ -2,8 +2,8 @@
 
 import pytest
 
+from support.exploring import explored_report
 from support.repos import make_repo
-from support.verifying import judge
 
 RETRY = "def retry(code):\n    return code >= 500\n"
 HEAVY = "LIMIT = 32\n\ndef heavy(kilos):\n    return kilos > LIMIT\n"
@@ -43,7 +43,7 @@ def explored(tmp_path, before, after, test, **data):
     body = "".join(f"        {line}\n" for line in test.splitlines())
     source = f"import unittest\nfrom lib import *\n\nclass Case(unittest.TestCase):\n    def test_it(self):\n{body}"
     repo = make_repo(tmp_path / "repo", {"lib.py": before, "endings.json": '{"ox": "oxen"}'})
-    return judge(repo, {"lib.py": after, "test_lib.py": source, **data}, "metamorphic").report
+    return explored_report(repo, {"lib.py": after, "test_lib.py": source, **data})
 
 
 @pytest.mark.parametrize(

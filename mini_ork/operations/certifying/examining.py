@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import secrets
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mini_ork import certify as package
+from mini_ork.analysis.change import Change
+from mini_ork.certify.lab import GUEST
+from mini_ork.certify.oracle import Oracle
 from mini_ork.certify.reproduction import Reproduction
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import load_project
@@ -18,20 +20,15 @@ from mini_ork.config.text import normalise, read_text
 from mini_ork.context import RunContext, git_root
 from mini_ork.dispatch.process import base_environment
 from mini_ork.dispatch.sandbox import make_launcher
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.operations.certifying.record import Certificate, Revisions, issue_certificate, read_certificate
-from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.options import Options
 from mini_ork.runtime.setting_up import set_up
 from mini_ork.vcs.git import git
 from mini_ork.vcs.repository import Repository, find_repository
-from mini_ork.vcs.settings import judge_settings
 from mini_ork.vcs.workspace import Workspace
-from mini_ork.verify.registry import Bound
-from mini_ork.verify.runner import ScriptContext, run_verifier
-from mini_ork.workflow.plan import Verifier
-
-_ORACLE = Bound(Verifier("certify"), Path(package.__file__).with_name("oracle.py"), shipped=True)
+from mini_ork.verify.sites import Sites
+from mini_ork.verify.subject import Subject
 
 
 class Request(NamedTuple):
@@ -94,47 +91,42 @@ def _given(file: Path, repository: Repository, revisions: Revisions) -> Reproduc
 
 class Bench(NamedTuple):
     workspace: Workspace
-    subject: ScriptContext
+    subject: Subject
+    seconds: float
 
     def examine(self, test: Reproduction, until: str = "") -> dict[str, Any]:
-        """The oracle's answer. If it is to stop at a stage, both checkouts are the base."""
-        subject, desk = (
-            self.subject,
-            WorktreeDesk(self.workspace, self.subject.base_tree if until else self.subject.tree),
-        )
-        (request := subject.run_dir / "request.json").write_text(json.dumps({"test": test, "until": until}))
-        desk.reset()
-        with desk.base() as base:
-            env = {**desk.environment(subject.env, desk.path), "MINI_ORK_CERTIFY": str(request)}
-            answer = run_verifier(
-                _ORACLE, subject._replace(base=base, env=env, readable=desk.borrowed, fresh=desk.base)
-            )
-        log = f"{answer.outcome.detail}\n{answer.stderr[-1500:]}".strip()
-        stages = answer.report.get("stages") or {"reproduction": {"status": "UNVERIFIED", "detail": log}}
-        if answer.report.get("withheld"):
-            stages["delta"] = {"status": "UNVERIFIED", "detail": answer.report["detail"]}
-        return {**answer.report, "stages": stages, "log": answer.stderr}
+        """The oracle's answer, up to the stage `until`."""
+        sites = self.subject.sites
+        sites.cancel = threading.Event()
+        timer = threading.Timer(self.seconds, sites.cancel.set)
+        timer.start()
+        try:
+            answer = Oracle(self.subject, test).answer(until)
+        except Cancelled:
+            if not sites.cancel.is_set():
+                raise
+            stopped = {"status": "UNVERIFIED", "detail": f"It timed out after {self.seconds:.0f} s."}
+            answer = {"stages": {"reproduction": stopped}}
+        finally:
+            timer.cancel()
+        return {**answer, "log": "\n".join(sites.log)}
 
 
 @contextmanager
 def _bench(repo: Repository, home: Path, revisions: Revisions, seconds: float, options: Options) -> Iterator[Bench]:
-    project = load_project(judge_settings(repo, home, revisions.base))
+    project = load_project(home)
     launch = make_launcher(options.sandbox or "auto", project, home, repo.root)
     with tempfile.TemporaryDirectory(prefix="mini-ork-certify-") as name:
         folder, run_id = Path(name).resolve(), f"certify-{secrets.token_hex(4)}"
         workspace = Workspace(repo.root, folder / "worktree", run_id, revisions.base, project.copy, not project.setup)
-        tree = repo.resolve(f"{revisions.head}^{{tree}}")
-        if not (changed := tuple(workspace.changed(tree))):
+        change = Change(repo, workspace.base_tree, repo.resolve(f"{revisions.head}^{{tree}}"), project.test_paths)
+        if not change.paths:
             raise MiniOrkError("the base and the head have the same files", "commit the fix, and name it with --head")
-        (run_dir := folder / "run").mkdir()
-        subject = ScriptContext(
-            workspace.path, run_dir, base_environment(project.env), repo.root, project, Kickoff("", "")
-        )
-        subject = subject._replace(changed=changed, tree=tree, base_tree=workspace.base_tree)
         try:
             if project.setup:
                 set_up(project, workspace, home, launch)
             workspace.open()
-            yield Bench(workspace, subject._replace(launch=launch, timeout=seconds))
+            sites = Sites(workspace, project, home, base_environment(project.env), launch, readable=[GUEST])
+            yield Bench(workspace, Subject(change, sites, project, Kickoff("", "")), seconds)
         finally:
             workspace.forget()

@@ -6,6 +6,7 @@ import math
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +17,6 @@ from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.dispatch.ledger import Caps
 from mini_ork.operations.running import plan_for
 from mini_ork.runtime import Options, execute
-from mini_ork.vcs.git import git, split_z
-from mini_ork.verify.discovery import is_test_path
 
 if TYPE_CHECKING:
     from mini_ork.operations.certifying.examining import Bench
@@ -52,15 +51,17 @@ class Author:
 
     def _export(self, folder: Path) -> str:
         """Copy the base's files without its history, which holds the patch. Returns those most like the issue."""
-        workspace = self.bench.workspace
+        workspace, change = self.bench.workspace, self.bench.subject.change
         workspace.restore(workspace.base_tree)
-        paths = split_z(git(self.bench.subject.repo, "ls-tree", "-r", "-z", "--name-only", workspace.base_tree))
+        paths = change.files(change.base)
         paths = [path for path in paths if (file := workspace.path / path).is_file() and not file.is_symlink()]
         for path in paths:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(workspace.path / path, folder / path)
         return _excerpts(
-            {p: (folder / p).read_text("utf-8", "replace") for p in paths if p.endswith(".py")}, self.issue
+            {p: (folder / p).read_text("utf-8", "replace") for p in paths if p.endswith(".py")},
+            self.issue,
+            change.is_test,
         )
 
     def _ask(self, task: str, base: Path) -> tuple[str, str]:
@@ -85,12 +86,12 @@ class Author:
         return self.options.budget if self.options.budget is not None else math.inf if cap == "none" else cap
 
 
-def _excerpts(files: dict[str, str], issue: str) -> str:
+def _excerpts(files: dict[str, str], issue: str, is_test: Callable[[str], bool]) -> str:
     words = set(re.findall(r"\w{3,}", issue.casefold()))
 
     def likeness(path: str) -> float:
         names = re.findall(r"(?:def|class) (\w+)", files[path].casefold()) + re.findall(r"\w+", path.casefold())
-        return len(words.intersection(names)) + 0.5 * (not is_test_path(path))
+        return len(words.intersection(names)) + 0.5 * (not is_test(path))
 
     shown, room = [], _SHOWN
     for path in sorted(files, key=likeness, reverse=True):

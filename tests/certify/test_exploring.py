@@ -1,16 +1,16 @@
-"""The `metamorphic` verifier on changes to Python code, with no declared relation."""
+"""The relations and differential stages on changes to Python code."""
 
 import pytest
 
+from support.exploring import explored_report
 from support.repos import make_repo
-from support.verifying import judge
 
 
 def verdict(tmp_path, before, after, test, name="lib.py"):
     body = "".join(f"        {line}\n" for line in test.splitlines())
     source = f"import unittest\nfrom lib import *\n\nclass Case(unittest.TestCase):\n    def test_it(self):\n{body}"
     repo = make_repo(tmp_path / "repo", {name: before})
-    return judge(repo, {name: after, "test_lib.py": source}, "metamorphic").report
+    return explored_report(repo, {name: after, "test_lib.py": source})
 
 
 MEAN = "def mean(xs):\n    return sum(xs) / len(xs)\n"
@@ -52,10 +52,10 @@ def test_a_fix_that_knows_its_input_by_a_digest_fails(tmp_path):
     assert report["verdict"] == "fail" and "shout('hello')" in report["detail"]
 
 
-def test_a_doubt_is_a_note_and_no_refutation(tmp_path):
+def test_a_doubt_is_no_refutation(tmp_path):
     wider = MEAN.replace("sum(xs) / len(xs)", "round(sum(xs) / len(xs), 1) if xs else 0.0")
     report = verdict(tmp_path, MEAN, wider, "assert mean([]) == 0\nassert mean([2, 4]) == 3")
-    assert report["verdict"] == "vacuous" and "add a test" in report["notes"][0]
+    assert report["verdict"] == "vacuous" and "add a test" in report["detail"]
 
 
 def test_a_replayed_call_writes_nothing_outside_its_scratch_folder(tmp_path):
