@@ -99,6 +99,13 @@ def test_node_accounts_for_every_test_and_every_failure_beside_them(package):
     assert not result.problem
 
 
+def test_a_test_that_node_leaves_out_did_not_pass(package):
+    source = NODE + "test('other', () => {}); test.only('focus', () => {}); describe('s', () => it('in', () => {}));"
+    result = package({"a.test.js": source}, "node --test --test-only").run()
+    assert [test.name for test in result.with_status(Status.PASSED) if test.kind is Kind.TEST] == ["focus"]
+    assert not result.with_status(Status.FAILED, Status.LOST)
+
+
 @pytest.mark.parametrize("script", ["NODE_OPTIONS=--no-warnings node --test test/*.js", "sh run.sh"])
 def test_a_glob_is_narrowed_and_never_widened(package, script):
     test = NODE + "test('runs', () => {});"
@@ -127,9 +134,9 @@ def test_a_script_names_the_files_that_it_imports_and_not_those_that_its_tests_s
         ("mocha@5", "mocha --bail 'test/*.js'"),
         ("mocha@10", "mocha --bail -R dot --exit test/"),
         ("mocha@12", "mocha --parallel --jobs 2"),
-        ("jest@29", "jest --bail 1 --watchAll -u test/"),
+        ("jest@27", "jest --bail 1 --watchAll -u test/"),
         ("jest@30", "jest --coverage test/"),
-        ("vitest@2", "vitest --globals --bail 1 test/"),
+        ("vitest@1", "vitest --globals --bail 1 test/"),
         ("vitest@4", "vitest watch --globals --reporter=dot test/"),
     ],
 )
@@ -190,6 +197,8 @@ def test_vitest_reports_type_tests_and_unhandled_rejections(package):
     assert statuses(whole) == {**types, "b.test.js > leaks": "passed"}, whole.output
     assert errors(whole) == {"b.test.js > unhandled error (outside the tests)"}
     assert statuses(project.run(["a.test-d.ts"])) == types
+    listed = project.run((), ())
+    assert statuses(listed) == dict.fromkeys(statuses(whole), "not run") and not listed.code
 
 
 @pytest.mark.heavy

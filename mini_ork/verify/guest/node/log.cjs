@@ -23,6 +23,7 @@ function write(event, fields) {
 }
 
 module.exports = {
+  NOTHING: { file: '/bin/sh', args: ['sh', '-c', ':'] }, // To spawn in place of a process that is not needed.
   isWanted: Boolean(requestFile),
   isPartial: !request.whole,
   files,

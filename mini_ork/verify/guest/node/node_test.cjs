@@ -20,7 +20,7 @@ function skipUnwantedFiles() {
       const file = resolve(String(options.cwd ?? '.'), options.args.at(-1));
       if (existsSync(file) && !log.wantsFile(realpathSync(file))) {
         log.narrowed();
-        return spawn.call(this, { ...options, file: '/bin/sh', args: ['sh', '-c', ':'] });
+        return spawn.call(this, { ...options, ...log.NOTHING });
       }
     }
     return spawn.call(this, options);
@@ -32,9 +32,10 @@ const titles = (test) => (test.parent ? [...titles(test.parent), String(test.nam
 const failure = (test) => log.describe(test.error?.cause ?? test.error ?? '');
 const hasFailed = (test) => Boolean(test.endTime) && !test.passed && !test.isTodo && !test.skipped;
 
+/** Since Node 22, a test that `only` or a pattern leaves out is `filtered`, and passes or never ends. */
 function statusOf(test) {
   for (let each = test; each; each = each.parent) {
-    if (each.isTodo || each.skipped || (each.expectFailure && each.passed)) return 'skipped';
+    if (each.isTodo || each.skipped || each.filtered || (each.expectFailure && each.passed)) return 'skipped';
   }
   if (!test.endTime) return 'lost';
   return test.passed ? 'passed' : 'failed';
@@ -110,7 +111,7 @@ class Process {
       if (!isSuite(test)) log.test(file, titles(test), [statusOf(test)], failure(test) || (test.message ?? ''));
       if (failsItself && isSuite(test) && test.error?.failureType === 'testCodeFailure') log.loadError(file, failure(test));
       else if (failsItself && (isSuite(test) || withFailedChild.has(test))) log.error(file, titles(test), failure(test));
-      if (!test.endTime) unloaded = 'The process ended before its tests did.';
+      if (statusOf(test) === 'lost') unloaded = 'The process ended before its tests did.';
     }
     const root = this.resources[0];
     const late = (root.diagnostics ?? []).filter((text) => LATE_ERROR.test(text));

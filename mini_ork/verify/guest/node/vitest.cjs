@@ -90,19 +90,24 @@ class Reporter {
   }
 }
 
-/** For --typecheck, vitest has the compiler keep its state inside vitest's own package, which is read-only here. */
-function moveBuildInfo() {
+/**
+ * For --typecheck, vitest has the compiler keep its state inside vitest's own package, which is read-only here.
+ * It finds type tests by parsing them, so a bare listing needs no compiler.
+ */
+function adjustTypeChecker() {
   const { spawn } = ChildProcess.prototype;
   ChildProcess.prototype.spawn = function (options) {
     const at = options.args.indexOf('--tsBuildInfoFile');
-    if (at > 0) options.args[at + 1] = `${mkdtempSync(`${tmpdir()}/vitest-`)}/tsconfig.tsbuildinfo`;
+    if (at < 0) return spawn.call(this, options);
+    if (isListing && !log.titles.size) return spawn.call(this, { ...options, ...log.NOTHING });
+    options.args[at + 1] = `${mkdtempSync(`${tmpdir()}/vitest-`)}/tsconfig.tsbuildinfo`;
     return spawn.call(this, options);
   };
 }
 
 function attach() {
   log.claim();
-  moveBuildInfo();
+  adjustTypeChecker();
   if (/^(?:bench|list|init)$/.test(process.argv[2])) return;
   if (/^(?:watch|dev)$/.test(process.argv[2])) process.argv[2] = 'run';
   isListing = Boolean(log.titles) && !log.hasOption(/^(?:-t|--testNamePattern|--test-name-pattern)$/);
