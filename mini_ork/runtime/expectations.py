@@ -30,8 +30,8 @@ _TO_THE_IMPLEMENTER = (
 def earlier_report(run: LiveRun, verifier: Verifier) -> Check | None:
     """The check that found changed expectations in this very tree. Neither a reason nor an answer reruns the suite."""
     session = run.session
-    checks: list[Check] = session.checks[session.reusable_from :]
-    for check in reversed(checks):
+    checks = session.checks[session.reusable_from :]
+    for check in checks[::-1]:
         found = check.verifier == verifier.name and check.outcome.reason in (_SENT_BACK, _WAITING)
         if found and check.report.get("inputs") == _inputs(run):
             return check

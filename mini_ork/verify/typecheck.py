@@ -40,6 +40,18 @@ def check_available(subject: Subject) -> Report:
     return _check(subject._replace(runs_tests=True), optional=not subject.project.typecheck)
 
 
+def check_base(subject: Subject, task: Task) -> Report:
+    """For `mini-ork doctor`: whether the checker works on the base, so that new errors could be told from old ones."""
+    with subject.sites.at(subject.change.base) as site:
+        ran = _run(subject, site, task)
+    if _is_clean(ran):
+        return Report(Result.PASS, f"`{task.command}` finds no error")
+    if trouble := _trouble(ran, ran):
+        return Report(Result.UNVERIFIED, f"`{task.command}` {trouble.replace(' on the base either', '', 1)}")
+    detail = f"`{task.command}` already finds errors; only new ones count"
+    return Report(Result.PASS, detail, already_failing=(task.command,))
+
+
 def _check(subject: Subject, optional: bool) -> Report:
     change = subject.change
     if not change.paths:

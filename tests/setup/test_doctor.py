@@ -70,6 +70,9 @@ def test_tests_that_the_sandbox_stops_name_the_grant(tmp_path):
 def test_broken_commands_fail(project):
     assert "mini-ork init" in doctor(project)["config"]["fix"]
     project.script({})
+    assert doctor(project)["test"]["status"] == "failed"
+    project.write(".mini-ork/config/project.yaml", {"test": "python3 -m pytest"})
+    assert "finds no test" in doctor(project)["test"]["detail"]
     project.write(".mini-ork/config/project.yaml", {"test": "no-such-runner", "typecheck": "no-such-checker"})
     checks = doctor(project)
     assert [checks[key]["status"] for key in ("test", "typecheck")] == ["failed", "failed"]

@@ -7,6 +7,8 @@ import pytest
 from mini_ork.config.project import Task, load_project
 from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.operations.initialising.lanes import VENDORS
+from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.steps import split_steps
 from support.projects import Project
 
 MONOREPO = {
@@ -65,20 +67,22 @@ def test_a_generated_version_file_is_copied_and_secrets_are_not(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("scripts", "command"),
+    ("scripts", "kept"),
     [
-        ({"pretest": "npm run lint", "posttest": "aud --production"}, "npm test --ignore-scripts"),
-        ({"posttest": "npx npm@'>=10.2' audit --production"}, "npm test --ignore-scripts"),
-        ({"pretest": "npm run build", "posttest": "npm audit"}, "npm test"),
-        ({"posttest": "npm audit && node smoke.js"}, "npm test"),
-        ({"posttest": "node check-audit-log.js"}, "npm test"),
+        ({"pretest": "node lint.js", "posttest": "aud --production"}, ["node lint.js"]),
+        ({"posttest": "npx npm@'>=10.2' audit --production"}, []),
+        ({"pretest": "node build.js", "posttest": "npm audit"}, ["node build.js"]),
+        ({"posttest": "npm audit && node smoke.js"}, ["node smoke.js"]),
+        ({"posttest": "node check-audit-log.js"}, ["node check-audit-log.js"]),
     ],
 )
-def test_an_audit_that_needs_the_network_is_no_part_of_the_tests(tmp_path, scripts, command):
+def test_an_audit_that_needs_the_network_is_no_part_of_the_tests(tmp_path, scripts, kept):
     manifest = json.dumps({"scripts": {"test": "tape test.js", **scripts}})
     project = Project(tmp_path / "repo", {"a.js": "", "package.json": manifest})
     project.cli("init")
-    assert load_project(project.home).test == (Task(".", command),)
+    assert load_project(project.home).test == (Task(".", "npm test"),)
+    steps = split_steps("npm test", Files(["package.json"], lambda _: manifest.encode())).steps()
+    assert [step.line for step in steps if step.line != "tape test.js"] == kept
 
 
 def test_an_environment_that_is_there_is_borrowed(tmp_path):

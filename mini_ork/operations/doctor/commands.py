@@ -1,66 +1,128 @@
-"""The project's setup, test and typecheck commands, run as a run would, in a worktree that is thrown away."""
+"""The project's setup, test and typecheck commands, run as a verifier would, in checkouts that are thrown away."""
 
+import re
 import secrets
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from mini_ork.analysis.change import Change
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project, Task
 from mini_ork.dispatch.process import Launcher, base_environment
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.doctor.diagnosis import Diagnosis, Status, failure
-from mini_ork.operations.initialising.project import project_files
-from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.setting_up import set_up
 from mini_ork.vcs.workspace import Workspace
-from mini_ork.verify.discovery import find_tests, find_typechecks
-from mini_ork.verify.registry import Bound
-from mini_ork.verify.runner import ScriptContext, run_verifier
+from mini_ork.verify.checkers import detect_checkers
+from mini_ork.verify.delta.runs import selecting
+from mini_ork.verify.left_data import revived_by_ignored_data
+from mini_ork.verify.obstacles import remedy
+from mini_ork.verify.report import clip
+from mini_ork.verify.runners import results
+from mini_ork.verify.runners.discovery import find_suites, find_tests
+from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.results import Kind, Selection, SuiteResult, Test
+from mini_ork.verify.runners.steps import Role
+from mini_ork.verify.runners.suite import Suite
+from mini_ork.verify.sites import Sites
+from mini_ork.verify.subject import Subject
+from mini_ork.verify.typecheck import check_base
+from mini_ork.verify.withheld import Scene, withheld_from
+from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import Result
-from mini_ork.workflow.plan import Verifier
 
-_PROBE = Bound(Verifier("doctor"), Path(__file__).with_name("probe.py"), shipped=True)
+_SHOWN = 5
+_MIXED = re.compile(r"(?m)^# pass +[1-9]\d*\n# fail +[1-9]|^ *[1-9]\d* passing .*\n(.*\n)? *\d+ failing")  # TAP, mocha
+_INSTALL = "install the project's dependencies, or give project.yaml a `setup` command that does"
+_NO_TESTS = "add a test, or set `test` in project.yaml to the command that runs them. Without tests, no fix is PROVEN"
 
 
 def check_commands(root: Path, base: str, project: Project, home: Path, launch: Launcher) -> Iterator[Diagnosis]:
     with tempfile.TemporaryDirectory(prefix="mini-ork-doctor-") as name:
-        run_id, folder = f"doctor-{secrets.token_hex(4)}", Path(name).resolve()
-        workspace = Workspace(root, folder / "worktree", run_id, base, project.copy, borrow=not project.setup)
-        (run_dir := folder / "run").mkdir()
-        subject = ScriptContext(workspace.path, run_dir, base_environment(project.env), root, project, Kickoff("", ""))
+        folder, run_id = Path(name).resolve() / "worktree", f"doctor-{secrets.token_hex(4)}"
+        workspace = Workspace(root, folder, run_id, base, project.copy, borrow=not project.setup)
         try:
-            yield from _in_worktree(workspace, subject._replace(launch=launch), home)
+            yield from _in_workspace(workspace, project, home, launch)
         except MiniOrkError as error:
             yield failure("setup", error)
         finally:
             workspace.forget()
 
 
-def _in_worktree(workspace: Workspace, subject: ScriptContext, home: Path) -> Iterator[Diagnosis]:
-    project = subject.project
+def _in_workspace(workspace: Workspace, project: Project, home: Path, launch: Launcher) -> Iterator[Diagnosis]:
     if project.setup:
-        set_up(project, workspace, home, subject.launch)
+        set_up(project, workspace, home, launch)
         yield Diagnosis("setup", Status.OK, ", ".join(f"`{task.command}`" for task in project.setup))
-    workspace.open()
-    desk, paths = WorktreeDesk(workspace, workspace.base_tree), project_files(workspace.path)
-    if not (tests := project.test or find_tests(desk.path, paths)):
-        yield Diagnosis("test", Status.NOTE, "no tests were found", "set `test` in project.yaml, if there are some")
-    for key, tasks in {"test": tests, "typecheck": project.typecheck or find_typechecks(desk.path, paths)}.items():
-        yield from (_probe(key, task, desk, subject) for task in tasks)
+    tree = workspace.base_tree
+    change = Change(workspace.repository, tree, tree, project.test_paths)
+    sites = Sites(workspace, project, home, base_environment(project.env), launch)
+    subject, paths = Subject(change, sites, project, Kickoff("", "")), change.files(tree)
+    tasks = project.test or find_tests(Files.of(change, tree), paths, change.is_test)
+    if tasks:
+        suites, _ = find_suites(change, project._replace(test=tuple(tasks)), None)
+        yield from (_tests(subject, suite) for suite in suites)
+    else:
+        yield Diagnosis("test", Status.FAILED, "no tests were found", _NO_TESTS)
+    for task in project.typecheck or detect_checkers(Files.of(change, tree), paths):
+        report = check_base(subject, task)
+        if report.verdict is Result.PASS:
+            yield Diagnosis(
+                _name("typecheck", task), Status.NOTE if report.already_failing else Status.OK, report.detail
+            )
+        else:
+            fix = remedy(report.detail) or "mend `typecheck` in project.yaml"
+            yield Diagnosis(_name("typecheck", task), Status.FAILED, report.detail, fix)
 
 
-def _probe(key: str, task: Task, desk: WorktreeDesk, subject: ScriptContext) -> Diagnosis:
-    only = subject.project._replace(test=(task,) * (key == "test"), typecheck=(task,) * (key == "typecheck"))
-    desk.reset()
-    subject = subject._replace(env=desk.environment(subject.env, desk.path))
-    answer = run_verifier(
-        _PROBE, subject._replace(project=only, base=desk.path, readable=desk.borrowed, fresh=desk.base)
-    )
-    name, withheld = key if task.path == "." else f"{key} {task.path}", answer.report.get("withheld", ())
-    notes = withheld or answer.report.get("notes", ())  # A confirmed cause replaces the guesses.
-    lines = answer.report.get("detail", answer.outcome.detail).splitlines()
-    detail = f"`{task.command}`{':' * bool(withheld)} " + "\n".join(line for line in lines if line not in withheld)
-    if answer.outcome.result is not Result.PASS:
-        return Diagnosis(name, Status.FAILED, detail, "\n".join(notes) or f"mend `{key}` in project.yaml")
-    return Diagnosis(name, Status.NOTE if answer.report.get("already_failing") else Status.OK, detail)
+def _name(key: str, task: Task) -> str:
+    return key if task.path == "." else f"{key} {task.path}"
+
+
+def _tests(subject: Subject, suite: Suite) -> Diagnosis:
+    sites, tree = subject.sites, subject.change.base
+    with sites.at(tree) as site:
+        result = suite.run(site, Selection(), None)
+        red = [test for test in result.tests.values() if test.status.is_red]
+        scene = Scene(site.command("true"), sites.launch, subject.change.repository.root, subject.project.sandbox)
+        status, detail, fix = _hindered(result, red, scene, suite) or _outcome(result, red, suite)
+    idle = [test for test in (*red, *result.with_status(results.Status.SKIPPED)) if test.kind is not Kind.LINT]
+    if idle and status is not Status.FAILED:
+        revived, setting = revived_by_ignored_data(sites, suite, tree, selecting(idle))
+        if revived:
+            status, detail, fix = Status.FAILED, f"needs git-ignored files in {first_few(revived, _SHOWN)}", setting
+    return Diagnosis(_name("test", suite.task), status, f"`{suite.task.command}` {detail}", fix)
+
+
+def _hindered(result: SuiteResult, red: list[Test], scene: Scene, suite: Suite) -> tuple[Status, str, str] | None:
+    """The tests that fail for lack of a grant or a service, and what would give them that."""
+    confirmed = withheld_from({test.id: [result.output_of(test)] for test in red}, scene, suite.task.path)
+    fixes = {test.id: confirmed.get(test.id) or list(filter(None, [remedy(result.output_of(test))])) for test in red}
+    if not (stopped := [name for name, found in fixes.items() if found]):
+        return None
+    advice = dict.fromkeys(fix for found in fixes.values() for fix in found)
+    detail = f"is stopped by the sandbox or a missing service in {first_few(stopped, _SHOWN)}"
+    return Status.FAILED, detail, "\n".join(advice)
+
+
+def _outcome(result: SuiteResult, red: list[Test], suite: Suite) -> tuple[Status, str, str]:
+    tests = [test for test in result.tests.values() if test.kind is Kind.TEST]
+    passed = sum(test.status is results.Status.PASSED for test in tests)
+    exits = f"exits {result.code}:\n{clip(result.output, 1500)}"
+    if result.missing_tool:
+        return Status.FAILED, exits, _INSTALL
+    if result.problem or result.timed_out:
+        return Status.FAILED, f"{exits}\n{result.problem or 'It timed out.'}", "mend `test` in project.yaml"
+    if not tests and not result.load_errors and any(step.role is Role.RUNNER for step in suite.steps):
+        return Status.FAILED, f"finds no test, and {exits}", _NO_TESTS
+    if not tests and red and _MIXED.search(result.output):
+        return Status.NOTE, "already has failing tests. Only its exit code is read, so a patch must mend them all", ""
+    if not tests and any(test.kind is not Kind.LINT for test in red):
+        fix = "mend `test` in project.yaml. If only some tests fail, have it write JUnit XML and name that as `junit`"
+        return Status.FAILED, exits, fix
+    if tests and not passed and not red:
+        return Status.FAILED, "skips every test", "see why the tests are skipped in a fresh clone"
+    passes = f"passes {passed}" if tests else "passes, by its exit code alone"
+    if red:
+        return Status.NOTE, f"{passes}; already failing: {first_few([test.id for test in red], _SHOWN)}", ""
+    return Status.OK, passes, ""

@@ -5,9 +5,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from mini_ork.analysis.change import Change
+from mini_ork.analysis.syntax import is_code
 from mini_ork.config.project import Task
 from mini_ork.vcs.git import git, split_z
-from mini_ork.verify.discovery import JAVASCRIPT, PYTHON, find_tests, find_typechecks, is_test_path
+from mini_ork.vcs.repository import find_repository
+from mini_ork.verify.checkers import find_typechecks
+from mini_ork.verify.runners.discovery import find_tests
+from mini_ork.verify.runners.files import Files
 
 # A lock file, the folder that it fills, and the command that does so.
 _INSTALLERS = (
@@ -48,12 +53,15 @@ def project_files(root: Path) -> list[str]:
 
 def survey(root: Path) -> Survey:
     paths = project_files(root)
-    test, typecheck = find_tests(root, paths), find_typechecks(root, paths)
+    repository = find_repository(root)
+    tree = repository.resolve("HEAD^{tree}") or git(root, "hash-object", "-t", "tree", "--stdin")  # Else the empty one.
+    is_test, files = Change(repository, tree, tree).is_test, Files(paths, lambda path: _text(root / path).encode())
+    test, typecheck = find_tests(files, paths, is_test), find_typechecks(root, paths)
     folders = sorted(
         {Path(), *(up for task in (*test, *typecheck) for up in (Path(task.path), *Path(task.path).parents))}
     )
     installs = list(_installs(root, folders))
-    tests = [path for path in paths if is_test_path(path) and path.endswith(PYTHON + JAVASCRIPT)]
+    tests = [path for path in paths if is_test(path) and is_code(path)]
     settings = [path for path in paths if re.fullmatch(_SETTINGS, PurePosixPath(path).name)]
     granted = _ports(root, tests)
     return Survey(
