@@ -49,10 +49,6 @@ class Desk:
         """The work, in a place whose edits are discarded."""
         yield self.path
 
-    @contextmanager
-    def base(self) -> Iterator[Path | None]:
-        yield None
-
 
 class WorktreeDesk(Desk):
     def __init__(self, workspace: Workspace, tree: str) -> None:
@@ -86,11 +82,6 @@ class WorktreeDesk(Desk):
     def lease(self) -> Iterator[Path]:
         with self.workspace.lease(self.tree) as path:
             yield path
-
-    @contextmanager
-    def base(self) -> Iterator[Path | None]:
-        with self.workspace.scratch(self.base_tree) as checkout:
-            yield checkout.path
 
 
 class ScratchDesk(WorktreeDesk):

@@ -2,17 +2,15 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.runtime import expectations
-from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.commands import environment_for
 from mini_ork.runtime.desk import WorktreeDesk
 from mini_ork.runtime.live import LiveRun
 from mini_ork.state.checks import Check
-from mini_ork.verify.registry import Bound
 from mini_ork.verify.runner import Answer, ScriptContext, run_shipped, run_verifier
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Outcome, Result
@@ -62,7 +60,7 @@ def examine(run: LiveRun, verifier: Verifier, node: Node | None, entry: Entry) -
     elif bound.check:
         answer = run_shipped(bound, subject_of(run, node))
     else:
-        with script_context(run, bound, node) as context:
+        with _script_context(run, node) as context:
             answer = run_verifier(bound, context)
     evidence = _keep_streams(run, verifier.name, answer)
     if bound.check and answer.outcome.result is Result.BLOCKED:
@@ -113,29 +111,21 @@ def _timeout(node: Node | None) -> float | None:
 
 
 @contextmanager
-def script_context(run: LiveRun, bound: Bound, node: Node | None) -> Iterator[ScriptContext]:
+def _script_context(run: LiveRun, node: Node | None) -> Iterator[ScriptContext]:
     session, desk = run.session, run.desk
-    with desk.lease() as workspace, desk.base() if bound.needs_base else nullcontext() as base:
+    with desk.lease() as workspace:
         yield ScriptContext(
             workspace=workspace,
             run_dir=session.run_dir,
             env=desk.environment(environment_for(run, node), workspace),
             repo=session.project_dir,
             project=session.bindings.project,
-            kickoff=session.bindings.kickoff,
-            base=base,
             base_checkout=(lambda: _base_checkout(run, node)) if desk.tree else None,
-            fresh=desk.base,
-            diff=session.run_dir / PATCH if desk.tree else None,
-            changed=tuple(desk.changed()),
-            tree=desk.tree,
-            base_tree=desk.base_tree,
             readable=(session.recipe, *desk.borrowed),
             writable=(workspace,) if desk.tree else (),
             launch=session.bindings.launch,
             timeout=_timeout(node),
             cancel=run.cancel,
-            cache=session.context.home / "cache" / "baselines",
             clean=session.bindings.redactor.clean,
         )
 

@@ -15,7 +15,6 @@ FUNCTION = "function"  # The kind of a verifier that one of the engine's own pla
 class Bound(NamedTuple):
     contract: Verifier
     script: Path | None = None
-    shipped: bool = False
     check: str = ""  # A shipped verifier's function, as `module:name`.
 
     @property
@@ -23,21 +22,20 @@ class Bound(NamedTuple):
         return "checks" in self.contract.settings
 
     @property
-    def needs_base(self) -> bool:
-        return self.shipped
+    def shipped(self) -> bool:
+        return bool(self.check)
 
 
 def bind(verifier: Verifier, recipe: Path, home: Path) -> Bound:
     if verifier.kind == FUNCTION:
-        return Bound(verifier, shipped=True, check=verifier.settings["check"])
+        return Bound(verifier, check=verifier.settings["check"])
     contract, folder = (verifier, recipe) if verifier.script or verifier.local else _shared(verifier.name, home)
-    if folder == resources.VERIFIERS and contract.name in CHECKS:
-        return Bound(contract, shipped=True, check=CHECKS[contract.name])
+    if folder == resources.VERIFIERS:
+        return Bound(contract, check=CHECKS[contract.name])
     script = (folder / contract.script).absolute() if contract.script else None
     if script and not script.is_file():
         raise MiniOrkError(f'the script of verifier "{verifier.name}" is missing: {script}', "restore that file")
-    shipped = script is not None and script.parent == resources.VERIFIERS
-    return Bound(contract if contract.local else _inherit(contract), script, shipped)
+    return Bound(contract if contract.local else _inherit(contract), script)
 
 
 def _shared(name: str, home: Path) -> tuple[Verifier, Path]:

@@ -11,7 +11,7 @@ from mini_ork.dispatch.process import base_environment
 from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.registry import bind
-from mini_ork.verify.runner import ScriptContext, run_shipped, run_verifier
+from mini_ork.verify.runner import run_shipped
 from mini_ork.verify.sites import Sites
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.plan import Verifier
@@ -29,19 +29,10 @@ def judge(repo, patch, name="test", project=None, path=(), check="", **kickoff):
     env = base_environment()
     env.pop("VIRTUAL_ENV", None)
     env["PATH"] = os.pathsep.join([*map(str, path), str(Path(sys.executable).parent), env["PATH"]])
-    bound = bind(Verifier(name), repo, home)
-    if bound.check:
-        project, tree = project or Project(), workspace.snapshot()
-        change = Change(workspace.repository, workspace.base_tree, tree)
-        subject = Subject(change, Sites(workspace, project, home, env), project, Kickoff("", "", **kickoff))
-        answer = run_shipped(bound._replace(check=check or bound.check), subject)
-        workspace.remove()
-        return answer
-    changed = tuple(workspace.changed(workspace.snapshot()))
-    with workspace.scratch(workspace.base_tree) as base:
-        task = Kickoff("", "", **kickoff)
-        subject = ScriptContext(workspace.path, home, env, repo, project or Project(), task, base.path, changed=changed)
-        answer = run_verifier(bind(Verifier(name), repo, home), subject)
+    bound, project = bind(Verifier(name), repo, home), project or Project()
+    change = Change(workspace.repository, workspace.base_tree, workspace.snapshot())
+    subject = Subject(change, Sites(workspace, project, home, env), project, Kickoff("", "", **kickoff))
+    answer = run_shipped(bound._replace(check=check or bound.check), subject)
     workspace.remove()
     return answer
 

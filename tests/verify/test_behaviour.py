@@ -9,7 +9,6 @@ import psutil
 import pytest
 
 from mini_ork import resources
-from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project as Settings
 from mini_ork.dispatch.process import base_environment
 from mini_ork.dispatch.sandbox import make_launcher
@@ -50,7 +49,7 @@ VETO, APPROVAL = ({"verdict": word, "findings": ["Say what to do."]} for word in
 def answer(folder, contract, head=SHOP, base=None, env=()):
     text = contract if isinstance(contract, str) else json.dumps({"kind": "behavioral", **contract})
     write_files(folder, {"verifiers/v.yaml": text, "head/shop.py": head, "base/shop.py": base or ""})
-    places = (folder / "head", folder, base_environment() | dict(env), folder, Settings(), Kickoff("", ""))
+    places = (folder / "head", folder, base_environment() | dict(env), folder, Settings())
     context = ScriptContext(*places, base_checkout=base and (lambda: nullcontext(folder / "base")))
     return run_verifier(bind(Verifier("v"), folder, folder), context)
 

@@ -3,7 +3,6 @@ import venv
 
 import pytest
 
-from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project
 from mini_ork.dispatch.process import base_environment
 from mini_ork.errors import MiniOrkError
@@ -15,7 +14,7 @@ from support.verifying import judge
 
 
 def run(folder, verifier):
-    subject = ScriptContext(folder, folder, base_environment(), folder, Project(), Kickoff("", ""))
+    subject = ScriptContext(folder, folder, base_environment(), folder, Project())
     return run_verifier(bind(verifier, folder, folder), subject).outcome
 
 
