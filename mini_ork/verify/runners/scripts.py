@@ -111,6 +111,6 @@ def _read_call(command: Command) -> _Call | None:
 def _variables(package: Files) -> dict[str, str]:
     manifest = package.json("package.json")
     config = manifest.get("config")
-    values = {key: manifest[key] for key in ("name", "version") if key in manifest}
+    values: dict[str, object] = {key: manifest[key] for key in ("name", "version") if key in manifest}
     values |= {f"config_{key}": value for key, value in config.items()} if isinstance(config, dict) else {}
     return {re.sub(r"\W", "_", f"npm_package_{key}", flags=re.ASCII): str(value) for key, value in values.items()}
