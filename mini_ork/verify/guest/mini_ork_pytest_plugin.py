@@ -42,6 +42,7 @@ def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
     early_config.pluginmanager.register(recorder)
     if not session.is_whole:
         early_config.known_args_namespace.cov_source = []
+        gc.freeze()  # pytest ends with several full collections, which need not visit its own objects.
     if session.only_lists:  # Rewriting assertions and collecting garbage take much of a listing's time.
         sys.meta_path[:] = [each for each in sys.meta_path if each is not early_config.pluginmanager.rewrite_hook]
         gc.disable()
