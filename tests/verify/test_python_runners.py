@@ -167,10 +167,12 @@ def test_a_test_that_passes_on_a_retry_keeps_its_failure(tmp_path):
         from _pytest.runner import runtestprotocol
         def pytest_runtest_protocol(item):
             runtestprotocol(item, log=False)
+        def pytest_sessionfinish(session):
+            session.exitstatus = 1  # As a coverage threshold does.
         """
     files = {"conftest.py": retry, "test_a.py": "SEEN = []\ndef test_a():\n    SEEN.append(1)\n    assert SEEN[1:]\n"}
     with running(tmp_path, files, PYTEST) as run:
-        assert statuses(run()) == {"test_a.py::test_a": "failed passed"}
+        assert statuses(run(), *Kind) == {"test_a.py::test_a": "failed passed", PYTEST: "failed"}
 
 
 def test_pytest_is_read_where_a_makefile_replaces_the_import_path(tmp_path):

@@ -112,6 +112,10 @@ def test_only_reports_that_the_command_wrote_count(tmp_path, command, expected, 
     ("texts", "expected"),
     [
         ({"tests/test_a.py": GREEN}, Task(".", "python3 -m unittest discover -s tests")),
+        (
+            {"test_a.py": GREEN, "test_b.py": "from test_a import T\nclass U(T): pass"},
+            Task(".", "python3 -m unittest discover"),
+        ),
         ({"api/setup.py": "", "api/test_a.py": "def test_a(): pass"}, Task("api", "python3 -m pytest")),
         ({"site/manage.py": "import django", "site/shop/tests.py": ""}, Task("site", "python3 manage.py test")),
         ({"runtests.py": "import django", "tests/tests.py": ""}, Task(".", "python3 runtests.py")),

@@ -138,7 +138,7 @@ class Recorder:
         return self.session.steady(name), file, function.rpartition(".")[2] if file.endswith(".py") else function
 
     def _file(self, node: Any) -> str:
-        return self.session.relative(getattr(node, "path", None) or node.fspath)
+        return str(self.session.relative(getattr(node, "path", None) or node.fspath))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if nodeid in self._tests:

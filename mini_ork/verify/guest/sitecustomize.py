@@ -63,16 +63,17 @@ class Redirect:
         return linked(name) if path is None else None
 
 
-def hooked(spec: Any) -> Any:
+def hooked(spec: ModuleSpec) -> ModuleSpec:
     """A test runner's module, which gets its hook as soon as it has loaded."""
-    execute = spec.loader.exec_module
+    loader: Any = spec.loader
+    execute = loader.exec_module
 
     def exec_module(module: Any) -> None:
         execute(module)
         guest, function = RUNNERS[spec.name]
         getattr(import_module(guest), function)(module)
 
-    spec.loader.exec_module = exec_module
+    loader.exec_module = exec_module
     return spec
 
 

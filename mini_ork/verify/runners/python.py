@@ -18,7 +18,8 @@ from mini_ork.verify.sites import Ran
 
 SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "requirements.txt", "mypy.ini")
 _TEST_FILE = re.compile(r"((conf)?tests?|test_.*|.*_test)\.py")
-_NEEDS_PYTEST = re.compile(r"(?m)pytest|^(async )?def test|^class Test\w*:")
+_NEEDS_PYTEST = re.compile(r"(?m)pytest|^(async )?def test|^class Test\w*(\((object)?\))?:")
+_BARE_ASSERTION = re.compile(r"(?m)^[ \t]*assert\b")
 _FALLBACK_REPORT = "fallback.xml"
 _LAST_WORDS = 3000
 _NO_TESTS = 5  # The exit code of pytest and unittest when they run nothing.
@@ -110,8 +111,12 @@ class Python(Adapter):
 
 def unittest_command(files: Files, tests: Sequence[Path]) -> str | None:
     """A command that finds all of the tests, if they need nothing but unittest."""
-    texts = (files.text(str(file)) for file in tests)
-    if not all("unittest" in text and not _NEEDS_PYTEST.search(text) for text in texts):
+    texts = [files.text(str(file)) for file in tests]
+    # A test's base class may come from a module of the project's. Bare assertions are then a sign of pytest.
+    others = [text for text in texts if "unittest" not in text and "TestCase" not in text]
+    has_conftest = any(file.name == "conftest.py" for file in tests)
+    needs_pytest = any(map(_NEEDS_PYTEST.search, texts)) or any(map(_BARE_ASSERTION.search, others))
+    if has_conftest or needs_pytest or len(others) == len(texts):
         return None
     pattern = "" if all(file.name.startswith("test") for file in tests) else " -p '*test*.py'"
     for start in (Path(), Path(os.path.commonpath([file.parent for file in tests]))):

@@ -232,7 +232,8 @@ class _StepRun:
 
     def as_test(self, selection: Selection) -> Test | None:
         kind = Kind.LINT if self.step.role is Role.LINTER else Kind.STEP
-        explained = any(attempt.is_red for test in self.tests for attempt in test.attempts)
+        # A failure that the runner's own retry made good explains no exit code.
+        explained = any(attempt.is_red for test in self.tests for attempt in test.attempts[-selection.repeat :])
         in_part = not selection.is_whole and bool(self.tests) and not self.ran_whole
         if self.step.role is Role.SHELL and not self.code:
             return None
