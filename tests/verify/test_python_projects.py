@@ -124,7 +124,8 @@ def test_a_monorepo_package_is_tested_on_its_own_source(tmp_path, tasks):
     files = {"pyproject.toml": "", "src/calc.py": BUG, TESTS: HEAD + SUM}
     repo = make_repo(tmp_path, {f"{package}/{name}": text for package in "ab" for name, text in files.items()})
     answer = judge(repo, {"a/src/calc.py": FIX, "README.md": "x"}, project=Project(test=tasks))
-    assert (answer.outcome.result, answer.report["already_failing"]) == ("pass", [])
+    others = [] if tasks else ["test_calc.T.test_sum (in b)"]
+    assert (answer.outcome.result, answer.report["already_failing"]) == ("pass", others)
 
 
 FINDER = """\

@@ -77,9 +77,18 @@ class Comparison:
             self._sort_red(red)
         else:
             self.base = self.runs.listing(self.change.base, self.head.with_status(Status.SKIPPED))
+        if self.head.problem and not self.facts.broken:
+            self.facts.broken = self._steadily_broken(self._never_reached())
         if not self.facts.broken:
             self._find_skipped()
             self._find_gone()
+
+    def _never_reached(self) -> list[Test]:
+        """The base's tests that the head's runner ended without naming."""
+        self.base = self.runs.whole(self.change.base)
+        unnamed = (test for test in self.base.tests.values() if test.id not in self.head.tests)
+        lost = [test for test in unnamed if self.head.status_of(test) is Status.LOST and self.split.is_untouched(test)]
+        return [] if self.base.problem else [test for test in lost if test.kind is Kind.TEST]
 
     def _steadily_broken(self, red: list[Test]) -> list[Test]:
         """Those that also fail by themselves, every time, and on the base never do."""

@@ -174,7 +174,7 @@ def _completed(report: Report, suites: Sequence[Comparison]) -> Report:
     levels = dict.fromkeys(("executes", "target", "preserve"), Level(Status.UNVERIFIED, _gist(report)))
     if suites:
         levels |= {"executes": findings.executes(suites), "target": findings.target(())}
-    still_red = [test.id for found in suites for test in found.facts.still_red]
+    still_red = [_located(found, test.id) for found in suites for test in found.facts.still_red]
     counts = {
         "passed": sum(len(findings.green(found)) for found in suites),
         "turned_green": len(report.turned_green),
@@ -188,6 +188,12 @@ def _completed(report: Report, suites: Sequence[Comparison]) -> Report:
         counts=counts,
         summary=_summary(report, counts),
     )
+
+
+def _located(found: Comparison, test: str) -> str:
+    """Two packages may each have a test of one name."""
+    folder = found.suite.task.path
+    return test if folder == "." or test.startswith(f"{folder}/") else f"{test} (in {folder})"
 
 
 def _summary(report: Report, counts: dict[str, int]) -> str:

@@ -22,8 +22,7 @@ class Split:
     @cached_property
     def edits(self) -> dict[str, TestEdits]:
         """For each file whose tests the change touches. Source files are here when they have tests inside."""
-        inline = {path: test_edits(self.change, path)._replace(shared=False) for path in self._inline_files}
-        return inline | {path: test_edits(self.change, path) for path in self.test_files}
+        return {path: test_edits(self.change, path) for path in (*self._inline_files, *self.test_files)}
 
     @cached_property
     def shared(self) -> list[str]:
