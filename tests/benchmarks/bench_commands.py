@@ -60,7 +60,7 @@ INPUTS = [
     )),
     Input(inputs.files, 200, "files", [
         *reading("doctor --offline"),
-        *spending("init", "run code-fix kickoff.md", CERTIFY),
+        *spending("init", "run code-fix kickoff.md", CERTIFY, "verify --base HEAD --head fix"),
     ]),
     Input(inputs.tests, 100, "tests", spending("run code-fix kickoff.md", CERTIFY)),
     Input(inputs.lines, 200, "diff lines", spending("run code-fix kickoff.md")),
