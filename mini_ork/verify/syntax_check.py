@@ -24,7 +24,7 @@ _JSX = "Unexpected token '<'"  # A bundler reads it in a .js file, and node does
 _CONFLICT_MARKER = re.compile(rb"(?m)^<{7} ")
 
 
-def check_syntax(subject: Subject, why: str) -> Report:
+def check_syntax(subject: Subject, why: str = "This was a syntax check only.") -> Report:
     """`why` is the note that says why no checker ran."""
     change = subject.change
     errors = _errors(subject, change.head, change.paths)
