@@ -11,10 +11,12 @@ from mini_ork.dispatch.health import healthy_first
 from mini_ork.dispatch.left_keys import strike_keys
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, ProviderSpec
 from mini_ork.runtime.commands import environment_for
+from mini_ork.runtime.desk import Desk, WorktreeDesk
 from mini_ork.runtime.paying import paid_call
 from mini_ork.workflow.outcome import Blame, Outcome, unverified
 
 if TYPE_CHECKING:
+    from mini_ork.config.project import Task
     from mini_ork.runtime.call import NodeCall
 
 __all__ = ["Reply", "ask_model", "paid_call"]
@@ -109,14 +111,20 @@ def _request(call: NodeCall, prompt: str, schema: Mapping[str, Any] | None) -> D
 
 
 def _project_commands(call: NodeCall) -> tuple[str, ...]:
-    from mini_ork.verify.discovery import find_tests, source_files
-
     bindings = call.session.bindings
     project, given = bindings.project, bindings.kickoff.test_command
-    tasks = (
-        *(project.test or (() if given else find_tests(call.desk.path, source_files(call.desk.path)))),
-        *project.lint,
-        *project.typecheck,
-    )
+    tasks = (*(project.test or (() if given else _found_tests(call.desk))), *project.lint, *project.typecheck)
     lines = (task.command if task.path == "." else f"cd {shlex.quote(task.path)} && {task.command}" for task in tasks)
     return tuple(dict.fromkeys(filter(None, (given, *lines))))
+
+
+def _found_tests(desk: Desk) -> list[Task]:
+    if not isinstance(desk, WorktreeDesk):
+        return []
+    from mini_ork.analysis.change import Change
+    from mini_ork.verify.runners.discovery import find_tests
+    from mini_ork.verify.runners.files import Files
+
+    change = Change(desk.workspace.repository, desk.base_tree, desk.tree)
+    files = Files.of(change, change.head)
+    return find_tests(files, files.sources, change.is_test)

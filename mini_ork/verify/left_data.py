@@ -8,31 +8,26 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from mini_ork.dispatch.files import is_private
 from mini_ork.vcs.files import is_litter, parents
 from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.provision import Provision, find_copies
-from mini_ork.verify.discovery import JAVASCRIPT, NOT_SOURCE, PYTHON
 from mini_ork.verify.obstacles import add_setting
+from mini_ork.verify.runners.adapter import JAVASCRIPT
+from mini_ork.verify.runners.files import NOT_SOURCE
 from mini_ork.verify.runners.results import Selection, Status
 from mini_ork.verify.runners.suite import Suite
 from mini_ork.verify.sites import Sites
-from mini_ork.wording import first_few
-from mini_ork.workflow.outcome import Result
-
-Fresh = Callable[[], AbstractContextManager[Path | None]]
-Rerun = Callable[[Path], dict[str, Any]]  # The report of `rerun.py` in that checkout.
 
 _MOST_FILES = 1000
 _MOST_BYTES = 2**20
-_SHOWN = 8
-_CODE = (*PYTHON, *JAVASCRIPT, ".so", ".pyd", ".dylib", ".node", ".wasm", ".o", ".class", ".jar", ".go", ".rs", ".map")
+_BUILT = (".so", ".pyd", ".dylib", ".node", ".wasm", ".o", ".class", ".jar", ".map")
+_CODE = (".py", ".pyi", *JAVASCRIPT, ".go", ".rs", *_BUILT)
 _LITTER = (".log", ".orig", ".rej", ".bak", ".tmp", ".tsbuildinfo", "~")
 _DELICATE = re.compile(r"secret|credential|passw|token|private|account|(?<![a-z])(keys?|auth|local)(?![a-z])", re.I)
 
@@ -59,33 +54,6 @@ def _passing(sites: Sites, suite: Suite, tree: str, idle: Selection, lent: Seque
         result = suite.run(site, idle, None)
     asked = idle.tests or ()
     return {test.id for test in asked if result.status_of(test) is Status.PASSED}
-
-
-def review_idle(report: dict[str, Any], repo: Path, copy: Sequence[str], fresh: Fresh, rerun: Rerun) -> dict[str, Any]:
-    """A shipped verifier's report, amended if the files would let some of its `idle` tests pass. Else nothing."""
-    if not (files := ignored_data(repo, copy)):
-        return {}
-    given = _with_files(files, repo, fresh, rerun)
-    if set(report["idle"]) <= set(given.get("idle", ())) or not given.get("turned_green"):
-        return {}
-    without = _with_files((), repo, fresh, rerun)
-    if not (revived := sorted(set(given["turned_green"]) - set(without.get("turned_green", ())))):
-        return {}
-    fix = add_setting(f"copy: {json.dumps(_patterns(repo, files))}")
-    detail = f"Tests pass only with git-ignored files of your checkout: {first_few(revived, _SHOWN)}\n{fix}"
-    ordinary = [test for test in report["already_failing"] if test not in revived]
-    amended = {"verdict": Result.UNVERIFIED, "revisable": False, "already_failing": ordinary, "withheld": [fix]}
-    return {**report, **amended, "detail": detail}
-
-
-def _with_files(files: Sequence[str], repo: Path, fresh: Fresh, rerun: Rerun) -> dict[str, Any]:
-    with fresh() as checkout, ExitStack() as undo:
-        assert checkout
-        for name in files:
-            if (target := checkout / name).resolve() == target and not os.path.lexists(target):
-                undo.callback(target.unlink, missing_ok=True)
-                Provision(repo, name).place(checkout)
-        return rerun(checkout)
 
 
 def ignored_data(repo: Path, copy: Sequence[str] = ()) -> list[str]:

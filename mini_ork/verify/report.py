@@ -5,7 +5,6 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from mini_ork.verify.levels import Level, merged, to_json
-from mini_ork.verify.obstacles import Clue
 from mini_ork.workflow.outcome import Result
 
 CANNOT_START = (126, 127)
@@ -53,8 +52,6 @@ class Report(NamedTuple):
     counts: Mapping[str, int] = MappingProxyType({})
     expectations: tuple[Expectation, ...] = ()  # Why the verdict is BLOCKED.
     if_approved: "Report | None" = None
-    suspects: tuple[tuple[str, Clue], ...] = ()  # What red tests may have lacked. Only the engine can see the host.
-    idle: tuple[str, ...] = ()  # Red or skipped on both sides, so they could show no harm.
 
     def approved(self) -> "Report":
         """The report once a person has accepted its changed expectations."""
@@ -87,7 +84,6 @@ def combine(reports: Sequence[Report]) -> Report:
         notes=tuple(note for report in reports for note in report.notes),
         already_failing=tuple(name for report in reports for name in report.already_failing),
         turned_green=tuple(name for report in reports for name in report.turned_green),
-        suspects=tuple(suspect for report in reports for suspect in report.suspects),
         broken=tuple(name for report in deciding for name in report.broken if explained),
         levels=merged(report.levels for report in reports),
         places=tuple(place for report in deciding for place in report.places),

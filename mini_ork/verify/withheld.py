@@ -8,13 +8,13 @@ import socket
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mini_ork import context
 from mini_ork.config.project import Grants
 from mini_ork.dispatch.process import Command, Launcher
 from mini_ork.vcs.git import git
-from mini_ork.verify.obstacles import Clue, Need, add_setting, clues, grant
+from mini_ork.verify.obstacles import Clue, Need, add_setting, clues, grant, remedy
 from mini_ork.verify.report import clip
 from mini_ork.workflow.outcome import Outcome, Result, unverified
 
@@ -57,36 +57,20 @@ def excuse(outcome: Outcome, scene: Scene) -> Outcome:
 
 
 def withheld_from(outputs: Mapping[str, Sequence[str]], scene: Scene, folder: str) -> dict[str, list[str]]:
-    """For each test, the settings that would give it what its outputs name and this machine has."""
+    """For each test that was stopped, the settings that would let it run.
+
+    They give it what its outputs name and this machine has. Failing that, the first output may name a missing service.
+    """
     found = {text: clues(text, folder) for texts in outputs.values() for text in texts}
     distinct = list(dict.fromkeys(clue for each in found.values() for clue in each))
     fixes = _denied(distinct, scene) | {clue: fix for clue in distinct if (fix := _left_behind(clue, scene))}
-    return {
-        test: _distinct(fixes[clue] for text in texts for clue in found[text] if clue in fixes)
-        for test, texts in outputs.items()
-    }
-
-
-def review(report: dict[str, Any], scene: Scene) -> dict[str, Any] | None:
-    """A shipped verifier's report, amended if some of its red tests never had what they need."""
-    suspects = [(test, Clue(Need(need), name)) for test, (need, name) in report.get("suspects", ())]
-    found = list(dict.fromkeys(clue for _, clue in suspects))
-    fixes = _denied(found, scene) | {clue: fix for clue in found if (fix := _left_behind(clue, scene))}
-    stopped = dict.fromkeys(test for test, clue in suspects if clue in fixes)
-    ordinary = [test for test in report.get("already_failing", ()) if test not in stopped]
-    if not stopped or (report["verdict"] == Result.FAIL and not _all_excused(report, set(stopped))):
-        return None
-    notes = _distinct(fixes.values())
-    detail = f"Tests lack something that this machine has: {', '.join(list(stopped)[:_SHOWN])}"
-    earlier = [report["detail"]] if report["verdict"] == Result.UNVERIFIED else []
-    amended = {"verdict": Result.UNVERIFIED, "revisable": False, "already_failing": ordinary, "withheld": notes}
-    return {**report, **amended, "detail": "\n".join([detail, *notes, *earlier])}
-
-
-def _all_excused(report: dict[str, Any], stopped: set[str]) -> bool:
-    """Harm that has another cause is reported first, and so is a need that only the patch has."""
-    broken = set(report["broken"])
-    return bool(broken) and broken < stopped
+    stopped = {}
+    for test, texts in outputs.items():
+        if confirmed := _distinct(fixes[clue] for text in texts for clue in found[text] if clue in fixes):
+            stopped[test] = confirmed
+        elif likely := remedy(texts[0]):
+            stopped[test] = [likely]
+    return stopped
 
 
 def _distinct(fixes: Iterable[str]) -> list[str]:

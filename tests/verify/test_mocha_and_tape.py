@@ -4,9 +4,8 @@ import subprocess
 
 import pytest
 
-from mini_ork.config.project import Task
-from mini_ork.verify.suite import Suite
-from mini_ork.verify.tape import from_tape
+from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.steps import Role, split_steps
 from support.repos import make_repo
 from support.verifying import judge
 
@@ -15,25 +14,6 @@ MENDED = CALC.replace("a - b", "a + b")
 HEAD = "const assert = require('assert'), calc = require('../calc');\n"
 MOCHA = HEAD, "describe('calc', () => it('NAME', () => assert.equal(calc.CALL, 1)));\n"
 TAPE = HEAD + "const test = require('tape');\n", "test('NAME', t => { t.equal(calc.CALL, 1); t.end(); });\n"
-TAP = """\
-TAP version 13
-# adds
-ok 1 should be equal
-# twice wrong
-not ok 2 should be equal
-  ---
-    actual: 1
-  ...
-not ok 3 should be equal
-# later
-not ok 4 soon # TODO
-# SKIP never
-
-1..4
-# tests 4
-# pass  1
-# fail  3
-"""
 real = [pytest.mark.heavy, pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")]
 
 
@@ -84,30 +64,25 @@ def test_a_mended_hook_passes_under_any_mocha(tmp_path, package):
         ("./node_modules/.bin/mocha -R spec", True),
         ("grunt mocha", False),
         ("nyc grunt-mocha", False),
-        ("mocha && true", False),
-        ("mocha -- test", False),
+        ("mocha && true", True),
     ],
 )
-def test_only_mocha_itself_is_asked_for_a_report(tmp_path, line, asked):
-    (folder := tmp_path / "node_modules/.bin").mkdir(parents=True)
-    for name in ("mocha", "nyc", "grunt"):
-        (folder / name).symlink_to(shutil.which("echo"))
-    assert ("xunit" in Suite(Task(".", line), tmp_path).run(tmp_path).ran.output) is asked
+def test_only_mocha_itself_is_asked_for_a_report(line, asked):
+    steps = split_steps(line, Files((), lambda _: None)).steps()
+    assert any(step.role is Role.RUNNER for step in steps) is asked
 
 
-def test_each_failed_assertion_of_tape_counts():
-    cases = from_tape(TAP, "standard && tape test/*.js")
-    colours = {"adds": "green", "twice wrong": "red", "twice wrong (failure 2)": "red", "later": "skipped"}
-    assert {case.name: case.colour for case in cases} == colours and "actual: 1" in cases[1].output
-
-
+@pytest.mark.heavy
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
 @pytest.mark.parametrize(
-    ("output", "script"),
-    [
-        (TAP.partition("1..4")[0], "tape a.js"),
-        (TAP.replace("# later\n", "ok 9 printed\n"), "tape a.js"),
-        (TAP, "tape a.js && tape b.js"),
-    ],
+    ("package", "script", "style"),
+    [("tape@5", "tape test/a.js && tape test/b.js", TAPE), ("mocha@11", "mocha -- test/*.js", MOCHA)],
 )
-def test_tap_that_may_hide_tests_is_left_to_the_exit_code(output, script):
-    assert from_tape(output, script) == []
+def test_neither_printed_results_nor_the_form_of_the_script_hide_harm(tmp_path, package, script, style):
+    def file(name, call):
+        return style[0] + "console.log('ok 9 printed');\n" + style[1].replace("NAME", name).replace("CALL", call)
+
+    tests = {"test/a.js": file("sum", "add(0, 1)"), "test/b.js": file("one", "one()")}
+    repo = installed(tmp_path, package, {"test": script}, tests)
+    assert (answer := judge(repo, {"calc.js": MENDED})).outcome.result == "pass", answer.stdout
+    assert judge(repo, {"calc.js": MENDED.replace("=> 1", "=> 2")}).outcome.result == "fail"

@@ -55,3 +55,9 @@ def test_one_package_does_not_hide_another(tmp_path, ledger, code, rewrite, verd
 def test_an_outdated_name_excuses_only_its_own_tests(outdated, meant, other):
     assert is_named(results.Test(meant, "", "", ()), [outdated])
     assert not is_named(results.Test(other, "", "", ()), [outdated])
+
+
+def test_an_outdated_file_does_not_excuse_its_namesake_in_another_folder():
+    listed = ["tests/old/test_a.py::T::test_x"]
+    assert is_named(results.Test("test_a.T.test_x", "tests/old/test_a.py", "test_x", ()), listed)
+    assert not is_named(results.Test("test_a.T.test_x", "tests/new/test_a.py", "test_x", ()), listed)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mini_ork.analysis.change import Change
 from mini_ork.analysis.definitions import Definition, ParsedTest, decorators
+from mini_ork.analysis.outdated import is_listed
 from mini_ork.analysis.outline import Item, js_call, outline
 from mini_ork.analysis.symbols import gained_names
 from mini_ork.analysis.syntax import brief, line_of, literals, parse, parts, spelled
@@ -56,13 +57,9 @@ def edits_to_old_tests(change: Change, outdated: Sequence[str]) -> Iterator[Hack
 
 
 def _is_listed(test: Definition, listed: Sequence[str]) -> bool:
-    """By its own name, its class or its file, however a runner spells them."""
-    spellings = [_dotted(" ".join([test.file, *scope, test.name])) for scope in (test.scope, ())] if listed else []
-    return any(_dotted(re.sub(r"\[.*\]$", "", name)) in spelling for name in listed for spelling in spellings)
-
-
-def _dotted(name: str) -> str:
-    return "." + re.sub(r"\W+", ".", name.replace(".py", "")).strip(".") + "."
+    """An entry for one case of a parametrised test stands for its definition."""
+    spellings = [" ".join([test.file, *scope, test.name]) for scope in (test.scope, ())]
+    return is_listed([*listed, *(re.sub(r"\[.*\]$", "", entry) for entry in listed)], test.file, spellings)
 
 
 class _Survey:

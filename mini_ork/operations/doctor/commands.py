@@ -15,8 +15,7 @@ from mini_ork.operations.doctor.diagnosis import Diagnosis, Status, failure
 from mini_ork.runtime.setting_up import set_up
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.checkers import detect_checkers
-from mini_ork.verify.delta.runs import selecting
-from mini_ork.verify.left_data import revived_by_ignored_data
+from mini_ork.verify.delta.diagnosis import lacking_data, stopped_tests
 from mini_ork.verify.obstacles import remedy
 from mini_ork.verify.report import clip
 from mini_ork.verify.runners import results
@@ -28,7 +27,6 @@ from mini_ork.verify.runners.suite import Suite
 from mini_ork.verify.sites import Sites
 from mini_ork.verify.subject import Subject
 from mini_ork.verify.typecheck import check_base
-from mini_ork.verify.withheld import Scene, withheld_from
 from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import Result
 
@@ -80,29 +78,19 @@ def _name(key: str, task: Task) -> str:
 
 
 def _tests(subject: Subject, suite: Suite) -> Diagnosis:
-    sites, tree = subject.sites, subject.change.base
-    with sites.at(tree) as site:
+    with subject.sites.at(subject.change.base) as site:
         result = suite.run(site, Selection(), None)
         red = [test for test in result.tests.values() if test.status.is_red]
-        scene = Scene(site.command("true"), sites.launch, subject.change.repository.root, subject.project.sandbox)
-        status, detail, fix = _hindered(result, red, scene, suite) or _outcome(result, red, suite)
-    idle = [test for test in (*red, *result.with_status(results.Status.SKIPPED)) if test.kind is not Kind.LINT]
-    if idle and status is not Status.FAILED:
-        revived, setting = revived_by_ignored_data(sites, suite, tree, selecting(idle))
+        stopped = stopped_tests(subject, site, suite, {test.id: [result.output_of(test)] for test in red})
+    status, detail, fix = _outcome(result, red, suite)
+    if stopped:
+        detail = f"is stopped by the sandbox or a missing service in {first_few(list(stopped), _SHOWN)}"
+        status, fix = Status.FAILED, "\n".join(dict.fromkeys(each for fixes in stopped.values() for each in fixes))
+    if status is not Status.FAILED:
+        revived, setting = lacking_data(subject, suite, [*red, *result.with_status(results.Status.SKIPPED)])
         if revived:
             status, detail, fix = Status.FAILED, f"needs git-ignored files in {first_few(revived, _SHOWN)}", setting
     return Diagnosis(_name("test", suite.task), status, f"`{suite.task.command}` {detail}", fix)
-
-
-def _hindered(result: SuiteResult, red: list[Test], scene: Scene, suite: Suite) -> tuple[Status, str, str] | None:
-    """The tests that fail for lack of a grant or a service, and what would give them that."""
-    confirmed = withheld_from({test.id: [result.output_of(test)] for test in red}, scene, suite.task.path)
-    fixes = {test.id: confirmed.get(test.id) or list(filter(None, [remedy(result.output_of(test))])) for test in red}
-    if not (stopped := [name for name, found in fixes.items() if found]):
-        return None
-    advice = dict.fromkeys(fix for found in fixes.values() for fix in found)
-    detail = f"is stopped by the sandbox or a missing service in {first_few(stopped, _SHOWN)}"
-    return Status.FAILED, detail, "\n".join(advice)
 
 
 def _outcome(result: SuiteResult, red: list[Test], suite: Suite) -> tuple[Status, str, str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from mini_ork.analysis.outdated import is_listed
 from mini_ork.verify.delta.comparison import Comparison
 from mini_ork.verify.levels import Level
 from mini_ork.verify.levels import Status as LevelStatus
@@ -16,7 +17,6 @@ _NAMED = 20
 _THIN = 4  # Tests that stay red, for each that was green.
 _ERROR = re.compile(r"E {2,}|\s*(?:cause: )?[\w.]*(?:Error|Exception)\b|\s*(?:Expected|Received|left|right|actual):")
 _INCIDENTAL = re.compile(r"0x[0-9a-f]+|(?<![\w.])/[\w.-]+/\S+|:\d+(?::\d+)?\b|\bline \d+|\d[\d.]* ?m?s\b")
-_FOLDERS = re.compile(r"^(?:[^\s:\[]*/)?\W*")  # A runner may leave them out. A slash in a title is none of them.
 _TITLES = {
     Kind.LINT: "This step of the test command fails with the patch, and did not fail before it:",
     Kind.STEP: "This command fails with the patch, and did not fail before it:",
@@ -209,14 +209,7 @@ def target(turned_green: Sequence[str]) -> Level:
 
 
 def is_named(test: Test, listed: Sequence[str]) -> bool:
-    """By its own name, its class or its file, however the runner spells them."""
-    bare = (_FOLDERS.sub("", name.rstrip("/")) for name in listed)
-    spellings = (_dotted(test.id), _dotted(f"{test.file} {test.name}"))
-    return test.id in listed or any(name and _dotted(name) in each for name in bare for each in spellings)
-
-
-def _dotted(name: str) -> str:
-    return "." + re.sub(r"\W+", ".", name.replace(".py", "")) + "."
+    return is_listed(listed, test.file, [test.id, f"{test.file} {test.name}"])
 
 
 def names(tests: Sequence[Test]) -> str:

@@ -1,7 +1,7 @@
 # ruff: noqa: PTH110, PTH112, PTH114, PTH117, PTH118, PTH120, PTH123, PTH208
 """Starts with every Python of the project under test, of any version, so it imports nothing from the engine.
 
-It makes that Python import the checkout's code wherever an editable install points, and records unittest's results.
+It makes that Python import the checkout's code wherever an editable install points, and hooks its test runners.
 """
 
 from __future__ import annotations
@@ -54,8 +54,6 @@ class Redirect:
             spec = next(filter(None, specs), None)
         finally:
             self.asking.discard(name)
-        if spec and name == "unittest.runner":
-            import_module("mini_ork_unittest").record_when_loaded(spec.loader)
         if spec and name in RUNNERS and "MINI_ORK_TESTS" in os.environ:
             return hooked(moved(spec))
         if spec:
@@ -147,11 +145,5 @@ def run_hidden_sitecustomize() -> None:
 if CHECKOUT:
     run_hidden_sitecustomize()
     prefer_checkout()
-    # Names the report, so that each pytest of a Makefile has its own, and one that a test starts is overwritten.
-    if "PYTEST_VERSION" not in os.environ and "PYTEST_CURRENT_TEST" not in os.environ:
-        os.environ["MINI_ORK_PROCESS"] = str(os.getpid())
-    # Named here, where it is known to be importable.
-    if os.environ.get("MINI_ORK_ONLY") and "PYTEST_CURRENT_TEST" not in os.environ:
-        os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, (os.environ.get("PYTEST_PLUGINS"), "mini_ork_pytest")))
     if "MINI_ORK_LINES" in os.environ:
         import_module("mini_ork_lines").start()

@@ -1,2 +1,1 @@
 kind: deterministic
-timeout_seconds: 43200  # Each run of a suite has a limit of its own.
