@@ -278,7 +278,8 @@ class Comparison:
         tried: set[str] = set()
         for candidates in self._candidates():
             if fresh := [test for test in candidates if test.id not in tried]:
-                result = self.runs.once(tree, selecting(fresh))
+                repeat = 1 + REPEATS if len(fresh) <= _MOST_CONFIRMED else 1  # A few are cheaper than another start.
+                result = self.runs.once(tree, selecting(fresh)._replace(repeat=repeat))
                 tried |= {test.id for test in fresh}
                 self._take_turned_green(fresh, result, new_names_count)
             yield

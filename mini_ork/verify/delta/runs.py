@@ -99,8 +99,14 @@ class SuiteRuns:
         return result
 
     def once(self, tree: str, selection: Selection) -> SuiteResult:
-        """A first result for the selection, from a whole run of that tree if there was one."""
-        return self._whole[tree] if tree in self._whole else self.run(tree, selection)
+        """A first result for the selection, from a whole run of that tree if there was one. Repeats count for `again`."""
+        if tree in self._whole:
+            return self._whole[tree]
+        result = self.run(tree, selection)
+        made = self._attempts.setdefault(tree, {})
+        for test in (selection.tests or ()) if selection.repeat > 1 else ():
+            made.setdefault(test.id, []).extend(result.attempts_of(test)[1:])
+        return result
 
     def again(self, tree: str, tests: Sequence[Test], times: int) -> Attempts:
         """At least `times` further attempts of each test, counting those that this method has made before."""
