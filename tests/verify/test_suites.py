@@ -125,3 +125,8 @@ def test_only_reports_that_the_command_wrote_count(tmp_path, command, expected, 
 )
 def test_the_nearest_package_gives_the_command(texts, expected):
     assert find_tests(files_of(texts), list(texts)[-1:], lambda path: path.startswith("tests/")) == [expected]
+
+
+def test_a_known_build_runs_once_in_a_checkout(tmp_path):
+    with running(tmp_path, {"test_a.py": GREEN}, f"mkdir dist && {UNITTEST}") as run:  # A second mkdir would fail.
+        assert statuses(run()) == statuses(run(files=["test_a.py"])) == {"test_a.T.test_a": "passed"}

@@ -18,6 +18,9 @@ _LINTER = re.compile(
     r"|go vet|cargo (clippy|fmt|check)|(vue-)?tsc( .*)? --noEmit(?! false))( .*)?"
 )
 _THRESHOLD = re.compile(r"(coverage (report|xml|html|json|lcov|combine)|(nyc|c8) (check-coverage|report))( .*)?")
+_BUILD = re.compile(  # These leave files behind, and nothing else.
+    r"(tsc|babel|swc|rollup|esbuild|webpack|tsup|tsdown|unbuild|microbundle|vite build|rimraf|del|rm|mkdir|cp)( .*)?"
+)
 _AUDIT = re.compile(r"(aud|(npm|pnpm|yarn) audit)( .*)?")  # It asks a registry about the dependencies.
 _SHELL_STATE = {
     "cd",
@@ -50,6 +53,7 @@ class Step(NamedTuple):
     role: Role
     command: Command | None = None
     adapter: type[Adapter] | None = None
+    builds: bool = False  # It only writes files, so once is enough in a checkout.
 
 
 class Group(NamedTuple):
@@ -101,4 +105,6 @@ def _members(part: str, files: Files, callers: Sequence[tuple[str, str]]) -> Seq
             return []
         if _LINTER.fullmatch(call) or _THRESHOLD.fullmatch(call):
             return [Step(part, files.folder, Role.LINTER if _LINTER.fullmatch(call) else Role.THRESHOLD)]
+        if _BUILD.fullmatch(call):
+            return [Step(part, files.folder, Role.OTHER, builds=True)]
     return [Step(part, files.folder, Role.OTHER)]

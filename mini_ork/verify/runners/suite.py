@@ -10,7 +10,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
+from weakref import WeakSet
 
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Task
@@ -33,6 +35,7 @@ class Suite:
         self._files = (files or Files.of(change, change.base)).at(task.path)
         self._plan = split_steps(task.command, self._files)
         self.steps = list(self._plan.steps())
+        self._built: WeakSet[Site] = WeakSet()
 
     @property
     def name(self) -> str:
@@ -75,13 +78,24 @@ class Suite:
             folder = Path(name).resolve()
             runs = [_StepRun(step, self._ids[n], folder / str(n)) for n, step in enumerate(self.steps)]
             last = max((n for n, run in enumerate(runs) if run.id in linters), default=0) if only_linters else len(runs)
+            builds = runs[: self._build_steps]
+            done = [run for run in builds if run.step.builds and site in self._built and not selection.is_whole]
             for run in runs[: last + 1]:
-                if _is_due(run, narrowed, linters, only_linters):
+                if run not in done and _is_due(run, narrowed, linters, only_linters):
                     run.prepare(site, files.at(run.step.folder), narrowed, self._junit)
             ran = self._execute(site, runs, folder, limit, silence)
             for run in runs:
                 run.read(site, ran)
+        if all(run.ran and not run.code for run in builds if run.step.builds):
+            self._built.add(site)
         return self._result(runs, ran, narrowed, site)
+
+    @cached_property
+    def _build_steps(self) -> int:
+        """How many steps come before the first runner, if none of them does more than build or lint. Else 0."""
+        before = list(takewhile(lambda step: step.role is not Role.RUNNER, self.steps))
+        is_plain = all(step.builds or step.role is not Role.OTHER for step in before)
+        return len(before) if is_plain and len(before) < len(self.steps) else 0
 
     @cached_property
     def _ids(self) -> list[str]:
