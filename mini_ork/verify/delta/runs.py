@@ -99,7 +99,7 @@ class SuiteRuns:
         return result
 
     def once(self, tree: str, selection: Selection) -> SuiteResult:
-        """A first result for the selection, from a whole run of that tree if there was one. Repeats count for `again`."""
+        """A first result, from a whole run of that tree if there was one. Its repeats count for `again`."""
         if tree in self._whole:
             return self._whole[tree]
         result = self.run(tree, selection)
