@@ -1,8 +1,11 @@
 """The `typecheck` verifier: the project's checker on the head, less the errors that the base has too."""
 
+import os
 import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 
 from mini_ork.config.project import Task
 from mini_ork.vcs.trees import edit_tree
@@ -36,7 +39,7 @@ def check(subject: Subject) -> Report:
 
 
 def check_available(subject: Subject) -> Report:
-    """For `mini-ork verify`: a checker that was only detected, and is not installed, gives way to the syntax check."""
+    """For `mini-ork verify`: a checker that was only detected, and does not work, gives way to the syntax check."""
     return _check(subject._replace(runs_tests=True), optional=not subject.project.typecheck)
 
 
@@ -94,8 +97,22 @@ def _with_both_settings(subject: Subject, tasks: Sequence[Task], optional: bool)
 
 def _check_tree(subject: Subject, tree: str, tasks: Sequence[Task], optional: bool) -> Report:
     with subject.sites.at(tree) as site:
-        results = [(task, _run(subject, site, task)) for task in tasks]
+        results = [_run_or_narrow(subject, site, task) for task in tasks]
     return combine([_judge(subject, task, ran, optional) for task, ran in results])
+
+
+def _run_or_narrow(subject: Subject, site: Site, task: Task) -> tuple[Task, Ran]:
+    """`mypy .` is only a guess. Where two folders hold modules of one name, those with changed sources are checked."""
+    ran, change = _run(subject, site, task), subject.change
+    if task.command != "mypy ." or subject.project.typecheck or "Duplicate module named" not in ran.output:
+        return task, ran
+    sources = (PurePosixPath(path) for path in change.paths if path.endswith(".py") and not change.is_test(path))
+    tops = {path.relative_to(task.path).parts[0] for path in sources if path.is_relative_to(task.path)}
+    on_base = {PurePosixPath(os.path.relpath(path, task.path)).parts[0] for path in change.files(change.base)}
+    if not (folders := sorted(f"./{name}" for name in tops & on_base)):
+        return task, ran
+    narrowed = task._replace(command=shlex.join(["mypy", *folders]))
+    return narrowed, _run(subject, site, narrowed)
 
 
 def _run(subject: Subject, site: Site, task: Task) -> Ran:
@@ -121,6 +138,8 @@ def _judge(subject: Subject, task: Task, head: Ran, optional: bool) -> Report:
     if head.code in CANNOT_START and optional:
         return check_syntax(subject, f"{name} is not installed, so this was a syntax check only.")
     if trouble := _trouble(head, base):
+        if optional:
+            return check_syntax(subject, f"{name} does not work on the base, so this was a syntax check only.")
         return Report(Result.UNVERIFIED, f"{name} {trouble}")
     if new := _new_errors(moved_files(subject.change), _errors(base.output), errors):
         detail = "\n".join([f"{name} finds errors that the base does not have:", *new])

@@ -51,3 +51,11 @@ def test_the_verifier_checks_types_beside_two_recipes(tmp_path):
     repo = make_repo(tmp_path, {"a.py": "", "old/a.py": "", "pyproject.toml": settings, **recipes})
     assert judge(repo, {"a.py": "x: int = 1\n"}, "typecheck").outcome.result == "pass"
     assert judge(repo, {"a.py": "x: int = ''\n"}, "typecheck").outcome.result == "fail"
+
+
+@pytest.mark.heavy
+def test_two_modules_of_one_name_leave_the_changed_folder_to_check(tmp_path):
+    files = {"src/a.py": "", "docs/b.py": "", "tests/b.py": "", "pyproject.toml": "[tool.mypy]\n"}
+    repo = make_repo(tmp_path, files)
+    assert judge(repo, {"src/a.py": "x: int = 1\n"}, "typecheck").outcome.result == "pass"
+    assert judge(repo, {"src/a.py": "x: int = ''\n"}, "typecheck").outcome.result == "fail"
