@@ -59,6 +59,13 @@ def test_a_new_test_cannot_bless_new_behaviour(tmp_path, names, call, words):
 
 
 @pytest.mark.heavy
+def test_a_new_test_may_use_an_extracted_helper(tmp_path):
+    patch = {"fees.py": EXTRACTED, "test_new.py": unit_tests("from fees import _rate", rate="_rate(2), 4")}
+    outcome = judge(make_repo(tmp_path / "repo", FILES), patch, "preserve").outcome
+    assert outcome.result == "pass", outcome.detail
+
+
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("code", "result", "words"),
     [(GUARD, "fail", "fees.py: 3\n"), (OLD + "# A remark.\n", "vacuous", "no line of code")],

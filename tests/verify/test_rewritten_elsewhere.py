@@ -61,3 +61,8 @@ def test_an_outdated_file_does_not_excuse_its_namesake_in_another_folder():
     listed = ["tests/old/test_a.py::T::test_x"]
     assert is_named(results.Test("test_a.T.test_x", "tests/old/test_a.py", "test_x", ()), listed)
     assert not is_named(results.Test("test_a.T.test_x", "tests/new/test_a.py", "test_x", ()), listed)
+
+
+def test_a_dotted_module_names_the_tests_of_its_file():
+    test = results.Test("tests/test_a.py::T::test_x", "tests/test_a.py", "test_x", ())
+    assert is_named(test, ["tests.test_a.T::test_x"])

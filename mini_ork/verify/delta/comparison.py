@@ -305,20 +305,20 @@ class Comparison:
         # A crash or a hang loses the results of the tests after it too, so only the first is taken.
         red = red or [test for test in result.with_status(Status.LOST) if test in candidates][:1]
         red = [test for test in red if test.id not in self.facts.flaky and not self._only_collateral(test, result)]
-        lacking = [] if new_names_count else [test for test in red if self._lacks_name(test, result)]
+        lacking = [] if new_names_count else [test for test in red if self.lacks_name(test, result)]
         self._confirm(self.split.new_tests_tree, [test for test in red if test not in lacking])
         if lacking and not self.facts.turned_green:
             tree = self.split.new_names_tree
             lent = self.runs.once(tree, selecting(lacking))
             failed = [test for test in lacking if test.id in lent.tests and lent.status_of(test) is Status.FAILED]
-            self._confirm(tree, [test for test in failed if not self._lacks_name(test, lent)])
+            self._confirm(tree, [test for test in failed if not self.lacks_name(test, lent)])
             self.facts.lacking += lacking
 
     def _only_collateral(self, test: Test, result: SuiteResult) -> bool:
         """An old test that did not load only because a new one beside it did not."""
         return test.id not in result.tests and not self.is_new(test) and not self.base.load_error(test)
 
-    def _lacks_name(self, test: Test, result: SuiteResult) -> bool:
+    def lacks_name(self, test: Test, result: SuiteResult) -> bool:
         """A test that the base has as it is was red before the change, whatever it lacked."""
         brought = self.is_new(test) if self.has_results else bool(self.split.edits)
         return brought and lacks_new_name(self.change, result.output_of(test))
@@ -342,7 +342,11 @@ class Comparison:
         """The head's green tests that steadily fail on the base's code, and the run that shows it."""
         tree = self.split.new_tests_tree
         result = self.runs.whole(tree)
-        red = [test for test in self.head.with_status(Status.PASSED) if result.status_of(test).is_red]
+        passed = self.head.with_status(Status.PASSED)
+        if any(result.status_of(test).is_red and self.lacks_name(test, result) for test in passed):
+            tree = self.split.new_names_tree  # A test may use a helper that the change extracts.
+            result = self.runs.whole(tree)
+        red = [test for test in passed if result.status_of(test).is_red]
         red = [test for test in red if test.kind is not Kind.LINT and not self._only_collateral(test, result)]
         attempts = self.runs.again(tree, red, REPEATS)
         return result, [test for test in red if _always_red(attempts[test.id])]

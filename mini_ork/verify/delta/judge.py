@@ -130,10 +130,10 @@ def _unchanged(suites: Sequence[Comparison], outdated: Sequence[str]) -> Report:
     for found in suites:
         before, red = found.red_on_old_code()
         red = [test for test in red if not findings.is_named(test, outdated)]
-        old = [test.id for test in red if not found.is_new(test)]
-        if old:
-            changed = f"Behaviour changed. These fail without the patch and pass with it: {first_few(old, 20)}"
-            reports.append(Report(Result.FAIL, changed, turned_green=tuple(old)))
+        if changed := [test for test in red if not found.lacks_name(test, before)]:
+            title = "Behaviour changed. These fail without the patch and pass with it:"
+            detail = findings.failures(title, changed, before)
+            reports.append(Report(Result.FAIL, detail, turned_green=tuple(test.id for test in changed)))
         elif red:
             title = "These fail on the code as it was, so they do not show that its behaviour is kept:"
             reports.append(Report(Result.FAIL, findings.failures(title, red, before)))
