@@ -43,9 +43,10 @@ def test_no_key_stays_that_commands_and_verifiers_were_given(project):
     assert ran.text("command.log") == ran.text("check.log") == "key=[key]\n"
 
 
-@pytest.mark.parametrize(("printed", "cached"), [("LANE_KEY", 0), ("MINI_ORK_ROUND", 1)])
-def test_results_that_hold_a_key_are_not_cached(tmp_path, printed, cached):
-    tests = calc(**SUM, loud=f"print(__import__('os').environ['{printed}'])")
+@pytest.mark.parametrize(("named", "cached"), [("LANE_KEY", 0), ("MINI_ORK_ROUND", 1)])
+def test_results_that_hold_a_key_are_not_cached(tmp_path, named, cached):
+    tests = calc(**SUM, loud="print(__import__('os').environ['LANE_KEY'])")
+    tests += f"\nsetattr(T, 'test_' + __import__('os').environ['{named}'], lambda self: None)\n"
     project = started(tmp_path, {"calc.py": BUG, "test_calc.py": tests})
     project.write(".mini-ork/config/project.yaml", "env: [LANE_KEY]\n")
     project.script({"implementer": [{"files": {"calc.py": FIX}}]})
@@ -54,3 +55,4 @@ def test_results_that_hold_a_key_are_not_cached(tmp_path, printed, cached):
     ran = project.run(env={"LANE_KEY": KEY, **tools()})
     assert ran.verdict == "PROVEN", ran
     assert len(list(project.home.glob("cache/baselines/*"))) == cached
+    assert not any(KEY in file.read_text() for file in project.home.glob("cache/baselines/*"))

@@ -11,7 +11,7 @@ from mini_ork.analysis.change import Change
 from mini_ork.analysis.syntax import is_code
 from mini_ork.verify.delta import diagnosis, findings
 from mini_ork.verify.delta.comparison import Comparison
-from mini_ork.verify.delta.runs import LONGEST, Checkouts, Stopped, SuiteRuns
+from mini_ork.verify.delta.runs import Checkouts, Stopped, SuiteRuns
 from mini_ork.verify.levels import Level, Status
 from mini_ork.verify.report import EMPTY_PATCH, Expectation, Place, Report, clip, combine
 from mini_ork.verify.runners.discovery import find_suites
@@ -64,8 +64,7 @@ def judge(subject: Subject, claim: Claim) -> Report:
 
 
 def open_runs(subject: Subject, suites: Sequence[Suite], checkouts: Checkouts) -> list[SuiteRuns]:
-    longest = subject.timeout or LONGEST
-    return [SuiteRuns(suite, checkouts, subject.change.base, subject.cache, longest) for suite in suites]
+    return [SuiteRuns(suite, checkouts, subject) for suite in suites]
 
 
 def _with_follow_up(whole: Report, since: Report) -> Report:

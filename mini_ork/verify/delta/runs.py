@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from mini_ork.verify.report import Report, clip
 from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test
 from mini_ork.verify.runners.suite import Suite
 from mini_ork.verify.sites import Site, Sites
+from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Result
 
 LONGEST = 3600.0  # Seconds for a suite whose usual time is not known yet.
@@ -49,10 +50,11 @@ class Checkouts(ExitStack):
 class SuiteRuns:
     """The runs of one suite. Both sides get the same seeds, so that hash order cannot make them differ."""
 
-    def __init__(self, suite: Suite, checkouts: Checkouts, base: str, cache: Path | None, longest: float) -> None:
-        self.suite, self._checkouts, self._base, self._cache = suite, checkouts, base, cache
-        self._longest = self._limit = longest
-        self._seed = int(base[:6], 16) + 1
+    def __init__(self, suite: Suite, checkouts: Checkouts, subject: Subject) -> None:
+        self.suite, self._checkouts, self._base = suite, checkouts, subject.change.base
+        self._cache, self._clean = subject.cache, subject.clean
+        self._longest = self._limit = subject.timeout or LONGEST
+        self._seed = int(self._base[:6], 16) + 1
         self._whole: dict[str, SuiteResult] = {}
         self._attempts: dict[str, Attempts] = {}
 
@@ -130,7 +132,7 @@ class SuiteRuns:
             return kept
         result = self.run(tree, Selection(tests=asked))
         if file and not (result.problem or result.timed_out or result.with_status(Status.FAILED, Status.LOST)):
-            _write_listing(file, result)  # A red that is kept could excuse a regression later.
+            _write_listing(file, result, self._clean)  # A red that is kept could excuse a regression later.
         return result
 
     def _cache_file(self, tree: str) -> Path | None:
@@ -144,9 +146,12 @@ def selecting(tests: Collection[Test]) -> Selection:
     return Selection(sorted({test.file for test in tests}) if located else (), tests)
 
 
-def _write_listing(file: Path, result: SuiteResult) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(file, json.dumps([[t.id, t.file, t.name, t.status, t.kind] for t in result.tests.values()]))
+def _write_listing(file: Path, result: SuiteResult, clean: Callable[[str], str]) -> None:
+    """Not if it holds a key, as the id of a test that is parametrised from the environment may."""
+    text = json.dumps([[t.id, t.file, t.name, t.status, t.kind] for t in result.tests.values()])
+    if clean(text) == text:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(file, text)
 
 
 def _read_listing(file: Path) -> SuiteResult | None:
