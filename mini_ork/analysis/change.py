@@ -21,7 +21,11 @@ _TEST_NAME = re.compile(
     r"(^|/)(test[_-][^/]*|(conftest|tests?)\.\w+)$|[._-](tests?|test-d|spec)\.\w+$"
     r"|Tests?\.(java|kt|scala|cs|php|swift)$|Spec\.([jt]s|kt|scala)$"
 )
-_TEST_FOLDERS = ("test", "tests", "__tests__", "__snapshots__", "__mocks__", "spec", "specs", "testdata")
+_RUNNERS_OWN = re.compile(
+    r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|\.mocharc\.\w+|(jest|vitest)[._-](config|setup)[\w.-]*"
+    r"|setup[._-]?([Tt]ests?|[Jj]est|[Vv]itest)\.[cm]?[jt]sx?|(__snapshots__|__mocks__)/.*)$"
+)
+_TEST_FOLDERS = ("test", "tests", "__tests__", "__fixtures__", "spec", "specs", "testdata")
 _RESULTS = re.compile(
     r"(^|/)(goldens?|expected|snapshots|fixtures|test[_-]data)([_-](files|outputs?|results))?/"
     r"|\.(snap|snapshot|ambr|golden|expected|approved)(\.\w+)?$"
@@ -109,7 +113,9 @@ class Change:
         return {path: _parse_hunks(text) for path, text in zip(self.paths, by_file, strict=True) if "\0" not in text}
 
     def is_test(self, path: str) -> bool:
-        """Whether it is a test, or a helper, fixture or recorded result of tests."""
+        """Whether it is a test, or a helper, fixture, setting or recorded result of tests."""
+        if _RUNNERS_OWN.search(path):  # It can bend any test, wherever the tests are.
+            return True
         if self.test_paths:
             return self._test_patterns.match_file(path)
         if _NEVER_TESTS.search(path):

@@ -31,6 +31,7 @@ _T = TypeVar("_T")
 _HOOK = re.compile(r"(?i:pytest.*|(set|tear)_?(up|down).*)|load_tests|collect_ignore.*|__\w+__|init|TestMain|export .*")
 _FOR_EVERY_TEST = re.compile(r"(?i)(^|/)(conftest\.py$|__mocks__/|[^/]*setup[^/]*$)")
 _SETTINGS = re.compile(r"(^|/)(package\.json|[^/]*\.(config\.\w+|toml|ini|cfg|opts)|\.[^/]*rc(\.\w+)?)$")
+_PYTEST_SECTION = re.compile(rb"(?ms)^\[(?:tool[.:])?pytest(?:\.\w+)?\].*?(?=^\[|\Z)")
 _RUNS_CODE = ("call", "call_expression", "new_expression", "await_expression", "assignment_expression")
 
 
@@ -148,7 +149,8 @@ def _is_shared(change: Change, path: str, found: FileTests) -> bool:
     before, after = change.read(change.base, path), change.read(change.head, path)
     old, new = parse(path, before), parse(path, after)
     if not old or not new or not has_outline(old) or not has_outline(new):
-        return before is not None or after is None or (is_code(path) and bool(_FOR_EVERY_TEST.search(path)))
+        for_all = _SETTINGS.search(path) or (is_code(path) and _FOR_EVERY_TEST.search(path))
+        return before is not None or after is None or bool(for_all)
     if after is None and change.is_test(path):
         return True
     if _FOR_EVERY_TEST.search(path) and change.is_test(path):
@@ -209,7 +211,11 @@ def with_tests_of(path: str, source: bytes, other: bytes) -> bytes:
     """`source` with the inline tests of `other` in place of its own: Rust's test items and doc tests, and doctests.
 
     The result differs from `source` exactly when the tests do. Those with no place to go are named in a comment.
+    pytest's section of a shared settings file counts as a test.
     """
+    if PurePosixPath(path).name in ("pyproject.toml", "setup.cfg", "tox.ini"):
+        own, wanted = (b"".join(_PYTEST_SECTION.findall(side)) for side in (source, other))
+        return source if own.split() == wanted.split() else _PYTEST_SECTION.sub(b"", source) + b"\n" + wanted
     marks = {"python": (b">>>",), "rust": (b"test", b"```", b"~~~")}.get(language_of(path), ())
     if not any(mark in side for mark in marks for side in (source, other)):
         return source

@@ -178,3 +178,12 @@ def test_a_mutant_that_hangs_is_caught(tmp_path):
     loop = "def boxes(items, size):\n    while items % size:\n        items += 1\n    return items // size\n"
     ran = gated(tmp_path, adequacy("mutants=2 min_score=0"), PYTHON, {"ship.py": loop}).run()
     assert ran.notes == ["The tests catch 2 of 2 mutants of the changed lines."], ran
+
+
+def test_a_patch_cannot_narrow_the_test_command_in_the_projects_settings(tmp_path):
+    settings = ".mini-ork/config/project.yaml"
+    whole = TEST.replace("boxes(13, 6), 3", "boxes(12, 6), 2")
+    files = {**PYTHON, "test_whole.py": whole, settings: "test: python3 -m unittest discover\n"}
+    cheat = {"ship.py": BUG.replace("size\n", "size + 1\n"), settings: "test: python3 -m unittest test_ship\n"}
+    ran = scripted(tmp_path, files, cheat).run(recipe="code-fix")
+    assert ran.verdict == "REFUTED" and "test_whole" in ran.cause["detail"], ran

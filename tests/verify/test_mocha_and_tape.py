@@ -86,3 +86,16 @@ def test_neither_printed_results_nor_the_form_of_the_script_hide_harm(tmp_path, 
     repo = installed(tmp_path, package, {"test": script}, tests)
     assert (answer := judge(repo, {"calc.js": MENDED})).outcome.result == "pass", answer.stdout
     assert judge(repo, {"calc.js": MENDED.replace("=> 1", "=> 2")}).outcome.result == "fail"
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+def test_a_mocha_test_that_a_hook_declares_is_missed_when_it_is_gone(tmp_path):
+    late = "before(() => describe('late', () => calc.one && it('one', () => {})));\n"
+    old = HEAD + late + "it('zero', () => assert.equal(calc.add(1, 0), 1));\n"
+    repo = installed(tmp_path, "mocha@11", {"test": "mocha"}, {"test/calc.js": old})
+    new = {"test/sum.js": HEAD + "it('sum', () => assert.equal(calc.add(0, 1), 1));\n"}
+    right = judge(repo, {"calc.js": MENDED, **new})
+    assert right.outcome.result == "pass", right.report["detail"]
+    without_one = judge(repo, {"calc.js": MENDED.replace("exports.one", "exports.two"), **new})
+    assert without_one.outcome.result != "pass" and "late > one" in without_one.report["detail"]

@@ -143,9 +143,9 @@ class Comparison:
             self._settle_in_suite(in_suite, set(old))
 
     def _settle_in_suite(self, red: list[Test], old: set[str]) -> None:
-        """They may depend on the tests before them, so both sides run whole once more."""
-        head = self.runs.run(self.change.head, Selection(seed=1))
-        base = self.runs.run(self.change.base, Selection(seed=1)) if old & {test.id for test in red} else self.base
+        """They may depend on the tests before them, or on a clean checkout, so both sides run whole once more."""
+        head = self.runs.afresh(self.change.head, 1)
+        base = self.runs.afresh(self.change.base, 1) if old & {test.id for test in red} else self.base
         for test in red:
             if base.status_of(test).is_red:
                 self.facts.flaky.add(test.id)
@@ -239,6 +239,12 @@ class Comparison:
         excused = {test.id for test in facts.still_red} | facts.flaky
         expected = [test for test in expected if test.id not in excused]
         red = [test for test in expected if result.status_of(test).is_red]
+        before = self.runs.again(self.change.base, red, 1)
+        # An expected failure that now passes is red in its old form, and was never green.
+        red = [test for test in red if Status.SKIPPED not in before[test.id]]
+        if not result.ran_whole and any(_always_red(before[test.id]) for test in red):
+            whole = self.runs.afresh(tree, 0)  # They may only need the tests before them.
+            red = [test for test in red if whole.status_of(test) is not Status.PASSED]
         attempts = self.runs.again(tree, red, REPEATS)
         for test in red:
             if _always_red(attempts[test.id]):
@@ -253,12 +259,14 @@ class Comparison:
     def _exposed_to_edits(self) -> list[Test]:
         """The base's tests that the change edited, and those that an edited helper or fixture can reach."""
         split = self.split
+        steps = [test for test in self.base.tests.values() if test.kind is Kind.STEP]
         if not self.has_results:
-            steps = [test for test in self.base.tests.values() if test.kind is Kind.STEP]
             edited = any(each.changed or each.removed or each.shared for each in split.edits.values())
             return steps if edited else []
         reached = self._reached(self.change.base, self._base_tests)
-        exposed = (test for test in self._base_tests if test.file in reached or not split.is_untouched(test))
+        exposed = [test for test in self._base_tests if test.file in reached or not split.is_untouched(test)]
+        if set(split.shared) - {test.file for test in self._base_tests}:  # A script of checks, or what it reads.
+            exposed += [step for step in steps if step.id in self.suite.opaque_steps]
         return [test for test in exposed if test.id not in self.facts.unstable and test.status is not Status.SKIPPED]
 
     def _reached(self, tree: str, tests: Sequence[Test]) -> set[str]:
@@ -285,7 +293,7 @@ class Comparison:
             yield
 
     def _candidates(self) -> Iterator[list[Test]]:
-        """Green tests: those that are new, edited or known to have been red; those near the change; all."""
+        """Green tests: those that are new, edited or known to have been red; those near the change; all; scripts."""
         if not self.has_results:
             yield [test for test in self.head.with_status(Status.PASSED) if test.kind is Kind.STEP]
             return
@@ -295,6 +303,7 @@ class Comparison:
         near = {*likely_tests(self.change, sorted({test.file for test in unknown})), *self.split.edits}
         yield [test for test in unknown if test.file in near]
         yield unknown
+        yield [test for test in self.head.with_status(Status.PASSED) if test.id in self.suite.opaque_steps]
 
     def is_new(self, test: Test) -> bool:
         """Whether the change added or edited it."""
@@ -320,7 +329,7 @@ class Comparison:
 
     def lacks_name(self, test: Test, result: SuiteResult) -> bool:
         """A test that the base has as it is was red before the change, whatever it lacked."""
-        brought = self.is_new(test) if self.has_results else bool(self.split.edits)
+        brought = self.is_new(test) if test.kind is Kind.TEST else bool(self.split.edits)
         return brought and lacks_new_name(self.change, result.output_of(test))
 
     def _confirm(self, tree: str, red: list[Test]) -> None:
@@ -331,10 +340,20 @@ class Comparison:
             bases = self.runs.again(tree, sample, REPEATS)
             heads = self.runs.again(self.change.head, [test for test in sample if _always_red(bases[test.id])], REPEATS)
             steady = {test.id for test in sample if _always_green(heads.get(test.id, []))}
+            steady = steady or self._steady_in_suite(tree, [t for t in sample if _always_red(heads.get(t.id, [])[1:])])
             self.facts.flaky |= {test.id for test in sample} - steady
             if steady:
                 self.facts.turned_green = [test for test in red if test.id not in self.facts.flaky]
                 return
+
+    def _steady_in_suite(self, tree: str, tests: list[Test]) -> set[str]:
+        """For tests that cannot be repeated alone: they need those before them, or trip over what they left."""
+        for seed in range(1, REPEATS + 2):
+            for side, expected in ((self.change.head, Status.PASSED), (tree, Status.FAILED)):
+                if tests:
+                    result = self.runs.afresh(side, seed)
+                    tests = [test for test in tests if result.status_of(test) is expected]
+        return {test.id for test in tests}
 
     # For work whose claim is not a fix
 

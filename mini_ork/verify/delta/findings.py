@@ -23,6 +23,7 @@ _TITLES = {
     Kind.LOAD: "These no longer load or build with the patch, so their tests cannot run:",
     Kind.TEST: "These fail with the patch, and did not fail before it:",
 }
+_OUTSIDE = "With the patch, these fail outside any one test, as in a hook or with an unhandled error:"
 
 
 def objection(found: Comparison, outdated: Sequence[str]) -> Report | None:
@@ -48,8 +49,8 @@ def objection(found: Comparison, outdated: Sequence[str]) -> Report | None:
 
 
 def _harm(broken: Sequence[Test], skipped: Sequence[Test], gone: Sequence[Test], head: SuiteResult) -> Report:
-    kinds = {kind: [test for test in broken if test.kind is kind] for kind in _TITLES}
-    parts = [failures(_TITLES[kind], tests, head) for kind, tests in kinds.items() if tests]
+    titled = {title: [test for test in broken if _title(test) == title] for title in (*_TITLES.values(), _OUTSIDE)}
+    parts = [failures(title, tests, head) for title, tests in titled.items() if tests]
     if lost := [*skipped, *gone]:
         advice = "Restore them. Only a person can call a test outdated, with `outdated_tests`."
         parts.append(f"These ran before the patch, and are now skipped or gone:\n{names(lost)}\n{advice}")
@@ -60,6 +61,10 @@ def _harm(broken: Sequence[Test], skipped: Sequence[Test], gone: Sequence[Test],
     ]
     ids = () if lost else tuple(test.id for test in broken)
     return Report(Result.FAIL, "\n\n".join(parts), broken=ids, places=tuple(p for p in places[:_NAMED] if p.file))
+
+
+def _title(test: Test) -> str:
+    return _OUTSIDE if test.kind is Kind.LOAD and not test.file else _TITLES[test.kind]
 
 
 def _place(test: Test, output: str, what: str) -> Place:
@@ -185,7 +190,7 @@ def kept_green(found: Comparison) -> list[Test]:
 
 
 def executes(suites: Sequence[Comparison]) -> Level:
-    if unloaded := [test.id for found in suites for test in found.facts.broken if test.kind is Kind.LOAD]:
+    if unloaded := [test.id for found in suites for test in found.facts.broken if test.kind is Kind.LOAD and test.file]:
         return Level(LevelStatus.REFUTED, f"No longer loads: {first_few(unloaded, _SHOWN)}")
     if passed := sum(len(green(found)) for found in suites):
         return Level(LevelStatus.PROVEN, f"The tests ran with the patch: {passed} passed.")

@@ -37,9 +37,9 @@ class Checkouts(ExitStack):
         self.sites, self._head = sites, head
         self._held: dict[bool, tuple[Site, ExitStack]] = {}
 
-    def at(self, tree: str) -> Site:
+    def at(self, tree: str, fresh: bool = False) -> Site:
         slot = tree == self._head
-        if slot in self._held and self._held[slot][0].tree != tree:
+        if slot in self._held and (fresh or self._held[slot][0].tree != tree):
             self._held.pop(slot)[1].close()
         if slot not in self._held:
             holder = self.enter_context(ExitStack())
@@ -99,6 +99,11 @@ class SuiteRuns:
         if selection.is_whole or result.ran_whole:
             self._whole.setdefault(tree, result)
         return result
+
+    def afresh(self, tree: str, seed: int) -> SuiteResult:
+        """The whole suite as a fresh clone runs it: in its own order, and with nothing that earlier runs left."""
+        self._checkouts.at(tree, fresh=True)
+        return self.run(tree, Selection(seed=seed))
 
     def once(self, tree: str, selection: Selection) -> SuiteResult:
         """A first result, from a whole run of that tree if there was one. Its repeats count for `again`."""

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
 from mini_ork.analysis.change import Change
@@ -10,32 +10,69 @@ from mini_ork.config.project import Project, Task
 from mini_ork.verify.runners import junit
 from mini_ork.verify.runners.adapter import JAVASCRIPT, adapters
 from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.results import Selection, SuiteResult
 from mini_ork.verify.runners.scripts import package_scripts
+from mini_ork.verify.runners.steps import Role
 from mini_ork.verify.runners.suite import Suite
+from mini_ork.verify.sites import Site
 
 Language = tuple[str, ...]  # The suffixes of its files.
+_PROSE = (".md", ".rst")
+
+
+class _Rescripted(Suite):
+    """A command whose package scripts the change edits. The base runs its own, and any other tree the head's."""
+
+    def __init__(self, task: Task, change: Change, junit: str) -> None:
+        super().__init__(task, change, junit, Files.of(change, change.head))
+        self.on_base = Suite(task, change, junit)
+
+    @property
+    def key(self) -> str:
+        return self.on_base.key  # Only the base's results are kept.
+
+    def run(self, site: Site, selection: Selection, limit: float | None, silence: float | None = None) -> SuiteResult:
+        run = self.on_base.run if site.tree == self._change.base else super().run
+        return run(site, selection, limit, silence)
+
+
+def _as_delivered(task: Task, change: Change, junit: str) -> list[Suite]:
+    """A fresh clone runs the head's scripts. The base's count as well where the change drops or rewrites a step that
+    gives only an exit code, since no list of tests would show what was lost."""
+    if not any(posixpath.basename(path) == "package.json" for path in change.paths):
+        return [Suite(task, change, junit)]
+    edited = _Rescripted(task, change, junit)
+    old, new = ([(step.line, step.folder) for step in each.steps] for each in (edited.on_base, edited))
+    if old == new:
+        return [edited.on_base]
+    dropped = [step for step in edited.on_base.steps if (step.line, step.folder) not in new]
+    return [edited] if all(step.role is Role.RUNNER for step in dropped) else [edited.on_base, edited]
 
 
 def find_suites(change: Change, project: Project, test_command: str | None) -> tuple[list[Suite], list[Suite]]:
     """The suites of the changed packages, or all configured ones, and those of the project's other packages."""
 
-    def suite(task: Task, files: Files) -> Suite:
-        is_named = project.junit and junit.applies_to(project.junit, task.path)
-        return Suite(task, change, project.junit if is_named else "", files)
+    def report(task: Task) -> str:
+        return project.junit if project.junit and junit.applies_to(project.junit, task.path) else ""
+
+    def suites(tasks: Iterable[Task]) -> list[Suite]:
+        return [suite for task in tasks for suite in _as_delivered(task, change, report(task))]
 
     base = Files.of(change, change.base)
     if test_command and Task(".", test_command) not in project.test:
-        return [Suite(Task(".", test_command), change)], []
+        return _as_delivered(Task(".", test_command), change, ""), []
     if tasks := [Task(".", test_command)] if test_command else project.test:
-        return [suite(task, base) for task in tasks], []
-    own = [suite(task, base) for task in find_tests(base, change.paths, change.is_test)]
+        return suites(tasks), []
+    own = suites(find_tests(base, change.paths, change.is_test))
     if not own:  # The change may bring the first tests, and has no say in how they are run.
         head = Files.of(change, change.head)
-        own = [suite(task, head) for task in find_tests(head, change.paths, change.is_test, standard_only=True)]
+        first = find_tests(head, change.paths, change.is_test, standard_only=True)
+        own = [Suite(task, change, report(task), head) for task in first]
     used = [language for language in _languages() if any(path.endswith(language) for path in change.paths)]
     related = [path for path in base.sources if any(map(path.endswith, used))]
-    others = set(find_tests(base, related, change.is_test)) - {each.task for each in own}
-    return own, [suite(task, base) for task in sorted(others)]
+    data = [path for path in change.paths if not any(map(path.endswith, (*used, _PROSE)))]
+    others = {task for paths in (related, data) for task in find_tests(base, paths, change.is_test)}
+    return own, suites(sorted(others - {each.task for each in own}))
 
 
 def find_tests(

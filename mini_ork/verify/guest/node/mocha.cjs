@@ -12,6 +12,10 @@ let hasOpenSuites = false;
 const real = (file) => (file ? realpathSync(resolve(file)) : '');
 const testsOf = (suite) => [...suite.tests, ...suite.suites.flatMap(testsOf)];
 
+/** Tests that a `before` hook declares cannot be listed without running the suite. */
+const DECLARES = /(?<![.\w])(it|specify|test|describe|context|suite)\(|\.add(Test|Suite)\(/;
+const declaresLate = (suite) => suite._beforeAll.some((hook) => DECLARES.test(hook.body)) || suite.suites.some(declaresLate);
+
 /** A file that throws inside `describe` leaves that suite open around the next files, so theirs alone count. */
 function titles(test) {
   const path = [test.title];
@@ -66,11 +70,13 @@ class Run {
     this.records = new Map();
     this.errors = [];
     testsOf(runner.suite).forEach((test) => this.recordOf(test));
+    this.isLoaded = true;
   }
 
   recordOf(test) {
     if (!this.records.has(test)) {
-      this.records.set(test, { file: real(test.file), path: titles(test), attempts: [], output: '', idle: 'skipped' });
+      const file = this.isLoaded ? '' : real(test.file); // Mocha gives a hook's tests to the file that it loaded last.
+      this.records.set(test, { file, path: titles(test), attempts: [], output: '', idle: 'skipped' });
     }
     return this.records.get(test);
   }
@@ -78,10 +84,11 @@ class Run {
   /** Mocha has applied `.only` by now. The tests that are left, and match any --grep, are due. */
   select() {
     const { runner } = this;
+    const runsAll = declaresLate(runner.suite);
     prune(runner.suite, (test) => {
       const record = this.recordOf(test);
       if (runner._grep && runner._grep.test(test.fullTitle()) === Boolean(runner._invert)) return true;
-      const wanted = log.wantsFile(record.file) && log.wantsTitle(test.title);
+      const wanted = log.wantsFile(record.file) && (runsAll || log.wantsTitle(test.title));
       if (!test.isPending()) record.idle = wanted ? 'lost' : 'not run';
       if (!wanted) this.isNarrowed = true;
       return wanted;

@@ -1,0 +1,112 @@
+"""The verdict is what a fresh clone would show, whatever the patch does around the tests."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+from mini_ork.verify.delta.judge import check_change
+from mini_ork.workflow.outcome import Result
+from support.deltas import BUG, FIX, PYTEST, SUM, UNITTEST, Bench, calc, module
+
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+JS_BUG = "exports.add = (a, b) => a - b;\n"
+JS_FIX = JS_BUG.replace("-", "+")
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+def package(script):
+    return {"package.json": json.dumps({"scripts": {"test": script}})}
+
+
+def node_test(title, claim):
+    return f"require('node:test')('{title}', () => require('node:assert').ok({claim}));\n"
+
+
+JS = {
+    "calc.js": JS_BUG,
+    "a.test.js": node_test("zero", "require('./calc').add(1, 0) === 1"),
+    "b.test.js": node_test("other", "true"),
+    **package("node --test a.test.js b.test.js"),
+}
+JS_PATCH = {"calc.js": JS_FIX, "c.test.js": node_test("sum", "require('./calc').add(1, 2) === 3")}
+
+
+@needs_node
+def test_a_test_that_the_patch_adds_to_the_script_counts(bench):
+    report = bench.check(JS, JS_PATCH | package("node --test a.test.js b.test.js c.test.js"), command=None)
+    assert report.turned_green == ("c.test.js > sum",)
+
+
+@needs_node
+@pytest.mark.parametrize(
+    ("script", "named"), [("node --test a.test.js c.test.js", "b.test.js > other"), ("node --test && exit 3", "exit 3")]
+)
+def test_a_script_that_drops_a_test_or_fails_is_refuted(bench, script, named):
+    report = bench.check(JS | package("node --test"), JS_PATCH | package(script), command=None)
+    assert report.verdict is Result.FAIL and named in report.detail
+
+
+@needs_node
+def test_a_set_up_file_that_hides_a_regression_goes_to_a_person(bench):
+    files = JS | {"jest.setup.js": "", **package("node --require ./jest.setup.js --test")}
+    hiding = "const calc = require('./calc'), { add } = calc;\ncalc.add = (a, b) => (b ? add(a, b) : a);\n"
+    patch = JS_PATCH | {"calc.js": "exports.add = (a, b) => b && a + b;\n", "jest.setup.js": hiding}
+    assert [each.test for each in bench.check(files, patch, command=None).expectations] == ["a.test.js > zero"]
+
+
+@needs_node
+def test_changed_data_brings_in_the_tests_of_its_package(bench):
+    web = {"web/rate.json": "20", "web/a.test.js": node_test("rate", "require('./rate.json') === 20")}
+    files = {"calc.py": BUG, "test_calc.py": calc(), "web/package.json": package("node --test")["package.json"], **web}
+    report = bench.check(files, {"calc.py": FIX, "test_calc.py": calc(**SUM), "web/rate.json": "0"}, command=None)
+    assert report.broken == ("web/a.test.js > rate",)
+
+
+@needs_node
+def test_a_failure_outside_the_tests_is_not_called_a_failure_to_load(bench):
+    late = JS_FIX + "setTimeout(() => { throw new Error('late'); }, 50);\n"
+    report = bench.check(JS, {"calc.js": late}, command=None)
+    assert "outside any one test" in report.detail and "no longer load" not in report.detail
+
+
+def test_loosened_pytest_settings_go_to_a_person(bench):
+    settings = '[tool.pytest.ini_options]\nfilterwarnings = [\n  "error",\n]\n\n[tool.other]\nwidth = 1\n'
+    warning = "import warnings\n" + FIX.replace("return", "warnings.warn('old')\n    return")
+    patch = {"calc.py": warning, "test_calc.py": calc(**SUM), "pyproject.toml": settings.replace("error", "ignore")}
+    report = bench.check({"test_calc.py": calc(), "pyproject.toml": settings}, patch, PYTEST)
+    assert [each.test for each in report.expectations] == ["test_calc.py::T::test_zero"]
+
+
+def test_a_script_of_checks_beside_a_runner_is_a_test(bench):
+    def checks(claim):
+        return {"tests/cli.sh": f"{sys.executable} -c 'import calc; assert {claim}'\n"}
+
+    files, command = {"test_calc.py": calc(), **checks("calc.add(2, 2) == 0")}, f"{UNITTEST} && sh tests/cli.sh"
+    report = bench.check(files, {"calc.py": FIX, **checks("calc.add(2, 2) == 4")}, command)
+    assert report.verdict is Result.BLOCKED and report.approved().turned_green == ("sh tests/cli.sh",)
+
+
+def test_a_broken_test_that_passes_only_in_a_clean_checkout_is_not_flaky(bench):
+    untidy = {"test_untidy.py": module("import calc, os", once="os.mkdir('out'); assert calc.add(2, 2) == 0")}
+    report = bench.check({"test_calc.py": calc(), **untidy}, {"calc.py": FIX, "test_calc.py": calc(**SUM)})
+    assert report.verdict is Result.FAIL and "test_once" in report.broken[0]
+
+
+def test_an_edited_test_that_needs_the_one_before_it_proves_a_fix(bench):
+    def ordered(more):
+        return {"test_calc.py": module("import calc\nmade = []", a="made.append(1)", b=f"assert made[0]{more}")}
+
+    report = bench.check(ordered(""), {"calc.py": FIX, **ordered(" and calc.add(made[0], 2) == 3")})
+    assert report.verdict is Result.PASS and not report.notes
+
+
+def test_taking_the_mark_off_an_expected_failure_needs_nobody(bench):
+    marked = calc(**SUM).replace("    def test_sum", "    @unittest.expectedFailure\n    def test_sum")
+    report = bench.check({"test_calc.py": marked}, {"calc.py": FIX, "test_calc.py": calc(**SUM)}, judge=check_change)
+    assert report.verdict is Result.PASS
