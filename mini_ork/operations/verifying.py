@@ -104,7 +104,7 @@ def _plan(folder: Path | None, home: Path) -> tuple[Plan, Contents]:
 def _nothing_changed(plan: Plan, folder: Path | None, fork: ForkPoint, tree: str) -> RunResult:
     """No run is recorded."""
     summary = f"Nothing was shown: no file differs from {fork.name} ({fork.commit[:10]}). Name another with --base."
-    end = Ending(RunStatus.VACUOUS, Verdict.VACUOUS, None, Outcome(Result.VACUOUS, "no_change", summary))
+    end = Ending(RunStatus.VACUOUS, Verdict.VACUOUS, None, Outcome(Result.VACUOUS, "vacuous", summary))
     absent = dict.fromkeys(("commit", "worktree", "artifact"))
     facts = {"recipe": _name(folder), "inbox": [], "notes": [], "base": fork.commit, "tree": tree, "places": []}
     return RunResult(describe(Machine(plan), end, []), **absent, **facts, summary=summary)
