@@ -66,7 +66,8 @@ def keeping_guest(line: str) -> str:
 
 def plain(output: str, checkout: Path) -> str:
     """Without colours or the checkout's own path, so that the output of two checkouts can be compared."""
-    return _COLOUR.sub("", output).replace(f"file://{checkout}/", "").replace(f"{checkout}/", "")
+    inside = _COLOUR.sub("", output).replace(f"file://{checkout}/", "").replace(f"{checkout}/", "")
+    return re.sub(rf"{re.escape(str(checkout))}(?![\w.-])", ".", inside)
 
 
 def _find_venv(folders: list[Path], env: Mapping[str, str]) -> Path | None:

@@ -42,6 +42,16 @@ PATCHES = {
         {"calc.py": FIX},
         "pass",
     ),
+    "an id that holds a part of the checkout's path": (
+        {"test_calc.py": calc(**SUM) + "import os\nsetattr(T, f'test_{os.getcwd()[-3:]}', lambda self: None)\n"},
+        {"calc.py": FIX},
+        "pass",
+    ),
+    "a title that comes from the code": (
+        {"test_calc.py": calc(**SUM) + "setattr(T, f'test_{calc.add(2, 1)}', lambda self: None)\n"},
+        {"calc.py": FIX},
+        "blocked",
+    ),
     "new names": ({"test_calc.py": ZERO}, {"calc.py": GUARDED, **REFUSES}, "pass"),
     "only new names": (
         {"test_calc.py": ZERO},

@@ -175,29 +175,34 @@ class Comparison:
         absent = [test for test in absent if test.id not in self.facts.unstable]
         unrun = [test for test in absent if test.status is Status.NOT_RUN and self.split.is_untouched(test)]
         statuses = self.runs.again(self.change.base, unrun, 1)
+        shortfall = self._shortfall(absent)
         for test in absent:
             status = statuses.get(test.id, [test.status])[0]
             if not self.split.is_untouched(test) or status not in (Status.SKIPPED, Status.FAILED):
-                self._place_absent(test)
+                self._place_absent(test, file_shrank=test.file in shortfall)
 
     def _unstable(self, absent: list[Test]) -> set[str]:
         """Ids that the base itself does not give twice, where the head has as many green tests in their place."""
         if not absent:
             return set()
-        again = self.runs.run(self.change.base, Selection(tests=(), seed=1))
+        again = self.runs.listing_elsewhere(self.change.base)
         unstable = [test for test in absent if again.status_of(test) is Status.ABSENT]
-        shortfall = Counter(test.file for test in unstable) - Counter(test.file for test in self._arrived)
+        shortfall = self._shortfall(unstable)
         return {test.id for test in unstable if test.file not in shortfall}
 
-    def _place_absent(self, test: Test) -> None:
+    def _shortfall(self, absent: list[Test]) -> set[str]:
+        """The files that lost more tests than they gained green ones."""
+        return set(Counter(test.file for test in absent) - Counter(test.file for test in self._arrived))
+
+    def _place_absent(self, test: Test, file_shrank: bool) -> None:
         """A test that lives on under another id is `renamed`, and must then pass in its old form too."""
         untouched, versions = self.split.is_untouched(test), self.split.versions(test)
         if versions:
             before, after = versions
             written_out = after is None or before in self.split.edits[test.file].replaced
             heir = bool(after and not written_out and self._ran_on_head(after.file, after.name))
-        elif untouched:  # Cases that come from the code or from a fixture, of a test that is still there.
-            has_cases = (test.file, test.name) in self._green_names
+        elif untouched:  # Its cases or its title may come from the code or from a fixture.
+            has_cases = (test.file, test.name) in self._green_names or not file_shrank
             heir, written_out = has_cases and bool(self.split.shared), has_cases
         else:  # Its title is made at run time, in a file that changed.
             heir = any(each.file in self.split.edits for each in self._arrived)

@@ -140,6 +140,11 @@ class SuiteRuns:
             _write_listing(file, result, self._clean)  # A red that is kept could excuse a regression later.
         return result
 
+    def listing_elsewhere(self, tree: str) -> SuiteResult:
+        """From another checkout and with another seed, to tell which ids depend on those or on chance."""
+        with self._checkouts.sites.at(tree) as site:
+            return self.suite.run(site, Selection(tests=(), seed=self._seed + 1), self._limit)
+
     def _cache_file(self, tree: str) -> Path | None:
         key = json.dumps([tree, self.suite.key, self._checkouts.sites.fingerprint])
         return self._cache / f"{hashlib.sha256(key.encode()).hexdigest()}.json" if self._cache else None
