@@ -157,7 +157,8 @@ def test_the_example_contract_proves_a_fix(project):
     project.write("recipes/job/artifact_contract.yaml", contract)
     project.write("calc.py", "def double(n):\n    return n + 2\n")
     project.write("test_calc.py", unit_tests("from calc import double", two="double(2), 4", five="double(5), 10"))
-    project.write(".mini-ork/config/project.yaml", {"test": "python3 -m unittest"})
+    relation = {"name": "odd", "function": "calc:double", "inputs": [[3]], "holds": "f(-x) == -f(x)"}
+    project.write(".mini-ork/config/project.yaml", {"test": "python3 -m unittest", "relations": [relation]})
     project.git("add", "calc.py", "test_calc.py")
     fix = edits({"calc.py": "def double(n):\n    return n * 2\n"})
     project.script({"planner": [PLAN], "implementer": fix, "reviewer": [APPROVE]})
