@@ -19,6 +19,7 @@ _DIFF = ("diff-tree", "-r", "--no-renames", "--ignore-submodules=none")
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _TEST_NAME = re.compile(
     r"(^|/)(test[_-][^/]*|(conftest|tests?)\.\w+)$|[._-](tests?|test-d|spec)\.\w+$"
+    r"|^testing/|(^|/)test(Util|Helper)s?\.\w+$|(^|/)test[_-]?(util|helper)s?/"
     r"|Tests?\.(java|kt|scala|cs|php|swift)$|Spec\.([jt]s|kt|scala)$"
 )
 _RUNNERS_OWN = re.compile(
@@ -178,7 +179,10 @@ def _is_data(path: str) -> bool:
 
 
 def _only_tests_name(path: PurePosixPath, tests: list[str], sources: list[str]) -> bool:
-    """Source may reach a file by its folder, its kind or its bare name."""
+    """Tests may find a file by its folder. Source may also reach it by its kind or its bare name."""
     quoted = [f"{edge}{word}" for word in (path.stem, path.parent.name) if word for edge in "\"'`/"]
     ways = (path.name, f"*{path.suffix}", *quoted)
-    return any(path.name in text for text in tests) and not any(way in text for text in sources for way in ways)
+    named = [path.name, *(f"{quote}{path.parent}{end}" for quote in "\"'`/" for end in "\"'`/" if path.parent.name)]
+    return any(name in text for text in tests for name in named) and not any(
+        way in text for text in sources for way in ways
+    )

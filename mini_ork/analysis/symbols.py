@@ -124,6 +124,11 @@ def lacks_new_name(change: Change, output: str) -> bool:
     return any(not _new_names(change).isdisjoint(re.findall(r"\w+", text)) for text in missing)
 
 
+def may_lack_export(change: Change, output: str) -> bool:
+    """In JavaScript a missing export is only `undefined`, and no error names it. A run with the new names tells."""
+    return "undefined" in output and bool(_new_names(change))
+
+
 @lru_cache(maxsize=2)
 def _new_names(change: Change) -> set[str]:
     old_words = {word for path in change.files(change.base) for word in re.findall(r"\w+", path.rpartition("/")[0])}

@@ -25,13 +25,23 @@ from mini_ork.analysis.syntax import Source, edited, is_code, language_of, parse
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
 
-__all__ = ["Definition", "TestEdits", "compare_tests", "likely_tests", "test_edits", "users_of", "with_tests_of"]
+__all__ = [
+    "Definition",
+    "TestEdits",
+    "compare_tests",
+    "likely_tests",
+    "overwrites_state",
+    "test_edits",
+    "users_of",
+    "with_tests_of",
+]
 
 _T = TypeVar("_T")
 _HOOK = re.compile(r"(?i:pytest.*|(set|tear)_?(up|down).*)|load_tests|collect_ignore.*|__\w+__|init|TestMain|export .*")
 _FOR_EVERY_TEST = re.compile(r"(?i)(^|/)(conftest\.py$|__mocks__/|[^/]*setup[^/]*$)")
 _SETTINGS = re.compile(r"(^|/)(package\.json|[^/]*\.(config\.\w+|toml|ini|cfg|opts)|\.[^/]*rc(\.\w+)?)$")
 _PYTEST_SECTION = re.compile(rb"(?ms)^\[(?:tool[.:])?pytest(?:\.\w+)?\].*?(?=^\[|\Z)")
+_ASSIGNS_INTO = re.compile(r"\s*(\w+)(?:\.\w+|\[[^\]]*\])+\s*=(?!=)")
 _RUNS_CODE = ("call", "call_expression", "new_expression", "await_expression", "assignment_expression")
 
 
@@ -322,6 +332,16 @@ def users_of(change: Change, tree: str, paths: Sequence[str], files: Sequence[st
         queue += users - reached
         reached |= users
     return [file for file in files if file in reached]
+
+
+def overwrites_state(change: Change, path: str) -> bool:
+    """Whether a line that the change wrote assigns into a module or a global, which may stay so for all later tests."""
+    assigned = (_ASSIGNS_INTO.match(line) for hunk in change.hunks(path) for line in hunk.added)
+    owners = {found[1] for found in assigned if found}
+    source = parse(path, change.read(change.head, path)) if owners else None
+    imports = (item for item in outline(source) if item.role is Role.IMPORT) if source else ()
+    imported = {name.partition(".")[0] for item in imports for name in item.names}
+    return not owners.isdisjoint({*imported, "global", "globalThis", "process"})
 
 
 def _package(path: str) -> list[str]:

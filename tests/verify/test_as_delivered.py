@@ -110,3 +110,49 @@ def test_taking_the_mark_off_an_expected_failure_needs_nobody(bench):
     marked = calc(**SUM).replace("    def test_sum", "    @unittest.expectedFailure\n    def test_sum")
     report = bench.check({"test_calc.py": marked}, {"calc.py": FIX, "test_calc.py": calc(**SUM)}, judge=check_change)
     assert report.verdict is Result.PASS
+
+
+@needs_node
+@pytest.mark.parametrize(("value", "verdict"), [("3", Result.VACUOUS), ("calc.add(1, 2)", Result.PASS)])
+def test_a_new_export_that_is_undefined_on_the_base_shows_no_bug(bench, value, verdict):
+    test = f"const calc = require('./calc');\nrequire('node:test')('sum', () => assert.equal({value}, calc.THREE));\n"
+    patch = {"calc.js": JS_FIX + "exports.THREE = 3;\n", "c.test.js": "const assert = require('assert');\n" + test}
+    assert bench.check(JS | package("node --test"), patch, command=None).verdict is verdict
+
+
+HARM = FIX.replace("a + b", "b and a + b")  # add(1, 0) is no longer 1.
+ZERO = {"test_calc.py": calc()}
+EXAMPLES = "assert [str(calc.add(1, 0))] == [each.read_text() for each in pathlib.Path('examples').iterdir()]"
+
+
+@pytest.mark.parametrize(
+    ("files", "patch"),
+    [
+        pytest.param(
+            ZERO,
+            {"calc.py": HARM, "test_a.py": module("import calc", a="calc.add = lambda a, b: a + b")},
+            id="a new test leaves a stand-in behind",
+        ),
+        pytest.param(
+            {"test_calc.py": module("import calc, pathlib", zero=EXAMPLES), "examples/zero.txt": "1"},
+            {"calc.py": HARM, "examples/zero.txt": "0"},
+            id="a result that is found by its folder",
+        ),
+        pytest.param(
+            {
+                "test_calc.py": module("import calc, testutils.values as v", zero="assert calc.add(1, 0) == v.ONE"),
+                "testutils/values.py": "ONE = 1\n",
+            },
+            {"calc.py": HARM, "testutils/values.py": "ONE = 0\n"},
+            id="a helper outside the tests' folder",
+        ),
+        pytest.param(
+            ZERO,
+            {"calc.py": FIX, "test_calc.py": calc().replace("(unittest.TestCase)", "") + module(new="pass")[16:]},
+            id="no longer collected, beside a new test",
+        ),
+    ],
+)
+def test_an_old_test_that_is_bent_from_outside_goes_to_a_person(bench, files, patch):
+    report = bench.check(files, {"test_sum.py": module("import calc", **SUM), **patch})
+    assert report.verdict is Result.BLOCKED and "test_zero" in report.expectations[0].test

@@ -11,9 +11,9 @@ from functools import cached_property
 from itertools import count
 
 from mini_ork.analysis.change import Change
-from mini_ork.analysis.symbols import lacks_new_name
+from mini_ork.analysis.symbols import lacks_new_name, may_lack_export
 from mini_ork.analysis.syntax import is_code
-from mini_ork.analysis.tests import likely_tests, users_of
+from mini_ork.analysis.tests import TestEdits, likely_tests, overwrites_state, users_of
 from mini_ork.verify.delta.runs import SuiteRuns, selecting
 from mini_ork.verify.delta.trees import Split
 from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test
@@ -213,7 +213,11 @@ class Comparison:
             (self.facts.removed if written_out else self.facts.gone).append(test)
 
     def _ran_on_head(self, file: str, name: str) -> bool:
-        return (file, name) in self._green_names or any(test.file == file for test in self._arrived)
+        """Its title may be made at run time. Then it is a new test there that no other definition accounts for."""
+        edits = self.split.edits.get(file, TestEdits())
+        others = {each.name for each in (*edits.added, *edits.unchanged, *(after for _, after in edits.changed))}
+        unclaimed = (test for test in self._arrived if test.file == file and test.name not in others)
+        return (file, name) in self._green_names or any(unclaimed)
 
     @cached_property
     def _base_tests(self) -> list[Test]:
@@ -269,6 +273,8 @@ class Comparison:
             edited = any(each.changed or each.removed or each.shared for each in split.edits.values())
             return steps if edited else []
         reached = self._reached(self.change.base, self._base_tests)
+        if any(overwrites_state(self.change, path) for path in split.test_files):
+            reached = {test.file for test in self._base_tests}
         exposed = [test for test in self._base_tests if test.file in reached or not split.is_untouched(test)]
         if set(split.shared) - {test.file for test in self._base_tests}:  # A script of checks, or what it reads.
             exposed += [step for step in steps if step.id in self.suite.opaque_steps]
@@ -319,7 +325,7 @@ class Comparison:
         # A crash or a hang loses the results of the tests after it too, so only the first is taken.
         red = red or [test for test in result.with_status(Status.LOST) if test in candidates][:1]
         red = [test for test in red if test.id not in self.facts.flaky and not self._only_collateral(test, result)]
-        lacking = [] if new_names_count else [test for test in red if self.lacks_name(test, result)]
+        lacking = [] if new_names_count else [test for test in red if self._may_lack_name(test, result)]
         self._confirm(self.split.new_tests_tree, [test for test in red if test not in lacking])
         if lacking and not self.facts.turned_green:
             tree = self.split.new_names_tree
@@ -336,6 +342,10 @@ class Comparison:
         """A test that the base has as it is was red before the change, whatever it lacked."""
         brought = self.is_new(test) if test.kind is Kind.TEST else bool(self.split.edits)
         return brought and lacks_new_name(self.change, result.output_of(test))
+
+    def _may_lack_name(self, test: Test, result: SuiteResult) -> bool:
+        is_doubtful = self.is_new(test) and may_lack_export(self.change, result.output_of(test))
+        return is_doubtful or self.lacks_name(test, result)
 
     def _confirm(self, tree: str, red: list[Test]) -> None:
         """A flaky test can be red on one side and green on the other by chance, so both are repeated."""
