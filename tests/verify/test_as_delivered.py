@@ -146,13 +146,19 @@ EXAMPLES = "assert [str(calc.add(1, 0))] == [each.read_text() for each in pathli
             {"calc.py": HARM, "testutils/values.py": "ONE = 0\n"},
             id="a helper outside the tests' folder",
         ),
-        pytest.param(
-            ZERO,
-            {"calc.py": FIX, "test_calc.py": calc().replace("(unittest.TestCase)", "") + module(new="pass")[16:]},
-            id="no longer collected, beside a new test",
-        ),
     ],
 )
 def test_an_old_test_that_is_bent_from_outside_goes_to_a_person(bench, files, patch):
     report = bench.check(files, {"test_sum.py": module("import calc", **SUM), **patch})
     assert report.verdict is Result.BLOCKED and "test_zero" in report.expectations[0].test
+
+
+def test_a_class_that_shadows_an_old_one_loses_its_tests(bench):
+    report = bench.check(ZERO, {"calc.py": FIX, "test_calc.py": calc() + module(**SUM)})
+    assert report.verdict is Result.FAIL and "test_zero" in report.detail
+
+
+def test_a_file_with_a_skipped_test_can_move(bench):
+    elsewhere = {"off": "self.skipTest('not on this platform')"}
+    patch = {"calc.py": FIX, "test_calc.py": None, "test_moved.py": calc(**elsewhere, **SUM)}
+    assert bench.check({"test_calc.py": calc(**elsewhere)}, patch).verdict is Result.PASS

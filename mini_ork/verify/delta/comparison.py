@@ -173,12 +173,12 @@ class Comparison:
         untouched = [test for test in absent if self.split.is_untouched(test)]
         self.facts.unstable = self._unstable(untouched)
         absent = [test for test in absent if test.id not in self.facts.unstable]
-        unrun = [test for test in absent if test.status is Status.NOT_RUN and self.split.is_untouched(test)]
+        unrun = [test for test in absent if test.status is Status.NOT_RUN]
         statuses = self.runs.again(self.change.base, unrun, 1)
         shortfall = self._shortfall(absent)
         for test in absent:
             status = statuses.get(test.id, [test.status])[0]
-            if not self.split.is_untouched(test) or status not in (Status.SKIPPED, Status.FAILED):
+            if status is not Status.SKIPPED and not (status is Status.FAILED and self.split.is_untouched(test)):
                 self._place_absent(test, file_shrank=test.file in shortfall)
 
     def _unstable(self, absent: list[Test]) -> set[str]:
@@ -202,7 +202,8 @@ class Comparison:
             written_out = after is None or before in self.split.edits[test.file].replaced
             heir = bool(after and not written_out and self._ran_on_head(after.file, after.name))
         elif untouched:  # Its cases or its title may come from the code or from a fixture.
-            has_cases = (test.file, test.name) in self._green_names or not file_shrank
+            is_retitled = not file_shrank and self._ran_on_head(test.file, test.name)
+            has_cases = (test.file, test.name) in self._green_names or is_retitled
             heir, written_out = has_cases and bool(self.split.shared), has_cases
         else:  # Its title is made at run time, in a file that changed.
             heir = any(each.file in self.split.edits for each in self._arrived)
