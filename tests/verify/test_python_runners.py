@@ -215,3 +215,14 @@ def test_django_lists_selects_and_repeats(tmp_path):
         assert set(statuses(listed).values()) == {"not run"} and listed.code == 0
         again = run(files=["shop/tests.py"], tests=[named(result, "test_green")], repeat=2)
         assert named(again, "test_green").attempts == (Status.PASSED,) * 2 and again.code == 0
+
+
+@pytest.mark.parametrize(("imports", "sessions"), [("import os", 1), ("import os\nimport shop", 3)])
+def test_each_repetition_imports_the_code_afresh_in_as_few_sessions_as_that_allows(tmp_path, imports, sessions):
+    note = "open('log', 'a').write('{} ')\n".format
+    conftest = f"{imports}\ndef pytest_sessionstart():\n    {note('session')}"
+    files = {"shop.py": note("import"), "conftest.py": conftest, "test_a.py": "import shop\ndef test_a(): pass\n"}
+    with running(tmp_path, files, "python3 -m pytest") as run:
+        assert statuses(run(files=["test_a.py"], repeat=3)) == {"test_a.py::test_a": "passed passed passed"}
+        log = (run.site.path / "log").read_text().split()
+    assert (log.count("import"), log.count("session")) == (3, sessions)

@@ -21,6 +21,7 @@ import os
 import random
 import re
 import sys
+import threading
 import time
 from json import dumps, load
 
@@ -44,14 +45,17 @@ class Session:
     current: Session | None = None
 
     @classmethod
-    def begin(cls) -> Session | None:
-        """None inside another session. It returns once for each repetition, all but the last in a forked process."""
+    def begin(cls, can_wait: bool = False) -> Session | None:
+        """None inside another session. It returns once for each repetition, all but the last in a forked process.
+
+        If the runner `can_wait`, the plan may put the forks off until it calls `repeat_from_here`.
+        """
         if cls.current or PLAN not in os.environ:
             return None
-        cls.current = cls()
+        cls.current = cls(can_wait)
         return cls.current
 
-    def __init__(self) -> None:
+    def __init__(self, can_wait: bool) -> None:
         self.plan_file = os.environ.pop(PLAN)
         with open(self.plan_file, encoding="utf-8") as file:
             self.plan = plan = load(file)
@@ -67,13 +71,29 @@ class Session:
             _stop_coverage()
         shared = os.environ.pop(SHARED_JOURNAL, "")
         self.is_worker = bool(shared)
-        self.repetition = 0 if shared else self._repeat(plan["repeat"])
-        self.journal = shared or os.path.join(plan["reports"], f"{time.time_ns()}-{os.getpid()}.jsonl")
+        self._waits = can_wait and plan["forks_late"]
+        self._open(0 if shared or self._waits else self._repeat(plan["repeat"]), shared)
+
+    def _open(self, repetition: int, shared: str = "") -> None:
+        self.repetition = repetition
+        self.journal = shared or os.path.join(self.plan["reports"], f"{time.time_ns()}-{os.getpid()}.jsonl")
         self._file = open(self.journal, "ab", buffering=0)
         if not shared:
-            self.write("session", self.repetition)
+            self.write("session", repetition)
         worker = os.environ.get("PYTEST_XDIST_WORKER", "") if shared else ""
-        random.seed(f"{plan['seed']} {self.repetition} {worker}")
+        random.seed(f"{self.plan['seed']} {repetition} {worker}")
+
+    def repeat_from_here(self) -> None:
+        """Threads do not survive a fork, so with any the tests run once and the engine starts the runner again."""
+        if self._waits and not self.is_worker and threading.active_count() == 1:
+            repetition = self._repeat(self.plan["repeat"])
+            if self._is_forked:
+                self._open(repetition + 1)
+
+    @property
+    def is_late_fork(self) -> bool:
+        """Then the runner's set-up is shared with the parent, and must not be torn down here."""
+        return self._waits and self._is_forked
 
     def _hide_from_pytest(self) -> None:
         self._plugins = os.environ.get("PYTEST_PLUGINS", "")

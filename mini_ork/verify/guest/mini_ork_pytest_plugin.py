@@ -33,7 +33,7 @@ _EVERY_TEST = {
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
     """The last moment before any of the project's files is imported."""
-    session = Session.begin()
+    session = Session.begin(can_wait=True)
     if not session:
         yield
         return
@@ -83,6 +83,7 @@ class Recorder:
     def pytest_collection(self, session: Any) -> None:
         """The files that the command or `testpaths` name are not offered to `pytest_ignore_collect`."""
         config = session.config
+        self.session.repeat_from_here()
         if not self.session.is_whole:
             config.args[:] = [each for each in config.args if self._keeps(str(each), config.option.pyargs)]
 
@@ -177,6 +178,12 @@ class Recorder:
             if nodeid in self._first_failures:
                 self.session.write("retried", name, self._first_failures[nodeid])
             self.session.ended(name, "passed")
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Wrapper:
+        yield
+        if self.session.is_late_fork:
+            self.session.finish(self.problem)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", 
 _TEST_FILE = re.compile(r"((conf)?tests?|test_.*|.*_test)\.py")
 _NEEDS_PYTEST = re.compile(r"(?m)pytest|^(async )?def test|^class Test\w*(\((object)?\))?:")
 _BARE_ASSERTION = re.compile(r"(?m)^[ \t]*assert\b")
+_IMPORTED = re.compile(r"(?m)^(?:[ \t]*(?:from|import) +|(?=pytest_plugins))(\w+|\.)")
 _FALLBACK_REPORT = "fallback.xml"
 _LAST_WORDS = 3000
 _NO_TESTS = 5  # The exit code of pytest and unittest when they run nothing.
@@ -66,6 +68,7 @@ class Python(Adapter):
             "tests": None if tests is None else [test.id for test in tests if test.kind is Kind.TEST],
             "loads": [test.file for test in tests or () if test.kind is Kind.LOAD],
             "repeat": selection.repeat,
+            "forks_late": selection.repeat > 1 and not _conftest_imports_code(start.files),
             "seed": selection.seed,
         }
         given = start.site.environment(start.folder)
@@ -107,6 +110,13 @@ class Python(Adapter):
             if case.classname or test.status is Status.FAILED  # Not a module that skipped itself.
         ]
         return Results(tests, problem, ran_whole=True)
+
+
+def _conftest_imports_code(files: Files) -> bool:
+    """If so, repetitions fork before any conftest.py is loaded, so that each imports that code afresh."""
+    texts = (files.text(name) for name in files.sources if name.rpartition("/")[2] == "conftest.py")
+    imported = {name for text in texts for name in _IMPORTED.findall(text)}
+    return not imported <= {"pytest", *sys.stdlib_module_names} - {"importlib"}
 
 
 def unittest_command(files: Files, tests: Sequence[Path]) -> str | None:
