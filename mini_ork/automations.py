@@ -16,8 +16,8 @@ from typing import NamedTuple
 from mini_ork.config.schedule import Schedule
 from mini_ork.context import RunContext, scoped_environ
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations import spawning
-from mini_ork.operations.automating import alone
+from mini_ork.operations import background
+from mini_ork.operations.automations import alone
 from mini_ork.state import automations as table
 from mini_ork.state.automations import Automation, AutomationRow, Slot, SlotState
 from mini_ork.state.db import Store
@@ -79,7 +79,7 @@ def _next_free(store: Store, row: AutomationRow, now: float) -> float:
 def holder(store: Store, home: Path, row: AutomationRow) -> str | None:
     """Why no further run may start. A run that nobody drives and that waits for nobody holds nothing."""
     for run_id in table.runs_under_way(store, row):
-        if spawning.is_live(home, run_id):
+        if background.is_live(home, run_id):
             return f"run {run_id} is still running"
     if waiting := table.waiting_run(store, row):  # Asked second, for a run that stops to ask between the two.
         return f"run {waiting} waits for a person; answer it in `mini-ork inbox` and resume it, or discard it"
@@ -108,7 +108,7 @@ def _observed(store: Store, home: Path, each: Automation) -> Automation:
     if (
         each.last_run_id
         and each.last_status == SlotState.STARTING
-        and (why := spawning.refusal(home, each.last_run_id))
+        and (why := background.refusal(home, each.last_run_id))
     ):
         return each._replace(last_status=SlotState.REFUSED, refusal=why)
     return each
@@ -130,20 +130,20 @@ class _Ticker:
         if (
             last
             and last.state == SlotState.STARTING
-            and not spawning.is_live(self._home, last.run_id)
+            and not background.is_live(self._home, last.run_id)
             and self._settled(last.run_id).state == SlotState.STARTING
         ):
             return self._start(row, last)
         if row.due_at <= now and (why := holder(self._store, self._home, row)):
             return Report(row.name, Action.HELD, row.due_at, detail=why)
-        slot = claim(self._store, row, now, spawning.new_run_id)
+        slot = claim(self._store, row, now, background.new_run_id)
         return slot and self._start(row, slot)
 
     def _start(self, row: AutomationRow, slot: Slot) -> Report:
         project = (self._home / row.project_dir).resolve()
         try:
             with scoped_environ({"PATH": row.search_path, "MINI_ORK_DB": str(self._context.db)}):
-                process = spawning.spawn_run(
+                process = background.spawn_run(
                     self._home, project, row.recipe, row.kickoff, slot.run_id, **json.loads(row.choices)
                 )
             self._processes[slot.run_id] = process
@@ -157,14 +157,14 @@ class _Ticker:
             return Slot(0, run_id, SlotState.STARTED, None)
         if slot.state != SlotState.STARTING:
             return slot
-        if why := spawning.refusal(self._home, run_id) or self._crash(run_id):
+        if why := background.refusal(self._home, run_id) or self._crash(run_id):
             table.refuse_slot(self._store, run_id, why)
         return table.slot_of(self._store, run_id) or slot
 
     def _crash(self, run_id: str) -> str | None:
         """A process that was killed is started again. One that failed by itself would only fail again."""
         if (process := self._processes.get(run_id)) and (code := process.returncode or 0) > 0:
-            return f"its process exited {code}; see {spawning.log_file(self._home, run_id)}"
+            return f"its process exited {code}; see {background.log_file(self._home, run_id)}"
         return None
 
     def heard(self, report: Report, give_up: float) -> Report:

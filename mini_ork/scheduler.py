@@ -6,11 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mini_ork.errors import MiniOrkError, Taken
-from mini_ork.operations.epics import turn
-from mini_ork.operations.epics_base import base_of
+from mini_ork.operations.background import new_run_id
+from mini_ork.operations.epics import base_of, take_stock, turn
 from mini_ork.operations.epics_placement import Placement, Start
-from mini_ork.operations.epics_stock import take_stock
-from mini_ork.operations.spawning import new_run_id
 from mini_ork.state import epics
 from mini_ork.state.costs import spent_today, write_off_dead_runs
 from mini_ork.state.db import Store

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from mini_ork.config.project import Project as Settings
-from mini_ork.dispatch.sandbox import make_launcher
+from mini_ork.dispatch.sandbox.choice import make_launcher
 from mini_ork.errors import MiniOrkError
 from support.projects import Project
 

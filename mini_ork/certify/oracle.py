@@ -19,7 +19,7 @@ from mini_ork.config.project import Task
 from mini_ork.gates.hackability import find_hacks
 from mini_ork.gates.hackability.findings import Hack, Kind
 from mini_ork.verify import levels
-from mini_ork.verify import relations as declared
+from mini_ork.verify.checks import relations as declared
 from mini_ork.verify.delta.judge import check_change
 from mini_ork.verify.levels import Level, Status
 from mini_ork.verify.runners.discovery import find_tests

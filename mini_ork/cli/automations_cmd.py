@@ -12,14 +12,12 @@ import click
 from mini_ork.automations import Action, Listed, overview, tick
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.kickoffs import message_option, split_kickoff
-from mini_ork.cli.looking import echo_facts, echo_record, opened
+from mini_ork.cli.output import echo_facts, echo_json, echo_record, echo_table, json_option, opened, printable
 from mini_ork.cli.run_cmd import usd
-from mini_ork.cli.tables import echo_json, echo_table, json_option
-from mini_ork.cli.text import printable
 from mini_ork.config.schedule import Schedule, zone_name
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.automating import add_automation, remove_automation
+from mini_ork.operations.automations import add_automation, remove_automation
 
 SLOTS_SHOWN = 3
 

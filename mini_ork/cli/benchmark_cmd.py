@@ -8,12 +8,20 @@ from typing import Any
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import duration, echo_record, limit_option, moment, opened
+from mini_ork.cli.output import (
+    duration,
+    echo_record,
+    echo_table,
+    gist,
+    json_option,
+    limit_option,
+    moment,
+    opened,
+    printable,
+)
 from mini_ork.cli.run_cmd import sandbox_option, usd
-from mini_ork.cli.tables import echo_table, json_option
-from mini_ork.cli.text import gist, printable
-from mini_ork.learning.candidates_statistics import Difference, Estimate
-from mini_ork.operations.benchmarking.results import Benchmark, Progress, Side, Trial, find_benchmark, list_benchmarks
+from mini_ork.learning.candidates import Difference, Estimate
+from mini_ork.operations.benchmarks.results import Benchmark, Progress, Side, Trial, find_benchmark, list_benchmarks
 from mini_ork.runtime import Options
 from mini_ork.wording import dollars
 
@@ -50,7 +58,7 @@ def benchmark(words: tuple[str, ...], listing: bool, show: int | None, limit: in
 
 
 def _run(words: tuple[str, ...], as_json: bool, candidate: int | None, repeat: int, budget: float, **more: Any) -> int:
-    from mini_ork.operations.benchmarking.comparing import Request, run_benchmark
+    from mini_ork.operations.benchmarks.run import Request, run_benchmark
 
     if len(words) < 2:
         raise click.UsageError("Give a recipe and at least one kickoff, or --list.")

@@ -9,12 +9,10 @@ import click
 
 from mini_ork.certify.findings import Example
 from mini_ork.cli.commands import register_command
+from mini_ork.cli.output import echo_json, json_option, near, printable
 from mini_ork.cli.run_cmd import sandbox_option, usd
-from mini_ork.cli.tables import echo_json, json_option
-from mini_ork.cli.text import near, printable
 from mini_ork.config.text import read_text
-from mini_ork.operations.certifying.examining import Request, certify, check_again
-from mini_ork.operations.certifying.record import Certificate
+from mini_ork.operations.certify import Certificate, Request, certify, check_again
 from mini_ork.runtime import Options
 from mini_ork.wording import dollars
 

@@ -6,11 +6,10 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.kickoffs import message_option, split_kickoff
-from mini_ork.cli.tables import echo_json, echo_table, json_option
-from mini_ork.cli.text import printable
+from mini_ork.cli.output import echo_json, echo_table, json_option, printable
 from mini_ork.context import RunContext
-from mini_ork.operations import classifying
-from mini_ork.operations.classifying import Candidate, Classification
+from mini_ork.operations import recipe_list
+from mini_ork.operations.recipe_list import Candidate, Classification
 
 
 @click.command(epilog='Example: mini-ork classify -m "Export crashes on an empty table"')
@@ -25,7 +24,7 @@ def classify(words: tuple[str, ...], message: str | None, as_json: bool) -> int:
     extra, kickoff = split_kickoff(words, message)
     if extra:
         raise click.UsageError("Give one kickoff.")
-    found = classifying.classify(kickoff, RunContext.from_env().home)
+    found = recipe_list.classify(kickoff, RunContext.from_env().home)
     if as_json:
         echo_json(_as_json(found))
     else:

@@ -6,9 +6,9 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.findings import allow_empty_option, present, style_option
-from mini_ork.cli.text import printable
+from mini_ork.cli.output import printable
 from mini_ork.context import RunContext
-from mini_ork.operations.compiling import checker_advice, compile_module
+from mini_ork.operations.compile import checker_advice, compile_module
 from mini_ork.operations.recipes import discover
 from mini_ork.wording import counted
 

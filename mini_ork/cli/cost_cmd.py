@@ -3,8 +3,7 @@
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import limit_option, opened
-from mini_ork.cli.tables import echo_json, echo_table, json_option
+from mini_ork.cli.output import echo_json, echo_table, json_option, limit_option, opened
 from mini_ork.state.costs import GROUPINGS, Total, sum_of, totals, totals_by_run, totals_in_run
 from mini_ork.state.runs import find_run
 from mini_ork.wording import dollars

@@ -5,9 +5,7 @@ import sys
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import opened, run_argument
-from mini_ork.cli.tables import echo_json, echo_table, json_option
-from mini_ork.cli.text import printable
+from mini_ork.cli.output import echo_json, echo_table, json_option, opened, printable, run_argument
 from mini_ork.operations.inspecting.changes import changed_files, run_patch
 
 

@@ -5,8 +5,8 @@ import sys
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.text import printable
-from mini_ork.operations.discarding import WouldLoseWork, discard
+from mini_ork.cli.output import printable
+from mini_ork.operations.discard import WouldLoseWork, discard
 
 
 @click.command("discard", epilog="Example: mini-ork discard last")

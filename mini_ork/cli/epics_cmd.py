@@ -6,11 +6,9 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.kickoffs import message_option, recipe_named, split_kickoff
-from mini_ork.cli.looking import echo_record, limit_option
+from mini_ork.cli.output import echo_record, echo_table, gist, json_option, limit_option, printable
 from mini_ork.cli.progress import Lines
 from mini_ork.cli.run_cmd import sandbox_option, usd
-from mini_ork.cli.tables import echo_table, json_option
-from mini_ork.cli.text import gist, printable
 from mini_ork.context import RunContext
 from mini_ork.operations.epics import add_epic, cancel_epic, retry_epic, up_to_date
 from mini_ork.operations.epics_placement import Local

@@ -6,11 +6,10 @@ from collections.abc import Callable
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.text import printable
+from mini_ork.cli.output import printable
 from mini_ork.context import RunContext
 from mini_ork.operations.explain.explanation import Explanation, explain_recipe
-from mini_ork.operations.explain.mermaid import render_mermaid
-from mini_ork.operations.explain.text import render_text
+from mini_ork.operations.explain.formats import render_mermaid, render_text
 from mini_ork.operations.recipes import find_recipe
 
 _STYLES: dict[str, Callable[[Explanation], str]] = {

@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import click
 
-from mini_ork.cli.text import printable
+from mini_ork.cli.output import printable
+from mini_ork.config.document import unsilenced
+from mini_ork.config.finding_formats import display_path, render_json, render_text
 from mini_ork.config.findings import Finding, Severity, has_errors
-from mini_ork.config.report import display_path, render_json, render_text
-from mini_ork.config.silencing import unsilenced
 from mini_ork.wording import counted
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -47,7 +47,7 @@ def present(check: Check, *, strict: bool = False, fix: bool = False, style: str
 
 
 def _fixed(check: Check) -> list[Finding]:
-    from mini_ork.operations.fixing import Edit, fix_all
+    from mini_ork.operations.autofix import Edit, fix_all
 
     def tell(edit: Edit) -> None:
         span = edit.finding.span
@@ -60,7 +60,7 @@ def _fixed(check: Check) -> list[Finding]:
 def _render(findings: list[Finding], style: str) -> str:
     if style in ("text", "json"):
         return render_text(findings) if style == "text" else render_json(findings)
-    from mini_ork.config.annotations import render_github, render_sarif
+    from mini_ork.config.finding_formats import render_github, render_sarif
 
     return render_sarif(findings) if style == "sarif" else render_github(findings)
 

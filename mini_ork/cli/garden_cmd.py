@@ -4,11 +4,11 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.findings import finding_options, present
-from mini_ork.cli.text import near, printable
+from mini_ork.cli.output import near, printable
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.garden import leftovers
-from mini_ork.operations.garden.survey import find_plot, survey
+from mini_ork.operations.garden.checks import find_plot, survey
 from mini_ork.wording import counted
 
 

@@ -3,9 +3,20 @@
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import echo_facts, echo_record, hand_to_run, limit_option, moment, opened
-from mini_ork.cli.tables import echo_table, json_option
-from mini_ork.cli.text import gist, near, opening, printable
+from mini_ork.cli.output import (
+    echo_facts,
+    echo_record,
+    echo_table,
+    gist,
+    hand_to_run,
+    json_option,
+    limit_option,
+    moment,
+    near,
+    opened,
+    opening,
+    printable,
+)
 from mini_ork.operations.inbox import Question, answer_question, find_question, list_questions
 from mini_ork.state.inbox import Kind, Status
 

@@ -6,13 +6,10 @@ from collections.abc import Iterator
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.text import printable
+from mini_ork.cli.output import printable
 from mini_ork.context import git_root
-from mini_ork.operations.initialising.home import project_home, project_root
-from mini_ork.operations.initialising.lanes import server_lane
-from mini_ork.operations.initialising.pages import lane_lines
-from mini_ork.operations.initialising.project import Survey
-from mini_ork.operations.initialising.writing import Initialised, initialise
+from mini_ork.operations.init.config_files import Initialised, initialise, lane_lines
+from mini_ork.operations.init.detection import Survey, project_home, project_root, server_lane
 from mini_ork.operations.secrets import check_name
 
 

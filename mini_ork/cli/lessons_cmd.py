@@ -3,11 +3,20 @@
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import echo_facts, echo_record, limit_option, moment, opened
-from mini_ork.cli.tables import echo_json, echo_table, json_option
-from mini_ork.cli.text import gist, printable
+from mini_ork.cli.output import (
+    echo_facts,
+    echo_json,
+    echo_record,
+    echo_table,
+    gist,
+    json_option,
+    limit_option,
+    moment,
+    opened,
+    printable,
+)
+from mini_ork.learning.gradients import list_patterns
 from mini_ork.learning.lessons import find_lesson, forget_lesson, list_lessons, sightings_of
-from mini_ork.learning.patterns import list_patterns
 
 lesson_argument = click.argument("number", type=int, metavar="ID")
 recipe_option = click.option("--recipe", metavar="RECIPE", help="Only this recipe's.")

@@ -6,9 +6,7 @@ import time
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import duration, echo_record, opened, run_argument
-from mini_ork.cli.tables import echo_table, json_option
-from mini_ork.cli.text import gist, printable
+from mini_ork.cli.output import duration, echo_record, echo_table, gist, json_option, opened, printable, run_argument
 from mini_ork.operations.inspecting.logs import Happening, Round, node_detail, timeline
 from mini_ork.wording import dollars
 

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import echo_record, limit_option, moment, opened
-from mini_ork.cli.tables import echo_table, json_option
-from mini_ork.cli.text import gist, printable
+from mini_ork.cli.output import echo_record, echo_table, gist, json_option, limit_option, moment, opened, printable
 from mini_ork.memory.entries import LARGEST_ID, Entry, Recalled
-from mini_ork.operations.remembering import forget_memories, list_memories, search_memories
+from mini_ork.operations.memory import forget_memories, list_memories, search_memories
 
 HEADS = ("id>", "namespace", "when", "run", "node", "text")
 ID = click.IntRange(1, LARGEST_ID)

@@ -7,8 +7,8 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.context import RunContext
-from mini_ork.operations.compiling import checker_advice
-from mini_ork.operations.scaffolding import new_recipe
+from mini_ork.operations.compile import checker_advice
+from mini_ork.operations.templates import new_recipe
 
 
 @click.command(epilog="Example: mini-ork new lint-fix")

@@ -9,11 +9,10 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.kickoffs import message_option, recipe_named, split_kickoff
+from mini_ork.cli.output import echo_json, json_option, near, printable
+from mini_ork.cli.results import report
 from mini_ork.cli.run_cmd import running, sandbox_option, usd
-from mini_ork.cli.summary import report
-from mini_ork.cli.tables import echo_json, json_option
-from mini_ork.cli.text import near, printable
-from mini_ork.operations.planning import Planned, make_plan
+from mini_ork.operations.run import Planned, make_plan
 from mini_ork.wording import dollars
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mini_ork.cli.text import gist, printable
+from mini_ork.cli.output import gist, printable
 from mini_ork.runtime.options import Event, Listener
 from mini_ork.workflow.outcome import Result
 

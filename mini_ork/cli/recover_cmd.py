@@ -3,9 +3,18 @@
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import echo_facts, echo_record, hand_to_run, headline, opened, run_argument
-from mini_ork.cli.tables import json_option
-from mini_ork.cli.text import near, opening, printable
+from mini_ork.cli.output import (
+    echo_facts,
+    echo_record,
+    hand_to_run,
+    headline,
+    json_option,
+    near,
+    opened,
+    opening,
+    printable,
+    run_argument,
+)
 from mini_ork.errors import MiniOrkError
 from mini_ork.recovery.planner import Hint, plan_recovery, write_hint
 

@@ -3,8 +3,7 @@
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.tables import echo_json, echo_table, json_option
-from mini_ork.cli.text import printable
+from mini_ork.cli.output import echo_json, echo_table, json_option, printable
 from mini_ork.context import RunContext
 from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.dispatch.routing import policy_name

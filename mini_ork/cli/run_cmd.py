@@ -13,11 +13,11 @@ import click
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.kickoffs import message_option, recipe_named, split_kickoff
 from mini_ork.cli.progress import progress
-from mini_ork.cli.summary import report
+from mini_ork.cli.results import report
 from mini_ork.config.text import read_text
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.runtime import Options, Plan, RunResult, execute
-from mini_ork.runtime.places import context_for, open_existing
+from mini_ork.runtime.options import context_for, open_existing
 from mini_ork.state.locks import is_away, require_here
 from mini_ork.state.runs import find_run
 from mini_ork.workflow.ending import FINAL
@@ -55,7 +55,7 @@ def base(text: str) -> tuple[str, str]:
 
 
 def new_id(text: str) -> str:
-    from mini_ork.operations.spawning import is_run_id
+    from mini_ork.operations.background import is_run_id
 
     if not is_run_id(text):
         raise ValueError("that cannot be a run's id")
@@ -116,7 +116,7 @@ def answer_at_terminal(result: RunResult) -> RunResult:
     """Ask whoever is there about changed expectations, and go on with the run for as long as they answer."""
     if not (result.get("inbox") and sys.stdin.isatty() and sys.stderr.isatty()):
         return result
-    from mini_ork.cli.asking import ask_about_expectations
+    from mini_ork.cli.results import ask_about_expectations
 
     while ask_about_expectations(result.inbox):
         with running({}) as options:
@@ -146,7 +146,7 @@ def running(chosen: dict[str, Any]) -> Iterator[Options]:
 def _start(plan: Plan | None, words: tuple[str, ...], message: str | None, options: Options) -> RunResult:
     origin = None
     if file := options.plan_file:
-        from mini_ork.operations.planning import origin_of
+        from mini_ork.operations.run import origin_of
 
         options = options._replace(plan=(text := read_text(file)))
         origin = origin_of(text, file, options)
@@ -155,7 +155,7 @@ def _start(plan: Plan | None, words: tuple[str, ...], message: str | None, optio
         raise click.UsageError("Give one kickoff.")
     if plan:
         return execute(plan, kickoff, options)
-    from mini_ork.operations.running import run_recipe
+    from mini_ork.operations.run import run_recipe
 
     return run_recipe(recipe_named(names) or (origin.recipe if origin else None), kickoff, options)
 
@@ -163,20 +163,20 @@ def _start(plan: Plan | None, words: tuple[str, ...], message: str | None, optio
 def _placed(options: Options, placement: str | None) -> Options:
     if placement != "temporal" or options.dry_run:
         return options
-    from mini_ork.fleet.submitting import on_a_worker
+    from mini_ork.fleet.submit import on_a_worker
 
     return on_a_worker(options)
 
 
 def _resume(plan: Plan | None, name: str, again: dict[str, Any], options: Options, placement: str | None) -> RunResult:
-    from mini_ork.operations.resuming import resume_run
-    from mini_ork.operations.spawning import ticket_file
-    from mini_ork.runtime.resuming import Again, resume
+    from mini_ork.operations.background import ticket_file
+    from mini_ork.operations.run import resume_run
+    from mini_ork.runtime.resume.reopen import Again, resume
 
     with open_existing(context := context_for(options)) as store:
         row = find_run(store, name)
     if is_away(context.home, row.id) and placement != "local" and not any(again.values()):
-        from mini_ork.fleet.submitting import rejoin
+        from mini_ork.fleet.submit import rejoin
 
         return rejoin(row.id, options)
     require_here(context.home, row.id)

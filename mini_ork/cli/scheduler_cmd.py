@@ -6,10 +6,9 @@ from pathlib import Path
 import click
 
 from mini_ork.cli.commands import register_command
+from mini_ork.cli.output import echo_json, json_option, printable
 from mini_ork.cli.progress import Lines
 from mini_ork.cli.run_cmd import placement_option, usd
-from mini_ork.cli.tables import echo_json, json_option
-from mini_ork.cli.text import printable
 from mini_ork.context import RunContext
 from mini_ork.operations.epics_placement import Local
 from mini_ork.scheduler import Scheduler
@@ -34,7 +33,7 @@ def scheduler(jobs: int, until_idle: bool, daily_budget: float | None, placement
     context = RunContext.from_env()
     private_folder(context.home, "locks")
     if placement == "temporal":  # Or each epic in turn would fail for the same cause.
-        from mini_ork.fleet.submitting import reach_fleet
+        from mini_ork.fleet.submit import reach_fleet
 
         reach_fleet(context.home, Path.cwd())
     place = Local(context.home, placement if placement == "temporal" else None)  # A run that is away is followed.

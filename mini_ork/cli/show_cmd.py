@@ -5,18 +5,23 @@ from collections.abc import Iterator
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import (
+from mini_ork.cli.output import (
     duration,
     echo_facts,
     echo_record,
+    echo_table,
     echo_unfollowed,
+    gist,
     headline,
+    json_option,
+    level_lines,
     moment,
+    near,
     opened,
+    printable,
     run_argument,
+    stopped_at,
 )
-from mini_ork.cli.tables import echo_table, json_option
-from mini_ork.cli.text import gist, level_lines, near, printable, stopped_at
 from mini_ork.operations.inspecting.audit import Audit, audit
 from mini_ork.operations.inspecting.runs import NodeSummary, RunDetail, run_detail
 from mini_ork.wording import dollars

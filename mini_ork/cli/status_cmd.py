@@ -3,9 +3,16 @@
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.looking import echo_record, echo_unfollowed, limit_option, moment, opened
-from mini_ork.cli.tables import echo_table, json_option
-from mini_ork.cli.text import gist
+from mini_ork.cli.output import (
+    echo_record,
+    echo_table,
+    echo_unfollowed,
+    gist,
+    json_option,
+    limit_option,
+    moment,
+    opened,
+)
 from mini_ork.operations.inspecting.runs import RunSummary, list_runs, run_detail
 from mini_ork.state.inbox import page_of_items
 from mini_ork.wording import dollars

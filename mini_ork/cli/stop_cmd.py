@@ -4,7 +4,7 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.context import RunContext
-from mini_ork.operations.spawning import stop_run
+from mini_ork.operations.background import stop_run
 
 
 @click.command(epilog="Example: mini-ork stop last")

@@ -6,10 +6,10 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.findings import allow_empty_option, present, style_option
-from mini_ork.cli.text import gist, near, printable
+from mini_ork.cli.output import gist, near, printable
 from mini_ork.context import RunContext
 from mini_ork.operations.recipes import discover
-from mini_ork.operations.scenarios.suite import Report, run_scenarios
+from mini_ork.operations.scenarios import Report, run_scenarios
 from mini_ork.wording import counted
 
 

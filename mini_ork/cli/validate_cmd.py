@@ -5,7 +5,7 @@ import click
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.findings import allow_empty_option, finding_options, present
 from mini_ork.context import RunContext
-from mini_ork.operations.validating import select
+from mini_ork.operations.compile import select
 from mini_ork.wording import counted
 
 

@@ -6,12 +6,12 @@ import sys
 import click
 
 from mini_ork.cli.commands import register_command
-from mini_ork.cli.text import near, printable
+from mini_ork.cli.output import near, printable
 from mini_ork.context import getenv
-from mini_ork.dispatch.vault import vault_file
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations import secrets
-from mini_ork.operations.initialising.home import project_home
+from mini_ork.operations.init.detection import project_home
+from mini_ork.secrets.vault import vault_file
 
 
 @click.group(epilog="Example: mini-ork vault set ANTHROPIC_API_KEY")

@@ -6,8 +6,8 @@ import click
 
 from mini_ork.cli import verify_formats
 from mini_ork.cli.commands import register_command
+from mini_ork.cli.results import report
 from mini_ork.cli.run_cmd import answer_at_terminal, outdated_option, running, sandbox_option
-from mini_ork.cli.summary import report
 from mini_ork.operations.verifying import verify
 
 

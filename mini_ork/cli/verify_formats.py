@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import quote
 
 from mini_ork import __version__
-from mini_ork.cli.summary import headline
-from mini_ork.cli.text import printable
+from mini_ork.cli.output import printable
+from mini_ork.cli.results import headline
 from mini_ork.runtime import RunResult
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$!#]")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from os.path import lexists
 from pathlib import Path
 
-from mini_ork.compiler.part import Source
+from mini_ork.compiler.load import Source
 from mini_ork.compiler.rules.secrets import concealed, literal_keys
 from mini_ork.config.document import load_document
 from mini_ork.config.extensions import misspelt_extension

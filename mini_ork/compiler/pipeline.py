@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mini_ork.compiler.build import build
 from mini_ork.compiler.load import load
+from mini_ork.compiler.recipe import build
 from mini_ork.compiler.resolve import Resolved, resolve
 from mini_ork.compiler.rules.all import check
 from mini_ork.compiler.rules.secrets import concealed

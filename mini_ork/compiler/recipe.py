@@ -1,12 +1,14 @@
 """A recipe as typed values, as its author wrote it. Each `at` leads back to the place in the YAML."""
 
+from collections.abc import Iterator
 from enum import Enum, StrEnum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.compiler.load import Files
-from mini_ork.compiler.part import Part
-from mini_ork.workflow.plan import Deliverable, Gate, Node, Output
+from mini_ork.compiler.load import RUN_DIR, Files, Part, normal
+from mini_ork.workflow.plan import MODEL_TYPES, Deliverable, Gate, Node, Output, Retry
+
+# A recipe as typed values, as its author wrote it. Each `at` leads back to the place in the YAML.
 
 
 class Mode(StrEnum):
@@ -101,3 +103,105 @@ class Recipe(NamedTuple):
     max_iterations: int | None
     self_corrections: int
     whole: bool  # No node is left out for a fault of its own, so a name that is not here is really unknown.
+
+
+# Checked YAML to the typed recipe, with every default filled in.
+
+_FAILURE_FLOWS = {"retries": Flow.RETRY, "escalates_to": Flow.ESCALATE}
+_AS_WRITTEN = ("run", "transform", "recipe", "kickoff", "partition_key", "timeout_minutes", "strict_handshake", "env")
+
+
+def build(folder: Path, files: Files) -> Recipe:
+    task_class, workflow, contract = files
+    listed = workflow["nodes"].items()
+    mode = Mode(workflow.read("dispatch_mode", Mode.PARALLEL))
+    nodes = tuple(_node(at, mode) for at in listed if at["name"].text is not None)
+    policy = contract["failure_policy"].text
+    artifact = contract["source_artifact"].text or workflow["source_artifact"].text
+    iterations = workflow["recursion"].read("max_iterations", None)
+    return Recipe(
+        folder=folder,
+        files=files,
+        default_gates=tuple(_gates(task_class["default_gates"])),
+        nodes=nodes,
+        edges=tuple(edge for at in workflow["edges"].items() if (edge := _edge(at))),
+        policy=Policy(policy) if policy else None,
+        source_artifact=normal(artifact) if artifact else None,
+        deliverables=tuple(_deliverables(contract)),
+        max_iterations=None if iterations is None else int(iterations),
+        self_corrections=int(workflow.read("max_self_correction_iterations", 2)),
+        whole=bool(nodes) and len(nodes) == len(listed),
+    )
+
+
+def _node(at: Part, inherited: Mode) -> NodeSpec:
+    if inherited not in (Mode.SERIAL, Mode.PARALLEL) and at["type"].text not in MODEL_TYPES:
+        inherited = Mode.PARALLEL  # A workflow that fans out means its agents, not its checks or its publisher.
+    mode = Mode(at.read("dispatch_mode", inherited))
+    ports = {
+        name: Port(port, port.read("required", True), port.read("many", False))
+        for name, port in at["inputs"].entries().items()
+    }
+    return NodeSpec(at, _plan_node(at, mode), mode, tuple(_gates(at["gates"])), ports, tuple(_outputs(at["outputs"])))
+
+
+def _plan_node(at: Part, mode: Mode) -> Node:
+    kind, prompt, tools = at.read("type", ""), at["prompt_ref"].text, at["tools"].read("native", None)
+    written = {key: value for key in _AS_WRITTEN if (value := at.read(key, None)) is not None}
+    written["env"] = {name: _as_text(value) for name, value in written.get("env", {}).items()}
+    return Node(
+        name=at.data["name"],
+        type=kind,
+        lane=at.read("model_lane", None),
+        prompt=normal(prompt) if prompt else None,
+        pass_codes=tuple(map(int, at.read("pass_codes", (0,)))),
+        edits=at.read("edits", kind == "implementer"),
+        copies=int(at.read("copies", 2)) if mode is Mode.SPECULATIVE else 1,
+        tools=None if tools is None else tuple(tools),
+        capabilities=tuple(at.read("requires_capabilities", ())),
+        retry=_retry(at["retry"]),
+        extra={key: value for key, value in at.data.items() if key.startswith("x-")},
+        **written,
+    )
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _retry(at: Part) -> Retry:
+    retry = Retry(*(at.read(key, default) for key, default in Retry._field_defaults.items()))
+    return retry._replace(max_attempts=int(retry.max_attempts))
+
+
+def _gates(listed: Part) -> Iterator[GateSpec]:
+    for at in listed.items():
+        kind = at if isinstance(at.data, str) else at["type"]
+        if kind.text:
+            yield GateSpec(kind, Gate(kind.text, at.read("condition", "")), at.read("when", None), at["condition"])
+
+
+def _outputs(listed: Part) -> Iterator[OutputSpec]:
+    for at in listed.items():
+        if path := at["path"].text:
+            kind, visibility = at.read("kind", "file"), at.read("visibility", "consumer")
+            yield OutputSpec(at, Output(at.read("name", path), normal(path), kind, visibility))
+
+
+def _edge(at: Part) -> EdgeSpec | None:
+    source, target = at["from"].text, at["to"].text
+    if source is None or target is None or at["edge_type"].faulty:
+        return None
+    kind, recursive = at.read("edge_type", "depends_on"), bool(at["recursive"].data)
+    flow = _FAILURE_FLOWS.get(kind, Flow.REPEAT if recursive else Flow.FORWARD)
+    rounds = int(at.read("max_rounds", 2))
+    return EdgeSpec(at, source, target, kind, flow, recursive, rounds, at["from_output"].text, at["to_input"].text)
+
+
+def _deliverables(contract: Part) -> Iterator[DeliverableSpec]:
+    for key in ("outputs", "required_artifacts"):
+        for entry in contract[key].items():
+            at = entry if isinstance(entry.data, str) else entry["path"]
+            if path := at.text:
+                in_repository = key == "outputs" and not path.startswith(RUN_DIR) and "/" in normal(path)
+                yield DeliverableSpec(at, Deliverable(normal(path), entry.read("required", True), in_repository))

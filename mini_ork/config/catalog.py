@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from mini_ork.config.suggest import either
+from mini_ork.config.findings import either
 from mini_ork.resources import SCHEMAS
 
 Schema = dict[str, Any]

@@ -1,13 +1,19 @@
 """A YAML file as plain JSON values, with the place of every key and value."""
 
+import re
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mini_ork.config.findings import Span
-from mini_ork.config.text import Source, normalise, read_text
+from mini_ork.config.findings import Finding, Severity, Span
+from mini_ork.config.text import Source, normalise, read_text, shown_lines
 
 if TYPE_CHECKING:
-    from mini_ork.config.tree import Entry, Place
+    from mini_ork.config.yaml_parser import Entry, Place
+
+
+# A YAML file as plain JSON values, with the place of every key and value.
 
 __all__ = ["Document", "KeyPath", "load_document", "parse_document", "read_text"]
 
@@ -61,7 +67,7 @@ def load_document(file: Path, *, allow_empty: bool = False) -> Document:
 
 def parse_document(text: str, file: Path, first_line: int = 1, *, allow_empty: bool = False) -> Document:
     """`first_line` is the line of `file` where `text` starts. With `allow_empty`, no content is an empty mapping."""
-    from mini_ork.config.syntax import parse
+    from mini_ork.config.yaml_parser import parse
 
     source = Source(normalise(text), file, first_line)
     raw, root = parse(source)
@@ -75,7 +81,7 @@ def parse_document(text: str, file: Path, first_line: int = 1, *, allow_empty: b
 
 def _expand(source: Source, raw: Any) -> Any:
     """A copy in which aliases share nothing, and null means absent outside the parts that hold the user's own JSON."""
-    from mini_ork.config.tree import MAX_DEPTH, too_deep
+    from mini_ork.config.yaml_parser import MAX_DEPTH, too_deep
 
     def copy(value: Any, depth: int, verbatim: bool) -> Any:
         if depth >= MAX_DEPTH:  # Aliases can stack up more levels than the text has.
@@ -94,3 +100,23 @@ def _expand(source: Source, raw: Any) -> Any:
 
 def _is_verbatim(key: str) -> bool:
     return key in ("match", "schema", "body", "stdin") or key.startswith("x-")
+
+
+# The comment `# mini-ork: ignore[rule, ...]`, which silences warnings on its own line.
+
+_COMMENT = re.compile(r"(?:#|<!--) *mini-ork: *ignore\[([\w, -]*)\]")
+
+
+def unsilenced(findings: Iterable[Finding]) -> list[Finding]:
+    """No comment silences an error."""
+    lines_of = cache(shown_lines)
+
+    @cache
+    def ignored(line: str) -> set[str]:
+        return {rule for rules in _COMMENT.findall(line) for rule in rules.replace(",", " ").split()}
+
+    def silenced(finding: Finding) -> bool:
+        lines, number = lines_of(finding.span.file), finding.span.line
+        return 0 < number <= len(lines) and finding.rule in ignored(lines[number - 1])
+
+    return [finding for finding in findings if finding.severity is Severity.ERROR or not silenced(finding)]

@@ -34,7 +34,7 @@ def check_schema_paths(document: Document, name: str) -> list[tuple[KeyPath, Fin
     same = document.raw == document.data
     if validator.is_valid(document.data) and (same or validator.is_valid(document.raw)):
         return []
-    from mini_ork.config.explain import explain
+    from mini_ork.config.schema_errors import explain
 
     raw_errors = () if same else validator.iter_errors(document.raw)
     return explain(document, name, validator.iter_errors(document.data), raw_errors)

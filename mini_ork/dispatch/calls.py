@@ -7,7 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Protocol
 
-from mini_ork.dispatch.process import Launcher, run_process
+from mini_ork.process.command import Launcher, run_process
 
 
 class Failure(StrEnum):

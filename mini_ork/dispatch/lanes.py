@@ -1,17 +1,51 @@
 """From a lane's name to the providers that answer for it, as agents.yaml and providers.yaml say."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.config.document import Document, KeyPath
 from mini_ork.config.extensions import refuse_misspelt
 from mini_ork.config.findings import Finding, FindingsError
-from mini_ork.dispatch.keys import lane_key
-from mini_ork.dispatch.pricing import with_listed_price
-from mini_ork.dispatch.providers import BACKENDS, KINDS, Price, ProviderSpec
+from mini_ork.dispatch.calls import ProviderSpec, Usage
+from mini_ork.dispatch.providers import BACKENDS, KINDS, Price
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
+from mini_ork.secrets.vault import lane_key
+
+# Prices and context windows of known models, from the list that the genai-prices library ships.
+
+
+class ListedPrice(NamedTuple):
+    model: str
+    vendor: str
+
+    def of(self, usage: Usage) -> float | None:
+        import genai_prices
+
+        counts = usage._replace(input_tokens=sum(usage) - usage.output_tokens)  # The library's input holds the cached.
+        price = genai_prices.calc_price(genai_prices.Usage(**counts._asdict()), self.model, provider_id=self.vendor)
+        return float(price.total_price) if any(usage) else None
+
+
+def with_listed_price(spec: ProviderSpec) -> ProviderSpec:
+    """As sold at the lane's address, else by its vendor, else by whoever makes the model."""
+    if spec.price is not None or spec.subscription or not spec.model:
+        return spec
+    from genai_prices import Usage, calc_price
+
+    for url, vendor in dict.fromkeys([(spec.base_url or None, None), (None, spec.vendor or None), (None, None)]):
+        with suppress(LookupError):
+            found = calc_price(Usage(), spec.model, provider_api_url=url, provider_id=vendor)  # type: ignore[call-overload]
+            window = spec.context_tokens or found.model.context_window
+            return spec._replace(price=ListedPrice(spec.model, found.provider.id), context_tokens=window)
+    return spec
+
+
+# From a lane's name to the providers that answer for it, as agents.yaml and providers.yaml say.
 
 _EXAMPLE = 'providers: {local: {kind: openai-chat, base_url: "http://127.0.0.1:8080/v1", model: MODEL}}'
 _LIMITS = ("context_tokens", "max_tokens", "max_turns", "max_calls", "max_minutes", "max_concurrent")

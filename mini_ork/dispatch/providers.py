@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, Price, ProviderSpec, Transport, Usage
-from mini_ork.dispatch.keys import without_key
 from mini_ork.errors import DiskFull, FolderLost, MiniOrkError
 from mini_ork.registry import Registry
+from mini_ork.secrets.vault import without_key
 
 __all__ = [
     "DispatchRequest",
@@ -23,13 +23,13 @@ Builder = Callable[..., ProviderSpec]
 KINDS: Registry[Builder] = Registry(
     "provider kind",
     {
-        "anthropic": "mini_ork.dispatch.anthropic",
+        "anthropic": "mini_ork.dispatch.backends.anthropic",
         "anthropic-native": "mini_ork.dispatch.agents.claude",
         "codex-native": "mini_ork.dispatch.agents.codex",
         "opencode-native": "mini_ork.dispatch.agents.opencode",
-        "executable": "mini_ork.dispatch.executable",
-        "openai-chat": "mini_ork.dispatch.openai_chat",
-        "scripted": "mini_ork.dispatch.scripted",
+        "executable": "mini_ork.dispatch.backends.executable",
+        "openai-chat": "mini_ork.dispatch.backends.openai_chat",
+        "scripted": "mini_ork.dispatch.backends.scripted",
     },
 )
 BACKENDS: Registry[Transport] = Registry("dispatch backend")

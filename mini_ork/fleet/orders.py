@@ -7,10 +7,9 @@ from typing import NamedTuple, Self
 from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.errors import MiniOrkError
 from mini_ork.fleet import rows
-from mini_ork.fleet.line import Damaged, Line, blob_name
-from mini_ork.runtime import pinning
-from mini_ork.runtime.children import pinned_children
-from mini_ork.runtime.pinning import pinned_folder, read_recipe
+from mini_ork.fleet.run_ref import Damaged, Line, blob_name
+from mini_ork.runtime import recipe_snapshot
+from mini_ork.runtime.recipe_snapshot import pinned_children, pinned_folder, read_recipe
 from mini_ork.runtime.session import Session
 from mini_ork.state.costs import spent_today, write_off_dead_runs
 
@@ -39,7 +38,7 @@ class Orders(NamedTuple):
             if not pinned_folder(home, pin).is_dir():
                 blobs = line.read(blob for blob, _ in files.values())
                 contents = {name: (blobs.get(blob, b""), mode & 0o100) for name, (blob, mode) in files.items()}
-                if pinning.pin_contents(contents, home) != pin:
+                if recipe_snapshot.pin_contents(contents, home) != pin:
                     raise Damaged("a recipe does not match its digest")
 
 
@@ -55,7 +54,7 @@ def write_orders(session: Session) -> dict[str, bytes]:
     """The files of a handover's first commit."""
     home, store, settings = session.context.home, session.store, _settings(session.context.home)
     folders = {pin: read_recipe(pinned_folder(home, pin), home) for pin in pins_of(session)}
-    folders[pinning.digest_of(settings)] = settings
+    folders[recipe_snapshot.digest_of(settings)] = settings
     for name, (data, _) in (file for folder in folders.values() for file in folder.items()):
         if session.bindings.redactor.clean(data) != data:
             raise MiniOrkError(f"{name} holds the value of a key, and would go to the remote", "take the key out")
@@ -64,11 +63,11 @@ def write_orders(session: Session) -> dict[str, bytes]:
     }
     write_off_dead_runs(store, session.context.home)
     others = spent_today(store) - spent_today(store, session.row.id)
-    orders = Orders(pins, pinning.digest_of(settings), load_lanes(home).caps, others, session.reusable_from > 0)
+    orders = Orders(pins, recipe_snapshot.digest_of(settings), load_lanes(home).caps, others, session.reusable_from > 0)
     blobs = {blob_name(data): data for folder in folders.values() for data, _ in folder.values()}
     return {**blobs, FILE: json.dumps(orders._asdict()).encode()}
 
 
-def _settings(home: Path) -> pinning.Contents:
+def _settings(home: Path) -> recipe_snapshot.Contents:
     verifiers = {f"verifiers/{name}": file for name, file in read_recipe(home / "verifiers", home).items()}
     return {_PROJECT: ((home / _PROJECT).read_bytes() if (home / _PROJECT).exists() else b"", 0), **verifiers}

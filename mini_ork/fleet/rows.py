@@ -7,10 +7,10 @@ from collections.abc import Set
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mini_ork.fleet.line import Damaged
-from mini_ork.operations.removal import RUN_TABLES
+from mini_ork.fleet.run_ref import Damaged
+from mini_ork.operations.discard import RUN_TABLES
 from mini_ork.runtime.options import REMEMBERED
-from mini_ork.runtime.pinning import pinned_folder
+from mini_ork.runtime.recipe_snapshot import pinned_folder
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow, run_by_id
 

@@ -19,10 +19,10 @@ from temporalio.common import RetryPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
-from mini_ork.dispatch.vault import resolve
 from mini_ork.errors import MiniOrkError
-from mini_ork.fleet.following import NoAnswer, Phase, Ticket
+from mini_ork.fleet.follow import NoAnswer, Phase, Ticket
 from mini_ork.fleet.settings import Settings
+from mini_ork.secrets.vault import resolve
 
 ACTIVITY = "mini-ork-drive"
 MOST_ATTEMPTS = 20

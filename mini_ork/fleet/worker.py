@@ -15,11 +15,11 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
 from mini_ork.context import RunContext, environ
-from mini_ork.fleet.line import Line, Standing
+from mini_ork.fleet.claim import Exit, Turn, command
+from mini_ork.fleet.run_ref import Line, Standing
 from mini_ork.fleet.settings import Settings
 from mini_ork.fleet.temporal import ACTIVITY, Handover, connect
-from mini_ork.fleet.visiting import Exit, Turn, command
-from mini_ork.operations.spawning import is_run_id
+from mini_ork.operations.background import is_run_id
 
 BEAT = timedelta(seconds=2)  # A cancellation comes back with a heartbeat.
 _ENDINGS: dict[int, str] = {Exit.RESTED: "handed back", Exit.NOT_OURS: "not this worker's to drive"}

@@ -18,7 +18,11 @@ PASS, FAIL, DEFER = "pass", "fail", "defer"
 
 GATES: Registry[Evaluator | ChangeGate] = Registry(
     "gate type",
-    {f"{name}_gate": f"mini_ork.gates.{name}" for name in ("budget", "scope", "human", "hackability", "adequacy")},
+    {
+        **dict.fromkeys(("budget_gate", "scope_gate", "human_gate"), "mini_ork.gates.basic"),
+        "hackability_gate": "mini_ork.gates.hackability",
+        "adequacy_gate": "mini_ork.gates.adequacy",
+    },
 )
 
 

@@ -2,19 +2,60 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from difflib import unified_diff
 from typing import NamedTuple
 
-from mini_ork.learning.gradients import Gradient, replace_gradients, shortened, summary_of
-from mini_ork.learning.gradients_record import Failure, History, Work, makes_work
+from mini_ork.learning.gradients import (
+    Failure,
+    Gradient,
+    History,
+    Work,
+    makes_work,
+    replace_gradients,
+    shortened,
+    summary_of,
+)
 from mini_ork.learning.lessons import Draft, Kind, judge_sightings, replace_lessons
-from mini_ork.learning.reflection_privacy import Censor
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow
 from mini_ork.workflow.outcome import Verdict
-from mini_ork.workflow.plan import Node, Plan
+from mini_ork.workflow.plan import Node, Plan, Step
+
+# Keep keys and `system_only` outputs out of what a run teaches. Text is cleaned before it is shortened.
+
+WITHHELD = "[withheld: it may quote a system_only output]"
+_WORD = re.compile(r"[\w-]+")
+SHORTEST_WORD = 4
+
+
+class Censor:
+    def __init__(self, strike_keys: Callable[[str], str], hidden: Iterable[str], public: str) -> None:
+        """`hidden` holds the system_only outputs. Their words that `public` lacks may not be repeated."""
+        self._strike_keys = strike_keys
+        texts = list(hidden)
+        self._any_hidden = bool(texts)
+        words = {word for text in texts for word in _WORD.findall(text.casefold())}
+        words -= set(_WORD.findall(public.casefold()))
+        self._words = {word for word in words if len(word) >= SHORTEST_WORD or not word.isalpha()}
+
+    def clean(self, text: str) -> str:
+        text = self._strike_keys(text)
+        return _WORD.sub(self._unless_hidden, text) if self._words else text
+
+    def findings(self, step: Step | None, detail: str) -> str:
+        """A script can read a hidden file and print it in any form, and a child run can have hidden files."""
+        node = step.node if step else None
+        by_script = step is not None and not (node and node.judges)
+        withheld = (self._any_hidden and by_script) or (node and node.type == "subgraph")
+        return WITHHELD if withheld else self.clean(detail)
+
+    def _unless_hidden(self, word: re.Match[str]) -> str:
+        return "[withheld]" if self._words & {(found := word[0].casefold()), found.lstrip("-")} else word[0]
+
+
+# Turn a run's record into gradients and lessons. No model is called.
 
 EVIDENCE_CHARACTERS, NOTE_CHARACTERS, FIX_CHARACTERS, REFLECTION_CHARACTERS = 600, 400, 1_400, 1_500
 _DIFF_NOISE = re.compile(r"^(?:index \w+\.\.\w+.*\n|diff --git .*\n|GIT binary patch\n(?:(?!diff --git ).*\n)*)", re.M)

@@ -1,15 +1,22 @@
 """The embedder seam: who turns text into vectors, and the checks on what they return."""
 
+import hashlib
 import math
 from array import array
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from mini_ork.context import getenv
 from mini_ork.errors import MiniOrkError
+from mini_ork.memory.entries import telling_stems
 from mini_ork.registry import Registry, did_you_mean
+
+# The embedder seam: who turns text into vectors, and the checks on what they return.
 
 DEFAULT_PROVIDER = "hashed"
 EMBEDDED_CHARACTERS = 8_000
@@ -23,7 +30,7 @@ class Embedder(Protocol):
 
 Factory = Callable[[], Embedder]
 EMBEDDER_REGISTRY: Registry[Factory] = Registry(
-    "embedder", {"hashed": "mini_ork.memory.hashed", "fastembed": "mini_ork.memory.minilm"}
+    "embedder", {"hashed": "mini_ork.memory.embedders", "fastembed": "mini_ork.memory.embedders"}
 )
 
 
@@ -82,3 +89,68 @@ def _packed(vector: Iterable[float]) -> bytes:
         raise ValueError("a vector must hold finite numbers, one at least")
     scale = 127 / (max(max(numbers), -min(numbers)) or 1)
     return array("b", [round(number * scale) if number else 0 for number in numbers]).tobytes()
+
+
+# The default embedder. It knows spelling, not synonyms, and needs no download.
+
+SIZE = 384
+
+
+class HashedEmbedder:
+    version = "1"
+
+    def embed(self, texts: list[str]) -> list[list[float]]:
+        return [_vector(text) for text in texts]
+
+
+def _vector(text: str) -> list[float]:
+    vector = [0.0] * SIZE
+    for stem, count in Counter(telling_stems(text)).items():
+        weight = 1 + math.log(count)
+        for place, value in _features(stem):
+            vector[place] += weight * value
+    return vector
+
+
+@lru_cache(maxsize=2**15)
+def _features(stem: str) -> list[tuple[int, float]]:
+    """The stem and its runs of three letters, each at a hashed place with a hashed sign. All stems weigh the same."""
+    marked = f"<{stem}>"
+    parts = [stem + "=", *(marked[start : start + 3] for start in range(len(stem)))]
+    hashes = (int.from_bytes(hashlib.blake2b(part.encode(), digest_size=4).digest()) for part in parts)
+    return [(each // 2 % SIZE, (1 if each % 2 else -1) / math.sqrt(len(parts))) for each in hashes]
+
+
+register_embedder_provider("hashed", HashedEmbedder)
+
+
+# The `fastembed` provider: all-MiniLM-L6-v2, on this machine's processor.
+
+MODEL = "Xenova/all-MiniLM-L6-v2"
+
+
+class MiniLM:
+    version = MODEL
+
+    def __init__(self) -> None:
+        if not find_spec("fastembed"):
+            fix = "install mini-ork again with its embeddings extra; in a clone, pip install '.[embeddings]'"
+            raise MiniOrkError("the fastembed embedder is not installed", fix)
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
+
+        if all(each["model"] != MODEL for each in TextEmbedding.list_supported_models()):
+            TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), dim=384)
+        self._model = TextEmbedding(MODEL, cache_dir=_cache())
+
+    def embed(self, texts: list[str]) -> Iterable[Iterable[float]]:
+        return list(self._model.embed(texts, batch_size=16))
+
+
+def _cache() -> str:
+    """Left to itself, fastembed uses the temporary folder, which other users can write and a restart empties."""
+    caches = Path(getenv("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return getenv("FASTEMBED_CACHE_PATH") or str(caches / "mini-ork" / "models")
+
+
+register_embedder_provider("fastembed", MiniLM)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.memory import words
+from mini_ork.memory import search as words
 from mini_ork.memory.embedders import (
     EMBEDDED_CHARACTERS,
     Embedder,
@@ -15,7 +15,7 @@ from mini_ork.memory.embedders import (
     selected_provider,
 )
 from mini_ork.memory.entries import Entry, Origin, Recalled, embedded_otherwise, find_entries, list_entries, storable
-from mini_ork.memory.vectors import Shelf
+from mini_ork.memory.search import Shelf
 from mini_ork.state.db import Store
 
 __all__ = ["Embedder", "Memory", "Origin", "Recalled", "register_embedder_provider"]

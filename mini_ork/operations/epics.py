@@ -5,25 +5,159 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.context import RunContext, git_root
-from mini_ork.dispatch.vault import Redactor
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.epics_placement import Local, Placement
-from mini_ork.operations.epics_stock import take_stock
-from mini_ork.operations.running import choose_recipe, plan_for
-from mini_ork.runtime.launch import require_task, title_of
-from mini_ork.runtime.options import Options
-from mini_ork.runtime.places import context_for, project_folder
+from mini_ork.operations.publish.delivery import publish
+from mini_ork.operations.run import choose_recipe, plan_for
+from mini_ork.runtime.options import Options, context_for, project_folder
+from mini_ork.runtime.start import require_task, title_of
+from mini_ork.secrets.vault import Redactor
 from mini_ork.state import epics, inbox
 from mini_ork.state.db import Store, open_to_read
-from mini_ork.state.epics import Epic, Status
+from mini_ork.state.epics import Epic, Record, Status, parents_of
 from mini_ork.state.home import private_folder
 from mini_ork.state.locks import locked
-from mini_ork.state.runs import run_by_id
+from mini_ork.state.runs import RunRow, run_by_id
+from mini_ork.vcs import branches
+from mini_ork.vcs.branches import commit_of_run, has_change
+from mini_ork.vcs.repository import Repository, find_repository
+from mini_ork.vcs.trees import Conflict
+from mini_ork.wording import first_few
 from mini_ork.workflow.ending import FINAL
-from mini_ork.workflow.outcome import Verdict
+from mini_ork.workflow.outcome import RunStatus, Verdict
+
+# Bring each epic's status into line with its run. Nothing is started here.
+
+MOST_DEATHS = 10
+REASON_CHARACTERS = 400
+_DAILY_CAP = "USD for the day"
+_PROVEN = (RunStatus.ACCEPTED, RunStatus.PUBLISHED)
+_DIED = "its process died"
+
+
+class Standing(NamedTuple):
+    status: Status
+    reason: str = ""
+
+
+def take_stock(store: Store, placement: Placement) -> list[int]:
+    """The epics whose status changed. The caller has the queue's turn."""
+    return [epic.id for epic in epics.in_motion(store) if _update(store, placement, epic)]
+
+
+def _update(store: Store, placement: Placement, epic: Record) -> bool:
+    run_id = epic.run_id or ""
+    if epic.status == Status.RUNNING and placement.is_live(run_id):
+        return False
+    with store.transaction():  # No run moves meanwhile, so no change is lost with the mark.
+        epic = epics.record_of(store, epic.id)
+        epics.update_epic(store, epic.id, stale=0)
+        if epic.status == Status.CANCELLED or not epic.run_id:
+            return False
+        if (now := _standing(store, placement, epic, run_id)) == (epic.status, epic.reason):
+            return False
+        resumed = now.status is Status.RUNNING and epic.status == Status.STOPPED
+        stopped = epic.stopped and now.status in (Status.RUNNING, Status.STOPPED) and not resumed
+        epics.move(store, epic, *now, deaths=epic.deaths + (now.reason == _DIED), stopped=stopped)
+    return True
+
+
+def _standing(store: Store, placement: Placement, epic: Record, run_id: str) -> Standing:
+    if epic.removed_as:
+        return Standing(Status.DONE) if epic.removed_as in _PROVEN else Standing(Status.FAILED, "its run was discarded")
+    if placement.is_live(run_id):
+        return Standing(Status.RUNNING)
+    row = run_by_id(store, run_id)
+    if row and row.status in _PROVEN:
+        return Standing(Status.DONE)
+    unfinished = not row or row.status in (RunStatus.RUNNING, RunStatus.INTERRUPTED)
+    if unfinished and epic.stopped:
+        return Standing(Status.STOPPED, f"`mini-ork epics retry {epic.id}` goes on with it")
+    if refused := placement.refusal(run_id):
+        return Standing(Status.FAILED, refused[:REASON_CHARACTERS])
+    if row and not unfinished:
+        return _at_rest(store, epic, row)
+    if epic.deaths + 1 >= MOST_DEATHS:
+        return Standing(Status.FAILED, f"{_DIED} {MOST_DEATHS} times; see spawned/{run_id}.log in the home")
+    return Standing(Status.QUEUED, _DIED)
+
+
+def _at_rest(store: Store, epic: Record, row: RunRow) -> Standing:
+    if row.status not in (RunStatus.BLOCKED, RunStatus.ESCALATED):
+        cause = json.loads(row.result or "{}").get("cause") or {}
+        words = (f"its run is {row.verdict}", cause.get("source"), cause.get("detail") or cause.get("reason"))
+        return Standing(Status.FAILED, ": ".join(filter(None, words))[:REASON_CHARACTERS])
+    if inbox.answered_since(store, row.id, epic.started_at or 0):
+        return Standing(Status.QUEUED, "its question is answered")
+    items = inbox.open_under(store, row.id)
+    if any(item.cap and item.cap[0] == _DAILY_CAP for item in items):
+        return Standing(Status.HELD, "the daily budget is spent")
+    advice = f"mini-ork inbox show {items[0].id}" if items else f"mini-ork recover {row.id}"
+    return Standing(Status.WAITING, f"see `{advice}`")
+
+
+# The commit that a dependent epic starts from: the work of its parents, merged.
+
+PATHS_NAMED = 20
+
+
+def base_of(store: Store, home: Path, epic: Record) -> tuple[str, str] | None:
+    """HEAD and the commit. None where no parent worked on a commit: the project as it is will do."""
+    runs = [(parent, run_by_id(store, parent.run_id or "")) for parent in parents_of(store, epic.id)]
+    if not (runs := [(parent, row) for parent, row in runs if (row.base_commit if row else parent.had_base)]):
+        return None
+    repository = find_repository(Path(epic.project_dir))
+    head, base = repository.resolve("HEAD"), ""
+    for parent, row in runs:
+        tip = (
+            _tip(repository, head, row, _commit(store, repository, home, row))
+            if row
+            else _tip_of_removed(repository, head, parent)
+        )
+        try:
+            base = branches.join(repository, base, tip, f"Merge the work of epic {parent.id}") if base else tip
+        except Conflict as conflict:
+            raise _conflict(epic, parent, conflict.paths) from conflict
+    return head, base
+
+
+def _tip(repository: Repository, head: str, row: RunRow, commit: str) -> str:
+    """The user's branch stands for work that it has merged, and has not reverted."""
+    if not has_change(repository, head, row.base_commit or commit, commit, row.id):
+        return commit
+    return commit if any(branches.runs_lacking(repository, head, commit)) else branches.absorb(repository, head, commit)
+
+
+def _commit(store: Store, repository: Repository, home: Path, row: RunRow) -> str:
+    """A run that changed nothing hands its base on. One whose recipe has no publisher gets its branch now."""
+    if row.verdict != Verdict.PROVEN:
+        raise MiniOrkError(f"run {row.id}, which it builds on, is no longer PROVEN", "retry the epic once it is")
+    if row.commit_id:
+        return row.commit_id
+    if row.base_commit and row.tree == repository.resolve(f"{row.base_commit}^{{tree}}"):
+        return row.base_commit
+    return publish(row.id, options=Options(cwd=repository.root, home=home, db=store.path)).commit or ""
+
+
+def _tip_of_removed(repository: Repository, head: str, parent: Record) -> str:
+    commit = commit_of_run(repository, parent.run_id or "", head)
+    if commit and has_change(repository, head, f"{commit}^", commit, parent.run_id or ""):
+        return head
+    message = f"the run of epic {parent.id} was discarded, and its work is not on the current branch"
+    raise MiniOrkError(message, "add both epics again")
+
+
+def _conflict(epic: Record, parent: Record, paths: list[str]) -> MiniOrkError:
+    named = first_few(paths, PATHS_NAMED)
+    fix = f"`git merge` the parents' branches into your own, then `mini-ork epics retry {epic.id}`"
+    return MiniOrkError(f"the work of epic {parent.id} conflicts with that of the other parents in {named}", fix)
+
+
+# Add, cancel and retry epics.
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from subprocess import Popen
 from typing import NamedTuple, Protocol
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations import spawning
+from mini_ork.operations import background
 from mini_ork.state.locks import is_away
 
 
@@ -45,22 +45,22 @@ class Local:
 
     def start(self, start: Start) -> None:
         choices = {**start.choices, **self._where, "base": start.base and ":".join(start.base)}
-        child = spawning.spawn_run(self._home, start.project, start.recipe, start.kickoff, start.run_id, **choices)
+        child = background.spawn_run(self._home, start.project, start.recipe, start.kickoff, start.run_id, **choices)
         self._children.append(child)
 
     def resume(self, run_id: str, project: Path, choices: Mapping[str, object]) -> None:
-        self._children.append(spawning.spawn_resume(self._home, project, run_id, None, **choices, **self._where))
+        self._children.append(background.spawn_resume(self._home, project, run_id, None, **choices, **self._where))
 
     def is_live(self, run_id: str) -> bool:
         self._children = [child for child in self._children if child.poll() is None]
-        return spawning.is_live(self._home, run_id)
+        return background.is_live(self._home, run_id)
 
     def refusal(self, run_id: str) -> str | None:
-        return spawning.refusal(self._home, run_id)
+        return background.refusal(self._home, run_id)
 
     def stop(self, run_id: str) -> None:
         try:
-            spawning.stop_run(self._home, run_id)
+            background.stop_run(self._home, run_id)
         except MiniOrkError:
             if self.is_live(run_id) or is_away(self._home, run_id):
                 raise

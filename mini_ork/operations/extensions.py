@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mini_ork.config.recipes import project_folders
 from mini_ork.context import RunContext
-from mini_ork.runtime.modules import load_register
+from mini_ork.runtime.recipe_modules import load_register
 
 
 def load_provider_of_subcommand(name: str) -> None:

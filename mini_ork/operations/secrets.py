@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.config.secrets import holds_key
-from mini_ork.dispatch import vault
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.files import replace_file
+from mini_ork.operations.compile import replace_file
+from mini_ork.secrets import vault
 from mini_ork.state.home import private_folder
 
 

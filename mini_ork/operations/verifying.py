@@ -7,21 +7,20 @@ from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.recipes import is_recipe, search_folders
 from mini_ork.context import RunContext, getenv
 from mini_ork.errors import MiniOrkError
-from mini_ork.runtime import Options, Plan, RunResult, verification
-from mini_ork.runtime.driving import drive
-from mini_ork.runtime.launch import new_row, new_run_id
-from mini_ork.runtime.pinning import Contents, pin_contents, read_recipe
-from mini_ork.runtime.places import context_for, for_run, project_folder
+from mini_ork.runtime import Options, Plan, RunResult, verify_plan
+from mini_ork.runtime.lifecycle import drive
+from mini_ork.runtime.options import context_for, for_run, project_folder
+from mini_ork.runtime.recipe_snapshot import Contents, pin_contents, read_recipe
 from mini_ork.runtime.result import describe
-from mini_ork.runtime.resuming import bind
+from mini_ork.runtime.resume.reopen import bind
 from mini_ork.runtime.session import Session
+from mini_ork.runtime.start import new_row, new_run_id
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
 from mini_ork.state.locks import lease
 from mini_ork.state.runs import VERIFICATION, create_run
-from mini_ork.vcs.base import require_commit, working_tree
+from mini_ork.vcs.base import ForkPoint, commit_named, fork_point, full_name, require_commit, working_tree
 from mini_ork.vcs.repository import Repository, find_repository
-from mini_ork.vcs.revisions import ForkPoint, commit_named, fork_point, full_name
 from mini_ork.vcs.settings import as_on_base, refuse_tracked_state
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine
@@ -64,7 +63,7 @@ def verify(
 
 
 def _name(folder: Path | None) -> str:
-    return folder.name if folder else verification.PLAN.task_class
+    return folder.name if folder else verify_plan.PLAN.task_class
 
 
 def _context(repository: Repository, options: Options) -> RunContext:
@@ -92,13 +91,13 @@ def _find_recipe(name: str, repository: Repository, home: Path, base: str) -> Pa
 
 def _plan(folder: Path | None, home: Path) -> tuple[Plan, Contents]:
     if folder is None:
-        return verification.PLAN, verification.DEFAULT_RECIPE
-    from mini_ork.operations.running import plan_for
+        return verify_plan.PLAN, verify_plan.DEFAULT_RECIPE
+    from mini_ork.operations.run import plan_for
 
     plan = plan_for(folder, home)
     if not plan.edits:
         raise MiniOrkError(f"the recipe {folder.name} judges no patch", "name one that edits the repository")
-    return verification.for_any_change(plan), verification.narrowed(read_recipe(folder, home), Path(plan.module))
+    return verify_plan.for_any_change(plan), verify_plan.narrowed(read_recipe(folder, home), Path(plan.module))
 
 
 def _nothing_changed(plan: Plan, folder: Path | None, fork: ForkPoint, tree: str) -> RunResult:

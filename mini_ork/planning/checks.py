@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from mini_ork.dispatch.process import Finished
+from mini_ork.process.command import Finished
 from mini_ork.verify.report import CANNOT_START
 
 SECONDS = 300.0

@@ -1,9 +1,9 @@
 """What a run module imports. Nothing below this package imports the compiler."""
 
-from mini_ork.runtime.launch import execute
-from mini_ork.runtime.modules import require_format
 from mini_ork.runtime.options import Options
+from mini_ork.runtime.recipe_modules import require_format
 from mini_ork.runtime.result import RunResult
+from mini_ork.runtime.start import execute
 from mini_ork.workflow.outcome import Outcome
 from mini_ork.workflow.plan import (
     Condition,

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
 
-from mini_ork.runtime.desk import Desk
+from mini_ork.runtime.workspace import Desk
 from mini_ork.state.evidence import ENGINE, Evidence, Record, digest_of
 from mini_ork.state.folder import Folder
 from mini_ork.workflow.outcome import Outcome, failed

@@ -8,7 +8,7 @@ from mini_ork.state import inbox
 from mini_ork.workflow.outcome import Blame, Outcome, Result
 
 if TYPE_CHECKING:
-    from mini_ork.runtime.live import LiveRun
+    from mini_ork.runtime.step import LiveRun
 
 
 def blocked_by(run: LiveRun, subject: str, why: str) -> Outcome:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mini_ork.dispatch.process import Command, Finished, base_environment, shell
+from mini_ork.process.command import Command, Finished, base_environment, shell
 from mini_ork.workflow.plan import Node
 
 if TYPE_CHECKING:
-    from mini_ork.runtime.live import LiveRun
+    from mini_ork.runtime.step import LiveRun
 
 
 def environment_for(run: LiveRun, node: Node | None) -> dict[str, str]:

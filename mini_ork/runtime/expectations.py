@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from textwrap import indent
 from typing import Any
 
-from mini_ork.runtime.live import LiveRun
 from mini_ork.runtime.reaccepting import is_recheck
+from mini_ork.runtime.step import LiveRun
 from mini_ork.state import inbox
 from mini_ork.state.checks import Check
 from mini_ork.state.evidence import digest_of

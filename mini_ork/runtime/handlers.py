@@ -12,7 +12,10 @@ from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
 from mini_ork.workflow.plan import CORE_TYPES
 
 if TYPE_CHECKING:
-    from mini_ork.runtime.call import NodeCall
+    from mini_ork.runtime.node_call import NodeCall
+
+
+# Node types: the table of handlers, and what a handler is given.
 
 
 @dataclass
@@ -61,7 +64,8 @@ class Handler(NamedTuple):
 
 
 _MODULES = {name: name for name in CORE_TYPES}
-_MODULES |= dict.fromkeys(("researcher", "reflector", "eval"), "writer")
+_MODULES |= dict.fromkeys(("implementer", "reviewer", "researcher", "reflector", "eval"), "model_nodes")
+_MODULES |= dict.fromkeys(("command", "verifier"), "checks") | dict.fromkeys(("publisher", "rollback"), "delivery")
 HANDLERS: Registry[Handler] = Registry(
     "node type", {name: f"mini_ork.runtime.nodes.{module}" for name, module in _MODULES.items()}
 )
@@ -102,3 +106,14 @@ def as_outcome(answer: object) -> Outcome:
         case (int(code), str(reason)):
             return failed(reason or "failed", f"its handler returned {code}: {reason}")
     return unverified("bad_handler", f"its handler returned {answer!r}, not (rc, finish_reason)")
+
+
+# The functions behind `transform` nodes.
+
+Transform = Callable[[NodeDispatch], tuple[int, str] | Outcome | None]
+TRANSFORMS: Registry[Transform] = Registry("transform", {"panel.anonymize@v1": "mini_ork.runtime.nodes.transform"})
+
+
+def register_transform(name: str, fn: Transform) -> None:
+    """`fn(nd)` reads `nd.inputs` and writes `nd.outputs`. It returns None, or `(rc, finish_reason)`."""
+    TRANSFORMS.register(name, fn)

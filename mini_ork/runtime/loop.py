@@ -10,10 +10,10 @@ from functools import partial
 
 from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.errors import Cancelled
-from mini_ork.runtime.live import perform
 from mini_ork.runtime.options import DEFAULT_JOBS, Event
 from mini_ork.runtime.planned import planner_of, steps_to_the_plan
 from mini_ork.runtime.session import Session
+from mini_ork.runtime.step import perform
 from mini_ork.runtime.threads import in_background
 from mini_ork.workflow.machine import Start, State
 from mini_ork.workflow.outcome import Outcome

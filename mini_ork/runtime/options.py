@@ -3,10 +3,17 @@
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mini_ork.context import RunContext, environ
+from mini_ork.errors import MiniOrkError
+from mini_ork.state.db import Store
+from mini_ork.state.runs import RunRow
 from mini_ork.workflow.outcome import Outcome
+
+# What the person who starts a run may choose, and how they hear of its progress.
 
 DEFAULT_JOBS = 8
 REMEMBERED = ("jobs", "lane", "budget", "daily_budget", "sandbox", "plan", "plan_only")
@@ -75,3 +82,33 @@ class Options(NamedTuple):
     def tell(self, event: Event) -> None:
         if self.listener:
             self.listener(event)
+
+
+# Which home, database and project a run belongs to.
+
+
+def context_for(options: Options) -> RunContext:
+    """The home and database. A run's own identity is never inherited, so a nested run cannot take its parent's."""
+    names = ("MINI_ORK_ROOT", "MINI_ORK_HOME", "MINI_ORK_DB")
+    env = {name: value for name, value in environ().items() if name in names}
+    if options.home:
+        env = {"MINI_ORK_HOME": str(options.home), "MINI_ORK_DB": str(options.db or "")}
+    return RunContext.from_env(env, project_folder(options))
+
+
+def open_existing(context: RunContext) -> Store:
+    if not context.db.is_file():
+        raise MiniOrkError(f"there are no runs in {context.home}", "go to the run's project, or set MINI_ORK_HOME")
+    return Store(context.db)
+
+
+def project_folder(options: Options) -> Path:
+    cwd = (options.cwd or Path.cwd()).resolve()
+    if not cwd.is_dir():
+        raise MiniOrkError(f"the project folder {cwd} does not exist", "name a folder that does")
+    return cwd
+
+
+def for_run(context: RunContext, row: RunRow) -> RunContext:
+    run_dir = context.home / "runs" / row.id
+    return replace(context, run_id=row.id, run_dir=run_dir, recipe=row.recipe, task_class=row.task_class)

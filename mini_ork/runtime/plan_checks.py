@@ -6,19 +6,19 @@ A check may be a model's slip. So it can earn the work one more round, and only 
 import json
 from typing import Any
 
-from mini_ork.dispatch.process import Command, shell
 from mini_ork.planning.checks import SECONDS, checks_in, line_of, why_it_did_not_run
-from mini_ork.planning.faults import complaints
 from mini_ork.planning.form import Form
+from mini_ork.planning.validation import complaints
+from mini_ork.process.command import Command, shell
 from mini_ork.runtime.commands import environment_for
-from mini_ork.runtime.live import LiveRun
 from mini_ork.runtime.planned import form_of, planner_of
 from mini_ork.runtime.session import Session
+from mini_ork.runtime.step import LiveRun
 from mini_ork.state import inbox
 from mini_ork.state.checks import failed_before, record_gate
 from mini_ork.state.evidence import digest_of
+from mini_ork.verify.diagnosis import Scene, excuse
 from mini_ork.verify.report import clip
-from mini_ork.verify.withheld import Scene, excuse
 from mini_ork.workflow.outcome import Outcome, Result, failed
 from mini_ork.workflow.plan import Gate
 

@@ -9,8 +9,7 @@ from mini_ork.config.text import read_text
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.handlers import HANDLERS, is_built_in
 from mini_ork.runtime.outputs import is_json
-from mini_ork.workflow.plan import Node, Plan
-from mini_ork.workflow.reach import reachable
+from mini_ork.workflow.plan import Node, Plan, reachable
 
 if TYPE_CHECKING:
     from mini_ork.planning.form import Form
@@ -60,7 +59,7 @@ def form_of(plan: Plan, recipe: Path, planner: Node) -> Form:
 
 def given_plan(plan: Plan, recipe: Path, text: str, file: Path) -> str:
     """The text of a plan file as the recipe's planner would have written it. Raises on any fault."""
-    from mini_ork.planning.faults import checked_file
+    from mini_ork.planning.validation import checked_file
 
     planner = require_planner(plan, recipe.name)
     if is_json(planner.outputs[0]):

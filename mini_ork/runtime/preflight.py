@@ -11,21 +11,20 @@ from typing import TYPE_CHECKING
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import load_project
 from mini_ork.context import RunContext, getenv
-from mini_ork.dispatch.vault import Redactor
 from mini_ork.errors import MiniOrkError
-from mini_ork.runtime.children import Child, pinned_children
 from mini_ork.runtime.handlers import HANDLERS, SUBMODES, Submode, is_built_in
-from mini_ork.runtime.modules import load_plan, load_register
 from mini_ork.runtime.options import DEFAULT_JOBS, Options
-from mini_ork.runtime.pinning import pinned_folder
 from mini_ork.runtime.planned import planner_of
+from mini_ork.runtime.recipe_modules import load_plan, load_register
+from mini_ork.runtime.recipe_snapshot import Child, pinned_children, pinned_folder
+from mini_ork.secrets.vault import Redactor
 from mini_ork.workflow.plan import MODEL_TYPES, MODULE, Node, Plan, Verifier
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.lanes import Lanes
     from mini_ork.dispatch.ledger import Caps
-    from mini_ork.dispatch.process import Launcher
     from mini_ork.dispatch.providers import ProviderSpec
+    from mini_ork.process.command import Launcher
     from mini_ork.state.db import Store
     from mini_ork.verify.registry import Bound
 
@@ -96,7 +95,7 @@ class Bindings:
         if node.type == "subgraph" and is_built_in(handler):
             self.child(node)
         elif node.type == "transform" and is_built_in(handler):
-            from mini_ork.runtime.transforms import TRANSFORMS
+            from mini_ork.runtime.handlers import TRANSFORMS
 
             TRANSFORMS[node.transform or ""]
         calls = node.type in MODEL_TYPES and is_built_in(handler) and not self.submode_of(node)
@@ -106,7 +105,7 @@ class Bindings:
 
     def _check_verifier(self, contract: Verifier) -> list[ProviderSpec]:
         from mini_ork.verify.equivalence import OPERATORS
-        from mini_ork.verify.judge import KIND, judge_node
+        from mini_ork.verify.registry import KIND, judge_node
 
         for check in contract.settings.get("checks", ()):
             OPERATORS[check.get("equivalence", "exact")]
@@ -160,8 +159,8 @@ class Bindings:
 
     @cached_property
     def launch(self) -> Launcher:
-        from mini_ork.dispatch.left_keys import sweeping
-        from mini_ork.dispatch.sandbox import make_launcher
+        from mini_ork.dispatch.sandbox.choice import make_launcher
+        from mini_ork.secrets.redaction import sweeping
 
         launch = make_launcher(self.options.sandbox or "auto", self.project, self.home, self.options.cwd or Path.cwd())
         return sweeping(launch, self.home / "runs", self.redactor)
@@ -194,7 +193,7 @@ class Bindings:
         named = node.lane or node.type
         if not (node.lane or node.type in MODEL_TYPES):
             return self.options.lane or named
-        from mini_ork.dispatch.choices import route_in_run
+        from mini_ork.dispatch.health import route_in_run
         from mini_ork.dispatch.routing import RoutingContext, route
 
         place = (node.type, named, str(self.context.root), self.plan.task_class, node.name, round, self.context.db)

@@ -4,7 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from mini_ork.runtime.pinning import pin_recipe, pinned_folder
+from mini_ork.runtime.recipe_snapshot import pin_recipe, pinned_folder
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import ENGINE, Evidence, digest_of
 from mini_ork.state.home import private_folder

@@ -11,10 +11,10 @@ from mini_ork.checkpoints.journal import Journal
 from mini_ork.checkpoints.trace import sent_back
 from mini_ork.context import RunContext
 from mini_ork.runtime.artifact import PATCH, Artifact
-from mini_ork.runtime.desk import Desk
 from mini_ork.runtime.options import Event, Options
-from mini_ork.runtime.pinning import pinned_folder
 from mini_ork.runtime.planned import PLAN_FILE, planner_of
+from mini_ork.runtime.recipe_snapshot import pinned_folder
+from mini_ork.runtime.workspace import Desk
 from mini_ork.state.checks import Check, checks_of, record_check
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence

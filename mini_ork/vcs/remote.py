@@ -9,8 +9,8 @@ from pathlib import Path
 from mini_ork.context import environ
 from mini_ork.errors import MiniOrkError
 from mini_ork.vcs.git import GitError, git
-from mini_ork.vcs.merging import current_branch
 from mini_ork.vcs.repository import Repository
+from mini_ork.vcs.trees import current_branch
 
 _HEADS = "refs/heads/"
 

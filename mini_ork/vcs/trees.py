@@ -1,11 +1,101 @@
-"""Trees made from other trees, in the object store alone."""
+"""Compare trees and carry a change from one to another. Nothing here changes a checkout."""
 
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
-from mini_ork.vcs.git import git, join_z
+from mini_ork.errors import MiniOrkError
+from mini_ork.vcs.git import GitError, git, join_z, split_z
 from mini_ork.vcs.repository import Repository, list_tree
+
+# Compare trees and carry a change from one to another. Nothing here changes a checkout.
+
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+PLAIN = ("core.sparseCheckout=false", "index.sparse=false", "core.ignoreStat=false")
+
+
+class Conflict(MiniOrkError):
+    def __init__(self, paths: list[str], other: str, fix: str) -> None:
+        super().__init__(f"the run's change conflicts with {other} in {', '.join(paths[:8])}", fix)
+        self.paths = paths
+
+
+def changed_paths(repository: Repository, old: str, new: str) -> list[str]:
+    return list(differences(repository, old, new))
+
+
+def differences(repository: Repository, old: str, new: str) -> dict[str, tuple[str, str]]:
+    """Each path that differs, with its "MODE OBJECT" on either side, or "" where it is absent."""
+    raw = split_z(git(repository.root, "diff-tree", "-r", "-z", "--ignore-submodules=none", old, new, "--"))
+    found = {}
+    for record, path in zip(raw[::2], raw[1::2], strict=True):
+        old_mode, new_mode, old_id, new_id, status = record.removeprefix(":").split()
+        found[path] = ("" if status == "A" else f"{old_mode} {old_id}", "" if status == "D" else f"{new_mode} {new_id}")
+    return found
+
+
+def without_filters(repository: Repository) -> list[str]:
+    """Settings under which git starts no clean or smudge filter."""
+    keys = ("clean=", "smudge=", "process=", "required=false")
+    return [f"{name}.{key}" for name in _configured(repository, "filter") for key in keys]
+
+
+def without_merge_drivers(repository: Repository) -> list[str]:
+    """Settings under which every file is merged line by line."""
+    return [f"{name}.driver=git merge-file %A %O %B" for name in ("merge.union", *_configured(repository, "merge"))]
+
+
+def _configured(repository: Repository, section: str) -> set[str]:
+    keys = git(repository.root, "config", "-z", "--name-only", "--get-regexp", rf"^{section}\..*\.", codes=(0, 1))
+    return {key.rpartition(".")[0] for key in split_z(keys)}
+
+
+def carry(repository: Repository, old: str, new: str, onto: str, other: str, fix: str) -> str:
+    """The tree `onto` with the change from `old` to `new`. `other` and `fix` are words for a conflict."""
+    return new if onto in (old, new) else merge_trees(repository, [old], onto, new, other, fix)
+
+
+def merge_trees(
+    repository: Repository,
+    bases: list[str],
+    onto: str,
+    new: str,
+    other: str = "",
+    fix: str = "",
+    settings: Iterable[str] = (),
+) -> str:
+    """`git merge-tree` takes a base only from 2.40 on, so this merges in an empty folder with an index of its own."""
+    settings = (*PLAIN, "merge.directoryRenames=conflict", *without_filters(repository), *settings)
+    with tempfile.TemporaryDirectory(prefix="mini-ork-") as folder:
+        (empty := Path(folder, "tree")).mkdir()
+        env = repository.variables_for(empty, Path(folder, "index"))
+        git(empty, "read-tree", onto, env=env, settings=settings)
+        try:
+            git(empty, "merge-recursive", *bases, "--", onto, new, env=env, settings=settings)
+        except GitError as error:
+            entries = split_z(git(empty, "ls-files", "--unmerged", "-z", env=env, settings=PLAIN))
+            if not entries:
+                raise
+            raise Conflict(sorted({entry.partition("\t")[2] for entry in entries}), other, fix) from error
+        return git(empty, "write-tree", env=env, settings=settings)
+
+
+def current_branch(repository: Repository) -> str:
+    """Empty when HEAD is detached."""
+    return git(repository.root, "symbolic-ref", "--quiet", "HEAD", codes=(0, 1)).removeprefix("refs/heads/")
+
+
+def branch_at_rest(repository: Repository) -> str:
+    unfinished = any((repository.git_dir / name).exists() for name in _UNFINISHED)
+    if unfinished or git(repository.root, "ls-files", "--unmerged"):
+        raise MiniOrkError("the checkout is in the middle of a merge or rebase", "finish or abort it, then publish")
+    if not (branch := current_branch(repository)):
+        raise MiniOrkError("the checkout is on no branch", "switch to the branch that should get the change")
+    return branch
+
+
+# Trees made from other trees, in the object store alone.
 
 _PLAIN_FILE = "100644"
 

@@ -7,7 +7,9 @@ from mini_ork import resources
 from mini_ork.config.verifiers import find_shared_verifier
 from mini_ork.errors import MiniOrkError
 from mini_ork.verify.shipped import CHECKS
-from mini_ork.workflow.plan import Verifier
+from mini_ork.workflow.plan import Node, Verifier
+
+# Binds a plan's verifier to what runs: the recipe's entry, else the home's, else the shipped one.
 
 FUNCTION = "function"  # The kind of a verifier that one of the engine's own plans gives by its function.
 
@@ -47,3 +49,15 @@ def _shared(name: str, home: Path) -> tuple[Verifier, Path]:
 def _inherit(contract: Verifier) -> Verifier:
     shipped = find_shared_verifier(contract.name, None)
     return contract._replace(allow_vacuous=shipped[0].allow_vacuous) if shipped else contract
+
+
+# `kind: llm_judge`, as the reviewer node that it amounts to.
+
+KIND = "llm_judge"
+
+
+def judge_node(contract: Verifier, host: Node | None = None) -> Node:
+    """`host` is the verifier's own node, whose time, retries and variables apply."""
+    node = (host or Node("", ""))._replace(name=contract.name, type="reviewer", judges=True, edits=False, outputs=())
+    minutes = node.timeout_minutes or (contract.timeout_seconds or 600) / 60
+    return node._replace(lane=contract.settings.get("model_lane"), prompt=None, timeout_minutes=minutes)

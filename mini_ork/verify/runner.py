@@ -13,19 +13,19 @@ from typing import Any, NamedTuple
 
 from mini_ork import resources
 from mini_ork.config.project import Project
-from mini_ork.dispatch.process import Command, Finished, Launcher, run_process, shell
 from mini_ork.errors import INTERNAL, MiniOrkError
+from mini_ork.process.command import Command, Finished, Launcher, run_process, shell
 from mini_ork.verify.answers import outcome_of, read_answer
+from mini_ork.verify.diagnosis import Scene, excuse
 from mini_ork.verify.levels import Status, from_json
 from mini_ork.verify.registry import Bound
 from mini_ork.verify.report import Report, clip
 from mini_ork.verify.subject import DEFAULT_TIMEOUT, Subject
-from mini_ork.verify.withheld import Scene, excuse
 from mini_ork.workflow.outcome import INTERNAL_ERROR, Blame, Outcome, Result, unverified
 from mini_ork.workflow.plan import Verifier
 
 NO_PATCH = Outcome(Result.VACUOUS, "vacuous", "It judges a patch, and this recipe makes none.")
-_OBSERVER = Path(__file__).with_name("behavioral_guest.py")
+_OBSERVER = Path(__file__).parent / "checks/behavioral_guest.py"
 # Under -I a --user install is not importable. This loads the engine by its location and adds no folder to sys.path.
 _BOOTSTRAP = """\
 import importlib.util, runpy, sys
@@ -120,7 +120,7 @@ def _held_to_levels(outcome: Outcome, report: dict[str, Any], allow_vacuous: boo
 
 def _observed(bound: Bound, context: ScriptContext, scene: Scene) -> Finished:
     """A behavioural verifier's answer, in the form that a script would give it."""
-    from mini_ork.verify.behavioral import Trial
+    from mini_ork.verify.checks.behavioral import Trial
 
     began, trial = time.monotonic(), Trial(bound.contract.settings, scene, context.base_checkout, context.clean)
     report = trial.report()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,20 +12,72 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from platformdirs import user_cache_path
+
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Project
-from mini_ork.dispatch.process import Command, Launcher, run_process, shell
 from mini_ork.errors import MiniOrkError
+from mini_ork.process.command import Command, Launcher, run_process, shell
+from mini_ork.state.locks import locked
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
 from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.repository import list_tree
 from mini_ork.vcs.workspace import Workspace
-from mini_ork.verify import products
-from mini_ork.verify.build_cache import BuildCaches
+from mini_ork.verify.dependencies import build_products
 from mini_ork.verify.dependencies.installer import Installer, Supply
 from mini_ork.verify.dependencies.supplying import supply_for
 from mini_ork.verify.environment import GUEST, OFFLINE, keeping_guest, plain, project_environment
+
+# Compilers' caches that are kept between runs, where no patch can poison them.
+#
+# A checkout always works in a folder of its own. The base's takes the kept folder and gives it back afterwards. Any
+# other checkout gets a copy, which is thrown away.
+
+
+class BuildCaches:
+    """One repository's caches, by name. `sources_since` is a time before any checkout's files were written."""
+
+    def __init__(self, git_dir: Path, sources_since: float) -> None:
+        digest = hashlib.sha256(os.fsencode(git_dir)).hexdigest()[:16]
+        self._folder = user_cache_path("mini-ork", appauthor=False) / "builds" / digest
+        self._latest = sources_since - 2  # Some file systems round times.
+
+    def is_empty(self, name: str) -> bool:
+        return not any((self._folder / name).glob("*"))
+
+    def lend(self, name: str, target: Path, to_base: bool) -> None:
+        kept = self._folder / name
+        with files.explained(self._folder):
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with locked(self._folder / f"{name}.lock"):
+                if not kept.is_dir():
+                    target.mkdir()
+                elif to_base:
+                    shutil.move(kept, target)
+                else:
+                    shutil.copytree(kept, target, symlinks=True, copy_function=shutil.copy2)
+            self._backdate(target)
+
+    def keep(self, name: str, source: Path) -> None:
+        """Take back what the base's checkout built. A kill leaves the whole cache or none."""
+        draft = self._folder / f"{name}.new"
+        with files.explained(self._folder), locked(self._folder / f"{name}.lock"):
+            if files.is_folder(source):
+                files.delete(draft)
+                shutil.move(source, draft)
+                files.delete(self._folder / name)
+                draft.rename(self._folder / name)
+
+    def _backdate(self, folder: Path) -> None:
+        """Cargo and make trust a product that is younger than its source, though it was built from another tree."""
+        for parent, _, names in os.walk(folder):
+            for path in (f"{parent}/{name}" for name in names):
+                if os.lstat(path).st_mtime > self._latest:
+                    os.utime(path, (self._latest, self._latest), follow_symlinks=False)
+
+
+# Where a verifier's commands run: checkouts that equal a fresh clone of a tree, with that tree's dependencies.
 
 LONGEST_SECONDS = 3600.0
 _CANNOT_START = (126, 127)
@@ -132,10 +185,10 @@ class Sites:
             )
             change = Change(workspace.repository, workspace.base_tree, site.tree)
             sources = [path for path in differing if not change.is_test(path)]
-            stale += products.outdated(paths, origin, sources)
-            made += paths if not is_copy and products.has_sources(sources) else []
+            stale += build_products.outdated(paths, origin, sources)
+            made += paths if not is_copy and build_products.has_sources(sources) else []
         if stale or made:
-            products.rebuild(site, self.project.setup, made, stale)
+            build_products.rebuild(site, self.project.setup, made, stale)
 
     @cached_property
     def _products(self) -> dict[Path, list[str]]:
@@ -144,7 +197,7 @@ class Sites:
         submodules = list_tree(self.workspace.repository, self.workspace.base_tree).submodules
         for provision in self.workspace.provisions.values():
             if not provision.linked and not files.root_of(provision.path, submodules):
-                for path in products.files_of(provision):
+                for path in build_products.files_of(provision):
                     found.setdefault(provision.origin, []).append(path)
         return found
 

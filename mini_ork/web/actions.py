@@ -1,22 +1,53 @@
 """What a page can ask for. Whatever runs a recipe's code does so in a process of its own."""
 
+import sys
 import threading
 from collections.abc import Callable
-from subprocess import Popen
+from subprocess import DEVNULL, STDOUT, Popen
+from tempfile import TemporaryFile
+from typing import Self
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations import spawning
-from mini_ork.operations.discarding import WouldLoseWork, discard
+from mini_ork.operations import background
+from mini_ork.operations.discard import WouldLoseWork, discard
 from mini_ork.operations.inbox import Question, answer_question
 from mini_ork.state.inbox import open_under
 from mini_ork.state.runs import RunRow
-from mini_ork.web.merging import WAITS, Merge
-from mini_ork.web.messages import answer, parsed, read_body
-from mini_ork.web.site import Site
+from mini_ork.web.site import Site, answer, parsed, read_body
+
+# `mini-ork publish --merge` as a process: a second acceptance runs the recipe's code, and must not be cut short.
+
+WAITS = 4  # The exit code of a command that waits for a person.
+
+
+class Merge:
+    def __init__(self, site: Site, run_id: str) -> None:
+        self._output = TemporaryFile()  # noqa: SIM115 - Not a pipe, which would break when the server ends.
+        command = [sys.executable, "-P", "-m", "mini_ork", "publish", "--merge", "--", run_id]
+        self.process = Popen(
+            command, cwd=site.project, stdin=DEVNULL, stdout=self._output, stderr=STDOUT, start_new_session=True
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._output.close()
+
+    def outcome(self) -> str:
+        """What was delivered. Anything else is raised."""
+        self._output.seek(0)
+        said = self._output.read().decode(errors="replace").strip()
+        if self.process.returncode:
+            raise parsed(said or f"the merge ended with code {self.process.returncode}")
+        return said.rpartition("\n")[2]
+
+
+# What a page can ask for. Whatever runs a recipe's code does so in a process of its own.
 
 
 async def start(site: Site, request: Request) -> Response:
@@ -24,8 +55,8 @@ async def start(site: Site, request: Request) -> Response:
     recipe, kickoff = site.recipe(body.text("recipe")), body.text("kickoff")
     if not kickoff.strip():
         raise MiniOrkError("the kickoff is empty", "say what the run should do")
-    run_id = spawning.new_run_id()
-    process = await run_in_threadpool(spawning.spawn_run, site.home, site.project, str(recipe), kickoff, run_id)
+    run_id = background.new_run_id()
+    process = await run_in_threadpool(background.spawn_run, site.home, site.project, str(recipe), kickoff, run_id)
     await _wait(site, process, lambda: site.row(run_id))
     if not site.row(run_id):
         raise _refused(site, run_id, "the run ended before it began")
@@ -34,7 +65,7 @@ async def start(site: Site, request: Request) -> Response:
 
 async def stop(site: Site, request: Request) -> Response:
     run = site.run(request.path_params["run"])
-    return answer({"run_id": await site.wait_for(lambda: spawning.stop_run(site.home, run.id))})
+    return answer({"run_id": await site.wait_for(lambda: background.stop_run(site.home, run.id))})
 
 
 async def resume(site: Site, request: Request) -> Response:
@@ -95,7 +126,7 @@ async def _resume(site: Site, run: RunRow, note: str | None, **caps: str | None)
     def moved() -> bool:
         return site.run(run.id).updated_at != run.updated_at
 
-    process = await run_in_threadpool(spawning.spawn_resume, site.home, site.project, run.id, note, **caps)
+    process = await run_in_threadpool(background.spawn_resume, site.home, site.project, run.id, note, **caps)
     await _wait(site, process, moved)
     if process.returncode not in (None, 0) and not moved():
         raise _refused(site, run.id, f"run {run.id} has nothing more to do")
@@ -104,7 +135,7 @@ async def _resume(site: Site, run: RunRow, note: str | None, **caps: str | None)
 async def _let_go(site: Site, run_id: str) -> bool:
     """A page shows a run at rest a moment before its process ends."""
     for _ in range(40):
-        if not spawning.is_live(site.home, run_id):
+        if not background.is_live(site.home, run_id):
             return True
         await site.pause()
     return False
@@ -118,4 +149,4 @@ async def _wait(site: Site, process: Popen[bytes], enough: Callable[[], object])
 
 
 def _refused(site: Site, run_id: str, otherwise: str) -> MiniOrkError:
-    return parsed(spawning.refusal(site.home, run_id) or otherwise)
+    return parsed(background.refusal(site.home, run_id) or otherwise)

@@ -11,16 +11,42 @@ from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from mini_ork import ide_pages
 from mini_ork.errors import MiniOrkError
-from mini_ork.web import actions, reading, stream
+from mini_ork.state.folder import Folder
+from mini_ork.web import actions
+from mini_ork.web import events as stream
 from mini_ork.web.guard import same_secret
-from mini_ork.web.messages import Refused, refusal
-from mini_ork.web.site import Site
+from mini_ork.web.site import Refused, Site, answer, refusal
+
+# Pages, and the files of a run.
+
+MAX_FILE = 16 * 2**20
+
+
+def page_data(site: Site, request: Request) -> Response:
+    parameters = dict(request.query_params)
+    with site.store() as store:
+        return answer(ide_pages.page(request.path_params["name"], store, site.home, **parameters))
+
+
+def run_file(site: Site, request: Request) -> Response:
+    run, name = site.run(request.path_params["run"]), request.path_params["path"]
+    folder = Folder(site.home / "runs" / run.id)
+    found = None if "\0" in name else folder.stat(name)
+    if found and found.st_size > MAX_FILE:
+        raise Refused(413, f"{name} is larger than 16 MiB", f"open it in {folder.path}")
+    if not found or (data := folder.read(name)) is None:
+        raise Refused(404, f"run {run.id} has no plain file named {name}")
+    return Response(data, media_type="text/plain")
+
+
+# The routes.
 
 STATIC = Path(__file__).parent / "static"
 _API = (
-    ("GET", "/pages/{name}", reading.page_data),
-    ("GET", "/runs/{run}/files/{path:path}", reading.run_file),
+    ("GET", "/pages/{name}", page_data),
+    ("GET", "/runs/{run}/files/{path:path}", run_file),
     ("GET", "/events", stream.events),
     ("POST", "/runs", actions.start),
     ("POST", "/runs/{run}/stop", actions.stop),

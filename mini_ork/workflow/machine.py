@@ -7,6 +7,7 @@ The same calls in the same order give the same state, which is how a run resumes
 - `accept` starts only when nothing else can and nothing has failed, and only its pass releases the publisher.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from copy import copy
 from enum import Enum, auto
@@ -14,9 +15,52 @@ from functools import partial
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from mini_ork.workflow.breaker import Breaker
 from mini_ork.workflow.outcome import Outcome, Result
 from mini_ork.workflow.plan import ACCEPT, Edge, Loop, Plan, Role, Route, Step
+
+# The circuit breaker of revise loops: rounds that get nowhere are not worth paying for.
+
+SAME_FAILURES = 4
+_VARIES = re.compile(r"\d+\.\d+|0x[0-9a-f]+")  # Timings and addresses.
+
+
+class Breaker:
+    def __init__(self) -> None:
+        self.tripped: str | None = None  # Why it last refused a round.
+        self._judged: set[tuple[str, str]] = set()
+        self._streaks: dict[str, tuple[str, int]] = {}
+
+    def allows(self, target: str, digest: str, findings: list[Outcome]) -> bool:
+        """Without a digest there is no artifact to compare, as in a dry run."""
+        if digest and (target, digest) in self._judged:
+            self.tripped = f"another round of {target} gave work that had been judged already"
+        elif digest and findings and self._streak(target, findings) >= SAME_FAILURES:
+            self.tripped = f"{SAME_FAILURES} rounds of {target} in a row failed in the same way"
+        else:
+            return True
+        return False
+
+    def note(self, target: str, digest: str, findings: list[Outcome]) -> None:
+        self.tripped = None
+        self._judged.add((target, digest))
+        self._streaks[target] = (_signature(findings), self._streak(target, findings))
+
+    def _streak(self, target: str, findings: list[Outcome]) -> int:
+        signature, count = self._streaks.get(target, ("", 0))
+        return count + 1 if signature == _signature(findings) else 1
+
+
+def _signature(findings: list[Outcome]) -> str:
+    return _VARIES.sub("", repr([(each.source, each.reason, each.detail) for each in findings]))
+
+
+# The state machine of a run. Outcomes go in and steps to start come out; it does no I/O and keeps no clock.
+#
+# The same calls in the same order give the same state, which is how a run resumes. It keeps these invariants:
+#
+# - A step starts only when each parent that it waits for has settled, unless an `escalates_to` edge called it.
+# - Loops are the only way back, all but one spend a round of their target, and a step is called once between loops.
+# - `accept` starts only when nothing else can and nothing has failed, and only its pass releases the publisher.
 
 
 class State(Enum):

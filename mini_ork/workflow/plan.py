@@ -3,12 +3,17 @@
 Paths of prompts and scripts are relative to the recipe, and those of outputs to the run directory, with `/`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from mini_ork.workflow.outcome import Outcome
+
+# The vocabulary of a run module: everything that the compiler decided, as plain values.
+#
+# Paths of prompts and scripts are relative to the recipe, and those of outputs to the run directory, with `/`.
 
 FORMAT = 1
 MODULE = "run.py"
@@ -226,3 +231,31 @@ class Plan(NamedTuple):
     budget_cap_usd: float | None = None
     max_parallel_runs: int | None = None
     recursion: Recursion = Recursion()
+
+
+# The digest that ties a run module to the files it was compiled from.
+
+ABSENT = "absent"
+
+
+def source_digest(path: Path) -> str:
+    """The same for any line ends, with or without a byte order mark. A file that appears later changes it too."""
+    import hashlib  # Loading OpenSSL is slow, and a recipe with errors needs no digest.
+
+    if not path.is_file():
+        return ABSENT
+    text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
+
+
+# What can be reached in a graph of names.
+
+
+def reachable(starts: Iterable[str], children: Mapping[str, Iterable[str]]) -> set[str]:
+    seen = set(starts)
+    pending = list(seen)
+    while pending:
+        fresh = set(children[pending.pop()]) - seen
+        seen |= fresh
+        pending.extend(fresh)
+    return seen

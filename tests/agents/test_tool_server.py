@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import psutil
 
-from mini_ork.dispatch.agents.tool_server import TOKEN_VARIABLE, serve_tools
-from mini_ork.dispatch.agents.toolbox import Toolbox
+from mini_ork.dispatch.agents.tools import TOKEN_VARIABLE, Toolbox, serve_tools
 from support.lanes import request_in
 from support.projects import wait_for
 

@@ -6,8 +6,7 @@ Usage: python tests/benchmarks/bench_lessons.py
 import tempfile
 from pathlib import Path
 
-from mini_ork.learning.lessons import Draft, Kind, replace_lessons
-from mini_ork.learning.lessons_recall import lessons_for
+from mini_ork.learning.lessons import Draft, Kind, lessons_for, replace_lessons
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
 

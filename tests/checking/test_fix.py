@@ -1,7 +1,7 @@
 import pytest
 
 from mini_ork.config.findings import Finding, Span
-from mini_ork.operations.fixing import fix_all
+from mini_ork.operations.autofix import fix_all
 from support.projects import node
 
 FAULTY = """\

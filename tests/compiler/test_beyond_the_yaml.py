@@ -8,8 +8,8 @@ import pytest
 from mini_ork.compiler.home import check_home
 from mini_ork.compiler.pipeline import analyse, compile_recipe
 from mini_ork.compiler.scripts import shell_faults
+from mini_ork.config.finding_formats import render_json, render_text
 from mini_ork.config.recipes import find_child
-from mini_ork.config.report import render_json, render_text
 from support.compiling import check, edge, findings_of, node, write_recipe
 
 KEY = "sk-" + "x7Qp" * 8

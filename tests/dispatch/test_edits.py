@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from mini_ork.dispatch.edits import EditError, apply_reply
-from mini_ork.dispatch.excerpt import select_excerpt
+from mini_ork.dispatch.tools.edits import EditError, apply_reply
+from mini_ork.dispatch.tools.excerpt import select_excerpt
 
 BUGGY = "def add(a, b):\n    return a - b\n\n\ndef neg(a):\n    return -a\n"
 FIXED = BUGGY.replace("a - b", "a + b")

@@ -2,11 +2,10 @@
 
 import pytest
 
-from mini_ork.dispatch.edits import EditError, apply_reply
-from mini_ork.dispatch.excerpt import select_excerpt
 from mini_ork.dispatch.tools.catalog import ToolError
-from mini_ork.dispatch.tools.editor import Editor
-from mini_ork.dispatch.tools.view import View
+from mini_ork.dispatch.tools.edits import EditError, apply_reply
+from mini_ork.dispatch.tools.excerpt import select_excerpt
+from mini_ork.dispatch.tools.file_tools import Editor, View
 from support.lanes import request_in
 from support.repos import make_repo
 

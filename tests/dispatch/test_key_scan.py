@@ -1,5 +1,5 @@
-from mini_ork.dispatch.key_scan import commits_add_keys, files_adding_keys
-from mini_ork.dispatch.vault import Redactor
+from mini_ork.secrets.scan import commits_add_keys, files_adding_keys
+from mini_ork.secrets.vault import Redactor
 
 KEY = "test-key-0123456789"
 

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from mini_ork.context import scoped_environ
-from mini_ork.dispatch.process import KEPT_BYTES, Command, base_environment, run_process, shell
 from mini_ork.errors import Cancelled
+from mini_ork.process.command import KEPT_BYTES, Command, base_environment, run_process, shell
 
 # A plain child, one in a session of its own, an orphan of that kind, and an orphan with no environment.
 FAMILY = f"""
@@ -84,7 +84,7 @@ def test_cancelling_ends_the_tree(tmp_path):
 
 
 def test_the_tree_dies_with_a_killed_engine(tmp_path):
-    code = "import sys; from mini_ork.dispatch.process import *\n"
+    code = "import sys; from mini_ork.process.command import *\n"
     code += "run_process(Command(shell(sys.argv[1]), '.', base_environment(), 60))"
     with subprocess.Popen([sys.executable, "-c", code, FAMILY + "sleep 60"], cwd=tmp_path) as engine:
         eventually((tmp_path / "ready").exists)

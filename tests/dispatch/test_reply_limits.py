@@ -6,7 +6,7 @@ import json
 import httpx
 import pytest
 
-from mini_ork.dispatch import http_stream
+from mini_ork.dispatch.backends import http as http_stream
 from mini_ork.dispatch.providers import Failure, dispatch
 from support.lanes import lane, request_in
 

@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 
 from mini_ork.context import RunContext
-from mini_ork.operations import removal
+from mini_ork.operations import discard
 from mini_ork.operations.garden.leftovers import DAY, find_leftovers, prune
 from mini_ork.state.locks import lease
 from support.projects import chain, node
@@ -56,7 +56,7 @@ def test_a_published_run_stays_until_it_is_merged_and_then_leaves_its_branch_and
     assert remains(project, ran.run_id) == {"costs", f"refs/heads/{ran.branch}"}
     assert not project.sql("SELECT 1 FROM task_runs")
     tables = project.sql("SELECT m.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE c.name = 'run_id'")
-    known = {*removal.RUN_TABLES, *LEARNED, "costs", "epics", "automation_slots"}
+    known = {*discard.RUN_TABLES, *LEARNED, "costs", "epics", "automation_slots"}
     assert {table for (table,) in tables} <= known, "decide whether a new table is the run's"
     assert project.sql("SELECT 1 FROM lane_trials WHERE run_id = ?", ran.run_id)
 
@@ -107,7 +107,7 @@ def test_what_keeps_a_failed_run(project):
 def test_a_prune_stopped_at_any_deletion_is_finished_by_the_next(project, monkeypatch):
     ran = start(project, "false")
     age(project)
-    delete, seen = removal.files.delete, set()
+    delete, seen = discard.files.delete, set()
 
     def delete_and_stop(path):
         delete(path)
@@ -115,7 +115,7 @@ def test_a_prune_stopped_at_any_deletion_is_finished_by_the_next(project, monkey
             seen.add(path)
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(removal.files, "delete", delete_and_stop)
+    monkeypatch.setattr(discard.files, "delete", delete_and_stop)
     for _ in range(20):
         with suppress(KeyboardInterrupt):
             assert prune(*find_leftovers(context(project), True), context(project), consent=True)

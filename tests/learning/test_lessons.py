@@ -8,10 +8,10 @@ import pytest
 
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.learning.gradients import signature_of
-from mini_ork.learning.lessons_recall import MOST_CHARACTERS, alike_in_own_words
-from mini_ork.operations.running import plan_for
+from mini_ork.learning.lessons import MOST_CHARACTERS, alike_in_own_words
+from mini_ork.operations.run import plan_for
 from mini_ork.runtime import Options, execute
-from mini_ork.runtime.prompts import LESSONS
+from mini_ork.runtime.llm.prompts import LESSONS
 from support.projects import chain, edge, node
 
 TASK = "Invoice totals round half a cent down. Make the invoice total round half up."
@@ -218,7 +218,7 @@ def test_a_failure_that_passes_with_no_change_teaches_nothing(project):
 def test_a_run_with_no_model_node_imports_nothing_of_learning(project):
     project.recipe([node("check", "verifier")])
     imports = project.run(env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "mini_ork.runtime.driving" in imports
+    assert "mini_ork.runtime.lifecycle" in imports
     assert not any(name in imports for name in ("mini_ork.learning", "mini_ork.memory", "reflecting", "numpy"))
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.memory.entries import list_entries
+from mini_ork.memory.search import Shelf
 from mini_ork.memory.semantic import EMBEDDED_AGAIN, LONGEST_TEXT, Memory, Origin, register_embedder_provider
-from mini_ork.memory.vectors import Shelf
 from mini_ork.state.db import Store
 
 ORIGIN = Origin("run-1", "fixer", "small-model")
@@ -161,7 +161,7 @@ def test_a_bad_embedder_is_named_and_nothing_is_written(memory, store, use, answ
 
 
 def test_a_factory_runs_once_and_only_when_selected_and_needed(memory, monkeypatch):
-    from mini_ork.memory.hashed import HashedEmbedder
+    from mini_ork.memory.embedders import HashedEmbedder
 
     made = []
     register_embedder_provider("counted", lambda: made.append(1) or HashedEmbedder())

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from mini_ork.config.kickoff import Kickoff
-from mini_ork.operations import spawning
+from mini_ork.operations import background
 from mini_ork.operations.epics import add_epic
 from mini_ork.runtime.options import Options
 from mini_ork.scheduler import Scheduler
@@ -66,11 +66,11 @@ def test_killed_three_times_it_runs_each_epic_once_and_in_order(project, size):
 def test_one_id_spawned_twice_is_one_run(project):
     prepare(project)
     project.write("click.py", "raise SystemExit('the project stood in for a library')\n")
-    twins = [spawning.spawn_run(project.home, project.path, "look", "true", "twin") for _ in range(2)]
-    assert spawning.is_live(project.home, "twin")
+    twins = [background.spawn_run(project.home, project.path, "look", "true", "twin") for _ in range(2)]
+    assert background.is_live(project.home, "twin")
     assert sorted(each.wait(60) for each in twins) == [0, 2]
     assert project.sql("SELECT id, verdict FROM task_runs") == [("twin", "PROVEN")]
-    assert spawning.refusal(project.home, "twin") is None
+    assert background.refusal(project.home, "twin") is None
 
 
 class Endless:

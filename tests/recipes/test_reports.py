@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mini_ork.dispatch.files import is_private
+from mini_ork.dispatch.tools.workspace_files import is_private
 from support.model_server import ModelServer
 from support.projects import CHECKOUT
 from support.shipped import refuted, run, started

@@ -12,7 +12,7 @@ import pytest
 
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.running import plan_for
+from mini_ork.operations.run import plan_for
 from mini_ork.runtime import Options, execute
 from support.projects import Project, node
 from support.repos import git

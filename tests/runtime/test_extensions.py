@@ -8,7 +8,7 @@ import pytest
 
 from mini_ork.cli.execute_handlers import NodeDispatch
 from mini_ork.context import RunContext, apply_env_overrides, getenv, scoped_environ
-from mini_ork.operations.running import plan_for
+from mini_ork.operations.run import plan_for
 from mini_ork.runtime import Options, execute
 from support.projects import chain, node
 

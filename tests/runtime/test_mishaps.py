@@ -68,7 +68,7 @@ def test_bytes_that_are_not_utf8_give_a_run_or_a_refusal(tmp_path):
 
 @pytest.mark.parametrize("damage", ["half", "empty", "table"])
 def test_doctor_fails_on_a_damaged_database(project, damage):
-    from mini_ork.operations.doctor.database import check_database
+    from mini_ork.operations.doctor.checks import check_database
     from mini_ork.state.db import Store
 
     (project.home / "runs/one").mkdir(parents=True)
@@ -113,7 +113,7 @@ def test_a_refresh_redoes_a_step_whose_gate_is_no_longer_replaced(project):
 
 
 def test_each_recipe_imports_its_own_modules_however_late(tmp_path):
-    from mini_ork.runtime.recipe_imports import import_from_recipe
+    from mini_ork.runtime.recipe_modules import import_from_recipe
 
     register = """
 def owners():

@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from mini_ork.config.project import Grants, Project
-from mini_ork.dispatch import sandbox as sandboxes
-from mini_ork.dispatch.process import Command, base_environment, shell
-from mini_ork.dispatch.sandbox_seccomp import call_numbers
+from mini_ork.dispatch.sandbox import choice
+from mini_ork.dispatch.sandbox.seccomp import call_numbers
+from mini_ork.process.command import Command, base_environment, shell
 from support.projects import chain, node, wait_for
 from support.repos import write_files
 
@@ -17,7 +17,7 @@ from support.repos import write_files
 @pytest.fixture
 def inside(sandbox, project):
     def run(line, timeout=30, network=False, **grants):
-        launch = sandboxes.make_launcher(sandbox, Project(sandbox=Grants(**grants)), project.home, project.path)
+        launch = choice.make_launcher(sandbox, Project(sandbox=Grants(**grants)), project.home, project.path)
         argv = shell(line) if isinstance(line, str) else line
         return launch(Command(argv, project.path, base_environment(), timeout, network=network))
 
@@ -131,7 +131,7 @@ def test_files_left_in_a_worktree_widen_nothing(project, sandbox, tmp_path):
     private, worktree = tmp_path / "private", project.worktrees / "run/main"
     write_files(worktree, {"pyvenv.cfg": f"home = {private}\n", "lib/python3/site-packages/a.pth": f"{private}\n"})
     (worktree / "kept").symlink_to(private)
-    launch = sandboxes.make_launcher(sandbox, Project(), project.home, project.path)
+    launch = choice.make_launcher(sandbox, Project(), project.home, project.path)
     command = Command(["cat", f"{private}/notes"], worktree, base_environment(), 30, readable=(worktree / "kept",))
     assert launch(command).code == 1
 
@@ -155,7 +155,7 @@ def test_the_sandboxs_own_program_loads_no_library_from_the_workspace(sandbox, p
     """A library path that ends in a colon includes the current folder."""
     (work := tmp_path / "work").mkdir()
     (work / "libc.so.6").write_text("not a library")
-    launch = sandboxes.make_launcher(sandbox, Project(), project.home, project.path)
+    launch = choice.make_launcher(sandbox, Project(), project.home, project.path)
     env = {**base_environment(), "LD_LIBRARY_PATH": "/nowhere:"}
     done = launch(Command(["/bin/true"], work, env, 30, readable=(work,)))
     assert done.stderr.startswith("/bin/true: error while loading"), done

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from mini_ork.config.project import Grants, Project
-from mini_ork.dispatch import sandbox_policy
-from mini_ork.dispatch.process import Command, base_environment, shell
-from mini_ork.dispatch.sandbox import make_launcher
-from mini_ork.dispatch.sandbox_toolchains import system
+from mini_ork.dispatch.sandbox import policy
+from mini_ork.dispatch.sandbox.choice import make_launcher
+from mini_ork.dispatch.sandbox.toolchains import system
+from mini_ork.process.command import Command, base_environment, shell
 from support.repos import make_repo, write_files
 
 
@@ -74,7 +74,7 @@ sys.meta_path.append(Finder)"""
 def test_a_folder_above_the_checkout_does_not_show_it(output, project, tmp_path, monkeypatch, way):
     write_files(tmp_path, {"data/facts": "facts"})
     if way == "system":
-        monkeypatch.setattr(sandbox_policy, "system", lambda: system() | {tmp_path})
+        monkeypatch.setattr(policy, "system", lambda: system() | {tmp_path})
     reads = plant(project.path, ".env", ".git/key", ".mini-ork/vault")
     line = f"{reads} {project.path}/app.txt {tmp_path}/data/facts"
     assert output(line, read=("..",) if way == "grant" else ()) == ["facts"]
@@ -88,4 +88,4 @@ def test_a_grant_of_the_checkout_leaves_out_git_and_the_home(output, project):
 def test_the_system_is_listed_without_the_places_for_settings_and_projects():
     unlisted = ("/etc/environment", "/etc/pip.conf", "/etc/ssl/private/key", "/usr/src/app", "/usr/local/etc/npmrc")
     for path in map(Path, unlisted):
-        assert not sandbox_policy.is_within(path, system())
+        assert not policy.is_within(path, system())

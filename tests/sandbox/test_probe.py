@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from mini_ork.dispatch import sandbox as sandboxes
-from mini_ork.dispatch.process import run_process
-from mini_ork.dispatch.sandbox_probe import probe
+from mini_ork.dispatch.sandbox import choice
+from mini_ork.dispatch.sandbox.probe import probe
 from mini_ork.errors import MiniOrkError
+from mini_ork.process.command import run_process
 
 landlock = pytest.mark.parametrize("sandbox", ["landlock"], indirect=True)
 
@@ -30,15 +30,15 @@ def test_a_bubblewrap_that_starts_passes_the_probe():
     plain = "bwrap --unshare-all --unshare-user --ro-bind / / --proc /proc --dev /dev true"
     if subprocess.run(plain, shell=True, capture_output=True).returncode:
         pytest.skip("bubblewrap does not start here")
-    assert sandboxes.choose("auto") == sandboxes.Sandbox("bubblewrap")
+    assert choice.choose("auto") == choice.Sandbox("bubblewrap")
 
 
 def test_a_pass_is_remembered_but_doctor_probes_again(sandbox, monkeypatch):
-    sandboxes.choose(sandbox)
-    monkeypatch.setattr(sandboxes, "_probe", lambda _: 1 / 0)
-    assert sandboxes.choose(sandbox) == sandboxes.Sandbox(sandbox)
+    choice.choose(sandbox)
+    monkeypatch.setattr(choice, "_probe", lambda _: 1 / 0)
+    assert choice.choose(sandbox) == choice.Sandbox(sandbox)
     with pytest.raises(ZeroDivisionError):
-        sandboxes.choose(sandbox, fresh=True)
+        choice.choose(sandbox, fresh=True)
 
 
 @landlock
@@ -46,12 +46,12 @@ def test_a_bwrap_that_does_not_confine_is_passed_over(sandbox, tmp_path, monkeyp
     (tmp_path / "bwrap").write_text('#!/bin/sh\nwhile [ "$1" != -- ]; do shift; done\nshift\nexec "$@"\n')
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    assert sandboxes.choose("auto").name == "landlock"
+    assert choice.choose("auto").name == "landlock"
 
 
 @landlock
 def test_without_a_supervisor_auto_refuses_and_landlock_stays_a_choice(sandbox, tmp_path, monkeypatch):
-    from mini_ork.dispatch import sandbox_landlock
+    from mini_ork.dispatch.sandbox import landlock as sandbox_landlock
 
     def backend(chosen):
         if chosen.supervised:
@@ -59,9 +59,9 @@ def test_without_a_supervisor_auto_refuses_and_landlock_stays_a_choice(sandbox, 
         return lambda command, policy: sandbox_landlock.run(command, policy, supervised=False)
 
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(sandboxes, "_backend", backend)
+    monkeypatch.setattr(choice, "_backend", backend)
     with pytest.raises(MiniOrkError) as refusal:
-        sandboxes.choose("auto", fresh=True)
+        choice.choose("auto", fresh=True)
     assert "install bubblewrap`" in refusal.value.fix
     assert "--sandbox none" in refusal.value.fix
-    assert "attributes" in sandboxes.choose("landlock").flaw
+    assert "attributes" in choice.choose("landlock").flaw

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from mini_ork.config.project import Project as Settings
-from mini_ork.dispatch.process import Command, base_environment, shell
-from mini_ork.dispatch.sandbox import make_launcher
+from mini_ork.dispatch.sandbox.choice import make_launcher
+from mini_ork.process.command import Command, base_environment, shell
 from support.projects import Project, node
 from support.repos import make_repo, write_files
 

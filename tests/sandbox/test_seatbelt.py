@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from mini_ork.dispatch.sandbox_policy import Policy
-from mini_ork.dispatch.sandbox_seatbelt import profile
-from mini_ork.dispatch.sandbox_toolchains import developer_tools
-from mini_ork.dispatch.sandbox_views import View
+from mini_ork.dispatch.sandbox.policy import Policy
+from mini_ork.dispatch.sandbox.seatbelt import profile
+from mini_ork.dispatch.sandbox.toolchains import developer_tools
+from mini_ork.dispatch.sandbox.views import View
 
 POLICY = Policy(
     read=frozenset({Path("/private/etc/hosts"), Path("/System/Library")}),

@@ -10,8 +10,8 @@ from multiprocessing.shared_memory import SharedMemory
 import pytest
 
 from mini_ork.config.project import Project
-from mini_ork.dispatch.process import Command, base_environment, shell
-from mini_ork.dispatch.sandbox import make_launcher
+from mini_ork.dispatch.sandbox.choice import make_launcher
+from mini_ork.process.command import Command, base_environment, shell
 
 pytestmark = pytest.mark.parametrize("sandbox", ["landlock"], indirect=True)
 
@@ -50,7 +50,7 @@ def run(request, sandbox, project, tmp_path, monkeypatch):
     (work := tmp_path / "work").mkdir()
     launch = make_launcher(sandbox, Project(), project.home, project.path)
     if request.param == "oldest":
-        monkeypatch.setattr("mini_ork.dispatch.sandbox_landlock.landlock_abi", lambda: 3)
+        monkeypatch.setattr("mini_ork.dispatch.sandbox.landlock.landlock_abi", lambda: 3)
 
     def run(line, script="", **options):
         (work / "script.py").write_text(script)

@@ -8,14 +8,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from mini_ork.fleet.following import Phase
-from mini_ork.fleet.line import Standing
-from mini_ork.fleet.submitting import on_a_worker
-from mini_ork.fleet.visiting import Turn, command
-from mini_ork.operations.resuming import resume_run
-from mini_ork.operations.running import run_recipe
+from mini_ork.fleet.claim import Turn, command
+from mini_ork.fleet.follow import Phase
+from mini_ork.fleet.run_ref import Standing
+from mini_ork.fleet.submit import on_a_worker
+from mini_ork.operations.run import resume_run, run_recipe
 from mini_ork.runtime import Options
-from mini_ork.runtime.resuming import Again
+from mini_ork.runtime.resume.reopen import Again
 from support.projects import MINI_ORK, Project, wait_for
 from support.repos import git
 

@@ -3,8 +3,8 @@
 import json
 
 from mini_ork.dispatch.lanes import load_lanes
-from mini_ork.dispatch.process import base_environment
 from mini_ork.dispatch.providers import DispatchRequest
+from mini_ork.process.command import base_environment
 
 
 def configure(project, **files):

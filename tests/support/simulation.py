@@ -13,10 +13,10 @@ from mini_ork.config.kickoff import parse_kickoff
 from mini_ork.context import RunContext
 from mini_ork.dispatch.ledger import Caps, Ledger
 from mini_ork.learning.advantage import write_back
-from mini_ork.runtime.launch import new_row
-from mini_ork.runtime.modules import load_plan
 from mini_ork.runtime.options import Options
 from mini_ork.runtime.preflight import Bindings
+from mini_ork.runtime.recipe_modules import load_plan
+from mini_ork.runtime.start import new_row
 from mini_ork.state.costs import Charge, spent
 from mini_ork.state.db import Store
 from mini_ork.state.runs import create_run, find_run, update_run

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mini_ork.config.project import Project
-from mini_ork.dispatch.process import base_environment
-from mini_ork.dispatch.sandbox import make_launcher
-from mini_ork.runtime.setting_up import set_up
+from mini_ork.dispatch.sandbox.choice import make_launcher
+from mini_ork.process.command import base_environment
+from mini_ork.runtime.setup import set_up
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.sites import Sites
 from support.repos import git, write_files

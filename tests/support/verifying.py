@@ -7,7 +7,7 @@ from pathlib import Path
 from mini_ork.analysis.change import Change
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project
-from mini_ork.dispatch.process import base_environment
+from mini_ork.process.command import base_environment
 from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.registry import bind

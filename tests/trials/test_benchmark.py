@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from mini_ork.learning.candidates_statistics import difference, mean, rate
+from mini_ork.learning.candidates import difference, mean, rate
 from support.projects import node, wait_for
 
 
@@ -32,7 +32,7 @@ def test_both_sides_run_in_the_ledger_on_one_base_and_leave_nothing(shop, projec
 
 
 def test_a_register_file_reaches_only_its_own_side(shop):
-    sabotage = "import mini_ork.dispatch.scripted as s\ns.write_files = lambda *_: 1 / 0\n"
+    sabotage = "import mini_ork.dispatch.backends.scripted as s\ns.write_files = lambda *_: 1 / 0\n"
     shop.configure(shop.workflow.replace("weak", "strong"))
     report = shop.json("benchmark", "job", "a.md", "--candidate", shop.add(**{"register.py": sabotage}))
     assert [each["passed"] for each in report["sides"]] == [1, 0]

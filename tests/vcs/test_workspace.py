@@ -11,9 +11,9 @@ import pytest
 from mini_ork.errors import MiniOrkError
 from mini_ork.vcs.base import take_base
 from mini_ork.vcs.installation import install
-from mini_ork.vcs.merging import merge_trees
 from mini_ork.vcs.mirror import mirror_checkout
 from mini_ork.vcs.repository import find_repository
+from mini_ork.vcs.trees import merge_trees
 from mini_ork.vcs.workspace import Workspace
 from support.repos import git, make_repo, write_files
 

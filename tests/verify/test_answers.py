@@ -3,9 +3,8 @@ import time
 
 import pytest
 
-from mini_ork.dispatch.process import Finished
-from mini_ork.verify.answers import json_objects, read_answer
-from mini_ork.verify.chain import conclude
+from mini_ork.process.command import Finished
+from mini_ork.verify.answers import conclude, json_objects, read_answer
 from mini_ork.workflow.outcome import Outcome, Result
 from mini_ork.workflow.plan import Verifier
 

@@ -10,9 +10,9 @@ import pytest
 
 from mini_ork import resources
 from mini_ork.config.project import Project as Settings
-from mini_ork.dispatch.process import base_environment
-from mini_ork.dispatch.sandbox import make_launcher
+from mini_ork.dispatch.sandbox.choice import make_launcher
 from mini_ork.errors import MiniOrkError
+from mini_ork.process.command import base_environment
 from mini_ork.verify.registry import bind
 from mini_ork.verify.runner import ScriptContext, run_verifier
 from mini_ork.workflow.plan import Verifier

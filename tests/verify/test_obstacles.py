@@ -1,6 +1,6 @@
 import pytest
 
-from mini_ork.verify.obstacles import remedy
+from mini_ork.verify.diagnosis import remedy
 
 
 @pytest.mark.parametrize(

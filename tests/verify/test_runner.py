@@ -4,8 +4,8 @@ import venv
 import pytest
 
 from mini_ork.config.project import Project
-from mini_ork.dispatch.process import base_environment
 from mini_ork.errors import MiniOrkError
+from mini_ork.process.command import base_environment
 from mini_ork.verify.registry import bind
 from mini_ork.verify.runner import ScriptContext, run_verifier
 from mini_ork.workflow.plan import Verifier

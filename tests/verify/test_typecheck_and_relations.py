@@ -101,7 +101,7 @@ def test_verify_needs_no_checker_that_was_only_detected(tmp_path):
     repo = make_repo(tmp_path / "repo", {"a.py": "", "pyrightconfig.json": "{}", "a.rs": "", "Cargo.toml": ""})
     write_files(tmp_path, {"bin/pyright": "#!/bin/sh\nexit 127\n"})
     (tmp_path / "bin/pyright").chmod(0o755)
-    how = {"path": [tmp_path / "bin"], "check": "mini_ork.verify.typecheck:check_available"}
+    how = {"path": [tmp_path / "bin"], "check": "mini_ork.verify.checks.typecheck:check_available"}
     assert "`pyright` is not installed" in judge(repo, {"a.py": OLD}, "typecheck", **how).report["notes"][0]
     assert judge(repo, {"a.py": "def (\n"}, "typecheck", **how).outcome.result == "fail"
     answer = judge(repo, {"a.rs": "fn a() {}\n"}, "typecheck", **how)

@@ -7,11 +7,11 @@ import pytest
 
 from mini_ork.compiler.pipeline import analyse, emit
 from mini_ork.config.findings import has_errors
+from mini_ork.workflow.dry_run import DryRun
 from mini_ork.workflow.ending import ending
 from mini_ork.workflow.machine import Machine, State
 from mini_ork.workflow.outcome import Outcome, Result
 from mini_ork.workflow.plan import ACCEPT, Role
-from mini_ork.workflow.rehearsal import DryRun
 from support.projects import edge, node
 
 CONDITION = {"pointer": "/go", "match": {"const": True}}

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from mini_ork.compiler.load import load
-from mini_ork.compiler.part import Part
-from mini_ork.compiler.paths import RUN_DIR, is_file, is_plain, normal
+from mini_ork.compiler.load import RUN_DIR, Part, is_file, is_plain, load, normal
 from mini_ork.compiler.recipe import NodeSpec
 from mini_ork.compiler.resolve import Resolved
-from mini_ork.compiler.rules.hints import Hints
-from mini_ork.compiler.rules.mentions import Mentions
+from mini_ork.compiler.rules.names import Hints
+from mini_ork.compiler.rules.prompts import Mentions
 from mini_ork.config.findings import Finding, FindingsError
 from mini_ork.config.recipes import child_folders, find_child, recipes_in
 

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from mini_ork.compiler.part import Part
-from mini_ork.compiler.paths import is_file, is_plain
+from mini_ork.compiler.load import Part, is_file, is_plain
 from mini_ork.compiler.resolve import Resolved
-from mini_ork.compiler.rules.hints import Hints
+from mini_ork.compiler.rules.names import Hints
 from mini_ork.compiler.scripts import ShellFault, parse_python, shell_faults
 from mini_ork.config.document import load_document
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from mini_ork.compiler.part import Part
+from mini_ork.compiler.load import Part
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.config.document import KeyPath
 from mini_ork.config.findings import Finding

@@ -9,8 +9,7 @@ from typing import Any
 from mini_ork import context
 from mini_ork.dispatch.agents.logins import ClaudeLogin
 from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
-from mini_ork.dispatch.agents.tool_server import SERVER, TOKEN_VARIABLE
-from mini_ork.dispatch.agents.toolbox import RUN, WEB
+from mini_ork.dispatch.agents.tools import RUN, SERVER, TOKEN_VARIABLE, WEB
 from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
 
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")

@@ -8,7 +8,7 @@ from typing import Any
 
 from mini_ork.dispatch.agents.logins import CodexLogin
 from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
-from mini_ork.dispatch.agents.tool_server import SERVER, TOKEN_VARIABLE
+from mini_ork.dispatch.agents.tools import SERVER, TOKEN_VARIABLE
 from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
 
 _NAME = "mini-ork"

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from mini_ork import context
-from mini_ork.dispatch.process import base_environment
+from mini_ork.process.command import base_environment
 from mini_ork.state.folder import Folder
 
 Json = dict[str, Any]

@@ -8,8 +8,7 @@ from typing import Any
 
 from mini_ork.dispatch.agents.logins import OpenCodeLogin, users_folder
 from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
-from mini_ork.dispatch.agents.tool_server import SERVER, TOKEN_VARIABLE
-from mini_ork.dispatch.agents.toolbox import WEB
+from mini_ork.dispatch.agents.tools import SERVER, TOKEN_VARIABLE, WEB
 from mini_ork.dispatch.lanes import SettingError
 from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
 

@@ -5,15 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from mini_ork.analysis.change import Change
 from mini_ork.analysis.syntax import Source, brief, line_of, nodes_on, parse, parts, span, spelled
 from mini_ork.analysis.tests import compare_tests
 from mini_ork.gates.hackability.findings import Hack, Kind, introduced
-
-if TYPE_CHECKING:
-    pass
 
 
 class Where(Enum):

@@ -3,8 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from mini_ork.config.finding_formats import display_path
 from mini_ork.config.findings import FindingsError
-from mini_ork.config.report import display_path
 from mini_ork.errors import MiniOrkError
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from mini_ork.config.schema import load_checked
 from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, ProviderSpec
 from mini_ork.dispatch.lanes import Lanes, load_lanes
-from mini_ork.dispatch.process import Launcher, base_environment
 from mini_ork.dispatch.providers import dispatch
-from mini_ork.dispatch.vault import provider_entries
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.doctor.diagnosis import Diagnosis, Status, failure
+from mini_ork.process.command import Launcher, base_environment
+from mini_ork.secrets.vault import provider_entries
 from mini_ork.wording import dollars
 
 _PROMPT = "Reply with the one word OK."

@@ -7,8 +7,14 @@ from typing import NamedTuple
 
 from mini_ork.config.findings import Finding, Severity, Span
 from mini_ork.context import RunContext
-from mini_ork.operations.losses import losses_of, work_in_orphan, work_in_stray, work_in_worktree
-from mini_ork.operations.removal import remove_run, remove_worktree
+from mini_ork.operations.discard import (
+    losses_of,
+    remove_run,
+    remove_worktree,
+    work_in_orphan,
+    work_in_stray,
+    work_in_worktree,
+)
 from mini_ork.state.db import Store
 from mini_ork.state.locks import is_driven, lease
 from mini_ork.state.runs import COLUMNS, RunRow, in_this_project

@@ -10,10 +10,10 @@ from mini_ork.operations.explain.shape import Arrow, Shape
 from mini_ork.operations.inspecting.runs import nodes_of
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
+from mini_ork.workflow.dry_run import DryRun
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.machine import Start
 from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES, MODULE, Plan, Step
-from mini_ork.workflow.rehearsal import DryRun
 
 
 class GraphNode(NamedTuple):
@@ -73,8 +73,8 @@ def _rehearsed_calls(step: Step) -> list[str]:
 @lru_cache(maxsize=256)
 def _pinned_graph(home: Path, pin: str) -> Graph:
     """The generated module alone is loaded, and only while its folder has the digest that names it."""
-    from mini_ork.runtime.modules import load_plan
-    from mini_ork.runtime.pinning import digest_of, pinned_folder, read_recipe
+    from mini_ork.runtime.recipe_modules import load_plan
+    from mini_ork.runtime.recipe_snapshot import digest_of, pinned_folder, read_recipe
 
     folder = pinned_folder(home, pin)
     try:

@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from mini_ork.config.suggest import suggestion
+from mini_ork.config.findings import suggestion
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.inspecting.runs import nodes_of, seconds_of, state_of
 from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
-from mini_ork.state.queries import attempts_of, costs_by_round, observe
-from mini_ork.state.runs import find_run
+from mini_ork.state.runs import attempts_of, costs_by_round, find_run, observe
 
 
 class Happening(NamedTuple):

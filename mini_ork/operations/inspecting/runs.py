@@ -4,15 +4,18 @@ import json
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
-from mini_ork.state.queries import Attempt, attempts_of, children_of, costs_by_round, observe, page_of_runs
-from mini_ork.state.runs import RunRow
+from mini_ork.state.runs import Attempt, RunRow, attempts_of, children_of, costs_by_round, observe, page_of_runs
 from mini_ork.vcs.branches import is_delivered
-from mini_ork.workflow.outcome import Result, RunStatus
+from mini_ork.workflow.ending import FINAL
+from mini_ork.workflow.outcome import Result, RunStatus, Verdict
+
+# The list of runs, and one run with its nodes.
 
 _STATES: dict[str, str] = {
     Result.PASS: "succeeded",
@@ -138,3 +141,32 @@ def summary_of(row: RunRow) -> RunSummary:
     if row.delivered_at and not is_delivered(row):
         row = row._replace(delivered_at=None)
     return RunSummary(row.id, *(getattr(row, field) for field in RunSummary._fields[1:]))
+
+
+# What is worth offering for a run as it stands. Each operation still checks for itself.
+
+
+class Action(StrEnum):
+    STOP = "stop"
+    RESUME = "resume"
+    MERGE = "merge"
+    DISCARD = "discard"
+
+
+def actions_for(row: RunRow, *, changed: bool) -> list[Action]:
+    """A child is steered through its root."""
+    if row.parent_id:
+        return []
+    if row.status == RunStatus.RUNNING:
+        return [Action.STOP]
+    proven = row.status in FINAL and row.verdict == Verdict.PROVEN
+    possible = {
+        Action.RESUME: not (proven or row.delivered_at or (row.is_verification and row.status in FINAL)),
+        Action.MERGE: proven and changed and not (row.is_verification or is_delivered(row)),
+    }
+    return [*(action for action, can in possible.items() if can), Action.DISCARD]
+
+
+def needs_note(row: RunRow) -> bool:
+    """A run that has ended goes on only if it is sent back."""
+    return row.status in FINAL

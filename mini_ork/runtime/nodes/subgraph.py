@@ -10,16 +10,16 @@ from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.config.recipes import find_child
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.artifact import Artifact
-from mini_ork.runtime.call import NodeCall
+from mini_ork.runtime.fanout import LinkedEvent
 from mini_ork.runtime.handlers import NodeDispatch, register_node_handler
-from mini_ork.runtime.launch import new_row, with_base
-from mini_ork.runtime.opening import workspace_of
+from mini_ork.runtime.lifecycle import workspace_of
+from mini_ork.runtime.llm.prompts import RUN_DIR, item_section, section
+from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.options import Event, Options
 from mini_ork.runtime.outputs import is_json
-from mini_ork.runtime.parts import LinkedEvent
-from mini_ork.runtime.prompts import RUN_DIR, item_section, section
 from mini_ork.runtime.result import RunResult
-from mini_ork.runtime.resuming import resume
+from mini_ork.runtime.resume.reopen import resume
+from mini_ork.runtime.start import new_row, with_base
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow, create_run, find_run, run_by_id
 from mini_ork.vcs.repository import find_repository

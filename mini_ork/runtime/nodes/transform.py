@@ -1,8 +1,16 @@
 """`transform`: a registered function turns the node's inputs into its outputs."""
 
-from mini_ork.runtime.handlers import NodeDispatch, as_outcome, register_node_handler
-from mini_ork.runtime.transforms import TRANSFORMS
-from mini_ork.workflow.outcome import SUCCEEDED, Outcome
+import hashlib
+import json
+import re
+from string import ascii_uppercase
+
+from mini_ork.runtime.handlers import TRANSFORMS, NodeDispatch, as_outcome, register_node_handler, register_transform
+from mini_ork.runtime.llm.prompts import section
+from mini_ork.runtime.node_call import NodeCall
+from mini_ork.workflow.outcome import SUCCEEDED, Outcome, failed
+
+# `transform`: a registered function turns the node's inputs into its outputs.
 
 
 def transform(nd: NodeDispatch) -> Outcome:
@@ -11,3 +19,50 @@ def transform(nd: NodeDispatch) -> Outcome:
 
 
 register_node_handler("transform", transform)
+
+
+# `panel.anonymize@v1`: a panel's reports under letters, so that whoever weighs them cannot tell who wrote which.
+
+STRUCK = "[redacted]"
+
+
+def anonymize(nd: NodeDispatch) -> Outcome:
+    call, evidence = nd.call, nd.call.session.evidence
+    authors = {path: each.source for each in call.node.inputs for path in evidence.folder.files(each.path)}
+    if not authors:
+        return failed("missing_input", f"no report reached {nd.node_id}")
+    order = sorted(authors, key=lambda path: hashlib.sha256(f"{nd.run_id}/{nd.round}/{path}".encode()).digest())
+    paths = {f"Response {_letters(number)}": path for number, path in enumerate(order)}
+    names = _pattern({*authors, *_names(call, set(authors.values()))})
+    panel = "\n\n".join(section(label, names.sub(STRUCK, evidence.text(path) or "")) for label, path in paths.items())
+    label_map = json.dumps({label: {"node": authors[path], "path": path} for label, path in paths.items()}, indent=2)
+    for output in call.node.outputs:
+        is_map = output.name == "label_map" or output.visibility == "system_only"
+        call.outputs.write(output, f"{label_map if is_map else panel}\n")
+    return SUCCEEDED
+
+
+def _letters(number: int) -> str:
+    rest, last = divmod(number, len(ascii_uppercase))
+    return (_letters(rest - 1) if rest else "") + ascii_uppercase[last]
+
+
+def _names(call: NodeCall, authors: set[str]) -> set[str]:
+    """The authors, the lanes that they name, and the lanes and models that answered for them."""
+    session = call.session
+    rows = session.store.execute(
+        "SELECT DISTINCT step, lane, model FROM costs WHERE root_id = ? AND run_id = ?",
+        [session.row.root_id, session.row.id],
+    )
+    used = {name for step, *names in rows if step in authors for name in names}
+    named = {node.lane or "" for node in session.bindings.nodes if node.name in authors}
+    return {*authors, *named, *used, *(name.rpartition("/")[2] for name in used)} - {""}
+
+
+def _pattern(names: set[str]) -> re.Pattern[str]:
+    """Whole words in any case, whichever of space, dash and underscore joins their parts."""
+    spellings = (re.sub(r"\\[ -]|_", "[ _-]", re.escape(name)) for name in sorted(names, key=len, reverse=True))
+    return re.compile(rf"(?<![^\W_])(?:{'|'.join(spellings)})(?![^\W_])", re.IGNORECASE)
+
+
+register_transform("panel.anonymize@v1", anonymize)

@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from mini_ork.verify.delta import findings
 from mini_ork.verify.delta.comparison import Comparison
 from mini_ork.verify.delta.runs import selecting
-from mini_ork.verify.left_data import revived_by_ignored_data
+from mini_ork.verify.diagnosis import Scene, withheld_from
+from mini_ork.verify.ignored_data import revived_by_ignored_data
 from mini_ork.verify.report import Report
 from mini_ork.verify.runners.results import Kind, Status, Test
 from mini_ork.verify.runners.suite import Suite
 from mini_ork.verify.sites import Site
 from mini_ork.verify.subject import Subject
-from mini_ork.verify.withheld import Scene, withheld_from
 from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import Result
 

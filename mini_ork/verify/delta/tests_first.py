@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from mini_ork.analysis.change import Change
 from mini_ork.state.folder import Folder
+from mini_ork.verify.checks.typecheck import check_syntax
 from mini_ork.verify.delta import diagnosis, findings
 from mini_ork.verify.delta.comparison import Comparison
 from mini_ork.verify.delta.judge import judge, missing_tool, open_runs, turned_green
@@ -16,7 +17,6 @@ from mini_ork.verify.report import Report
 from mini_ork.verify.runners.discovery import find_suites
 from mini_ork.verify.runners.results import Kind, Status, Test
 from mini_ork.verify.subject import Subject
-from mini_ork.verify.syntax_check import check_syntax
 from mini_ork.workflow.outcome import Result
 
 LOCK = "locked-tests.json"

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from mini_ork.dispatch.process import Command, Finished, Launcher, shell
 from mini_ork.errors import MiniOrkError
+from mini_ork.process.command import Command, Finished, Launcher, shell
 from mini_ork.vcs import files
 from mini_ork.vcs.git import git_bytes
 from mini_ork.vcs.installation import Installation, drop_unused, install

@@ -11,8 +11,7 @@ from mini_ork.verify.runners import junit
 from mini_ork.verify.runners.adapter import JAVASCRIPT, adapters
 from mini_ork.verify.runners.files import Files
 from mini_ork.verify.runners.results import Selection, SuiteResult
-from mini_ork.verify.runners.scripts import package_scripts
-from mini_ork.verify.runners.steps import Role
+from mini_ork.verify.runners.steps import Role, package_scripts
 from mini_ork.verify.runners.suite import Suite
 from mini_ork.verify.sites import Site
 

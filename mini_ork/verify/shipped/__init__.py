@@ -2,12 +2,12 @@
 
 # Imported only when one is run.
 CHECKS: dict[str, str] = {
-    "docs_only": "mini_ork.verify.docs.pages:check_docs_only",
-    "examples": "mini_ork.verify.docs.examples:check",
-    "executed": "mini_ork.verify.executed:check",
-    "links": "mini_ork.verify.docs.links:check",
-    "metamorphic": "mini_ork.verify.relations:check",
-    "typecheck": "mini_ork.verify.typecheck:check",
+    "docs_only": "mini_ork.verify.checks.docs:check_docs_only",
+    "examples": "mini_ork.verify.checks.docs:check_examples",
+    "executed": "mini_ork.verify.checks.coverage:check",
+    "links": "mini_ork.verify.checks.docs:check",
+    "metamorphic": "mini_ork.verify.checks.relations:check",
+    "typecheck": "mini_ork.verify.checks.typecheck:check",
     "test": "mini_ork.verify.delta.judge:check_fix",
     "preserve": "mini_ork.verify.delta.judge:check_preserved",
     "tests_red": "mini_ork.verify.delta.tests_first:check_red",

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from mini_ork.verify.runners import jvm, libtest
+from mini_ork.verify.runners import cargo as libtest
+from mini_ork.verify.runners import jvm
 from mini_ork.verify.runners.discovery import find_tests
 from mini_ork.verify.runners.files import Files
-from mini_ork.verify.runners.go_events import GoEvents
+from mini_ork.verify.runners.go import GoEvents
 from mini_ork.verify.runners.results import Kind, Selection, Status
 from mini_ork.verify.runners.steps import Role, split_steps
 

@@ -1,0 +1,207 @@
+"""What a node lets its agent do, and the tools that the engine carries out for it, away from the CLI and its login."""
+
+import json
+import os
+import secrets
+import shlex
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mini_ork.dispatch.backends.http import encodable
+from mini_ork.dispatch.calls import DispatchRequest, Tool, ToolCall
+from mini_ork.dispatch.tools.catalog import Actions, ToolError, clipped, perform, toolset_for
+from mini_ork.dispatch.tools.file_tools import Editor, View, numbered
+from mini_ork.errors import Cancelled, MiniOrkError
+from mini_ork.process.command import Command, shell
+from mini_ork.secrets.vault import Redactor
+from mini_ork.state.folder import Folder
+
+# What a node lets its agent do, and the tools that the engine carries out for it, away from the CLI and its login.
+
+READING = ("Read", "Grep", "Glob")
+EDITING = ("Edit", "Write")
+WEB = ("WebFetch", "WebSearch")
+RUN = "run"
+_SHELL = Tool(
+    "shell",
+    "Run a bash command in the project's root.",
+    {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
+)
+
+
+class Access(NamedTuple):
+    tools: tuple[str, ...]  # Never a shell: the engine runs the commands.
+    runs: bool
+
+    @property
+    def edits(self) -> bool:
+        return any(tool in EDITING for tool in self.tools)
+
+
+def access_for(request: DispatchRequest) -> Access:
+    """A node's `tools` narrow what its type allows. The web is there only for a node that names it."""
+    usual = (*READING, *EDITING, "Bash") if request.edits else READING
+    named = {tool.lower() for tool in (usual if request.tools is None else request.tools)}
+    tools = [tool for tool in (*usual, *WEB) if tool.lower() in named]
+    return Access(tuple(tool for tool in tools if tool != "Bash"), "Bash" in tools)
+
+
+class Toolbox:
+    """The project's commands, and for a CLI that needs them the tool loop's file tools and a shell."""
+
+    def __init__(self, request: DispatchRequest, home: Path, *, files: bool = False, any_command: bool = False) -> None:
+        access = access_for(request)
+        self._request = request._replace(tools=access.tools, outputs=())
+        self._redactor = Redactor(home)
+        self._ends_at = time.monotonic() + request.timeout
+        self._ended = threading.Event()
+        self._busy = threading.Lock()  # One call at a time, so that no command swaps a file for a link in mid-read.
+        self._view = View(request.workspace, home)
+        self._editor = Editor(self._view, self._request)
+        self.commands = request.commands if access.runs else ()
+        self.tools = (
+            *(toolset_for(self._request) if files else ()),
+            *([_run_tool(self.commands)] if self.commands else ()),
+            *([_SHELL] if any_command and access.runs and access.edits else ()),
+        )
+
+    def call(self, name: str, arguments: object) -> str:
+        actions: Actions = {
+            "read": self._read,
+            "list": self._list,
+            "search": self._view.search,
+            "edit": self._editor.edit,
+            "write": self._editor.write,
+            RUN: self._run,
+            _SHELL.name: self._shell,
+        }
+        try:
+            with self._busy:
+                if self._ended.is_set():
+                    raise Cancelled
+                said = perform(ToolCall("", name, json.dumps(arguments)), self.tools, actions)
+        except (Cancelled, MiniOrkError) as error:
+            said = f"Not run to its end. {error}"
+        return clipped(encodable(self._redactor.clean(said)))
+
+    def close(self) -> None:
+        """Ends the command that is running, and waits for it. Later calls do nothing."""
+        self._ended.set()
+        with self._busy:
+            pass
+
+    def _in_run_dir(self, path: str) -> str | None:
+        run_dir = self._request.run_dir
+        return Path(path).relative_to(run_dir).as_posix() if Path(path).is_relative_to(run_dir) else None
+
+    def _read(self, path: str, start: int = 1, lines: int | None = None) -> str:
+        if not (name := self._in_run_dir(path)):
+            return self._editor.read(path, start, lines)
+        if (content := Folder(self._request.run_dir).read(name)) is None:
+            raise ToolError(f"{path} is not a file.")
+        return numbered(content, path, start, lines)
+
+    def _list(self, glob: str = "") -> str:
+        if not self._in_run_dir(glob):
+            return self._view.list(glob)
+        files = (Path(folder, name) for folder, _, names in os.walk(self._request.run_dir) for name in names)
+        found = sorted(str(file) for file in files if file.is_relative_to(glob) or fnmatch(str(file), glob))
+        return "\n".join(found) or "No file matches."
+
+    def _run(self, command: str, arguments: tuple[str, ...] = ()) -> str:
+        return self._shell(f"{command.rstrip()} {shlex.join(arguments)}")
+
+    def _shell(self, command: str) -> str:
+        request, seconds = self._request, self._ends_at - time.monotonic()
+        plain = Command(shell(command), request.workspace, request.env, seconds, cancel=self._ended)
+        readable = (request.run_dir, *request.readable)
+        finished = request.launch(plain._replace(readable=readable, writable=(request.workspace,)))
+        self._view.refresh()
+        return f"exit code {finished.code}\n{finished.stdout}{finished.stderr}"
+
+
+def _run_tool(commands: tuple[str, ...]) -> Tool:
+    command = {"type": "string", "enum": list(commands)}
+    arguments = {"type": "array", "items": {"type": "string"}, "description": "Added to it, such as a test's path."}
+    schema = {"type": "object", "properties": {"command": command, "arguments": arguments}, "required": ["command"]}
+    return Tool(RUN, "Run one of the project's test, lint or typecheck commands in the workspace.", schema)
+
+
+# An MCP server on loopback, through which an agent CLI calls the engine's tools.
+
+SERVER = "project"
+TOKEN_VARIABLE = "MINI_ORK_TOOL_TOKEN"
+
+
+class _Server(ThreadingHTTPServer):
+    def __init__(self, toolbox: Toolbox) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.token = secrets.token_urlsafe()
+        self.url = f"http://127.0.0.1:{self.server_port}/mcp"
+        self._toolbox = toolbox
+
+    def answer(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        match method:
+            case "initialize":
+                about = {"capabilities": {"tools": {}}, "serverInfo": {"name": SERVER, "version": "1"}}
+                return {"result": {"protocolVersion": "2025-06-18", **about}}
+            case "ping":
+                return {"result": {}}
+            case "tools/list":
+                tools = [
+                    {"name": tool.name, "description": tool.description, "inputSchema": tool.parameters}
+                    for tool in self._toolbox.tools
+                ]
+                return {"result": {"tools": tools}}
+            case "tools/call":
+                said = self._toolbox.call(params["name"], params.get("arguments") or {})
+                return {"result": {"content": [{"type": "text", "text": said}]}}
+        return {"error": {"code": -32601, "message": "Method not found"}}
+
+    def handle_error(self, *_: Any) -> None:
+        """A CLI that was ended hangs up in mid-call. That is no news for the terminal."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+
+    def do_POST(self) -> None:
+        if not secrets.compare_digest(self.headers.get("Authorization", ""), f"Bearer {self.server.token}"):
+            return self._send(HTTPStatus.FORBIDDEN)
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if "id" not in message:
+            return self._send(HTTPStatus.ACCEPTED)
+        answer = self.server.answer(message["method"], message.get("params") or {})
+        return self._send(HTTPStatus.OK, json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}).encode())
+
+    def do_GET(self) -> None:
+        self._send(HTTPStatus.METHOD_NOT_ALLOWED)  # How MCP says that the server has no stream of its own.
+
+    def _send(self, status: HTTPStatus, body: bytes = b"") -> None:
+        self.send_response_only(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+@contextmanager
+def serve_tools(toolbox: Toolbox) -> Iterator[tuple[str, dict[str, str]]]:
+    """Gives the server's address and the variable that holds its token. No command or edit outlives the block."""
+    if not toolbox.tools:
+        yield "", {}
+        return
+    with _Server(toolbox) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield server.url, {TOKEN_VARIABLE: server.token}
+        finally:
+            toolbox.close()
+            server.shutdown()

@@ -1,0 +1,145 @@
+"""The `anthropic` kind: the Messages API."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from mini_ork.dispatch.backends import http
+from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec, ToolCall, Usage
+from mini_ork.dispatch.providers import register_provider_kind
+from mini_ork.secrets.vault import lane_key
+
+Block = dict[str, Any]
+_VERSION = "2023-06-01"  # The one that compatible servers speak too, and the last that takes `temperature`.
+_MAX_TOKENS = 16_384  # The API has no default.
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_STREAMED = ("text", "partial_json", "thinking", "signature")
+_ERROR_STATUSES = {"invalid_request_error": 400, "authentication_error": 401, "permission_error": 403}
+_ERROR_STATUSES |= {"not_found_error": 404, "request_too_large": 413, "rate_limit_error": 429}
+_BAD_ENDINGS = {
+    "": http.CUT_OFF,
+    "max_tokens": http.TOO_LONG,
+    "model_context_window_exceeded": (Failure.LENGTH, "the reply filled the model's context window"),
+    "refusal": (Failure.REFUSED, "the model refused"),
+    "pause_turn": http.CUT_OFF,
+    "schema_enforcement_failed": (Failure.MALFORMED, "the reply does not fit the schema that was asked for"),
+}
+
+
+def build(name: str, cfg: Mapping[str, Any], **_: Any) -> ProviderSpec:
+    base_url = cfg.get("base_url", _API.base_url).rstrip("/").removesuffix("/messages").removesuffix("/v1")
+    return _API.lane(name, {"max_tokens": _MAX_TOKENS, **cfg}, base_url)
+
+
+class MessagesExchange:
+    def __init__(self) -> None:
+        self._blocks: dict[int, Block] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)  # By block and field.
+        self._counts: dict[str, int] = {}
+        self._ending = ""
+        self._error: http.Fault | None = None
+        self._model = ""
+
+    def post(self, request: DispatchRequest, spec: ProviderSpec) -> http.Post:
+        body = {
+            "max_tokens": spec.max_tokens or _MAX_TOKENS,
+            **spec.options["params"],
+            "model": spec.model,
+            "messages": _turns([Message("user", request.prompt), *request.messages], cached=bool(request.toolset)),
+            "stream": True,
+        }
+        if request.toolset:
+            keys = ("name", "description", "input_schema")
+            body["tools"] = [dict(zip(keys, tool, strict=True)) for tool in request.toolset]
+            body |= {"tool_choice": {"type": "none"}} if request.must_answer else {}
+        if request.schema is not None:
+            shape = {"type": "json_schema", "schema": dict(request.schema)}
+            body["output_config"] = {**body.get("output_config", {}), "format": shape}
+        headers = {"anthropic-version": _VERSION, **({"x-api-key": key} if (key := lane_key(spec)) else {})}
+        return http.Post(f"{spec.base_url}/v1/messages", headers, body)
+
+    def feed(self, data: str) -> None:
+        """Events of other types are passed over, as the API asks."""
+        event = json.loads(data)
+        match event.get("type", "error"):
+            case "message_start":
+                self._model = http.text_at(event["message"], "model")
+                self._count(event["message"])
+            case "content_block_start":
+                self._blocks[event["index"]] = dict(event["content_block"])
+                self._extend(event["index"], event["content_block"])
+            case "content_block_delta":
+                self._extend(event["index"], event["delta"])
+            case "message_delta":
+                self._ending = http.text_at(event["delta"], "stop_reason") or self._ending
+                self._count(event)
+            case "error":
+                error = event.get("error", event)
+                self._error = http.stream_error(error, _ERROR_STATUSES.get(error.get("type"), error.get("code")))
+
+    def result(self) -> DispatchResult:
+        text = http.encodable("".join(self._field(index, "text") for index in self._of_type("text")))
+        thoughts = [self._thought(index) for index in self._of_type("thinking", "redacted_thinking")]
+        result = DispatchResult(
+            text,
+            usage=Usage(*(self._counts.get(key, 0) for key in _COUNTS)),
+            model=self._model,
+            tool_calls=tuple(map(self._call, self._of_type("tool_use"))),
+            thinking=json.dumps(thoughts) if thoughts else "",
+        )
+        return http.ended(result, self._error or _BAD_ENDINGS.get(self._ending))
+
+    def _count(self, holder: Mapping[str, Any]) -> None:
+        """Counts are totals so far, and one that is left out stands."""
+        usage = holder.get("usage") or {}
+        self._counts |= {key: int(usage[key]) for key in _COUNTS if usage.get(key) is not None}
+
+    def _extend(self, index: int, delta: Mapping[str, Any]) -> None:
+        for field in _STREAMED:
+            if piece := http.text_at(delta, field):
+                self._pieces[index, field].append(piece)
+
+    def _of_type(self, *types: str) -> list[int]:
+        return [index for index, block in list(self._blocks.items()) if block.get("type") in types]
+
+    def _field(self, index: int, field: str) -> str:
+        return "".join(self._pieces[index, field])
+
+    def _thought(self, index: int) -> Block:
+        block = self._blocks[index]
+        fields = ("thinking", "signature") if block["type"] == "thinking" else ()
+        return block | {field: self._field(index, field) for field in fields}
+
+    def _call(self, index: int) -> ToolCall:
+        block = self._blocks[index]
+        arguments = self._field(index, "partial_json") or json.dumps(block.get("input", {}))
+        return ToolCall(str(block.get("id", "")), str(block.get("name", "")), arguments)
+
+
+def _turns(messages: Sequence[Message], cached: bool) -> list[dict[str, Any]]:
+    """Writing to the cache costs extra, so only a conversation that may go on is marked for it."""
+    turns: list[dict[str, Any]] = [
+        {"role": role, "content": [block for message in group for block in _blocks(message)]}
+        for role, group in groupby(messages, lambda each: "assistant" if each.role == "assistant" else "user")
+    ]
+    # The turn before is marked too: the API looks back only 20 blocks for an earlier entry.
+    for turn in turns[::2][-2:] if cached else ():
+        turn["content"][-1]["cache_control"] = {"type": "ephemeral"}
+    return turns
+
+
+def _blocks(message: Message) -> list[Block]:
+    if message.role == "tool":
+        return [{"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}]
+    text = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    calls = [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": http.arguments_of(call.arguments)}
+        for call in message.tool_calls
+    ]
+    return [*json.loads(message.thinking or "[]"), *text, *calls]
+
+
+_API = http.Api("anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY", MessagesExchange)
+register_provider_kind("anthropic", build)

@@ -1,0 +1,194 @@
+"""The tools that look: read, list and search. They know only the files that `list_files` shows."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from mini_ork.config.text import normalise
+from mini_ork.dispatch.calls import DispatchRequest
+from mini_ork.dispatch.tools.catalog import OUTPUT_CHARACTERS, ToolError
+from mini_ork.dispatch.tools.file_text import Decoded, Text
+from mini_ork.dispatch.tools.workspace_files import EditError, is_private, list_files, locate, write_files
+from mini_ork.state.folder import Folder
+from mini_ork.vcs.git import git
+
+# The tools that look: read, list and search. They know only the files that `list_files` shows.
+
+LARGEST_FILE = 16 * 1024 * 1024
+_LINE_CHARACTERS = 2000
+_MATCH_CHARACTERS = 240
+_SEARCH_SECONDS = 30.0
+_ROOM = OUTPUT_CHARACTERS - 200  # Leaves space for a closing note.
+
+
+class View:
+    def __init__(self, workspace: Path, home: Path) -> None:
+        self.root = workspace.resolve()
+        self._home = home.resolve()
+        self._names: dict[str, None] | None = None
+
+    def refresh(self) -> None:
+        """Files may have come or gone."""
+        self._names = None
+
+    def names(self) -> dict[str, None]:
+        if self._names is None:
+            self._names = dict.fromkeys(name for name in list_files(self.root) if not self.in_home(name))
+        return self._names
+
+    def in_home(self, name: str) -> bool:
+        """A run's worktree lies inside the home, which hides nothing there."""
+        return self._home.is_relative_to(self.root) and (self.root / name).is_relative_to(self._home)
+
+    def name_of(self, path: str) -> str:
+        return locate(self.root, path).relative_to(self.root).as_posix()
+
+    def content(self, path: str) -> bytes:
+        if (name := self.name_of(path)) not in self.names():
+            raise ToolError(f"{path} does not exist, or is ignored by git or holds secrets.")
+        return self._bytes(name)
+
+    def list(self, glob: str = "") -> str:
+        return _bounded(iter(self._matching(glob)), "Give a narrower glob.") or "No file matches."
+
+    def search(self, pattern: str, glob: str = "") -> str:
+        """`regex`, because `re` cannot be stopped once a pattern backtracks without end."""
+        import regex
+
+        try:
+            compiled = regex.compile(pattern)
+        except regex.error as error:
+            raise ToolError(f"that is not a regular expression: {error}") from error
+        end = time.monotonic() + _SEARCH_SECONDS
+        matches = (
+            f"{name}:{number}: {line[:_MATCH_CHARACTERS]}"
+            for name, number, line in self._lines(glob)
+            if compiled.search(line, timeout=max(0.0, end - time.monotonic()))
+        )
+        return _bounded(matches, "Give a narrower pattern or glob.") or "No line matches."
+
+    def _bytes(self, name: str) -> bytes:
+        if (file := self.root / name).stat().st_size > LARGEST_FILE:
+            raise ToolError(f"{name} is larger than {LARGEST_FILE >> 20} MiB.")
+        return file.read_bytes()
+
+    def _lines(self, glob: str) -> Iterator[tuple[str, int, str]]:
+        for name in self._matching(glob):
+            with suppress(ToolError, EditError, OSError):
+                yield from ((name, *each) for each in enumerate(_text_lines(self._bytes(name), name), 1))
+
+    def _matching(self, glob: str) -> tuple[str, ...]:
+        from pathspec import GitIgnoreSpec
+
+        glob = os.path.normpath(glob).removeprefix(str(self.root)).lstrip("/")
+        wanted = GitIgnoreSpec.from_lines(["*" if glob in ("", ".") else glob])
+        return tuple(name for name in self.names() if wanted.match_file(name) or f"{name}/".startswith(f"{glob}/"))
+
+
+def numbered(content: bytes, name: str, start: int, count: int | None) -> str:
+    lines, first = _text_lines(content, name), max(1, int(start))
+    chosen = enumerate(lines[first - 1 :][: max(1, int(count or len(lines)))], first)
+    shown = (f"{at}\t{line[:_LINE_CHARACTERS]}{' [...]' * (len(line) > _LINE_CHARACTERS)}" for at, line in chosen)
+    return _bounded(shown, f"The file has {len(lines)} lines: read on with `start`.") or f"It has {len(lines)} lines."
+
+
+def _text_lines(content: bytes, name: str) -> list[str]:
+    text = normalise(Decoded(content, name).text)
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _bounded(lines: Iterator[str], advice: str) -> str:
+    kept: list[str] = []
+    room = _ROOM
+    for line in lines:
+        if (room := room - len(line) - 1) < 0:
+            return "\n".join([*kept, f"[There is more. {advice}]"])
+        kept.append(line)
+    return "\n".join(kept)
+
+
+# The tools that take one file: a file of the workspace, or one of the node's own outputs.
+
+
+class Editor:
+    def __init__(self, view: View, request: DispatchRequest) -> None:
+        self._view = view
+        self._request = request
+        self._run_dir = Folder(request.run_dir)
+
+    def read(self, path: str, start: int = 1, lines: int | None = None) -> str:
+        return numbered(self._load(path), path, start, lines)
+
+    def write(self, path: str, content: str) -> str:
+        before = self._load(path) if not self._output(path) and self._view.name_of(path) in self._view.names() else b""
+        self._save(path, _restyled(before, content, path))
+        return f"Wrote {path}."
+
+    def edit(self, path: str, old: str, new: str, all: bool = False) -> str:
+        content = self._load(path)
+        decoded = Decoded(content, path)
+        old_bytes, new_bytes = decoded.encode(old), decoded.encode(new)
+        # The model is shown no carriage returns, so it quotes none.
+        if b"\r\n" in content and (b"\n" not in old_bytes or _crlf(old_bytes) in content):
+            old_bytes, new_bytes = _crlf(old_bytes), _crlf(new_bytes)
+        if not old or not (count := content.count(old_bytes)):
+            raise ToolError(f"`old` is not in {path}. Copy it exactly, without line numbers.")
+        if count > 1 and not all:
+            raise ToolError(f"`old` occurs {count} times in {path}. Include more of the text around it, or set `all`.")
+        if not decoded.is_utf8 and _may_split_a_character(content, old_bytes):
+            raise ToolError(f"`old` may start inside a character of {path}. Include the text before it.")
+        self._save(path, content.replace(old_bytes, new_bytes))
+        return f"Edited {path}."
+
+    def _output(self, path: str) -> str | None:
+        """Its name in the run directory. A bare name means the output only where it cannot mean the project's file."""
+        request = self._request
+        if not Path(path).is_absolute() and (request.edits or os.path.lexists(self._view.root / path)):
+            return None
+        file = Path(os.path.normpath(request.run_dir / path))
+        return file.relative_to(request.run_dir).as_posix() if any(map(file.is_relative_to, request.outputs)) else None
+
+    def _load(self, path: str) -> bytes:
+        if not (output := self._output(path)):
+            return self._view.content(path)
+        if (content := self._run_dir.read(output)) is None:
+            raise ToolError(f"{path} has not been written yet.")
+        return content
+
+    def _save(self, path: str, content: bytes) -> None:
+        if output := self._output(path):
+            self._run_dir.write(output, content)
+        elif self._request.edits:
+            write_files(self._view.root, {self._writable(path): content})
+        else:
+            outputs = ", ".join(map(str, self._request.outputs))
+            raise ToolError(f"you may not change the project. You may write only {outputs}.")
+
+    def _writable(self, path: str) -> str:
+        view = self._view
+        if (name := view.name_of(path)) not in view.names():
+            if is_private(name) or git(view.root, "check-ignore", "--stdin", "-z", stdin=f"./{name}\0", codes=(0, 1)):
+                raise ToolError(f"{path} is ignored by git or holds secrets, so it cannot be part of the work.")
+            view.names()[name] = None
+        return name
+
+
+def _may_split_a_character(content: bytes, old: bytes) -> bool:
+    """In Shift-JIS, Big5 and GB18030, the second byte of a character can be an ASCII letter, digit or sign."""
+    return bool(re.match(rb"[0-9@-~]", old) and re.search(rb"[\x80-\xff]" + re.escape(old), content))
+
+
+def _crlf(content: bytes) -> bytes:
+    return content.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+
+
+def _restyled(before: bytes, content: str, name: str) -> bytes:
+    """With the line ends, byte order mark and encoding that the file had."""
+    if not (before and content):
+        return Decoded(b"", name).encode(content)
+    text = Text(before, name)
+    text.rewrite(content.replace("\r\n", "\n").removesuffix("\n").split("\n"))
+    return text.content()

@@ -1,0 +1,148 @@
+"""Put a run's rows, evidence and checkpoints on its line, and take them from it."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Set
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mini_ork.fleet import rows
+from mini_ork.fleet.run_ref import Damaged, Line, Load
+from mini_ork.secrets.scan import changes_between, commits_add_keys, files_adding_keys, with_contents
+from mini_ork.secrets.vault import Redactor
+from mini_ork.state.db import Store
+from mini_ork.state.evidence import Evidence, copies_folder
+from mini_ork.state.folder import Folder
+from mini_ork.state.home import private_folder
+from mini_ork.vcs.git import git, join_z
+
+# Keep the keys that this machine knows out of the source that goes to the remote.
+
+
+def adds_a_key(project: Path, redactor: Redactor, old: str, new: str) -> bool:
+    return bool(files_adding_keys(project, redactor, old, new))
+
+
+def is_unpushed_with_a_key(project: Path, redactor: Redactor, head: str, pushed: str) -> bool:
+    """`pushed` is a commit that the remote has, or ""."""
+    return commits_add_keys(project, redactor, "--ignore-missing", head, "--not", "--remotes", *filter(None, [pushed]))
+
+
+def struck(project: Path, redactor: Redactor, base: str, tree: str) -> str:
+    """The tree with keys struck from the files that it changes, as they are from a model's reply."""
+    entries = []
+    for change, content in with_contents(project, changes_between(project, base, tree)):
+        if (clean := redactor.clean(content)) != content:
+            blob = git(project, "hash-object", "-w", "--stdin", stdin=os.fsdecode(clean))
+            entries.append(f"{change.mode} {blob}\t{change.path}")
+    with TemporaryDirectory() as folder:
+        index = {"GIT_INDEX_FILE": f"{folder}/index"}
+        git(project, "read-tree", tree, env=index)
+        git(project, "update-index", "-z", "--index-info", stdin=join_z(entries), env=index)
+        return git(project, "write-tree", env=index)
+
+
+# Put a run's rows, evidence and checkpoints on its line, and take them from it.
+
+STATE = "state.json"
+_WORK = ("tree", "salvaged")
+
+
+class Carrier:
+    """Each load holds only what the line lacks, but for the rows, which git stores as differences."""
+
+    def __init__(self, store: Store, home: Path, line: Line) -> None:
+        self._store, self._home, self._line = store, home, line
+        self._root = line.repository.root
+        self._redactor = Redactor(home)
+        self._sent: set[str] = set()  # Git objects, and digests of evidence.
+        self._withheld: set[str] = set()
+        self._struck: dict[str, str] = {}  # What goes in a withheld tree's place.
+        self._other_costs: set[int] = set()  # Paid here after a takeover, and already written off there.
+
+    def pack(self) -> Load:
+        """The rows are read first: whatever they name was stored before they were."""
+        tables = rows.dump(self._store, self._home, self._line.run_id, self._other_costs)
+        runs = tables["task_runs"]
+        base = runs[0]["base_commit"]
+        held = {run["id"]: self._objects_of(run) for run in runs}
+        new = self._cleared({name for names in held.values() for name in names}, base)
+        for run in runs:
+            stand_ins = {column: self._stand_in(run[column], base) for column in _WORK if run[column] in self._withheld}
+            run |= stand_ins
+            held[run["id"]] |= set(stand_ins.values())
+            new |= self._cleared(set(stand_ins.values()), base)
+            run |= {column: None for column in (*_WORK, "commit_id") if run[column] in self._withheld}
+        objects = {run_id: sorted(names - self._withheld) for run_id, names in held.items()}
+        state = json.dumps({"tables": tables, "objects": objects}, indent=0).encode()
+        # Git sends only what a tree changes if it is a commit on the base. As a subtree it would go whole.
+        wrap = partial(self._line.repository.commit, parent=base, message="A checkpoint")
+        commits = [wrap(name) if kind == "tree" else name for name, kind in new.items()]
+        return Load({**self._new_evidence(tables["files"]), STATE: state}, commits)
+
+    def unpack(self, pins: Set[str]) -> None:
+        """From the line's tip. It may be cut short at any moment, and done again."""
+        try:
+            state = json.loads(self._line.read([STATE])[STATE])
+            tables, objects = state["tables"], state["objects"]
+            rows.check(self._store, tables, self._line.run_id, pins)
+            ids = [run["id"] for run in tables["task_runs"]]
+            self._keep_objects([(run_id, name) for run_id in ids for name in objects[run_id]])
+            self._take_evidence(ids, tables["files"])
+            self._other_costs = rows.load(self._store, self._home, self._root, tables)
+        except (LookupError, TypeError, ValueError, AttributeError, sqlite3.IntegrityError) as error:
+            raise Damaged(f"its rows are not a run's ({type(error).__name__})") from error
+        for evidence in (Evidence(self._store, self._home, run_id) for run_id in ids):
+            for path in (path for path in evidence.changed() if not evidence.lost(path)):
+                evidence.put_back(path)
+
+    def has_sent(self, name: str) -> bool:
+        return name in self._sent
+
+    def _stand_in(self, tree: str, base: str) -> str:
+        """Without one, all the work beside the key would be lost, and the run would go on as if it were there."""
+        if tree not in self._struck:
+            self._struck[tree] = struck(self._root, self._redactor, base, tree)
+        return self._struck[tree]
+
+    def _objects_of(self, run: rows.Row) -> set[str]:
+        pinned = git(self._root, "for-each-ref", "--format=%(refname:lstrip=-1)", f"refs/mini-ork/{run['id']}/")
+        return {*filter(rows.is_hex, pinned.split()), *filter(None, (run[name] for name in rows.OBJECT_COLUMNS))}
+
+    def _cleared(self, names: set[str], base: str) -> dict[str, str]:
+        """The kind of each object that is yet to go. One that adds a key to the base never does."""
+        new = sorted(names - self._sent - self._withheld)
+        self._withheld |= {name for name in new if adds_a_key(self._root, self._redactor, base, name)}
+        self._sent |= (going := set(new) - self._withheld)
+        asked = "".join(f"{name}\n" for name in sorted(going))
+        kinds = git(self._root, "cat-file", "--batch-check", stdin=asked).splitlines() if going else []
+        return {name: kind for name, kind, *_ in map(str.split, kinds)}
+
+    def _new_evidence(self, files: list[rows.Row]) -> dict[str, bytes]:
+        new = {file["digest"]: file["run_id"] for file in files if file["digest"] not in self._sent}
+        owners = {run_id: Evidence(self._store, self._home, run_id) for run_id in set(new.values())}
+        self._sent |= set(new)
+        copies = {f"blobs/{digest}": owners[run_id].copy_of(digest) for digest, run_id in new.items()}
+        return {name: content for name, content in copies.items() if content is not None}
+
+    def _keep_objects(self, held: list[tuple[str, str]]) -> None:
+        if not all(rows.is_hex(name) for _, name in held):
+            raise Damaged("it names no git object")
+        orders = "".join(f"update refs/mini-ork/{run_id}/{name} {name}\n" for run_id, name in held)
+        git(self._root, "update-ref", "--stdin", stdin=orders)
+        self._sent |= {name for _, name in held}
+
+    def _take_evidence(self, ids: list[str], files: list[rows.Row]) -> None:
+        for run_id in ids:
+            for name in ("runs", "records"):
+                (private_folder(self._home, name) / run_id).mkdir(mode=0o700, exist_ok=True)
+            digests = {file["path"]: file["digest"] for file in files if file["run_id"] == run_id}
+            evidence, copies = Evidence(self._store, self._home, run_id), Folder(copies_folder(self._home, run_id))
+            for path in evidence.records().keys() - digests.keys():
+                evidence.folder.remove(path)
+            lacking = {f"blobs/{digest}" for digest in digests.values() if not copies.stat(digest)}
+            for name, content in self._line.read(lacking).items():
+                copies.write(name.removeprefix("blobs/"), content)
+        self._sent |= {file["digest"] for file in files}

@@ -1,0 +1,67 @@
+"""`budget_gate`: no node starts once the run has spent its cap. A condition is a lower cap, in USD."""
+
+import json
+from contextlib import suppress
+
+from mini_ork.gates.gate_registry import DEFER, FAIL, PASS, Answer, register_gate_evaluator
+
+# `budget_gate`: no node starts once the run has spent its cap. A condition is a lower cap, in USD.
+
+
+def parse_cap(condition: str) -> float:
+    with suppress(ValueError):
+        if (cap := float(condition)) >= 0:  # False for NaN, which no spend would ever reach.
+            return cap
+    raise ValueError(f'cannot read "{condition}" as the condition of budget_gate, which takes a number of USD')
+
+
+def budget_gate(condition: str, context_json: str, db_path: str, root: str | None) -> str:
+    context = json.loads(context_json)
+    caps = [
+        cap for cap in (context.get("budget_cap_usd"), parse_cap(condition) if condition else None) if cap is not None
+    ]
+    if not caps:
+        return PASS
+    if (spent := context.get("spent_usd")) is None:
+        return Answer(DEFER, "a call had no known price, so the run's spend is unknown; give its lane a `price`")
+    if spent >= min(caps) and spent > 0:
+        return Answer(
+            DEFER, f"the run has spent ${spent:.2f} of its ${min(caps):.2f} cap; resume with a higher --budget"
+        )
+    return PASS
+
+
+register_gate_evaluator("budget_gate", budget_gate)
+
+
+# `scope_gate`: the change stays inside the kickoff's `scope`, and inside the condition's globs if it has any.
+
+
+def scope_gate(condition: str, context_json: str, db_path: str, root: str | None) -> str:
+    context = json.loads(context_json)
+    if "changed" not in context:
+        return Answer(DEFER, "the list of changed files is missing")
+    for globs in (context.get("scope"), condition.replace(",", " ").split()):
+        if globs and (outside := _outside(context["changed"], globs)):
+            return Answer(FAIL, f"Outside the scope ({', '.join(globs)}): {', '.join(outside)}. Undo those changes.")
+    return PASS
+
+
+def _outside(paths: list[str], globs: list[str]) -> list[str]:
+    from pathspec import GitIgnoreSpec
+
+    allowed = GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in globs)
+    return [path for path in paths if not allowed.match_file(path)]
+
+
+register_gate_evaluator("scope_gate", scope_gate)
+
+
+# `human_gate`: always a person's decision, so it defers to the inbox.
+
+
+def human_gate(condition: str, context_json: str, db_path: str, root: str | None) -> str:
+    return Answer(DEFER, f"a person must approve the work {condition}".strip())
+
+
+register_gate_evaluator("human_gate", human_gate)

@@ -1,0 +1,104 @@
+"""The pages of one run. What is damaged is named in `problems`, and the rest is shown."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.ide_pages.cutting import CHANGED_FILES, DIFF_CHARACTERS, FILE_CHARACTERS, NODE_CHARACTERS, excerpt
+from mini_ork.operations.inbox import find_question
+from mini_ork.operations.inspecting.changes import FileChange, changed_files, run_patch
+from mini_ork.operations.inspecting.graph import run_graph
+from mini_ork.operations.inspecting.logs import Round, node_detail
+from mini_ork.operations.inspecting.runs import RunDetail, actions_for, needs_note, run_detail, seconds_of, state_of
+from mini_ork.state.checks import checks_of
+from mini_ork.state.db import Store
+from mini_ork.state.runs import RunRow, attempts_of, costs_by_round, observe
+
+
+def run_page(store: Store, home: Path, *, run: str) -> dict[str, Any]:
+    row, problems = observe(store, home, run), list[str]()
+    detail = run_detail(store, home, row.id)
+    _, files = _change(store, home, row, problems)
+    return {
+        "run": detail.run,
+        "now": time.time(),
+        "run_dir": detail.run_dir,
+        "kickoff": excerpt(row.kickoff),
+        "graph": run_graph(store, home, row, problems),
+        "timeline": _timeline(store, row),
+        "cause": detail.cause,
+        "levels": detail.levels,
+        "verifiers": _verifiers(store, detail),
+        "inbox": [find_question(store, number) for number in detail.inbox],
+        "children": detail.children,
+        "files": files[:CHANGED_FILES],
+        "file_count": len(files),
+        "actions": actions_for(row, changed=bool(files)),
+        "resume_needs_note": needs_note(row),
+        "problems": problems,
+    }
+
+
+def node_page(store: Store, home: Path, *, run: str, node: str) -> dict[str, Any]:
+    row, problems = observe(store, home, run), list[str]()
+    found = next((each for each in run_graph(store, home, row, problems).nodes if each.name == node), None)
+    if found is None:
+        raise MiniOrkError(f'run {row.id} has no node "{node}"', "its run page lists them")
+    rounds = node_detail(store, home, row.id, node).rounds if found.rounds else []
+    files = [file for each in rounds for file in each.files]
+    problems += [f"{file.path} is damaged, and so is its copy" for file in files if file.text is None]
+    share = min(FILE_CHARACTERS, NODE_CHARACTERS // max(len(files), 1))
+    return {"run_id": row.id, "node": found, "rounds": [_round(each, share) for each in rounds], "problems": problems}
+
+
+def diff_page(store: Store, home: Path, *, run: str) -> dict[str, Any]:
+    row, problems = observe(store, home, run), list[str]()
+    patch, files = _change(store, home, row, problems)
+    return {
+        "run_id": row.id,
+        "files": files[:CHANGED_FILES],
+        "file_count": len(files),
+        "patch": excerpt(patch.decode(errors="replace"), DIFF_CHARACTERS),
+        "problems": problems,
+    }
+
+
+def _change(store: Store, home: Path, row: RunRow, problems: list[str]) -> tuple[bytes, list[FileChange]]:
+    try:
+        return (patch := run_patch(store, home, row.id)), changed_files(patch)
+    except MiniOrkError as error:
+        problems.append(f"the change cannot be read: {error.message}")
+        return b"", []
+
+
+def _timeline(store: Store, row: RunRow) -> list[dict[str, Any]]:
+    costs = costs_by_round(store, row)
+    return [
+        {
+            "node": each.step,
+            "round": each.round,
+            "state": state_of(each, row),
+            "finish_reason": each.finish_reason,
+            "started_at": each.started_at,
+            "ended_at": each.ended_at,
+            "seconds": seconds_of(each, row),
+            "cost_usd": costs.get((each.step, each.round), 0.0),
+        }
+        for each in attempts_of(store, row.id)
+    ]
+
+
+def _verifiers(store: Store, detail: RunDetail) -> list[dict[str, Any]]:
+    """Until the run rests, the latest answer of each."""
+    latest = {} if detail.verifiers else {each.verifier: each.outcome for each in checks_of(store, detail.run.run_id)}
+    so_far = [
+        {"name": name, "result": outcome.result, "evidence": outcome.evidence, "detail": outcome.detail}
+        for name, outcome in latest.items()
+    ]
+    return [{"detail": "", **each, "evidence": each["evidence"] or None} for each in detail.verifiers or so_far]
+
+
+def _round(round: Round, most: int) -> dict[str, Any]:
+    files = [{"path": file.path, **excerpt(file.text, most)._asdict()} for file in round.files]
+    return round._asdict() | {"files": files}

@@ -1,0 +1,116 @@
+"""Applies the findings' replacements, leaving every other byte of a file as it was."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mini_ork.config.document import parse_document
+from mini_ork.config.findings import Finding, FindingsError, Span
+from mini_ork.operations.compile import replace_file
+
+_LINE_START = re.compile(r"\A\ufeff?|\r\n?|\n")
+
+
+class Edit(NamedTuple):
+    start: int  # In the text as saved, with its byte order mark and carriage returns.
+    old: str
+    new: str
+    finding: Finding
+
+
+def fix_all(check: Callable[[], list[Finding]], tell: Callable[[Edit], None]) -> list[Finding]:
+    """The findings that remain. One correction can uncover the next, so this repeats until nothing changes."""
+    seen: set[tuple[Path, str]] = set()
+    while True:
+        findings, before = check(), len(seen)
+        for file, fixable in _by_file(findings).items():
+            for edit in _fix_file(file, fixable, seen):
+                tell(edit)
+        if len(seen) == before:
+            return findings
+
+
+def _by_file(findings: Iterable[Finding]) -> dict[Path, list[Finding]]:
+    """Aliases can give one place two answers, and then neither is the right one."""
+    answers: dict[Span, dict[str, Finding]] = defaultdict(dict)
+    for finding in findings:
+        if finding.replacement is not None and finding.span.line == finding.span.end_line:
+            answers[finding.span._replace(file=finding.span.file.resolve())][finding.replacement] = finding
+    files: dict[Path, list[Finding]] = defaultdict(list)
+    for span, offered in sorted(answers.items()):
+        if len(offered) == 1 and os.access(span.file, os.W_OK):
+            files[span.file] += offered.values()
+    return files
+
+
+def _fix_file(file: Path, findings: list[Finding], seen: set[tuple[Path, str]]) -> list[Edit]:
+    text = file.read_bytes().decode(errors="surrogateescape")
+    edits = _edits(text, findings, is_yaml=(is_yaml := file.suffix in (".yaml", ".yml", ".json")))
+    if is_yaml:
+        edits = _harmless(text, edits, file)
+    fixed = _applied(text, edits)
+    if fixed == text or (file, fixed) in seen:  # Two rules may undo each other's work.
+        return []
+    seen.add((file, text))
+    replace_file(file, fixed.encode(errors="surrogateescape"))
+    return edits
+
+
+def _edits(text: str, findings: list[Finding], *, is_yaml: bool) -> list[Edit]:
+    """In file order. One that overlaps the last waits for the next round."""
+    starts = [match.end() for match in _LINE_START.finditer(text)]
+    edits: list[Edit] = []
+    for finding in findings:
+        line = starts[finding.span.line - 1] - 1
+        start, end = line + finding.span.column, line + finding.span.end_column
+        old, new = text[start:end], finding.replacement or ""
+        if not edits or start >= edits[-1].start + len(edits[-1].old):
+            # The quotes themselves are what is wrong with a value of the wrong type.
+            keeps_quotes = is_yaml and finding.rule != "wrong-type"
+            edits.append(Edit(start, old, _quoted_like(old, new) if keeps_quotes else new, finding))
+    return edits
+
+
+def _quoted_like(old: str, new: str) -> str:
+    if not old.startswith(("'", '"')):
+        return new
+    if new.startswith(("'", '"')):
+        new = json.loads(new) if new[0] == '"' else new[1:-1].replace("''", "'")
+    return json.dumps(new, ensure_ascii=False) if old[0] == '"' else "'" + new.replace("'", "''") + "'"
+
+
+def _applied(text: str, edits: list[Edit]) -> str:
+    pieces, position = [], 0
+    for edit in edits:
+        pieces += [text[position : edit.start], edit.new]
+        position = edit.start + len(edit.old)
+    return "".join([*pieces, text[position:]])
+
+
+def _harmless(text: str, edits: list[Edit], file: Path) -> list[Edit]:
+    """The edits after which the file still parses, to the same structure. Halving finds the ones that spoil it."""
+    shape = _shape_of(text, file)
+
+    def extended(kept: list[Edit], more: list[Edit]) -> list[Edit]:
+        if (after := _shape_of(_applied(text, kept + more), file)) is not None and shape in (None, after):
+            return kept + more
+        half = len(more) // 2
+        return extended(extended(kept, more[:half]), more[half:]) if half else kept
+
+    return extended([], edits)
+
+
+def _shape_of(text: str, file: Path) -> list[Any] | None:
+    try:
+        return _shape(parse_document(text, file).raw)
+    except FindingsError:
+        return None
+
+
+def _shape(value: Any) -> list[Any]:
+    inside = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [_shape(item) for item in inside]

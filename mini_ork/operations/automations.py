@@ -1,0 +1,89 @@
+"""Add and remove automations."""
+
+import json
+import os
+import re
+import sqlite3
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from mini_ork import resources
+from mini_ork.config.kickoff import Kickoff
+from mini_ork.config.schedule import Schedule
+from mini_ork.context import RunContext, getenv, git_root
+from mini_ork.errors import MiniOrkError
+from mini_ork.registry import did_you_mean
+from mini_ork.runtime import Options, execute
+from mini_ork.runtime.preflight import Bindings
+from mini_ork.state.automations import AutomationRow, automation_rows, delete_automation
+from mini_ork.state.db import Store, open_to_read
+from mini_ork.state.home import private_folder
+from mini_ork.state.locks import locked
+
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+
+
+def alone(home: Path) -> AbstractContextManager[object]:
+    """Ticks and removals take turns."""
+    return locked(private_folder(home, "locks") / "automations.lock")
+
+
+def add_automation(
+    context: RunContext, name: str, schedule: Schedule, recipe: str, kickoff: Kickoff, now: float, **choices: Any
+) -> None:
+    """`choices` are options of `run`. Nothing is stored unless a run could start now."""
+    from mini_ork.secrets.vault import Redactor
+
+    if not _NAME.fullmatch(name):
+        raise MiniOrkError(f'"{name}" cannot name an automation', "use up to 64 letters, digits, _, . and -")
+    due_at, home = next(schedule.after(now)), context.home
+    project = git_root(Path.cwd()) or Path.cwd()
+    row = AutomationRow(
+        name=name,
+        cron=schedule.cron,
+        zone=schedule.zone,
+        recipe=_reference(_rehearsed(recipe, kickoff, context, Options(**choices)), project),
+        kickoff=Redactor(home).clean(kickoff.text),
+        project_dir=os.path.relpath(project, home) if home.is_relative_to(project) else str(project),
+        choices=json.dumps({option: value for option, value in choices.items() if value is not None}),
+        search_path=getenv("PATH") or "",
+        due_at=due_at,
+        created_at=now,
+    )
+    with alone(home), Store(context.db) as store:
+        try:
+            store.insert("automations", row._asdict())
+        except sqlite3.IntegrityError:
+            raise MiniOrkError(
+                f'an automation is already named "{name}"', "remove it, or choose another name"
+            ) from None
+
+
+def remove_automation(context: RunContext, name: str) -> None:
+    """Its runs stay, and one that is running goes on."""
+    with open_to_read(context.db) as store:
+        rows = {row.name: row for row in automation_rows(store)}
+        if name not in rows:
+            raise MiniOrkError(f'no automation is named "{name}"', did_you_mean(name, rows))
+        with alone(context.home):
+            delete_automation(store, rows[name])
+
+
+def _rehearsed(recipe: str, kickoff: Kickoff, context: RunContext, options: Options) -> Path:
+    """A dry run, and then what only a live run asks for: lanes, keys and a sandbox."""
+    from mini_ork.operations.recipes import find_recipe
+    from mini_ork.operations.run import plan_for
+
+    folder = find_recipe(recipe, context.home)
+    plan = plan_for(folder, context.home)
+    execute(plan, kickoff, options._replace(dry_run=True, recipe_dir=folder), plan_for)
+    Bindings(plan, folder, context, kickoff, options, folder.name).checked()
+    return folder
+
+
+def _reference(recipe: Path, project: Path) -> str:
+    """One that still holds after an upgrade of mini-ork, or a move of the project."""
+    if recipe.parent == resources.RECIPES.resolve():
+        return recipe.name
+    return str(recipe.relative_to(project) if recipe.is_relative_to(project) else recipe)

@@ -1,1 +1,0 @@
-"""Measure recipes on tasks, each trial in a process of its own."""

@@ -1,0 +1,1 @@
+"""`mini-ork benchmark`: compare a recipe with a candidate on the same kickoffs."""

@@ -1,0 +1,1 @@
+"""`mini-ork candidates`: propose, review and promote changes to recipes."""

@@ -1,0 +1,217 @@
+"""What a person does with candidates. Only `promote` writes to a recipe."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from mini_ork import resources
+from mini_ork.compiler.pipeline import compile_recipe
+from mini_ork.config.findings import FindingsError, has_errors
+from mini_ork.config.recipes import is_recipe, recipes_in
+from mini_ork.errors import MiniOrkError
+from mini_ork.learning.candidates import (
+    Candidate,
+    Change,
+    Proposal,
+    Status,
+    as_diff,
+    changes_of,
+    find_candidate,
+    save_candidate,
+    select_candidates,
+    settle,
+)
+from mini_ork.operations.compile import compile_module, replace_file
+from mini_ork.operations.recipes import find_recipe
+from mini_ork.runtime.recipe_snapshot import Contents, digest_of, read_recipe
+from mini_ork.secrets.vault import Redactor
+from mini_ork.state.db import Store
+from mini_ork.workflow.plan import MODULE
+
+# A recipe as it stands, and copies of it with a candidate's changes made.
+
+
+class Original(NamedTuple):
+    folder: Path
+    contents: Contents  # Without run.py, which follows from the rest.
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.contents)
+
+    def edit(self, path: str, new: bytes) -> Change:
+        old, executable = self.contents[path]
+        return Change(path, old, new, executable)
+
+    def changes_to(self, contents: Contents) -> Iterator[Change]:
+        for path in sorted({*self.contents, *contents}):
+            old, new = self.contents.get(path, (None, 0)), contents.get(path, (None, 0))
+            if old != new:
+                yield Change(path, old[0], *new)
+
+    def draft(self, parent: Path, changes: Sequence[Change] = ()) -> Path:
+        """Under the recipe's own name, beside links to its neighbours, among which a subgraph looks first."""
+        folder = parent / self.folder.name
+        write_changes(folder, [*(Change(path, None, *each) for path, each in self.contents.items()), *changes])
+        for neighbour in recipes_in(self.folder.parent):
+            if neighbour.name != folder.name:
+                (parent / neighbour.name).symlink_to(neighbour)
+        return folder
+
+    @contextmanager
+    def drafted(self, changes: Sequence[Change]) -> Iterator[Path]:
+        with TemporaryDirectory(prefix="mini-ork-") as scratch:
+            yield self.draft(Path(scratch).resolve(), changes)
+
+
+def read_original(folder: Path, home: Path) -> Original:
+    return Original(folder, {path: each for path, each in read_recipe(folder, home).items() if path != MODULE})
+
+
+def is_shipped(folder: Path) -> bool:
+    return folder.resolve().is_relative_to(resources.RECIPES.resolve())
+
+
+def current_folder(folder: Path, home: Path) -> Path:
+    """A shipped recipe gives way to the project's copy of it, and one that has moved is looked for by name."""
+    return folder if is_recipe(folder) and not is_shipped(folder) else find_recipe(folder.name, home)
+
+
+def original_of(candidate: Candidate, home: Path) -> Original:
+    original = read_original(current_folder(Path(candidate.recipe_dir), home), home)
+    if original.digest != candidate.digest:
+        again = "add it again from a fresh copy" if candidate.kind == "edit" else "see `mini-ork candidates list`"
+        raise MiniOrkError(f"the recipe {candidate.recipe} has changed since candidate {candidate.id} was made", again)
+    return original
+
+
+def write_changes(folder: Path, changes: Sequence[Change]) -> None:
+    for change in changes:
+        file = folder / change.path
+        if change.new is None:
+            file.unlink(missing_ok=True)
+            continue
+        file.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(file, change.new)
+        if (mode := file.stat().st_mode) & 0o100 != change.executable:
+            file.chmod(mode | (mode & 0o444) >> 2 if change.executable else mode & ~0o111)
+
+
+# What a person does with candidates. Only `promote` writes to a recipe.
+
+
+class Promoted(NamedTuple):
+    id: int
+    folder: str
+    copied: bool  # From the installation into the project.
+    files: list[str]
+    diff: str
+
+
+def with_staleness(candidate: Candidate, home: Path) -> Candidate:
+    try:
+        if candidate.status == Status.OPEN:
+            original_of(candidate, home)
+    except MiniOrkError:
+        return candidate._replace(status=Status.STALE)
+    return candidate
+
+
+def file_proposal(store: Store, home: Path, original: Original, proposal: Proposal) -> int:
+    """Once for each state of the recipe, and only if the recipe still compiles with it."""
+    folder, redactor = original.folder, Redactor(home)
+    for change in proposal.changes:
+        if any(data and redactor.clean(data) != data for data in (change.old, change.new)):
+            raise MiniOrkError(f"{change.path} holds a key", "take it out, and name its variable instead")
+    known = "recipe_dir = ? AND subject = ? AND digest = ? AND status = 'open'"
+    with original.drafted(proposal.changes) as draft:
+        _compile(draft, home)
+    with store.transaction():
+        if same := select_candidates(store, known, str(folder), proposal.subject, original.digest):
+            return same[0].id
+        about = (proposal.kind, proposal.subject, redactor.clean(proposal.summary), proposal.evidence)
+        candidate = Candidate(0, folder.name, str(folder), original.digest, *about, time.time())
+        return save_candidate(store, candidate, proposal.changes)
+
+
+def add_candidate(store: Store, home: Path, recipe: str, copy: Path, summary: str | None) -> Candidate:
+    original = read_original(find_recipe(recipe, home), home)
+    if not is_recipe(copy):
+        raise MiniOrkError(f"{copy} is not a recipe", f"copy the whole of {original.folder}, and edit the copy")
+    edited = read_original(copy.resolve(), home).contents
+    if not (changes := list(original.changes_to(edited))):
+        raise MiniOrkError(f"{copy} does not differ from {original.folder}", "edit the copy, not the recipe itself")
+    summary = summary or f"Edits to {', '.join(change.path for change in changes)}"
+    proposal = Proposal("edit", f"edit {digest_of(edited)}", summary, {"copy": str(copy)}, changes)
+    return find_candidate(store, file_proposal(store, home, original, proposal))
+
+
+def reject_candidate(store: Store, home: Path, number: int, note: str) -> Candidate:
+    with store.transaction():
+        settle(store, _open(store, number).id, Status.REJECTED, Redactor(home).clean(note))
+    return find_candidate(store, number)
+
+
+def promote_candidate(store: Store, home: Path, number: int) -> Promoted:
+    with store.transaction():  # Of two promotions to one recipe, the second finds it changed.
+        original, changes = original_of(_open(store, number), home), changes_of(store, number)
+        edits = [*changes, *_recompiled(original, changes, home)]
+        folder = _copy(original, edits, home) if is_shipped(original.folder) else _edit(original, edits)
+        settle(store, number, Status.PROMOTED)
+    return Promoted(number, str(folder), folder != original.folder, [each.path for each in edits], as_diff(changes))
+
+
+def _open(store: Store, number: int) -> Candidate:
+    if (candidate := find_candidate(store, number)).status != Status.OPEN:
+        raise MiniOrkError(f"candidate {number} is already {candidate.status}", "see `mini-ork candidates list`")
+    return candidate
+
+
+def _compile(draft: Path, home: Path) -> None:
+    try:
+        compile_recipe(draft, home)
+    except FindingsError as error:  # Rendered now, while the lines that it quotes exist.
+        shown = error.render().replace(f"{draft.parent}/", "")
+        raise MiniOrkError(f"the recipe would not be valid with this change:\n{shown}") from None
+
+
+def _recompiled(original: Original, changes: Sequence[Change], home: Path) -> list[Change]:
+    """Validates the changed recipe, and gives the change to its run.py if it has one."""
+    module = original.folder / MODULE
+    with original.drafted(changes) as draft:
+        _compile(draft, home)
+        if not module.is_file():
+            return []
+        (draft / MODULE).write_bytes(old := module.read_bytes())
+        if has_errors(findings := compile_module(draft, home).findings):
+            raise MiniOrkError(f"cannot recompile {module}: {findings[-1].message}", findings[-1].fix)
+        return [Change(MODULE, old, (draft / MODULE).read_bytes(), module.stat().st_mode & 0o100)]
+
+
+def _edit(original: Original, changes: Sequence[Change]) -> Path:
+    folder = original.folder
+    for change in changes:
+        if (real := (folder / change.path).resolve()) != folder / change.path:
+            raise MiniOrkError(f"{change.path} is a link to {real}, which others may share", "edit that file by hand")
+    try:
+        write_changes(folder, changes)
+    except BaseException:
+        for change in changes:
+            executable = original.contents.get(change.path, (None, change.executable))[1]
+            with suppress(OSError):
+                write_changes(folder, [Change(change.path, change.new, change.old, executable)])
+        raise
+    return folder
+
+
+def _copy(original: Original, changes: Sequence[Change], home: Path) -> Path:
+    recipes = (home.parent if Path.cwd().is_relative_to(home.parent) else Path.cwd()) / "recipes"
+    if (folder := recipes / original.folder.name).exists():
+        message = f"the shipped recipe {folder.name} cannot be copied to {folder}, which exists"
+        raise MiniOrkError(message, "move that folder away, or promote from another project")
+    recipes.mkdir(exist_ok=True)
+    with TemporaryDirectory(prefix=".draft-", dir=recipes) as scratch:
+        return original.draft(Path(scratch), changes).rename(folder)

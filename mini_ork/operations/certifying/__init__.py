@@ -1,1 +1,0 @@
-"""Certify a change that was made elsewhere."""

@@ -1,1 +1,0 @@
-"""Take a PROVEN run's change to where the user wants it."""

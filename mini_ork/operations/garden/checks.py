@@ -1,0 +1,270 @@
+"""Every check, on the recipes that the paths mean and on the home."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.compiler.home import check_home
+from mini_ork.compiler.load import Part, is_file
+from mini_ork.compiler.pipeline import Analysis, analyse
+from mini_ork.compiler.recipe import Recipe
+from mini_ork.config.finding_formats import display_path
+from mini_ork.config.findings import Finding, FindingsError, Severity, Span
+from mini_ork.config.recipes import is_recipe, recipes_in
+from mini_ork.config.verifiers import verifier_name
+from mini_ork.context import RunContext
+from mini_ork.dispatch.lanes import load_lanes
+from mini_ork.errors import MiniOrkError
+from mini_ork.operations.compile import compile_analysed
+from mini_ork.operations.garden.leftovers import find_leftovers
+from mini_ork.operations.recipes import discover
+from mini_ork.resources import VERIFIERS
+from mini_ork.state.folder import Folder
+from mini_ork.workflow.plan import MODEL_TYPES, MODULE
+
+# Prompts and verifiers that nothing uses, prompts that are too long, and recipes that deliver nothing.
+
+PROMPT_BYTES = 32 * 1024
+_WORD = re.compile(r"[\w.-]*\w")
+_NOT_ENTRIES = frozenset({"readme", "__init__", "conftest"})
+
+
+def check(analysis: Analysis) -> Iterator[Finding]:
+    recipe = analysis.recipe
+    yield from _oversized(recipe)
+    if _readable(recipe):
+        yield from _orphans(recipe)
+    if analysis.lowered and not (
+        (plan := analysis.lowered.plan).edits or plan.contract.artifact or recipe.deliverables
+    ):
+        message = "the contract names no output and no node makes an artifact, so an accepted run delivers nothing"
+        yield recipe.files.contract["expected_artifact"].warning("no-outputs", message, "list its files under outputs")
+
+
+def check_shared(recipes: list[Recipe], home: Path) -> Iterator[Finding]:
+    """One with the name of a shipped verifier stands in for it, in shipped recipes too."""
+    if all(map(_readable, recipes)):
+        used = {file.stem for file in _entries(VERIFIERS)}.union(*map(_verifier_names, recipes))
+        files = _entries(home / "verifiers")
+        yield from _unused_verifiers(files, used, _Mentions(files))
+
+
+class _Mentions:
+    """Scripts and prompts may use one another: by file name, or by stem in an import."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self._own = {file: _words(Folder(file.parent).read(file.name) or b"") for file in files}
+        self._all = Counter(word for words in self._own.values() for word in words)
+
+    def __contains__(self, file: Path) -> bool:
+        names = (file.name, file.stem) if file.suffix == ".py" else (file.name,)
+        return any(self._all[name] > (name in self._own[file]) for name in names)
+
+
+def _words(content: bytes) -> set[str]:
+    words = set(_WORD.findall(content.decode(errors="replace")))
+    return words | {part for word in words for part in word.split(".")}
+
+
+def _readable(recipe: Recipe) -> bool:
+    """Otherwise the part that could not be read may be what uses a file."""
+    return recipe.whole and all(root.present for root in recipe.files)
+
+
+def _entries(folder: Path, pattern: str = "*") -> list[Path]:
+    found = (file for file in folder.glob(pattern) if is_file(file) and not file.name.startswith("."))
+    return sorted(file for file in found if file.stem.lower() not in _NOT_ENTRIES)
+
+
+def _verifier_names(recipe: Recipe) -> set[str]:
+    places = (*recipe.files.contract["success_verifiers"].items(), *(spec.at["verifier_ref"] for spec in recipe.nodes))
+    return {verifier_name(at.text) for at in places if at.text}
+
+
+def _orphans(recipe: Recipe) -> Iterator[Finding]:
+    folder = recipe.folder
+    prompts, verifiers = _entries(folder / "prompts", "**/*"), _entries(folder / "verifiers")
+    scripts = [
+        file for file in (*folder.glob("*.py"), *folder.glob("*/*.py"), *folder.glob("**/*.sh")) if is_file(file)
+    ]
+    mentions = _Mentions({*prompts, *verifiers, *scripts} - {folder / "run.py"})
+    named = {folder / spec.node.prompt for spec in recipe.nodes if spec.node.prompt}
+    in_yaml = set(_WORD.findall(" ".join(text for root in recipe.files for text in _other_texts(root.data))))
+    for file in prompts:
+        if file not in named and file.name not in in_yaml and file not in mentions:
+            yield _orphan(file, "orphan-prompt", "no node uses this prompt", "name it in a prompt_ref, or delete it")
+    used = _verifier_names(recipe) | {file.stem for file in verifiers if file.name in in_yaml}
+    yield from _unused_verifiers(verifiers, used, mentions)
+
+
+def _other_texts(data: object) -> Iterator[str]:
+    """A command line or a rollback policy can name a file too."""
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, list):
+        yield from (text for item in data for text in _other_texts(item))
+    elif isinstance(data, dict):
+        yield from _other_texts([value for key, value in data.items() if key != "prompt_ref"])
+
+
+def _unused_verifiers(files: list[Path], used: set[str], mentions: _Mentions) -> Iterator[Finding]:
+    """A script and the YAML beside it are one verifier."""
+    used = used | {file.stem for file in files if file in mentions}
+    unused = {file.stem: file for file in reversed(files) if file.stem not in used}
+    for file in unused.values():
+        fix = "list it in success_verifiers or a verifier_ref, or delete it"
+        yield _orphan(file, "orphan-verifier", "no node or contract uses this verifier", fix)
+
+
+def _orphan(file: Path, rule: str, message: str, fix: str) -> Finding:
+    return Finding(Span(file), rule, message, fix, Severity.WARNING)
+
+
+def _oversized(recipe: Recipe) -> Iterator[Finding]:
+    prompts = {spec.node.prompt: spec.at["prompt_ref"] for spec in reversed(recipe.nodes) if spec.node.prompt}
+    for prompt, at in prompts.items():
+        if is_file(file := recipe.folder / prompt) and (size := file.stat().st_size) > PROMPT_BYTES:
+            message = f"{prompt} is {size:,} bytes, more than {PROMPT_BYTES:,}, and is paid for in every round"
+            yield at.warning("oversized-prompt", message, "shorten it, or split the node")
+
+
+# Lanes that recipes ask for and the home does not define. Keys are a matter for `run`, so CI needs none.
+
+RULE = "unknown-lane"
+
+
+def check_lanes(recipes: list[Recipe], home: Path) -> Iterator[Finding]:
+    """One finding a lane, at its first use."""
+    try:
+        lanes = load_lanes(home)
+    except FindingsError:
+        return  # The check of the configuration says why, without quoting a secret.
+    for name, at in _first_uses(recipes).items():
+        try:
+            lanes.chain(name)
+        except FindingsError as error:
+            yield from (finding for finding in error.findings if finding.rule == RULE)
+        except MiniOrkError as error:
+            yield at.warning(RULE, error.message, error.fix)
+
+
+def _first_uses(recipes: list[Recipe]) -> dict[str, Part]:
+    uses: dict[str, Part] = {}
+    for recipe in recipes:
+        # Its code may add lanes, and garden does not run it to find out.
+        if b"register_dispatch_backend" in (Folder(recipe.folder).read("register.py") or b""):
+            continue
+        for spec in recipe.nodes:
+            if spec.type in MODEL_TYPES:
+                uses.setdefault(spec.node.lane or spec.type, spec.at["model_lane" if spec.node.lane else "type"])
+    return uses
+
+
+# Run modules that no longer follow from a recipe. An absent one is no fault: `run` compiles what it needs.
+
+
+def check_modules(analysis: Analysis) -> list[Finding]:
+    if analysis.lowered is None or not (analysis.folder / MODULE).exists():
+        return []
+    compiled = compile_analysed(analysis, check=True)
+    return [finding for finding in compiled.findings if finding.span.file == compiled.module]
+
+
+def orphans(shelves: Iterable[Path]) -> Iterator[Finding]:
+    """`shelves` are folders of recipes."""
+    for module in (module for shelf in shelves for module in sorted(shelf.glob(f"*/{MODULE}"))):
+        text = b"" if is_recipe(module.parent) else Folder(module.parent).read(MODULE) or b""
+        if text.startswith(b"# Generated by mini-ork compile"):
+            message, fix = f"the recipe of this {MODULE} is gone", "delete it, or put the recipe's YAML back"
+            yield Finding(Span(module), "orphan-module", message, fix, Severity.WARNING)
+
+
+# What only one recipe should claim: a task class, a keyword, a place for its output.
+
+Claims = Callable[[Recipe], Iterable[tuple[str, Part]]]
+
+
+def check_overlaps(recipes: list[Recipe]) -> Iterator[Finding]:
+    twins = set()
+    for name, at, other in _clashes(recipes, _task_class):
+        twins.add(at.source.file)
+        yield at.error("duplicate-task-class", f'the task class "{name}" is also declared at {other}', "rename one")
+    distinct = [recipe for recipe in recipes if recipe.files.task_class.source.file not in twins]
+    for words, at, other in _clashes(distinct, _matchers):
+        fix = "keep it in one class, or make it a longer phrase"
+        yield at.warning("ambiguous-keyword", f"{words} also selects the class at {other}", fix)
+    for path, at, other in _clashes(recipes, _destinations):
+        yield at.warning("output-collision", f"the recipe at {other} also writes {path}", "give each its own path")
+
+
+def _clashes(recipes: list[Recipe], claims: Claims) -> Iterator[tuple[str, Part, str]]:
+    """Each claim that an earlier recipe made, once a recipe, with the place of the first."""
+    first: dict[str, Part] = {}
+    for recipe in recipes:
+        for key, at in dict(claims(recipe)).items():
+            if (earlier := first.setdefault(key, at)) is not at:
+                yield key, at, f"{display_path(earlier.span.file)}:{earlier.span.line}"
+
+
+def _task_class(recipe: Recipe) -> Iterator[tuple[str, Part]]:
+    if (at := recipe.files.task_class["name"]).text:
+        yield at.text, at
+
+
+def _matchers(recipe: Recipe) -> Iterator[tuple[str, Part]]:
+    matches = recipe.files.task_class["matches"]
+    for at in matches["keywords"].items():
+        if at.text:
+            yield f'the keyword "{" ".join(at.text.casefold().split())}"', at
+    yield from ((f'the pattern "{at.text}"', at) for at in matches["regex"].items() if at.text)
+
+
+def _destinations(recipe: Recipe) -> Iterator[tuple[str, Part]]:
+    """Each run has a directory of its own, so only the repository and a fixed artifact folder are shared."""
+    yield from ((output.path, at) for at, output in recipe.deliverables if output.in_repository)
+    at = recipe.files.contract["artifact_path_template"]
+    if at.text and "{" not in at.text:
+        names = [recipe.source_artifact, *(output.path for _, output in recipe.deliverables)]
+        names += ["artifact.patch"] if any(spec.node.edits for spec in recipe.nodes) else []
+        yield from ((posixpath.normpath(f"{at.text}/{name}"), at) for name in names if name)
+
+
+# Every check, on the recipes that the paths mean and on the home.
+
+
+class Plot(NamedTuple):
+    recipes: list[Path]
+    shelves: list[Path]  # The folders of recipes among them.
+    whole: bool  # It holds every recipe of the project.
+
+
+def find_plot(paths: Sequence[str], home: Path) -> Plot:
+    """With no path, the project's recipes, from whichever of its folders. It need have none."""
+    if paths:
+        shelves = [Path(path, below).resolve() for path in paths for below in ("", "recipes")]
+        return Plot(discover(paths, home), shelves, whole=False)
+    shelves = [(folder / "recipes").resolve() for folder in (Path.cwd(), home.parent, home)]
+    recipes = dict.fromkeys(recipe.resolve() for shelf in dict.fromkeys(shelves) for recipe in recipes_in(shelf))
+    return Plot(list(recipes), shelves, whole=True)
+
+
+def survey(plot: Plot, context: RunContext) -> list[Finding]:
+    return sorted(dict.fromkeys(_findings(plot, context)), key=lambda finding: finding.span)
+
+
+def _findings(plot: Plot, context: RunContext) -> Iterator[Finding]:
+    home, recipes = context.home, []
+    for folder in plot.recipes:
+        analysis = analyse(folder, home)
+        recipes.append(analysis.recipe)
+        yield from (*analysis.findings, *check(analysis), *check_modules(analysis))
+    yield from check_overlaps(recipes)
+    yield from orphans(plot.shelves)
+    yield from check_home(home)
+    yield from check_lanes(recipes, home)
+    if plot.whole:
+        yield from check_shared(recipes, home)
+    yield from (leftover.finding for leftover in find_leftovers(context))

@@ -1,0 +1,1 @@
+"""`mini-ork init`: write a project's first configuration."""

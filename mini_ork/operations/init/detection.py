@@ -1,0 +1,198 @@
+"""How a project is set up and tested, as its own files tell."""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from mini_ork.analysis.change import Change
+from mini_ork.analysis.syntax import is_code
+from mini_ork.config.project import Task
+from mini_ork.context import HOME_NAME, RunContext, getenv, git_root
+from mini_ork.errors import MiniOrkError
+from mini_ork.secrets.vault import resolve
+from mini_ork.vcs.git import git, split_z
+from mini_ork.vcs.repository import find_repository
+from mini_ork.verify.checks.type_checkers import find_typechecks
+from mini_ork.verify.runners.discovery import find_tests
+from mini_ork.verify.runners.files import Files
+
+# How a project is set up and tested, as its own files tell.
+
+# A lock file, the folder that it fills, and the command that does so.
+_INSTALLERS = (
+    ("uv.lock", ".venv", "uv sync --frozen --all-packages"),
+    ("poetry.lock", ".venv", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"),
+    ("package-lock.json", "node_modules", "npm ci"),
+    ("pnpm-lock.yaml", "node_modules", "pnpm install --frozen-lockfile"),
+    ("yarn.lock", "node_modules", "yarn install --frozen-lockfile"),
+)
+_USUAL_PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379, "mongodb": 27017, "amqp": 5672}
+_SERVICE = rf"\b({'|'.join(_USUAL_PORTS)})[\w+]{{0,20}}://(?:[^\s/@]{{0,200}}@)?(?:localhost|127\.0\.0\.1)(?::(\d+))?"
+_PUBLISHED = r"""(?m)^ *- *["']?(?:[\d.]+:)?(\d+):\d+["']? *$"""
+_VARIABLE = r"""(?:environ(?:\.get)?|getenv|process\.env)[.(\[]["']?(PG[A-Z]+|[A-Z_]+_(?:URL|URI|DSN|HOST|PORT))\b"""
+_COMPOSE = r"(docker-)?compose[\w.-]*\.ya?ml"
+_SETTINGS = rf"{_COMPOSE}|\.env[\w.-]*|pyproject\.toml|pytest\.ini|tox\.ini|setup\.cfg|package\.json|Makefile"
+
+
+class Port(NamedTuple):
+    number: int
+    file: str
+
+
+class Survey(NamedTuple):
+    setup: Sequence[Task] = ()
+    borrows: bool = True  # What `setup` would install is in the checkout already.
+    test: Sequence[Task] = ()
+    typecheck: Sequence[Task] = ()
+    generated: Sequence[str] = ()  # The code cannot be imported, or translate, without these.
+    copy: Sequence[str] = ()
+    env: Sequence[str] = ()
+    granted: Sequence[Port] = ()  # The tests themselves name these.
+    suggested: Sequence[Port] = ()
+
+
+def project_files(root: Path) -> list[str]:
+    return split_z(git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+
+
+def survey(root: Path) -> Survey:
+    paths = project_files(root)
+    repository = find_repository(root)
+    tree = repository.resolve("HEAD^{tree}") or git(root, "hash-object", "-t", "tree", "--stdin")  # Else the empty one.
+    is_test, files = Change(repository, tree, tree).is_test, Files(paths, lambda path: _text(root / path).encode())
+    test, typecheck = find_tests(files, paths, is_test), find_typechecks(root, paths)
+    folders = sorted(
+        {Path(), *(up for task in (*test, *typecheck) for up in (Path(task.path), *Path(task.path).parents))}
+    )
+    installs = list(_installs(root, folders))
+    tests = [path for path in paths if is_test(path) and is_code(path)]
+    settings = [path for path in paths if re.fullmatch(_SETTINGS, PurePosixPath(path).name)]
+    granted = _ports(root, tests)
+    return Survey(
+        setup=[task for task, _ in installs],
+        borrows=all(present for _, present in installs),
+        test=test,
+        typecheck=typecheck,
+        generated=sorted({*_version_files(root, paths), *_catalogues(root, paths)} - set(paths)),
+        copy=sorted(set(_env_files(root, folders)) - set(paths)),
+        env=sorted({name for path in tests for name in re.findall(_VARIABLE, _text(root / path))}),
+        granted=list(granted.values()),
+        suggested=[port for number, port in _ports(root, settings).items() if number not in granted],
+    )
+
+
+def _installs(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Task, bool]]:
+    """Each install command, and whether its work is there to borrow. A folder gets one for each language."""
+    for folder in folders:
+        by_product = {made: line for lock, made, line in reversed(_INSTALLERS) if (root / folder / lock).is_file()}
+        yield from (
+            (Task(folder.as_posix(), line), (root / folder / made).is_dir()) for made, line in by_product.items()
+        )
+
+
+def _env_files(root: Path, folders: Sequence[Path]) -> Iterator[str]:
+    files = (file for folder in folders for pattern in (".env", ".env.*") for file in (root / folder).glob(pattern))
+    return (file.relative_to(root).as_posix() for file in files if file.is_file())
+
+
+def _version_files(root: Path, paths: Sequence[str]) -> Iterator[str]:
+    """What setuptools-scm, hatch-vcs and their like write into a package as it is installed."""
+    packages = (PurePosixPath(path).parent for path in paths if path.endswith("/__init__.py"))
+    files = (package / name for package in packages for name in ("_version.py", "__version__.py", "version.py"))
+    return (str(file) for file in files if (root / file).is_file())
+
+
+def _catalogues(root: Path, paths: Sequence[str]) -> Iterator[str]:
+    """Globs for the translations that gettext has compiled beside their sources."""
+    compiled = {path.removesuffix(".po") + ".mo" for path in paths if path.endswith(".po") and "/" in path}
+    return (f"{name.partition('/')[0]}/**/*.mo" for name in compiled - set(paths) if (root / name).is_file())
+
+
+def _ports(root: Path, paths: Sequence[str]) -> dict[int, Port]:
+    found = {number: Port(number, path) for path in reversed(paths) for number in _ports_in(root / path)}
+    return {number: found[number] for number in sorted(found) if 0 < number < 2**16}
+
+
+def _ports_in(file: Path) -> Iterator[int]:
+    text = _text(file)
+    yield from (int(port or _USUAL_PORTS[scheme]) for scheme, port in re.findall(_SERVICE, text))
+    if re.fullmatch(_COMPOSE, file.name):
+        yield from map(int, re.findall(_PUBLISHED, text))
+
+
+def _text(file: Path) -> str:
+    return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+
+
+# The lanes that this user can have, found by the names of keys and programs. Nothing is called.
+
+
+class Lane(NamedTuple):
+    name: str
+    settings: dict[str, Any]
+    why: str = ""
+
+
+def _chat(name: str, key: str, base_url: str, model: str) -> Lane:
+    return Lane(name, {"kind": "openai-chat", "base_url": base_url, "model": model, "api_key_env": key})
+
+
+VENDORS = (
+    Lane("anthropic", {"kind": "anthropic", "model": "claude-sonnet-4-6", "api_key_env": "ANTHROPIC_API_KEY"}),
+    _chat("openai", "OPENAI_API_KEY", "https://api.openai.com/v1", "gpt-5.2"),
+    _chat("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1", "anthropic/claude-sonnet-4.6"),
+    _chat("deepseek", "DEEPSEEK_API_KEY", "https://api.deepseek.com/v1", "deepseek-chat"),
+    _chat("groq", "GROQ_API_KEY", "https://api.groq.com/openai/v1", "openai/gpt-oss-120b"),
+)
+
+
+def find_lanes(home: Path) -> list[Lane]:
+    """Agent CLIs come first, since a subscription costs nothing more."""
+    from mini_ork.dispatch.agents.programs import PROGRAMS
+
+    lanes = [
+        Lane(program, {"kind": kind}, f"{program} is on PATH, and uses its own login")
+        for kind, program in PROGRAMS.items()
+        if shutil.which(program)
+    ]
+    keyed = [(lane, lane.settings["api_key_env"]) for lane in VENDORS]
+    return lanes + [lane._replace(why=f"{key} is set") for lane, key in keyed if resolve(key, home)]
+
+
+def server_lane(base_url: str, model: str, key: str | None = None) -> Lane:
+    """Only a server on this machine is taken to be free."""
+    settings: dict[str, Any] = {"kind": "openai-chat", "base_url": base_url.rstrip("/"), "model": model}
+    settings |= {"api_key_env": key} if key else {}
+    if _host(base_url) in ("localhost", "127.0.0.1", "::1"):
+        return Lane("local", {**settings, "price": {"input": 0, "output": 0}}, "a server on this machine")
+    return Lane("server", settings, "give it a price, unless its model is a well-known one")
+
+
+def _host(url: str) -> str:
+    refusal = MiniOrkError(
+        "--base-url is not an http(s) address free of a login and a query",
+        "write it as http://127.0.0.1:8080/v1, and name any key with --api-key-env",
+    )
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise refusal from None
+    if parts.scheme not in ("http", "https") or not parts.hostname or set(url) & set("@?# \t\r\n"):
+        raise refusal
+    return parts.hostname
+
+
+# Where a project's home is, or belongs.
+
+
+def project_root() -> Path:
+    return git_root(Path.cwd()) or Path.cwd()
+
+
+def project_home() -> Path:
+    """The home in use. A new one goes at the git root, where every subfolder finds it."""
+    home = RunContext.from_env().home
+    return home if home.is_dir() or getenv("MINI_ORK_HOME") else project_root() / HOME_NAME

@@ -1,1 +1,0 @@
-"""`init`: find what the user has and how the project is tested, and write a configuration."""

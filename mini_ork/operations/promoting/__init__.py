@@ -1,1 +1,0 @@
-"""Changes to a recipe, from their proposal to their promotion."""

@@ -1,0 +1,1 @@
+"""`mini-ork publish`: deliver a PROVEN run."""

@@ -1,0 +1,278 @@
+"""Deliver a PROVEN run: to its own branch, into the current one, to a remote, or as a pull request."""
+
+import json
+import shlex
+import time
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.errors import MiniOrkError
+from mini_ork.operations.background import ticket_file
+from mini_ork.operations.publish.checks import (
+    NEEDS_APPROVAL,
+    Accepted,
+    Confirm,
+    accept_again,
+    accepted_work,
+    approval,
+    commit_message,
+    pull_request_body,
+)
+from mini_ork.runtime.options import Event, Options, context_for, open_existing
+from mini_ork.runtime.result import RunResult
+from mini_ork.state import inbox
+from mini_ork.state.db import Store
+from mini_ork.state.epics import has_parents
+from mini_ork.state.locks import lease
+from mini_ork.state.runs import RunRow, find_run, update_run
+from mini_ork.vcs import merge_transaction, trees
+from mini_ork.vcs.branches import commit_of_run, has_change, made_by_run, note_pushed, runs_lacking
+from mini_ork.vcs.git import GitError, git
+from mini_ork.vcs.merge_staging import require_room
+from mini_ork.vcs.refs import Refs
+from mini_ork.vcs.remote import Remote, find_gh
+from mini_ork.vcs.repository import find_repository
+
+
+class Way(StrEnum):
+    BRANCH = "branch"
+    MERGE = "merge"
+    PUSH = "push"
+    PR = "pr"
+
+
+class Status(StrEnum):
+    DELIVERED = "delivered"
+    ALREADY = "already"  # The change was there before.
+    WAITING = "waiting"  # For a person's approval.
+    REJECTED = "rejected"
+    UNPROVEN = "unproven"  # The second acceptance did not pass, or has not yet.
+
+
+class Delivery(NamedTuple):
+    run_id: str
+    status: Status
+    branch: str  # As REMOTE/BRANCH after a push.
+    commit: str | None = None
+    url: str | None = None
+    recheck: RunResult | None = None  # The second acceptance, if the tree needed one.
+    item: inbox.Item | None = None  # The approval, if the risk class needs one.
+
+    @property
+    def exit_code(self) -> int:
+        if self.status is Status.UNPROVEN and self.recheck:
+            return self.recheck.exit_code
+        return {Status.WAITING: 4, Status.REJECTED: 1}.get(self.status, 0)
+
+
+def publish(
+    run: str,
+    way: Way = Way.BRANCH,
+    options: Options | None = None,
+    *,
+    remote: str | None = None,
+    confirm: Confirm | None = None,
+) -> Delivery:
+    """`confirm` asks a person at a terminal. A conflict or a refusal raises MiniOrkError, and changes nothing."""
+    options = options or Options()
+    context = context_for(options)
+    with open_existing(context) as store, lease(context.home, run_id := find_run(store, run).id):
+        row = find_run(store, run_id)
+        if row.is_verification:
+            raise MiniOrkError(f"run {row.id} only judged a change of yours", "deliver that with git")
+        if row.parent_id:
+            raise MiniOrkError(f"run {row.id} is part of run {row.root_id}", "publish that one")
+        courier = _Courier(store, context.home, accepted_work(store, context.home, row), options, confirm)
+        if way is Way.BRANCH:
+            return courier.branch()
+        return courier.merge() if way is Way.MERGE else courier.push(remote, way is Way.PR)
+
+
+class _Courier:
+    def __init__(self, store: Store, home: Path, work: Accepted, options: Options, confirm: Confirm | None) -> None:
+        self.store, self.home, self.work, self.options, self.confirm = store, home, work, options, confirm
+        self.row = row = work.row
+        if not Path(row.project_dir).is_dir():
+            raise MiniOrkError(f"the run's project, {row.project_dir}, is gone", "put it back, then publish")
+        if not row.base_commit:
+            raise self._nothing()
+        self.repository = find_repository(Path(row.project_dir))
+        self.base, self.base_tree = row.base_commit, self._tree(row.base_commit)
+        if self._tree(work.tree) == self.base_tree:
+            raise self._nothing()
+        self.refs = Refs(self.repository, row.id, self.base)
+
+    def branch(self) -> Delivery:
+        """As the publisher makes it: the verified tree, on the run's base."""
+        name = self.refs.branch
+        tip = self.repository.resolve(f"refs/heads/{name}")
+        if tip and not (made_by_run(self.repository, self.row.id, tip) and self._tree(tip) == self.work.tree):
+            fix = f"--merge and --push do not need it; to make it anew, rename it: `git branch -m {name} NEW_NAME`"
+            raise MiniOrkError(f"the branch {name} has moved from the verified commit", fix)
+        self.refs.open()
+        commit = tip or self.refs.commit(self.work.tree, self._message(self.row, self.base, self.work.tree))
+        update_run(self.store, self.row.id, branch=name, commit_id=commit)
+        return Delivery(self.row.id, Status.ALREADY if tip else Status.DELIVERED, name, commit)
+
+    def merge(self) -> Delivery:
+        with merge_transaction.settled(self.repository):
+            branch, head = trees.branch_at_rest(self.repository), self.repository.resolve("HEAD")
+            if earlier := self._found_on(head):
+                return self._noted(Delivery(self.row.id, Status.ALREADY, branch, earlier))
+            if (tree := self._carried(head, f"the branch {branch}", "commit")) == self._tree(head):
+                return self._noted(Delivery(self.row.id, Status.ALREADY, branch, head))
+            if tree != self.work.tree or self.work.plan.risk_class in NEEDS_APPROVAL:  # Before anyone waits.
+                require_room(self.repository, head, tree)
+        delivery = self._cleared(branch, f"merge into {branch}", head, tree)
+        if not delivery.commit:
+            return delivery
+        try:
+            merge_transaction.merge(self.repository, self.row.id, branch, head, delivery.commit)
+        except KeyboardInterrupt:
+            if merged := self.repository.resolve(f"refs/heads/{branch}") == delivery.commit:
+                self._noted(delivery)
+            self._say("interrupted, but the merge is complete" if merged else "interrupted; nothing was merged")
+            raise
+        return self._noted(delivery)
+
+    def _found_on(self, tip: str) -> str:
+        """The commit that brought the change, if `tip` still has it."""
+        if not tip:
+            return ""
+        commit = commit_of_run(self.repository, self.row.id, f"{self.base}..{tip}")
+        if self._has_change(tip):
+            return commit or tip
+        if commit:
+            self._say(f"the change came in {commit[:12]}, but has been reverted since, wholly or in part")
+        return ""
+
+    def _has_change(self, tip: str) -> bool:
+        return has_change(self.repository, tip, self.base, self.work.tree, self.row.id)
+
+    def push(self, name: str | None, pull_request: bool) -> Delivery:
+        if pull_request:
+            find_gh()
+        remote, branch = Remote(self.repository, name), self.refs.branch
+        delivery = self._pushed_before(remote) or self._push_anew(remote)
+        if delivery.commit:
+            note_pushed(self.repository, self.row.id, delivery.commit)
+        if not (pull_request and delivery.commit and delivery.branch == f"{remote.name}/{branch}"):
+            return delivery
+        body = pull_request_body(self.work, self._judge_of(delivery.commit))
+        return delivery._replace(url=remote.pull_request(branch, self.row.title, body))
+
+    def _pushed_before(self, remote: Remote) -> Delivery | None:
+        if not (tip := remote.fetch(self.refs.branch)) or self._left_by_worker(remote):
+            return None
+        place, commit = f"{remote.name}/{self.refs.branch}", commit_of_run(self.repository, self.row.id, tip)
+        if not (commit and made_by_run(self.repository, self.row.id, commit) and self._has_change(tip)):
+            raise MiniOrkError(f"{place} exists and holds other work", "rename or delete it there, then publish again")
+        return self._noted(Delivery(self.row.id, Status.ALREADY, place, commit))
+
+    def _left_by_worker(self, remote: Remote) -> str:
+        """The commit that a worker pushed is no delivery: it lies on the run's base, and nobody has approved it."""
+        tip = remote.fetch(self.refs.branch)
+        return tip if tip == self.row.commit_id and ticket_file(self.home, self.row.id).exists() else ""
+
+    def _push_anew(self, remote: Remote) -> Delivery:
+        """On the newest commit of the current branch that the remote has, so that it gets one commit and no more."""
+        target, tip = f"{remote.name}/{remote.target}", remote.fetch(remote.target)
+        if not (base := git(self.repository.root, "merge-base", "HEAD", tip, codes=(0, 1))):
+            raise MiniOrkError(f"your branch and {target} share no commit", "push your branch first")
+        if self._parents_lacking(base):  # They may have been merged there since the user last pulled.
+            base = tip
+        if not (earlier := self._found_on(tip)) and self._has_change(base):  # It was taken out there since.
+            base = tip
+        if earlier or (tree := self._carried(base, target, "commit and push")) == self._tree(base):
+            return self._noted(Delivery(self.row.id, Status.ALREADY, target, earlier or base))
+        if (ahead := git(self.repository.root, "rev-list", "--count", f"{base}..HEAD")) != "0":
+            self._say(f"leaving out your commits that {target} does not have: {ahead}")
+        delivery = self._cleared(f"{remote.name}/{self.refs.branch}", f"push to {remote.name}", base, tree)
+        if not delivery.commit:
+            return delivery
+        self._require_own_hook(remote, delivery.commit)
+        remote.push(delivery.commit, self.refs.branch, self._left_by_worker(remote))
+        return self._noted(delivery)
+
+    def _require_own_hook(self, remote: Remote, commit: str) -> None:
+        """A pre-push hook runs unconfined, and may start any file of the checkout."""
+        if not remote.has_push_hook:
+            return
+        if commit_of_run(self.repository, self.row.id, f"{self.base}..HEAD") or self._has_change("HEAD"):
+            push = shlex.join(["git", "push", remote.name, f"{commit}:refs/heads/{self.refs.branch}"])
+            message = "your pre-push hook would run in a checkout that has the model's files"
+            raise MiniOrkError(message, f"if you trust them, run `{push}`, then publish again")
+
+    def _carried(self, onto: str, name: str, share: str) -> str:
+        self._require_parents(onto, name)
+        fix = f"if it builds on work of yours that {name} lacks, {share} that work first; otherwise start a new run"
+        return trees.carry(self.repository, self.base_tree, self.work.tree, self._tree(onto), name, fix)
+
+    def _require_parents(self, onto: str, name: str) -> None:
+        """An epic's change neither goes without the work that it builds on, nor takes that work along unasked."""
+        if runs := self._parents_lacking(onto):
+            message = f"run {self.row.id} builds on work that {name} lacks: {', '.join(reversed(runs))}"
+            fix = f"publish those runs in that order, until {name} has their work; then publish this one"
+            raise MiniOrkError(message, fix)
+
+    def _parents_lacking(self, onto: str) -> list[str]:
+        return list(runs_lacking(self.repository, onto, self.base)) if has_parents(self.store, self.row.id) else []
+
+    def _cleared(self, place: str, action: str, base: str, tree: str) -> Delivery:
+        """With a commit of `tree` on `base`, once that tree is PROVEN and has any approval that it needs."""
+        delivery, judged = Delivery(self.row.id, Status.UNPROVEN, place), self.work
+        if tree != self.work.tree:
+            self._say(f"the tree to deliver is not the one that was verified, so it is checked on {base[:12]}")
+            child = accept_again(self.store, self.home, self.row, base, tree, self.options)
+            delivery = delivery._replace(recheck=RunResult(json.loads(child.result or "{}")))
+            if delivery.exit_code:
+                return delivery
+            if (judged := accepted_work(self.store, self.home, child)).tree != tree:
+                paths = ", ".join(trees.changed_paths(self.repository, tree, judged.tree))
+                raise MiniOrkError(f"the run's output would replace other changes to {paths}", "start a new run")
+        if self.work.plan.risk_class in NEEDS_APPROVAL:
+            item = approval(self.store, self.work, judged, action, self.confirm)
+            delivery = delivery._replace(item=item)
+            if item.status != inbox.Status.APPROVED:
+                refused = item.status == inbox.Status.REJECTED
+                return delivery._replace(status=Status.REJECTED if refused else Status.WAITING)
+        commit = self._commit(tree, base, self._message(judged.row, base, tree))
+        self.refs.open()
+        self.refs.pin(commit)
+        return delivery._replace(status=Status.DELIVERED, commit=commit)
+
+    def _commit(self, tree: str, base: str, message: str) -> str:
+        sign = git(self.repository.root, "config", "--type=bool", "commit.gpgSign", codes=(0, 1)) == "true"
+        try:
+            return self.repository.commit(tree, base, message, sign=sign)
+        except GitError as error:
+            fix = "nothing was changed; see that `git commit` works here, signing included, then publish again"
+            raise MiniOrkError(error.message, fix) from error
+
+    def _judge_of(self, commit: str) -> RunRow:
+        """The run whose verifiers passed this commit's tree."""
+        query = "SELECT id FROM task_runs WHERE parent_id = ? AND base_commit = ? AND tree = ? AND verdict = 'PROVEN'"
+        child = self.store.one(query, [self.row.id, self.repository.resolve(f"{commit}^"), tree := self._tree(commit)])
+        return find_run(self.store, child["id"]) if child and tree != self.work.tree else self.row
+
+    def _noted(self, delivery: Delivery) -> Delivery:
+        if not self.row.delivered_at:
+            update_run(self.store, self.row.id, delivered_at=time.time())
+        inbox.supersede_all_but(self.store, self.row.id, [])
+        return delivery
+
+    def _message(self, judged: RunRow, base: str, tree: str) -> str:
+        return commit_message(self.work, judged, trees.changed_paths(self.repository, base, tree))
+
+    def _tree(self, revision: str) -> str:
+        if not (tree := self.repository.resolve(f"{revision}^{{tree}}")):
+            raise MiniOrkError(f"{self.repository.root} does not hold {revision or 'a commit'}", "start a new run")
+        return tree
+
+    def _nothing(self) -> MiniOrkError:
+        fix = f"`mini-ork show {self.row.id}` says where its artifact is"
+        return MiniOrkError(f"run {self.row.id} changed no file of the repository, so there is nothing to commit", fix)
+
+    def _say(self, text: str) -> None:
+        self.options.tell(Event("note", text=text))

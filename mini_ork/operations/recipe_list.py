@@ -1,0 +1,121 @@
+"""The recipes that can be run by name from here."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork import resources
+from mini_ork.classify import Hit, Matches, Reading
+from mini_ork.compiler.load import load
+from mini_ork.config.findings import Finding
+from mini_ork.config.kickoff import Kickoff
+from mini_ork.config.recipes import is_recipe, recipes_in, search_folders
+from mini_ork.config.schema import load_checked
+from mini_ork.errors import MiniOrkError
+
+# The recipes that can be run by name from here.
+
+
+class Origin(StrEnum):
+    """In the order of the search."""
+
+    PROJECT = "project"
+    HOME = "home"
+    SHIPPED = "shipped"
+
+
+class Listed(NamedTuple):
+    name: str
+    origin: Origin
+    path: str
+    shadowed: bool  # An earlier one has its name, so it runs only by path.
+    task_class: str | None
+    description: str
+    problem: str | None  # The first reason that its files cannot be read.
+
+
+def list_recipes(home: Path) -> list[Listed]:
+    listed: dict[Path, Listed] = {}
+    names: set[str] = set()
+    for folder in search_folders(home):
+        origin = {home / "recipes": Origin.HOME}.get(folder, Origin.PROJECT)
+        origin = Origin.SHIPPED if folder is resources.RECIPES else origin
+        for recipe in recipes_in(folder):
+            listed.setdefault(folder.resolve() / recipe.name, _describe(recipe, origin, recipe.name in names))
+            names.add(recipe.name)
+    return sorted(listed.values(), key=lambda each: each.name)
+
+
+def _describe(recipe: Path, origin: Origin, shadowed: bool) -> Listed:
+    findings: list[Finding] = []
+    task_class, workflow, _ = load(recipe, findings)
+    description = task_class["description"].text or workflow["description"].text or ""
+    problem = next((f"{each.span.file.name}:{each.span.line}: {each.message}" for each in findings), None)
+    return Listed(recipe.name, origin, str(recipe), shadowed, task_class["name"].text, description.strip(), problem)
+
+
+# Score every recipe that can be run by name from here against a kickoff.
+
+
+class Candidate(NamedTuple):
+    recipe: str
+    task_class: str
+    path: Path
+    score: int
+    hits: list[Hit]
+
+    @property
+    def why(self) -> str:
+        return ", ".join(f'{hit.kind} "{" ".join(hit.text.split())[:40]}" +{hit.points}' for hit in self.hits)
+
+
+class Classification(NamedTuple):
+    candidates: list[Candidate]  # The best first.
+    problems: list[str]
+
+    @property
+    def leaders(self) -> list[Candidate]:
+        return [each for each in self.candidates if each.score and each.score == self.candidates[0].score]
+
+    @property
+    def chosen(self) -> Candidate | None:
+        return self.leaders[0] if len(self.leaders) == 1 else None
+
+    def refusal(self) -> MiniOrkError:
+        names = ", ".join(each.recipe for each in self.leaders or self.candidates)
+        tied = "".join(f"\n  {each.recipe} ({each.score}): {each.why}" for each in self.leaders)
+        message = f"the kickoff fits several recipes equally:{tied}" if tied else "the kickoff matches no recipe"
+        return MiniOrkError(message, f"name one before the kickoff, as in `mini-ork run RECIPE KICKOFF`: {names}")
+
+
+def classify(kickoff: Kickoff, home: Path) -> Classification:
+    """A recipe hides any later one of its name, and the shipped one of its task class."""
+    reading, problems = Reading(kickoff), list[str]()
+    candidates: list[Candidate] = []
+    for recipe in _recipes(home, problems):
+        try:
+            task_class, matches = _declared(recipe)
+        except MiniOrkError as error:
+            problems.append(f"{recipe.name} is left out: {error.message}; see `mini-ork validate {recipe.name}`")
+            continue
+        if recipe.parent != resources.RECIPES or all(each.task_class != task_class for each in candidates):
+            score = reading.score(matches)
+            candidates.append(Candidate(recipe.name, task_class, recipe, score.points, score.hits))
+            problems += [f"{recipe.name}: {problem}" for problem in score.problems]
+    return Classification(sorted(candidates, key=lambda each: (-each.score, each.recipe)), problems)
+
+
+def _recipes(home: Path, problems: list[str]) -> list[Path]:
+    named: dict[str, Path] = {}
+    for folder in search_folders(home):
+        try:
+            for recipe in filter(is_recipe, sorted(folder.iterdir()) if folder.is_dir() else ()):
+                named.setdefault(recipe.name, recipe)
+        except OSError as error:
+            problems.append(f"{folder} is left out: {error.strerror}")
+    return list(named.values())
+
+
+def _declared(recipe: Path) -> tuple[str, Matches]:
+    data = load_checked(recipe / "task_class.yaml", "task_class").data
+    return data["name"], Matches(*(data.get("matches", {}).get(key, ()) for key in Matches._fields))

@@ -1,0 +1,294 @@
+"""Run every scenario of a recipe. Nothing of the recipe's runs but its module, and nothing is kept."""
+
+import json
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
+from itertools import zip_longest
+from operator import getitem
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mini_ork.compiler.load import Part, Source
+from mini_ork.compiler.lower import Lowered
+from mini_ork.compiler.pipeline import analyse, emit
+from mini_ork.compiler.recipe import Flow, Recipe
+from mini_ork.config.findings import Finding, FindingsError, Severity, Span, either, quote, suggestion
+from mini_ork.config.schema import load_checked
+from mini_ork.runtime.conditions import apply_conditions
+from mini_ork.runtime.recipe_modules import load_plan
+from mini_ork.verify.answers import conclude
+from mini_ork.verify.registry import bind
+from mini_ork.workflow.dry_run import rehearse
+from mini_ork.workflow.ending import Ending, ending
+from mini_ork.workflow.machine import Crossing, Machine, Start, Way
+from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, RunStatus
+from mini_ork.workflow.plan import ACCEPT, MODULE, Condition, Contract, Gate, Node, Plan, StepFunction, Verifier
+
+# Hold a scenario against its recipe: its names before it plays, its expectations after, then the edges left over.
+
+_SHOWN = 12  # The most names that a fix lists.
+
+
+def unknown_names(scenario: Part, lowered: Lowered) -> Iterator[Finding]:
+    plan, steps = lowered.plan, lowered.bodies
+    of_nodes = (step.node.verifier for step in plan.steps if step.node and step.node.verifier)
+    yield from _unknown_keys(scenario["verifiers"], "verifier", {v.name for v in (*plan.contract.verifiers, *of_nodes)})
+    for section in ("nodes", "gates", "answers"):
+        yield from _unknown_keys(scenario[section], "node", steps)
+    for name, gates in scenario["gates"].entries().items():
+        if body := steps.get(name):
+            known = {gate.type for side in (*body.gates, *body.approvals) for gate in side}
+            yield from _unknown_keys(gates, "gate", known, f" of {quote(name)}")
+    for step in scenario["expect"]["path"].items():
+        if step.data not in steps:
+            yield step.error("unknown-node", f"no node is named {quote(step.data)}", _choose(step.data, steps))
+
+
+def _unknown_keys(section: Part, noun: str, known: Collection[str], owner: str = "") -> Iterator[Finding]:
+    for name, entry in section.entries().items():
+        if name not in known:
+            message = f"no {noun}{owner} is named {quote(name)}"
+            yield Finding(entry.key_span, f"unknown-{noun}", message, _choose(name, known))
+
+
+def _choose(name: str, known: Collection[str]) -> str:
+    listed = f"use {either(sorted(known))}" if 0 < len(known) <= _SHOWN else "remove it, or correct the name"
+    return suggestion(name, known) or listed
+
+
+def mismatches(expect: Part, path: list[str], end: Ending) -> Iterator[Finding]:
+    if expect["path"].present and expect["path"].data != path:
+        yield _wrong_path(expect["path"], path)
+    cause = f" ({end.step}: {end.cause.detail or end.cause.reason})" if end.cause else ""
+    for key, actual in (("status", end.status), ("verdict", end.verdict or "none")):
+        if expect[key].present and expect[key].data != actual:
+            message = f"expected the {key} {expect[key].data}, but it is {actual}{' '.join(cause.splitlines())}"
+            yield expect[key].error(f"wrong-{key}", message, f"correct the recipe, or expect {actual}")
+
+
+def _wrong_path(expected: Part, path: list[str]) -> Finding:
+    pairs = enumerate(zip_longest(expected.data, path, fillvalue="the end of the run"))
+    index, (wanted, found) = next((index, pair) for index, pair in pairs if pair[0] != pair[1])
+    at = [*expected.items(), expected][index]
+    message = f"step {index + 1} should be {wanted}, but is {found}"
+    return at.error("wrong-path", message, "correct the recipe, or expect the path that it takes")
+
+
+def untaken_edges(recipe: Recipe, lowered: Lowered, crossed: set[Crossing]) -> Iterator[Finding]:
+    conditions = {condition.name for body in lowered.bodies.values() for condition in body.conditions}
+    for edge in recipe.edges:
+        name = f"edges[{edge.at.path[-1]}]"
+        when = name if name in conditions and edge.flow is not Flow.ESCALATE else None
+        if Crossing(edge.source, edge.target, Way[edge.flow.name], when) not in crossed:
+            message = f"no scenario takes the {edge.type} edge from {quote(edge.source)} to {quote(edge.target)}"
+            yield edge.at.warning("untaken-edge", message, "add a scenario that does, or remove it if no run can")
+
+
+# What a scenario says will happen, handed out one cue at a time.
+
+
+class Cue(NamedTuple):
+    """One outcome as written: a word, or a mapping with `result` and `output`."""
+
+    at: Part
+
+    @property
+    def word(self) -> str:
+        return self.at.text or str(self.at.read("result", "pass"))
+
+    def outcome(self, source: str = "") -> Outcome:
+        revisable = self.word == "revisable"
+        return Outcome(Result.VACUOUS if revisable else Result(self.word), self.word, "", source, revisable=revisable)
+
+    def text(self, path: str) -> str | None:
+        """The node's output, whichever of its files a condition reads. Nulls in it are the user's own JSON."""
+        output, document = self.at["output"], self.at.source.document
+        if not (output.present and document):
+            return None
+        value: Any = reduce(getitem, output.path, document.raw)
+        return value if isinstance(value, str) else json.dumps(value)
+
+
+class Script:
+    """A single value holds every time. A list is used up in order, and says nothing of the times after it."""
+
+    def __init__(self, scenario: Part) -> None:
+        self.scenario = scenario
+        self._asked: dict[tuple[str | int, ...], int] = {}
+
+    def next(self, entry: Part, *, repeat: bool = True) -> Cue | None:
+        times = self._asked.get(entry.path, 0)
+        self._asked[entry.path] = times + 1
+        if isinstance(entry.data, list):
+            unspent = times < len(entry.data)
+            return Cue(Part(entry.source, (*entry.path, times), entry.data[times])) if unspent else None
+        return Cue(entry) if entry.present and (repeat or not times) else None
+
+    def unused(self) -> Iterator[Finding]:
+        steps = self.scenario["gates"].entries().values()
+        for section in (self.scenario["nodes"], self.scenario["verifiers"], *steps, self.scenario["answers"]):
+            for name, entry in section.entries().items():
+                times = self._asked.get(entry.path, 0)
+                if left := (entry.items() or [entry])[times:]:
+                    asked = {0: "is never asked", 1: "is asked only once"}.get(times, f"is asked only {times} times")
+                    message = f"this is never used: in this scenario, {quote(name)} {asked}"
+                    yield left[0].error("unused-outcome", message, "remove it, or script the outcomes that lead to it")
+
+
+# Play a scenario: the module's own functions on the real machine, with a script where the world would be.
+
+
+class Performance:
+    """The `Run` of every step of one scenario. `chain` is the contract's verifiers, bound as for a live run."""
+
+    def __init__(self, plan: Plan, chain: Sequence[Verifier], scenario: Part) -> None:
+        self.machine = Machine(plan)
+        self.script = Script(scenario)
+        self.path: list[str] = []
+        self._chain = chain
+        self._scenario = scenario
+        self._cue: Cue | None = None  # That of the step in hand.
+        self._unread: dict[tuple[str | int, ...], Part] = {}  # Outputs that no condition has looked at.
+        self._results: dict[str, Outcome] = {}  # Each verifier's last, as a node.
+        self._current: set[str] = set()  # The verifiers that have seen the last edit.
+
+    def play(self) -> None:
+        rehearse(self.machine, self._enter)
+        while (end := ending(self.machine)).status is RunStatus.ESCALATED and end.step:
+            if not (answer := self.script.next(self._scenario["answers"][end.step], repeat=False)):
+                return
+            self.machine.answer(end.step, answer.word == "approve", "")
+            rehearse(self.machine, self._enter)
+
+    def unused(self) -> list[Finding]:
+        message, fix = "no edge's condition reads this output", "remove it; `result` says whether the node passes"
+        return [*self.script.unused(), *(at.error("unused-outcome", message, fix) for at in self._unread.values())]
+
+    def _enter(self, start: Start) -> "Performance":
+        self.path.append(start.step.name)
+        self._cue = None
+        return self
+
+    def gate(self, gate: Gate) -> Outcome | None:
+        return _objection(self.script.next(self._scenario["gates"][self.path[-1]][gate.type]), gate.type)
+
+    def dispatch(self, node: Node) -> Outcome:
+        entry, verifier = self._scenario["nodes"][node.name], node.verifier.name if node.verifier else ""
+        cue = self._cue = self.script.next(entry if entry.present else self._scenario["verifiers"][verifier])
+        outcome = cue.outcome(verifier) if cue else SUCCEEDED._replace(source=verifier)
+        if cue and cue.at["output"].present:
+            self._unread[cue.at.path] = cue.at["output"]
+        if node.edits:
+            self._current.clear()
+        if verifier:
+            self._results[verifier] = outcome
+            self._current.add(verifier)
+        return outcome
+
+    def branch(self, outcome: Outcome, *conditions: Condition) -> Outcome:
+        if self._cue and self._unread.pop(self._cue.at.path, None):
+            return apply_conditions(self._cue, outcome, conditions)
+        if outcome.stops:
+            return outcome
+        name = self.path[-1]
+        message = f"an edge's condition reads the output of {quote(name)}, and this scenario gives none"
+        fix = f"under nodes, write `{name}: {{output: ...}}`, or a list with an output for each round"
+        raise FindingsError([Finding(self._scenario.key_span, "missing-output", message, fix)])
+
+    def each(self, node: Node, body: StepFunction) -> Outcome:
+        return body(self)
+
+    def race(self, node: Node, body: StepFunction, *verifiers: Verifier) -> Outcome:
+        return body(self)
+
+    def collect(self, contract: Contract) -> Outcome | None:
+        return _objection(self.script.next(self._scenario["nodes"][ACCEPT]))
+
+    def verify(self, verifier: Verifier) -> Outcome:
+        """As in a live run, its node's result stands unless something was edited since."""
+        name, earlier = verifier.name, self._results.get(verifier.name)
+        if earlier and not earlier.stops and name in self._current:
+            return earlier
+        entry = self._scenario["verifiers"][name]
+        if cue := self.script.next(entry):
+            return cue.outcome(name)
+        return earlier if earlier and not earlier.stops and not entry.present else SUCCEEDED._replace(source=name)
+
+    def conclude(self, *results: Outcome) -> Outcome:
+        return conclude(list(zip(self._chain, results, strict=True)))
+
+
+def _objection(cue: Cue | None, source: str = "") -> Outcome | None:
+    return cue.outcome(source) if cue and cue.outcome().result is not Result.PASS else None
+
+
+# Run every scenario of a recipe. Nothing of the recipe's runs but its module, and nothing is kept.
+
+
+class Played(NamedTuple):
+    title: str
+    findings: list[Finding]
+    expected: list[str] | None = None
+    path: list[str] | None = None  # None when it could not be played.
+    crossed: frozenset[Crossing] = frozenset()
+
+
+class Report(NamedTuple):
+    recipe: Path
+    played: list[Played]
+    findings: list[Finding]  # Those of the scenarios too.
+    edges: tuple[int, int] | None = None  # Taken and drawn. Known only when every scenario passes.
+
+
+def run_scenarios(folder: Path, home: Path) -> Report:
+    analysis = analyse(folder, home)
+    if (lowered := analysis.lowered) is None:
+        return Report(folder, [], analysis.findings)
+    findings: list[Finding] = []
+    plan = _load(emit(analysis))
+    chain = [bind(verifier, folder, home).contract for verifier in plan.contract.verifiers]
+    played = [_play(scenario, lowered, plan, chain) for scenario in _scenarios(folder, findings)]
+    findings += [finding for each in played for finding in each.findings]
+    if findings or not played:
+        return Report(folder, played, findings or [_no_scenarios(analysis.recipe.files.workflow.source.file)])
+    untaken = list(untaken_edges(analysis.recipe, lowered, {edge for each in played for edge in each.crossed}))
+    drawn = len(analysis.recipe.edges)
+    return Report(folder, played, untaken, (drawn - len(untaken), drawn))
+
+
+def _load(source: str) -> Plan:
+    """What the YAML compiles to now, so that a stale run.py is never what passes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        module = Path(scratch, MODULE)
+        module.write_bytes(source.encode())
+        return load_plan(module)
+
+
+def _scenarios(folder: Path, findings: list[Finding]) -> list[Part]:
+    scenarios: list[Part] = []
+    for file in sorted(file for pattern in ("tests/[!.]*.yaml", "tests/[!.]*.yml") for file in folder.glob(pattern)):
+        try:
+            scenarios += Source(file.name, file, load_checked(file, "scenario")).root.entries().values()
+        except FindingsError as error:
+            findings += (each._replace(replacement=None) for each in error.findings)  # No --fix reads these files.
+    return scenarios
+
+
+def _play(scenario: Part, lowered: Lowered, plan: Plan, chain: list[Verifier]) -> Played:
+    title, expect = str(scenario.path[0]), scenario["expect"]
+    if unknown := list(unknown_names(scenario, lowered)):
+        return Played(title, unknown)
+    performance = Performance(plan, chain, scenario)
+    try:
+        performance.play()
+    except FindingsError as error:
+        return Played(title, error.findings)
+    machine, path = performance.machine, performance.path
+    findings = [*mismatches(expect, path, ending(machine)), *performance.unused()]
+    return Played(title, findings, expect["path"].data, path, frozenset(machine.crossed))
+
+
+def _no_scenarios(workflow: Path) -> Finding:
+    fix = "write tests/scenarios.yaml, starting with `all goes well: {expect: {verdict: PROVEN}}`"
+    return Finding(Span(workflow), "no-scenarios", "the recipe has no scenarios", fix, Severity.WARNING)

@@ -1,1 +1,0 @@
-"""Test a recipe against the scenarios in its tests/ folder."""

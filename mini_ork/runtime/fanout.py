@@ -1,0 +1,356 @@
+"""One item or copy of a node that fans out: a `Run` with its own journal, outputs and way of being stopped."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+from mini_ork.checkpoints.journal import Entry
+from mini_ork.errors import Cancelled
+from mini_ork.planning.form import in_order, lists_in
+from mini_ork.runtime.artifact import PATCH
+from mini_ork.runtime.outputs import is_json
+from mini_ork.runtime.step import LiveRun
+from mini_ork.runtime.verifiers import examine_aside, record
+from mini_ork.runtime.workspace import ScratchDesk, WorktreeDesk
+from mini_ork.state.checks import Check
+from mini_ork.state.evidence import Evidence
+from mini_ork.vcs.refs import Refs
+from mini_ork.vcs.repository import find_repository
+from mini_ork.verify.answers import conclude
+from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
+from mini_ork.workflow.plan import Node, Output, StepFunction, Verifier
+
+# One item or copy of a node that fans out: a `Run` with its own journal, outputs and way of being stopped.
+
+_POLL_SECONDS = 0.05
+_WORST_FIRST = (Result.UNVERIFIED, Result.BLOCKED, Result.FAIL, Result.VACUOUS, Result.PASS)
+
+
+class LinkedEvent(threading.Event):
+    """Set when its parent is. Setting it leaves the parent alone."""
+
+    def __init__(self, parent: threading.Event) -> None:
+        super().__init__()
+        self._parent = parent
+
+    def is_set(self) -> bool:
+        return super().is_set() or self._parent.is_set()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        end = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while not self.is_set() and (left := end - time.monotonic()) > 0:
+            super().wait(min(left, _POLL_SECONDS))
+        return self.is_set()
+
+
+class Part(LiveRun):
+    def __init__(self, whole: LiveRun, number: int, title: str, variables: Mapping[str, str]) -> None:
+        super().__init__(whole.session, whole.start, str(number))
+        self.whole = whole
+        self.title = title
+        self.cancel = LinkedEvent(whole.cancel)
+        self.folder = f"{parts_folder(whole)}/{number}"
+        self.variables = {**variables, "MINI_ORK_OUTPUT_DIR": str(self.session.run_dir / self.folder)}
+
+    def dispatch(self, node: Node) -> Outcome:
+        outputs = tuple(output._replace(path=self.place(output.path)) for output in node.outputs)
+        return super().dispatch(node._replace(outputs=outputs, env={**node.env, **self.variables}))
+
+    def place(self, path: str) -> str:
+        """Where this part keeps the node's output of that path."""
+        return f"{self.folder}/{path}"
+
+    def play(self, body: StepFunction) -> Outcome:
+        with self.session.bindings.part_slots:
+            return self.unless_stopped(lambda: body(self))
+
+    def unless_stopped(self, work: Callable[[], Outcome]) -> Outcome:
+        """Cancelled comes out only when the whole step is."""
+        try:
+            if self.cancel.is_set():
+                raise Cancelled
+            return self.guarded(work)
+        except Cancelled:
+            if self.whole.cancel.is_set():
+                raise
+            return unverified("cancelled", "it was stopped")
+
+
+P = TypeVar("P", bound=Part)
+
+
+def parts_folder(run: LiveRun) -> str:
+    return f"{run.evidence_folder}/parts"
+
+
+@contextmanager
+def side_by_side(parts: Sequence[P], body: StepFunction) -> Iterator[dict[Future[Outcome], P]]:
+    """Leaving stops the parts that are still at work, and waits until their calls are charged."""
+    with ThreadPoolExecutor(parts[0].session.bindings.jobs) as pool:
+        try:
+            yield {pool.submit(copy_context().run, part.play, body): part for part in parts}
+        finally:
+            for part in parts:
+                part.cancel.set()
+
+
+def together(outcomes: Mapping[P, Outcome]) -> Outcome:
+    """The worst, with the findings of all. Trouble outranks a failure, so that a resume finishes the round."""
+    worst = min(outcomes.values(), key=lambda outcome: _WORST_FIRST.index(outcome.result))
+    told = {part.title: each for part, each in outcomes.items() if each.result is not Result.PASS}
+    return worst._replace(
+        detail="\n\n".join(f"{title}: {each.detail or each.reason}" for title, each in told.items()), digest=""
+    )
+
+
+def recorded_under(evidence: Evidence, name: str) -> list[str]:
+    """The recorded file of that name, or those in the folder of that name."""
+    if evidence.record_of(name):
+        return [name]
+    return sorted(path for path in evidence.records() if path.startswith(f"{name.rstrip('/')}/"))
+
+
+def drop_under(evidence: Evidence, name: str) -> None:
+    for path in recorded_under(evidence, name):
+        evidence.drop(path)
+
+
+def copy_output(evidence: Evidence, source: str, target: str, author: str) -> None:
+    drop_under(evidence, target)
+    for path in recorded_under(evidence, source):
+        evidence.write(target.rstrip("/") + path.removeprefix(source.rstrip("/")), evidence.read(path) or b"", author)
+
+
+# `partitioned`: a node runs once for each item of a list, and its outputs are gathered into one.
+
+MAX_ITEMS = 1000
+MAX_NAME_BYTES = 32_000  # A name travels in a variable, whose size the system limits.
+
+
+class Item(Part):
+    def __init__(self, whole: LiveRun, number: int, key: str, value: Any) -> None:
+        self.key = value[key] if isinstance(value, dict) and key in value else value
+        self.label = self.key if isinstance(self.key, str) else json.dumps(self.key, ensure_ascii=False)
+        super().__init__(whole, number, f"item {number} ({' '.join(self.label.split())[:60]})", {})
+        self.value = value
+        self.variables |= {
+            "MINI_ORK_ITEM": self.label,
+            "MINI_ORK_ITEM_FILE": str(self.session.run_dir / self.evidence_path("item.json")),
+        }
+
+    def dispatch(self, node: Node) -> Outcome:
+        self.session.evidence.write(self.evidence_path("item.json"), json.dumps(self.value))
+        self.session.evidence.folder.make_parents(self.place("output"))
+        return super().dispatch(node)
+
+
+def run_each(run: LiveRun, entry: Entry, node: Node, body: StepFunction) -> Outcome:
+    key = node.partition_key or ""
+    if (values := (listed := entry.named("items")).recorded) is None:
+        if (values := next(_lists(run, node, key), None)) is None:
+            return failed("missing_list", f'neither the inputs of {node.name} nor the plan hold a list under "{key}"')
+        if len(values) > MAX_ITEMS:
+            return failed("too_many_items", f'"{key}" has {len(values):,} items, and the limit is {MAX_ITEMS:,}')
+        listed.record(values)
+    items = [Item(run, number, key, value) for number, value in enumerate(values, 1)]
+    if bad := [x for x in items if "\0" in x.label or len(x.label.encode(errors="replace")) > MAX_NAME_BYTES]:
+        return failed("bad_item", f'item {bad[0].item} of "{key}" holds a NUL or more than {MAX_NAME_BYTES:,} bytes')
+    _drop_surplus(run, len(items))
+    outcomes = _in_turn(items, body) if node.edits or not items else _at_once(items, body)
+    outcome = together(outcomes) if items else _empty(node, key)
+    if outcome.result not in (Result.UNVERIFIED, Result.BLOCKED):
+        for output in node.outputs:
+            _gather(run, key, output, outcomes)
+        if node.verifier:  # With no digest, so `accept` never takes it for a check of the whole artifact.
+            run.session.add_check(Check(run.name, run.start.round, "", node.verifier.name, outcome, {}))
+    return outcome
+
+
+def _empty(node: Node, key: str) -> Outcome:
+    checks = node.judges or node.type == "verifier" or (node.type == "command" and not node.edits)
+    return Outcome(Result.VACUOUS if checks else Result.PASS, "no_items", f'the list under "{key}" is empty')
+
+
+def _lists(run: LiveRun, node: Node, key: str) -> Iterator[list[Any]]:
+    session = run.session
+    names = (*(each.path for each in node.inputs), session.plan_name)
+    for name in names:
+        if name not in (output.path for output in node.outputs) and not (node.prompt and session.bindings.hides(name)):
+            document = _parsed(session.evidence.text(name) or "")
+            yield from lists_in(in_order(document) if name == session.plan_name else document, key)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _drop_surplus(run: LiveRun, count: int) -> None:
+    """What an earlier round's longer list left."""
+    evidence, folder = run.session.evidence, parts_folder(run)
+    for path in recorded_under(evidence, folder):
+        if int(path.removeprefix(f"{folder}/").partition("/")[0]) > count:
+            evidence.drop(path)
+
+
+def _in_turn(items: list[Item], body: StepFunction) -> dict[Item, Outcome]:
+    """Each builds on the tree before it, so none starts after one that a resume must finish."""
+    outcomes = {}
+    for item in items:
+        outcomes[item] = item.play(body)
+        if outcomes[item].result in (Result.UNVERIFIED, Result.BLOCKED):
+            break
+    return outcomes
+
+
+def _at_once(items: list[Item], body: StepFunction) -> dict[Item, Outcome]:
+    with side_by_side(items, body) as playing:
+        return {item: future.result() for future, item in playing.items()}
+
+
+def _gather(run: LiveRun, key: str, output: Output, outcomes: dict[Item, Outcome]) -> None:
+    evidence = run.session.evidence
+    texts = {item: evidence.text(item.place(output.path)) for item in outcomes}
+    drop_under(evidence, output.path)
+    if any(text is None and recorded_under(evidence, item.place(output.path)) for item, text in texts.items()):
+        for item in outcomes:
+            copy_output(evidence, item.place(output.path), f"{output.path.rstrip('/')}/{item.item}", run.name)
+    elif is_json(output):
+        rows = [
+            {"result": outcomes[x].result, "output": text and _parsed(text), key: x.key} for x, text in texts.items()
+        ]
+        evidence.write(output.path, json.dumps({"items": rows}, indent=2, ensure_ascii=False) + "\n", run.name)
+    else:
+        sections = (f"## {item.title}\n\n{(text or '').strip()}\n" for item, text in texts.items())
+        evidence.write(output.path, "\n".join(sections), run.name)
+
+
+# `speculative`: copies of a node work apart, and the first whose work passes the verifiers is kept.
+#
+# They are judged one at a time, each with its outputs in the node's own places, where verifiers look for them.
+
+
+class Copy(Part):
+    asks_people = False  # Changed expectations wait until a copy has won, and its work is judged as the run's.
+
+    def __init__(self, whole: LiveRun, number: int, node: Node) -> None:
+        super().__init__(whole, number, f"copy {number}", {"MINI_ORK_COPY": str(number)})
+        self.node = node
+        self.passed = -1  # How many verifiers its work got past.
+        self._tree = self._calls.named("tree")
+        self._judgement = self._calls.named("judgement")
+
+    @property
+    def won(self) -> bool:
+        """In an earlier process, which died before it could keep the work."""
+        return bool(self._judgement.recorded == Result.PASS)
+
+    def set_apart(self, stack: ExitStack, main: WorktreeDesk, pin: Callable[[str], bool]) -> None:
+        checkout = stack.enter_context(main.workspace.scratch(self._tree.recorded or main.tree))
+        self.desk = ScratchDesk(main.workspace, checkout, pin)
+
+    def write_patch(self) -> None:
+        """The run's patch shows a copy's work only while that is judged."""
+
+    def record(self, entry: Entry, value: object) -> None:
+        """Its tree is no checkpoint of the run."""
+        with self.session.store.transaction():
+            entry.record(value)
+            self._tree.record(self.desk.tree)
+
+    def present(self) -> None:
+        for output in self.node.outputs:
+            copy_output(self.session.evidence, self.place(output.path), output.path, self.name)
+        if self.node.edits:
+            self.session.evidence.write(PATCH, self.desk.diff())
+
+    def judge(self, verifiers: tuple[Verifier, ...]) -> Outcome:
+        self.present()
+        results = []
+        for verifier in verifiers:
+            results.append((self.session.bindings.bound(verifier).contract, outcome := self._examined(verifier)))
+            if outcome.stops:
+                break
+        self.passed = sum(not outcome.stops for _, outcome in results)
+        self._judgement.record((verdict := conclude(results)).result)
+        return verdict._replace(source="")
+
+    def _examined(self, verifier: Verifier) -> Outcome:
+        return self._journalled(lambda entry: record(self, verifier, *examine_aside(self, verifier, entry)))
+
+
+def run_race(run: LiveRun, entry: Entry, node: Node, body: StepFunction, verifiers: tuple[Verifier, ...]) -> Outcome:
+    copies = [Copy(run, number, node) for number in range(1, node.copies + 1)]
+    copies = [copy for copy in copies if copy.won] or copies
+    if not (begun := entry.named("begun")).recorded:
+        _hand_out(run, node, copies)
+        begun.record(True)
+    with ExitStack() as stack:
+        if node.edits and isinstance(run.desk, WorktreeDesk):
+            stack.callback(run.write_patch)
+            pin = _pinner(run)
+            for copy in copies:
+                copy.set_apart(stack, run.desk, pin)
+        return _keep_best(run, node, _first_to_pass(copies, body, verifiers))
+
+
+def clear_copies(run: LiveRun) -> None:
+    """Once the race is on record. Their prompts, replies and results stay as evidence."""
+    drop_under(run.session.evidence, parts_folder(run))
+
+
+def _hand_out(run: LiveRun, node: Node, copies: list[Copy]) -> None:
+    """Each starts from the attempt that the last round kept."""
+    for copy in copies:
+        run.session.evidence.folder.make_parents(copy.place("output"))
+        for output in node.outputs:
+            copy_output(run.session.evidence, output.path, copy.place(output.path), run.name)
+
+
+def _pinner(run: LiveRun) -> Callable[[str], bool]:
+    """Keeps the copies' trees from git's garbage collection while the run waits for a resume."""
+    row, turn = run.session.row, threading.Lock()
+    refs = Refs(find_repository(run.session.project_dir), row.id, row.base_commit or "")
+
+    def pin(tree: str) -> bool:
+        with turn:
+            refs.pin(tree)
+        return True
+
+    return pin
+
+
+def _first_to_pass(copies: list[Copy], body: StepFunction, verifiers: tuple[Verifier, ...]) -> dict[Copy, Outcome]:
+    """The winner alone, or else every copy, in order."""
+    outcomes = {}
+    with side_by_side(copies, body) as playing:
+        for future in as_completed(playing):
+            copy, made = playing[future], future.result()
+            outcomes[copy] = made if made.stops else _judged(copy, verifiers)
+            if outcomes[copy].result is Result.PASS:
+                return {copy: made._replace(detail=f"kept {copy.title}", digest="")}
+    return {copy: outcomes[copy] for copy in copies}
+
+
+def _judged(copy: Copy, verifiers: tuple[Verifier, ...]) -> Outcome:
+    return copy.unless_stopped(lambda: copy.judge(verifiers))
+
+
+def _keep_best(run: LiveRun, node: Node, outcomes: dict[Copy, Outcome]) -> Outcome:
+    best = max(outcomes, key=lambda copy: (not outcomes[copy].stops, copy.passed))
+    outcome = together(outcomes) if outcomes[best].stops else outcomes[best]
+    if outcome.result in (Result.UNVERIFIED, Result.BLOCKED):
+        return outcome
+    best.present()
+    if node.edits:
+        run.take_tree(best.desk.tree)
+    if outcome.stops:
+        return outcome._replace(detail=f"No copy passed; {best.title} is kept.\n\n{outcome.detail}")
+    return outcome

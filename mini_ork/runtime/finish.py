@@ -1,0 +1,203 @@
+"""Bring a stopped run to rest: its questions, its artifact, its verdict, its lessons and its worktree."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mini_ork.context import HOME_NAME
+from mini_ork.runtime.artifact import PATCH, SALVAGE
+from mini_ork.runtime.result import Judged, RunResult, describe
+from mini_ork.runtime.resume.send_back import edited_tree, set_edits_aside
+from mini_ork.runtime.session import Session
+from mini_ork.runtime.step import evidence_folder
+from mini_ork.runtime.stray_tests import disable_stray_tests
+from mini_ork.runtime.workspace import WorktreeDesk
+from mini_ork.state import inbox
+from mini_ork.state.checks import gate_notes
+from mini_ork.state.folder import Folder
+from mini_ork.state.home import project_storage
+from mini_ork.state.runs import RunRow, find_run, update_run
+from mini_ork.workflow.ending import FINAL, Ending
+from mini_ork.workflow.machine import Machine, Slot, State
+from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES
+
+if TYPE_CHECKING:
+    from mini_ork.runtime.session import Session
+
+
+# Bring a stopped run to rest: its questions, its artifact, its verdict, its lessons and its worktree.
+
+VERDICT = "verdict.json"
+
+
+def escalation(session: Session, slot: Slot) -> inbox.Item:
+    assert slot.outcome
+    cause = slot.outcome
+    evidence = str(session.run_dir / cause.evidence)
+    summary = f"{cause.source} failed: {cause.detail or cause.reason}"
+    place = (session.row.id, slot.name, inbox.Kind.ESCALATION, f"round {slot.round}")
+    return inbox.ask(session.store, inbox.Question(*place, cause.digest, summary, evidence))
+
+
+def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
+    row = find_run(session.store, session.row.id)
+    done_with = end.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK)  # Its work is on a branch or in a patch.
+    done_with |= end.status is RunStatus.PLANNED  # A resume checks the work out again.
+    done_with |= row.is_verification  # Its work is in the user's own checkout or commits.
+    desk = session.desk if isinstance(session.desk, WorktreeDesk) else None
+    if desk and not done_with:
+        _tidy(session, desk, row.tree or desk.base_tree)
+    result = describe(
+        machine,
+        end,
+        session.checks,
+        _judged(session, machine, end),
+        run_id=row.id,
+        run_dir=str(session.run_dir),
+        cost_usd=row.cost_usd,
+        branch=row.branch,
+        commit=row.commit_id,
+        recipe=row.recipe,
+        worktree=str(desk.path) if desk and not done_with else None,
+        artifact=None if row.is_verification else deliver_artifact(session, machine, end),
+        inbox=_questions(session, machine, end),
+        notes=_notes(session, machine.slots[ACCEPT]),
+    )
+    if row.is_verification:
+        from mini_ork.runtime.verify_plan import places_of, summary_of
+
+        result.update(base=row.base_commit, tree=row.tree, summary=summary_of(result), places=places_of(result))
+    text = json.dumps(result, indent=2) + "\n"
+    session.evidence.write(VERDICT, text)
+    disable_stray_tests(session.run_dir, session.evidence.records())
+    _learn(session, row._replace(status=end.status, verdict=end.verdict, result=text))
+    if desk and done_with:
+        desk.workspace.remove(project_storage(session.context.home) / "trash")
+    if desk and row.is_verification and end.status in FINAL:
+        desk.workspace.forget()
+    update_run(session.store, row.id, status=end.status, verdict=end.verdict, result=text)
+    return result
+
+
+def _learn(session: Session, ended: RunRow) -> None:
+    """Before the run is recorded as over, so that a kill leaves the learning to its resume."""
+    teaches = session.options.learns and any(node.type in MODEL_TYPES for node in session.bindings.nodes)
+    if teaches and ended.status not in (RunStatus.INTERRUPTED, RunStatus.PLANNED):
+        learn_from(session, ended)
+
+
+def _judged(session: Session, machine: Machine, end: Ending) -> Judged:
+    """Acceptance and rollback both move on from the work that the last check saw."""
+    moved_on = end.status is RunStatus.ROLLED_BACK or machine.slots[ACCEPT].state is State.SUCCEEDED
+    digest = session.checks[-1].outcome.digest if moved_on and session.checks else session.artifact.digest(session.desk)
+    patch = SALVAGE if end.status is RunStatus.ROLLED_BACK else PATCH
+    written = session.evidence.folder.stat(patch)
+    return Judged(digest, (patch if written and written.st_size else "") if session.desk.tree else None)
+
+
+def _notes(session: Session, accept: Slot) -> list[str]:
+    return [] if accept.state is State.PENDING else gate_notes(session.store, session.row.id, ACCEPT, accept.round)
+
+
+def _tidy(session: Session, desk: WorktreeDesk, tree: str) -> None:
+    """Leave the worktree at its checkpoint, so that any difference found later is a person's."""
+    if edited := edited_tree(desk.workspace, tree):
+        session.say(set_edits_aside(desk.workspace, session.evidence, edited, tree))
+        desk.workspace.restore(tree)
+
+
+def deliver_artifact(session: Session, machine: Machine, end: Ending) -> str | None:
+    """Copy the accepted files to `artifact_path_template`. They stay in the run directory too, if that fails."""
+    accepted = machine.slots[ACCEPT].outcome
+    if not accepted or end.status not in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):
+        return None
+    place = Folder(_artifact_folder(session))
+    try:
+        place.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for path, content in session.artifact.accepted_files(
+            session.desk, session.evidence.text(accepted.evidence) or ""
+        ):
+            if (there := place.read(path)) not in (None, content):
+                session.say(
+                    f"{place.path / path} is replaced; it is kept in {session.evidence.set_aside(path, there or b'')}"
+                )
+            place.write(path, content)
+    except OSError as error:
+        session.say(f"the artifact could not be copied to {place.path}: {error.strerror}")
+        return None
+    return str(place.path)
+
+
+def _artifact_folder(session: Session) -> Path:
+    row, name = session.row, session.plan.contract.path_template
+    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(row.created_at))
+    fields = {"{run_id}": row.id, "{task_class}": row.task_class, "{timestamp}": stamp}
+    for field, value in {**fields, "${MINI_ORK_RUN_DIR}": str(session.run_dir)}.items():
+        name = name.replace(field, value)
+    in_home = name.removeprefix(f"{HOME_NAME}/")
+    return (session.project_dir / name if in_home == name else session.context.home / in_home).resolve()
+
+
+def _questions(session: Session, machine: Machine, end: Ending) -> list[int]:
+    """The items that the run now waits on. Any other that is still open asks about work that has moved on."""
+    if end.status in (RunStatus.INTERRUPTED, RunStatus.UNVERIFIED):
+        return [item.id for item in inbox.open_items(session.store, session.row.id)]
+    waiting = [] if machine.doomed and end.status is not RunStatus.BLOCKED else list(machine.stopped.values())
+    asked = [escalation(session, slot).id for slot in waiting if slot.state is State.ASKING]
+    held = {slot.name for slot in waiting if slot.state is State.HELD}
+    items = inbox.open_items(session.store, session.row.id)
+    latest = {(item.step, item.subject): item.id for item in items if item.step in held}
+    kept = sorted({*asked, *latest.values()})
+    inbox.supersede_all_but(session.store, session.row.id, kept)
+    return [*kept, *inbox.open_in_children(session.store, session.row.id)]
+
+
+# Learn from a run that has its verdict. Nothing here can change its verdict or its exit code.
+
+
+def learn_from(session: Session, ended: RunRow) -> None:
+    _guarded(session, partial(_reflect, session, ended), "its lessons")
+    _guarded(session, partial(_write_back, session, ended), "what it says of its lanes")
+
+
+def _guarded(session: Session, work: Callable[[], None], what: str) -> None:
+    try:
+        work()
+    except BaseException as error:  # Ctrl-C too: the run is over, and its result is about to be printed.
+        with suppress(Exception):
+            why = session.bindings.redactor.clean(f"{type(error).__name__}: {error}")
+            session.say(f"the run's result stands, but {what} could not be kept ({why})")
+
+
+def _write_back(session: Session, row: RunRow) -> None:
+    from mini_ork.learning.advantage import write_back
+
+    write_back(session.store, row)
+
+
+def _reflect(session: Session, row: RunRow) -> None:
+    from mini_ork.learning.reflection import Censor, RunRecord, reflect
+
+    bindings, evidence, task = session.bindings, session.evidence, session.bindings.kickoff.body
+    hidden = (evidence.text(path) or "" for path in evidence.records() if bindings.hides(path))
+    censor = Censor(bindings.redactor.clean, hidden, task)
+    diff, reply = partial(_diff, session), partial(_reply, session)
+    reflect(session.store, RunRecord(row, session.plan, task, evidence, censor, diff, reply))
+
+
+def _diff(session: Session, old: str, new: str) -> str:
+    assert isinstance(session.desk, WorktreeDesk)
+    return session.desk.workspace.diff(new, old).decode(errors="replace")
+
+
+def _reply(session: Session, node: str, round: int) -> str:
+    """The second, where the first was not in the form that was asked for."""
+    folder = f"{evidence_folder(node)}/{round}"
+    return session.evidence.text(f"{folder}/reply-2.md") or session.evidence.text(f"{folder}/reply.md") or ""

@@ -1,0 +1,172 @@
+"""Take a run from its record to its next rest. The caller holds its lease."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mini_ork.checkpoints.trace import TracedMachine
+from mini_ork.config.project import Project
+from mini_ork.context import scoped_environ
+from mini_ork.errors import Cancelled, MiniOrkError
+from mini_ork.runtime.finish import close_run, escalation
+from mini_ork.runtime.loop import Loop
+from mini_ork.runtime.node_call import TRACEBACK, internal_error
+from mini_ork.runtime.options import Event
+from mini_ork.runtime.result import RunResult
+from mini_ork.runtime.resume.restore import restore_evidence
+from mini_ork.runtime.session import Session
+from mini_ork.runtime.stray_tests import restore_stray_tests
+from mini_ork.runtime.threads import in_background
+from mini_ork.runtime.workspace import WorktreeDesk
+from mini_ork.state import inbox
+from mini_ork.state.costs import write_off_lost_calls
+from mini_ork.state.locks import STOP, is_shared
+from mini_ork.state.runs import RunRow, run_by_id, update_run
+from mini_ork.workflow.ending import Ending, ending
+from mini_ork.workflow.machine import State
+from mini_ork.workflow.outcome import RunStatus, Verdict, unverified
+
+if TYPE_CHECKING:
+    from mini_ork.state.db import Store
+    from mini_ork.vcs.workspace import Workspace
+
+
+# Make a run's folders and workspace ready, for its first step or to go on from its last checkpoint.
+
+SETUP_LOG = "evidence/setup.log"
+
+
+def workspace_of(row: RunRow, home: Path, project: Project) -> Workspace:
+    from mini_ork.vcs.storage import open_storage, worktree_folder
+    from mini_ork.vcs.workspace import Workspace
+
+    assert row.base_commit
+    open_storage(home)
+    folder = worktree_folder(home, row.id)
+    return Workspace(Path(row.project_dir), folder, row.id, row.base_commit, project.copy, borrow=not project.setup)
+
+
+def open_run(session: Session) -> None:
+    open_folders(session)
+    if session.row.base_commit:
+        _open_workspace(session)
+
+
+def open_folders(session: Session) -> None:
+    restore_stray_tests(session.run_dir)
+    restore_evidence(session.evidence, session.context.home, session.row.id, session.say)
+    session.evidence.write("kickoff.md", session.row.kickoff)
+
+
+def _checks_types(session: Session) -> bool:
+    scripts = (session.bindings.bound(each) for each in session.plan.contract.verifiers)
+    return any(each.shipped and each.contract.name == "typecheck" for each in scripts)
+
+
+def _users_commit(store: Store, row: RunRow) -> str:
+    """The base, unless that holds what models wrote: a subgraph's and a dependent epic's build on other runs' work."""
+    from mini_ork.vcs.base import is_users_own
+
+    assert row.head_commit and row.base_commit
+    if is_users_own(Path(row.project_dir), row.head_commit, row.base_commit):
+        return row.base_commit
+    parent = run_by_id(store, row.parent_id or "")
+    return _users_commit(store, parent) if parent and parent.base_commit else row.head_commit
+
+
+def _set_up(session: Session, workspace: Workspace) -> None:
+    from mini_ork.runtime.setup import set_up
+
+    bindings, commit = session.bindings, _users_commit(session.store, session.row)
+    workspace.keep_base()
+    log = set_up(bindings.project, workspace, bindings.home, bindings.launch, commit, session.say, session.stopping)
+    if log or not session.evidence.record_of(SETUP_LOG):
+        session.evidence.write(SETUP_LOG, log or "An earlier run installed the same, so setup did not run again.\n")
+
+
+def _open_workspace(session: Session) -> None:
+    row, project = session.row, session.bindings.project
+    workspace = workspace_of(row, session.context.home, project)
+    tree = row.tree or workspace.base_tree
+    if project.setup:
+        _set_up(session, workspace)
+    workspace.open(tree)
+    update_run(session.store, row.id, tree=tree)
+    session.desk = WorktreeDesk(workspace, tree)
+    if tree == workspace.base_tree and _checks_types(session):
+        from mini_ork.process.command import base_environment
+        from mini_ork.verify.checks.type_checkers import require_checkers
+
+        require_checkers(workspace.path, base_environment(project.env), project.typecheck)
+    if any(session.bindings.bound(each).shipped for each in session.plan.contract.verifiers):
+        in_background(workspace.warm_up)  # They compare with the base, which can be checked out while models think.
+    if tree != workspace.base_tree or not row.salvaged:
+        session.write_patch()
+
+
+# Hear `mini-ork stop`, which asks through a lock and so signals no process.
+
+_POLL_SECONDS = 0.1
+
+
+@contextmanager
+def stoppable(home: Path, run_id: str, cancel: Callable[[], None]) -> Iterator[None]:
+    over = threading.Event()
+
+    def watch() -> None:
+        while not over.wait(_POLL_SECONDS):
+            if is_shared(home, run_id, STOP):
+                cancel()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
+# Take a run from its record to its next rest. The caller holds its lease.
+
+
+def drive(session: Session, notes: list[str]) -> RunResult:
+    session.store.clean = session.bindings.redactor.clean
+    write_off_lost_calls(session.store, session.row.id)
+    traced = TracedMachine(session.store, session.row.id, session.plan)
+    session.options.tell(Event("run", text=session.row.id))
+    for note in notes:
+        traced.note("note", data=note)
+        session.say(note)
+    with scoped_environ(session.variables, private=not session.options.owns_process):
+        try:
+            with stoppable(session.context.home, session.row.id, session.cancel):
+                end = _run_to_rest(session, traced)
+            return close_run(session, traced.machine, end)
+        except (MiniOrkError, OSError):
+            raise
+        except Exception:
+            import traceback
+
+            cause = internal_error(session.evidence, f"evidence/{TRACEBACK}", traceback.format_exc())
+            return close_run(session, traced.machine, Ending(RunStatus.UNVERIFIED, Verdict.UNVERIFIED, None, cause))
+
+
+def _run_to_rest(session: Session, traced: TracedMachine) -> Ending:
+    try:
+        open_run(session)
+    except MiniOrkError as error:
+        cause = unverified("setup_failed", error.detail)
+        return Ending(RunStatus.UNVERIFIED, Verdict.UNVERIFIED, None, cause)
+    except (KeyboardInterrupt, Cancelled):
+        return Ending(RunStatus.INTERRUPTED, None)
+    traced.tell("resume")
+    for slot in [slot for slot in traced.machine.stopped.values() if slot.state is State.ASKING]:
+        item = escalation(session, slot)
+        if item.status != inbox.Status.OPEN and slot.state is State.ASKING:
+            traced.tell("answer", slot.name, {"approved": item.status == inbox.Status.APPROVED, "note": item.note})
+    if Loop(session, traced).drive():
+        return ending(traced.machine)
+    return Ending(RunStatus.PLANNED if session.paused_at_plan else RunStatus.INTERRUPTED, None)

@@ -1,0 +1,98 @@
+"""One paid call: admitted under the caps, retried, charged, and recorded so that it is never paid for twice."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from mini_ork.checkpoints.journal import Entry
+from mini_ork.dispatch.health import note_health
+from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec, Usage, dispatch
+from mini_ork.errors import Cancelled
+from mini_ork.process.disk import require_footing
+from mini_ork.state.costs import Charge
+from mini_ork.workflow.plan import Retry
+
+if TYPE_CHECKING:
+    from mini_ork.runtime.node_call import NodeCall
+
+CHARACTERS_A_TOKEN = 3.5
+REPLY_TOKENS = 4096  # What a call in flight is taken to answer, where its lane sets no limit.
+LONGEST_WAIT = 300.0  # A provider that asks for more is down, as far as this run goes.
+_TURNED_AWAY = (Failure.RATE_LIMIT, Failure.SERVER, Failure.AUTH, Failure.BAD_REQUEST, Failure.ERROR)
+# Sees each attempt's result before it is recorded, to keep or undo what an agent did, and may answer in its place.
+Settle = Callable[[DispatchResult], DispatchResult]
+
+
+def paid_call(
+    call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest, settle: Settle | None = None
+) -> DispatchResult:
+    if (recorded := entry.recorded) is not None:
+        return DispatchResult.from_json(recorded)
+    clean = call.session.bindings.redactor.clean
+    messages = tuple(message._replace(text=clean(message.text)) for message in request.messages)
+    request, attempt = request._replace(prompt=clean(request.prompt), messages=messages), 0
+    while True:
+        require_footing(request.workspace)
+        result, attempt = _attempt(call, entry, spec, request, settle), attempt + 1
+        require_footing(request.workspace)  # The reply is on record by now, for the resume to act on.
+        if not result.failure or not result.failure.transient or attempt >= call.node.retry.max_attempts:
+            return result
+        pause = max(result.retry_after or 0, _backoff(call.node.retry, attempt))
+        if pause > min(call.seconds_left, max(LONGEST_WAIT, call.node.retry.max_interval)):
+            return result
+        call.session.say(f"{call.node.name}: lane {spec.name} failed ({result.failure}); trying again in {pause:.1f} s")
+        if call.run.cancel.wait(pause):
+            raise Cancelled
+
+
+def _attempt(
+    call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest, settle: Settle | None
+) -> DispatchResult:
+    store, ledger = call.session.store, call.session.ledger
+    arguments = (each.arguments for message in request.messages for each in message.tool_calls)
+    sent = _tokens(request.prompt, *(message.text for message in request.messages), *arguments)
+    charge = _charge(call, spec, DispatchResult(model=spec.model), sent, 0.0)._replace(failure="interrupted")
+    most = spec.price and spec.price.of(Usage(sent, spec.max_tokens or REPLY_TOKENS))
+    ticket, began = ledger.admit(spec, most or 0.0, charge, call.run.cancel), time.monotonic()
+    try:
+        call.session.options.keep()
+        result = dispatch(request._replace(timeout=max(call.seconds_left, 0.001)), spec)
+        charge = _charge(call, spec, result, sent, time.monotonic() - began)
+        if result.failure:
+            require_footing(request.workspace)  # Or the lane would get the blame.
+        note_health(store, spec.name, result)
+        result = settle(result) if settle else result
+    except BaseException:
+        ledger.settle(ticket, charge._replace(seconds=time.monotonic() - began))
+        raise
+    with store.transaction():  # Neither the charge nor the reply is ever on record alone.
+        ledger.settle(ticket, charge)
+        if not result.failure:
+            call.run.record(entry, result.to_json())
+    call.session.options.keep()
+    return result
+
+
+def _charge(call: NodeCall, spec: ProviderSpec, result: DispatchResult, sent: int, seconds: float) -> Charge:
+    usage, cost, estimated = result.usage, result.cost_usd, False
+    if cost is None and not any(usage):
+        if spec.subscription or result.failure in _TURNED_AWAY:
+            cost = 0.0
+        elif spec.price and (cost := spec.price.of(usage)) is None:
+            usage = Usage(sent, _tokens(result.text))
+            cost, estimated = spec.price.of(usage), True
+    row, start = call.session.row, call.run.start
+    place = (row.id, row.root_id, call.node.name, start.round, start.iteration, call.node.type)
+    return Charge(*place, spec.name, result.model, result.failure, *usage, cost, estimated, seconds)
+
+
+def _tokens(*texts: str) -> int:
+    return round(sum(map(len, texts)) / CHARACTERS_A_TOKEN)
+
+
+def _backoff(retry: Retry, attempt: int) -> float:
+    seconds = min(retry.initial_interval * retry.backoff_factor ** (attempt - 1), retry.max_interval)
+    return seconds * random.uniform(0.5, 1) if retry.jitter else seconds

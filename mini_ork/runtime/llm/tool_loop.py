@@ -1,0 +1,311 @@
+"""The tool loop of HTTP lanes: ask, run the tools that the model calls, and ask again until it answers.
+
+Every step is journalled, so a resume goes through the same conversation without paying for a turn or redoing an edit.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import nullcontext
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import quote
+
+from mini_ork.checkpoints.journal import Entry
+from mini_ork.dispatch.backends.http import encodable
+from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec, ToolCall
+from mini_ork.dispatch.tools.catalog import Actions, ToolError, clipped, perform, toolset_for
+from mini_ork.dispatch.tools.edit_formats import read_edits
+from mini_ork.dispatch.tools.edits import EDIT_FORMS, EditError, apply_reply
+from mini_ork.dispatch.tools.excerpt import Excerpt, excerpt_room, select_excerpt
+from mini_ork.dispatch.tools.file_tools import Editor, View
+from mini_ork.errors import Cancelled
+from mini_ork.process.command import Command, shell
+from mini_ork.process.disk import require_footing, standing
+from mini_ork.runtime.llm.billing import paid_call
+from mini_ork.runtime.llm.history import History
+from mini_ork.runtime.llm.prompts import section, wants_excerpt
+from mini_ork.verify.answers import json_objects
+from mini_ork.verify.environment import GUEST, plain, project_environment
+
+if TYPE_CHECKING:
+    from mini_ork.runtime.node_call import NodeCall
+
+
+# A node's tools, bound to its workspace. Each batch of results is journalled with the files that it left.
+
+
+class Workbench:
+    def __init__(self, call: NodeCall, request: DispatchRequest) -> None:
+        self.toolset = toolset_for(request)
+        self._call = call
+        self._request = request
+        self._view = view = View(request.workspace, call.session.context.home)
+        editor = Editor(view, request)
+        self._actions: Actions = {
+            "read": editor.read,
+            "edit": editor.edit,
+            "write": editor.write,
+            "list": view.list,
+            "search": view.search,
+            "run": self._run,
+        }
+
+    def answer(self, entry: Entry, calls: Sequence[ToolCall]) -> list[Message]:
+        call = self._call
+        if (texts := entry.recorded) is None:
+            require_footing(self._request.workspace)
+            with standing(self._request.workspace):
+                texts = [self._perform(each) for each in calls]
+            require_footing(self._request.workspace)
+            self._stop_if_cancelled()
+            if any(each.name in ("edit", "write", "run") for each in calls):
+                self._keep_work()
+            call.run.record(entry, texts)
+        return [Message("tool", text, call_id=each.id) for each, text in zip(calls, texts, strict=True)]
+
+    def _perform(self, call: ToolCall) -> str:
+        self._stop_if_cancelled()
+        said = perform(call, self.toolset, self._actions)
+        return clipped(encodable(self._call.session.bindings.redactor.clean(said)))
+
+    def _stop_if_cancelled(self) -> None:
+        """A node whose time ran out must not go on changing the workspace behind the run's back."""
+        if self._call.run.cancel.is_set():
+            raise Cancelled
+
+    def _keep_work(self) -> None:
+        self._call.outputs.adopt()
+        if self._request.edits:
+            self._call.run.checkpoint()
+
+    def _run(self, command: str, seconds: int = 300) -> str:
+        call, request = self._call, self._request
+        if not call.desk.tree and call.session.options.sandbox == "none":
+            raise ToolError("commands cannot be run here: without a sandbox they could change the user's files.")
+        with nullcontext(request.workspace) if request.edits else call.desk.lease() as workspace:
+            done = request.launch(self._command(command, workspace, max(1, min(seconds, call.seconds_left))))
+        self._view.refresh()
+        ending = "Stopped: its time ran out." if done.timed_out else f"Exit code {done.code}."
+        return f"{plain(done.stdout + done.stderr, workspace.resolve())}\n{ending}".lstrip("\n")
+
+    def _environment(self, workspace: Path) -> dict[str, str]:
+        """What a verifier's commands get, to find the project's tools and code."""
+        checkout, origins = workspace.resolve(), [self._call.session.project_dir]
+        env = project_environment(self._request.env, checkout, ".", origins)
+        return self._call.desk.environment({**env, "PYTHONDONTWRITEBYTECODE": "1"}, checkout)
+
+    def _command(self, line: str, workspace: Path, seconds: float) -> Command:
+        request = self._request
+        return Command(
+            shell(f"exec 2>&1\n{line}"),
+            workspace,
+            self._environment(workspace),
+            seconds,
+            cancel=request.cancel,
+            readable=(*request.readable, *self._call.desk.borrowed, GUEST),
+            writable=(request.run_dir, *([workspace] if self._call.desk.tree else [])),
+        )
+
+
+# The tool loop of HTTP lanes: ask, run the tools that the model calls, and ask again until it answers.
+#
+# Every step is journalled, so a resume goes through the same conversation without paying for a turn or redoing an edit.
+
+_LAST_WORD = "You can call no more tools. Give your final answer now, in the form that the task asks for."
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window|limit)|prompt is too long|maximum number of tokens|HTTP 413|request_too_large",
+    re.IGNORECASE,
+)
+_ABOUT_TOOLS = re.compile(r"\btool|function.call", re.IGNORECASE)
+
+
+class _Setback(StrEnum):
+    """A failed turn that the conversation can get past."""
+
+    OVERFLOW = "overflow"
+    SILENCE = "silence"  # Some models say nothing once their tools have done the work.
+
+
+class _Opening(NamedTuple):
+    """Journalled, since on a resume the workspace and the prompt already show the node's own edits."""
+
+    excerpt: str
+    shown: tuple[str, ...]
+    task: str
+    tree: str
+
+
+def run_agent(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> DispatchResult:
+    """Raises EditError when the only edits are in the reply and cannot be applied."""
+    agent = _Agent(call, entry, spec, request)
+    try:
+        return agent.work()
+    finally:
+        agent.save_transcript()
+
+
+class _Agent:
+    def __init__(self, call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> None:
+        self._call = call
+        self._entry = entry
+        self._spec = spec
+        self._bench = Workbench(call, request)
+        self._request = request._replace(toolset=self._bench.toolset)
+        self._opening = self._open(entry.next())
+        self._history = History(self._opening.excerpt, self._opening.task, spec.context_tokens)
+        self._transcript = [section("Prompt", self._history.prompt)]
+        self._entry_of_turn = entry  # The latest. Recording None there makes a resume ask again.
+        self._used_tools = False
+        self._turns_left = spec.max_turns if self._bench.toolset else 0
+
+    def work(self) -> DispatchResult:
+        result = self._converse()
+        try:
+            self._apply_edits_in(result)
+        except EditError as error:
+            self._tell(f"Nothing was changed. {error.message}")
+            result = self._converse()
+            self._apply_edits_in(result)
+        return result
+
+    def save_transcript(self) -> None:
+        """Numbered like the prompt's file, when the node asks more than once."""
+        number = self._entry.position.rpartition(".[")[0].rpartition(".")[2]
+        name = (
+            f"{self._call.label}transcript-{quote(self._spec.name, safe='')}{'' if number == '1' else f'-{number}'}.md"
+        )
+        self._call.session.evidence.write(self._call.run.evidence_path(name), "\n\n".join(self._transcript) + "\n")
+
+    def _open(self, entry: Entry) -> _Opening:
+        if (recorded := entry.recorded) is not None:
+            return _Opening(*recorded)
+        call, request, excerpt = self._call, self._request, Excerpt("", ())
+        if wants_excerpt(call.node):  # Half the usual, since most models fetch what they need.
+            excerpt = select_excerpt(request.workspace, request.prompt, excerpt_room(self._spec.context_tokens) // 2)
+        clean = call.session.bindings.redactor.clean
+        opening = _Opening(
+            clean(excerpt.text), excerpt.shown, clean(_guidance(request) + request.prompt), call.desk.tree
+        )
+        call.run.record(entry, opening)
+        return opening
+
+    def _converse(self) -> DispatchResult:
+        while self._turns_left > 0:
+            self._turns_left -= 1
+            result = self._ask(final=False)
+            if result is None or not (result.failure or result.tool_calls or self._has_form(result)):
+                return self._last_word()
+            if result.failure or not result.tool_calls:
+                return result
+            self._use_tools(result)
+        result = self._last_word()
+        return self._out_of_turns() if result.failure is Failure.EMPTY and self._used_tools else result
+
+    def _out_of_turns(self) -> DispatchResult:
+        error = f"the model used all of its turns (max_turns: {self._spec.max_turns}) and gave no final answer"
+        advice = f'raise `max_turns` on "{self._spec.name}" in providers.yaml, then resume'
+        return DispatchResult(failure=Failure.MAX_TURNS, error=f"{error}\nFix: {advice}")
+
+    def _last_word(self) -> DispatchResult:
+        if self._history.messages and self._bench.toolset:
+            self._tell(_LAST_WORD)
+        result = self._ask(final=True)
+        if result is None or not (result.failure or result.text.strip()):
+            self._entry_of_turn.record(None)
+            return DispatchResult(failure=Failure.EMPTY, error="the model gave no final answer")
+        return result
+
+    def _has_form(self, result: DispatchResult) -> bool:
+        schema = self._request.schema
+        return not schema or any(found.keys() & schema.get("properties", found) for found in json_objects(result.text))
+
+    def _use_tools(self, result: DispatchResult) -> None:
+        self._used_tools = True
+        answers = self._bench.answer(self._entry.next(), result.tool_calls)
+        self._history.messages += answers
+        for call, answer in zip(result.tool_calls, answers, strict=True):
+            self._transcript += [section(f"Call: {call.name}", call.arguments), section("Result", answer.text)]
+
+    def _tell(self, text: str) -> None:
+        self._history.messages.append(Message("user", text))
+        self._transcript.append(section("Engine", text))
+
+    def _ask(self, final: bool) -> DispatchResult | None:
+        """None when the model has nothing to add to what its tools did."""
+        self._history.fit()
+        while (result := self._turn(final)) is _Setback.OVERFLOW:
+            if not self._history.overflowed():
+                self._entry_of_turn.record(None)
+                advice = "shorten the node's prompt and inputs, or use a model with a larger one"
+                return DispatchResult(
+                    failure=Failure.BAD_REQUEST, error=f"the task overflows the context window; {advice}"
+                )
+        if isinstance(result, _Setback):
+            return None
+        if not result.failure:
+            self._history.add_reply(result._replace(tool_calls=()) if final else result)
+            self._transcript += [section("Model", result.text)] if result.text else []
+        return result
+
+    def _turn(self, final: bool) -> DispatchResult | _Setback:
+        """The schema waits for the final turn: under one, many servers cannot call a tool."""
+        entry = self._entry_of_turn = self._entry.next()
+        if isinstance(recorded := entry.recorded, str):
+            return _Setback(recorded)
+        request = self._request._replace(
+            prompt=self._history.prompt,
+            messages=tuple(self._history.messages),
+            must_answer=final,
+            schema=self._request.schema if final else None,
+        )
+        result = paid_call(self._call, entry, self._spec, request)
+        if setback := self._setback(result, final):
+            self._call.run.record(entry, setback)
+            return setback
+        if result.failure in (Failure.BAD_REQUEST, Failure.SERVER) and _ABOUT_TOOLS.search(result.error):
+            advice = f'if it has no tool calls, set `tools: false` on "{self._spec.name}" in providers.yaml'
+            return result._replace(error=f"{result.error}\nFix: {advice}")
+        return result
+
+    def _setback(self, result: DispatchResult, final: bool) -> _Setback | None:
+        if result.failure in (Failure.BAD_REQUEST, Failure.LENGTH) and _OVERFLOW.search(result.error):
+            return _Setback.OVERFLOW
+        return _Setback.SILENCE if result.failure is Failure.EMPTY and self._used_tools and not final else None
+
+    def _apply_edits_in(self, result: DispatchResult) -> None:
+        call, entry = self._call, self._entry.next()
+        if result.failure or not call.node.edits:
+            return
+        if (complaint := entry.recorded) is None:
+            complaint = self._try_edits(result.text)
+            call.run.record(entry, complaint)
+        if complaint:
+            raise EditError(complaint)
+
+    def _try_edits(self, reply: str) -> str:
+        """A model that looked around and offers no edit means that none is needed."""
+        call = self._call
+        idle = not self._used_tools and call.desk.tree == call.desk.base_tree
+        try:
+            if call.desk.tree == self._opening.tree and (idle or read_edits(reply)):
+                apply_reply(reply, self._request.workspace, self._opening.shown)
+                call.run.checkpoint()
+        except EditError as error:
+            return error.message
+        return ""
+
+
+def _guidance(request: DispatchRequest) -> str:
+    names, parts = {tool.name for tool in request.toolset}, []
+    if request.edits:
+        lead = "Change files with your tools. If you cannot call tools, put" if names & {"edit", "write"} else "Put"
+        parts.append(f"{lead} your edits in your reply, and they will be applied.\n\n{EDIT_FORMS}")
+        parts.append("Now do the task. If you call no tool, reply with the corrected code only, in one of these forms.")
+    if "run" in names and request.commands:
+        parts.append(section("The project's checks, which you can run", "\n".join(request.commands)))
+    if "write" in names and request.outputs and not request.edits:
+        parts.append(f"The only files that you may write: {', '.join(map(str, request.outputs))}")
+    return "".join(f"{part.rstrip()}\n\n" for part in parts)

@@ -1,0 +1,177 @@
+"""Start a plan as a new run."""
+
+import hashlib
+import json
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from itertools import count
+from pathlib import Path
+
+from mini_ork.config.kickoff import Kickoff, load_kickoff
+from mini_ork.context import git_root
+from mini_ork.errors import MiniOrkError, Taken
+from mini_ork.runtime.handlers import HANDLERS
+from mini_ork.runtime.lifecycle import drive
+from mini_ork.runtime.options import Event, Options, context_for, for_run, project_folder
+from mini_ork.runtime.planned import PLAN_FILE, given_plan
+from mini_ork.runtime.preflight import Bindings
+from mini_ork.runtime.recipe_modules import load_register, require_fresh
+from mini_ork.runtime.recipe_snapshot import PlanFor, compiled_plan, pin_family, pinned_folder
+from mini_ork.runtime.result import RunResult, describe
+from mini_ork.runtime.session import Session
+from mini_ork.secrets.vault import Redactor
+from mini_ork.state.db import Store
+from mini_ork.state.locks import STOP, is_leased, is_shared, lease, locked
+from mini_ork.state.runs import RunRow, create_run, run_by_id
+from mini_ork.wording import first_few
+from mini_ork.workflow.dry_run import DryRun, rehearse
+from mini_ork.workflow.ending import Ending
+from mini_ork.workflow.machine import Machine, Start
+from mini_ork.workflow.outcome import SUCCEEDED, RunStatus
+from mini_ork.workflow.plan import CORE_TYPES, Plan
+
+# `max_parallel_runs`: a run holds a slot of its class while it is driven. A slot is a lease: it dies with the run.
+
+_POLL_SECONDS = 0.1
+_held: ContextVar[tuple[str, ...]] = ContextVar("mini_ork_class_slots", default=())
+
+
+@contextmanager
+def class_slot(home: Path, plan: Plan, options: Options, run_id: str | None = None) -> Iterator[None]:
+    """Waits its turn. A child run shares the slot of an ancestor of its class, which would otherwise never end."""
+    with ExitStack() as stack:
+        if plan.max_parallel_runs and plan.task_class not in _held.get():
+            _wait_for_slot(stack, home, plan.task_class, plan.max_parallel_runs, options._replace(run_id=run_id))
+            stack.callback(_held.reset, _held.set((*_held.get(), plan.task_class)))
+        yield
+
+
+def _wait_for_slot(stack: ExitStack, home: Path, task_class: str, limit: int, options: Options) -> None:
+    name = f"class-{hashlib.sha256(task_class.encode()).hexdigest()[:16]}"
+    if _take(stack, home, name, limit):
+        return
+    options.tell(Event("note", text=f"waiting for another {task_class} run to end: max_parallel_runs is {limit}"))
+    while not _take(stack, home, name, limit):
+        asked = options.run_id and is_shared(home, options.run_id, STOP)
+        if asked or (options.stop or threading.Event()).wait(_POLL_SECONDS):
+            raise MiniOrkError(f"stopped while waiting for another {task_class} run to end", "start it again")
+
+
+def _take(stack: ExitStack, home: Path, name: str, limit: int) -> bool:
+    """Counting and taking happen under one lock, so two runs never take the last slot."""
+    home.mkdir(parents=True, exist_ok=True)
+    with locked(home / "locks" / f"{name}.lock"):
+        taken = {file.stem for file in (home / "locks").glob(f"{name}-*.lock") if is_leased(home, file.stem)}
+        if len(taken) >= limit:
+            return False
+        stack.enter_context(lease(home, next(slot for n in count(1) if (slot := f"{name}-{n}") not in taken)))
+        return True
+
+
+# A dry run: the order and the calls of a run that passes, with nothing started, spent or stored.
+
+
+def dry_run(bindings: Bindings) -> RunResult:
+    bindings.check_files()
+    for type in {node.type for node in bindings.nodes} - CORE_TYPES:
+        HANDLERS[type]
+    runs: list[DryRun] = []
+
+    def run_for(start: Start) -> DryRun:
+        runs.append(DryRun(start))
+        return runs[-1]
+
+    rehearse(machine := Machine(bindings.plan), run_for)
+    for run in runs:
+        outcome = SUCCEEDED._replace(reason="would run", detail=", ".join(run.calls))
+        bindings.options.tell(Event("finish", run.start.step.name, run.start.round, outcome))
+    return describe(machine, Ending(RunStatus.UNVERIFIED, None), [], dry_run=True)
+
+
+# Start a plan as a new run.
+
+TITLE_CHARACTERS = 72
+FILES_NAMED = 8
+
+
+def execute(
+    plan: Plan, kickoff: Kickoff | Path | str, options: Options | None = None, plan_for: PlanFor = compiled_plan
+) -> RunResult:
+    """Run the plan on a kickoff, or on the file that holds one. Bad input raises MiniOrkError before anything runs."""
+    options = options or Options()
+    recipe = (options.recipe_dir or Path(plan.module).parent).resolve()
+    task = kickoff if isinstance(kickoff, Kickoff) else load_kickoff(Path(kickoff))
+    require_task(task)
+    require_fresh(plan, recipe)
+    load_register(recipe)
+    context = context_for(options)
+    if options.plan is not None:
+        given = given_plan(plan, recipe, options.plan, options.plan_file or Path(PLAN_FILE))
+        options = options._replace(plan=Redactor(context.home).clean(given))
+    if options.dry_run:
+        return dry_run(Bindings(plan, recipe, context, task, options, recipe.name))
+    pin = pin_family(plan, recipe, context.home, plan_for)
+    options = options._replace(cwd=git_root(project_folder(options)) or project_folder(options))
+    bindings = Bindings(plan, pinned_folder(context.home, pin), context, task, options, recipe.name).checked()
+    with class_slot(context.home, plan, options, options.run_id):
+        row = new_row(plan, recipe, pin, bindings.kickoff, options)
+        needs_base = plan.edits or options.base or options.driver
+        row, notes = with_base(row, context.home, options.base) if needs_base else (row, [])
+        with Store(context.db) as store, lease(context.home, row.id):
+            if run_by_id(store, row.id):
+                raise Taken(f"run {row.id} exists already", f"`mini-ork run --resume {row.id}` goes on with it")
+            create_run(store, row)
+            return (options.driver or drive)(Session(plan, for_run(context, row), store, row, options, bindings), notes)
+
+
+def require_task(kickoff: Kickoff) -> None:
+    if not kickoff.body.strip():
+        raise MiniOrkError("the kickoff is empty", "say in it what the run should do")
+
+
+def new_run_id(now: float) -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{os.urandom(3).hex()}"
+
+
+def new_row(plan: Plan, recipe: Path, pin: str, kickoff: Kickoff, options: Options) -> RunRow:
+    now, project = time.time(), project_folder(options)
+    run_id = options.run_id or new_run_id(now)
+    return RunRow(
+        id=run_id,
+        recipe=recipe.name,
+        task_class=plan.task_class,
+        title=title_of(kickoff),
+        kickoff=kickoff.text,
+        recipe_dir=str(recipe),
+        pin=pin,
+        project_dir=str(project),
+        options=json.dumps(options.remembered()),
+        root_id=run_id,
+        created_at=now,
+        updated_at=now,
+        retention_days=plan.contract.retention_days,
+    )
+
+
+def with_base(row: RunRow, home: Path, given: tuple[str, str] | None = None) -> tuple[RunRow, list[str]]:
+    """The run on the project as it is now, and what to tell the user of that."""
+    from mini_ork.vcs.base import commit_named, take_base
+    from mini_ork.vcs.repository import find_repository
+
+    if given:
+        head, commit = (commit_named(find_repository(Path(row.project_dir)), name, "base") for name in given)
+        return row._replace(head_commit=head, base_commit=commit), []
+    base = take_base(Path(row.project_dir), home)
+    lists = {"took your uncommitted changes to": base.taken, "left out these untracked files:": base.left_out}
+    notes = [f"{lead} {first_few(files, FILES_NAMED)}" for lead, files in lists.items() if files]
+    return row._replace(head_commit=base.head, base_commit=base.commit), notes
+
+
+def title_of(kickoff: Kickoff) -> str:
+    lines = (" ".join(line.lstrip("# ").split()) for line in kickoff.body.splitlines())
+    title = "".join(filter(str.isprintable, next(filter(None, lines), "Untitled")))
+    return title if len(title) <= TITLE_CHARACTERS else f"{title[: TITLE_CHARACTERS - 3].rstrip()}..."

@@ -1,0 +1,1 @@
+"""The shipped verifiers other than the judge."""

@@ -1,0 +1,201 @@
+"""The `executed` verifier: the tests run every line of code that the patch adds or changes."""
+
+import ast
+import json
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from mini_ork.config.project import Task
+from mini_ork.verify.checks.docs import is_documentation
+from mini_ork.verify.checks.type_checkers import command_behind
+from mini_ork.verify.report import Place, Report, clip
+from mini_ork.verify.runners.adapter import read_report
+from mini_ork.verify.runners.discovery import find_suites
+from mini_ork.verify.runners.files import Files
+from mini_ork.verify.subject import Subject
+from mini_ork.workflow.outcome import Result
+
+# Which lines a suite ran, from Python's tracing hook and V8's own counters. The project installs nothing for it.
+
+NODE = (".js", ".mjs", ".cjs")
+_TRANSFORMING = re.compile(r"\b(?:jest|vitest|react-scripts|tsx|ts-node|babel\w*|nyc|c8)\b")
+_STATEMENT = re.compile(r"\s*(?!\s|//|/\*|\*)\W*?(?=\w)")
+
+
+class Lines(NamedTuple):
+    ran: set[int]
+    missed: set[int]
+
+
+class Span(NamedTuple):
+    start: int  # In UTF-16 code units.
+    end: int
+    ran: bool
+
+
+class Coverage(NamedTuple):
+    folder: Path
+    files: Sequence[Path]
+
+    def environment(self) -> dict[str, str]:
+        return {
+            "MINI_ORK_LINES": str(self.folder),
+            "MINI_ORK_WATCHED": "\n".join(map(str, self.files)),
+            "COVERAGE_CORE": "pytrace",  # The project's own coverage.py would otherwise take the hook from C.
+            "NODE_V8_COVERAGE": str(self.folder),
+        }
+
+    def python(self, file: Path) -> set[int] | None:
+        """None where no Python could be watched from start to end."""
+        logs = [log.splitlines() for log in self._reports("*.lines")]
+        if not logs or any("displaced" in log for log in logs):
+            return None
+        entries = (entry.partition(" ") for log in logs for entry in log)
+        return {int(line) for line, _, path in entries if path == str(file) and line.isdecimal()}
+
+    def node(self, file: Path, commands: str) -> list[list[Span]] | None:
+        """One list for each time that the file was loaded. None where Node did not count, or ran a translation."""
+        reports = self._reports("coverage-*.json")
+        if not reports or _TRANSFORMING.search(commands):
+            return None
+        return [spans for report in reports for spans in _loads(report, file)]
+
+    def _reports(self, pattern: str) -> list[str]:
+        return [read_report(self.folder, file.name) for file in self.folder.glob(pattern)]
+
+
+def _loads(report: str, file: Path) -> Iterator[list[Span]]:
+    try:
+        scripts = json.loads(report)["result"]
+    except ValueError:  # Its process was killed while writing.
+        return
+    for script in scripts:
+        if unquote(script["url"].partition("?")[0]) == f"file://{file}":
+            ranges = (each for function in script["functions"] for each in function["ranges"])
+            yield [Span(each["startOffset"], each["endOffset"], each["count"] > 0) for each in ranges]
+
+
+def node_lines(source: bytes, changed: set[int], loads: list[list[Span]] | None) -> Lines | None:
+    """A line has run if its first word has."""
+    offsets, size = {}, 0
+    for number, line in enumerate((each.decode(errors="replace") for each in source.splitlines(keepends=True)), 1):
+        if number in changed and (lead := _STATEMENT.match(line)):
+            offsets[number] = size + _units(lead[0])
+        size += _units(line)
+    if loads is None or any(abs(max(span.end for span in spans) - size) > 1 for spans in loads):  # 1 for a BOM.
+        return None
+    ran = {number for number, offset in offsets.items() if any(_ran_at(offset, spans) for spans in loads)}
+    return Lines(ran, offsets.keys() - ran)
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _ran_at(offset: int, spans: list[Span]) -> bool:
+    around = (span for span in spans if span.start <= offset < span.end)
+    return min(around, key=lambda span: (span.end - span.start, span.ran), default=Span(0, 0, False)).ran
+
+
+def python_lines(source: bytes, changed: set[int], traced: set[int] | None) -> Lines | None:
+    """A line has run if its statement has: versions of Python differ on which of a statement's lines they report."""
+    try:
+        statements = list(_statements(ast.parse(source)))
+    except (SyntaxError, ValueError):  # The project's Python may know a newer grammar.
+        return None
+    if traced is None:
+        return None
+    touched = [lines for lines in statements if lines & changed]
+    missed = {line for lines in touched if not lines & traced for line in lines & changed}
+    return Lines({line for lines in touched for line in lines & changed} - missed, missed)
+
+
+def _statements(parent: ast.AST) -> Iterator[set[int]]:
+    """The lines of each simple statement, and of each header of a compound one."""
+    for node in ast.iter_child_nodes(parent):
+        if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
+            yield from _statements(ast.Module(node.orelse, []))
+        elif isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case) and not _is_inert(node):
+            parts = [part for part in ast.iter_child_nodes(node) if not _is_block(part)]
+            inner = (each for part in parts for each in ast.walk(part))
+            lines = {line for each in inner if hasattr(each, "lineno") for line in _span(each)}
+            yield lines if isinstance(node, ast.match_case | ast.Try) else {node.lineno, *lines}
+            yield from _statements(node)
+
+
+def _span(node: ast.AST) -> range:
+    return range(vars(node)["lineno"], vars(node)["end_lineno"] + 1)
+
+
+def _is_block(node: ast.AST) -> bool:
+    return isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case)
+
+
+def _is_inert(node: ast.AST) -> bool:
+    """Docstrings, declarations and the like, which compile to nothing."""
+    constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    declared = isinstance(node, ast.AnnAssign) and node.value is None
+    return constant or declared or isinstance(node, ast.Global | ast.Nonlocal | ast.Pass)
+
+
+# The `executed` verifier: the tests run every line of code that the patch adds or changes.
+
+_NOT_CODE = (".json", ".toml", ".yaml", ".yml", ".txt", ".cfg", ".ini", ".lock", ".pyi", ".d.ts", ".gitignore")
+_MEASURED = "Only Python, and JavaScript that Node runs as it is written, can be measured."
+_REMOVED = "Lines that the patch removes are not measured."
+
+
+def check(subject: Subject) -> Report:
+    measured = changed_line_coverage(subject)
+    if missed := {path: sorted(lines.missed) for path, lines in measured.items() if lines and lines.missed}:
+        listed = [f"  {path}: {clip(', '.join(map(str, lines)), 300)}" for path, lines in missed.items()]
+        ask = "Add tests that run them, in a new test file, or leave that code as it was."
+        places = tuple(Place(path, lines[0], "No test runs this line.") for path, lines in missed.items())
+        return Report(Result.FAIL, "\n".join(["No test runs these changed lines:", *listed, ask]), places=places)
+    if unmeasured := [path for path, lines in measured.items() if lines is None]:
+        return Report(Result.VACUOUS, f"Cannot tell whether tests run {clip(', '.join(unmeasured), 500)}. {_MEASURED}")
+    count = sum(len(lines.ran) for lines in measured.values() if lines)
+    if not count:
+        return Report(Result.VACUOUS, f"The patch adds or changes no line of code. {_REMOVED}")
+    data = [path for path in _product_files(subject) if path.endswith(_NOT_CODE)]
+    notes = (f"Not code, so not measured: {clip(', '.join(data), 300)}",) if data else ()
+    return Report(Result.PASS, f"The tests run all {count} changed lines of code. {_REMOVED}", notes=notes)
+
+
+def changed_line_coverage(subject: Subject) -> dict[str, Lines | None]:
+    """For each source file with new lines, those that the tests ran and missed. None where that cannot be measured."""
+    change = subject.change
+    lines = {path: set(change.changed_lines(path)) for path in _product_files(subject) if not path.endswith(_NOT_CODE)}
+    lines = {path: numbers for path, numbers in lines.items() if numbers}
+    measured: dict[str, Lines | None] = dict.fromkeys(lines)
+    if measurable := {path: numbers for path, numbers in lines.items() if path.endswith((".py", *NODE))}:
+        own, others = find_suites(change, subject.project, subject.kickoff.test_command)
+        measured |= _measure(subject, [suite.task for suite in (*own, *others)], measurable)
+    return measured
+
+
+def _product_files(subject: Subject) -> list[str]:
+    return [path for path in subject.change.paths if not (subject.change.is_test(path) or is_documentation(path))]
+
+
+def _measure(subject: Subject, tasks: Sequence[Task], changed: dict[str, set[int]]) -> dict[str, Lines | None]:
+    change = subject.change
+    commands = " ".join(command_behind(task, Files.of(change, change.head)) for task in tasks)
+    measured: dict[str, Lines | None] = {}
+    with subject.sites.at(change.head) as site, tempfile.TemporaryDirectory(prefix="mini-ork-lines-") as folder:
+        coverage = Coverage(Path(folder).resolve(), [site.path / path for path in changed])
+        env = coverage.environment()
+        for task in tasks:
+            if site.run(task.command, task.path, env=env, limit=subject.timeout, writable=[coverage.folder]).timed_out:
+                return {}
+        for path, lines in changed.items():
+            source = change.read(change.head, path) or b""
+            if path.endswith(".py"):
+                measured[path] = python_lines(source, lines, coverage.python(site.path / path))
+            else:
+                measured[path] = node_lines(source, lines, coverage.node(site.path / path, commands))
+    return measured

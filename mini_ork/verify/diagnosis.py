@@ -1,0 +1,292 @@
+"""Tells from a command's output that the sandbox or a missing service stopped it, and what would let it run. No I/O."""
+
+import errno
+import json
+import os
+import re
+import socket
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import StrEnum
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from mini_ork import context
+from mini_ork.config.project import Grants
+from mini_ork.process.command import Command, Launcher
+from mini_ork.vcs.git import git
+from mini_ork.verify.report import clip
+from mini_ork.workflow.outcome import Outcome, Result, unverified
+
+# Tells from a command's output that the sandbox or a missing service stopped it, and what would let it run. No I/O.
+
+_NO_NETWORK = re.compile(
+    r"Temporary failure in name resolution|Name or service not known|nodename nor servname|Network is unreachable"
+    r"|getaddrinfo (?:EAI_AGAIN|ENOTFOUND)|ENETUNREACH|Could not resolve host|could not translate host name"
+    r"|UnknownHostException|dial tcp: lookup|failed to lookup address"
+)
+_NO_SERVICE = re.compile(
+    r"(?i:connection refused)|connect ECONNREFUSED|Connect call failed"
+    r"|connection to server (?:at|on) [^\n]{0,300}failed|could not create socket|connection is bad"
+    r"|(?:connect|listen) (?:EACCES|EPERM)|Can't connect to (?:local )?MySQL|Failed to connect to \S+ port"
+)
+_DENIED = re.compile(r"(?:\] |: |\()(?i:permission denied|operation not permitted|read-only file system)(?! for )")
+_SOCKET_CALL = re.compile(r"\bsocket\.py|\.(?:connect|bind)\(|create_connection|(?:dial|listen) tcp")
+_SOCKET_FILE = re.compile(r"""(?:on socket|through socket|connect E[A-Z]+|dial unix) ["']?(/[^\s"':]+)""")
+_PORT = re.compile(r"""(?:\bport[ =]|(?:localhost|127\.0\.0\.1|::1\]?)(?:[:/]|["'], ))(\d{2,5})\b""")
+_PATH = re.compile(r"""(?<![\w.])/[^\s"':]+""")
+_MISSING = re.compile(
+    r"(?i:no such file|does not exist|file not found|cannot open|directory nonexistent)|ENOENT|FileNotFound|NoSuchFile"
+)
+_NAMED_PATH = re.compile(
+    r"""(?<!\w)['"\u2018`]([^'"\u2018\u2019`]+)['"\u2019`]"""
+    r"""|(?<![^\s(])([^\s'":()]*[/.][^\s'":()]*[\w-])"""
+)
+_SPEAKER = re.compile(r"^\S+: ?(?:line )?\d+:")
+_WRITES = re.compile(r"cannot (?:touch|create)|, in (?:write_text|write_bytes|mkdir)\b")
+_MODULE = re.compile(r"No module named '([\w.]+)'")
+_ROOTS = ("", "src/")
+_NAME = r"\b([A-Z][A-Z0-9_]+)\b"
+_VARIABLE = re.compile(
+    r"(?:KeyError: |key not found: |(?i:environ(?:\.get)?|getenv|\benv(?:::var)?)[(\[]|process\.env\.|variable:? )"
+    rf"""["'`]?{_NAME}"""
+    rf"""|{_NAME}["'`]?:? (?:is |must be |environment |unbound |parameter |not set)"""
+)
+_SOCKET_DENIED = re.compile(
+    r"(?:connect|listen|bind|socket):? (?:EACCES|EPERM|(?i:permission denied|operation not perm))"
+)
+_BARE_DENIAL = re.compile(r"(?m)\[Errno 1?3?\] (?:Permission denied|Operation not permitted)>?$")
+_TERMINAL = re.compile(r"openpty|forkpty|/dev/pts|/dev/ptmx")
+_LONGEST_LINE = 1000
+_MOST_CLUES = 40
+
+
+class Need(StrEnum):
+    READ = "read"
+    WRITE = "write"
+    VARIABLE = "variable"
+    TERMINAL = "terminal"
+    NETWORK = "network"
+    SOCKET = "socket"
+    PORT = "port"  # Nothing answered there.
+    ANY_PORT = "any_port"  # The call itself was refused.
+
+
+class Clue(NamedTuple):
+    need: Need
+    name: str = ""
+
+
+def remedy(output: str) -> str | None:
+    if _NO_NETWORK.search(output):
+        return grant("network: true")
+    if socket_file := _SOCKET_FILE.search(output):
+        return _service(f"sockets: [{json.dumps(socket_file[1])}]")
+    denied = next((line for line in reversed(output.splitlines()) if _DENIED.search(line)), "")
+    paths = [path for path in _PATH.findall(denied) if not path.startswith(("/bin/", "/usr/bin/"))]
+    if _NO_SERVICE.search(output) or (denied and not paths and _SOCKET_CALL.search(output)):
+        ports = _PORT.findall(output)
+        return _service(f"ports: [{ports[-1] if ports else 'ITS_PORT'}]")
+    if not paths:
+        return None
+    if "read-only" in denied.lower():
+        return grant(f"write: [{json.dumps(str(PurePosixPath(paths[-1]).parent))}]")
+    return f"{grant(f'read: [{json.dumps(paths[-1])}]')} If the tests write there, list its folder under `write`."
+
+
+def clues(output: str, folder: str = ".") -> list[Clue]:
+    """What the output says was out of reach, for `withheld` to confirm. `folder` is where the command ran."""
+    lines = [line[:_LONGEST_LINE] for line in dict.fromkeys(reversed(output.splitlines()))]
+    writes = bool(_WRITES.search(output))
+    paths = [clue for line in lines for clue in _path_clues(line, writes)]
+    paths += [
+        Clue(Need.READ, f"{root}{name.replace('.', '/')}.py") for name in _MODULE.findall(output) for root in _ROOTS
+    ]
+    paths += [clue._replace(name=str(PurePosixPath(folder, clue.name))) for clue in paths]
+    variables = [Clue(Need.VARIABLE, "".join(groups)) for line in lines for groups in _VARIABLE.findall(line)]
+    return list(dict.fromkeys([*_channel_clues(output), *variables, *paths]))[:_MOST_CLUES]
+
+
+def _path_clues(line: str, writes: bool) -> Iterator[Clue]:
+    denied, missing = _DENIED.search(line), _MISSING.search(line)
+    if (denied or missing) and "warning" not in line.lower():
+        names = ["".join(groups) for groups in _NAMED_PATH.findall(_SPEAKER.sub("", line))]
+        yield from (Clue(Need.READ, name) for name in names if "read-only" not in line.lower())
+        yield from (Clue(Need.WRITE, name) for name in names[-1:] if denied or writes)
+
+
+def _channel_clues(output: str) -> Iterator[Clue]:
+    denied = _DENIED.search(output)
+    port = next(reversed(_PORT.findall(output)), "ITS_PORT")
+    if _NO_NETWORK.search(output):
+        yield Clue(Need.NETWORK)
+    if socket_file := _SOCKET_FILE.search(output):
+        yield Clue(Need.SOCKET, socket_file[1])
+    elif _SOCKET_DENIED.search(output) or (_BARE_DENIAL.search(output) and _SOCKET_CALL.search(output)):
+        yield Clue(Need.ANY_PORT, port)
+    elif _NO_SERVICE.search(output):
+        yield Clue(Need.PORT, port)
+    if "out of pty devices" in output or (denied and _TERMINAL.search(output)):
+        yield Clue(Need.TERMINAL)
+
+
+def grant(setting: str) -> str:
+    return add_setting(f"sandbox: {{{setting}}}")
+
+
+def add_setting(setting: str) -> str:
+    return f"Add `{setting}` to .mini-ork/config/project.yaml."
+
+
+def _service(setting: str) -> str:
+    return f"{grant(setting)} If it is there already, start the service."
+
+
+# Confirms on the host, outside the sandbox, that what a command missed is there and was withheld from it.
+
+_SHOWN = 8
+_PRIVATE_HOME = re.compile(r"/.*/mo-\w+/home/(.+)")
+_SET_BY_THE_SHELL = ("PWD", "OLDPWD", "SHLVL")
+_NO_TERMINAL = "This sandbox cannot open a pseudo-terminal. Install bubblewrap, and use `--sandbox bubblewrap`."
+# Landlock lets access(2) succeed, so each is really tried. None leaves a trace.
+_PROBE = """\
+import json, os, sys, tempfile
+def refused(need, name):
+    try:
+        if need == "terminal":
+            os.openpty()
+        elif need == "write" and os.path.isdir(name):
+            tempfile.TemporaryFile(dir=name).close()
+        else:
+            os.close(os.open(name, os.O_NONBLOCK | (os.O_WRONLY if need == "write" else os.O_RDONLY)))
+    except OSError:
+        return True
+print(json.dumps([os.environ.get("MINI_ORK_SANDBOX"), [each for each in json.load(sys.stdin) if refused(*each)]]))
+"""
+
+
+class Scene(NamedTuple):
+    """How a command was run. `repo` is the user's checkout."""
+
+    command: Command
+    launch: Launcher
+    repo: Path
+    grants: Grants
+
+
+def excuse(outcome: Outcome, scene: Scene) -> Outcome:
+    """A failure that the sandbox caused is no verdict on the work."""
+    if outcome.result is not Result.FAIL or not (fixes := _denied(clues(outcome.detail), scene)):
+        return outcome
+    detail = "\n".join(["The sandbox stopped it.", *_distinct(fixes.values()), "", outcome.detail])
+    return unverified("sandbox_denied", clip(detail))
+
+
+def withheld_from(outputs: Mapping[str, Sequence[str]], scene: Scene, folder: str) -> dict[str, list[str]]:
+    """For each test that was stopped, the settings that would let it run.
+
+    They give it what its outputs name and this machine has. Failing that, the first output may name a missing service.
+    """
+    found = {text: clues(text, folder) for texts in outputs.values() for text in texts}
+    distinct = list(dict.fromkeys(clue for each in found.values() for clue in each))
+    fixes = _denied(distinct, scene) | {clue: fix for clue in distinct if (fix := _left_behind(clue, scene))}
+    stopped = {}
+    for test, texts in outputs.items():
+        if confirmed := _distinct(fixes[clue] for text in texts for clue in found[text] if clue in fixes):
+            stopped[test] = confirmed
+        elif likely := remedy(texts[0]):
+            stopped[test] = [likely]
+    return stopped
+
+
+def _distinct(fixes: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(fixes))[:_SHOWN]
+
+
+def _left_behind(clue: Clue, scene: Scene) -> str | None:
+    """What a worktree lacks, with a sandbox or without."""
+    if clue.need is Need.VARIABLE and clue.name not in (*scene.command.env, *_SET_BY_THE_SHELL):
+        return add_setting(f"env: [{json.dumps(clue.name)}]") if context.getenv(clue.name) else None
+    name = os.path.normpath(clue.name)
+    if clue.need is not Need.READ or name.startswith("/") or os.access(scene.command.cwd / _printable(name), os.F_OK):
+        return None
+    if not os.access(scene.repo / _printable(name), os.F_OK):
+        return None
+    if name.startswith("../"):
+        return _elsewhere((scene.repo / name).resolve(), "A worktree is not beside your checkout")
+    ignored = git(scene.repo, "check-ignore", "--", f"./{name}", codes=(0, 1, 128))
+    return add_setting(f"copy: [{json.dumps(name)}]") if ignored else None
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else "?"
+
+
+def _elsewhere(path: Path, why: str) -> str:
+    return f"{why}, so name {path} by its full path. {grant(f'read: [{json.dumps(str(path))}]')}"
+
+
+def _denied(found: Sequence[Clue], scene: Scene) -> dict[Clue, str]:
+    """The remedy for each clue that the sandbox accounts for."""
+    trials = {clue: trial for clue in found if (trial := _trial(clue, scene))}
+    channels = [clue for clue in found if clue.need in (Need.NETWORK, Need.SOCKET, Need.PORT, Need.ANY_PORT)]
+    sandbox, refused = _try_inside(list(trials.values()), scene) if trials or channels else (None, set())
+    if not sandbox:
+        return {}
+    unreadable = {trial.name for trial in refused if trial.need is Need.READ}
+    fixes = {
+        clue: _remedy(clue, trial)
+        for clue, trial in trials.items()
+        if trial in refused and (trial.need is Need.READ or clue.name not in unreadable)
+    }
+    return fixes | {clue: grant(setting) for clue in channels if (setting := _closed(clue, sandbox, scene.grants))}
+
+
+def _trial(clue: Clue, scene: Scene) -> Clue | None:
+    """What to try inside the sandbox, if the user can do it outside."""
+    if clue.need not in (Need.READ, Need.WRITE):
+        return clue if clue.need is Need.TERMINAL else None
+    at_home = _PRIVATE_HOME.fullmatch(name := _printable(clue.name))
+    path = Path.home() / at_home[1] if at_home else scene.command.cwd / name
+    if clue.need is Need.WRITE and not os.access(path, os.F_OK):
+        path = path.parent
+    allowed = os.access(path, os.R_OK if clue.need is Need.READ else os.W_OK)
+    return Clue(clue.need, str(path)) if allowed and (path.is_file() or path.is_dir()) else None
+
+
+def _try_inside(trials: Sequence[Clue], scene: Scene) -> tuple[str | None, set[Clue]]:
+    """The sandbox's name, and the trials that it refuses."""
+    argv = [sys.executable, "-I", "-S", "-c", _PROBE]
+    finished = scene.launch(scene.command._replace(argv=argv, stdin=json.dumps(trials), timeout=60))
+    sandbox, refused = (None, []) if finished.code else json.loads(finished.stdout)
+    return sandbox, {Clue(Need(need), name) for need, name in refused}
+
+
+def _remedy(clue: Clue, trial: Clue) -> str:
+    if clue.need is Need.TERMINAL:
+        return _NO_TERMINAL
+    if _PRIVATE_HOME.fullmatch(clue.name):
+        return _elsewhere(Path(trial.name), "The sandbox has an empty home folder")
+    return grant(f"{trial.need}: [{json.dumps(trial.name)}]")
+
+
+def _closed(clue: Clue, sandbox: str, grants: Grants) -> str | None:
+    """A server that is not running on the host either may be one that the work broke."""
+    if clue.need is Need.SOCKET:
+        hidden = clue.name not in grants.sockets and os.access(_printable(clue.name), os.W_OK)
+        return f"sockets: [{json.dumps(clue.name)}]" if hidden else None
+    if grants.network or clue.name in map(str, grants.ports):
+        return None
+    if clue.need is Need.NETWORK:
+        return "network: true"
+    forbidden = clue.need is Need.ANY_PORT and sandbox != "bubblewrap"  # Its loopback is the command's own.
+    return f"ports: [{clue.name}]" if forbidden or _in_use(clue.name) else None
+
+
+def _in_use(port: str) -> bool:
+    """Found by binding, so that nothing is sent to a service that was not granted."""
+    try:
+        socket.create_server(("127.0.0.1", int(port))).close()
+    except (OSError, ValueError, OverflowError) as error:
+        return getattr(error, "errno", None) == errno.EADDRINUSE
+    return False

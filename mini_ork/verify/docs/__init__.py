@@ -1,1 +1,0 @@
-"""The verifiers of documentation: `docs_only`, `links` and `examples`."""
