@@ -76,7 +76,7 @@ def test_kills_and_write_failures_lose_no_byte(project, trials):
     project.git("add", "-N", "later")
     (project.path / "private").chmod(0o600)
     driver = [sys.executable, "-m", "support.merge_faults", str(trials), str(trials)]
-    env = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
+    env = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
     subprocess.run(driver, cwd=project.path, env=env, check=True)
     assert project.cli("publish", "last", "--merge").returncode == 0
     found = disk(project.path)

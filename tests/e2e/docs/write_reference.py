@@ -1,4 +1,4 @@
-"""Writes docs/recipe-reference.md from the schemas: python tests/docs/write_reference.py"""
+"""Writes docs/recipe-reference.md from the schemas: python tests/e2e/docs/write_reference.py"""
 
 import json
 import re
@@ -14,7 +14,7 @@ FILES = {
     "kickoff": "Kickoff",
 }
 INTRODUCTION = """\
-<!-- Written from schemas/ by `python tests/docs/write_reference.py`. Edit the schemas, not this page. -->
+<!-- Written from schemas/ by `python tests/e2e/docs/write_reference.py`. Edit the schemas, not this page. -->
 
 # Recipe reference
 
@@ -103,4 +103,4 @@ def prose(text):
 
 
 if __name__ == "__main__":
-    (Path(__file__).parents[2] / "docs/recipe-reference.md").write_text(reference(), encoding="utf-8")
+    (Path(__file__).parents[3] / "docs/recipe-reference.md").write_text(reference(), encoding="utf-8")
