@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,7 +18,6 @@ from mini_ork.runtime.result import Judged, RunResult, describe
 from mini_ork.runtime.resume.send_back import edited_tree, set_edits_aside
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.step import evidence_folder
-from mini_ork.runtime.stray_tests import disable_stray_tests
 from mini_ork.runtime.workspace import WorktreeDesk
 from mini_ork.state import inbox
 from mini_ork.state.checks import gate_notes
@@ -31,6 +32,37 @@ from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES
 if TYPE_CHECKING:
     from mini_ork.runtime.session import Session
 
+
+# Keep the user's test runners from collecting what commands have left in the directory of a run that is at rest.
+#
+# Run directories lie in the checkout. The runners of Python and Go skip folders whose names start with a dot, but jest,
+# vitest and `node --test` do not.
+
+_SUFFIX = ".not-run"
+_COLLECTED = re.compile(r"(?is).*(test|spec|bench|__mocks__|vite).*\.[cm]?[jt]sx?")
+
+
+def disable_stray_tests(run_dir: Path, recorded: Container[str]) -> None:
+    """Rename them, apart from the recipe's own outputs, and remove links that lead a runner to other folders."""
+    for folder, folders, names in os.walk(run_dir):
+        for link in (Path(folder, name) for name in folders):
+            if link.is_symlink() and not link.resolve().is_relative_to(run_dir.resolve()):
+                link.unlink()
+        for file in (Path(folder, name) for name in names):
+            path = file.relative_to(run_dir).as_posix()
+            if _COLLECTED.fullmatch(path) and path not in recorded:
+                file.rename(f"{file}{_SUFFIX}")
+
+
+def restore_stray_tests(run_dir: Path) -> None:
+    """Later steps of a resumed run may need them."""
+    for folder, _, names in os.walk(run_dir):
+        for name in names:
+            if name.endswith(_SUFFIX):
+                Path(folder, name).rename(Path(folder, name.removesuffix(_SUFFIX)))
+
+
+# Bring a stopped run to rest: its questions, its artifact, its verdict, its lessons and its worktree.
 
 # Bring a stopped run to rest: its questions, its artifact, its verdict, its lessons and its worktree.
 

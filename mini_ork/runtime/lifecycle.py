@@ -12,14 +12,13 @@ from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.config.project import Project
 from mini_ork.context import scoped_environ
 from mini_ork.errors import Cancelled, MiniOrkError
-from mini_ork.runtime.finish import close_run, escalation
+from mini_ork.runtime.finish import close_run, escalation, restore_stray_tests
 from mini_ork.runtime.loop import Loop
 from mini_ork.runtime.node_call import TRACEBACK, internal_error
 from mini_ork.runtime.options import Event
 from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.resume.restore import restore_evidence
 from mini_ork.runtime.session import Session
-from mini_ork.runtime.stray_tests import restore_stray_tests
 from mini_ork.runtime.threads import in_background
 from mini_ork.runtime.workspace import WorktreeDesk
 from mini_ork.state import inbox

@@ -7,8 +7,7 @@ from typing import Any
 
 from mini_ork.runtime.commands import run_line
 from mini_ork.runtime.handlers import NodeDispatch, Submode, register_node_handler
-from mini_ork.runtime.llm.model_calls import Reply
-from mini_ork.runtime.llm.replies import converse, keep_outputs, write_up
+from mini_ork.runtime.llm.model_calls import Reply, converse, keep_outputs, write_up
 from mini_ork.runtime.outputs import Outputs
 from mini_ork.verify.answers import json_objects
 from mini_ork.workflow.outcome import Blame, Outcome, Result, failed, unverified
@@ -20,7 +19,7 @@ from mini_ork.workflow.plan import Output
 def implement(nd: NodeDispatch) -> Outcome:
     if submode := nd.call.session.bindings.submode_of(nd.call.node):
         return _run_submode(nd, submode)
-    from mini_ork.runtime.llm.replies import write_up
+    from mini_ork.runtime.llm.model_calls import write_up
 
     return write_up(nd)
 
