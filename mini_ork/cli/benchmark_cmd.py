@@ -21,7 +21,7 @@ from mini_ork.cli.output import (
 )
 from mini_ork.cli.run_cmd import sandbox_option, usd
 from mini_ork.learning.candidates import Difference, Estimate
-from mini_ork.operations.benchmarks.results import Benchmark, Progress, Side, Trial, find_benchmark, list_benchmarks
+from mini_ork.operations.benchmarks import Benchmark, Progress, Side, Trial, find_benchmark, list_benchmarks
 from mini_ork.runtime import Options
 from mini_ork.wording import dollars
 
@@ -58,7 +58,7 @@ def benchmark(words: tuple[str, ...], listing: bool, show: int | None, limit: in
 
 
 def _run(words: tuple[str, ...], as_json: bool, candidate: int | None, repeat: int, budget: float, **more: Any) -> int:
-    from mini_ork.operations.benchmarks.run import Request, run_benchmark
+    from mini_ork.operations.benchmarks import Request, run_benchmark
 
     if len(words) < 2:
         raise click.UsageError("Give a recipe and at least one kickoff, or --list.")

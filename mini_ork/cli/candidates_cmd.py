@@ -22,7 +22,7 @@ from mini_ork.cli.output import (
 )
 from mini_ork.context import RunContext
 from mini_ork.learning.candidates import Status, as_diff, changes_of, find_candidate, select_candidates
-from mini_ork.operations.benchmarks.results import list_benchmarks
+from mini_ork.operations.benchmarks import list_benchmarks
 from mini_ork.state.db import Store
 from mini_ork.state.home import private_folder
 
@@ -44,8 +44,7 @@ def candidates(context: click.Context, /, as_json: bool) -> int:
 @json_option
 def list_(everything: bool, limit: int, as_json: bool) -> int:
     """Propose what past runs suggest, and list the open candidates."""
-    from mini_ork.operations.candidates.proposals import propose
-    from mini_ork.operations.candidates.review import with_staleness
+    from mini_ork.operations.candidates import propose, with_staleness
 
     with opened() as (store, home):
         for problem in propose(store, home):
@@ -64,7 +63,7 @@ def list_(everything: bool, limit: int, as_json: bool) -> int:
 @json_option
 def show(number: int, as_json: bool) -> int:
     """Show a candidate's evidence, diff and benchmarks."""
-    from mini_ork.operations.candidates.review import with_staleness
+    from mini_ork.operations.candidates import with_staleness
 
     with opened() as (store, home):
         found, diff = with_staleness(find_candidate(store, number), home), as_diff(changes_of(store, number))
@@ -85,7 +84,7 @@ def show(number: int, as_json: bool) -> int:
 @json_option
 def add(recipe: str, copy: Path, message: str | None, as_json: bool) -> int:
     """Add a candidate from an edited copy of a recipe's folder."""
-    from mini_ork.operations.candidates.review import add_candidate
+    from mini_ork.operations.candidates import add_candidate
 
     context = RunContext.from_env()
     private_folder(context.home, "locks")
@@ -102,7 +101,7 @@ def add(recipe: str, copy: Path, message: str | None, as_json: bool) -> int:
 @json_option
 def promote(number: int, as_json: bool) -> int:
     """Write a candidate's change into the recipe. Commits nothing."""
-    from mini_ork.operations.candidates.review import promote_candidate
+    from mini_ork.operations.candidates import promote_candidate
 
     with opened() as (store, home):
         done = promote_candidate(store, home, number)
@@ -119,7 +118,7 @@ def promote(number: int, as_json: bool) -> int:
 @json_option
 def reject(number: int, note: str, as_json: bool) -> int:
     """Reject a candidate, so that it is not proposed again."""
-    from mini_ork.operations.candidates.review import reject_candidate
+    from mini_ork.operations.candidates import reject_candidate
 
     with opened() as (store, home):
         rejected = reject_candidate(store, home, number, note)

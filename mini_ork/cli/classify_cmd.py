@@ -8,8 +8,8 @@ from mini_ork.cli.commands import register_command
 from mini_ork.cli.kickoffs import message_option, split_kickoff
 from mini_ork.cli.output import echo_json, echo_table, json_option, printable
 from mini_ork.context import RunContext
-from mini_ork.operations import recipe_list
-from mini_ork.operations.recipe_list import Candidate, Classification
+from mini_ork.operations import catalog
+from mini_ork.operations.catalog import Candidate, Classification
 
 
 @click.command(epilog='Example: mini-ork classify -m "Export crashes on an empty table"')
@@ -24,7 +24,7 @@ def classify(words: tuple[str, ...], message: str | None, as_json: bool) -> int:
     extra, kickoff = split_kickoff(words, message)
     if extra:
         raise click.UsageError("Give one kickoff.")
-    found = recipe_list.classify(kickoff, RunContext.from_env().home)
+    found = catalog.classify(kickoff, RunContext.from_env().home)
     if as_json:
         echo_json(_as_json(found))
     else:

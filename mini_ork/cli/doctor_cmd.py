@@ -7,8 +7,8 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.output import printable
-from mini_ork.operations.doctor.diagnosis import Diagnosis, Status
-from mini_ork.operations.init.detection import project_home, project_root
+from mini_ork.operations.doctor import Diagnosis, Status
+from mini_ork.operations.init import project_home, project_root
 
 _SANDBOXES = click.Choice(["auto", "bubblewrap", "landlock", "seatbelt", "none"])
 
@@ -22,7 +22,7 @@ def doctor(offline: bool, sandbox: str, as_json: bool) -> int:
 
     Exits 1 if a check fails. Each failure comes with its fix.
     """
-    from mini_ork.operations.doctor.checks import examine
+    from mini_ork.operations.doctor import examine
 
     checks = []
     for check in examine(project_home(), project_root(), sandbox, offline=offline):

@@ -8,8 +8,7 @@ import click
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.output import printable
 from mini_ork.context import RunContext
-from mini_ork.operations.explain.explanation import Explanation, explain_recipe
-from mini_ork.operations.explain.formats import render_mermaid, render_text
+from mini_ork.operations.explain import Explanation, explain_recipe, render_mermaid, render_text
 from mini_ork.operations.recipes import find_recipe
 
 _STYLES: dict[str, Callable[[Explanation], str]] = {

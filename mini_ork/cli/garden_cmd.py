@@ -7,8 +7,8 @@ from mini_ork.cli.findings import finding_options, present
 from mini_ork.cli.output import near, printable
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.garden import leftovers
-from mini_ork.operations.garden.checks import find_plot, survey
+from mini_ork.operations import prune as leftovers
+from mini_ork.operations.garden import find_plot, survey
 from mini_ork.wording import counted
 
 

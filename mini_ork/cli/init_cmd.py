@@ -8,8 +8,15 @@ import click
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.output import printable
 from mini_ork.context import git_root
-from mini_ork.operations.init.config_files import Initialised, initialise, lane_lines
-from mini_ork.operations.init.detection import Survey, project_home, project_root, server_lane
+from mini_ork.operations.init import (
+    Initialised,
+    Survey,
+    initialise,
+    lane_lines,
+    project_home,
+    project_root,
+    server_lane,
+)
 from mini_ork.operations.secrets import check_name
 
 

@@ -69,7 +69,7 @@ def _settle_merges(*, strict: bool) -> None:
     if (folder := root / ".git").is_file():
         folder = root / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()
     if any(folder.glob("mini-ork-merge-*")):
-        from mini_ork.operations.publish.interrupted_merge import settle_merges
+        from mini_ork.operations.publish import settle_merges
 
         settle_merges(root, RunContext.from_env(), strict=strict)
 

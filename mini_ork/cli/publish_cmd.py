@@ -8,7 +8,7 @@ import click
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.output import near, printable
 from mini_ork.cli.progress import Lines
-from mini_ork.operations.publish.delivery import Delivery, Status, Way, publish
+from mini_ork.operations.publish import Delivery, Status, Way, publish
 from mini_ork.runtime.options import Options
 from mini_ork.state.inbox import Item
 

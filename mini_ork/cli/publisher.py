@@ -1,5 +1,5 @@
 """Where extensions import delivery from."""
 
-from mini_ork.operations.publish.delivery import Delivery, Status, Way, publish
+from mini_ork.operations.publish import Delivery, Status, Way, publish
 
 __all__ = ["Delivery", "Status", "Way", "publish"]

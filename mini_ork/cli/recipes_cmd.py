@@ -7,7 +7,7 @@ import click
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.output import gist, printable
 from mini_ork.context import RunContext
-from mini_ork.operations.recipe_list import Listed, list_recipes
+from mini_ork.operations.catalog import Listed, list_recipes
 
 
 @click.command(epilog="Example: mini-ork recipes --json")

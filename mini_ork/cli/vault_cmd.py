@@ -10,7 +10,7 @@ from mini_ork.cli.output import near, printable
 from mini_ork.context import getenv
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations import secrets
-from mini_ork.operations.init.detection import project_home
+from mini_ork.operations.init import project_home
 from mini_ork.secrets.vault import vault_file
 
 

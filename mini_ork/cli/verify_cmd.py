@@ -8,7 +8,7 @@ from mini_ork.cli import verify_formats
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.results import report
 from mini_ork.cli.run_cmd import answer_at_terminal, outdated_option, running, sandbox_option
-from mini_ork.operations.verifying import verify
+from mini_ork.operations.verify import verify
 
 
 @click.command("verify", epilog="Example: mini-ork verify --base main --format markdown")

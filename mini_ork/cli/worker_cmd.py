@@ -19,10 +19,10 @@ def worker(jobs: int, sandbox: str | None) -> int:
     """
     import asyncio
 
-    from mini_ork.fleet.settings import load_settings, require_temporal
+    from mini_ork.fleet.dispatcher import load_settings, require_temporal
 
     require_temporal()
-    from mini_ork.fleet.worker import Host
+    from mini_ork.fleet.temporal import Host
 
     context = RunContext.from_env()
     asyncio.run(Host(context, load_settings(context.home), sandbox or "auto", Lines().show).serve(jobs))

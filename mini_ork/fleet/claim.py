@@ -16,9 +16,8 @@ from typing import NamedTuple, NoReturn
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.fleet import rows
-from mini_ork.fleet.orders import Orders
 from mini_ork.fleet.run_ref import Fenced, Line, Standing, Unreachable
-from mini_ork.fleet.sync import Carrier
+from mini_ork.fleet.sync import Carrier, Orders
 from mini_ork.operations.discard import remove_branch, remove_run
 from mini_ork.runtime.options import Options, Visit
 from mini_ork.runtime.recipe_snapshot import pinned_folder

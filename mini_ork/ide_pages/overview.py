@@ -10,10 +10,10 @@ from mini_ork.config.document import unsilenced
 from mini_ork.config.findings import Finding
 from mini_ork.errors import MiniOrkError
 from mini_ork.ide_pages.cutting import DIFF_CHARACTERS, excerpt
+from mini_ork.operations.catalog import Listed, list_recipes
 from mini_ork.operations.inbox import list_questions
 from mini_ork.operations.inspecting.graph import Graph, plan_graph, run_graph
 from mini_ork.operations.inspecting.runs import list_runs, summary_of
-from mini_ork.operations.recipe_list import Listed, list_recipes
 from mini_ork.registry import did_you_mean
 from mini_ork.state.costs import spent_today, sum_of, totals
 from mini_ork.state.db import Store

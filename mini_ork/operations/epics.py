@@ -11,7 +11,7 @@ from mini_ork.config.kickoff import Kickoff
 from mini_ork.context import RunContext, git_root
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.epics_placement import Local, Placement
-from mini_ork.operations.publish.delivery import publish
+from mini_ork.operations.publish import publish
 from mini_ork.operations.run import choose_recipe, plan_for
 from mini_ork.runtime.options import Options, context_for, project_folder
 from mini_ork.runtime.start import require_task, title_of

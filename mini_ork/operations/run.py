@@ -44,7 +44,7 @@ def choose_recipe(name: str | None, kickoff: Kickoff, options: Options) -> Path:
         from mini_ork.operations.recipes import find_recipe
 
         return find_recipe(name, home)
-    from mini_ork.operations.recipe_list import classify
+    from mini_ork.operations.catalog import classify
 
     found = classify(kickoff, home)
     for problem in found.problems:

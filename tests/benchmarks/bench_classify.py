@@ -13,7 +13,7 @@ from statistics import median
 
 from mini_ork.config.document import load_document
 from mini_ork.config.kickoff import parse_kickoff
-from mini_ork.operations.recipe_list import classify
+from mini_ork.operations.catalog import classify
 
 CASES = Path(__file__).resolve().with_name("classify_cases")
 

@@ -11,10 +11,10 @@ import pytest
 
 from mini_ork.config.kickoff import parse_kickoff
 from mini_ork.errors import MiniOrkError
-from mini_ork.fleet import follow, rows
+from mini_ork.fleet import rows, submit
 from mini_ork.fleet.claim import Exit
+from mini_ork.fleet.dispatcher import load_settings, require_temporal
 from mini_ork.fleet.run_ref import Damaged
-from mini_ork.fleet.settings import load_settings, require_temporal
 from mini_ork.fleet.submit import rejoin
 from mini_ork.runtime import Options
 from mini_ork.runtime.resume.reopen import Again
@@ -34,7 +34,7 @@ PATCH = {"expected_artifact": "patch"}
 
 @pytest.fixture
 def fleet(tmp_path, monkeypatch):
-    monkeypatch.setattr(follow, "POLL_SECONDS", 0.1)
+    monkeypatch.setattr(submit, "POLL_SECONDS", 0.1)
     with Fleet(tmp_path) as fleet:
         yield fleet
 
@@ -149,7 +149,7 @@ def test_a_run_that_is_away_outlives_its_follower_and_is_driven_nowhere_else(fle
             assert "running" in shown and f"`mini-ork run --resume {run_id}` follows" in shown
         assert "is with a worker" in project.cli("run", "--resume", run_id, "--placement", "local").stderr
         assert "is with a worker" in project.cli("discard", run_id, "--yes").stderr
-        monkeypatch.setattr(follow, "RECALL_SECONDS", 0)
+        monkeypatch.setattr(submit, "RECALL_SECONDS", 0)
         (stop := threading.Event()).set()
         assert rejoin(run_id, Options(cwd=project.path, stop=stop), lambda *_: hand).status == "interrupted"
         held.go.set()

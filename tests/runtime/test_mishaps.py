@@ -68,7 +68,7 @@ def test_bytes_that_are_not_utf8_give_a_run_or_a_refusal(tmp_path):
 
 @pytest.mark.parametrize("damage", ["half", "empty", "table"])
 def test_doctor_fails_on_a_damaged_database(project, damage):
-    from mini_ork.operations.doctor.checks import check_database
+    from mini_ork.operations.doctor import check_database
     from mini_ork.state.db import Store
 
     (project.home / "runs/one").mkdir(parents=True)

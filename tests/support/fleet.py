@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from mini_ork.fleet.claim import Turn, command
-from mini_ork.fleet.follow import Phase
+from mini_ork.fleet.dispatcher import Phase
 from mini_ork.fleet.run_ref import Standing
 from mini_ork.fleet.submit import on_a_worker
 from mini_ork.operations.run import resume_run, run_recipe

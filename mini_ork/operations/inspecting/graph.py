@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.explain.shape import Arrow, Shape
+from mini_ork.operations.explain import Arrow, Shape
 from mini_ork.operations.inspecting.runs import nodes_of
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow

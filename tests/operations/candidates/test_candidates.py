@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from mini_ork.operations.candidates.proposals import with_lane
+from mini_ork.operations.candidates import with_lane
 from support.projects import CHECKOUT
 
 

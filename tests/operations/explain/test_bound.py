@@ -7,7 +7,7 @@ from copy import deepcopy
 import pytest
 
 from mini_ork.compiler.pipeline import analyse
-from mini_ork.operations.explain.explanation import explain_recipe
+from mini_ork.operations.explain import explain_recipe
 from mini_ork.workflow.machine import Machine, State
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, failed
 from mini_ork.workflow.plan import MODEL_TYPES

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from mini_ork.context import RunContext
 from mini_ork.operations import discard
-from mini_ork.operations.garden.leftovers import DAY, find_leftovers, prune
+from mini_ork.operations.prune import DAY, find_leftovers, prune
 from mini_ork.state.locks import lease
 from support.projects import chain, node
 

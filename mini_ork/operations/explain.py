@@ -1,9 +1,12 @@
 """Everything that `explain` says of a recipe, as values that become its JSON."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from enum import StrEnum
 from functools import reduce
+from graphlib import TopologicalSorter
 from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,21 +15,76 @@ from mini_ork.compiler.lower import Body, Lowered
 from mini_ork.compiler.pipeline import analyse
 from mini_ork.config.findings import FindingsError, Severity
 from mini_ork.config.verifiers import find_shared_verifier
-from mini_ork.operations.explain.shape import Arrow, Kind, Shape
 from mini_ork.wording import counted
 from mini_ork.workflow.plan import (
     ACCEPT,
     CORE_TYPES,
     MODEL_TYPES,
     Condition,
+    Edge,
     Gate,
     Loop,
     Node,
+    Plan,
     Role,
     Route,
     Step,
     Verifier,
 )
+
+# A plan as a graph: typed edges, an order and a layer for each step.
+
+
+class Kind(StrEnum):
+    FORWARD = "forward"
+    RETRY = "retry"
+    REPEAT = "repeat"
+    ESCALATE = "escalate"
+
+
+class Arrow(NamedTuple):
+    source: str
+    target: str
+    kind: Kind
+    rounds: int | None = None
+    when: tuple[str, ...] = ()  # Names of conditions, of which one must hold.
+
+
+class Shape:
+    def __init__(self, plan: Plan) -> None:
+        self.steps = {step.name: step for step in plan.steps}
+        self.arrows = list(dict.fromkeys(arrow for step in plan.steps for arrow in _arrows(step)))
+        self.parents: dict[str, list[str]] = {name: [] for name in self.steps}
+        self.children: dict[str, list[str]] = {name: [] for name in self.steps}
+        self.callers: dict[str, list[str]] = {name: [] for name in self.steps}
+        for source, target, kind, *_ in self.arrows:
+            if kind is Kind.FORWARD:
+                self.parents[target].append(source)
+                self.children[source].append(target)
+            else:
+                self.callers[target].append(source)
+        self.order = list(TopologicalSorter(self.parents).static_order())
+
+    def layers(self) -> dict[str, int]:
+        """Distance from the start. A standby step goes below what wakes it, and moves no other step."""
+        layers: dict[str, int] = {}
+        for name in sorted(self.order, key=lambda name: self.steps[name].standby):
+            above = self.parents[name] + (self.callers[name] if self.steps[name].standby else [])
+            layers[name] = max((layers[each] + 1 for each in above if each in layers), default=0)
+        return layers
+
+
+def _arrows(step: Step) -> Iterator[Arrow]:
+    for edge in (Edge(each) if isinstance(each, str) else each for each in step.then):
+        yield Arrow(step.name, edge.to, Kind.FORWARD, when=edge.when)
+    routes: list[Route] = [step.on_failure, *step.by_verifier.values()]
+    retries = [(Kind.RETRY, loop) for route in routes for loop in route.retries]
+    for kind, loop in (*retries, *((Kind.REPEAT, loop) for loop in step.repeats)):
+        yield Arrow(step.name, loop.target, kind, loop.rounds, (loop.when,) if loop.when else ())
+    yield from (Arrow(step.name, target, Kind.ESCALATE) for route in routes for target in route.escalates_to)
+
+
+# Everything that `explain` says of a recipe, as values that become its JSON.
 
 # Gates, conditions and failure routes in plain words.
 
@@ -266,3 +324,104 @@ def _uncounted(node: Node, times: int, asks: int) -> str | None:
     if node.type not in CORE_TYPES:
         return f"whatever the {node.type} handler asks, in {counted(times, 'call')}{each}"
     return f"{counted(times * asks, 'dispatch', 'es')}{each}" if each and asks else None
+
+
+# An explanation for a terminal.
+
+# An explanation for a terminal.
+
+_TROUBLE = "Trouble that is not the work's fault spends no round: the run stops UNVERIFIED, and can be resumed."
+_APART = (
+    "Not counted: retries after a transient fault, one re-ask for a malformed reply, and rounds that a person grants."
+)
+_WIDEST = 32  # One long name does not push every row aside.
+
+
+def render_text(told: Explanation) -> str:
+    sections = {
+        "Order": _table(_order(told)),
+        "Gates": _table(_gates(told.nodes)) or ["none"],
+        "Acceptance": list(_acceptance(told)),
+        "When a node fails": [*_table((node.name, node.on_failure) for node in told.nodes), _TROUBLE],
+        "Other loops": _table((node.name, loop) for node in told.nodes for loop in node.loops),
+        _headline(told): [*_table(_dispatches(told.nodes)), _APART],
+    }
+    blocks = ("\n  ".join([title, *lines]) for title, lines in sections.items() if lines)
+    return "\n\n".join([f"{told.recipe} (task class {told.task_class}, failure policy {told.failure_policy})", *blocks])
+
+
+def _table(rows: Iterable[tuple[str, str]]) -> list[str]:
+    listed = list(rows)
+    width = min(_WIDEST, max((len(name) for name, _ in listed), default=0))
+    return [f"{name:<{width}}  {' '.join(text.split())}" for name, text in listed]
+
+
+def _order(told: Explanation) -> Iterator[tuple[str, str]]:
+    parents: dict[str, list[str]] = defaultdict(list)
+    for edge in told.edges:
+        if edge.type is Kind.FORWARD:
+            parents[edge.target].append(edge.source + (f" (if {edge.condition})" if edge.condition else ""))
+    for node in sorted(told.nodes, key=lambda node: node.standby):
+        when = ["only when called"] if node.standby else [] if parents[node.name] else ["at the start"]
+        when += [f"after {', '.join(parents[node.name])}"] if parents[node.name] else []
+        mode = "" if node.mode == "parallel" else f"{node.mode} "
+        yield node.name, f"{mode}{node.type}{f' on lane {node.lane}' if node.lane else ''}, {', '.join(when)}"
+
+
+def _gates(nodes: list[NodeFacts]) -> Iterator[tuple[str, str]]:
+    for node in nodes:
+        sides = {"before": node.gates_before, "after": node.gates_after}
+        if text := "; ".join(f"{side}: {', '.join(gates)}" for side, gates in sides.items() if gates):
+            yield node.name, text
+
+
+def _acceptance(told: Explanation) -> Iterator[str]:
+    if told.required_outputs:
+        yield f"First these must exist: {', '.join(told.required_outputs)}"
+    checks = enumerate(told.acceptance, 1)
+    yield from _table((f"{number}. {check.verifier}", f"if it fails, {check.on_failure}") for number, check in checks)
+    if not told.acceptance:
+        yield "The contract has no verifier, so no run can be PROVEN."
+
+
+def _headline(told: Explanation) -> str:
+    more = ", plus those marked +" if any(node.uncounted for node in told.nodes) else ""
+    return f"Model dispatches: at most {told.max_dispatches:,}{more}"
+
+
+def _dispatches(nodes: list[NodeFacts]) -> Iterator[tuple[str, str]]:
+    for node in nodes:
+        if node.uncounted:
+            yield node.name, f"+ {node.uncounted}"
+        elif node.max_dispatches:
+            copies = f" ({node.copies} copies a round)" if node.copies > 1 else ""
+            yield node.name, f"{node.max_dispatches:,}{copies}"
+
+
+# An explanation as a Mermaid flowchart. Nodes get ids of our own, and a recipe's words appear only in labels.
+
+_MARKUP = re.compile(r"[^A-Za-z0-9 ,()/-]")
+
+
+def render_mermaid(told: Explanation) -> str:
+    ids = {node.name: f"n{number}" for number, node in enumerate(told.nodes)}
+    nodes = (ids[node.name] + _box(node) for node in told.nodes)
+    edges = (f"{ids[edge.source]} {_arrow(edge)} {ids[edge.target]}" for edge in told.edges)
+    return "\n    ".join(["flowchart TD", *nodes, *edges])
+
+
+def _quoted(text: str) -> str:
+    """Mermaid reads Markdown, HTML and its own directives inside quotes, but shows an entity code as its character."""
+    return '"' + _MARKUP.sub(lambda found: f"#{ord(found[0])};", text) + '"'
+
+
+def _box(node: NodeFacts) -> str:
+    label = _quoted(node.name if node.name == node.type else f"{node.name} ({node.type})")
+    return f"{{{{{label}}}}}" if node.name == ACCEPT else f"([{label}])" if node.standby else f"[{label}]"
+
+
+def _arrow(edge: EdgeFacts) -> str:
+    line, words = ("-->", []) if edge.type is Kind.FORWARD else ("-.->", [edge.type.value])
+    words += [] if edge.max_rounds is None else [f"at most {edge.max_rounds}"]
+    words += [f"if {edge.condition}"] if edge.condition else []
+    return f"{line}|{_quoted(', '.join(words))}|" if words else line

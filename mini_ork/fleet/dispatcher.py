@@ -1,12 +1,17 @@
 """config/fleet.yaml in the home: the Temporal server and the git remote that submitters and workers share."""
 
+import json
 import re
+from enum import Enum, auto
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self
 
 from mini_ork.config.schema import load_checked
 from mini_ork.errors import MiniOrkError
+from mini_ork.operations.background import ticket_file
+from mini_ork.state.folder import Folder
+from mini_ork.state.home import private_folder
 
 _LOGIN = re.compile(r"https?://[^/]*@|[\w+]+://[^/]*:[^/]*@", re.IGNORECASE)  # Over HTTP, a name may be a token.
 
@@ -22,6 +27,43 @@ class Settings(NamedTuple):
     tls_cert: str | None = None
     tls_key_env: str | None = None
     api_key_env: str | None = None
+
+
+class Ticket(NamedTuple):
+    """Where a run was last sent, whatever the settings have become."""
+
+    run_id: str
+    handover: str
+    settings: Settings
+
+    @classmethod
+    def read(cls, home: Path, run_id: str) -> Self:
+        _, handover, settings = json.loads(ticket_file(home, run_id).read_bytes())
+        return cls(run_id, handover, Settings(**settings))
+
+    def write(self, home: Path) -> None:
+        text = json.dumps([self.run_id, self.handover, self.settings._asdict()])
+        Folder(private_folder(home, "spawned")).write(ticket_file(home, self.run_id).name, text.encode())
+
+
+class Phase(Enum):
+    UNKNOWN = auto()
+    QUEUED = auto()
+    TAKEN = auto()
+    CLOSED = auto()
+
+
+class NoAnswer(MiniOrkError):
+    """From the dispatcher's server."""
+
+
+class Dispatcher(Protocol):
+    """Finds a worker for a handover, and another if that one dies."""
+
+    def has_workers(self) -> bool: ...
+    def start(self, ticket: Ticket) -> None: ...
+    def phase(self, ticket: Ticket) -> Phase: ...
+    def cancel(self, ticket: Ticket) -> None: ...
 
 
 def load_settings(home: Path) -> Settings:

@@ -2,8 +2,16 @@
 
 import json
 import math
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -11,33 +19,235 @@ from typing import NamedTuple
 from mini_ork.config.kickoff import Kickoff, load_kickoff
 from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
-from mini_ork.learning.candidates import changes_of, find_candidate
-from mini_ork.operations.benchmarks.results import (
-    CANDIDATE,
-    RECIPE,
-    Benchmark,
-    Progress,
-    Score,
-    Trial,
-    find_benchmark,
-    lease_name,
-    spent_on,
-)
-from mini_ork.operations.benchmarks.trial import Exit, Order, run_apart, tidy
-from mini_ork.operations.candidates.review import Original, original_of, read_original
+from mini_ork.learning.candidates import Difference, Estimate, changes_of, difference, find_candidate, mean, rate
+from mini_ork.operations.candidates import Original, original_of, read_original
+from mini_ork.operations.discard import remove_branch, remove_worktree
 from mini_ork.operations.recipes import find_recipe
 from mini_ork.operations.run import plan_for
-from mini_ork.runtime import Options
+from mini_ork.runtime import Options, execute
 from mini_ork.runtime.options import context_for, project_folder
 from mini_ork.runtime.start import new_run_id
 from mini_ork.secrets.vault import Redactor
 from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.db import Store
 from mini_ork.state.home import private_folder
-from mini_ork.state.locks import lease
+from mini_ork.state.inbox import supersede_all_but
+from mini_ork.state.locks import is_leased, lease
 from mini_ork.state.runs import RunRow, find_run, run_by_id
 from mini_ork.vcs.base import take_base
+from mini_ork.vcs.refs import Refs
+from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.outcome import Blame, RunStatus, Verdict
+
+# Stored benchmarks, and what their trials add up to.
+
+RECIPE, CANDIDATE = "recipe", "candidate"
+
+
+class Progress(StrEnum):
+    RUNNING = "running"
+    FINISHED = "finished"
+    CAPPED = "capped"
+    INTERRUPTED = "interrupted"
+
+
+class Score(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNVERIFIED = "unverified"
+    WAITING = "waiting"  # For a person, before it had a verdict.
+    UNFINISHED = "unfinished"
+
+
+class Trial(NamedTuple):
+    pair: int
+    side: str
+    kickoff: str
+    run_id: str
+    result: str
+    cost_usd: float | None
+    seconds: float
+    detail: str
+
+    @property
+    def decided(self) -> bool:
+        return self.result in (Score.PASSED, Score.FAILED)
+
+
+class Side(NamedTuple):
+    name: str
+    passed: int
+    failed: int
+    unverified: int
+    waiting: int
+    unfinished: int
+    pass_rate: Estimate | None
+    cost_usd: Estimate | None
+    seconds: Estimate | None
+
+
+class Comparison(NamedTuple):
+    pass_rate: Difference | None
+    cost_usd: Difference | None
+    seconds: Difference | None
+
+
+class Benchmark(NamedTuple):
+    id: int
+    recipe: str
+    candidate_id: int | None
+    base_commit: str | None
+    planned: int
+    budget_usd: float | None
+    created_at: float
+    status: str
+    spent_usd: float
+    sides: list[Side]
+    comparison: Comparison | None
+    trials: list[Trial]
+
+
+def lease_name(number: int) -> str:
+    return f"benchmark-{number}"
+
+
+def list_benchmarks(store: Store, home: Path, limit: int, candidate: int | None = None) -> list[Benchmark]:
+    query = "SELECT id FROM benchmarks WHERE ?1 IS NULL OR candidate_id = ?1 ORDER BY id DESC LIMIT ?2"
+    return [find_benchmark(store, home, row[0]) for row in store.execute(query, [candidate and str(candidate), limit])]
+
+
+def find_benchmark(store: Store, home: Path, number: int) -> Benchmark:
+    if not (row := store.one("SELECT * FROM benchmarks WHERE id = ?", [str(number)])):
+        raise MiniOrkError(f"there is no benchmark {number}", "`mini-ork benchmark --list` lists them")
+    query = f"SELECT {', '.join(Trial._fields)} FROM benchmark_trials WHERE benchmark_id = ? ORDER BY rowid"
+    trials = [Trial(*each) for each in store.execute(query, [number])]
+    died = row["status"] == Progress.RUNNING and not is_leased(home, lease_name(number))
+    names = (RECIPE, CANDIDATE) if row["candidate_id"] else (RECIPE,)
+    return Benchmark(
+        **{**dict(row), "status": Progress.INTERRUPTED if died else row["status"]},
+        spent_usd=spent_on(trials),
+        sides=[_side(name, [trial for trial in trials if trial.side == name]) for name in names],
+        comparison=_compare(trials) if row["candidate_id"] else None,
+        trials=trials,
+    )
+
+
+def spent_on(trials: Sequence[Trial]) -> float:
+    return round(sum(trial.cost_usd or 0.0 for trial in trials), 9)
+
+
+def _side(name: str, trials: list[Trial]) -> Side:
+    counts, decided = Counter(trial.result for trial in trials), [trial for trial in trials if trial.decided]
+    costs = [trial.cost_usd for trial in decided if trial.cost_usd is not None]
+    return Side(
+        name,
+        **{score.value: counts[score] for score in Score},
+        pass_rate=rate(counts[Score.PASSED], len(decided)),
+        cost_usd=mean(costs) if len(costs) == len(decided) else None,
+        seconds=mean([trial.seconds for trial in decided]),
+    )
+
+
+def _compare(trials: list[Trial]) -> Comparison:
+    ours = {trial.pair: trial for trial in trials if trial.decided and trial.side == RECIPE}
+    pairs = [(ours[each.pair], each) for each in trials if each.decided and each.side != RECIPE and each.pair in ours]
+    return Comparison(
+        difference((a.result == Score.PASSED, b.result == Score.PASSED) for a, b in pairs),
+        difference((a.cost_usd, b.cost_usd) for a, b in pairs if a.cost_usd is not None and b.cost_usd is not None),
+        difference((a.seconds, b.seconds) for a, b in pairs),
+    )
+
+
+# One trial, in a process of its own: what a register.py registers or patches lasts as long as its process.
+
+
+class Order(NamedTuple):
+    recipe: Path
+    kickoff: Kickoff
+    options: Options
+
+
+class Exit(NamedTuple):
+    interrupted: bool
+    refusal: str  # Why the run could not be made, if it could not.
+
+
+def run_apart(order: Order, scratch: Path) -> Exit:
+    """The trial stops when its lifeline closes, so it never outlives a benchmark that is killed."""
+    file, (lifeline, held) = scratch / f"{order.options.run_id}.order", os.pipe()
+    file.write_bytes(pickle.dumps(tuple(order)))
+    command = [sys.executable, "-P", "-m", __name__, str(file), str(lifeline)]
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=2, pass_fds=[lifeline], start_new_session=True
+    ) as process:
+        interrupted = _wait(process)
+        os.close(held)
+        os.close(lifeline)
+        if interrupted and _wait(process):  # Asked twice.
+            process.kill()
+    refusal = file.with_suffix(".refusal")
+    return Exit(interrupted, refusal.read_text(encoding="utf-8") if refusal.exists() else "")
+
+
+def _wait(process: subprocess.Popen[bytes]) -> bool:
+    """Whether the wait was interrupted."""
+    try:
+        process.wait()
+    except KeyboardInterrupt:
+        return True
+    return False
+
+
+def tidy(store: Store, home: Path, run_id: str) -> None:
+    """The run's record, evidence and charges stay. Its branch, refs, worktree and questions go."""
+    for (member,) in store.execute("SELECT id FROM task_runs WHERE root_id = ?", [run_id]):
+        row = find_run(store, member)
+        supersede_all_but(store, row.id, [])
+        if row.base_commit:
+            remove_worktree(home, row.id)
+            if not remove_branch(row):
+                _forget_refs(store, row, row.base_commit)
+
+
+def _forget_refs(store: Store, row: RunRow, base: str) -> None:
+    Refs(find_repository(Path(row.project_dir)), row.id, base).forget()
+    result = row.result and json.dumps({**json.loads(row.result), "branch": None, "commit": None, "worktree": None})
+    store.execute("UPDATE task_runs SET branch = NULL, commit_id = NULL, result = ? WHERE id = ?", [result, row.id])
+
+
+def _run(order: Order, stop: threading.Event) -> None:
+    context = context_for(order.options)
+    plan = plan_for(order.recipe, context.home)
+    contract = plan.contract._replace(path_template="${MINI_ORK_RUN_DIR}/accepted")  # Never among the user's files.
+    options = order.options._replace(recipe_dir=order.recipe, stop=stop, owns_process=True, learns=False)
+    try:
+        execute(plan._replace(contract=contract), order.kickoff, options, plan_for)
+    finally:
+        with Store(context.db) as store:
+            tidy(store, context.home, str(options.run_id))
+
+
+def _main(file: Path, lifeline: int) -> None:
+    stop = threading.Event()
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        stop.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    try:
+        _run(Order(*pickle.loads(file.read_bytes())), stop)
+    except MiniOrkError as error:
+        file.with_suffix(".refusal").write_text(error.render().removeprefix("error: "), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv[1]), int(sys.argv[2]))
+
+
+# Run a recipe, and a candidate beside it, on the same kickoffs and base and under one cap.
 
 MAX_TRIALS = 10_000
 _SCORES: dict[str | None, Score] = {Verdict.PROVEN: Score.PASSED, Verdict.UNVERIFIED: Score.UNVERIFIED}

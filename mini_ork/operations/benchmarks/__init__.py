@@ -1,1 +1,0 @@
-"""`mini-ork benchmark`: compare a recipe with a candidate on the same kickoffs."""

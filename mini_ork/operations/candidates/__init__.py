@@ -1,1 +1,0 @@
-"""`mini-ork candidates`: propose, review and promote changes to recipes."""

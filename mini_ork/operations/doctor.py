@@ -1,0 +1,321 @@
+"""The checks in order. One that depends on a failed one is left out."""
+
+import re
+import secrets
+import tempfile
+import time
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from mini_ork.analysis.change import Change
+from mini_ork.compiler.home import check_home
+from mini_ork.config.document import unsilenced
+from mini_ork.config.finding_formats import display_path
+from mini_ork.config.findings import FindingsError, Severity
+from mini_ork.config.kickoff import Kickoff
+from mini_ork.config.project import Project, Task, load_project
+from mini_ork.config.schema import load_checked
+from mini_ork.context import RunContext
+from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, ProviderSpec
+from mini_ork.dispatch.lanes import Lanes, load_lanes
+from mini_ork.dispatch.providers import dispatch
+from mini_ork.dispatch.sandbox import choice as sandbox
+from mini_ork.errors import MiniOrkError
+from mini_ork.process.command import Launcher, base_environment
+from mini_ork.runtime.setup import set_up
+from mini_ork.secrets import vault
+from mini_ork.secrets.vault import provider_entries
+from mini_ork.state.db import MEND, Store
+from mini_ork.vcs.base import take_base
+from mini_ork.vcs.git import git
+from mini_ork.vcs.workspace import Workspace
+from mini_ork.verify.checks.type_checkers import detect_checkers
+from mini_ork.verify.checks.typecheck import check_base
+from mini_ork.verify.delta.diagnosis import lacking_data, stopped_tests
+from mini_ork.verify.diagnosis import remedy
+from mini_ork.verify.report import clip
+from mini_ork.verify.runners import results
+from mini_ork.verify.runners.discovery import find_suites, find_tests
+from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.results import Kind, Selection, SuiteResult, Test
+from mini_ork.verify.runners.steps import Role
+from mini_ork.verify.runners.suite import Suite
+from mini_ork.verify.sites import Sites
+from mini_ork.verify.subject import Subject
+from mini_ork.wording import dollars, first_few
+from mini_ork.workflow.outcome import Result
+
+# What one check found.
+
+
+class Status(StrEnum):
+    OK = "ok"
+    NOTE = "note"
+    FAILED = "failed"
+
+
+class Diagnosis(NamedTuple):
+    name: str
+    status: Status
+    detail: str
+    fix: str = ""
+
+
+def failure(name: str, error: MiniOrkError) -> Diagnosis:
+    span = error.findings[0].span if isinstance(error, FindingsError) else None
+    place = f"{display_path(span.file)}:{span.line}: " if span else ""
+    return Diagnosis(name, Status.FAILED, place + error.message, error.fix or "mend that, and run doctor again")
+
+
+# Each lane: its settings, key, program and price, then one tiny call.
+
+_PROMPT = "Reply with the one word OK."
+_SECONDS = 90.0
+_FIXES = {
+    Failure.CONNECTION: "start the server, or correct base_url in providers.yaml",
+    Failure.RATE_LIMIT: "wait, or check the account's credit and limits",
+    Failure.SERVER: "the provider has trouble: try again, or give the lane a fallback in agents.yaml",
+    Failure.TIMEOUT: "check that the model is loaded and answers",
+}
+
+
+def check_lanes(home: Path, launch: Launcher | None) -> Iterator[Diagnosis]:
+    """Without a launcher, no lane is called."""
+    if not (names := list(provider_entries(home))):
+        yield Diagnosis("lanes", Status.FAILED, "there is no lane", f"add one to {home / 'config/providers.yaml'}")
+        return
+    lanes = load_lanes(home)
+    found = [_check(lanes, name, launch) for name in names]
+    yield from found
+    yield from (fault for fault in _routes(home, lanes) if all(fault.detail != each.detail for each in found))
+
+
+def _routes(home: Path, lanes: Lanes) -> Iterator[Diagnosis]:
+    file = home / "config" / "agents.yaml"
+    agents = load_checked(file, "agents").data if file.exists() else {}
+    names = [name for name in agents.get("lanes", {}) if not name.startswith("x-")]
+    names += filter(None, (agents.get(key) for key in ("default_lane", "frontier_lane", "cheap_lane")))
+    if not names:
+        yield Diagnosis("agents", Status.NOTE, "no lane is chosen, so runs need --lane", f"set default_lane in {file}")
+    for name in dict.fromkeys(names):
+        try:
+            lanes.chain(name) if name == agents.get("default_lane") else lanes.named(name)
+        except MiniOrkError as error:
+            yield failure("agents", error)
+
+
+def _check(lanes: Lanes, name: str, launch: Launcher | None) -> Diagnosis:
+    title = f"lane {name}"
+    try:
+        spec = lanes.named(name)[0]
+    except MiniOrkError as error:
+        return failure(title, error)
+    what = " ".join(filter(None, [spec.kind, spec.model]))
+    if spec.price is None and not (spec.subscription or spec.reports_cost):
+        fix = "give it `price: {input: USD, output: USD}`, for a million tokens, in providers.yaml"
+        return Diagnosis(title, Status.FAILED, f"{what} has no known price, so a capped run refuses it", fix)
+    if launch is None or spec.kind == "scripted":
+        return Diagnosis(title, Status.OK, f"{what}, not called")
+    started, result = time.monotonic(), _call(spec, launch)
+    if result.failure:
+        return Diagnosis(title, Status.FAILED, f"{result.failure}: {result.error}", _fix(result.failure, spec))
+    cost = f" for {dollars(result.cost_usd)}" if result.cost_usd else ""
+    return Diagnosis(title, Status.OK, f"{what} answered in {time.monotonic() - started:.1f} s{cost}")
+
+
+def _call(spec: ProviderSpec, launch: Launcher) -> DispatchResult:
+    with tempfile.TemporaryDirectory(prefix="mini-ork-doctor-") as name:
+        folder = Path(name).resolve()
+        request = DispatchRequest(_PROMPT, "doctor", "researcher", folder, folder, timeout=_SECONDS)
+        return dispatch(request._replace(env=base_environment(), launch=launch), spec)
+
+
+def _fix(cause: Failure, spec: ProviderSpec) -> str:
+    if cause is not Failure.AUTH:
+        return _FIXES.get(cause, "check the lane's model and other settings in providers.yaml")
+    if spec.api_key_env:
+        return f"export a valid {spec.api_key_env}, or unset it and run `mini-ork vault set {spec.api_key_env}`"
+    return "log in with the agent's own CLI" if spec.subscription else "name its key with api_key_env in providers.yaml"
+
+
+# The project's setup, test and typecheck commands, run as a verifier would, in checkouts that are thrown away.
+
+_SHOWN = 5
+_MIXED = re.compile(r"(?m)^# pass +[1-9]\d*\n# fail +[1-9]|^ *[1-9]\d* passing .*\n(.*\n)? *\d+ failing")  # TAP, mocha
+_INSTALL = "install the project's dependencies, or give project.yaml a `setup` command that does"
+_NO_TESTS = "add a test, or set `test` in project.yaml to the command that runs them. Without tests, no fix is PROVEN"
+
+
+def check_commands(root: Path, base: str, project: Project, home: Path, launch: Launcher) -> Iterator[Diagnosis]:
+    with tempfile.TemporaryDirectory(prefix="mini-ork-doctor-") as name:
+        folder, run_id = Path(name).resolve() / "worktree", f"doctor-{secrets.token_hex(4)}"
+        workspace = Workspace(root, folder, run_id, base, project.copy, borrow=not project.setup)
+        try:
+            yield from _in_workspace(workspace, project, home, launch)
+        except MiniOrkError as error:
+            yield failure("setup", error)
+        finally:
+            workspace.forget()
+
+
+def _in_workspace(workspace: Workspace, project: Project, home: Path, launch: Launcher) -> Iterator[Diagnosis]:
+    if project.setup:
+        set_up(project, workspace, home, launch)
+        yield Diagnosis("setup", Status.OK, ", ".join(f"`{task.command}`" for task in project.setup))
+    tree = workspace.base_tree
+    change = Change(workspace.repository, tree, tree, project.test_paths)
+    sites = Sites(workspace, project, home, base_environment(project.env), launch)
+    subject, paths = Subject(change, sites, project, Kickoff("", "")), change.files(tree)
+    tasks = project.test or find_tests(Files.of(change, tree), paths, change.is_test)
+    if tasks:
+        suites, _ = find_suites(change, project._replace(test=tuple(tasks)), None)
+        yield from (_tests(subject, suite) for suite in suites)
+    else:
+        yield Diagnosis("test", Status.FAILED, "no tests were found", _NO_TESTS)
+    for task in project.typecheck or detect_checkers(Files.of(change, tree), paths):
+        report = check_base(subject, task)
+        if report.verdict is Result.PASS:
+            yield Diagnosis(
+                _name("typecheck", task), Status.NOTE if report.already_failing else Status.OK, report.detail
+            )
+        else:
+            fix = remedy(report.detail) or "mend `typecheck` in project.yaml"
+            yield Diagnosis(_name("typecheck", task), Status.FAILED, report.detail, fix)
+
+
+def _name(key: str, task: Task) -> str:
+    return key if task.path == "." else f"{key} {task.path}"
+
+
+def _tests(subject: Subject, suite: Suite) -> Diagnosis:
+    with subject.sites.at(subject.change.base) as site:
+        result = suite.run(site, Selection(), None)
+        red = [test for test in result.tests.values() if test.status.is_red]
+        stopped = stopped_tests(subject, site, suite, {test.id: [result.output_of(test)] for test in red})
+    status, detail, fix = _outcome(result, red, suite)
+    if stopped:
+        detail = f"is stopped by the sandbox or a missing service in {first_few(list(stopped), _SHOWN)}"
+        status, fix = Status.FAILED, "\n".join(dict.fromkeys(each for fixes in stopped.values() for each in fixes))
+    if status is not Status.FAILED:
+        revived, setting = lacking_data(subject, suite, [*red, *result.with_status(results.Status.SKIPPED)])
+        if revived:
+            status, detail, fix = Status.FAILED, f"needs git-ignored files in {first_few(revived, _SHOWN)}", setting
+    return Diagnosis(_name("test", suite.task), status, f"`{suite.task.command}` {detail}", fix)
+
+
+def _outcome(result: SuiteResult, red: list[Test], suite: Suite) -> tuple[Status, str, str]:
+    tests = [test for test in result.tests.values() if test.kind is Kind.TEST]
+    passed = sum(test.status is results.Status.PASSED for test in tests)
+    exits = f"exits {result.code}:\n{clip(result.output, 1500)}"
+    if result.missing_tool:
+        return Status.FAILED, exits, _INSTALL
+    if result.problem or result.timed_out:
+        return Status.FAILED, f"{exits}\n{result.problem or 'It timed out.'}", "mend `test` in project.yaml"
+    if not tests and not result.load_errors and any(step.role is Role.RUNNER for step in suite.steps):
+        return Status.FAILED, f"finds no test, and {exits}", _NO_TESTS
+    if not tests and red and _MIXED.search(result.output):
+        return Status.NOTE, "already has failing tests. Only its exit code is read, so a patch must mend them all", ""
+    if not tests and any(test.kind is not Kind.LINT for test in red):
+        fix = "mend `test` in project.yaml. If only some tests fail, have it write JUnit XML and name that as `junit`"
+        return Status.FAILED, exits, fix
+    if tests and not passed and not red:
+        return Status.FAILED, "skips every test", "see why the tests are skipped in a fresh clone"
+    passes = f"passes {passed}" if tests else "passes, by its exit code alone"
+    if red:
+        return Status.NOTE, f"{passes}; already failing: {first_few([test.id for test in red], _SHOWN)}", ""
+    return Status.OK, passes, ""
+
+
+# The checks in order. One that depends on a failed one is left out.
+
+# Check that state.db is whole.
+
+
+def check_database(home: Path, path: Path) -> Diagnosis:
+    if not path.exists():
+        return Diagnosis("database", Status.OK, f"the first run will create {path}")
+    try:
+        damage = _damage(home, path)
+    except MiniOrkError as error:
+        return failure("database", error)
+    if damage:
+        return Diagnosis("database", Status.FAILED, f"{path} is damaged: {damage}", MEND)
+    return Diagnosis("database", Status.OK, f"{path} is whole")
+
+
+def _damage(home: Path, path: Path) -> str | None:
+    if not path.stat().st_size and any(home.glob("runs/*")):  # SQLite would take it for a new database.
+        return "it is empty, though there have been runs"
+    with Store(path) as store, Store(path, in_memory=True) as fresh:
+        report: str = store.execute("PRAGMA integrity_check(1)")[0][0]
+        if report != "ok":
+            return " ".join(report.split())
+        missing = sorted(_names(fresh) - _names(store))
+    return f"it lacks {first_few(missing, 5)}" if missing else None
+
+
+def _names(store: Store) -> set[str]:
+    return {name for (name,) in store.execute("SELECT name FROM sqlite_master")}
+
+
+# The checks in order. One that depends on a failed one is left out.
+
+_OLDEST_GIT = (2, 30)
+
+
+def examine(home: Path, root: Path, choice: str, *, offline: bool) -> Iterator[Diagnosis]:
+    redactor = vault.Redactor(home)
+    if faults := list(_configuration(home)):  # Before the redactor, which needs to read the vault.
+        yield from faults
+        return
+    yield Diagnosis("config", Status.OK, f"{home / 'config'} is valid")
+    yield check_database(home, RunContext.from_env().db)
+    for found in _checks(home, root, choice, offline):
+        yield found._replace(detail=redactor.clean(found.detail), fix=redactor.clean(found.fix))
+
+
+def _configuration(home: Path) -> Iterator[Diagnosis]:
+    if not (home / "config").is_dir():
+        yield Diagnosis("config", Status.FAILED, f"there is no {home / 'config'}", "run `mini-ork init`")
+    errors = [finding for finding in unsilenced(check_home(home)) if finding.severity is Severity.ERROR]
+    yield from (failure("config", FindingsError([finding])) for finding in errors)
+    try:
+        vault.read_private(home)
+    except MiniOrkError as error:
+        yield failure("vault", error)
+
+
+def _checks(home: Path, root: Path, choice: str, offline: bool) -> Iterator[Diagnosis]:
+    project, base, launch = load_project(home), None, None
+    try:
+        version = _git_version(root)
+        base = take_base(root, home)
+        yield Diagnosis("git", Status.OK, f"{version}, at {base.head[:10]} in {root}")
+    except MiniOrkError as error:
+        yield failure("git", error)
+    try:
+        yield _sandbox(choice)
+        launch = sandbox.make_launcher(choice, project, home, root)
+    except MiniOrkError as error:
+        yield failure("sandbox", error)
+    yield from check_lanes(home, None if offline else launch)
+    if base and launch:
+        yield from check_commands(root, base.commit, project, home, launch)
+
+
+def _git_version(root: Path) -> str:
+    version = git(root, "--version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
+        raise MiniOrkError(f"{version} is too old", "install git 2.30 or later")
+    return version
+
+
+def _sandbox(choice: str) -> Diagnosis:
+    if choice == "none":
+        return Diagnosis("sandbox", Status.NOTE, "none: commands run with all of your access")
+    chosen = sandbox.choose(choice, fresh=True)
+    if chosen.flaw:
+        return Diagnosis("sandbox", Status.NOTE, f"{chosen.name} {chosen.flaw}, so `auto` does not take it")
+    return Diagnosis("sandbox", Status.OK, chosen.name)

@@ -1,1 +1,0 @@
-"""What a recipe will do, read from its plan."""

@@ -1,1 +1,0 @@
-"""Checks across recipes and the home, a file a family."""

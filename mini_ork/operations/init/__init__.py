@@ -1,1 +1,0 @@
-"""`mini-ork init`: write a project's first configuration."""

@@ -1,1 +1,0 @@
-"""`mini-ork publish`: deliver a PROVEN run."""
