@@ -17,7 +17,7 @@ from mini_ork.config.schedule import Schedule
 from mini_ork.context import RunContext, scoped_environ
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations import background
-from mini_ork.operations.automations import alone
+from mini_ork.operations.automations import automations_lock
 from mini_ork.state import automations as table
 from mini_ork.state.automations import Automation, AutomationRow, Slot, SlotState
 from mini_ork.state.db import Store
@@ -27,32 +27,32 @@ from mini_ork.state.runs import run_by_id
 START_SECONDS = 20  # How long a tick waits to hear whether its runs were refused.
 
 
-class Action(StrEnum):
+class TickAction(StrEnum):
     STARTED = "started"
     STARTING = "starting"
     REFUSED = "refused"
     HELD = "held"
 
 
-class Report(NamedTuple):
+class TickReport(NamedTuple):
     name: str
-    action: Action
+    action: TickAction
     slot: float
     run_id: str | None = None
     detail: str | None = None
 
 
-class Listed(NamedTuple):
+class AutomationListing(NamedTuple):
     automation: Automation
     next: str  # The next slot in its own zone.
     held: str | None
 
 
-def tick(context: RunContext, clock: Callable[[], float]) -> list[Report]:
+def tick(context: RunContext, clock: Callable[[], float]) -> list[TickReport]:
     """The clock is read once it is this tick's turn: an earlier reading would look like a clock that was set back."""
     with Store(context.db) as store:
         ticker = _Ticker(store, context)
-        with alone(context.home):
+        with automations_lock(context.home):
             reports = [ticker.attend(row, clock()) for row in table.automation_rows(store)]
         give_up = time.monotonic() + START_SECONDS
         return [ticker.heard(report, give_up) for report in reports if report]
@@ -76,7 +76,7 @@ def _next_free(store: Store, row: AutomationRow, now: float) -> float:
     return next(slot for slot in Schedule(row.cron, row.zone).after(now) if not table.is_taken(store, row, slot))
 
 
-def holder(store: Store, home: Path, row: AutomationRow) -> str | None:
+def hold_reason(store: Store, home: Path, row: AutomationRow) -> str | None:
     """Why no further run may start. A run that nobody drives and that waits for nobody holds nothing."""
     for run_id in table.runs_under_way(store, row):
         if background.is_live(home, run_id):
@@ -86,19 +86,19 @@ def holder(store: Store, home: Path, row: AutomationRow) -> str | None:
     return None
 
 
-def overview(store: Store, home: Path, now: float) -> list[Listed]:
+def overview(store: Store, home: Path, now: float) -> list[AutomationListing]:
     rows = {row.name: row for row in table.automation_rows(store)}
     listed = (each for each in table.list_automations(store) if each.name in rows)
     return [_listed(store, home, rows[each.name], each, now) for each in listed]
 
 
-def _listed(store: Store, home: Path, row: AutomationRow, each: Automation, now: float) -> Listed:
+def _listed(store: Store, home: Path, row: AutomationRow, each: Automation, now: float) -> AutomationListing:
     each = _observed(store, home, each)
     try:
         upcoming = Schedule(row.cron, row.zone).local(row.due_at) + " (due)" * (row.due_at <= now)
     except MiniOrkError as error:
-        return Listed(each._replace(refusal=_words(error)), "-", None)
-    return Listed(each, upcoming, holder(store, home, row))
+        return AutomationListing(each._replace(refusal=_error_text(error)), "-", None)
+    return AutomationListing(each, upcoming, hold_reason(store, home, row))
 
 
 def _observed(store: Store, home: Path, each: Automation) -> Automation:
@@ -119,13 +119,13 @@ class _Ticker:
         self._store, self._context, self._home = store, context, context.home
         self._processes: dict[str, Popen[bytes]] = {}
 
-    def attend(self, row: AutomationRow, now: float) -> Report | None:
+    def attend(self, row: AutomationRow, now: float) -> TickReport | None:
         try:
             return self._attend(row, now)
         except (MiniOrkError, OSError, ValueError) as error:
-            return Report(row.name, Action.REFUSED, row.due_at, detail=_words(error))
+            return TickReport(row.name, TickAction.REFUSED, row.due_at, detail=_error_text(error))
 
-    def _attend(self, row: AutomationRow, now: float) -> Report | None:
+    def _attend(self, row: AutomationRow, now: float) -> TickReport | None:
         last = table.last_slot(self._store, row)
         if (
             last
@@ -134,12 +134,12 @@ class _Ticker:
             and self._settled(last.run_id).state == SlotState.STARTING
         ):
             return self._start(row, last)
-        if row.due_at <= now and (why := holder(self._store, self._home, row)):
-            return Report(row.name, Action.HELD, row.due_at, detail=why)
+        if row.due_at <= now and (why := hold_reason(self._store, self._home, row)):
+            return TickReport(row.name, TickAction.HELD, row.due_at, detail=why)
         slot = claim(self._store, row, now, background.new_run_id)
         return slot and self._start(row, slot)
 
-    def _start(self, row: AutomationRow, slot: Slot) -> Report:
+    def _start(self, row: AutomationRow, slot: Slot) -> TickReport:
         project = (self._home / row.project_dir).resolve()
         try:
             with scoped_environ({"PATH": row.search_path, "MINI_ORK_DB": str(self._context.db)}):
@@ -148,8 +148,8 @@ class _Ticker:
                 )
             self._processes[slot.run_id] = process
         except (MiniOrkError, OSError, ValueError) as error:
-            table.refuse_slot(self._store, slot.run_id, _words(error))
-        return Report(row.name, Action.STARTING, slot.slot, slot.run_id)
+            table.refuse_slot(self._store, slot.run_id, _error_text(error))
+        return TickReport(row.name, TickAction.STARTING, slot.slot, slot.run_id)
 
     def _settled(self, run_id: str) -> Slot:
         """The slot, with the refusal that its process left, if any."""
@@ -167,16 +167,16 @@ class _Ticker:
             return f"its process exited {code}; see {background.log_file(self._home, run_id)}"
         return None
 
-    def heard(self, report: Report, give_up: float) -> Report:
+    def heard(self, report: TickReport, give_up: float) -> TickReport:
         if not report.run_id:
             return report
         process = self._processes.get(report.run_id)
         while True:
             over = process is None or process.poll() is not None or time.monotonic() > give_up
             if (slot := self._settled(report.run_id)).state != SlotState.STARTING or over:
-                return report._replace(action=Action(slot.state), detail=slot.refusal)
+                return report._replace(action=TickAction(slot.state), detail=slot.refusal)
             time.sleep(0.05)
 
 
-def _words(error: Exception) -> str:
+def _error_text(error: Exception) -> str:
     return error.render().removeprefix("error: ") if isinstance(error, MiniOrkError) else str(error)

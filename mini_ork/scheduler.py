@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.operations.background import new_run_id
-from mini_ork.operations.epics import base_of, take_stock, turn
-from mini_ork.operations.epics_placement import Placement, Start
+from mini_ork.operations.epics import base_of, queue_lock, reconcile
+from mini_ork.operations.epics_placement import Placement, RunRequest
 from mini_ork.state import epics
 from mini_ork.state.costs import spent_today, write_off_dead_runs
 from mini_ork.state.db import Store
@@ -39,8 +39,8 @@ class Scheduler:
 
     def turn(self) -> bool:
         """Whether anything moved or is running. `jobs` counts those of every scheduler on the home."""
-        with turn(self._home):
-            moved, put_off = take_stock(self._store, self._placement), False
+        with queue_lock(self._home):
+            moved, put_off = reconcile(self._store, self._placement), False
             while epics.running(self._store) < self._jobs and (epic := self._next()):
                 if put_off := not self._begin(epic):
                     break
@@ -85,7 +85,7 @@ class Scheduler:
         except Taken:  # A parent is being published.
             return False
         except MiniOrkError as error:
-            epics.move(self._store, epic, Status.BLOCKED, _words(error), run_id=None)
+            epics.move(self._store, epic, Status.BLOCKED, _error_text(error), run_id=None)
             return True
         run_id, start = launch
         epics.move(self._store, epic, Status.RUNNING, run_id=run_id, started_at=time.time())
@@ -93,7 +93,7 @@ class Scheduler:
             if not self._placement.is_live(run_id):
                 start()
         except MiniOrkError as error:
-            epics.move(self._store, epic, Status.FAILED, _words(error))
+            epics.move(self._store, epic, Status.FAILED, _error_text(error))
         return True
 
     def _resumption(self, epic: Record) -> tuple[str, Callable[[], None]] | None:
@@ -109,9 +109,9 @@ class Scheduler:
     def _first_start(self, epic: Record) -> tuple[str, Callable[[], None]]:
         choices = {**json.loads(epic.choices), "daily_budget": self._daily_budget}
         places, base = (Path(epic.project_dir), Path(epic.recipe_dir)), base_of(self._store, self._home, epic)
-        start = Start(epic.run_id or new_run_id(), *places, epic.kickoff, base, choices)
+        start = RunRequest(epic.run_id or new_run_id(), *places, epic.kickoff, base, choices)
         return start.run_id, lambda: self._placement.start(start)
 
 
-def _words(error: MiniOrkError) -> str:
+def _error_text(error: MiniOrkError) -> str:
     return error.render().removeprefix("error: ")

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from mini_ork.automations import Action, Listed, overview, tick
+from mini_ork.automations import AutomationListing, TickAction, overview, tick
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.kickoffs import message_option, split_kickoff
 from mini_ork.cli.output import echo_facts, echo_json, echo_record, echo_table, json_option, opened, printable
@@ -82,7 +82,7 @@ def list_(as_json: bool) -> int:
     return 0
 
 
-def _cells(listed: Listed) -> tuple[str, ...]:
+def _cells(listed: AutomationListing) -> tuple[str, ...]:
     each = listed.automation
     run_id = None if each.refusal else each.last_run_id
     return each.name, each.cron, each.zone, each.recipe, listed.next, run_id or "-", each.last_status or "-"
@@ -115,10 +115,10 @@ def tick_(home: str | None, as_json: bool) -> int:
     if as_json:
         echo_record(reports)
     else:  # Cron mails whatever is printed, so a held slot is left to `list`.
-        for each in (each for each in reports if each.action != Action.HELD):
-            refused = each.action == Action.REFUSED
+        for each in (each for each in reports if each.action != TickAction.HELD):
+            refused = each.action == TickAction.REFUSED
             click.echo(printable(f"{each.name}: {each.action}: {each.detail or each.run_id}"), err=refused)
-    return int(any(each.action == Action.REFUSED for each in reports))
+    return int(any(each.action == TickAction.REFUSED for each in reports))
 
 
 register_command(automations)

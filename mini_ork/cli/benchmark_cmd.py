@@ -21,11 +21,18 @@ from mini_ork.cli.output import (
 )
 from mini_ork.cli.run_cmd import sandbox_option, usd
 from mini_ork.learning.candidates import Difference, Estimate
-from mini_ork.operations.benchmarks import Benchmark, Progress, Side, Trial, find_benchmark, list_benchmarks
+from mini_ork.operations.benchmarks import (
+    Benchmark,
+    BenchmarkStatus,
+    BenchmarkTrial,
+    SideSummary,
+    find_benchmark,
+    list_benchmarks,
+)
 from mini_ork.runtime import Options
 from mini_ork.wording import dollars
 
-_EXIT_CODES: dict[str, int] = {Progress.CAPPED: 3, Progress.INTERRUPTED: 130}
+_EXIT_CODES: dict[str, int] = {BenchmarkStatus.CAPPED: 3, BenchmarkStatus.INTERRUPTED: 130}
 _MEASURES = (("Pass rate", "better", "worse"), ("Cost", "dearer", "cheaper"), ("Time", "slower", "faster"))
 
 
@@ -58,18 +65,18 @@ def benchmark(words: tuple[str, ...], listing: bool, show: int | None, limit: in
 
 
 def _run(words: tuple[str, ...], as_json: bool, candidate: int | None, repeat: int, budget: float, **more: Any) -> int:
-    from mini_ork.operations.benchmarks import Request, run_benchmark
+    from mini_ork.operations.benchmarks import BenchmarkRequest, run_benchmark
 
     if len(words) < 2:
         raise click.UsageError("Give a recipe and at least one kickoff, or --list.")
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    request = Request(words[0], [Path(word) for word in words[1:]], candidate, repeat, budget)
+    request = BenchmarkRequest(words[0], [Path(word) for word in words[1:]], candidate, repeat, budget)
     _report(result := run_benchmark(request, Options(**more), _tell), as_json)
     return _EXIT_CODES.get(result.status, 0)
 
 
-def _tell(done: int, planned: int, trial: Trial) -> None:
+def _tell(done: int, planned: int, trial: BenchmarkTrial) -> None:
     facts = f"{trial.result}, {dollars(trial.cost_usd)}, {duration(trial.seconds)}, run {trial.run_id}"
     click.echo(printable(f"[{done}/{planned}] {trial.side} on {trial.kickoff}: {facts}"), err=True)
 
@@ -99,7 +106,7 @@ def _report(result: Benchmark, as_json: bool) -> int:
     return 0
 
 
-def _row(side: Side) -> tuple[object, ...]:
+def _row(side: SideSummary) -> tuple[object, ...]:
     figures = (_shown(side.pass_rate, "{:.0%}".format), _shown(side.cost_usd, dollars), _shown(side.seconds, duration))
     return (side.name, f"{side.passed}/{side.passed + side.failed}", side.unverified, *figures)
 
@@ -118,7 +125,7 @@ def _remarks(result: Benchmark) -> Iterator[str]:
     for trial in result.trials:
         if not trial.decided:
             yield f"Left out as {trial.result}: {trial.side}, run {trial.run_id}. {gist(trial.detail)}".rstrip()
-    if result.status == Progress.CAPPED:
+    if result.status == BenchmarkStatus.CAPPED:
         yield "A cap stopped it, or a cost was unknown. --budget caps the benchmark, and --daily-budget the day."
 
 

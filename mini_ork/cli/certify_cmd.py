@@ -12,7 +12,7 @@ from mini_ork.cli.commands import register_command
 from mini_ork.cli.output import echo_json, json_option, near, printable
 from mini_ork.cli.run_cmd import sandbox_option, usd
 from mini_ork.config.text import read_text
-from mini_ork.operations.certify import Certificate, Request, certify, check_again
+from mini_ork.operations.certify import Certificate, CertifyRequest, certify, check_again
 from mini_ork.runtime import Options
 from mini_ork.wording import dollars
 
@@ -53,7 +53,9 @@ def command(base: str | None, head: str | None, timeout: float, as_json: bool, *
         certificate, earlier = check_again(check, timeout * 60, Options(**chosen))
         certificate |= {"earlier_verdict": earlier}
     else:
-        certificate = certify(Request(str(base), head or "HEAD", test, issue or "", timeout * 60), Options(**chosen))
+        certificate = certify(
+            CertifyRequest(str(base), head or "HEAD", test, issue or "", timeout * 60), Options(**chosen)
+        )
     echo_json(certificate) if as_json else _echo(certificate)
     return _EXIT_CODES[certificate["verdict"]]
 

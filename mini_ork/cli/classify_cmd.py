@@ -9,7 +9,7 @@ from mini_ork.cli.kickoffs import message_option, split_kickoff
 from mini_ork.cli.output import echo_json, echo_table, json_option, printable
 from mini_ork.context import RunContext
 from mini_ork.operations import catalog
-from mini_ork.operations.catalog import Candidate, Classification
+from mini_ork.operations.catalog import Classification, ScoredRecipe
 
 
 @click.command(epilog='Example: mini-ork classify -m "Export crashes on an empty table"')
@@ -42,7 +42,7 @@ def _as_json(found: Classification) -> dict[str, Any]:
     }
 
 
-def _candidate(each: Candidate) -> dict[str, Any]:
+def _candidate(each: ScoredRecipe) -> dict[str, Any]:
     return {**each._asdict(), "path": str(each.path), "hits": [hit._asdict() for hit in each.hits]}
 
 

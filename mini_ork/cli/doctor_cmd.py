@@ -7,7 +7,7 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.output import printable
-from mini_ork.operations.doctor import Diagnosis, Status
+from mini_ork.operations.doctor import Diagnosis, DiagnosisStatus
 from mini_ork.operations.init import project_home, project_root
 
 _SANDBOXES = click.Choice(["auto", "bubblewrap", "landlock", "seatbelt", "none"])
@@ -29,7 +29,7 @@ def doctor(offline: bool, sandbox: str, as_json: bool) -> int:
         checks.append(check)
         if not as_json:
             click.echo(printable(_text(check)))
-    healthy = all(check.status is not Status.FAILED for check in checks)
+    healthy = all(check.status is not DiagnosisStatus.FAILED for check in checks)
     if as_json:
         click.echo(json.dumps({"ok": healthy, "checks": [check._asdict() for check in checks]}, indent=2))
     return int(not healthy)

@@ -11,7 +11,7 @@ from mini_ork.cli.progress import Lines
 from mini_ork.cli.run_cmd import sandbox_option, usd
 from mini_ork.context import RunContext
 from mini_ork.operations.epics import add_epic, cancel_epic, retry_epic, up_to_date
-from mini_ork.operations.epics_placement import Local
+from mini_ork.operations.epics_placement import LocalPlacement
 from mini_ork.runtime.options import Options
 from mini_ork.state.epics import Epic, Status, list_epics
 
@@ -48,7 +48,7 @@ def add(
 def show(status: str | None, limit: int, as_json: bool) -> int:
     """List the epics, newest first."""
     context = RunContext.from_env()
-    with up_to_date(context, Local(context.home)) as store:
+    with up_to_date(context, LocalPlacement(context.home)) as store:
         found = list_epics(store, limit, status)
     if as_json:
         return echo_record(found)
@@ -62,7 +62,7 @@ def show(status: str | None, limit: int, as_json: bool) -> int:
 def cancel(number: int, as_json: bool) -> int:
     """Cancel an epic, stop its run, and block those that need it."""
     context = RunContext.from_env()
-    return _echo(cancel_epic(context, Local(context.home), number), as_json)
+    return _echo(cancel_epic(context, LocalPlacement(context.home), number), as_json)
 
 
 @epics.command(epilog="Example: mini-ork epics retry 2")
@@ -71,7 +71,7 @@ def cancel(number: int, as_json: bool) -> int:
 def retry(number: int, as_json: bool) -> int:
     """Queue a failed, blocked, stopped or cancelled epic again."""
     context = RunContext.from_env()
-    return _echo(retry_epic(context, Local(context.home), number), as_json)
+    return _echo(retry_epic(context, LocalPlacement(context.home), number), as_json)
 
 
 def _row(epic: Epic) -> tuple[object, ...]:

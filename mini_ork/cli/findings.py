@@ -47,9 +47,9 @@ def present(check: Check, *, strict: bool = False, fix: bool = False, style: str
 
 
 def _fixed(check: Check) -> list[Finding]:
-    from mini_ork.operations.autofix import Edit, fix_all
+    from mini_ork.operations.autofix import AppliedFix, fix_all
 
-    def tell(edit: Edit) -> None:
+    def tell(edit: AppliedFix) -> None:
         span = edit.finding.span
         where = f"{display_path(span.file)}:{span.line}:{span.column}"
         click.echo(printable(f"{where}: fixed[{edit.finding.rule}]: {edit.old} -> {edit.new}"), err=True)

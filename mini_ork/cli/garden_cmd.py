@@ -8,7 +8,7 @@ from mini_ork.cli.output import near, printable
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations import prune as leftovers
-from mini_ork.operations.garden import find_plot, survey
+from mini_ork.operations.garden import check_garden, find_scope
 from mini_ork.wording import counted
 
 
@@ -24,10 +24,10 @@ def garden(paths: tuple[str, ...], strict: bool, fix: bool, style: str, prune: b
     if yes and not prune:
         raise click.UsageError("--yes goes with --prune.")
     context = RunContext.from_env()
-    plot = find_plot(paths, context.home)
+    plot = find_scope(paths, context.home)
     failed = prune and not _prune(context, yes)
     scope = counted(len(plot.recipes), "recipe")
-    return present(lambda: survey(plot, context), strict=strict, fix=fix, style=style, scope=scope) or int(failed)
+    return present(lambda: check_garden(plot, context), strict=strict, fix=fix, style=style, scope=scope) or int(failed)
 
 
 def _prune(context: RunContext, consent: bool) -> bool:

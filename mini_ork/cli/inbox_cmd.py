@@ -17,7 +17,7 @@ from mini_ork.cli.output import (
     opening,
     printable,
 )
-from mini_ork.operations.inbox import Question, answer_question, find_question, list_questions
+from mini_ork.operations.inbox import InboxQuestion, answer_question, find_question, list_questions
 from mini_ork.state.inbox import Kind, Status
 
 item_argument = click.argument("number", type=int, metavar="ID")
@@ -100,7 +100,7 @@ def _answer(number: int, approved: bool, note: str, resume: bool, as_json: bool)
     return 0
 
 
-def _receipt(item: Question) -> str:
+def _receipt(item: InboxQuestion) -> str:
     effect = item.if_approved if item.status == Status.APPROVED else item.if_rejected
     return printable(f"Item {item.id} is {item.status}. {effect}")
 

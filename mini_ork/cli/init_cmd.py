@@ -9,8 +9,8 @@ from mini_ork.cli.commands import register_command
 from mini_ork.cli.output import printable
 from mini_ork.context import git_root
 from mini_ork.operations.init import (
+    DetectedProject,
     Initialised,
-    Survey,
     initialise,
     lane_lines,
     project_home,
@@ -48,7 +48,7 @@ def _report(done: Initialised) -> Iterator[str]:
         yield from (f"  {line}" for lane in done.left_out for line in lane_lines(lane))
 
 
-def _project(found: Survey) -> Iterator[str]:
+def _project(found: DetectedProject) -> Iterator[str]:
     for key, tasks in {
         "setup": () if found.borrows else found.setup,
         "test": found.test,

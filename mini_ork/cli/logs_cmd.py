@@ -7,7 +7,7 @@ import click
 
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.output import duration, echo_record, echo_table, gist, json_option, opened, printable, run_argument
-from mini_ork.operations.inspecting.logs import Happening, Round, node_detail, timeline
+from mini_ork.operations.inspecting.logs import Round, TimelineEvent, node_detail, timeline
 from mini_ork.wording import dollars
 
 
@@ -38,7 +38,7 @@ def logs(run: str, node: str | None, number: int | None, as_json: bool) -> int:
     return 0
 
 
-def _cells(event: Happening) -> tuple[object, ...]:
+def _cells(event: TimelineEvent) -> tuple[object, ...]:
     clock, words = time.strftime("%H:%M:%S", time.localtime(event.at)), filter(None, (event.reason, event.detail))
     return clock, event.result or event.kind, event.step or "", event.round or "", gist(": ".join(words))
 

@@ -8,7 +8,7 @@ import click
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.output import near, printable
 from mini_ork.cli.progress import Lines
-from mini_ork.operations.publish import Delivery, Status, Way, publish
+from mini_ork.operations.publish import Delivery, DeliveryStatus, Way, publish
 from mini_ork.runtime.options import Options
 from mini_ork.state.inbox import Item
 
@@ -45,9 +45,9 @@ def _confirm(item: Item) -> bool:
 def _told(delivery: Delivery) -> str:
     run, item, again = f"run {delivery.run_id}", delivery.item, delivery.recheck
     if delivery.commit:
-        state = "was already" if delivery.status is Status.ALREADY else "is now"
+        state = "was already" if delivery.status is DeliveryStatus.ALREADY else "is now"
         return f"The change of {run} {state} on {delivery.branch}, at {delivery.commit[:12]}."
-    if item and delivery.status is Status.REJECTED:
+    if item and delivery.status is DeliveryStatus.REJECTED:
         return f"Not published: a person rejected this change in inbox item {item.id}. {item.note}".strip()
     if waiting := [item.id] if item else again and again.inbox:
         return f"Not published yet: {run} needs `mini-ork inbox approve {waiting[0]}`. Then publish again."

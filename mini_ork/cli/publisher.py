@@ -1,5 +1,6 @@
 """Where extensions import delivery from."""
 
-from mini_ork.operations.publish import Delivery, Status, Way, publish
+from mini_ork.operations.publish import Delivery, Way, publish
+from mini_ork.operations.publish import DeliveryStatus as Status
 
 __all__ = ["Delivery", "Status", "Way", "publish"]

@@ -7,7 +7,7 @@ import click
 from mini_ork.cli.commands import register_command
 from mini_ork.cli.output import gist, printable
 from mini_ork.context import RunContext
-from mini_ork.operations.catalog import Listed, list_recipes
+from mini_ork.operations.catalog import RecipeListing, list_recipes
 
 
 @click.command(epilog="Example: mini-ork recipes --json")
@@ -22,13 +22,13 @@ def recipes(as_json: bool) -> int:
     return 0
 
 
-def _table(listed: list[Listed]) -> str:
+def _table(listed: list[RecipeListing]) -> str:
     rows = [("NAME", "ORIGIN", "CLASS", "DESCRIPTION"), *map(_row, listed)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _row(recipe: Listed) -> tuple[str, str, str, str]:
+def _row(recipe: RecipeListing) -> tuple[str, str, str, str]:
     origin = f"{recipe.origin} (shadowed)" if recipe.shadowed else recipe.origin
     about = f"broken: {recipe.problem}" if recipe.problem else recipe.description
     return gist(recipe.name, 255), origin, gist(recipe.task_class or "-"), gist(about)

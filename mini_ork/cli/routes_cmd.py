@@ -8,7 +8,7 @@ from mini_ork.context import RunContext
 from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.dispatch.routing import policy_name
 from mini_ork.learning.advantage import Standing, standings
-from mini_ork.operations.routes import prospects, routed
+from mini_ork.operations.routes import preview_routes, routes_taken
 from mini_ork.state.db import Store, open_to_read
 from mini_ork.state.runs import find_run
 from mini_ork.wording import dollars
@@ -31,7 +31,7 @@ def routes(run: str | None, task_class: str | None, as_json: bool) -> int:
 
 def _of_run(store: Store, name: str, as_json: bool) -> int:
     row = find_run(store, name)
-    choices = routed(store, row.id, row.root_id)
+    choices = routes_taken(store, row.id, row.root_id)
     if as_json:
         return echo_json({"run_id": row.id, "choices": [each._asdict() for each in choices]})
     rows = [
@@ -43,7 +43,7 @@ def _of_run(store: Store, name: str, as_json: bool) -> int:
 
 def _of_home(store: Store, context: RunContext, task_class: str | None, as_json: bool) -> int:
     lanes = load_lanes(context.home)
-    table, now = standings(store, task_class), prospects(store, context, lanes, task_class)
+    table, now = standings(store, task_class), preview_routes(store, context, lanes, task_class)
     if as_json:
         lists = {"standings": [each._asdict() for each in table], "now": [each._asdict() for each in now]}
         return echo_json({"policy": policy_name(lanes), **lists})

@@ -10,7 +10,7 @@ from mini_ork.cli.output import echo_json, json_option, printable
 from mini_ork.cli.progress import Lines
 from mini_ork.cli.run_cmd import placement_option, usd
 from mini_ork.context import RunContext
-from mini_ork.operations.epics_placement import Local
+from mini_ork.operations.epics_placement import LocalPlacement
 from mini_ork.scheduler import Scheduler
 from mini_ork.state.db import Store
 from mini_ork.state.epics import Status, counts
@@ -33,10 +33,12 @@ def scheduler(jobs: int, until_idle: bool, daily_budget: float | None, placement
     context = RunContext.from_env()
     private_folder(context.home, "locks")
     if placement == "temporal":  # Or each epic in turn would fail for the same cause.
-        from mini_ork.fleet.submit import reach_fleet
+        from mini_ork.fleet.submit import connect_fleet
 
-        reach_fleet(context.home, Path.cwd())
-    place = Local(context.home, placement if placement == "temporal" else None)  # A run that is away is followed.
+        connect_fleet(context.home, Path.cwd())
+    place = LocalPlacement(
+        context.home, placement if placement == "temporal" else None
+    )  # A run that is away is followed.
     with Store(context.db) as store:
         try:
             Scheduler(store, context.home, place, jobs, daily_budget, _say).run(until_idle=until_idle)

@@ -9,7 +9,7 @@ from mini_ork.cli.findings import allow_empty_option, present, style_option
 from mini_ork.cli.output import gist, near, printable
 from mini_ork.context import RunContext
 from mini_ork.operations.recipes import discover
-from mini_ork.operations.scenarios import Report, run_scenarios
+from mini_ork.operations.scenarios import ScenarioReport, run_scenarios
 from mini_ork.wording import counted
 
 
@@ -33,7 +33,7 @@ def play(recipes: tuple[str, ...], strict: bool, style: str, allow_empty: bool) 
     return present(lambda: findings, strict=strict, style=style, scope=scope)
 
 
-def _lines(report: Report) -> Iterator[str]:
+def _lines(report: ScenarioReport) -> Iterator[str]:
     yield near(report.recipe)
     for each in report.played:
         yield f"  {'FAIL' if each.findings else 'ok  '}  {gist(each.title)}"

@@ -22,10 +22,10 @@ def worker(jobs: int, sandbox: str | None) -> int:
     from mini_ork.fleet.dispatcher import load_settings, require_temporal
 
     require_temporal()
-    from mini_ork.fleet.temporal import Host
+    from mini_ork.fleet.temporal import FleetWorker
 
     context = RunContext.from_env()
-    asyncio.run(Host(context, load_settings(context.home), sandbox or "auto", Lines().show).serve(jobs))
+    asyncio.run(FleetWorker(context, load_settings(context.home), sandbox or "auto", Lines().show).serve(jobs))
     return 0
 
 

@@ -16,7 +16,7 @@ from mini_ork.state.home import private_folder
 _LOGIN = re.compile(r"https?://[^/]*@|[\w+]+://[^/]*:[^/]*@", re.IGNORECASE)  # Over HTTP, a name may be a token.
 
 
-class Settings(NamedTuple):
+class FleetSettings(NamedTuple):
     address: str
     namespace: str = "default"
     task_queue: str = "mini-ork"
@@ -29,31 +29,31 @@ class Settings(NamedTuple):
     api_key_env: str | None = None
 
 
-class Ticket(NamedTuple):
+class Handover(NamedTuple):
     """Where a run was last sent, whatever the settings have become."""
 
     run_id: str
     handover: str
-    settings: Settings
+    settings: FleetSettings
 
     @classmethod
     def read(cls, home: Path, run_id: str) -> Self:
         _, handover, settings = json.loads(ticket_file(home, run_id).read_bytes())
-        return cls(run_id, handover, Settings(**settings))
+        return cls(run_id, handover, FleetSettings(**settings))
 
     def write(self, home: Path) -> None:
         text = json.dumps([self.run_id, self.handover, self.settings._asdict()])
         Folder(private_folder(home, "spawned")).write(ticket_file(home, self.run_id).name, text.encode())
 
 
-class Phase(Enum):
+class HandoverPhase(Enum):
     UNKNOWN = auto()
     QUEUED = auto()
     TAKEN = auto()
     CLOSED = auto()
 
 
-class NoAnswer(MiniOrkError):
+class ServerUnreachable(MiniOrkError):
     """From the dispatcher's server."""
 
 
@@ -61,16 +61,16 @@ class Dispatcher(Protocol):
     """Finds a worker for a handover, and another if that one dies."""
 
     def has_workers(self) -> bool: ...
-    def start(self, ticket: Ticket) -> None: ...
-    def phase(self, ticket: Ticket) -> Phase: ...
-    def cancel(self, ticket: Ticket) -> None: ...
+    def start(self, ticket: Handover) -> None: ...
+    def phase(self, ticket: Handover) -> HandoverPhase: ...
+    def cancel(self, ticket: Handover) -> None: ...
 
 
-def load_settings(home: Path) -> Settings:
+def load_settings(home: Path) -> FleetSettings:
     if not (file := home / "config" / "fleet.yaml").exists():
         raise MiniOrkError(f"{file} is missing", "write `address: HOST:PORT` in it, naming your Temporal server")
     data = load_checked(file, "fleet").data
-    settings = Settings(**{key: value for key, value in data.items() if key in Settings._fields})
+    settings = FleetSettings(**{key: value for key, value in data.items() if key in FleetSettings._fields})
     if _LOGIN.match(settings.remote):  # The file is committed, and the remote is on command lines.
         raise MiniOrkError(f"`remote` in {file} holds a login", "take it out, and give it to a git credential helper")
     if bool(settings.tls_cert) != bool(settings.tls_key_env):

@@ -7,7 +7,7 @@ from collections.abc import Set
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mini_ork.fleet.run_ref import Damaged
+from mini_ork.fleet.run_ref import DamagedRun
 from mini_ork.operations.discard import RUN_TABLES
 from mini_ork.runtime.options import REMEMBERED
 from mini_ork.runtime.recipe_snapshot import pinned_folder
@@ -79,7 +79,7 @@ def is_hex(text: str) -> bool:
 
 def _require(holds: bool, otherwise: str) -> None:
     if not holds:
-        raise Damaged(otherwise)
+        raise DamagedRun(otherwise)
 
 
 def load(store: Store, home: Path, project: Path, tables: Tables) -> set[int]:

@@ -16,7 +16,7 @@ from mini_ork.vcs.repository import find_repository
 _QUIET = ("maintenance.auto=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=60")
 
 
-class Standing(NamedTuple):
+class Ownership(NamedTuple):
     """Whose the run is. It is the message of each commit, so it can change while the contents stay."""
 
     handover: str  # New each time that the submitter sends the run away.
@@ -26,7 +26,7 @@ class Standing(NamedTuple):
     refusal: str = ""
 
 
-class Load(NamedTuple):
+class Payload(NamedTuple):
     """What a commit adds to the one before."""
 
     files: Mapping[str, bytes] = {}
@@ -38,13 +38,13 @@ class Fenced(Taken):
         super().__init__(f"run {run_id} has been taken over")
 
 
-class Unreachable(MiniOrkError):
+class RemoteUnreachable(MiniOrkError):
     def __init__(self, error: GitError) -> None:
         fix = "check `remote` in config/fleet.yaml, and that you may push refs/mini-ork/ and mini-ork/ branches to it"
         super().__init__(f"the fleet's git remote did not take part: {error.message}", fix)
 
 
-class Damaged(MiniOrkError):
+class DamagedRun(MiniOrkError):
     def __init__(self, why: str) -> None:
         fix = "give every machine the same mini-ork; deleting the run's ref there falls back on the submitter's copy"
         super().__init__(f"the remote's copy of the run cannot be used: {why}", fix)
@@ -54,7 +54,7 @@ def blob_name(content: bytes) -> str:
     return f"blobs/{hashlib.sha256(content).hexdigest()}"
 
 
-class Line:
+class RunRef:
     """For one process of a repository at a time."""
 
     def __init__(self, project: Path, remote: str, run_id: str) -> None:
@@ -66,18 +66,18 @@ class Line:
         self._local = f"refs/mini-ork/{run_id}/fleet"  # Among the run's own, so that it goes with them.
         (self.repository.common_dir / f"{self._local}.lock").unlink(missing_ok=True)
 
-    def there(self, ref: str) -> str:
+    def remote_tip(self, ref: str) -> str:
         """What the remote has under that name, or ""."""
-        found = (line.split("\t") for line in self._reach("ls-remote", "--", self._remote, ref).splitlines())
+        found = (line.split("\t") for line in self._remote_git("ls-remote", "--", self._remote, ref).splitlines())
         return next((commit for commit, name in found if name == ref), "")
 
-    def fetch(self) -> Standing | None:
+    def fetch(self) -> Ownership | None:
         """None if the remote does not have the run."""
         try:
             only = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
-            self._reach("fetch", *only, "--", self._remote, f"+{self.ref}:{self._local}")
-        except Unreachable:
-            if self.there(self.ref):
+            self._remote_git("fetch", *only, "--", self._remote, f"+{self.ref}:{self._local}")
+        except RemoteUnreachable:
+            if self.remote_tip(self.ref):
                 raise
             self.tip = ""
             return None
@@ -85,14 +85,14 @@ class Line:
             " "
         )
         try:
-            return Standing(**json.loads(message))
+            return Ownership(**json.loads(message))
         except (ValueError, TypeError) as error:
-            raise Damaged("its last commit is not a run's") from error
+            raise DamagedRun("its last commit is not a run's") from error
 
-    def commit(self, standing: Standing, load: Load | None = None, *, afresh: bool = False) -> str:
-        load = load or Load()
+    def commit(self, ownership: Ownership, load: Payload | None = None, *, afresh: bool = False) -> str:
+        load = load or Payload()
         head = f"commit {self._local}\nmark :1\ncommitter mini-ork <mini-ork@localhost> now\n"
-        script = [head, _data(json.dumps(standing._asdict()).encode()), *([] if afresh else [f"from {self.tip}\n"])]
+        script = [head, _data(json.dumps(ownership._asdict()).encode()), *([] if afresh else [f"from {self.tip}\n"])]
         script += [f"merge {commit}\n" for commit in load.commits]
         script += [f"M 100644 inline {name}\n{_data(content)}" for name, content in load.files.items()]
         options = ("--quiet", "--force", "--done", "--date-format=now")
@@ -104,9 +104,9 @@ class Line:
         leases = (f"--force-with-lease={ref}:{old}" for ref, old, _ in moves)
         only = ("--atomic", "--no-follow-tags", "--recurse-submodules=no", "--no-signed")
         try:
-            self._reach("push", *only, *leases, "--", self._remote, *(f"{new}:{ref}" for ref, _, new in moves))
-        except Unreachable:
-            if (found := self.there(self.ref)) == self.tip:
+            self._remote_git("push", *only, *leases, "--", self._remote, *(f"{new}:{ref}" for ref, _, new in moves))
+        except RemoteUnreachable:
+            if (found := self.remote_tip(self.ref)) == self.tip:
                 raise
             if found != commit:  # Otherwise it arrived, and only the answer was lost.
                 raise Fenced(self.run_id) from None
@@ -114,7 +114,7 @@ class Line:
 
     def delete(self) -> None:
         """Where the remote forbids it the line stays, at rest, and the next handover replaces it."""
-        with suppress(Unreachable, Fenced):
+        with suppress(RemoteUnreachable, Fenced):
             self.push("")
         self._git("update-ref", "-d", self._local)
 
@@ -127,17 +127,17 @@ class Line:
             if (size := answers.readline().split()[-1]).isdigit():
                 found[name] = answers.read(int(size) + 1)[:-1]
                 if name.startswith("blobs/") and name != blob_name(found[name]):
-                    raise Damaged(f"{name} does not match its digest")
+                    raise DamagedRun(f"{name} does not match its digest")
         return found
 
     def _git(self, *args: str) -> str:
         return git(self.repository.root, *args)
 
-    def _reach(self, *args: str) -> str:
+    def _remote_git(self, *args: str) -> str:
         try:
             return git(self.repository.root, *args, settings=_QUIET)
         except GitError as error:
-            raise Unreachable(error) from error
+            raise RemoteUnreachable(error) from error
 
 
 def _data(content: bytes) -> str:

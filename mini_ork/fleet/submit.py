@@ -13,9 +13,17 @@ from pathlib import Path
 from mini_ork.checkpoints.trace import replay
 from mini_ork.errors import MiniOrkError
 from mini_ork.fleet import rows
-from mini_ork.fleet.dispatcher import Dispatcher, NoAnswer, Phase, Settings, Ticket, load_settings, require_temporal
-from mini_ork.fleet.run_ref import Damaged, Fenced, Line, Standing, Unreachable
-from mini_ork.fleet.sync import Carrier, adds_a_key, is_unpushed_with_a_key, pins_of, write_orders
+from mini_ork.fleet.dispatcher import (
+    Dispatcher,
+    FleetSettings,
+    Handover,
+    HandoverPhase,
+    ServerUnreachable,
+    load_settings,
+    require_temporal,
+)
+from mini_ork.fleet.run_ref import DamagedRun, Fenced, Ownership, RemoteUnreachable, RunRef
+from mini_ork.fleet.sync import RunSync, adds_a_key, is_unpushed_with_a_key, pack_inputs, pins_of
 from mini_ork.operations.discard import remove_worktree
 from mini_ork.runtime.finish import VERDICT, deliver_artifact
 from mini_ork.runtime.lifecycle import open_folders, workspace_of
@@ -42,12 +50,12 @@ RECALL_SECONDS = 20.0  # For a worker to stop by itself. Less than `mini-ork sto
 
 
 class Follower:
-    def __init__(self, session: Session, ticket: Ticket, dispatcher: Dispatcher) -> None:
+    def __init__(self, session: Session, ticket: Handover, dispatcher: Dispatcher) -> None:
         self._session, self._ticket, self._dispatcher = session, ticket, dispatcher
-        self.line = Line(session.project_dir, ticket.settings.remote, ticket.run_id)
-        self._carrier = Carrier(session.store, session.context.home, self.line)
+        self.ref = RunRef(session.project_dir, ticket.settings.remote, ticket.run_id)
+        self._sync = RunSync(session.store, session.context.home, self.ref)
         self._pins = pins_of(session)
-        self._standing = Standing(ticket.handover)
+        self._ownership = Ownership(ticket.handover)
         self._copied = ""
         self._began = self._copied_at = time.monotonic()
         self._told = max((trace[0] for trace in self._traces(0)), default=0)
@@ -62,24 +70,24 @@ class Follower:
 
     def hand_over(self) -> None:
         """Unless the remote has this handover already."""
-        if (found := self.line.fetch()) and found.handover == self._ticket.handover:
+        if (found := self.ref.fetch()) and found.handover == self._ticket.handover:
             return
-        orders, load = write_orders(self._session), self._carrier.pack()
-        self.line.push(self.line.commit(self._standing, load._replace(files={**orders, **load.files}), afresh=True))
+        orders, load = pack_inputs(self._session), self._sync.pack()
+        self.ref.push(self.ref.commit(self._ownership, load._replace(files={**orders, **load.files}), afresh=True))
 
-    def follow(self) -> Standing:
+    def follow(self) -> Ownership:
         """Until no worker can add to the run. An outage of the server or the remote is waited out."""
         with _interruptible(self._stop):
             self._copy()
-            while not self._standing.resting:
+            while not self._ownership.resting:
                 try:
                     self._turn()
-                except Unreachable as error:
+                except RemoteUnreachable as error:
                     if self._recall_at and time.monotonic() > self._recall_at:
                         raise
                     self._say_once(f"{error.message}; trying again")
-                time.sleep(0 if self._standing.resting else POLL_SECONDS)
-        return self._standing
+                time.sleep(0 if self._ownership.resting else POLL_SECONDS)
+        return self._ownership
 
     def _turn(self) -> None:
         asked = self._stop.is_set() or is_shared(self._session.context.home, self._ticket.run_id, STOP)
@@ -88,25 +96,31 @@ class Follower:
             self._session.say("stopping the run")
         phase = self._dispatch()
         pause = min((self._copied_at - self._began) / 10, SLOWEST_COPY_SECONDS)
-        if asked or phase is Phase.CLOSED or (phase is Phase.TAKEN and time.monotonic() > self._copied_at + pause):
+        if (
+            asked
+            or phase is HandoverPhase.CLOSED
+            or (phase is HandoverPhase.TAKEN and time.monotonic() > self._copied_at + pause)
+        ):
             self._copy()
-        if phase is Phase.CLOSED or (self._recall_at and (phase is Phase.QUEUED or time.monotonic() > self._recall_at)):
+        if phase is HandoverPhase.CLOSED or (
+            self._recall_at and (phase is HandoverPhase.QUEUED or time.monotonic() > self._recall_at)
+        ):
             self._recall()
 
-    def _dispatch(self) -> Phase:
+    def _dispatch(self) -> HandoverPhase:
         try:
             phase = self._dispatcher.phase(self._ticket)
-            if self._stopping and phase in (Phase.QUEUED, Phase.TAKEN):
+            if self._stopping and phase in (HandoverPhase.QUEUED, HandoverPhase.TAKEN):
                 self._dispatcher.cancel(self._ticket)
-            elif phase is Phase.UNKNOWN and not self._stopping:
+            elif phase is HandoverPhase.UNKNOWN and not self._stopping:
                 self._start()
-        except NoAnswer as error:
+        except ServerUnreachable as error:
             self._say_once(f"{error.message}; trying again")
-            return Phase.CLOSED if self._stopping else Phase.TAKEN
-        return Phase.QUEUED if phase is Phase.UNKNOWN else phase
+            return HandoverPhase.CLOSED if self._stopping else HandoverPhase.TAKEN
+        return HandoverPhase.QUEUED if phase is HandoverPhase.UNKNOWN else phase
 
     def _start(self) -> None:
-        if self._standing.attempt:  # The server has lost it, and would count its attempts from 1 again.
+        if self._ownership.attempt:  # The server has lost it, and would count its attempts from 1 again.
             self._recall()
             return
         self._dispatcher.start(self._ticket)
@@ -116,21 +130,21 @@ class Follower:
 
     def _recall(self) -> None:
         """The same push as a worker's claim, so it fences whoever still has the run."""
-        while not self._standing.resting:
+        while not self._ownership.resting:
             with suppress(Fenced):
-                self.line.push(self.line.commit(self._standing._replace(resting=True)))
+                self.ref.push(self.ref.commit(self._ownership._replace(resting=True)))
                 self.gave_up = not self._stopping
             self._copy()
 
     def _copy(self) -> None:
-        found, self._copied_at = self.line.fetch(), time.monotonic()
+        found, self._copied_at = self.ref.fetch(), time.monotonic()
         if not found or found.handover != self._ticket.handover:
-            raise Damaged("it is gone")
-        if self.line.tip != self._copied:
-            if found.attempt != self._standing.attempt:
+            raise DamagedRun("it is gone")
+        if self.ref.tip != self._copied:
+            if found.attempt != self._ownership.attempt:
                 self._session.say(f"worker {found.worker} has {'taken over ' if found.attempt > 1 else ''}the run")
-            self._carrier.unpack(self._pins)
-            self._copied, self._standing = self.line.tip, found
+            self._sync.unpack(self._pins)
+            self._copied, self._ownership = self.ref.tip, found
             self._tell()
 
     def _tell(self) -> None:
@@ -172,7 +186,7 @@ def _interruptible(stop: threading.Event) -> Iterator[None]:
 # Leave a run that has come back as if it had been driven here: its branch, worktree, artifact and result.
 
 
-def settle(left: Session) -> RunResult:
+def _import_result(left: Session) -> RunResult:
     """`left` is the session from before the handover."""
     row = find_run(left.store, left.row.id)
     session = Session(left.plan, left.context, left.store, row, left.options, left.bindings)
@@ -212,27 +226,27 @@ def _desk(session: Session, row: RunRow, status: RunStatus) -> WorktreeDesk | No
 
 # Drive a run on a worker. It is started and reopened here like any other, and then is away until it rests.
 
-Connect = Callable[[Settings, Path], Dispatcher]
+Connect = Callable[[FleetSettings, Path], Dispatcher]
 
 
-def temporal(settings: Settings, home: Path) -> Dispatcher:
+def temporal(settings: FleetSettings, home: Path) -> Dispatcher:
     require_temporal()
-    from mini_ork.fleet.temporal import Temporal
+    from mini_ork.fleet.temporal import TemporalDispatcher
 
-    return Temporal(settings, home)
+    return TemporalDispatcher(settings, home)
 
 
-def reach_fleet(home: Path, project: Path, connect: Connect = temporal) -> tuple[Settings, Dispatcher]:
+def connect_fleet(home: Path, project: Path, connect: Connect = temporal) -> tuple[FleetSettings, Dispatcher]:
     """Both the server and the remote have answered once this returns."""
     dispatcher = connect(settings := load_settings(home), home)
     dispatcher.has_workers()
-    Line(project, settings.remote, "none").there("HEAD")
+    RunRef(project, settings.remote, "none").remote_tip("HEAD")
     return settings, dispatcher
 
 
 def on_a_worker(options: Options, connect: Connect = temporal) -> Options:
     """Options with which `execute` and `resume` send their run away."""
-    reached = reach_fleet(context_for(options).home, options.cwd or Path.cwd(), connect)
+    reached = connect_fleet(context_for(options).home, options.cwd or Path.cwd(), connect)
     return options._replace(driver=partial(_send, *reached))
 
 
@@ -240,54 +254,54 @@ def rejoin(run_id: str, options: Options, connect: Connect = temporal) -> RunRes
     """Follow a run that is away, after its last follower died."""
     context = context_for(options)
     with open_existing(context) as store, lease(context.home, run_id, following=True):
-        row, ticket = find_run(store, run_id), Ticket.read(context.home, run_id)
+        row, ticket = find_run(store, run_id), Handover.read(context.home, run_id)
         dispatcher = connect(ticket.settings, context.home)
         options = options._replace(driver=partial(_send, ticket.settings, dispatcher))
         bindings = bind(row, row.pin, context, options)
         options.tell(Event("run", text=run_id))
         session = Session(bindings.plan, for_run(context, row), store, row, options, bindings)
         (follower := Follower(session, ticket, dispatcher)).hand_over()
-        return _see_out(session, follower)
+        return _follow_to_end(session, follower)
 
 
-def _send(settings: Settings, dispatcher: Dispatcher, session: Session, notes: list[str]) -> RunResult:
+def _send(settings: FleetSettings, dispatcher: Dispatcher, session: Session, notes: list[str]) -> RunResult:
     home, row = session.context.home, session.row
     session.store.clean = session.bindings.redactor.clean
-    (ticket := Ticket(row.id, os.urandom(6).hex(), settings)).write(home)
+    (ticket := Handover(row.id, os.urandom(6).hex(), settings)).write(home)
     session.options.tell(Event("run", text=row.id))
     for note in notes:
         session.say(note)
     open_folders(session)
     follower = Follower(session, ticket, dispatcher)
-    _require_no_key(session, follower.line)
+    _require_no_key(session, follower.ref)
     for each in rows.family(session.store, row.id):  # They would fall behind, and then pass for edits by hand.
         remove_worktree(home, each.id)
     follower.hand_over()  # No worker hears of it before it is marked, so a failure here leaves the run at home.
     mark_away(home, row.id, True)
-    return _see_out(session, follower)
+    return _follow_to_end(session, follower)
 
 
-def _require_no_key(session: Session, line: Line) -> None:
+def _require_no_key(session: Session, ref: RunRef) -> None:
     row, project, redactor = session.row, session.project_dir, session.bindings.redactor
     if not redactor.knows_a_secret:
         return
     head, base, holds = row.head_commit or "", row.base_commit or "", "the value of a key, and would go to the remote"
     if adds_a_key(project, redactor, head, base):
         raise MiniOrkError(f"your uncommitted changes hold {holds}", "take the key out, and start a new run")
-    if is_unpushed_with_a_key(project, redactor, head, line.there("HEAD")):
+    if is_unpushed_with_a_key(project, redactor, head, ref.remote_tip("HEAD")):
         raise MiniOrkError(f"an unpushed commit holds {holds}", "take the key out of that commit, and start a new run")
     if row.tree and adds_a_key(project, redactor, base, row.tree):
         raise MiniOrkError(f"the run's worktree holds {holds}", "take the key out there, and resume with --keep-edits")
 
 
-def _see_out(session: Session, follower: Follower) -> RunResult:
-    run_id, standing = session.row.id, follower.follow()
-    result = settle(session)
+def _follow_to_end(session: Session, follower: Follower) -> RunResult:
+    run_id, ownership = session.row.id, follower.follow()
+    result = _import_result(session)
     mark_away(session.context.home, run_id, False)
-    follower.line.delete()
+    follower.ref.delete()
     again = f"`mini-ork run --resume {run_id}`"
-    if standing.refusal:
-        words = f"worker {standing.worker} cannot drive the run: {standing.refusal}\n  Then: {again}"
+    if ownership.refusal:
+        words = f"worker {ownership.worker} cannot drive the run: {ownership.refusal}\n  Then: {again}"
         raise MiniOrkError("".join(each for each in words if each.isprintable() or each == "\n"))
     if result.status == RunStatus.INTERRUPTED and follower.gave_up:
         fix = f"see what the workers printed, and that they use this project's remote; then {again}"

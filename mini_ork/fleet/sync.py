@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.errors import MiniOrkError
 from mini_ork.fleet import rows
-from mini_ork.fleet.run_ref import Damaged, Line, Load, blob_name
+from mini_ork.fleet.run_ref import DamagedRun, Payload, RunRef, blob_name
 from mini_ork.runtime import recipe_snapshot
 from mini_ork.runtime.recipe_snapshot import pinned_children, pinned_folder, read_recipe
 from mini_ork.runtime.session import Session
@@ -39,7 +39,7 @@ def is_unpushed_with_a_key(project: Path, redactor: Redactor, head: str, pushed:
     return commits_add_keys(project, redactor, "--ignore-missing", head, "--not", "--remotes", *filter(None, [pushed]))
 
 
-def struck(project: Path, redactor: Redactor, base: str, tree: str) -> str:
+def redacted_tree(project: Path, redactor: Redactor, base: str, tree: str) -> str:
     """The tree with keys struck from the files that it changes, as they are from a model's reply."""
     entries = []
     for change, content in with_contents(project, changes_between(project, base, tree)):
@@ -55,25 +55,25 @@ def struck(project: Path, redactor: Redactor, base: str, tree: str) -> str:
 
 # Put a run's rows, evidence and checkpoints on its line, and take them from it.
 
-STATE = "state.json"
+STATE_FILE = "state.json"
 _WORK = ("tree", "salvaged")
 
 
-class Carrier:
+class RunSync:
     """Each load holds only what the line lacks, but for the rows, which git stores as differences."""
 
-    def __init__(self, store: Store, home: Path, line: Line) -> None:
-        self._store, self._home, self._line = store, home, line
-        self._root = line.repository.root
+    def __init__(self, store: Store, home: Path, ref: RunRef) -> None:
+        self._store, self._home, self._ref = store, home, ref
+        self._root = ref.repository.root
         self._redactor = Redactor(home)
         self._sent: set[str] = set()  # Git objects, and digests of evidence.
         self._withheld: set[str] = set()
-        self._struck: dict[str, str] = {}  # What goes in a withheld tree's place.
+        self._redacted: dict[str, str] = {}  # What goes in a withheld tree's place.
         self._other_costs: set[int] = set()  # Paid here after a takeover, and already written off there.
 
-    def pack(self) -> Load:
+    def pack(self) -> Payload:
         """The rows are read first: whatever they name was stored before they were."""
-        tables = rows.dump(self._store, self._home, self._line.run_id, self._other_costs)
+        tables = rows.dump(self._store, self._home, self._ref.run_id, self._other_costs)
         runs = tables["task_runs"]
         base = runs[0]["base_commit"]
         held = {run["id"]: self._objects_of(run) for run in runs}
@@ -87,22 +87,22 @@ class Carrier:
         objects = {run_id: sorted(names - self._withheld) for run_id, names in held.items()}
         state = json.dumps({"tables": tables, "objects": objects}, indent=0).encode()
         # Git sends only what a tree changes if it is a commit on the base. As a subtree it would go whole.
-        wrap = partial(self._line.repository.commit, parent=base, message="A checkpoint")
+        wrap = partial(self._ref.repository.commit, parent=base, message="A checkpoint")
         commits = [wrap(name) if kind == "tree" else name for name, kind in new.items()]
-        return Load({**self._new_evidence(tables["files"]), STATE: state}, commits)
+        return Payload({**self._new_evidence(tables["files"]), STATE_FILE: state}, commits)
 
     def unpack(self, pins: Set[str]) -> None:
         """From the line's tip. It may be cut short at any moment, and done again."""
         try:
-            state = json.loads(self._line.read([STATE])[STATE])
+            state = json.loads(self._ref.read([STATE_FILE])[STATE_FILE])
             tables, objects = state["tables"], state["objects"]
-            rows.check(self._store, tables, self._line.run_id, pins)
+            rows.check(self._store, tables, self._ref.run_id, pins)
             ids = [run["id"] for run in tables["task_runs"]]
             self._keep_objects([(run_id, name) for run_id in ids for name in objects[run_id]])
             self._take_evidence(ids, tables["files"])
             self._other_costs = rows.load(self._store, self._home, self._root, tables)
         except (LookupError, TypeError, ValueError, AttributeError, sqlite3.IntegrityError) as error:
-            raise Damaged(f"its rows are not a run's ({type(error).__name__})") from error
+            raise DamagedRun(f"its rows are not a run's ({type(error).__name__})") from error
         for evidence in (Evidence(self._store, self._home, run_id) for run_id in ids):
             for path in (path for path in evidence.changed() if not evidence.lost(path)):
                 evidence.put_back(path)
@@ -112,9 +112,9 @@ class Carrier:
 
     def _stand_in(self, tree: str, base: str) -> str:
         """Without one, all the work beside the key would be lost, and the run would go on as if it were there."""
-        if tree not in self._struck:
-            self._struck[tree] = struck(self._root, self._redactor, base, tree)
-        return self._struck[tree]
+        if tree not in self._redacted:
+            self._redacted[tree] = redacted_tree(self._root, self._redactor, base, tree)
+        return self._redacted[tree]
 
     def _objects_of(self, run: rows.Row) -> set[str]:
         pinned = git(self._root, "for-each-ref", "--format=%(refname:lstrip=-1)", f"refs/mini-ork/{run['id']}/")
@@ -138,7 +138,7 @@ class Carrier:
 
     def _keep_objects(self, held: list[tuple[str, str]]) -> None:
         if not all(rows.is_hex(name) for _, name in held):
-            raise Damaged("it names no git object")
+            raise DamagedRun("it names no git object")
         orders = "".join(f"update refs/mini-ork/{run_id}/{name} {name}\n" for run_id, name in held)
         git(self._root, "update-ref", "--stdin", stdin=orders)
         self._sent |= {name for _, name in held}
@@ -152,18 +152,18 @@ class Carrier:
             for path in evidence.records().keys() - digests.keys():
                 evidence.folder.remove(path)
             lacking = {f"blobs/{digest}" for digest in digests.values() if not copies.stat(digest)}
-            for name, content in self._line.read(lacking).items():
+            for name, content in self._ref.read(lacking).items():
                 copies.write(name.removeprefix("blobs/"), content)
         self._sent |= {file["digest"] for file in files}
 
 
 # What a submitter settles for a run, and a worker keeps to: recipes, the project's settings and the caps.
 
-FILE = "orders.json"
+INPUTS_FILE = "orders.json"
 _PROJECT = "config/project.yaml"
 
 
-class Orders(NamedTuple):
+class RunInputs(NamedTuple):
     pins: dict[str, dict[str, tuple[str, int]]]  # Each folder's files: the name of the blob, and the execute bit.
     settings: str  # The pin that stands in for the home's project.yaml and verifiers.
     caps: dict[str, float]
@@ -171,21 +171,21 @@ class Orders(NamedTuple):
     sent_back: bool
 
     @classmethod
-    def read(cls, line: Line) -> Self:
+    def read(cls, ref: RunRef) -> Self:
         try:
-            return cls(**json.loads(line.read([FILE])[FILE]))
+            return cls(**json.loads(ref.read([INPUTS_FILE])[INPUTS_FILE]))
         except (KeyError, TypeError, ValueError) as error:
-            raise Damaged("its orders are not this version's") from error
+            raise DamagedRun("its orders are not this version's") from error
 
-    def install(self, line: Line, home: Path) -> None:
+    def install(self, ref: RunRef, home: Path) -> None:
         for pin, files in self.pins.items():
             if not (rows.is_hex(pin) and all(map(rows.is_inside, files))):
-                raise Damaged("a recipe has a file outside its folder")
+                raise DamagedRun("a recipe has a file outside its folder")
             if not pinned_folder(home, pin).is_dir():
-                blobs = line.read(blob for blob, _ in files.values())
+                blobs = ref.read(blob for blob, _ in files.values())
                 contents = {name: (blobs.get(blob, b""), mode & 0o100) for name, (blob, mode) in files.items()}
                 if recipe_snapshot.pin_contents(contents, home) != pin:
-                    raise Damaged("a recipe does not match its digest")
+                    raise DamagedRun("a recipe does not match its digest")
 
 
 def pins_of(session: Session) -> set[str]:
@@ -196,7 +196,7 @@ def pins_of(session: Session) -> set[str]:
     return set(pins)
 
 
-def write_orders(session: Session) -> dict[str, bytes]:
+def pack_inputs(session: Session) -> dict[str, bytes]:
     """The files of a handover's first commit."""
     home, store, settings = session.context.home, session.store, _settings(session.context.home)
     folders = {pin: read_recipe(pinned_folder(home, pin), home) for pin in pins_of(session)}
@@ -209,9 +209,11 @@ def write_orders(session: Session) -> dict[str, bytes]:
     }
     write_off_dead_runs(store, session.context.home)
     others = spent_today(store) - spent_today(store, session.row.id)
-    orders = Orders(pins, recipe_snapshot.digest_of(settings), load_lanes(home).caps, others, session.reusable_from > 0)
+    orders = RunInputs(
+        pins, recipe_snapshot.digest_of(settings), load_lanes(home).caps, others, session.reusable_from > 0
+    )
     blobs = {blob_name(data): data for folder in folders.values() for data, _ in folder.values()}
-    return {**blobs, FILE: json.dumps(orders._asdict()).encode()}
+    return {**blobs, INPUTS_FILE: json.dumps(orders._asdict()).encode()}
 
 
 def _settings(home: Path) -> recipe_snapshot.Contents:

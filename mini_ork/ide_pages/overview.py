@@ -10,7 +10,7 @@ from mini_ork.config.document import unsilenced
 from mini_ork.config.findings import Finding
 from mini_ork.errors import MiniOrkError
 from mini_ork.ide_pages.cutting import DIFF_CHARACTERS, excerpt
-from mini_ork.operations.catalog import Listed, list_recipes
+from mini_ork.operations.catalog import RecipeListing, list_recipes
 from mini_ork.operations.inbox import list_questions
 from mini_ork.operations.inspecting.graph import Graph, plan_graph, run_graph
 from mini_ork.operations.inspecting.runs import list_runs, summary_of
@@ -96,7 +96,7 @@ def recipes_page(store: Store, home: Path, *, recipe: str | None = None) -> dict
     return {"recipes": listed, "recipe": _opened(_named(recipe, listed), home) if recipe else None}
 
 
-def _named(name: str, listed: list[Listed]) -> Listed:
+def _named(name: str, listed: list[RecipeListing]) -> RecipeListing:
     """Never by path: a page reads no folder that the list does not hold."""
     runnable = {each.name: each for each in listed if not each.shadowed}
     if name not in runnable:
@@ -104,7 +104,7 @@ def _named(name: str, listed: list[Listed]) -> Listed:
     return runnable[name]
 
 
-def _opened(recipe: Listed, home: Path) -> dict[str, Any]:
+def _opened(recipe: RecipeListing, home: Path) -> dict[str, Any]:
     analysis = analyse(folder := Path(recipe.path), home)
     return recipe._asdict() | {
         "graph": _graph(analysis.lowered) if analysis.lowered else None,

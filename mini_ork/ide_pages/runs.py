@@ -7,7 +7,7 @@ from typing import Any
 from mini_ork.errors import MiniOrkError
 from mini_ork.ide_pages.cutting import CHANGED_FILES, DIFF_CHARACTERS, FILE_CHARACTERS, NODE_CHARACTERS, excerpt
 from mini_ork.operations.inbox import find_question
-from mini_ork.operations.inspecting.changes import FileChange, changed_files, run_patch
+from mini_ork.operations.inspecting.changes import FileStat, changed_files, run_patch
 from mini_ork.operations.inspecting.graph import run_graph
 from mini_ork.operations.inspecting.logs import Round, node_detail
 from mini_ork.operations.inspecting.runs import RunDetail, actions_for, needs_note, run_detail, seconds_of, state_of
@@ -64,7 +64,7 @@ def diff_page(store: Store, home: Path, *, run: str) -> dict[str, Any]:
     }
 
 
-def _change(store: Store, home: Path, row: RunRow, problems: list[str]) -> tuple[bytes, list[FileChange]]:
+def _change(store: Store, home: Path, row: RunRow, problems: list[str]) -> tuple[bytes, list[FileStat]]:
     try:
         return (patch := run_patch(store, home, row.id)), changed_files(patch)
     except MiniOrkError as error:

@@ -15,14 +15,14 @@ from mini_ork.operations.compile import replace_file
 _LINE_START = re.compile(r"\A\ufeff?|\r\n?|\n")
 
 
-class Edit(NamedTuple):
+class AppliedFix(NamedTuple):
     start: int  # In the text as saved, with its byte order mark and carriage returns.
     old: str
     new: str
     finding: Finding
 
 
-def fix_all(check: Callable[[], list[Finding]], tell: Callable[[Edit], None]) -> list[Finding]:
+def fix_all(check: Callable[[], list[Finding]], tell: Callable[[AppliedFix], None]) -> list[Finding]:
     """The findings that remain. One correction can uncover the next, so this repeats until nothing changes."""
     seen: set[tuple[Path, str]] = set()
     while True:
@@ -47,11 +47,11 @@ def _by_file(findings: Iterable[Finding]) -> dict[Path, list[Finding]]:
     return files
 
 
-def _fix_file(file: Path, findings: list[Finding], seen: set[tuple[Path, str]]) -> list[Edit]:
+def _fix_file(file: Path, findings: list[Finding], seen: set[tuple[Path, str]]) -> list[AppliedFix]:
     text = file.read_bytes().decode(errors="surrogateescape")
     edits = _edits(text, findings, is_yaml=(is_yaml := file.suffix in (".yaml", ".yml", ".json")))
     if is_yaml:
-        edits = _harmless(text, edits, file)
+        edits = _keeping_structure(text, edits, file)
     fixed = _applied(text, edits)
     if fixed == text or (file, fixed) in seen:  # Two rules may undo each other's work.
         return []
@@ -60,10 +60,10 @@ def _fix_file(file: Path, findings: list[Finding], seen: set[tuple[Path, str]]) 
     return edits
 
 
-def _edits(text: str, findings: list[Finding], *, is_yaml: bool) -> list[Edit]:
+def _edits(text: str, findings: list[Finding], *, is_yaml: bool) -> list[AppliedFix]:
     """In file order. One that overlaps the last waits for the next round."""
     starts = [match.end() for match in _LINE_START.finditer(text)]
-    edits: list[Edit] = []
+    edits: list[AppliedFix] = []
     for finding in findings:
         line = starts[finding.span.line - 1] - 1
         start, end = line + finding.span.column, line + finding.span.end_column
@@ -71,7 +71,7 @@ def _edits(text: str, findings: list[Finding], *, is_yaml: bool) -> list[Edit]:
         if not edits or start >= edits[-1].start + len(edits[-1].old):
             # The quotes themselves are what is wrong with a value of the wrong type.
             keeps_quotes = is_yaml and finding.rule != "wrong-type"
-            edits.append(Edit(start, old, _quoted_like(old, new) if keeps_quotes else new, finding))
+            edits.append(AppliedFix(start, old, _quoted_like(old, new) if keeps_quotes else new, finding))
     return edits
 
 
@@ -83,7 +83,7 @@ def _quoted_like(old: str, new: str) -> str:
     return json.dumps(new, ensure_ascii=False) if old[0] == '"' else "'" + new.replace("'", "''") + "'"
 
 
-def _applied(text: str, edits: list[Edit]) -> str:
+def _applied(text: str, edits: list[AppliedFix]) -> str:
     pieces, position = [], 0
     for edit in edits:
         pieces += [text[position : edit.start], edit.new]
@@ -91,11 +91,11 @@ def _applied(text: str, edits: list[Edit]) -> str:
     return "".join([*pieces, text[position:]])
 
 
-def _harmless(text: str, edits: list[Edit], file: Path) -> list[Edit]:
+def _keeping_structure(text: str, edits: list[AppliedFix], file: Path) -> list[AppliedFix]:
     """The edits after which the file still parses, to the same structure. Halving finds the ones that spoil it."""
     shape = _shape_of(text, file)
 
-    def extended(kept: list[Edit], more: list[Edit]) -> list[Edit]:
+    def extended(kept: list[AppliedFix], more: list[AppliedFix]) -> list[AppliedFix]:
         if (after := _shape_of(_applied(text, kept + more), file)) is not None and shape in (None, after):
             return kept + more
         half = len(more) // 2

@@ -24,7 +24,7 @@ from mini_ork.state.locks import locked
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
-def alone(home: Path) -> AbstractContextManager[object]:
+def automations_lock(home: Path) -> AbstractContextManager[object]:
     """Ticks and removals take turns."""
     return locked(private_folder(home, "locks") / "automations.lock")
 
@@ -43,7 +43,7 @@ def add_automation(
         name=name,
         cron=schedule.cron,
         zone=schedule.zone,
-        recipe=_reference(_rehearsed(recipe, kickoff, context, Options(**choices)), project),
+        recipe=_reference(_preflight(recipe, kickoff, context, Options(**choices)), project),
         kickoff=Redactor(home).clean(kickoff.text),
         project_dir=os.path.relpath(project, home) if home.is_relative_to(project) else str(project),
         choices=json.dumps({option: value for option, value in choices.items() if value is not None}),
@@ -51,7 +51,7 @@ def add_automation(
         due_at=due_at,
         created_at=now,
     )
-    with alone(home), Store(context.db) as store:
+    with automations_lock(home), Store(context.db) as store:
         try:
             store.insert("automations", row._asdict())
         except sqlite3.IntegrityError:
@@ -66,11 +66,11 @@ def remove_automation(context: RunContext, name: str) -> None:
         rows = {row.name: row for row in automation_rows(store)}
         if name not in rows:
             raise MiniOrkError(f'no automation is named "{name}"', did_you_mean(name, rows))
-        with alone(context.home):
+        with automations_lock(context.home):
             delete_automation(store, rows[name])
 
 
-def _rehearsed(recipe: str, kickoff: Kickoff, context: RunContext, options: Options) -> Path:
+def _preflight(recipe: str, kickoff: Kickoff, context: RunContext, options: Options) -> Path:
     """A dry run, and then what only a live run asks for: lanes, keys and a sandbox."""
     from mini_ork.operations.recipes import find_recipe
     from mini_ork.operations.run import plan_for

@@ -73,7 +73,7 @@ def is_run_id(text: str) -> bool:
 def stop_run(home: Path, run_id: str) -> str:
     """Interrupt the run, or the one that it is part of, and wait until it rests. Gives that run's id."""
     if not (_RUN_ID.fullmatch(run_id) and is_shared(home, run_id, SPAWNED)):
-        run_id = _driven(home, run_id)
+        run_id = _running_run_id(home, run_id)
     with shared(home, run_id, STOP), open_to_read(_context(home).db) as store:
         note_stop(store, run_id)
         if is_away(home, run_id) and not is_live(home, run_id):  # Its follower has died. A new one hears the request.
@@ -88,7 +88,7 @@ def stop_run(home: Path, run_id: str) -> str:
     return run_id
 
 
-def _driven(home: Path, name: str) -> str:
+def _running_run_id(home: Path, name: str) -> str:
     with open_to_read(_context(home).db) as store:
         row = find_run(store, name)
         root = find_run(store, row.root_id)

@@ -20,7 +20,7 @@ from mini_ork.config.kickoff import Kickoff, load_kickoff
 from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
 from mini_ork.learning.candidates import Difference, Estimate, changes_of, difference, find_candidate, mean, rate
-from mini_ork.operations.candidates import Original, original_of, read_original
+from mini_ork.operations.candidates import RecipeFiles, original_of, read_recipe_files
 from mini_ork.operations.discard import remove_branch, remove_worktree
 from mini_ork.operations.recipes import find_recipe
 from mini_ork.operations.run import plan_for
@@ -44,14 +44,14 @@ from mini_ork.workflow.outcome import Blame, RunStatus, Verdict
 RECIPE, CANDIDATE = "recipe", "candidate"
 
 
-class Progress(StrEnum):
+class BenchmarkStatus(StrEnum):
     RUNNING = "running"
     FINISHED = "finished"
     CAPPED = "capped"
     INTERRUPTED = "interrupted"
 
 
-class Score(StrEnum):
+class TrialResult(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     UNVERIFIED = "unverified"
@@ -59,7 +59,7 @@ class Score(StrEnum):
     UNFINISHED = "unfinished"
 
 
-class Trial(NamedTuple):
+class BenchmarkTrial(NamedTuple):
     pair: int
     side: str
     kickoff: str
@@ -71,10 +71,10 @@ class Trial(NamedTuple):
 
     @property
     def decided(self) -> bool:
-        return self.result in (Score.PASSED, Score.FAILED)
+        return self.result in (TrialResult.PASSED, TrialResult.FAILED)
 
 
-class Side(NamedTuple):
+class SideSummary(NamedTuple):
     name: str
     passed: int
     failed: int
@@ -86,7 +86,7 @@ class Side(NamedTuple):
     seconds: Estimate | None
 
 
-class Comparison(NamedTuple):
+class PairedComparison(NamedTuple):
     pass_rate: Difference | None
     cost_usd: Difference | None
     seconds: Difference | None
@@ -102,9 +102,9 @@ class Benchmark(NamedTuple):
     created_at: float
     status: str
     spent_usd: float
-    sides: list[Side]
-    comparison: Comparison | None
-    trials: list[Trial]
+    sides: list[SideSummary]
+    comparison: PairedComparison | None
+    trials: list[BenchmarkTrial]
 
 
 def lease_name(number: int) -> str:
@@ -119,12 +119,12 @@ def list_benchmarks(store: Store, home: Path, limit: int, candidate: int | None 
 def find_benchmark(store: Store, home: Path, number: int) -> Benchmark:
     if not (row := store.one("SELECT * FROM benchmarks WHERE id = ?", [str(number)])):
         raise MiniOrkError(f"there is no benchmark {number}", "`mini-ork benchmark --list` lists them")
-    query = f"SELECT {', '.join(Trial._fields)} FROM benchmark_trials WHERE benchmark_id = ? ORDER BY rowid"
-    trials = [Trial(*each) for each in store.execute(query, [number])]
-    died = row["status"] == Progress.RUNNING and not is_leased(home, lease_name(number))
+    query = f"SELECT {', '.join(BenchmarkTrial._fields)} FROM benchmark_trials WHERE benchmark_id = ? ORDER BY rowid"
+    trials = [BenchmarkTrial(*each) for each in store.execute(query, [number])]
+    died = row["status"] == BenchmarkStatus.RUNNING and not is_leased(home, lease_name(number))
     names = (RECIPE, CANDIDATE) if row["candidate_id"] else (RECIPE,)
     return Benchmark(
-        **{**dict(row), "status": Progress.INTERRUPTED if died else row["status"]},
+        **{**dict(row), "status": BenchmarkStatus.INTERRUPTED if died else row["status"]},
         spent_usd=spent_on(trials),
         sides=[_side(name, [trial for trial in trials if trial.side == name]) for name in names],
         comparison=_compare(trials) if row["candidate_id"] else None,
@@ -132,27 +132,27 @@ def find_benchmark(store: Store, home: Path, number: int) -> Benchmark:
     )
 
 
-def spent_on(trials: Sequence[Trial]) -> float:
+def spent_on(trials: Sequence[BenchmarkTrial]) -> float:
     return round(sum(trial.cost_usd or 0.0 for trial in trials), 9)
 
 
-def _side(name: str, trials: list[Trial]) -> Side:
+def _side(name: str, trials: list[BenchmarkTrial]) -> SideSummary:
     counts, decided = Counter(trial.result for trial in trials), [trial for trial in trials if trial.decided]
     costs = [trial.cost_usd for trial in decided if trial.cost_usd is not None]
-    return Side(
+    return SideSummary(
         name,
-        **{score.value: counts[score] for score in Score},
-        pass_rate=rate(counts[Score.PASSED], len(decided)),
+        **{score.value: counts[score] for score in TrialResult},
+        pass_rate=rate(counts[TrialResult.PASSED], len(decided)),
         cost_usd=mean(costs) if len(costs) == len(decided) else None,
         seconds=mean([trial.seconds for trial in decided]),
     )
 
 
-def _compare(trials: list[Trial]) -> Comparison:
+def _compare(trials: list[BenchmarkTrial]) -> PairedComparison:
     ours = {trial.pair: trial for trial in trials if trial.decided and trial.side == RECIPE}
     pairs = [(ours[each.pair], each) for each in trials if each.decided and each.side != RECIPE and each.pair in ours]
-    return Comparison(
-        difference((a.result == Score.PASSED, b.result == Score.PASSED) for a, b in pairs),
+    return PairedComparison(
+        difference((a.result == TrialResult.PASSED, b.result == TrialResult.PASSED) for a, b in pairs),
         difference((a.cost_usd, b.cost_usd) for a, b in pairs if a.cost_usd is not None and b.cost_usd is not None),
         difference((a.seconds, b.seconds) for a, b in pairs),
     )
@@ -161,18 +161,18 @@ def _compare(trials: list[Trial]) -> Comparison:
 # One trial, in a process of its own: what a register.py registers or patches lasts as long as its process.
 
 
-class Order(NamedTuple):
+class _TrialJob(NamedTuple):
     recipe: Path
     kickoff: Kickoff
     options: Options
 
 
-class Exit(NamedTuple):
+class _TrialExit(NamedTuple):
     interrupted: bool
     refusal: str  # Why the run could not be made, if it could not.
 
 
-def run_apart(order: Order, scratch: Path) -> Exit:
+def _run_in_subprocess(order: _TrialJob, scratch: Path) -> _TrialExit:
     """The trial stops when its lifeline closes, so it never outlives a benchmark that is killed."""
     file, (lifeline, held) = scratch / f"{order.options.run_id}.order", os.pipe()
     file.write_bytes(pickle.dumps(tuple(order)))
@@ -186,7 +186,7 @@ def run_apart(order: Order, scratch: Path) -> Exit:
         if interrupted and _wait(process):  # Asked twice.
             process.kill()
     refusal = file.with_suffix(".refusal")
-    return Exit(interrupted, refusal.read_text(encoding="utf-8") if refusal.exists() else "")
+    return _TrialExit(interrupted, refusal.read_text(encoding="utf-8") if refusal.exists() else "")
 
 
 def _wait(process: subprocess.Popen[bytes]) -> bool:
@@ -198,7 +198,7 @@ def _wait(process: subprocess.Popen[bytes]) -> bool:
     return False
 
 
-def tidy(store: Store, home: Path, run_id: str) -> None:
+def _clean_up(store: Store, home: Path, run_id: str) -> None:
     """The run's record, evidence and charges stay. Its branch, refs, worktree and questions go."""
     for (member,) in store.execute("SELECT id FROM task_runs WHERE root_id = ?", [run_id]):
         row = find_run(store, member)
@@ -215,7 +215,7 @@ def _forget_refs(store: Store, row: RunRow, base: str) -> None:
     store.execute("UPDATE task_runs SET branch = NULL, commit_id = NULL, result = ? WHERE id = ?", [result, row.id])
 
 
-def _run(order: Order, stop: threading.Event) -> None:
+def _run_trial(order: _TrialJob, stop: threading.Event) -> None:
     context = context_for(order.options)
     plan = plan_for(order.recipe, context.home)
     contract = plan.contract._replace(path_template="${MINI_ORK_RUN_DIR}/accepted")  # Never among the user's files.
@@ -224,7 +224,7 @@ def _run(order: Order, stop: threading.Event) -> None:
         execute(plan._replace(contract=contract), order.kickoff, options, plan_for)
     finally:
         with Store(context.db) as store:
-            tidy(store, context.home, str(options.run_id))
+            _clean_up(store, context.home, str(options.run_id))
 
 
 def _main(file: Path, lifeline: int) -> None:
@@ -238,7 +238,7 @@ def _main(file: Path, lifeline: int) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
     try:
-        _run(Order(*pickle.loads(file.read_bytes())), stop)
+        _run_trial(_TrialJob(*pickle.loads(file.read_bytes())), stop)
     except MiniOrkError as error:
         file.with_suffix(".refusal").write_text(error.render().removeprefix("error: "), encoding="utf-8")
 
@@ -250,12 +250,15 @@ if __name__ == "__main__":
 # Run a recipe, and a candidate beside it, on the same kickoffs and base and under one cap.
 
 MAX_TRIALS = 10_000
-_SCORES: dict[str | None, Score] = {Verdict.PROVEN: Score.PASSED, Verdict.UNVERIFIED: Score.UNVERIFIED}
+_SCORES: dict[str | None, TrialResult] = {
+    Verdict.PROVEN: TrialResult.PASSED,
+    Verdict.UNVERIFIED: TrialResult.UNVERIFIED,
+}
 _DAILY_CAP = "USD for the day"
-Tell = Callable[[int, int, Trial], None]  # How many trials have ended, how many are planned, and the last.
+OnTrial = Callable[[int, int, BenchmarkTrial], None]  # How many trials have ended, how many are planned, and the last.
 
 
-class Request(NamedTuple):
+class BenchmarkRequest(NamedTuple):
     recipe: str
     kickoffs: Sequence[Path]
     candidate: int | None
@@ -263,29 +266,29 @@ class Request(NamedTuple):
     budget: float
 
 
-class _Turn(NamedTuple):
+class _PlannedTrial(NamedTuple):
     pair: int
     side: str
     name: str
     kickoff: Kickoff
 
 
-def run_benchmark(request: Request, options: Options, tell: Tell) -> Benchmark:
-    context, turns = context_for(options), list(_turns(request))
-    home, original = context.home, read_original(find_recipe(request.recipe, context.home), context.home)
+def run_benchmark(request: BenchmarkRequest, options: Options, tell: OnTrial) -> Benchmark:
+    context, planned = context_for(options), list(_plan_trials(request))
+    home, original = context.home, read_recipe_files(find_recipe(request.recipe, context.home), context.home)
     private_folder(home, "locks")
     with Store(context.db) as store, TemporaryDirectory(prefix="mini-ork-") as scratch:
         store.clean = Redactor(home).clean
         sides = _sides(store, home, original, request.candidate, Path(scratch).resolve())
         options = options._replace(base=_base(list(sides.values()), home, options))
-        number = _create(store, original.folder.name, request, options, len(turns))
+        number = _create(store, original.folder.name, request, options, len(planned))
         with lease(home, lease_name(number)):
-            _Bench(store, home, number, sides, Path(scratch), options, request.budget).run(turns, tell)
+            _Runner(store, home, number, sides, Path(scratch), options, request.budget).run(planned, tell)
         (home / "locks" / f"{lease_name(number)}.lock").unlink()
         return find_benchmark(store, home, number)
 
 
-def _turns(request: Request) -> Iterator[_Turn]:
+def _plan_trials(request: BenchmarkRequest) -> Iterator[_PlannedTrial]:
     """The sides take turns to go first. The candidate opens, so one that cannot start has cost nothing."""
     sides = (RECIPE,) if request.candidate is None else (CANDIDATE, RECIPE)
     if len(request.kickoffs) * request.repeat * len(sides) > MAX_TRIALS:
@@ -297,10 +300,10 @@ def _turns(request: Request) -> Iterator[_Turn]:
     for repeat in range(request.repeat):
         for index, (name, kickoff) in enumerate(kickoffs):
             order = sides[::-1] if (repeat + index) % 2 else sides
-            yield from (_Turn(repeat * len(kickoffs) + index + 1, side, name, kickoff) for side in order)
+            yield from (_PlannedTrial(repeat * len(kickoffs) + index + 1, side, name, kickoff) for side in order)
 
 
-def _sides(store: Store, home: Path, original: Original, number: int | None, scratch: Path) -> dict[str, Path]:
+def _sides(store: Store, home: Path, original: RecipeFiles, number: int | None, scratch: Path) -> dict[str, Path]:
     """Copies, so that an edit to the recipe meanwhile changes neither."""
     plan_for(original.folder, home)  # A fault is shown at its place in the user's own files.
     sides = {RECIPE: original.draft(scratch / RECIPE)}
@@ -320,13 +323,13 @@ def _base(recipes: list[Path], home: Path, options: Options) -> tuple[str, str] 
     return base.head, base.commit
 
 
-def _create(store: Store, recipe: str, request: Request, options: Options, planned: int) -> int:
+def _create(store: Store, recipe: str, request: BenchmarkRequest, options: Options, planned: int) -> int:
     what = {"recipe": recipe, "candidate_id": request.candidate, "base_commit": options.base and options.base[1]}
     limits = {"planned": planned, "budget_usd": request.budget if math.isfinite(request.budget) else None}
-    return store.insert("benchmarks", {**what, **limits, "created_at": time.time(), "status": Progress.RUNNING})
+    return store.insert("benchmarks", {**what, **limits, "created_at": time.time(), "status": BenchmarkStatus.RUNNING})
 
 
-class _Bench(NamedTuple):
+class _Runner(NamedTuple):
     store: Store
     home: Path
     number: int
@@ -335,10 +338,10 @@ class _Bench(NamedTuple):
     options: Options
     budget: float
 
-    def run(self, turns: list[_Turn], tell: Tell) -> None:
-        status, trials = Progress.INTERRUPTED, list[Trial]()
+    def run(self, planned: list[_PlannedTrial], tell: OnTrial) -> None:
+        status, trials = BenchmarkStatus.INTERRUPTED, list[BenchmarkTrial]()
         try:
-            status = self._take(turns, trials, tell)
+            status = self._take(planned, trials, tell)
         except KeyboardInterrupt:
             pass
         except MiniOrkError as error:
@@ -350,46 +353,50 @@ class _Bench(NamedTuple):
         finally:
             self.store.execute("UPDATE benchmarks SET status = ? WHERE id = ?", [status, self.number])
 
-    def _take(self, turns: list[_Turn], trials: list[Trial], tell: Tell) -> Progress:
-        for turn in turns:
+    def _take(self, planned: list[_PlannedTrial], trials: list[BenchmarkTrial], tell: OnTrial) -> BenchmarkStatus:
+        for trial_plan in planned:
             if (left := self.budget - spent_on(trials)) <= 0 and spent_on(trials):
-                return Progress.CAPPED
-            row, end = self._run_of(turn, left)
-            trials.append(trial := _scored(turn, row, left, end))
+                return BenchmarkStatus.CAPPED
+            row, end = self._run_of(trial_plan, left)
+            trials.append(trial := _scored(trial_plan, row, left, end))
             self.store.insert("benchmark_trials", {"benchmark_id": self.number, **trial._asdict()})
-            tell(len(trials), len(turns), trial)
+            tell(len(trials), len(planned), trial)
             if end.interrupted or row.status == RunStatus.INTERRUPTED:
-                return Progress.INTERRUPTED
-            if trial.result == Score.UNFINISHED or (trial.cost_usd is None and math.isfinite(self.budget)):
-                return Progress.CAPPED
-        return Progress.FINISHED
+                return BenchmarkStatus.INTERRUPTED
+            if trial.result == TrialResult.UNFINISHED or (trial.cost_usd is None and math.isfinite(self.budget)):
+                return BenchmarkStatus.CAPPED
+        return BenchmarkStatus.FINISHED
 
-    def _run_of(self, turn: _Turn, left: float) -> tuple[RunRow, Exit]:
+    def _run_of(self, trial_plan: _PlannedTrial, left: float) -> tuple[RunRow, _TrialExit]:
         run_id = new_run_id(time.time())
         options = self.options._replace(run_id=run_id, ceiling=left)
-        end = run_apart(Order(self.sides[turn.side], turn.kickoff, options), self.scratch)
+        end = _run_in_subprocess(_TrialJob(self.sides[trial_plan.side], trial_plan.kickoff, options), self.scratch)
         if not run_by_id(self.store, run_id):
             if end.interrupted:
                 raise KeyboardInterrupt
-            raise MiniOrkError(f"the {turn.side} cannot run: {end.refusal or 'its process ended before it began'}")
+            raise MiniOrkError(
+                f"the {trial_plan.side} cannot run: {end.refusal or 'its process ended before it began'}"
+            )
         for (member,) in self.store.execute("SELECT id FROM task_runs WHERE root_id = ?", [run_id]):
             write_off_lost_calls(self.store, member)
         if (row := find_run(self.store, run_id)).status == RunStatus.RUNNING:  # Its process died, and could not tidy.
-            tidy(self.store, self.home, run_id)
+            _clean_up(self.store, self.home, run_id)
         return row, end
 
 
-def _scored(turn: _Turn, row: RunRow, left: float, end: Exit) -> Trial:
+def _scored(trial_plan: _PlannedTrial, row: RunRow, left: float, end: _TrialExit) -> BenchmarkTrial:
     cause = json.loads(row.result or "{}").get("cause") or {}
     detail = cause.get("detail") or cause.get("reason") or end.refusal or ("" if row.result else "its process died")
     if row.verdict:
-        score = _SCORES.get(row.verdict, Score.FAILED)
+        score = _SCORES.get(row.verdict, TrialResult.FAILED)
     elif row.status == RunStatus.INTERRUPTED or end.interrupted:
-        score = Score.UNFINISHED
+        score = TrialResult.UNFINISHED
     elif cause.get("blame") == Blame.BUDGET:  # Only a cap of its own is the recipe's failure.
         shared = row.cost_usd is None or row.cost_usd >= left or _DAILY_CAP in detail
-        score = Score.UNFINISHED if shared else Score.FAILED
+        score = TrialResult.UNFINISHED if shared else TrialResult.FAILED
     else:
-        score = Score.WAITING if row.status == RunStatus.BLOCKED else Score.UNVERIFIED
+        score = TrialResult.WAITING if row.status == RunStatus.BLOCKED else TrialResult.UNVERIFIED
     seconds = row.updated_at - row.created_at
-    return Trial(turn.pair, turn.side, turn.name, row.id, score, row.cost_usd, seconds, detail[:500])
+    return BenchmarkTrial(
+        trial_plan.pair, trial_plan.side, trial_plan.name, row.id, score, row.cost_usd, seconds, detail[:500]
+    )

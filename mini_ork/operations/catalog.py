@@ -16,7 +16,7 @@ from mini_ork.errors import MiniOrkError
 # The recipes that can be run by name from here.
 
 
-class Origin(StrEnum):
+class RecipeOrigin(StrEnum):
     """In the order of the search."""
 
     PROJECT = "project"
@@ -24,9 +24,9 @@ class Origin(StrEnum):
     SHIPPED = "shipped"
 
 
-class Listed(NamedTuple):
+class RecipeListing(NamedTuple):
     name: str
-    origin: Origin
+    origin: RecipeOrigin
     path: str
     shadowed: bool  # An earlier one has its name, so it runs only by path.
     task_class: str | None
@@ -34,30 +34,32 @@ class Listed(NamedTuple):
     problem: str | None  # The first reason that its files cannot be read.
 
 
-def list_recipes(home: Path) -> list[Listed]:
-    listed: dict[Path, Listed] = {}
+def list_recipes(home: Path) -> list[RecipeListing]:
+    listed: dict[Path, RecipeListing] = {}
     names: set[str] = set()
     for folder in search_folders(home):
-        origin = {home / "recipes": Origin.HOME}.get(folder, Origin.PROJECT)
-        origin = Origin.SHIPPED if folder is resources.RECIPES else origin
+        origin = {home / "recipes": RecipeOrigin.HOME}.get(folder, RecipeOrigin.PROJECT)
+        origin = RecipeOrigin.SHIPPED if folder is resources.RECIPES else origin
         for recipe in recipes_in(folder):
             listed.setdefault(folder.resolve() / recipe.name, _describe(recipe, origin, recipe.name in names))
             names.add(recipe.name)
     return sorted(listed.values(), key=lambda each: each.name)
 
 
-def _describe(recipe: Path, origin: Origin, shadowed: bool) -> Listed:
+def _describe(recipe: Path, origin: RecipeOrigin, shadowed: bool) -> RecipeListing:
     findings: list[Finding] = []
     task_class, workflow, _ = load(recipe, findings)
     description = task_class["description"].text or workflow["description"].text or ""
     problem = next((f"{each.span.file.name}:{each.span.line}: {each.message}" for each in findings), None)
-    return Listed(recipe.name, origin, str(recipe), shadowed, task_class["name"].text, description.strip(), problem)
+    return RecipeListing(
+        recipe.name, origin, str(recipe), shadowed, task_class["name"].text, description.strip(), problem
+    )
 
 
 # Score every recipe that can be run by name from here against a kickoff.
 
 
-class Candidate(NamedTuple):
+class ScoredRecipe(NamedTuple):
     recipe: str
     task_class: str
     path: Path
@@ -70,15 +72,15 @@ class Candidate(NamedTuple):
 
 
 class Classification(NamedTuple):
-    candidates: list[Candidate]  # The best first.
+    candidates: list[ScoredRecipe]  # The best first.
     problems: list[str]
 
     @property
-    def leaders(self) -> list[Candidate]:
+    def leaders(self) -> list[ScoredRecipe]:
         return [each for each in self.candidates if each.score and each.score == self.candidates[0].score]
 
     @property
-    def chosen(self) -> Candidate | None:
+    def chosen(self) -> ScoredRecipe | None:
         return self.leaders[0] if len(self.leaders) == 1 else None
 
     def refusal(self) -> MiniOrkError:
@@ -91,7 +93,7 @@ class Classification(NamedTuple):
 def classify(kickoff: Kickoff, home: Path) -> Classification:
     """A recipe hides any later one of its name, and the shipped one of its task class."""
     reading, problems = Reading(kickoff), list[str]()
-    candidates: list[Candidate] = []
+    candidates: list[ScoredRecipe] = []
     for recipe in _recipes(home, problems):
         try:
             task_class, matches = _declared(recipe)
@@ -100,7 +102,7 @@ def classify(kickoff: Kickoff, home: Path) -> Classification:
             continue
         if recipe.parent != resources.RECIPES or all(each.task_class != task_class for each in candidates):
             score = reading.score(matches)
-            candidates.append(Candidate(recipe.name, task_class, recipe, score.points, score.hits))
+            candidates.append(ScoredRecipe(recipe.name, task_class, recipe, score.points, score.hits))
             problems += [f"{recipe.name}: {problem}" for problem in score.problems]
     return Classification(sorted(candidates, key=lambda each: (-each.score, each.recipe)), problems)
 

@@ -208,7 +208,7 @@ def _excerpts(files: dict[str, str], issue: str, is_test: Callable[[str], bool])
 # Certify the change between two revisions, in checkouts that are thrown away.
 
 
-class Request(NamedTuple):
+class CertifyRequest(NamedTuple):
     base: str
     head: str
     test: Path | Reproduction | None = None
@@ -216,7 +216,7 @@ class Request(NamedTuple):
     seconds: float = 1800.0
 
 
-def certify(request: Request, options: Options) -> Certificate:
+def certify(request: CertifyRequest, options: Options) -> Certificate:
     repository, home = _repository(), RunContext.from_env().home
     revisions = Revisions(_commit(repository, request.base), _commit(repository, request.head))
     test = _given(request.test, repository, revisions) if isinstance(request.test, Path) else request.test
@@ -234,7 +234,7 @@ def certify(request: Request, options: Options) -> Certificate:
 def check_again(file: Path, seconds: float, options: Options) -> tuple[Certificate, str]:
     """A new certificate for the same commits and test, and the verdict that the old one gave."""
     revisions, test, verdict = read_certificate(file)
-    return certify(Request(*revisions, test, seconds=seconds), options), verdict
+    return certify(CertifyRequest(*revisions, test, seconds=seconds), options), verdict
 
 
 def _repository() -> Repository:

@@ -31,7 +31,7 @@ def replace_file(file: Path, content: bytes) -> None:
 # What `validate` looks at: recipes, and the configuration in the home.
 
 
-class Selection(NamedTuple):
+class ValidationTargets(NamedTuple):
     recipes: list[Path]
     home: Path
     config: bool
@@ -41,12 +41,12 @@ class Selection(NamedTuple):
         return findings + check_home(self.home) if self.config else findings
 
 
-def select(paths: Sequence[str], home: Path, *, allow_empty: bool = False) -> Selection:
+def select(paths: Sequence[str], home: Path, *, allow_empty: bool = False) -> ValidationTargets:
     config = (home / "config").resolve()
     if not paths:
-        return Selection(discover((), home, allow_empty=allow_empty or config.is_dir()), home, config.is_dir())
+        return ValidationTargets(discover((), home, allow_empty=allow_empty or config.is_dir()), home, config.is_dir())
     others = [path for path in paths if not (Path(path).resolve().is_relative_to(config) and config.is_dir())]
-    return Selection(discover(others, home) if others else [], home, len(others) < len(paths))
+    return ValidationTargets(discover(others, home) if others else [], home, len(others) < len(paths))
 
 
 # Write a recipe's run module, or check that the one there is current.

@@ -50,7 +50,7 @@ from mini_ork.workflow.outcome import Result
 # What one check found.
 
 
-class Status(StrEnum):
+class DiagnosisStatus(StrEnum):
     OK = "ok"
     NOTE = "note"
     FAILED = "failed"
@@ -58,15 +58,17 @@ class Status(StrEnum):
 
 class Diagnosis(NamedTuple):
     name: str
-    status: Status
+    status: DiagnosisStatus
     detail: str
     fix: str = ""
 
 
-def failure(name: str, error: MiniOrkError) -> Diagnosis:
+def _failure(name: str, error: MiniOrkError) -> Diagnosis:
     span = error.findings[0].span if isinstance(error, FindingsError) else None
     place = f"{display_path(span.file)}:{span.line}: " if span else ""
-    return Diagnosis(name, Status.FAILED, place + error.message, error.fix or "mend that, and run doctor again")
+    return Diagnosis(
+        name, DiagnosisStatus.FAILED, place + error.message, error.fix or "mend that, and run doctor again"
+    )
 
 
 # Each lane: its settings, key, program and price, then one tiny call.
@@ -81,58 +83,64 @@ _FIXES = {
 }
 
 
-def check_lanes(home: Path, launch: Launcher | None) -> Iterator[Diagnosis]:
+def _check_lanes(home: Path, launch: Launcher | None) -> Iterator[Diagnosis]:
     """Without a launcher, no lane is called."""
     if not (names := list(provider_entries(home))):
-        yield Diagnosis("lanes", Status.FAILED, "there is no lane", f"add one to {home / 'config/providers.yaml'}")
+        yield Diagnosis(
+            "lanes", DiagnosisStatus.FAILED, "there is no lane", f"add one to {home / 'config/providers.yaml'}"
+        )
         return
     lanes = load_lanes(home)
-    found = [_check(lanes, name, launch) for name in names]
+    found = [_check_lane(lanes, name, launch) for name in names]
     yield from found
-    yield from (fault for fault in _routes(home, lanes) if all(fault.detail != each.detail for each in found))
+    yield from (fault for fault in _check_roles(home, lanes) if all(fault.detail != each.detail for each in found))
 
 
-def _routes(home: Path, lanes: Lanes) -> Iterator[Diagnosis]:
+def _check_roles(home: Path, lanes: Lanes) -> Iterator[Diagnosis]:
     file = home / "config" / "agents.yaml"
     agents = load_checked(file, "agents").data if file.exists() else {}
     names = [name for name in agents.get("lanes", {}) if not name.startswith("x-")]
     names += filter(None, (agents.get(key) for key in ("default_lane", "frontier_lane", "cheap_lane")))
     if not names:
-        yield Diagnosis("agents", Status.NOTE, "no lane is chosen, so runs need --lane", f"set default_lane in {file}")
+        yield Diagnosis(
+            "agents", DiagnosisStatus.NOTE, "no lane is chosen, so runs need --lane", f"set default_lane in {file}"
+        )
     for name in dict.fromkeys(names):
         try:
             lanes.chain(name) if name == agents.get("default_lane") else lanes.named(name)
         except MiniOrkError as error:
-            yield failure("agents", error)
+            yield _failure("agents", error)
 
 
-def _check(lanes: Lanes, name: str, launch: Launcher | None) -> Diagnosis:
+def _check_lane(lanes: Lanes, name: str, launch: Launcher | None) -> Diagnosis:
     title = f"lane {name}"
     try:
         spec = lanes.named(name)[0]
     except MiniOrkError as error:
-        return failure(title, error)
+        return _failure(title, error)
     what = " ".join(filter(None, [spec.kind, spec.model]))
     if spec.price is None and not (spec.subscription or spec.reports_cost):
         fix = "give it `price: {input: USD, output: USD}`, for a million tokens, in providers.yaml"
-        return Diagnosis(title, Status.FAILED, f"{what} has no known price, so a capped run refuses it", fix)
+        return Diagnosis(title, DiagnosisStatus.FAILED, f"{what} has no known price, so a capped run refuses it", fix)
     if launch is None or spec.kind == "scripted":
-        return Diagnosis(title, Status.OK, f"{what}, not called")
-    started, result = time.monotonic(), _call(spec, launch)
+        return Diagnosis(title, DiagnosisStatus.OK, f"{what}, not called")
+    started, result = time.monotonic(), _ping(spec, launch)
     if result.failure:
-        return Diagnosis(title, Status.FAILED, f"{result.failure}: {result.error}", _fix(result.failure, spec))
+        return Diagnosis(
+            title, DiagnosisStatus.FAILED, f"{result.failure}: {result.error}", _lane_fix(result.failure, spec)
+        )
     cost = f" for {dollars(result.cost_usd)}" if result.cost_usd else ""
-    return Diagnosis(title, Status.OK, f"{what} answered in {time.monotonic() - started:.1f} s{cost}")
+    return Diagnosis(title, DiagnosisStatus.OK, f"{what} answered in {time.monotonic() - started:.1f} s{cost}")
 
 
-def _call(spec: ProviderSpec, launch: Launcher) -> DispatchResult:
+def _ping(spec: ProviderSpec, launch: Launcher) -> DispatchResult:
     with tempfile.TemporaryDirectory(prefix="mini-ork-doctor-") as name:
         folder = Path(name).resolve()
         request = DispatchRequest(_PROMPT, "doctor", "researcher", folder, folder, timeout=_SECONDS)
         return dispatch(request._replace(env=base_environment(), launch=launch), spec)
 
 
-def _fix(cause: Failure, spec: ProviderSpec) -> str:
+def _lane_fix(cause: Failure, spec: ProviderSpec) -> str:
     if cause is not Failure.AUTH:
         return _FIXES.get(cause, "check the lane's model and other settings in providers.yaml")
     if spec.api_key_env:
@@ -148,14 +156,14 @@ _INSTALL = "install the project's dependencies, or give project.yaml a `setup` c
 _NO_TESTS = "add a test, or set `test` in project.yaml to the command that runs them. Without tests, no fix is PROVEN"
 
 
-def check_commands(root: Path, base: str, project: Project, home: Path, launch: Launcher) -> Iterator[Diagnosis]:
+def _check_commands(root: Path, base: str, project: Project, home: Path, launch: Launcher) -> Iterator[Diagnosis]:
     with tempfile.TemporaryDirectory(prefix="mini-ork-doctor-") as name:
         folder, run_id = Path(name).resolve() / "worktree", f"doctor-{secrets.token_hex(4)}"
         workspace = Workspace(root, folder, run_id, base, project.copy, borrow=not project.setup)
         try:
             yield from _in_workspace(workspace, project, home, launch)
         except MiniOrkError as error:
-            yield failure("setup", error)
+            yield _failure("setup", error)
         finally:
             workspace.forget()
 
@@ -163,7 +171,7 @@ def check_commands(root: Path, base: str, project: Project, home: Path, launch: 
 def _in_workspace(workspace: Workspace, project: Project, home: Path, launch: Launcher) -> Iterator[Diagnosis]:
     if project.setup:
         set_up(project, workspace, home, launch)
-        yield Diagnosis("setup", Status.OK, ", ".join(f"`{task.command}`" for task in project.setup))
+        yield Diagnosis("setup", DiagnosisStatus.OK, ", ".join(f"`{task.command}`" for task in project.setup))
     tree = workspace.base_tree
     change = Change(workspace.repository, tree, tree, project.test_paths)
     sites = Sites(workspace, project, home, base_environment(project.env), launch)
@@ -171,61 +179,74 @@ def _in_workspace(workspace: Workspace, project: Project, home: Path, launch: La
     tasks = project.test or find_tests(Files.of(change, tree), paths, change.is_test)
     if tasks:
         suites, _ = find_suites(change, project._replace(test=tuple(tasks)), None)
-        yield from (_tests(subject, suite) for suite in suites)
+        yield from (_check_tests(subject, suite) for suite in suites)
     else:
-        yield Diagnosis("test", Status.FAILED, "no tests were found", _NO_TESTS)
+        yield Diagnosis("test", DiagnosisStatus.FAILED, "no tests were found", _NO_TESTS)
     for task in project.typecheck or detect_checkers(Files.of(change, tree), paths):
         report = check_base(subject, task)
         if report.verdict is Result.PASS:
             yield Diagnosis(
-                _name("typecheck", task), Status.NOTE if report.already_failing else Status.OK, report.detail
+                _task_title("typecheck", task),
+                DiagnosisStatus.NOTE if report.already_failing else DiagnosisStatus.OK,
+                report.detail,
             )
         else:
             fix = remedy(report.detail) or "mend `typecheck` in project.yaml"
-            yield Diagnosis(_name("typecheck", task), Status.FAILED, report.detail, fix)
+            yield Diagnosis(_task_title("typecheck", task), DiagnosisStatus.FAILED, report.detail, fix)
 
 
-def _name(key: str, task: Task) -> str:
+def _task_title(key: str, task: Task) -> str:
     return key if task.path == "." else f"{key} {task.path}"
 
 
-def _tests(subject: Subject, suite: Suite) -> Diagnosis:
+def _check_tests(subject: Subject, suite: Suite) -> Diagnosis:
     with subject.sites.at(subject.change.base) as site:
         result = suite.run(site, Selection(), None)
         red = [test for test in result.tests.values() if test.status.is_red]
         stopped = stopped_tests(subject, site, suite, {test.id: [result.output_of(test)] for test in red})
-    status, detail, fix = _outcome(result, red, suite)
+    status, detail, fix = _suite_diagnosis(result, red, suite)
     if stopped:
         detail = f"is stopped by the sandbox or a missing service in {first_few(list(stopped), _SHOWN)}"
-        status, fix = Status.FAILED, "\n".join(dict.fromkeys(each for fixes in stopped.values() for each in fixes))
-    if status is not Status.FAILED:
+        status, fix = (
+            DiagnosisStatus.FAILED,
+            "\n".join(dict.fromkeys(each for fixes in stopped.values() for each in fixes)),
+        )
+    if status is not DiagnosisStatus.FAILED:
         revived, setting = lacking_data(subject, suite, [*red, *result.with_status(results.Status.SKIPPED)])
         if revived:
-            status, detail, fix = Status.FAILED, f"needs git-ignored files in {first_few(revived, _SHOWN)}", setting
-    return Diagnosis(_name("test", suite.task), status, f"`{suite.task.command}` {detail}", fix)
+            status, detail, fix = (
+                DiagnosisStatus.FAILED,
+                f"needs git-ignored files in {first_few(revived, _SHOWN)}",
+                setting,
+            )
+    return Diagnosis(_task_title("test", suite.task), status, f"`{suite.task.command}` {detail}", fix)
 
 
-def _outcome(result: SuiteResult, red: list[Test], suite: Suite) -> tuple[Status, str, str]:
+def _suite_diagnosis(result: SuiteResult, red: list[Test], suite: Suite) -> tuple[DiagnosisStatus, str, str]:
     tests = [test for test in result.tests.values() if test.kind is Kind.TEST]
     passed = sum(test.status is results.Status.PASSED for test in tests)
     exits = f"exits {result.code}:\n{clip(result.output, 1500)}"
     if result.missing_tool:
-        return Status.FAILED, exits, _INSTALL
+        return DiagnosisStatus.FAILED, exits, _INSTALL
     if result.problem or result.timed_out:
-        return Status.FAILED, f"{exits}\n{result.problem or 'It timed out.'}", "mend `test` in project.yaml"
+        return DiagnosisStatus.FAILED, f"{exits}\n{result.problem or 'It timed out.'}", "mend `test` in project.yaml"
     if not tests and not result.load_errors and any(step.role is Role.RUNNER for step in suite.steps):
-        return Status.FAILED, f"finds no test, and {exits}", _NO_TESTS
+        return DiagnosisStatus.FAILED, f"finds no test, and {exits}", _NO_TESTS
     if not tests and red and _MIXED.search(result.output):
-        return Status.NOTE, "already has failing tests. Only its exit code is read, so a patch must mend them all", ""
+        return (
+            DiagnosisStatus.NOTE,
+            "already has failing tests. Only its exit code is read, so a patch must mend them all",
+            "",
+        )
     if not tests and any(test.kind is not Kind.LINT for test in red):
         fix = "mend `test` in project.yaml. If only some tests fail, have it write JUnit XML and name that as `junit`"
-        return Status.FAILED, exits, fix
+        return DiagnosisStatus.FAILED, exits, fix
     if tests and not passed and not red:
-        return Status.FAILED, "skips every test", "see why the tests are skipped in a fresh clone"
+        return DiagnosisStatus.FAILED, "skips every test", "see why the tests are skipped in a fresh clone"
     passes = f"passes {passed}" if tests else "passes, by its exit code alone"
     if red:
-        return Status.NOTE, f"{passes}; already failing: {first_few([test.id for test in red], _SHOWN)}", ""
-    return Status.OK, passes, ""
+        return DiagnosisStatus.NOTE, f"{passes}; already failing: {first_few([test.id for test in red], _SHOWN)}", ""
+    return DiagnosisStatus.OK, passes, ""
 
 
 # The checks in order. One that depends on a failed one is left out.
@@ -235,14 +256,14 @@ def _outcome(result: SuiteResult, red: list[Test], suite: Suite) -> tuple[Status
 
 def check_database(home: Path, path: Path) -> Diagnosis:
     if not path.exists():
-        return Diagnosis("database", Status.OK, f"the first run will create {path}")
+        return Diagnosis("database", DiagnosisStatus.OK, f"the first run will create {path}")
     try:
         damage = _damage(home, path)
     except MiniOrkError as error:
-        return failure("database", error)
+        return _failure("database", error)
     if damage:
-        return Diagnosis("database", Status.FAILED, f"{path} is damaged: {damage}", MEND)
-    return Diagnosis("database", Status.OK, f"{path} is whole")
+        return Diagnosis("database", DiagnosisStatus.FAILED, f"{path} is damaged: {damage}", MEND)
+    return Diagnosis("database", DiagnosisStatus.OK, f"{path} is whole")
 
 
 def _damage(home: Path, path: Path) -> str | None:
@@ -267,42 +288,42 @@ _OLDEST_GIT = (2, 30)
 
 def examine(home: Path, root: Path, choice: str, *, offline: bool) -> Iterator[Diagnosis]:
     redactor = vault.Redactor(home)
-    if faults := list(_configuration(home)):  # Before the redactor, which needs to read the vault.
+    if faults := list(_config_faults(home)):  # Before the redactor, which needs to read the vault.
         yield from faults
         return
-    yield Diagnosis("config", Status.OK, f"{home / 'config'} is valid")
+    yield Diagnosis("config", DiagnosisStatus.OK, f"{home / 'config'} is valid")
     yield check_database(home, RunContext.from_env().db)
-    for found in _checks(home, root, choice, offline):
+    for found in _check_environment(home, root, choice, offline):
         yield found._replace(detail=redactor.clean(found.detail), fix=redactor.clean(found.fix))
 
 
-def _configuration(home: Path) -> Iterator[Diagnosis]:
+def _config_faults(home: Path) -> Iterator[Diagnosis]:
     if not (home / "config").is_dir():
-        yield Diagnosis("config", Status.FAILED, f"there is no {home / 'config'}", "run `mini-ork init`")
+        yield Diagnosis("config", DiagnosisStatus.FAILED, f"there is no {home / 'config'}", "run `mini-ork init`")
     errors = [finding for finding in unsilenced(check_home(home)) if finding.severity is Severity.ERROR]
-    yield from (failure("config", FindingsError([finding])) for finding in errors)
+    yield from (_failure("config", FindingsError([finding])) for finding in errors)
     try:
         vault.read_private(home)
     except MiniOrkError as error:
-        yield failure("vault", error)
+        yield _failure("vault", error)
 
 
-def _checks(home: Path, root: Path, choice: str, offline: bool) -> Iterator[Diagnosis]:
+def _check_environment(home: Path, root: Path, choice: str, offline: bool) -> Iterator[Diagnosis]:
     project, base, launch = load_project(home), None, None
     try:
         version = _git_version(root)
         base = take_base(root, home)
-        yield Diagnosis("git", Status.OK, f"{version}, at {base.head[:10]} in {root}")
+        yield Diagnosis("git", DiagnosisStatus.OK, f"{version}, at {base.head[:10]} in {root}")
     except MiniOrkError as error:
-        yield failure("git", error)
+        yield _failure("git", error)
     try:
-        yield _sandbox(choice)
+        yield _check_sandbox(choice)
         launch = sandbox.make_launcher(choice, project, home, root)
     except MiniOrkError as error:
-        yield failure("sandbox", error)
-    yield from check_lanes(home, None if offline else launch)
+        yield _failure("sandbox", error)
+    yield from _check_lanes(home, None if offline else launch)
     if base and launch:
-        yield from check_commands(root, base.commit, project, home, launch)
+        yield from _check_commands(root, base.commit, project, home, launch)
 
 
 def _git_version(root: Path) -> str:
@@ -312,10 +333,10 @@ def _git_version(root: Path) -> str:
     return version
 
 
-def _sandbox(choice: str) -> Diagnosis:
+def _check_sandbox(choice: str) -> Diagnosis:
     if choice == "none":
-        return Diagnosis("sandbox", Status.NOTE, "none: commands run with all of your access")
+        return Diagnosis("sandbox", DiagnosisStatus.NOTE, "none: commands run with all of your access")
     chosen = sandbox.choose(choice, fresh=True)
     if chosen.flaw:
-        return Diagnosis("sandbox", Status.NOTE, f"{chosen.name} {chosen.flaw}, so `auto` does not take it")
-    return Diagnosis("sandbox", Status.OK, chosen.name)
+        return Diagnosis("sandbox", DiagnosisStatus.NOTE, f"{chosen.name} {chosen.flaw}, so `auto` does not take it")
+    return Diagnosis("sandbox", DiagnosisStatus.OK, chosen.name)

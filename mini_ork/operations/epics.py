@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.context import RunContext, git_root
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.epics_placement import Local, Placement
+from mini_ork.operations.epics_placement import LocalPlacement, Placement
 from mini_ork.operations.publish import publish
 from mini_ork.operations.run import choose_recipe, plan_for
 from mini_ork.runtime.options import Options, context_for, project_folder
@@ -32,19 +32,19 @@ from mini_ork.workflow.outcome import RunStatus, Verdict
 
 # Bring each epic's status into line with its run. Nothing is started here.
 
-MOST_DEATHS = 10
+MAX_DEATHS = 10
 REASON_CHARACTERS = 400
 _DAILY_CAP = "USD for the day"
 _PROVEN = (RunStatus.ACCEPTED, RunStatus.PUBLISHED)
 _DIED = "its process died"
 
 
-class Standing(NamedTuple):
+class _State(NamedTuple):
     status: Status
     reason: str = ""
 
 
-def take_stock(store: Store, placement: Placement) -> list[int]:
+def reconcile(store: Store, placement: Placement) -> list[int]:
     """The epics whose status changed. The caller has the queue's turn."""
     return [epic.id for epic in epics.in_motion(store) if _update(store, placement, epic)]
 
@@ -58,7 +58,7 @@ def _update(store: Store, placement: Placement, epic: Record) -> bool:
         epics.update_epic(store, epic.id, stale=0)
         if epic.status == Status.CANCELLED or not epic.run_id:
             return False
-        if (now := _standing(store, placement, epic, run_id)) == (epic.status, epic.reason):
+        if (now := _state_from_run(store, placement, epic, run_id)) == (epic.status, epic.reason):
             return False
         resumed = now.status is Status.RUNNING and epic.status == Status.STOPPED
         stopped = epic.stopped and now.status in (Status.RUNNING, Status.STOPPED) and not resumed
@@ -66,38 +66,38 @@ def _update(store: Store, placement: Placement, epic: Record) -> bool:
     return True
 
 
-def _standing(store: Store, placement: Placement, epic: Record, run_id: str) -> Standing:
+def _state_from_run(store: Store, placement: Placement, epic: Record, run_id: str) -> _State:
     if epic.removed_as:
-        return Standing(Status.DONE) if epic.removed_as in _PROVEN else Standing(Status.FAILED, "its run was discarded")
+        return _State(Status.DONE) if epic.removed_as in _PROVEN else _State(Status.FAILED, "its run was discarded")
     if placement.is_live(run_id):
-        return Standing(Status.RUNNING)
+        return _State(Status.RUNNING)
     row = run_by_id(store, run_id)
     if row and row.status in _PROVEN:
-        return Standing(Status.DONE)
+        return _State(Status.DONE)
     unfinished = not row or row.status in (RunStatus.RUNNING, RunStatus.INTERRUPTED)
     if unfinished and epic.stopped:
-        return Standing(Status.STOPPED, f"`mini-ork epics retry {epic.id}` goes on with it")
+        return _State(Status.STOPPED, f"`mini-ork epics retry {epic.id}` goes on with it")
     if refused := placement.refusal(run_id):
-        return Standing(Status.FAILED, refused[:REASON_CHARACTERS])
+        return _State(Status.FAILED, refused[:REASON_CHARACTERS])
     if row and not unfinished:
-        return _at_rest(store, epic, row)
-    if epic.deaths + 1 >= MOST_DEATHS:
-        return Standing(Status.FAILED, f"{_DIED} {MOST_DEATHS} times; see spawned/{run_id}.log in the home")
-    return Standing(Status.QUEUED, _DIED)
+        return _state_of_stopped_run(store, epic, row)
+    if epic.deaths + 1 >= MAX_DEATHS:
+        return _State(Status.FAILED, f"{_DIED} {MAX_DEATHS} times; see spawned/{run_id}.log in the home")
+    return _State(Status.QUEUED, _DIED)
 
 
-def _at_rest(store: Store, epic: Record, row: RunRow) -> Standing:
+def _state_of_stopped_run(store: Store, epic: Record, row: RunRow) -> _State:
     if row.status not in (RunStatus.BLOCKED, RunStatus.ESCALATED):
         cause = json.loads(row.result or "{}").get("cause") or {}
         words = (f"its run is {row.verdict}", cause.get("source"), cause.get("detail") or cause.get("reason"))
-        return Standing(Status.FAILED, ": ".join(filter(None, words))[:REASON_CHARACTERS])
+        return _State(Status.FAILED, ": ".join(filter(None, words))[:REASON_CHARACTERS])
     if inbox.answered_since(store, row.id, epic.started_at or 0):
-        return Standing(Status.QUEUED, "its question is answered")
+        return _State(Status.QUEUED, "its question is answered")
     items = inbox.open_under(store, row.id)
     if any(item.cap and item.cap[0] == _DAILY_CAP for item in items):
-        return Standing(Status.HELD, "the daily budget is spent")
+        return _State(Status.HELD, "the daily budget is spent")
     advice = f"mini-ork inbox show {items[0].id}" if items else f"mini-ork recover {row.id}"
-    return Standing(Status.WAITING, f"see `{advice}`")
+    return _State(Status.WAITING, f"see `{advice}`")
 
 
 # The commit that a dependent epic starts from: the work of its parents, merged.
@@ -161,7 +161,7 @@ def _conflict(epic: Record, parent: Record, paths: list[str]) -> MiniOrkError:
 
 
 @contextmanager
-def turn(home: Path) -> Iterator[None]:
+def queue_lock(home: Path) -> Iterator[None]:
     """One process at a time moves the queue."""
     with locked(private_folder(home, "locks") / "queue"):
         yield
@@ -174,17 +174,17 @@ def up_to_date(context: RunContext, placement: Placement) -> Iterator[Store]:
         if not context.db.exists():
             yield store
             return
-        with turn(context.home):
-            take_stock(store, placement)
+        with queue_lock(context.home):
+            reconcile(store, placement)
             yield store
 
 
 def catch_up(store: Store, home: Path) -> None:
     """For those who only look, and so take the queue's turn only if a run has moved."""
-    place = Local(home)
+    place = LocalPlacement(home)
     if any(epic.status != Status.RUNNING or not place.is_live(epic.run_id or "") for epic in epics.in_motion(store)):
-        with turn(home):
-            take_stock(store, place)
+        with queue_lock(home):
+            reconcile(store, place)
 
 
 def add_epic(recipe: str | None, kickoff: Kickoff, after: Sequence[int], priority: int, options: Options) -> Epic:
@@ -197,7 +197,7 @@ def add_epic(recipe: str | None, kickoff: Kickoff, after: Sequence[int], priorit
 
         load_lanes(context.home, options.lane).chain(options.lane)
     project = str(git_root(project_folder(options)) or project_folder(options))
-    with turn(context.home), Store(context.db) as store:
+    with queue_lock(context.home), Store(context.db) as store:
         store.clean = Redactor(context.home).clean
         if strangers := [each for each in after if epics.record_of(store, each).project_dir != project]:
             raise MiniOrkError(f"epic {strangers[0]} belongs to another project", "name parents in this one")

@@ -10,7 +10,7 @@ from mini_ork.operations import background
 from mini_ork.state.locks import is_away
 
 
-class Start(NamedTuple):
+class RunRequest(NamedTuple):
     run_id: str
     project: Path
     recipe: Path
@@ -20,7 +20,7 @@ class Start(NamedTuple):
 
 
 class Placement(Protocol):
-    def start(self, start: Start) -> None:
+    def start(self, start: RunRequest) -> None:
         """The run is live once this returns. Starting an id twice makes one run."""
 
     def resume(self, run_id: str, project: Path, choices: Mapping[str, object]) -> None: ...
@@ -35,7 +35,7 @@ class Placement(Protocol):
         """Wait until it rests, as it may already."""
 
 
-class Local:
+class LocalPlacement:
     """A `mini-ork run` process on this machine. With a `placement`, it follows the run on a worker."""
 
     def __init__(self, home: Path, placement: str | None = None) -> None:
@@ -43,7 +43,7 @@ class Local:
         self._where = {"placement": placement}
         self._children: list[Popen[bytes]] = []
 
-    def start(self, start: Start) -> None:
+    def start(self, start: RunRequest) -> None:
         choices = {**start.choices, **self._where, "base": start.base and ":".join(start.base)}
         child = background.spawn_run(self._home, start.project, start.recipe, start.kickoff, start.run_id, **choices)
         self._children.append(child)

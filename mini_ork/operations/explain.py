@@ -35,22 +35,22 @@ from mini_ork.workflow.plan import (
 # A plan as a graph: typed edges, an order and a layer for each step.
 
 
-class Kind(StrEnum):
+class EdgeKind(StrEnum):
     FORWARD = "forward"
     RETRY = "retry"
     REPEAT = "repeat"
     ESCALATE = "escalate"
 
 
-class Arrow(NamedTuple):
+class _Arrow(NamedTuple):
     source: str
     target: str
-    kind: Kind
+    kind: EdgeKind
     rounds: int | None = None
     when: tuple[str, ...] = ()  # Names of conditions, of which one must hold.
 
 
-class Shape:
+class _StepGraph:
     def __init__(self, plan: Plan) -> None:
         self.steps = {step.name: step for step in plan.steps}
         self.arrows = list(dict.fromkeys(arrow for step in plan.steps for arrow in _arrows(step)))
@@ -58,7 +58,7 @@ class Shape:
         self.children: dict[str, list[str]] = {name: [] for name in self.steps}
         self.callers: dict[str, list[str]] = {name: [] for name in self.steps}
         for source, target, kind, *_ in self.arrows:
-            if kind is Kind.FORWARD:
+            if kind is EdgeKind.FORWARD:
                 self.parents[target].append(source)
                 self.children[source].append(target)
             else:
@@ -74,14 +74,14 @@ class Shape:
         return layers
 
 
-def _arrows(step: Step) -> Iterator[Arrow]:
+def _arrows(step: Step) -> Iterator[_Arrow]:
     for edge in (Edge(each) if isinstance(each, str) else each for each in step.then):
-        yield Arrow(step.name, edge.to, Kind.FORWARD, when=edge.when)
+        yield _Arrow(step.name, edge.to, EdgeKind.FORWARD, when=edge.when)
     routes: list[Route] = [step.on_failure, *step.by_verifier.values()]
-    retries = [(Kind.RETRY, loop) for route in routes for loop in route.retries]
-    for kind, loop in (*retries, *((Kind.REPEAT, loop) for loop in step.repeats)):
-        yield Arrow(step.name, loop.target, kind, loop.rounds, (loop.when,) if loop.when else ())
-    yield from (Arrow(step.name, target, Kind.ESCALATE) for route in routes for target in route.escalates_to)
+    retries = [(EdgeKind.RETRY, loop) for route in routes for loop in route.retries]
+    for kind, loop in (*retries, *((EdgeKind.REPEAT, loop) for loop in step.repeats)):
+        yield _Arrow(step.name, loop.target, kind, loop.rounds, (loop.when,) if loop.when else ())
+    yield from (_Arrow(step.name, target, EdgeKind.ESCALATE) for route in routes for target in route.escalates_to)
 
 
 # Everything that `explain` says of a recipe, as values that become its JSON.
@@ -89,31 +89,31 @@ def _arrows(step: Step) -> Iterator[Arrow]:
 # Gates, conditions and failure routes in plain words.
 
 
-def gate_names(gates: Iterable[Gate]) -> list[str]:
+def _gate_names(gates: Iterable[Gate]) -> list[str]:
     return [f"{gate.type} ({gate.condition})" if gate.condition else gate.type for gate in gates]
 
 
-def condition_words(condition: Condition) -> str:
+def _describe_condition(condition: Condition) -> str:
     subject = f"{condition.pointer} in {condition.path}" if condition.pointer else condition.path
     return f"{subject} {'does not match' if condition.negate else 'matches'} {json.dumps(condition.match)}"
 
 
-def route_words(route: Route, steps: Mapping[str, Step]) -> str:
+def _describe_route(route: Route, steps: Mapping[str, Step]) -> str:
     """The stages in the order that the machine tries them."""
-    loops = [_again(loop) for loop in route.retries if loop.rounds and not loop.when]
+    loops = [_describe_loop(loop) for loop in route.retries if loop.rounds and not loop.when]
     last = _escalation(route, steps)
     if route.ask:
         last = f"ask a person, whose approval buys one more round; on a rejection, {last}"
     return f"{' and '.join(loops)}; then {last}" if loops else last
 
 
-def loop_words(step: Step, conditions: Mapping[str, str]) -> Iterator[str]:
+def _describe_loops(step: Step, conditions: Mapping[str, str]) -> Iterator[str]:
     """The loops that can fire although the step passed."""
     for loop in (*(loop for loop in step.on_failure.retries if loop.when), *step.repeats):
-        yield f"when {conditions[loop.when] if loop.when else 'it passes'}, {_again(loop)}"
+        yield f"when {conditions[loop.when] if loop.when else 'it passes'}, {_describe_loop(loop)}"
 
 
-def _again(loop: Loop) -> str:
+def _describe_loop(loop: Loop) -> str:
     return f"go back to {loop.target} (at most {counted(loop.rounds, 'round')})"
 
 
@@ -131,36 +131,36 @@ def _escalation(route: Route, steps: Mapping[str, Step]) -> str:
 # that follows it. Sets of steps are integers, a bit a step, so that a plan of thousands stays quick.
 
 
-def most_starts(shape: Shape) -> dict[str, int]:
-    return _Count(shape).starts()
+def most_starts(graph: _StepGraph) -> dict[str, int]:
+    return _StartCounter(graph).starts()
 
 
 def _union(sets: Iterable[int]) -> int:
     return reduce(or_, sets, 0)
 
 
-class _Count:
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
-        self.bit = {name: 1 << index for index, name in enumerate(shape.order)}
-        self.below = self._closure(reversed(shape.order), shape.children)
-        self.above = self._closure(shape.order, shape.parents)
-        self.loops: dict[str, list[Arrow]] = defaultdict(list)  # By target, the most rounds first.
+class _StartCounter:
+    def __init__(self, graph: _StepGraph) -> None:
+        self.graph = graph
+        self.bit = {name: 1 << index for index, name in enumerate(graph.order)}
+        self.below = self._closure(reversed(graph.order), graph.children)
+        self.above = self._closure(graph.order, graph.parents)
+        self.loops: dict[str, list[_Arrow]] = defaultdict(list)  # By target, the most rounds first.
         self.escalations: dict[str, list[str]] = defaultdict(list)  # Target to sources.
-        for arrow in sorted(shape.arrows, key=lambda arrow: -(arrow.rounds or 0)):
-            if arrow.kind is Kind.ESCALATE:
+        for arrow in sorted(graph.arrows, key=lambda arrow: -(arrow.rounds or 0)):
+            if arrow.kind is EdgeKind.ESCALATE:
                 self.escalations[arrow.target].append(arrow.source)
-            elif arrow.kind is not Kind.FORWARD:
+            elif arrow.kind is not EdgeKind.FORWARD:
                 self.loops[arrow.target].append(arrow)
         # An escalation can start these ahead of their parents, so the order of the graph says nothing of them.
         self.early = _union(self.below[target] for target in self.escalations)
 
     def starts(self) -> dict[str, int]:
-        counts = {name: int(not step.standby) for name, step in self.shape.steps.items()}
+        counts = {name: int(not step.standby) for name, step in self.graph.steps.items()}
         for steps, times in self._reopenings():
             while steps:
                 index = steps.bit_length() - 1
-                counts[self.shape.order[index]] += times
+                counts[self.graph.order[index]] += times
                 steps ^= 1 << index
         return counts
 
@@ -181,11 +181,11 @@ class _Count:
         for target, sources in self.escalations.items():
             yield self.below[target], 1 + self._loops_fired_by(_union(map(self._free_after, sources)))
 
-    def _redone_by(self, loop: Arrow) -> int:
+    def _redone_by(self, loop: _Arrow) -> int:
         """What waits for the loop's source has not run yet, so the loop does not make it run again."""
         source = self.bit[loop.source]
         waiting = self.below[loop.source] & ~source & ~self.early
-        return self.below[loop.target] & ~waiting | (0 if self.shape.steps[loop.source].standby else source)
+        return self.below[loop.target] & ~waiting | (0 if self.graph.steps[loop.source].standby else source)
 
     def _free_after(self, failed: str) -> int:
         """The steps that can still end once `failed` has escalated. Only their loops let it escalate again."""
@@ -222,7 +222,7 @@ class NodeFacts(NamedTuple):
 class EdgeFacts(NamedTuple):
     source: str
     target: str
-    type: Kind
+    type: EdgeKind
     max_rounds: int | None
     condition: str | None
 
@@ -251,20 +251,20 @@ def explain_recipe(folder: Path, home: Path | None) -> Explanation:
     analysis = analyse(folder, home)
     if analysis.lowered is None:
         raise FindingsError(finding for finding in analysis.findings if finding.severity is Severity.ERROR)
-    return _Reader(analysis.lowered, home).explanation(folder.name)
+    return _Explainer(analysis.lowered, home).explanation(folder.name)
 
 
-class _Reader:
+class _Explainer:
     def __init__(self, lowered: Lowered, home: Path | None) -> None:
         self.plan, self.bodies, self.home = lowered.plan, lowered.bodies, home
-        self.shape = Shape(self.plan)
-        self.layers, self.starts = self.shape.layers(), most_starts(self.shape)
+        self.graph = _StepGraph(self.plan)
+        self.layers, self.starts = self.graph.layers(), most_starts(self.graph)
         tests = (condition for body in self.bodies.values() for condition in body.conditions)
-        self.conditions = {condition.name: condition_words(condition) for condition in tests}
+        self.conditions = {condition.name: _describe_condition(condition) for condition in tests}
 
     def explanation(self, recipe: str) -> Explanation:
         contract = self.plan.contract
-        nodes = [self._node(name, self.bodies[name]) for name in sorted(self.shape.steps, key=self.layers.__getitem__)]
+        nodes = [self._node(name, self.bodies[name]) for name in sorted(self.graph.steps, key=self.layers.__getitem__)]
         required = [contract.source_artifact, *(output.path for output in contract.outputs if output.required)]
         return Explanation(
             recipe=recipe,
@@ -278,7 +278,7 @@ class _Reader:
         )
 
     def _node(self, name: str, body: Body) -> NodeFacts:
-        step, starts = self.shape.steps[name], self.starts[name]
+        step, starts = self.graph.steps[name], self.starts[name]
         node = step.node or Node(ACCEPT, ACCEPT)
         calls_model = node.type in MODEL_TYPES
         verifiers = (*body.race, node.verifier) if step.node else self.plan.contract.verifiers
@@ -292,10 +292,10 @@ class _Reader:
             mode=body.mode,
             lane=node.lane or (node.type if calls_model else None),
             copies=node.copies,
-            gates_before=gate_names((*body.approvals.before, *body.gates.before)),
-            gates_after=gate_names((*body.gates.after, *body.approvals.after)),
-            on_failure=route_words(step.on_failure, self.shape.steps),
-            loops=list(loop_words(step, self.conditions)),
+            gates_before=_gate_names((*body.approvals.before, *body.gates.before)),
+            gates_after=_gate_names((*body.gates.after, *body.approvals.after)),
+            on_failure=_describe_route(step.on_failure, self.graph.steps),
+            loops=list(_describe_loops(step, self.conditions)),
             max_starts=starts,
             max_dispatches=0 if uncounted else starts * node.copies * asks,
             uncounted=uncounted,
@@ -308,13 +308,13 @@ class _Reader:
     def _edges(self) -> list[EdgeFacts]:
         return [
             EdgeFacts(source, target, kind, rounds, " or ".join(self.conditions[name] for name in when) or None)
-            for source, target, kind, rounds, when in self.shape.arrows
+            for source, target, kind, rounds, when in self.graph.arrows
         ]
 
     def _check(self, verifier: str) -> CheckFacts:
-        accept = self.shape.steps[ACCEPT]
+        accept = self.graph.steps[ACCEPT]
         route = accept.by_verifier.get(verifier, accept.on_failure)
-        return CheckFacts(verifier, route_words(route, self.shape.steps))
+        return CheckFacts(verifier, _describe_route(route, self.graph.steps))
 
 
 def _uncounted(node: Node, times: int, asks: int) -> str | None:
@@ -330,24 +330,29 @@ def _uncounted(node: Node, times: int, asks: int) -> str | None:
 
 # An explanation for a terminal.
 
-_TROUBLE = "Trouble that is not the work's fault spends no round: the run stops UNVERIFIED, and can be resumed."
-_APART = (
+_TROUBLE_NOTE = "Trouble that is not the work's fault spends no round: the run stops UNVERIFIED, and can be resumed."
+_NOT_COUNTED_NOTE = (
     "Not counted: retries after a transient fault, one re-ask for a malformed reply, and rounds that a person grants."
 )
 _WIDEST = 32  # One long name does not push every row aside.
 
 
-def render_text(told: Explanation) -> str:
+def render_text(explanation: Explanation) -> str:
     sections = {
-        "Order": _table(_order(told)),
-        "Gates": _table(_gates(told.nodes)) or ["none"],
-        "Acceptance": list(_acceptance(told)),
-        "When a node fails": [*_table((node.name, node.on_failure) for node in told.nodes), _TROUBLE],
-        "Other loops": _table((node.name, loop) for node in told.nodes for loop in node.loops),
-        _headline(told): [*_table(_dispatches(told.nodes)), _APART],
+        "Order": _table(_order(explanation)),
+        "Gates": _table(_gates(explanation.nodes)) or ["none"],
+        "Acceptance": list(_acceptance(explanation)),
+        "When a node fails": [*_table((node.name, node.on_failure) for node in explanation.nodes), _TROUBLE_NOTE],
+        "Other loops": _table((node.name, loop) for node in explanation.nodes for loop in node.loops),
+        _headline(explanation): [*_table(_dispatches(explanation.nodes)), _NOT_COUNTED_NOTE],
     }
     blocks = ("\n  ".join([title, *lines]) for title, lines in sections.items() if lines)
-    return "\n\n".join([f"{told.recipe} (task class {told.task_class}, failure policy {told.failure_policy})", *blocks])
+    return "\n\n".join(
+        [
+            f"{explanation.recipe} (task class {explanation.task_class}, failure policy {explanation.failure_policy})",
+            *blocks,
+        ]
+    )
 
 
 def _table(rows: Iterable[tuple[str, str]]) -> list[str]:
@@ -356,12 +361,12 @@ def _table(rows: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{name:<{width}}  {' '.join(text.split())}" for name, text in listed]
 
 
-def _order(told: Explanation) -> Iterator[tuple[str, str]]:
+def _order(explanation: Explanation) -> Iterator[tuple[str, str]]:
     parents: dict[str, list[str]] = defaultdict(list)
-    for edge in told.edges:
-        if edge.type is Kind.FORWARD:
+    for edge in explanation.edges:
+        if edge.type is EdgeKind.FORWARD:
             parents[edge.target].append(edge.source + (f" (if {edge.condition})" if edge.condition else ""))
-    for node in sorted(told.nodes, key=lambda node: node.standby):
+    for node in sorted(explanation.nodes, key=lambda node: node.standby):
         when = ["only when called"] if node.standby else [] if parents[node.name] else ["at the start"]
         when += [f"after {', '.join(parents[node.name])}"] if parents[node.name] else []
         mode = "" if node.mode == "parallel" else f"{node.mode} "
@@ -375,18 +380,18 @@ def _gates(nodes: list[NodeFacts]) -> Iterator[tuple[str, str]]:
             yield node.name, text
 
 
-def _acceptance(told: Explanation) -> Iterator[str]:
-    if told.required_outputs:
-        yield f"First these must exist: {', '.join(told.required_outputs)}"
-    checks = enumerate(told.acceptance, 1)
+def _acceptance(explanation: Explanation) -> Iterator[str]:
+    if explanation.required_outputs:
+        yield f"First these must exist: {', '.join(explanation.required_outputs)}"
+    checks = enumerate(explanation.acceptance, 1)
     yield from _table((f"{number}. {check.verifier}", f"if it fails, {check.on_failure}") for number, check in checks)
-    if not told.acceptance:
+    if not explanation.acceptance:
         yield "The contract has no verifier, so no run can be PROVEN."
 
 
-def _headline(told: Explanation) -> str:
-    more = ", plus those marked +" if any(node.uncounted for node in told.nodes) else ""
-    return f"Model dispatches: at most {told.max_dispatches:,}{more}"
+def _headline(explanation: Explanation) -> str:
+    more = ", plus those marked +" if any(node.uncounted for node in explanation.nodes) else ""
+    return f"Model dispatches: at most {explanation.max_dispatches:,}{more}"
 
 
 def _dispatches(nodes: list[NodeFacts]) -> Iterator[tuple[str, str]]:
@@ -403,10 +408,10 @@ def _dispatches(nodes: list[NodeFacts]) -> Iterator[tuple[str, str]]:
 _MARKUP = re.compile(r"[^A-Za-z0-9 ,()/-]")
 
 
-def render_mermaid(told: Explanation) -> str:
-    ids = {node.name: f"n{number}" for number, node in enumerate(told.nodes)}
-    nodes = (ids[node.name] + _box(node) for node in told.nodes)
-    edges = (f"{ids[edge.source]} {_arrow(edge)} {ids[edge.target]}" for edge in told.edges)
+def render_mermaid(explanation: Explanation) -> str:
+    ids = {node.name: f"n{number}" for number, node in enumerate(explanation.nodes)}
+    nodes = (ids[node.name] + _box(node) for node in explanation.nodes)
+    edges = (f"{ids[edge.source]} {_arrow(edge)} {ids[edge.target]}" for edge in explanation.edges)
     return "\n    ".join(["flowchart TD", *nodes, *edges])
 
 
@@ -421,7 +426,7 @@ def _box(node: NodeFacts) -> str:
 
 
 def _arrow(edge: EdgeFacts) -> str:
-    line, words = ("-->", []) if edge.type is Kind.FORWARD else ("-.->", [edge.type.value])
+    line, words = ("-->", []) if edge.type is EdgeKind.FORWARD else ("-.->", [edge.type.value])
     words += [] if edge.max_rounds is None else [f"at most {edge.max_rounds}"]
     words += [f"if {edge.condition}"] if edge.condition else []
     return f"{line}|{_quoted(', '.join(words))}|" if words else line

@@ -36,7 +36,7 @@ _EFFECTS: dict[str, tuple[str, str]] = {
 }
 
 
-class Question(NamedTuple):
+class InboxQuestion(NamedTuple):
     id: int
     status: str
     kind: str
@@ -60,15 +60,15 @@ class Question(NamedTuple):
 
 def list_questions(
     store: Store, limit: int = 50, *, only_open: bool = True, before: int | None = None
-) -> list[Question]:
+) -> list[InboxQuestion]:
     return [_explained(store, item) for item in inbox.page_of_items(store, limit, only_open=only_open, before=before)]
 
 
-def find_question(store: Store, number: int) -> Question:
+def find_question(store: Store, number: int) -> InboxQuestion:
     return _explained(store, inbox.find_item(store, number))
 
 
-def answer_question(store: Store, number: int, *, approve: bool, note: str = "") -> Question:
+def answer_question(store: Store, number: int, *, approve: bool, note: str = "") -> InboxQuestion:
     """Record a final answer. It takes effect when the question's root run is resumed, or published again."""
     item, note = inbox.find_item(store, number), note.encode(errors="replace").decode().strip()
     if not approve and not note:
@@ -84,12 +84,12 @@ def _approvable(item: Item) -> bool:
     return item.kind != Kind.BUDGET or bool(item.cap and item.cap[1])
 
 
-def _explained(store: Store, item: Item) -> Question:
+def _explained(store: Store, item: Item) -> InboxQuestion:
     row = find_run(store, item.run_id)
     delivers = find_run(store, row.root_id).status in (RunStatus.ACCEPTED, RunStatus.PUBLISHED)
     effects = _DELIVERY if delivers else _EFFECTS.get(item.kind, _EFFECTS[Kind.GATE])
     approved, rejected = (text.format(step=item.step) for text in effects)
-    return Question(
+    return InboxQuestion(
         **item._asdict(),
         root_id=row.root_id,
         delivers=delivers,

@@ -42,12 +42,12 @@ _COMPOSE = r"(docker-)?compose[\w.-]*\.ya?ml"
 _SETTINGS = rf"{_COMPOSE}|\.env[\w.-]*|pyproject\.toml|pytest\.ini|tox\.ini|setup\.cfg|package\.json|Makefile"
 
 
-class Port(NamedTuple):
+class ServicePort(NamedTuple):
     number: int
     file: str
 
 
-class Survey(NamedTuple):
+class DetectedProject(NamedTuple):
     setup: Sequence[Task] = ()
     borrows: bool = True  # What `setup` would install is in the checkout already.
     test: Sequence[Task] = ()
@@ -55,15 +55,15 @@ class Survey(NamedTuple):
     generated: Sequence[str] = ()  # The code cannot be imported, or translate, without these.
     copy: Sequence[str] = ()
     env: Sequence[str] = ()
-    granted: Sequence[Port] = ()  # The tests themselves name these.
-    suggested: Sequence[Port] = ()
+    granted: Sequence[ServicePort] = ()  # The tests themselves name these.
+    suggested: Sequence[ServicePort] = ()
 
 
 def project_files(root: Path) -> list[str]:
     return split_z(git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
 
 
-def survey(root: Path) -> Survey:
+def detect_project(root: Path) -> DetectedProject:
     paths = project_files(root)
     repository = find_repository(root)
     tree = repository.resolve("HEAD^{tree}") or git(root, "hash-object", "-t", "tree", "--stdin")  # Else the empty one.
@@ -76,7 +76,7 @@ def survey(root: Path) -> Survey:
     tests = [path for path in paths if is_test(path) and is_code(path)]
     settings = [path for path in paths if re.fullmatch(_SETTINGS, PurePosixPath(path).name)]
     granted = _ports(root, tests)
-    return Survey(
+    return DetectedProject(
         setup=[task for task, _ in installs],
         borrows=all(present for _, present in installs),
         test=test,
@@ -116,8 +116,8 @@ def _catalogues(root: Path, paths: Sequence[str]) -> Iterator[str]:
     return (f"{name.partition('/')[0]}/**/*.mo" for name in compiled - set(paths) if (root / name).is_file())
 
 
-def _ports(root: Path, paths: Sequence[str]) -> dict[int, Port]:
-    found = {number: Port(number, path) for path in reversed(paths) for number in _ports_in(root / path)}
+def _ports(root: Path, paths: Sequence[str]) -> dict[int, ServicePort]:
+    found = {number: ServicePort(number, path) for path in reversed(paths) for number in _ports_in(root / path)}
     return {number: found[number] for number in sorted(found) if 0 < number < 2**16}
 
 
@@ -135,18 +135,18 @@ def _text(file: Path) -> str:
 # The lanes that this user can have, found by the names of keys and programs. Nothing is called.
 
 
-class Lane(NamedTuple):
+class DetectedLane(NamedTuple):
     name: str
     settings: dict[str, Any]
     why: str = ""
 
 
-def _chat(name: str, key: str, base_url: str, model: str) -> Lane:
-    return Lane(name, {"kind": "openai-chat", "base_url": base_url, "model": model, "api_key_env": key})
+def _chat(name: str, key: str, base_url: str, model: str) -> DetectedLane:
+    return DetectedLane(name, {"kind": "openai-chat", "base_url": base_url, "model": model, "api_key_env": key})
 
 
 VENDORS = (
-    Lane("anthropic", {"kind": "anthropic", "model": "claude-sonnet-4-6", "api_key_env": "ANTHROPIC_API_KEY"}),
+    DetectedLane("anthropic", {"kind": "anthropic", "model": "claude-sonnet-4-6", "api_key_env": "ANTHROPIC_API_KEY"}),
     _chat("openai", "OPENAI_API_KEY", "https://api.openai.com/v1", "gpt-5.2"),
     _chat("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1", "anthropic/claude-sonnet-4.6"),
     _chat("deepseek", "DEEPSEEK_API_KEY", "https://api.deepseek.com/v1", "deepseek-chat"),
@@ -154,12 +154,12 @@ VENDORS = (
 )
 
 
-def find_lanes(home: Path) -> list[Lane]:
+def find_lanes(home: Path) -> list[DetectedLane]:
     """Agent CLIs come first, since a subscription costs nothing more."""
     from mini_ork.dispatch.agents.programs import PROGRAMS
 
     lanes = [
-        Lane(program, {"kind": kind}, f"{program} is on PATH, and uses its own login")
+        DetectedLane(program, {"kind": kind}, f"{program} is on PATH, and uses its own login")
         for kind, program in PROGRAMS.items()
         if shutil.which(program)
     ]
@@ -167,13 +167,13 @@ def find_lanes(home: Path) -> list[Lane]:
     return lanes + [lane._replace(why=f"{key} is set") for lane, key in keyed if resolve(key, home)]
 
 
-def server_lane(base_url: str, model: str, key: str | None = None) -> Lane:
+def server_lane(base_url: str, model: str, key: str | None = None) -> DetectedLane:
     """Only a server on this machine is taken to be free."""
     settings: dict[str, Any] = {"kind": "openai-chat", "base_url": base_url.rstrip("/"), "model": model}
     settings |= {"api_key_env": key} if key else {}
     if _host(base_url) in ("localhost", "127.0.0.1", "::1"):
-        return Lane("local", {**settings, "price": {"input": 0, "output": 0}}, "a server on this machine")
-    return Lane("server", settings, "give it a price, unless its model is a well-known one")
+        return DetectedLane("local", {**settings, "price": {"input": 0, "output": 0}}, "a server on this machine")
+    return DetectedLane("server", settings, "give it a price, unless its model is a well-known one")
 
 
 def _host(url: str) -> str:
@@ -209,14 +209,16 @@ def project_home() -> Path:
 
 _EXAMPLES = (
     VENDORS[0]._replace(why="an API key; store it with `mini-ork vault set ANTHROPIC_API_KEY`"),
-    Lane("claude", {"kind": "anthropic-native"}, "an agent CLI; codex-native and opencode-native are the others"),
+    DetectedLane(
+        "claude", {"kind": "anthropic-native"}, "an agent CLI; codex-native and opencode-native are the others"
+    ),
     server_lane("http://127.0.0.1:8080/v1", "MODEL"),
 )
 
 
-def providers_page(lanes: Sequence[Lane]) -> str:
+def _providers_yaml(lanes: Sequence[DetectedLane]) -> str:
     unused = [example for example in _EXAMPLES if example.name not in {lane.name for lane in lanes}]
-    return _page(
+    return _file_text(
         "# Each entry is a lane: a model or an agent that answers prompts. `mini-ork doctor` tries each.",
         "# api_key_env is the name of a key, never the key. A price is USD for a million tokens.",
         "providers:",
@@ -225,13 +227,13 @@ def providers_page(lanes: Sequence[Lane]) -> str:
     )
 
 
-def lane_lines(lane: Lane) -> list[str]:
+def lane_lines(lane: DetectedLane) -> list[str]:
     return [f"{lane.name}:  # {lane.why}", *(f"  {key}: {_value(value)}" for key, value in lane.settings.items())]
 
 
-def agents_page(names: Sequence[str]) -> str:
+def _agents_yaml(names: Sequence[str]) -> str:
     first, last = (_value(names[0]), _value(names[-1])) if names else ("anthropic", "anthropic")
-    return _page(
+    return _file_text(
         "# The lane in providers.yaml that answers for any name that `lanes` does not list.",
         *_commented([f"default_lane: {first}"], unless=bool(names)),
         "",
@@ -245,8 +247,8 @@ def agents_page(names: Sequence[str]) -> str:
     )
 
 
-def project_page(found: Survey) -> str:
-    return _page(
+def _project_yaml(found: DetectedProject) -> str:
+    return _file_text(
         "# How this project is set up and checked. Commit it. Paths start at the repository's root.",
         "",
         "# Runs once in each run's worktree, with the network. Without it, runs borrow your .venv and node_modules.",
@@ -268,7 +270,7 @@ def project_page(found: Survey) -> str:
     )
 
 
-def _copies(found: Survey) -> list[str]:
+def _copies(found: DetectedProject) -> list[str]:
     if not found.generated:
         return [f"# copy: {_value(list(found.copy) or ['.env'])}"]
     needed, offered = ([f"  - {_value(file)}" for file in files] for files in (found.generated, found.copy))
@@ -288,7 +290,7 @@ def _tasks(key: str, tasks: Sequence[Task]) -> list[str]:
     return [f"{key}:", *(f"  {_value(path)}: {_value(line)}" for path, line in lines.items())]
 
 
-def _port(port: Port) -> str:
+def _port(port: ServicePort) -> str:
     return f"    - {port.number}  # named in {_value(port.file)}"
 
 
@@ -303,7 +305,7 @@ def _commented(lines: Iterable[str], *, unless: bool = False) -> list[str]:
     return [line if unless else f"# {line}" for line in lines]
 
 
-def _page(*lines: str) -> str:
+def _file_text(*lines: str) -> str:
     return "\n".join(lines) + "\n"
 
 
@@ -313,26 +315,28 @@ def _page(*lines: str) -> str:
 class Initialised(NamedTuple):
     files: dict[Path, bool]  # Whether each was written, or was there already.
     names: list[str]  # The lanes that providers.yaml now has.
-    added: list[Lane]
-    left_out: list[Lane]  # Found, but providers.yaml was there already and lacks them.
-    project: Survey | None  # None when project.yaml was there already.
+    added: list[DetectedLane]
+    left_out: list[DetectedLane]  # Found, but providers.yaml was there already and lacks them.
+    project: DetectedProject | None  # None when project.yaml was there already.
 
 
-def initialise(home: Path, root: Path, server: Lane | None) -> Initialised:
+def initialise(home: Path, root: Path, server: DetectedLane | None) -> Initialised:
     providers, agents, project = (home / "config" / f"{name}.yaml" for name in ("providers", "agents", "project"))
     lanes = [*([server] if server else []), *find_lanes(home)]
     entries = provider_entries(home) if providers.exists() else {lane.name: lane.settings for lane in lanes}
-    found = survey(root) if git_root(root) else Survey()
+    found = detect_project(root) if git_root(root) else DetectedProject()
     private_folder(home, "runs")
-    texts = (providers_page(lanes), agents_page(list(entries)), project_page(found))
+    texts = (_providers_yaml(lanes), _agents_yaml(list(entries)), _project_yaml(found))
     files = {file: _create(file, text) for file, text in zip((providers, agents, project), texts, strict=True)}
-    left_out = [lane for lane in lanes if not any(_reach(entry) == _reach(lane.settings) for entry in entries.values())]
+    left_out = [
+        lane for lane in lanes if not any(_endpoint(entry) == _endpoint(lane.settings) for entry in entries.values())
+    ]
     return Initialised(
         files, list(entries), lanes if files[providers] else [], left_out, found if files[project] else None
     )
 
 
-def _reach(settings: dict[str, object]) -> tuple[object, object]:
+def _endpoint(settings: dict[str, object]) -> tuple[object, object]:
     return settings.get("kind"), settings.get("base_url")
 
 

@@ -52,7 +52,7 @@ SUMMARY_CHARACTERS = 600
 _WIDTH = 72
 
 
-class Accepted(NamedTuple):
+class _Accepted(NamedTuple):
     row: RunRow
     plan: Plan
     evidence: Evidence
@@ -60,7 +60,7 @@ class Accepted(NamedTuple):
     digest: str
 
 
-def accepted_work(store: Store, home: Path, row: RunRow) -> Accepted:
+def _accepted_work(store: Store, home: Path, row: RunRow) -> _Accepted:
     if row.verdict != Verdict.PROVEN or row.status not in FINAL:
         fix = f"see why with `mini-ork show {row.id}`" if row.status in FINAL else f"`mini-ork run --resume {row.id}`"
         raise MiniOrkError(f"run {row.id} is {row.status}, and only a finished, PROVEN run is published", fix)
@@ -73,10 +73,10 @@ def accepted_work(store: Store, home: Path, row: RunRow) -> Accepted:
     outcome = replay(store, row.id, plan).slots[ACCEPT].outcome
     if not outcome or not (manifest := evidence.text(outcome.evidence)):
         raise MiniOrkError(f"run {row.id} has no record of what was accepted", "start a new run")
-    return Accepted(row, plan, evidence, json.loads(manifest)["tree"], outcome.digest)
+    return _Accepted(row, plan, evidence, json.loads(manifest)["tree"], outcome.digest)
 
 
-def commit_message(work: Accepted, judged: RunRow, paths: list[str]) -> str:
+def _commit_message(work: _Accepted, judged: RunRow, paths: list[str]) -> str:
     """`judged` is the run whose verifiers saw the delivered tree: the run itself, or its second acceptance."""
     row, named = work.row, first_few(paths, FILES_NAMED)
     results = ", ".join(f"{name} ({result})" for name, result in _results(judged))
@@ -84,7 +84,7 @@ def commit_message(work: Accepted, judged: RunRow, paths: list[str]) -> str:
     return "\n\n".join([row.title, *paragraphs, f"Mini-Ork-Recipe: {row.recipe}\n{RUN_TRAILER}: {row.id}"])
 
 
-def pull_request_body(work: Accepted, judged: RunRow) -> str:
+def _pull_request_body(work: _Accepted, judged: RunRow) -> str:
     """The model's words are a code block, where they can mention nobody and close no issue."""
     row = work.row
     again = f", checked again on this base as `{judged.id}`" if judged.id != row.id else ""
@@ -97,7 +97,7 @@ def _results(row: RunRow) -> list[tuple[str, str]]:
     return [(each["name"], each["result"]) for each in json.loads(row.result or "{}")["verifiers"]]
 
 
-def _summary(work: Accepted) -> str:
+def _summary(work: _Accepted) -> str:
     """The first paragraph of prose in the last implementer's write-up."""
     nodes = [step.node for step in work.plan.steps if step.node and step.node.type == "implementer"]
     texts = (work.evidence.text(each.path) for node in reversed(nodes) for each in node.outputs if not each.declared)
@@ -119,7 +119,7 @@ STEP = "publish"
 Confirm = Callable[[inbox.Item], bool]
 
 
-def accept_again(store: Store, home: Path, parent: RunRow, base: str, tree: str, options: Options) -> RunRow:
+def _accept_again(store: Store, home: Path, parent: RunRow, base: str, tree: str, options: Options) -> RunRow:
     """A pass on this base and tree stands, and one that waits goes on. A failure is tried afresh."""
     run_id = recheck_id(parent, base, tree)
     with lease(home, run_id):
@@ -141,7 +141,7 @@ def _keep_hand_edits(store: Store, home: Path, parent: RunRow, child: RunRow) ->
         set_edits_aside(workspace, Evidence(store, home, parent.id), edited, child.tree)
 
 
-def approval(store: Store, run: Accepted, judged: Accepted, action: str, confirm: Confirm | None) -> inbox.Item:
+def _ask_approval(store: Store, run: _Accepted, judged: _Accepted, action: str, confirm: Confirm | None) -> inbox.Item:
     """The item that asks about this action on this very artifact. Any earlier question of the run is withdrawn."""
     summary = f'{action}: "{run.row.title}" has risk_class {run.plan.risk_class}'
     patch = str(judged.evidence.folder.path / PATCH)
@@ -178,7 +178,7 @@ class Way(StrEnum):
     PR = "pr"
 
 
-class Status(StrEnum):
+class DeliveryStatus(StrEnum):
     DELIVERED = "delivered"
     ALREADY = "already"  # The change was there before.
     WAITING = "waiting"  # For a person's approval.
@@ -188,7 +188,7 @@ class Status(StrEnum):
 
 class Delivery(NamedTuple):
     run_id: str
-    status: Status
+    status: DeliveryStatus
     branch: str  # As REMOTE/BRANCH after a push.
     commit: str | None = None
     url: str | None = None
@@ -197,9 +197,9 @@ class Delivery(NamedTuple):
 
     @property
     def exit_code(self) -> int:
-        if self.status is Status.UNPROVEN and self.recheck:
+        if self.status is DeliveryStatus.UNPROVEN and self.recheck:
             return self.recheck.exit_code
-        return {Status.WAITING: 4, Status.REJECTED: 1}.get(self.status, 0)
+        return {DeliveryStatus.WAITING: 4, DeliveryStatus.REJECTED: 1}.get(self.status, 0)
 
 
 def publish(
@@ -219,14 +219,14 @@ def publish(
             raise MiniOrkError(f"run {row.id} only judged a change of yours", "deliver that with git")
         if row.parent_id:
             raise MiniOrkError(f"run {row.id} is part of run {row.root_id}", "publish that one")
-        courier = _Courier(store, context.home, accepted_work(store, context.home, row), options, confirm)
+        publisher = _Publisher(store, context.home, _accepted_work(store, context.home, row), options, confirm)
         if way is Way.BRANCH:
-            return courier.branch()
-        return courier.merge() if way is Way.MERGE else courier.push(remote, way is Way.PR)
+            return publisher.branch()
+        return publisher.merge() if way is Way.MERGE else publisher.push(remote, way is Way.PR)
 
 
-class _Courier:
-    def __init__(self, store: Store, home: Path, work: Accepted, options: Options, confirm: Confirm | None) -> None:
+class _Publisher:
+    def __init__(self, store: Store, home: Path, work: _Accepted, options: Options, confirm: Confirm | None) -> None:
         self.store, self.home, self.work, self.options, self.confirm = store, home, work, options, confirm
         self.row = row = work.row
         if not Path(row.project_dir).is_dir():
@@ -249,28 +249,28 @@ class _Courier:
         self.refs.open()
         commit = tip or self.refs.commit(self.work.tree, self._message(self.row, self.base, self.work.tree))
         update_run(self.store, self.row.id, branch=name, commit_id=commit)
-        return Delivery(self.row.id, Status.ALREADY if tip else Status.DELIVERED, name, commit)
+        return Delivery(self.row.id, DeliveryStatus.ALREADY if tip else DeliveryStatus.DELIVERED, name, commit)
 
     def merge(self) -> Delivery:
         with merge_transaction.settled(self.repository):
             branch, head = trees.branch_at_rest(self.repository), self.repository.resolve("HEAD")
             if earlier := self._found_on(head):
-                return self._noted(Delivery(self.row.id, Status.ALREADY, branch, earlier))
-            if (tree := self._carried(head, f"the branch {branch}", "commit")) == self._tree(head):
-                return self._noted(Delivery(self.row.id, Status.ALREADY, branch, head))
+                return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, branch, earlier))
+            if (tree := self._rebased_tree(head, f"the branch {branch}", "commit")) == self._tree(head):
+                return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, branch, head))
             if tree != self.work.tree or self.work.plan.risk_class in NEEDS_APPROVAL:  # Before anyone waits.
                 require_room(self.repository, head, tree)
-        delivery = self._cleared(branch, f"merge into {branch}", head, tree)
+        delivery = self._checked_commit(branch, f"merge into {branch}", head, tree)
         if not delivery.commit:
             return delivery
         try:
             merge_transaction.merge(self.repository, self.row.id, branch, head, delivery.commit)
         except KeyboardInterrupt:
             if merged := self.repository.resolve(f"refs/heads/{branch}") == delivery.commit:
-                self._noted(delivery)
+                self._record(delivery)
             self._say("interrupted, but the merge is complete" if merged else "interrupted; nothing was merged")
             raise
-        return self._noted(delivery)
+        return self._record(delivery)
 
     def _found_on(self, tip: str) -> str:
         """The commit that brought the change, if `tip` still has it."""
@@ -295,7 +295,7 @@ class _Courier:
             note_pushed(self.repository, self.row.id, delivery.commit)
         if not (pull_request and delivery.commit and delivery.branch == f"{remote.name}/{branch}"):
             return delivery
-        body = pull_request_body(self.work, self._judge_of(delivery.commit))
+        body = _pull_request_body(self.work, self._verifying_run(delivery.commit))
         return delivery._replace(url=remote.pull_request(branch, self.row.title, body))
 
     def _pushed_before(self, remote: Remote) -> Delivery | None:
@@ -304,7 +304,7 @@ class _Courier:
         place, commit = f"{remote.name}/{self.refs.branch}", commit_of_run(self.repository, self.row.id, tip)
         if not (commit and made_by_run(self.repository, self.row.id, commit) and self._has_change(tip)):
             raise MiniOrkError(f"{place} exists and holds other work", "rename or delete it there, then publish again")
-        return self._noted(Delivery(self.row.id, Status.ALREADY, place, commit))
+        return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, place, commit))
 
     def _left_by_worker(self, remote: Remote) -> str:
         """The commit that a worker pushed is no delivery: it lies on the run's base, and nobody has approved it."""
@@ -320,16 +320,16 @@ class _Courier:
             base = tip
         if not (earlier := self._found_on(tip)) and self._has_change(base):  # It was taken out there since.
             base = tip
-        if earlier or (tree := self._carried(base, target, "commit and push")) == self._tree(base):
-            return self._noted(Delivery(self.row.id, Status.ALREADY, target, earlier or base))
+        if earlier or (tree := self._rebased_tree(base, target, "commit and push")) == self._tree(base):
+            return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, target, earlier or base))
         if (ahead := git(self.repository.root, "rev-list", "--count", f"{base}..HEAD")) != "0":
             self._say(f"leaving out your commits that {target} does not have: {ahead}")
-        delivery = self._cleared(f"{remote.name}/{self.refs.branch}", f"push to {remote.name}", base, tree)
+        delivery = self._checked_commit(f"{remote.name}/{self.refs.branch}", f"push to {remote.name}", base, tree)
         if not delivery.commit:
             return delivery
         self._require_own_hook(remote, delivery.commit)
         remote.push(delivery.commit, self.refs.branch, self._left_by_worker(remote))
-        return self._noted(delivery)
+        return self._record(delivery)
 
     def _require_own_hook(self, remote: Remote, commit: str) -> None:
         """A pre-push hook runs unconfined, and may start any file of the checkout."""
@@ -340,7 +340,7 @@ class _Courier:
             message = "your pre-push hook would run in a checkout that has the model's files"
             raise MiniOrkError(message, f"if you trust them, run `{push}`, then publish again")
 
-    def _carried(self, onto: str, name: str, share: str) -> str:
+    def _rebased_tree(self, onto: str, name: str, share: str) -> str:
         self._require_parents(onto, name)
         fix = f"if it builds on work of yours that {name} lacks, {share} that work first; otherwise start a new run"
         return trees.carry(self.repository, self.base_tree, self.work.tree, self._tree(onto), name, fix)
@@ -355,28 +355,28 @@ class _Courier:
     def _parents_lacking(self, onto: str) -> list[str]:
         return list(runs_lacking(self.repository, onto, self.base)) if has_parents(self.store, self.row.id) else []
 
-    def _cleared(self, place: str, action: str, base: str, tree: str) -> Delivery:
+    def _checked_commit(self, place: str, action: str, base: str, tree: str) -> Delivery:
         """With a commit of `tree` on `base`, once that tree is PROVEN and has any approval that it needs."""
-        delivery, judged = Delivery(self.row.id, Status.UNPROVEN, place), self.work
+        delivery, judged = Delivery(self.row.id, DeliveryStatus.UNPROVEN, place), self.work
         if tree != self.work.tree:
             self._say(f"the tree to deliver is not the one that was verified, so it is checked on {base[:12]}")
-            child = accept_again(self.store, self.home, self.row, base, tree, self.options)
+            child = _accept_again(self.store, self.home, self.row, base, tree, self.options)
             delivery = delivery._replace(recheck=RunResult(json.loads(child.result or "{}")))
             if delivery.exit_code:
                 return delivery
-            if (judged := accepted_work(self.store, self.home, child)).tree != tree:
+            if (judged := _accepted_work(self.store, self.home, child)).tree != tree:
                 paths = ", ".join(trees.changed_paths(self.repository, tree, judged.tree))
                 raise MiniOrkError(f"the run's output would replace other changes to {paths}", "start a new run")
         if self.work.plan.risk_class in NEEDS_APPROVAL:
-            item = approval(self.store, self.work, judged, action, self.confirm)
+            item = _ask_approval(self.store, self.work, judged, action, self.confirm)
             delivery = delivery._replace(item=item)
             if item.status != inbox.Status.APPROVED:
                 refused = item.status == inbox.Status.REJECTED
-                return delivery._replace(status=Status.REJECTED if refused else Status.WAITING)
+                return delivery._replace(status=DeliveryStatus.REJECTED if refused else DeliveryStatus.WAITING)
         commit = self._commit(tree, base, self._message(judged.row, base, tree))
         self.refs.open()
         self.refs.pin(commit)
-        return delivery._replace(status=Status.DELIVERED, commit=commit)
+        return delivery._replace(status=DeliveryStatus.DELIVERED, commit=commit)
 
     def _commit(self, tree: str, base: str, message: str) -> str:
         sign = git(self.repository.root, "config", "--type=bool", "commit.gpgSign", codes=(0, 1)) == "true"
@@ -386,20 +386,20 @@ class _Courier:
             fix = "nothing was changed; see that `git commit` works here, signing included, then publish again"
             raise MiniOrkError(error.message, fix) from error
 
-    def _judge_of(self, commit: str) -> RunRow:
+    def _verifying_run(self, commit: str) -> RunRow:
         """The run whose verifiers passed this commit's tree."""
         query = "SELECT id FROM task_runs WHERE parent_id = ? AND base_commit = ? AND tree = ? AND verdict = 'PROVEN'"
         child = self.store.one(query, [self.row.id, self.repository.resolve(f"{commit}^"), tree := self._tree(commit)])
         return find_run(self.store, child["id"]) if child and tree != self.work.tree else self.row
 
-    def _noted(self, delivery: Delivery) -> Delivery:
+    def _record(self, delivery: Delivery) -> Delivery:
         if not self.row.delivered_at:
             update_run(self.store, self.row.id, delivered_at=time.time())
         inbox.supersede_all_but(self.store, self.row.id, [])
         return delivery
 
     def _message(self, judged: RunRow, base: str, tree: str) -> str:
-        return commit_message(self.work, judged, trees.changed_paths(self.repository, base, tree))
+        return _commit_message(self.work, judged, trees.changed_paths(self.repository, base, tree))
 
     def _tree(self, revision: str) -> str:
         if not (tree := self.repository.resolve(f"{revision}^{{tree}}")):

@@ -11,7 +11,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store
 
 
-class Prospect(NamedTuple):
+class RoutePreview(NamedTuple):
     task_class: str  # Empty, as is the node type, for a role with no history.
     node_type: str
     role: str
@@ -20,7 +20,7 @@ class Prospect(NamedTuple):
     reason: str
 
 
-class Routed(NamedTuple):
+class RouteTaken(NamedTuple):
     node: str
     round: int
     policy: str
@@ -30,27 +30,29 @@ class Routed(NamedTuple):
     stood: bool | None  # None if the round taught nothing.
 
 
-def prospects(store: Store, context: RunContext, lanes: Lanes, task_class: str | None = None) -> list[Prospect]:
+def preview_routes(
+    store: Store, context: RunContext, lanes: Lanes, task_class: str | None = None
+) -> list[RoutePreview]:
     query = "SELECT DISTINCT task_class, node_type, need FROM lane_trials WHERE ?1 IS NULL OR task_class = ?1"
     seen = [(each[0], each[1], Need.from_json(each[2])) for each in store.execute(query, [task_class])]
     new = [("", "", Need(role, (), False)) for role in lanes.choosing() if all(role != n.role for *_, n in seen)]
-    found = (each for asked in (*sorted(seen), *new) for each in _prospects(store, context, lanes, *asked))
+    found = (each for asked in (*sorted(seen), *new) for each in _previews(store, context, lanes, *asked))
     return list(dict.fromkeys(found))
 
 
-def _prospects(
+def _previews(
     store: Store, context: RunContext, lanes: Lanes, task_class: str, node_type: str, need: Need
-) -> Iterator[Prospect]:
+) -> Iterator[RoutePreview]:
     for round in (1, 2) if need.revises and lanes.choices(need.role) else (1,):
         place = (node_type, need.role, str(context.root), task_class, "", round, context.db, lanes, store)
         try:
             choice = route(RoutingContext(*place, need.capabilities, need.revises, failures=round - 1), lanes)
-            yield Prospect(task_class, node_type, need.role, round, str(choice), choice.reason)
+            yield RoutePreview(task_class, node_type, need.role, round, str(choice), choice.reason)
         except MiniOrkError as error:  # A policy from a recipe's register.py, say: the standings are still wanted.
-            yield Prospect(task_class, node_type, need.role, round, None, error.message)
+            yield RoutePreview(task_class, node_type, need.role, round, None, error.message)
 
 
-def routed(store: Store, run_id: str, root_id: str) -> list[Routed]:
+def routes_taken(store: Store, run_id: str, root_id: str) -> list[RouteTaken]:
     query = "SELECT step, round, max(success) FROM lane_trials WHERE run_id = ? GROUP BY 1, 2"
     stood = {(step, round): bool(won) for step, round, won in store.execute(query, [run_id])}
     answered: dict[tuple[str, int], list[str]] = {}
@@ -59,6 +61,6 @@ def routed(store: Store, run_id: str, root_id: str) -> list[Routed]:
         answered.setdefault((step, round), []).append(lane)
     query = "SELECT step, round, policy, lane, reason FROM route_choices WHERE run_id = ? ORDER BY at"
     return [
-        Routed(step, round, policy, lane, reason, answered.get((step, round), []), stood.get((step, round)))
+        RouteTaken(step, round, policy, lane, reason, answered.get((step, round), []), stood.get((step, round)))
         for step, round, policy, lane, reason in store.execute(query, [run_id])
     ]

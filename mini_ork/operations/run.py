@@ -77,7 +77,7 @@ class Planned(NamedTuple):
     is_json: bool = True
 
 
-class Origin(NamedTuple):
+class PlanOrigin(NamedTuple):
     recipe: str
     kickoff: Kickoff
 
@@ -117,11 +117,11 @@ def _save(file: Path, text: str, run_dir: Path, output: Output) -> None:
         raise MiniOrkError(f"cannot write {file}: {error.strerror}", f"copy it from {run_dir / output.path}") from None
 
 
-def origin_of(text: str, file: Path, options: Options) -> Origin | None:
+def origin_of(text: str, file: Path, options: Options) -> PlanOrigin | None:
     """The recipe and kickoff of the run that wrote the plan file, while this home has that run."""
     plan = parse_document(text, file).data if ORIGIN in text else None
     if isinstance(plan, dict) and isinstance(run_id := plan.get(ORIGIN), str):
         with suppress(MiniOrkError), open_existing(context_for(options)) as store:
             row = find_run(store, run_id)
-            return Origin(row.recipe_dir, stored_kickoff(row.kickoff))
+            return PlanOrigin(row.recipe_dir, stored_kickoff(row.kickoff))
     return None

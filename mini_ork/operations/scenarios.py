@@ -30,7 +30,7 @@ from mini_ork.workflow.plan import ACCEPT, MODULE, Condition, Contract, Gate, No
 _SHOWN = 12  # The most names that a fix lists.
 
 
-def unknown_names(scenario: Part, lowered: Lowered) -> Iterator[Finding]:
+def _unknown_names(scenario: Part, lowered: Lowered) -> Iterator[Finding]:
     plan, steps = lowered.plan, lowered.bodies
     of_nodes = (step.node.verifier for step in plan.steps if step.node and step.node.verifier)
     yield from _unknown_keys(scenario["verifiers"], "verifier", {v.name for v in (*plan.contract.verifiers, *of_nodes)})
@@ -57,7 +57,7 @@ def _choose(name: str, known: Collection[str]) -> str:
     return suggestion(name, known) or listed
 
 
-def mismatches(expect: Part, path: list[str], end: Ending) -> Iterator[Finding]:
+def _mismatches(expect: Part, path: list[str], end: Ending) -> Iterator[Finding]:
     if expect["path"].present and expect["path"].data != path:
         yield _wrong_path(expect["path"], path)
     cause = f" ({end.step}: {end.cause.detail or end.cause.reason})" if end.cause else ""
@@ -75,7 +75,7 @@ def _wrong_path(expected: Part, path: list[str]) -> Finding:
     return at.error("wrong-path", message, "correct the recipe, or expect the path that it takes")
 
 
-def untaken_edges(recipe: Recipe, lowered: Lowered, crossed: set[Crossing]) -> Iterator[Finding]:
+def _untaken_edges(recipe: Recipe, lowered: Lowered, crossed: set[Crossing]) -> Iterator[Finding]:
     conditions = {condition.name for body in lowered.bodies.values() for condition in body.conditions}
     for edge in recipe.edges:
         name = f"edges[{edge.at.path[-1]}]"
@@ -85,10 +85,10 @@ def untaken_edges(recipe: Recipe, lowered: Lowered, crossed: set[Crossing]) -> I
             yield edge.at.warning("untaken-edge", message, "add a scenario that does, or remove it if no run can")
 
 
-# What a scenario says will happen, handed out one cue at a time.
+# What a scenario says will happen, handed out one scripted at a time.
 
 
-class Cue(NamedTuple):
+class _ScriptedOutcome(NamedTuple):
     """One outcome as written: a word, or a mapping with `result` and `output`."""
 
     at: Part
@@ -110,20 +110,20 @@ class Cue(NamedTuple):
         return value if isinstance(value, str) else json.dumps(value)
 
 
-class Script:
+class _Script:
     """A single value holds every time. A list is used up in order, and says nothing of the times after it."""
 
     def __init__(self, scenario: Part) -> None:
         self.scenario = scenario
         self._asked: dict[tuple[str | int, ...], int] = {}
 
-    def next(self, entry: Part, *, repeat: bool = True) -> Cue | None:
+    def next(self, entry: Part, *, repeat: bool = True) -> _ScriptedOutcome | None:
         times = self._asked.get(entry.path, 0)
         self._asked[entry.path] = times + 1
         if isinstance(entry.data, list):
             unspent = times < len(entry.data)
-            return Cue(Part(entry.source, (*entry.path, times), entry.data[times])) if unspent else None
-        return Cue(entry) if entry.present and (repeat or not times) else None
+            return _ScriptedOutcome(Part(entry.source, (*entry.path, times), entry.data[times])) if unspent else None
+        return _ScriptedOutcome(entry) if entry.present and (repeat or not times) else None
 
     def unused(self) -> Iterator[Finding]:
         steps = self.scenario["gates"].entries().values()
@@ -139,16 +139,16 @@ class Script:
 # Play a scenario: the module's own functions on the real machine, with a script where the world would be.
 
 
-class Performance:
+class _ScriptedRun:
     """The `Run` of every step of one scenario. `chain` is the contract's verifiers, bound as for a live run."""
 
     def __init__(self, plan: Plan, chain: Sequence[Verifier], scenario: Part) -> None:
         self.machine = Machine(plan)
-        self.script = Script(scenario)
+        self.script = _Script(scenario)
         self.path: list[str] = []
         self._chain = chain
         self._scenario = scenario
-        self._cue: Cue | None = None  # That of the step in hand.
+        self._scripted: _ScriptedOutcome | None = None  # That of the step in hand.
         self._unread: dict[tuple[str | int, ...], Part] = {}  # Outputs that no condition has looked at.
         self._results: dict[str, Outcome] = {}  # Each verifier's last, as a node.
         self._current: set[str] = set()  # The verifiers that have seen the last edit.
@@ -165,9 +165,9 @@ class Performance:
         message, fix = "no edge's condition reads this output", "remove it; `result` says whether the node passes"
         return [*self.script.unused(), *(at.error("unused-outcome", message, fix) for at in self._unread.values())]
 
-    def _enter(self, start: Start) -> "Performance":
+    def _enter(self, start: Start) -> "_ScriptedRun":
         self.path.append(start.step.name)
-        self._cue = None
+        self._scripted = None
         return self
 
     def gate(self, gate: Gate) -> Outcome | None:
@@ -175,10 +175,10 @@ class Performance:
 
     def dispatch(self, node: Node) -> Outcome:
         entry, verifier = self._scenario["nodes"][node.name], node.verifier.name if node.verifier else ""
-        cue = self._cue = self.script.next(entry if entry.present else self._scenario["verifiers"][verifier])
-        outcome = cue.outcome(verifier) if cue else SUCCEEDED._replace(source=verifier)
-        if cue and cue.at["output"].present:
-            self._unread[cue.at.path] = cue.at["output"]
+        scripted = self._scripted = self.script.next(entry if entry.present else self._scenario["verifiers"][verifier])
+        outcome = scripted.outcome(verifier) if scripted else SUCCEEDED._replace(source=verifier)
+        if scripted and scripted.at["output"].present:
+            self._unread[scripted.at.path] = scripted.at["output"]
         if node.edits:
             self._current.clear()
         if verifier:
@@ -187,8 +187,8 @@ class Performance:
         return outcome
 
     def branch(self, outcome: Outcome, *conditions: Condition) -> Outcome:
-        if self._cue and self._unread.pop(self._cue.at.path, None):
-            return apply_conditions(self._cue, outcome, conditions)
+        if self._scripted and self._unread.pop(self._scripted.at.path, None):
+            return apply_conditions(self._scripted, outcome, conditions)
         if outcome.stops:
             return outcome
         name = self.path[-1]
@@ -211,22 +211,22 @@ class Performance:
         if earlier and not earlier.stops and name in self._current:
             return earlier
         entry = self._scenario["verifiers"][name]
-        if cue := self.script.next(entry):
-            return cue.outcome(name)
+        if scripted := self.script.next(entry):
+            return scripted.outcome(name)
         return earlier if earlier and not earlier.stops and not entry.present else SUCCEEDED._replace(source=name)
 
     def conclude(self, *results: Outcome) -> Outcome:
         return conclude(list(zip(self._chain, results, strict=True)))
 
 
-def _objection(cue: Cue | None, source: str = "") -> Outcome | None:
-    return cue.outcome(source) if cue and cue.outcome().result is not Result.PASS else None
+def _objection(scripted: _ScriptedOutcome | None, source: str = "") -> Outcome | None:
+    return scripted.outcome(source) if scripted and scripted.outcome().result is not Result.PASS else None
 
 
 # Run every scenario of a recipe. Nothing of the recipe's runs but its module, and nothing is kept.
 
 
-class Played(NamedTuple):
+class ScenarioResult(NamedTuple):
     title: str
     findings: list[Finding]
     expected: list[str] | None = None
@@ -234,27 +234,27 @@ class Played(NamedTuple):
     crossed: frozenset[Crossing] = frozenset()
 
 
-class Report(NamedTuple):
+class ScenarioReport(NamedTuple):
     recipe: Path
-    played: list[Played]
+    played: list[ScenarioResult]
     findings: list[Finding]  # Those of the scenarios too.
     edges: tuple[int, int] | None = None  # Taken and drawn. Known only when every scenario passes.
 
 
-def run_scenarios(folder: Path, home: Path) -> Report:
+def run_scenarios(folder: Path, home: Path) -> ScenarioReport:
     analysis = analyse(folder, home)
     if (lowered := analysis.lowered) is None:
-        return Report(folder, [], analysis.findings)
+        return ScenarioReport(folder, [], analysis.findings)
     findings: list[Finding] = []
     plan = _load(emit(analysis))
     chain = [bind(verifier, folder, home).contract for verifier in plan.contract.verifiers]
     played = [_play(scenario, lowered, plan, chain) for scenario in _scenarios(folder, findings)]
     findings += [finding for each in played for finding in each.findings]
     if findings or not played:
-        return Report(folder, played, findings or [_no_scenarios(analysis.recipe.files.workflow.source.file)])
-    untaken = list(untaken_edges(analysis.recipe, lowered, {edge for each in played for edge in each.crossed}))
+        return ScenarioReport(folder, played, findings or [_no_scenarios(analysis.recipe.files.workflow.source.file)])
+    untaken = list(_untaken_edges(analysis.recipe, lowered, {edge for each in played for edge in each.crossed}))
     drawn = len(analysis.recipe.edges)
-    return Report(folder, played, untaken, (drawn - len(untaken), drawn))
+    return ScenarioReport(folder, played, untaken, (drawn - len(untaken), drawn))
 
 
 def _load(source: str) -> Plan:
@@ -275,18 +275,18 @@ def _scenarios(folder: Path, findings: list[Finding]) -> list[Part]:
     return scenarios
 
 
-def _play(scenario: Part, lowered: Lowered, plan: Plan, chain: list[Verifier]) -> Played:
+def _play(scenario: Part, lowered: Lowered, plan: Plan, chain: list[Verifier]) -> ScenarioResult:
     title, expect = str(scenario.path[0]), scenario["expect"]
-    if unknown := list(unknown_names(scenario, lowered)):
-        return Played(title, unknown)
-    performance = Performance(plan, chain, scenario)
+    if unknown := list(_unknown_names(scenario, lowered)):
+        return ScenarioResult(title, unknown)
+    run = _ScriptedRun(plan, chain, scenario)
     try:
-        performance.play()
+        run.play()
     except FindingsError as error:
-        return Played(title, error.findings)
-    machine, path = performance.machine, performance.path
-    findings = [*mismatches(expect, path, ending(machine)), *performance.unused()]
-    return Played(title, findings, expect["path"].data, path, frozenset(machine.crossed))
+        return ScenarioResult(title, error.findings)
+    machine, path = run.machine, run.path
+    findings = [*_mismatches(expect, path, ending(machine)), *run.unused()]
+    return ScenarioResult(title, findings, expect["path"].data, path, frozenset(machine.crossed))
 
 
 def _no_scenarios(workflow: Path) -> Finding:

@@ -14,7 +14,7 @@ from mini_ork.secrets import vault
 from mini_ork.state.home import private_folder
 
 
-class Listed(NamedTuple):
+class SecretListing(NamedTuple):
     name: str
     source: vault.Source | None  # None: it is not set.
     lanes: list[str]
@@ -46,10 +46,12 @@ def remove(home: Path, name: str) -> None:
             _drop_from_keyring(name)
 
 
-def listing(home: Path) -> list[Listed]:
+def listing(home: Path) -> list[SecretListing]:
     lanes = vault.lanes_by_key(home)
     found = {name: vault.find(name, home) for name in sorted({*lanes, *vault.read_private(home)})}
-    return [Listed(name, secret.source if secret else None, lanes.get(name, [])) for name, secret in found.items()]
+    return [
+        SecretListing(name, secret.source if secret else None, lanes.get(name, [])) for name, secret in found.items()
+    ]
 
 
 @contextmanager

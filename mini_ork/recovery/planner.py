@@ -31,7 +31,7 @@ from mini_ork.workflow.plan import source_digest
 RECENT_CALLS = 500
 
 
-def recipe_changes(home: Path, row: RunRow) -> list[str]:
+def _recipe_changes(home: Path, row: RunRow) -> list[str]:
     """Files that differ from the run's copy. Not run.py, which follows from the others."""
     pinned, recipe = home / "plans" / row.pin, Path(row.recipe_dir)
     if not recipe.is_dir() or not pinned.is_dir():
@@ -41,7 +41,7 @@ def recipe_changes(home: Path, row: RunRow) -> list[str]:
     return sorted(name for name in names if source_digest(pinned / name) != source_digest(recipe / name))
 
 
-def hand_edits(home: Path, row: RunRow) -> list[str]:
+def _hand_edits(home: Path, row: RunRow) -> list[str]:
     """Files in the worktree that differ from the last checkpoint. An index of its own keeps git from writing."""
     worktree = worktree_folder(home, row.id) / "main"
     if not row.tree or not worktree.is_dir():
@@ -58,7 +58,7 @@ def hand_edits(home: Path, row: RunRow) -> list[str]:
     return []
 
 
-def relief_lane(store: Store, home: Path, row: RunRow) -> str | None:
+def _fallback_lane(store: Store, home: Path, row: RunRow) -> str | None:
     """Where the lane that last failed this run is resting: another that is configured and answered its last call."""
     from mini_ork.dispatch.health import resting
     from mini_ork.dispatch.lanes import load_lanes
@@ -83,7 +83,7 @@ _WAITING = (RunStatus.BLOCKED, RunStatus.ESCALATED)
 _JUDGED = (RunStatus.FAILED, RunStatus.ROLLED_BACK, RunStatus.VACUOUS)
 
 
-class Cause(NamedTuple):
+class _Cause(NamedTuple):
     step: str | None = None
     reason: str = ""
     detail: str = ""
@@ -91,7 +91,7 @@ class Cause(NamedTuple):
     evidence: str | None = None
 
 
-class Step(NamedTuple):
+class _NextStep(NamedTuple):
     advice: str
     words: tuple[str, ...] = ()  # The command, after `mini-ork`.
     applies: bool = False  # It is a resume that leaves a person nothing to fill in.
@@ -126,35 +126,35 @@ def write_hint(home: Path, hint: Hint) -> None:
         Folder(folder).write(HINT, json.dumps(hint._asdict(), indent=2).encode() + b"\n")
 
 
-def _cause(row: RunRow) -> Cause:
+def _cause(row: RunRow) -> _Cause:
     if row.status == RunStatus.INTERRUPTED:
-        return Cause(reason="interrupted", detail="Its process was stopped, or died.", blame=Blame.ENVIRONMENT)
+        return _Cause(reason="interrupted", detail="Its process was stopped, or died.", blame=Blame.ENVIRONMENT)
     recorded = json.loads(row.result or "{}").get("cause")
     if not recorded:
-        return Cause()
-    cause = Cause(*(recorded[field] for field in Cause._fields))
+        return _Cause()
+    cause = _Cause(*(recorded[field] for field in _Cause._fields))
     if (stalled := recorded["no_progress"]) and row.status in _JUDGED:
         return cause._replace(reason="no_progress", detail=f"{stalled}\n{cause.detail}")
     return cause
 
 
-def _next_step(store: Store, home: Path, row: RunRow, cause: Cause) -> Step:
+def _next_step(store: Store, home: Path, row: RunRow, cause: _Cause) -> _NextStep:
     if row.status == RunStatus.RUNNING:
-        return Step("It is still running.", ("show", row.id))
+        return _NextStep("It is still running.", ("show", row.id))
     if row.is_verification and row.status in FINAL:
-        return Step("It only judged a change. To judge that again, run `mini-ork verify`.")
+        return _NextStep("It only judged a change. To judge that again, run `mini-ork verify`.")
     if row.status in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):
         waiting = row.base_commit and not is_delivered(row)
-        return Step("Nothing failed.", ("publish", row.id, "--merge") if waiting else ())
+        return _NextStep("Nothing failed.", ("publish", row.id, "--merge") if waiting else ())
     if row.status not in (*_STOPPED, *_WAITING, *_JUDGED):
-        return Step(f"It is {row.status}, and cannot go on.")
+        return _NextStep(f"It is {row.status}, and cannot go on.")
     if not Path(row.project_dir).is_dir():
         return _resume(row, f"Its project, {row.project_dir}, is gone. Put it back first.")._replace(applies=False)
     step = _for_cause(store, home, row, cause)
     return _with_changes(home, row, step) if step.words[:1] == ("run",) else step
 
 
-def _for_cause(store: Store, home: Path, row: RunRow, cause: Cause) -> Step:
+def _for_cause(store: Store, home: Path, row: RunRow, cause: _Cause) -> _NextStep:
     if row.status == RunStatus.INTERRUPTED:
         return _resume(row, "It goes on from its last recorded call.")
     if row.status == RunStatus.PLANNED:
@@ -164,14 +164,14 @@ def _for_cause(store: Store, home: Path, row: RunRow, cause: Cause) -> Step:
     if row.status in _JUDGED:
         advice = FAULTS.get(cause.reason, OTHER_FAULT)
         return _resume(row, advice.text, "--note", advice.note or "TEXT")._replace(applies=bool(advice.note))
-    if cause.blame == Blame.PROVIDER and (lane := relief_lane(store, home, row)):
+    if cause.blame == Blame.PROVIDER and (lane := _fallback_lane(store, home, row)):
         advice_text = f"Its lane keeps failing, and {lane} answered its last call. Every model node would go there."
         return _resume(row, advice_text, "--lane", lane)
     again = ("--from", "accept") if cause.reason == "artifact_changed" else ()
     return _resume(row, TROUBLE.get(cause.reason, OTHER_TROUBLE).text, *again)
 
 
-def _for_waiting(store: Store, row: RunRow, cause: Cause) -> Step:
+def _for_waiting(store: Store, row: RunRow, cause: _Cause) -> _NextStep:
     items = inbox.open_under(store, row.id)
     if cause.blame == Blame.BUDGET and (cap := inbox.last_budget_item(store, row.id)):
         if cap.status != inbox.Status.APPROVED and (items == [] or cap in items):
@@ -180,10 +180,10 @@ def _for_waiting(store: Store, row: RunRow, cause: Cause) -> Step:
     if not items:
         return _resume(row, "Its questions are answered, and a resume applies the answers.")
     numbers = ", ".join(str(item.id) for item in items)
-    return Step(f"A person must answer in the inbox: {numbers}.", ("inbox", "show", str(items[0].id)))
+    return _NextStep(f"A person must answer in the inbox: {numbers}.", ("inbox", "show", str(items[0].id)))
 
 
-def _for_cap(store: Store, row: RunRow, item: inbox.Item) -> Step:
+def _for_cap(store: Store, row: RunRow, item: inbox.Item) -> _NextStep:
     if item.status == inbox.Status.REJECTED:
         advice = f"More was refused in inbox item {item.id}. To go on even so, name a cap."
         return _resume(row, advice, "--budget", "USD")._replace(applies=False)
@@ -192,17 +192,17 @@ def _for_cap(store: Store, row: RunRow, item: inbox.Item) -> Step:
         return _resume(row, advice, "--budget", "none")._replace(applies=False)
     name, size = item.cap
     if not name.startswith("USD"):
-        return Step(f"An approval allows as many {name} again.", ("inbox", "approve", str(item.id), "--resume"))
+        return _NextStep(f"An approval allows as many {name} again.", ("inbox", "approve", str(item.id), "--resume"))
     daily = name == "USD for the day"
     amount = math.ceil(200 * max(size, spent_today(store) if daily else row.cost_usd)) / 100 or 1
     advice = f"This raises the {'day' if daily else 'run'}'s cap to ${amount:.2f}."
     return _resume(row, advice, "--daily-budget" if daily else "--budget", f"{amount:.2f}")
 
 
-def _with_changes(home: Path, row: RunRow, step: Step) -> Step:
+def _with_changes(home: Path, row: RunRow, step: _NextStep) -> _NextStep:
     """A person's own edits or corrected recipe answer the failure, so they take the place of a stock note."""
-    edits = hand_edits(home, row) if row.result and row.status != RunStatus.INTERRUPTED else []
-    changed = recipe_changes(home, row)
+    edits = _hand_edits(home, row) if row.result and row.status != RunStatus.INTERRUPTED else []
+    changed = _recipe_changes(home, row)
     if (edits or changed) and "--note" in step.words:
         step = _resume(row, "The work is judged again.")
     for files, flag, what in (
@@ -211,9 +211,9 @@ def _with_changes(home: Path, row: RunRow, step: Step) -> Step:
     ):
         if files:
             names = ", ".join(files[:FILES_NAMED]) + ", ..." * (len(files) > FILES_NAMED)
-            step = Step(f"{step.advice}\n{what}, and taken by {flag}: {names}.", (*step.words, flag), step.applies)
+            step = _NextStep(f"{step.advice}\n{what}, and taken by {flag}: {names}.", (*step.words, flag), step.applies)
     return step
 
 
-def _resume(row: RunRow, advice: str, *flags: str) -> Step:
-    return Step(advice, ("run", "--resume", row.id, *flags), applies=True)
+def _resume(row: RunRow, advice: str, *flags: str) -> _NextStep:
+    return _NextStep(advice, ("run", "--resume", row.id, *flags), applies=True)

@@ -14,7 +14,7 @@ from starlette.responses import Response
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations import background
 from mini_ork.operations.discard import WouldLoseWork, discard
-from mini_ork.operations.inbox import Question, answer_question
+from mini_ork.operations.inbox import InboxQuestion, answer_question
 from mini_ork.state.inbox import open_under
 from mini_ork.state.runs import RunRow
 from mini_ork.web.site import Site, answer, parsed, read_body
@@ -113,7 +113,7 @@ async def answer_item(approve: bool, site: Site, request: Request) -> Response:
     return answer({"run_id": item.root_id, "status": item.status, "resumed": resumes})
 
 
-def _record(site: Site, number: int, approve: bool, note: str) -> Question:
+def _record(site: Site, number: int, approve: bool, note: str) -> InboxQuestion:
     with site.store() as store:
         return answer_question(store, number, approve=approve, note=note)
 

@@ -8,9 +8,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from mini_ork.fleet.claim import Turn, command
-from mini_ork.fleet.dispatcher import Phase
-from mini_ork.fleet.run_ref import Standing
+from mini_ork.fleet.claim import Claim, command
+from mini_ork.fleet.dispatcher import HandoverPhase
+from mini_ork.fleet.run_ref import Ownership
 from mini_ork.fleet.submit import on_a_worker
 from mini_ork.operations.run import resume_run, run_recipe
 from mini_ork.runtime import Options
@@ -107,8 +107,8 @@ class ByHand:
         return on_a_worker(Options(cwd=self.fleet.project.path, **choices), lambda *_: self)
 
     def turn(self, clone, attempt=1):
-        standing = Standing(self.ticket.handover, attempt, clone.path.name)
-        words = command(Turn(self.ticket.run_id, "origin", "auto", standing))
+        standing = Ownership(self.ticket.handover, attempt, clone.path.name)
+        words = command(Claim(self.ticket.run_id, "origin", "auto", standing))
         self.turns.append(self.fleet.start(words, clone.path, "turns.log", stdin=subprocess.PIPE))
         return self.turns[-1]
 
@@ -121,8 +121,8 @@ class ByHand:
 
     def phase(self, ticket):
         if not self.ticket:
-            return Phase.UNKNOWN
-        return Phase.TAKEN if any(each.poll() is None for each in self.turns) else Phase.CLOSED
+            return HandoverPhase.UNKNOWN
+        return HandoverPhase.TAKEN if any(each.poll() is None for each in self.turns) else HandoverPhase.CLOSED
 
     def cancel(self, ticket):
         """As a worker that has frozen would: not at all."""

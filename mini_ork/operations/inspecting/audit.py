@@ -16,7 +16,7 @@ from mini_ork.vcs.repository import find_repository
 _MANIFEST = re.compile(r"evidence/accept/\d+/artifact\.json")
 
 
-class Difference(NamedTuple):
+class Discrepancy(NamedTuple):
     subject: str  # A path in the run directory, or the branch.
     problem: str
 
@@ -25,7 +25,7 @@ class Audit(NamedTuple):
     run_id: str
     files: int
     branch: str | None
-    differences: list[Difference]
+    differences: list[Discrepancy]
 
 
 def audit(store: Store, home: Path, name: str) -> Audit:
@@ -33,19 +33,19 @@ def audit(store: Store, home: Path, name: str) -> Audit:
     evidence = Evidence(store, home, row.id)
     differences = list(_files(evidence))
     if row.branch and (problem := _branch_problem(row, evidence)):
-        differences.append(Difference(row.branch, problem))
+        differences.append(Discrepancy(row.branch, problem))
     return Audit(row.id, len(evidence.records()), row.branch, differences)
 
 
-def _files(evidence: Evidence) -> Iterator[Difference]:
+def _files(evidence: Evidence) -> Iterator[Discrepancy]:
     for path, record in sorted(evidence.records().items()):
         copy = evidence.copy_of(record.digest)
         kept = copy is not None and digest_of(copy) == record.digest
         if not evidence.intact(path):
             what = "is missing" if evidence.folder.stat(path) is None else "differs from its recorded digest"
-            yield Difference(path, f"{what}; its copy in the home is {'intact' if kept else 'damaged too'}")
+            yield Discrepancy(path, f"{what}; its copy in the home is {'intact' if kept else 'damaged too'}")
         elif not kept:
-            yield Difference(path, "is intact, but its copy in the home is damaged")
+            yield Discrepancy(path, "is intact, but its copy in the home is damaged")
 
 
 def _branch_problem(row: RunRow, evidence: Evidence) -> str | None:

@@ -14,7 +14,7 @@ from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.workspace import Workspace
 
 
-class FileChange(NamedTuple):
+class FileStat(NamedTuple):
     path: str
     added: int | None  # Lines; None for a binary file.
     removed: int | None
@@ -31,11 +31,11 @@ def run_patch(store: Store, home: Path, name: str) -> bytes:
     return _recorded_patch(Evidence(store, home, row.id), row)
 
 
-def changed_files(patch: bytes) -> list[FileChange]:
+def changed_files(patch: bytes) -> list[FileStat]:
     # From the top of the file system, because in a repository's subfolder git leaves out the paths beyond it.
     lines = split_z(git(Path("/"), "apply", "--numstat", "-z", stdin=os.fsdecode(patch))) if patch else []
     counted = (line.split("\t", 2) for line in lines)
-    return [FileChange(path, _count(added), _count(removed)) for added, removed, path in counted]
+    return [FileStat(path, _count(added), _count(removed)) for added, removed, path in counted]
 
 
 def _count(text: str) -> int | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.explain import Arrow, Shape
+from mini_ork.operations.explain import _Arrow, _StepGraph
 from mini_ork.operations.inspecting.runs import nodes_of
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
@@ -32,11 +32,11 @@ class GraphNode(NamedTuple):
 
 class Graph(NamedTuple):
     nodes: list[GraphNode]  # By layer, then as in the file.
-    edges: list[Arrow]
+    edges: list[_Arrow]
 
 
 def plan_graph(plan: Plan, gates_of: Callable[[Step], list[str]]) -> Graph:
-    shape = Shape(plan)
+    shape = _StepGraph(plan)
     layers = shape.layers()
     nodes = (_node(step, layers[step.name])._replace(approval="human_gate" in gates_of(step)) for step in plan.steps)
     return Graph(sorted(nodes, key=lambda node: node.layer), shape.arrows)

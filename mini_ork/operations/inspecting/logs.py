@@ -14,7 +14,7 @@ from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import attempts_of, costs_by_round, find_run, observe
 
 
-class Happening(NamedTuple):
+class TimelineEvent(NamedTuple):
     at: float
     kind: str
     step: str | None
@@ -24,7 +24,7 @@ class Happening(NamedTuple):
     detail: str = ""
 
 
-class Text(NamedTuple):
+class EvidenceFile(NamedTuple):
     path: str  # In the run directory.
     text: str | None  # None if the file and its copy are both damaged.
 
@@ -36,7 +36,7 @@ class Round(NamedTuple):
     detail: str
     seconds: float
     cost_usd: float | None
-    files: list[Text]  # Prompts, replies, and what verifiers and commands printed.
+    files: list[EvidenceFile]  # Prompts, replies, and what verifiers and commands printed.
 
 
 class NodeDetail(NamedTuple):
@@ -45,11 +45,11 @@ class NodeDetail(NamedTuple):
     rounds: list[Round]
 
 
-def timeline(store: Store, name: str) -> list[Happening]:
+def timeline(store: Store, name: str) -> list[TimelineEvent]:
     query = "SELECT at, kind, step, round, data FROM traces WHERE run_id = ? ORDER BY id"
     rows = store.execute(query, [find_run(store, name).id])
     events = [
-        Happening(at, kind, step, round, *_words(kind, json.loads(data or "{}")))
+        TimelineEvent(at, kind, step, round, *_event_fields(kind, json.loads(data or "{}")))
         for at, kind, step, round, data in rows
     ]
     opening = next((each for each in events if each.kind == "resume"), None)  # The machine's word for a start too.
@@ -80,7 +80,7 @@ def node_detail(store: Store, home: Path, name: str, node: str, only_round: int 
     return NodeDetail(row.id, node, rounds)
 
 
-def _words(kind: str, data: Any) -> tuple[str, str, str]:
+def _event_fields(kind: str, data: Any) -> tuple[str, str, str]:
     """An event's result, reason and detail."""
     match kind:
         case "finish":
@@ -112,8 +112,8 @@ def _reading_order(path: str) -> tuple[Path, int, bool, str]:
     return file.parent, int(number) if number.isdecimal() else 1, file.name.endswith("stderr"), file.name
 
 
-def _text(evidence: Evidence, path: str) -> Text:
+def _text(evidence: Evidence, path: str) -> EvidenceFile:
     try:
-        return Text(path, evidence.text(path))
+        return EvidenceFile(path, evidence.text(path))
     except MiniOrkError:
-        return Text(path, None)
+        return EvidenceFile(path, None)

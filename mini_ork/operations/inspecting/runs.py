@@ -146,25 +146,25 @@ def summary_of(row: RunRow) -> RunSummary:
 # What is worth offering for a run as it stands. Each operation still checks for itself.
 
 
-class Action(StrEnum):
+class RunAction(StrEnum):
     STOP = "stop"
     RESUME = "resume"
     MERGE = "merge"
     DISCARD = "discard"
 
 
-def actions_for(row: RunRow, *, changed: bool) -> list[Action]:
+def actions_for(row: RunRow, *, changed: bool) -> list[RunAction]:
     """A child is steered through its root."""
     if row.parent_id:
         return []
     if row.status == RunStatus.RUNNING:
-        return [Action.STOP]
+        return [RunAction.STOP]
     proven = row.status in FINAL and row.verdict == Verdict.PROVEN
     possible = {
-        Action.RESUME: not (proven or row.delivered_at or (row.is_verification and row.status in FINAL)),
-        Action.MERGE: proven and changed and not (row.is_verification or is_delivered(row)),
+        RunAction.RESUME: not (proven or row.delivered_at or (row.is_verification and row.status in FINAL)),
+        RunAction.MERGE: proven and changed and not (row.is_verification or is_delivered(row)),
     }
-    return [*(action for action, can in possible.items() if can), Action.DISCARD]
+    return [*(action for action, can in possible.items() if can), RunAction.DISCARD]
 
 
 def needs_note(row: RunRow) -> bool:

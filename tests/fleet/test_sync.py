@@ -12,9 +12,9 @@ import pytest
 from mini_ork.config.kickoff import parse_kickoff
 from mini_ork.errors import MiniOrkError
 from mini_ork.fleet import rows, submit
-from mini_ork.fleet.claim import Exit
+from mini_ork.fleet.claim import ClaimExit
 from mini_ork.fleet.dispatcher import load_settings, require_temporal
-from mini_ork.fleet.run_ref import Damaged
+from mini_ork.fleet.run_ref import DamagedRun
 from mini_ork.fleet.submit import rejoin
 from mini_ork.runtime import Options
 from mini_ork.runtime.resume.reopen import Again
@@ -99,10 +99,10 @@ def test_a_takeover_repeats_no_recorded_call_and_the_earlier_owner_cannot_publis
         def script(hand):
             slow = hand.turn(first)
             assert held.asked.wait(30), fleet.log("turns.log")
-            assert hand.turn(second, attempt=2).wait() == Exit.RESTED
+            assert hand.turn(second, attempt=2).wait() == ClaimExit.HANDED_BACK
             refs = git(fleet.remote, "for-each-ref")
             held.go.set()
-            assert (slow.wait(), hand.turn(first, attempt=3).wait()) == (Exit.NOT_OURS, Exit.NOT_OURS)
+            assert (slow.wait(), hand.turn(first, attempt=3).wait()) == (ClaimExit.NOT_OURS, ClaimExit.NOT_OURS)
             assert git(fleet.remote, "for-each-ref") == refs
 
         ran = ByHand(fleet, script).run(TASK)
@@ -122,7 +122,7 @@ def test_an_agent_goes_on_from_its_last_turn_when_its_worker_dies(fleet):
             doomed = hand.turn(fleet.clone("a", server, tools=True))
             assert held.asked.wait(30), fleet.log("turns.log")
             doomed.stdin.close()
-            assert doomed.wait() == Exit.TROUBLE
+            assert doomed.wait() == ClaimExit.FAILED
             held.go.set()
             hand.turn(fleet.clone("b", server, tools=True), attempt=2)
 
@@ -153,7 +153,7 @@ def test_a_run_that_is_away_outlives_its_follower_and_is_driven_nowhere_else(fle
         (stop := threading.Event()).set()
         assert rejoin(run_id, Options(cwd=project.path, stop=stop), lambda *_: hand).status == "interrupted"
         held.go.set()
-        assert (hand.turns[0].wait(), fleet.refs("refs/heads/mini-ork/")) == (Exit.NOT_OURS, [])
+        assert (hand.turns[0].wait(), fleet.refs("refs/heads/mini-ork/")) == (ClaimExit.NOT_OURS, [])
     project.script(EDIT)
     assert project.resume(run_id, "--placement", "local").verdict == "PROVEN"
 
@@ -312,7 +312,7 @@ def test_a_worker_without_the_lane_says_so_and_the_run_can_go_on(fleet):
         for table, column, value in faults:
             rows.check(store, tables := rows.dump(store, project.home, root, set()), root, pins)
             tables[table][0][column] = value
-            with pytest.raises(Damaged):
+            with pytest.raises(DamagedRun):
                 rows.check(store, tables, root, pins)
 
 
