@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from contextlib import nullcontext
 from typing import Any
 
 from mini_ork.state.db import Store
+from mini_ork.state.traces import forget_calls_inside, journal_of, record_call
 
 Place = tuple[str, int, str]  # Step, round, item.
 
@@ -15,10 +15,7 @@ class Journal:
     def __init__(self, store: Store, run_id: str) -> None:
         self.store = store
         self.run_id = run_id
-        rows = store.execute("SELECT step, round, item, position, value FROM journal WHERE run_id = ?", [run_id])
-        self.earlier: dict[Place, dict[str, str]] = {}
-        for step, round, item, position, value in rows:
-            self.earlier.setdefault((step, round, item), {})[position] = value
+        self.earlier = journal_of(store, run_id)
 
     def enter(self, step: str, round: int, item: str = "") -> Entry:
         """The entry that a step's own calls count from."""
@@ -55,16 +52,8 @@ class Entry:
 
     def record(self, value: Any, tree: str | None = None) -> None:
         """`tree` becomes the run's checkpoint in the same transaction, so the two can never disagree."""
-        store, run_id = self._journal.store, self._journal.run_id
-        row = (run_id, *self._place, self.position, json.dumps(value), tree)
-        with store.transaction() if tree else nullcontext():
-            store.execute("INSERT OR REPLACE INTO journal VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-            if tree:
-                store.execute("UPDATE task_runs SET tree = ? WHERE id = ?", (tree, run_id))
+        record_call(self._journal.store, self._journal.run_id, self._place, self.position, value, tree)
 
     def forget(self) -> None:
         """Drop the calls inside this one, whose answers proved useless, so that a resume asks again."""
-        self._journal.store.execute(
-            "DELETE FROM journal WHERE run_id = ? AND step = ? AND round = ? AND item = ? AND position LIKE ?",
-            (self._journal.run_id, *self._place, f"{self.position}.%"),
-        )
+        forget_calls_inside(self._journal.store, self._journal.run_id, self._place, self.position)

@@ -1,11 +1,10 @@
 """A state machine whose every input is written down, so that another process can bring it to the same state."""
 
-import json
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mini_ork.state.db import Store
+from mini_ork.state.traces import add_trace, end_attempt, start_attempt, traces_of
 from mini_ork.workflow.machine import Carried, Machine, Start
 from mini_ork.workflow.outcome import Outcome
 from mini_ork.workflow.plan import Plan
@@ -35,8 +34,8 @@ class SentBack(NamedTuple):
 
 
 def sent_back(store: Store, run_id: str) -> SentBack:
-    row = store.one("SELECT data FROM traces WHERE run_id = ? AND kind = 'rewind' ORDER BY id DESC LIMIT 1", [run_id])
-    data = json.loads(row[0]) if row else {}
+    rewinds = traces_of(store, run_id, kind="rewind")
+    data = rewinds[-1].data if rewinds else {}
     return SentBack(**{name: data[name] for name in SentBack._fields if name in data})
 
 
@@ -53,11 +52,11 @@ def _carried(data: dict[str, Any]) -> Carried:
 
 def replay(store: Store, run_id: str, plan: Plan) -> Machine:
     machine = Machine(plan)
-    rows = store.execute("SELECT kind, step, data FROM traces WHERE run_id = ? ORDER BY id", [run_id])
-    since_refresh = max((index for index, row in enumerate(rows) if row[0] == "refresh"), default=0)
-    for kind, step, data in rows[since_refresh:]:
-        if kind in _REPLAY:
-            _REPLAY[kind](machine, step, data and json.loads(data))
+    rows = traces_of(store, run_id)
+    since_refresh = max((index for index, row in enumerate(rows) if row.kind == "refresh"), default=0)
+    for row in rows[since_refresh:]:
+        if row.kind in _REPLAY:
+            _REPLAY[row.kind](machine, row.step, row.data)
     return machine
 
 
@@ -68,11 +67,7 @@ class TracedMachine:
         self.machine = replay(store, run_id, plan)
 
     def starts(self) -> list[Began]:
-        query = "SELECT step, round, data FROM traces WHERE run_id = ? AND kind = 'start' ORDER BY id"
-        return [
-            Began(step, round, data and json.loads(data))
-            for step, round, data in self.store.execute(query, [self.run_id])
-        ]
+        return [Began(row.step, row.round, row.data) for row in traces_of(self.store, self.run_id, kind="start")]
 
     def move_to(self, plan: Plan, carried: Carried) -> None:
         self.machine = Machine(plan)
@@ -83,20 +78,13 @@ class TracedMachine:
     def start(self, name: str, tree: str) -> Start:
         start = self.machine.start(name)
         self.note("start", name, start.round, tree if tree and start.step.exclusive else None)
-        self.store.execute(
-            "INSERT OR REPLACE INTO attempts (run_id, step, round, started_at) VALUES (?, ?, ?, ?)",
-            (self.run_id, name, start.round, time.time()),
-        )
+        start_attempt(self.store, self.run_id, name, start.round)
         return start
 
     def finish(self, start: Start, outcome: Outcome) -> None:
         name = start.step.name
         self.note("finish", name, start.round, outcome.to_json())
-        self.store.execute(
-            "UPDATE attempts SET result = ?, finish_reason = ?, ended_at = ?"
-            " WHERE run_id = ? AND step = ? AND round = ?",
-            (outcome.result, outcome.reason, time.time(), self.run_id, name, start.round),
-        )
+        end_attempt(self.store, self.run_id, name, start.round, outcome.result, outcome.reason)
         self.machine.finish(name, outcome)
 
     def tell(self, kind: str, step: str = "", data: Any = None) -> None:
@@ -105,7 +93,4 @@ class TracedMachine:
         _REPLAY[kind](self.machine, step, data)
 
     def note(self, kind: str, step: str | None = None, round: int | None = None, data: Any = None) -> None:
-        self.store.execute(
-            "INSERT INTO traces (run_id, kind, step, round, data, at) VALUES (?, ?, ?, ?, ?, ?)",
-            (self.run_id, kind, step, round, None if data is None else json.dumps(data), time.time()),
-        )
+        add_trace(self.store, self.run_id, kind, step, round, data)

@@ -9,7 +9,19 @@ from typing import NamedTuple
 from mini_ork.dispatch.calls import ProviderSpec, Usage
 from mini_ork.errors import Cancelled, CapReached
 from mini_ork.state import inbox
-from mini_ork.state.costs import Charge, record_charge, record_if_lost, spent, spent_today, write_off_dead_runs
+from mini_ork.state.costs import (
+    CallInFlight,
+    Charge,
+    begin_call,
+    calls_in_flight,
+    dearest_recent_call,
+    end_call,
+    lane_use,
+    spent,
+    spent_in_iteration,
+    spent_today,
+    write_off_dead_runs,
+)
 from mini_ork.state.db import Store
 from mini_ork.state.locks import is_leased
 from mini_ork.state.runs import RunRow
@@ -26,13 +38,6 @@ class Caps(NamedTuple):
     run: float = 10.0
     day: float = 50.0
     iteration: float = math.inf
-
-
-class _Flight(NamedTuple):
-    run_id: str
-    root_id: str
-    lane: str
-    reserved_usd: float
 
 
 class _Limit(NamedTuple):
@@ -61,21 +66,20 @@ class Ledger:
             write_off_dead_runs(self._store, self._home)
             with self._store.transaction():
                 if self._has_room(spec, if_lost.iteration):
-                    flight = _Flight(self._run.id, self._run.root_id, spec.name, max(estimate, self._usual(spec)))
-                    row = {**flight._asdict(), "if_lost": record_if_lost(if_lost)}
-                    return self._store.insert("calls_in_flight", row)
+                    # An agent's cost cannot be told from its prompt, so the lane's last calls count too.
+                    reserved = max(estimate, dearest_recent_call(self._store, spec.name))
+                    call = CallInFlight(self._run.id, self._run.root_id, spec.name, reserved)
+                    return begin_call(self._store, call, if_lost)
             if cancel.wait(_POLL_SECONDS):
                 raise Cancelled
 
     def settle(self, ticket: int, charge: Charge) -> None:
-        with self._store.transaction():
-            self._store.execute("DELETE FROM calls_in_flight WHERE id = ?", [ticket])
-            record_charge(self._store, charge)
+        end_call(self._store, ticket, charge)
 
     def _has_room(self, spec: ProviderSpec, iteration: int) -> bool:
-        rows = self._store.execute(f"SELECT {', '.join(_Flight._fields)} FROM calls_in_flight")
-        live = {run_id for run_id in {row[0] for row in rows} if is_leased(self._home, run_id)}
-        flights = [_Flight(*row) for row in rows if row[0] in live]
+        calls = calls_in_flight(self._store)
+        live = {run_id for run_id in {call.run_id for call in calls} if is_leased(self._home, run_id)}
+        flights = [call for call in calls if call.run_id in live]
         limits = list(self._limits(spec, iteration, flights))
         for limit in limits:
             if limit.used >= limit.size:
@@ -84,22 +88,21 @@ class Ledger:
         on_lane = sum(flight.lane == spec.name for flight in flights)
         return on_lane < (spec.max_concurrent or math.inf) and all(x.used + x.in_flight < x.size for x in limits)
 
-    def _limits(self, spec: ProviderSpec, iteration: int, flights: list[_Flight]) -> Iterator[_Limit]:
+    def _limits(self, spec: ProviderSpec, iteration: int, flights: list[CallInFlight]) -> Iterator[_Limit]:
         ours = [flight for flight in flights if flight.root_id == self._run.root_id]
         if not _is_free(spec):
             reserved, more = sum(flight.reserved_usd for flight in ours), "resume with a higher --budget"
             yield self._limit("USD for the run", self._caps.run, self._run_spend(), reserved, more)
-            used = self._sum("cost_usd", "run_id = ? AND iteration = ?", self._run.id, iteration)
+            used = spent_in_iteration(self._store, self._run, iteration)
             yield self._limit("USD for an iteration", self._caps.iteration, used, reserved, more)
             everyone, more = sum(flight.reserved_usd for flight in flights), "resume tomorrow, or with --daily-budget"
             yield self._limit("USD for the day", self._caps.day, self._day_spend(), everyone, more)
         calls = spec.max_calls or (SUBSCRIPTION_CALLS if spec.subscription else math.inf)
         minutes = spec.max_minutes or (SUBSCRIPTION_MINUTES if spec.subscription else math.inf)
         flying, more = sum(flight.lane == spec.name for flight in ours), "raise the lane's {} in providers.yaml"
-        used = self._sum("1", "lane = ?", spec.name)
-        yield self._limit(f"calls on {spec.name}", calls, used, flying, more.format("max_calls"))
-        used = self._sum("seconds / 60", "lane = ?", spec.name)
-        yield self._limit(f"minutes on {spec.name}", minutes, used, 0, more.format("max_minutes"))
+        used_calls, used_minutes = lane_use(self._store, self._run.root_id, spec.name)
+        yield self._limit(f"calls on {spec.name}", calls, used_calls, flying, more.format("max_calls"))
+        yield self._limit(f"minutes on {spec.name}", minutes, used_minutes, 0, more.format("max_minutes"))
 
     def _limit(self, name: str, size: float, used: float, in_flight: float, fix: str) -> _Limit:
         return _Limit(name, self._size(name, size), used, in_flight, fix)
@@ -122,15 +125,6 @@ class Ledger:
             message = "a call had no known price, so nobody can tell whether the run is within its cap"
             raise CapReached("an unknown spend", message, "resume with --budget none")
         return cost or 0.0
-
-    def _sum(self, what: str, where: str, *values: object) -> float:
-        query = f"SELECT total({what}) FROM costs INDEXED BY costs_by_root WHERE root_id = ? AND {where}"
-        return float(self._store.execute(query, [self._run.root_id, *values])[0][0])
-
-    def _usual(self, spec: ProviderSpec) -> float:
-        """The dearest of the lane's last calls: an agent's cost cannot be told from its prompt."""
-        recent = "SELECT cost_usd FROM costs WHERE lane = ? ORDER BY id DESC LIMIT 20"
-        return float(self._store.execute(f"SELECT max(cost_usd) FROM ({recent})", [spec.name])[0][0] or 0)
 
 
 def _is_free(spec: ProviderSpec) -> bool:

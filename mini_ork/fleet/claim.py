@@ -15,7 +15,6 @@ from typing import NamedTuple, NoReturn
 
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError, Taken
-from mini_ork.fleet import rows
 from mini_ork.fleet.run_ref import Fenced, Ownership, RemoteUnreachable, RunRef
 from mini_ork.fleet.sync import RunInputs, RunSync
 from mini_ork.operations.discard import remove_branch, remove_run
@@ -27,6 +26,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.home import private_folder
 from mini_ork.state.locks import is_away, lease
 from mini_ork.state.runs import find_run
+from mini_ork.state.transfer import family
 
 PUSH_RETRY_SECONDS = 300.0  # With a remote that is down. Giving up loses what has not been pushed.
 _PAUSE_SECONDS = 2.0
@@ -120,7 +120,7 @@ class ClaimedRun:
 
     def _clear(self) -> None:
         """A worker keeps a run's costs and lessons, and nothing else of it."""
-        for row in reversed(rows.family(self._store, self._claim.run_id)):
+        for row in reversed(family(self._store, self._claim.run_id)):
             remove_branch(row)
             remove_run(self._store, self._context.home, row)
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from mini_ork.checkpoints.trace import replay
 from mini_ork.errors import MiniOrkError
-from mini_ork.fleet import rows
 from mini_ork.fleet.dispatcher import (
     Dispatcher,
     FleetSettings,
@@ -35,6 +35,8 @@ from mini_ork.runtime.workspace import WorktreeDesk
 from mini_ork.state import inbox
 from mini_ork.state.locks import STOP, is_shared, lease, mark_away
 from mini_ork.state.runs import RunRow, find_run, update_run
+from mini_ork.state.traces import traces_of
+from mini_ork.state.transfer import family
 from mini_ork.vcs.refs import Refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.ending import Ending
@@ -151,12 +153,12 @@ class Follower:
         for number, kind, step, round, data in self._traces(self._told):
             self._told = number
             if kind in ("start", "finish"):
-                outcome = Outcome.from_json(json.loads(data)) if kind == "finish" else None
+                outcome = Outcome.from_json(data) if kind == "finish" else None
                 self._session.options.tell(Event(kind, step, round, outcome))
 
-    def _traces(self, after: int) -> list[tuple[int, str, str, int, str]]:
-        query = "SELECT id, kind, step, round, data FROM traces WHERE run_id = ? AND id > ? ORDER BY id"
-        return [tuple(row) for row in self._session.store.execute(query, [self._ticket.run_id, after])]
+    def _traces(self, after: int) -> list[tuple[int, str, str, int, Any]]:
+        rows = traces_of(self._session.store, self._ticket.run_id, after=after)
+        return [(row.id, row.kind, row.step, row.round, row.data) for row in rows]
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:
@@ -274,7 +276,7 @@ def _send(settings: FleetSettings, dispatcher: Dispatcher, session: Session, not
     open_folders(session)
     follower = Follower(session, ticket, dispatcher)
     _require_no_key(session, follower.ref)
-    for each in rows.family(session.store, row.id):  # They would fall behind, and then pass for edits by hand.
+    for each in family(session.store, row.id):  # They would fall behind, and then pass for edits by hand.
         remove_worktree(home, each.id)
     follower.hand_over()  # No worker hears of it before it is marked, so a failure here leaves the run at home.
     mark_away(home, row.id, True)

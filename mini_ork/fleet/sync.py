@@ -2,7 +2,6 @@
 
 import json
 import os
-import sqlite3
 from collections.abc import Set
 from functools import partial
 from pathlib import Path
@@ -23,6 +22,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence, copies_folder
 from mini_ork.state.folder import Folder
 from mini_ork.state.home import private_folder
+from mini_ork.state.transfer import Row, family
 from mini_ork.vcs.git import git, join_z
 
 # Put a run's rows, evidence and checkpoints on its line, and take them from it.
@@ -101,7 +101,7 @@ class RunSync:
             self._keep_objects([(run_id, name) for run_id in ids for name in objects[run_id]])
             self._take_evidence(ids, tables["files"])
             self._other_costs = rows.load(self._store, self._home, self._root, tables)
-        except (LookupError, TypeError, ValueError, AttributeError, sqlite3.IntegrityError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise DamagedRun(f"its rows are not a run's ({type(error).__name__})") from error
         for evidence in (Evidence(self._store, self._home, run_id) for run_id in ids):
             for path in (path for path in evidence.changed() if not evidence.lost(path)):
@@ -116,7 +116,7 @@ class RunSync:
             self._redacted[tree] = redacted_tree(self._root, self._redactor, base, tree)
         return self._redacted[tree]
 
-    def _objects_of(self, run: rows.Row) -> set[str]:
+    def _objects_of(self, run: Row) -> set[str]:
         pinned = git(self._root, "for-each-ref", "--format=%(refname:lstrip=-1)", f"refs/mini-ork/{run['id']}/")
         return {*filter(rows.is_hex, pinned.split()), *filter(None, (run[name] for name in rows.OBJECT_COLUMNS))}
 
@@ -129,7 +129,7 @@ class RunSync:
         kinds = git(self._root, "cat-file", "--batch-check", stdin=asked).splitlines() if going else []
         return {name: kind for name, kind, *_ in map(str.split, kinds)}
 
-    def _new_evidence(self, files: list[rows.Row]) -> dict[str, bytes]:
+    def _new_evidence(self, files: list[Row]) -> dict[str, bytes]:
         new = {file["digest"]: file["run_id"] for file in files if file["digest"] not in self._sent}
         owners = {run_id: Evidence(self._store, self._home, run_id) for run_id in set(new.values())}
         self._sent |= set(new)
@@ -143,7 +143,7 @@ class RunSync:
         git(self._root, "update-ref", "--stdin", stdin=orders)
         self._sent |= {name for _, name in held}
 
-    def _take_evidence(self, ids: list[str], files: list[rows.Row]) -> None:
+    def _take_evidence(self, ids: list[str], files: list[Row]) -> None:
         for run_id in ids:
             for name in ("runs", "records"):
                 (private_folder(self._home, name) / run_id).mkdir(mode=0o700, exist_ok=True)
@@ -190,7 +190,7 @@ class RunInputs(NamedTuple):
 
 def pins_of(session: Session) -> set[str]:
     """Of the run, its children so far, and those that it may yet start."""
-    pins = [row.pin for row in rows.family(session.store, session.row.id)]
+    pins = [row.pin for row in family(session.store, session.row.id)]
     for pin in pins:  # Grows as it is walked.
         pins += [child.pin for child in pinned_children(pinned_folder(session.context.home, pin)).values()]
     return set(pins)

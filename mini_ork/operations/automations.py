@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sqlite3
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
 from mini_ork.runtime import Options, execute
 from mini_ork.runtime.preflight import Bindings
-from mini_ork.state.automations import AutomationRow, automation_rows, delete_automation
+from mini_ork.state.automations import AutomationRow, add_automation_row, automation_rows, delete_automation
 from mini_ork.state.db import Store, open_to_read
 from mini_ork.state.home import private_folder
 from mini_ork.state.locks import locked
@@ -52,12 +51,7 @@ def add_automation(
         created_at=now,
     )
     with automations_lock(home), Store(context.db) as store:
-        try:
-            store.insert("automations", row._asdict())
-        except sqlite3.IntegrityError:
-            raise MiniOrkError(
-                f'an automation is already named "{name}"', "remove it, or choose another name"
-            ) from None
+        add_automation_row(store, row)
 
 
 def remove_automation(context: RunContext, name: str) -> None:

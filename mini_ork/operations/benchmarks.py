@@ -28,12 +28,22 @@ from mini_ork.runtime import Options, execute
 from mini_ork.runtime.options import context_for, project_folder
 from mini_ork.runtime.start import new_run_id
 from mini_ork.secrets.vault import Redactor
+from mini_ork.state.benchmarks import (
+    add_benchmark_trial,
+    benchmark_numbers,
+    benchmark_row,
+    benchmark_trials,
+    create_benchmark,
+    delete_benchmark,
+    set_benchmark_status,
+)
 from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.db import Store
 from mini_ork.state.home import private_folder
 from mini_ork.state.inbox import supersede_all_but
 from mini_ork.state.locks import is_leased, lease
-from mini_ork.state.runs import RunRow, find_run, run_by_id
+from mini_ork.state.runs import RunRow, family_ids, find_run, forget_branch, run_by_id
+from mini_ork.state.transfer import family
 from mini_ork.vcs.base import take_base
 from mini_ork.vcs.refs import Refs
 from mini_ork.vcs.repository import find_repository
@@ -112,22 +122,19 @@ def lease_name(number: int) -> str:
 
 
 def list_benchmarks(store: Store, home: Path, limit: int, candidate: int | None = None) -> list[Benchmark]:
-    query = "SELECT id FROM benchmarks WHERE ?1 IS NULL OR candidate_id = ?1 ORDER BY id DESC LIMIT ?2"
-    return [find_benchmark(store, home, row[0]) for row in store.execute(query, [candidate and str(candidate), limit])]
+    return [find_benchmark(store, home, number) for number in benchmark_numbers(store, limit, candidate)]
 
 
 def find_benchmark(store: Store, home: Path, number: int) -> Benchmark:
-    if not (row := store.one("SELECT * FROM benchmarks WHERE id = ?", [str(number)])):
-        raise MiniOrkError(f"there is no benchmark {number}", "`mini-ork benchmark --list` lists them")
-    query = f"SELECT {', '.join(BenchmarkTrial._fields)} FROM benchmark_trials WHERE benchmark_id = ? ORDER BY rowid"
-    trials = [BenchmarkTrial(*each) for each in store.execute(query, [number])]
-    died = row["status"] == BenchmarkStatus.RUNNING and not is_leased(home, lease_name(number))
-    names = (RECIPE, CANDIDATE) if row["candidate_id"] else (RECIPE,)
+    row = benchmark_row(store, number)
+    trials = [BenchmarkTrial(**each) for each in benchmark_trials(store, number)]
+    died = row.status == BenchmarkStatus.RUNNING and not is_leased(home, lease_name(number))
+    names = (RECIPE, CANDIDATE) if row.candidate_id else (RECIPE,)
     return Benchmark(
-        **{**dict(row), "status": BenchmarkStatus.INTERRUPTED if died else row["status"]},
+        **{**row._asdict(), "status": BenchmarkStatus.INTERRUPTED if died else row.status},
         spent_usd=spent_on(trials),
         sides=[_side(name, [trial for trial in trials if trial.side == name]) for name in names],
-        comparison=_compare(trials) if row["candidate_id"] else None,
+        comparison=_compare(trials) if row.candidate_id else None,
         trials=trials,
     )
 
@@ -200,8 +207,7 @@ def _wait(process: subprocess.Popen[bytes]) -> bool:
 
 def _clean_up(store: Store, home: Path, run_id: str) -> None:
     """The run's record, evidence and charges stay. Its branch, refs, worktree and questions go."""
-    for (member,) in store.execute("SELECT id FROM task_runs WHERE root_id = ?", [run_id]):
-        row = find_run(store, member)
+    for row in family(store, run_id):
         supersede_all_but(store, row.id, [])
         if row.base_commit:
             remove_worktree(home, row.id)
@@ -212,7 +218,7 @@ def _clean_up(store: Store, home: Path, run_id: str) -> None:
 def _forget_refs(store: Store, row: RunRow, base: str) -> None:
     Refs(find_repository(Path(row.project_dir)), row.id, base).forget()
     result = row.result and json.dumps({**json.loads(row.result), "branch": None, "commit": None, "worktree": None})
-    store.execute("UPDATE task_runs SET branch = NULL, commit_id = NULL, result = ? WHERE id = ?", [result, row.id])
+    forget_branch(store, row.id, result)
 
 
 def _run_trial(order: _TrialJob, stop: threading.Event) -> None:
@@ -324,9 +330,9 @@ def _base(recipes: list[Path], home: Path, options: Options) -> tuple[str, str] 
 
 
 def _create(store: Store, recipe: str, request: BenchmarkRequest, options: Options, planned: int) -> int:
-    what = {"recipe": recipe, "candidate_id": request.candidate, "base_commit": options.base and options.base[1]}
-    limits = {"planned": planned, "budget_usd": request.budget if math.isfinite(request.budget) else None}
-    return store.insert("benchmarks", {**what, **limits, "created_at": time.time(), "status": BenchmarkStatus.RUNNING})
+    base_commit = options.base[1] if options.base else None
+    budget = request.budget if math.isfinite(request.budget) else None
+    return create_benchmark(store, recipe, request.candidate, base_commit, planned, budget)
 
 
 class _Runner(NamedTuple):
@@ -346,12 +352,12 @@ class _Runner(NamedTuple):
             pass
         except MiniOrkError as error:
             if not trials:
-                self.store.execute("DELETE FROM benchmarks WHERE id = ?", [self.number])
+                delete_benchmark(self.store, self.number)
             else:
                 error.message += f"\n`mini-ork benchmark --show {self.number}` shows the trials that had ended."
             raise
         finally:
-            self.store.execute("UPDATE benchmarks SET status = ? WHERE id = ?", [status, self.number])
+            set_benchmark_status(self.store, self.number, status)
 
     def _take(self, planned: list[_PlannedTrial], trials: list[BenchmarkTrial], tell: OnTrial) -> BenchmarkStatus:
         for trial_plan in planned:
@@ -359,7 +365,7 @@ class _Runner(NamedTuple):
                 return BenchmarkStatus.CAPPED
             row, end = self._run_of(trial_plan, left)
             trials.append(trial := _scored(trial_plan, row, left, end))
-            self.store.insert("benchmark_trials", {"benchmark_id": self.number, **trial._asdict()})
+            add_benchmark_trial(self.store, self.number, trial._asdict())
             tell(len(trials), len(planned), trial)
             if end.interrupted or row.status == RunStatus.INTERRUPTED:
                 return BenchmarkStatus.INTERRUPTED
@@ -377,7 +383,7 @@ class _Runner(NamedTuple):
             raise MiniOrkError(
                 f"the {trial_plan.side} cannot run: {end.refusal or 'its process ended before it began'}"
             )
-        for (member,) in self.store.execute("SELECT id FROM task_runs WHERE root_id = ?", [run_id]):
+        for member in family_ids(self.store, run_id):
             write_off_lost_calls(self.store, member)
         if (row := find_run(self.store, run_id)).status == RunStatus.RUNNING:  # Its process died, and could not tidy.
             _clean_up(self.store, self.home, run_id)

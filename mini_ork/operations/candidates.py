@@ -38,6 +38,7 @@ from mini_ork.runtime.llm.prompts import section
 from mini_ork.runtime.recipe_snapshot import Contents, digest_of, read_recipe
 from mini_ork.secrets.vault import Redactor
 from mini_ork.state.db import Store
+from mini_ork.state.runs import learning_recipes
 from mini_ork.wording import dollars
 from mini_ork.workflow.plan import MODEL_TYPES, MODULE, Node
 
@@ -290,18 +291,12 @@ def _offset(text: str, line: int, column: int) -> int:
 MIN_TRIALS = 5
 MIN_GAIN = 0.1
 MAX_PATTERNS = 10
-# Beside max(), SQLite takes the other columns from the same row. A recipe whose runs are all pruned has only its name.
-_RECIPES = """
-WITH taught AS (SELECT * FROM task_runs WHERE json_extract(options, '$.learns') IS NOT 0)
-SELECT recipe, recipe_dir, max(created_at) FROM taught GROUP BY recipe
-UNION SELECT recipe, recipe, 0 FROM gradients WHERE recipe NOT IN (SELECT recipe FROM taught)
-"""
 
 
 def propose(store: Store, home: Path) -> list[str]:
     """Files what is new. Returns what could not be proposed, and why."""
     problems: list[str] = []
-    for name, folder, _ in store.execute(_RECIPES):
+    for name, folder in learning_recipes(store):
         try:
             problems += _propose_for(store, home, read_recipe_files(current_folder(Path(folder).resolve(), home), home))
         except MiniOrkError as error:

@@ -20,7 +20,7 @@ from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import SET_ASIDE, Evidence
 from mini_ork.state.locks import SPAWNED, STOP, lease
-from mini_ork.state.runs import RunRow, find_run, run_by_id
+from mini_ork.state.runs import RunRow, child_ids, delete_run, find_run, run_by_id
 from mini_ork.vcs import files
 from mini_ork.vcs.branches import delete_branch, has_change, is_on_a_branch
 from mini_ork.vcs.files import is_folder, scan
@@ -54,9 +54,9 @@ def losses_of(store: Store, home: Path, row: RunRow) -> list[Loss]:
         losses.extend(_files(store, home, row))
     except MiniOrkError as error:
         losses.append(Loss(_unchecked(error)))
-    for child in store.execute("SELECT id FROM task_runs WHERE parent_id = ?", [row.id]):
-        theirs = losses_of(store, home, find_run(store, child["id"]))
-        losses += [loss._replace(text=f"in {child['id']}, {loss.text}") for loss in theirs]
+    for child in child_ids(store, row.id):
+        theirs = losses_of(store, home, find_run(store, child))
+        losses += [loss._replace(text=f"in {child}, {loss.text}") for loss in theirs]
     return losses
 
 
@@ -151,19 +151,7 @@ def _untouched(folder: Path, home: Path) -> bool:
 
 # Remove what a run left. The caller holds its lease. The rows go last, so a second try finishes the job.
 
-# Not `costs`: money that was spent stays in the ledger.
-RUN_TABLES = (
-    "traces",
-    "attempts",
-    "journal",
-    "calls_in_flight",
-    "files",
-    "verifier_results",
-    "gate_results",
-    "route_choices",
-    "lesson_recalls",
-    "inbox",
-)
+
 _RUN_FOLDERS = ("runs", "records", "artifacts")
 
 
@@ -184,9 +172,7 @@ def remove_run(store: Store, home: Path, row: RunRow) -> None:
             files.delete(home / "locks" / f"{row.id}.{suffix}")
         with store.transaction():
             write_off_lost_calls(store, row.id)
-            for table in RUN_TABLES:
-                store.execute(f"DELETE FROM {table} WHERE run_id = ?", [row.id])
-            store.execute("DELETE FROM task_runs WHERE id = ?", [row.id])
+            delete_run(store, row.id)
         files.delete(home / "locks" / f"{row.id}.lock")
 
 
@@ -257,5 +243,5 @@ def _leased(store: Store, home: Path, run_id: str, leases: ExitStack) -> Iterato
     """The run, then its descendants."""
     leases.enter_context(lease(home, run_id))
     yield find_run(store, run_id)
-    for child in store.execute("SELECT id FROM task_runs WHERE parent_id = ?", [run_id]):
-        yield from _leased(store, home, child["id"], leases)
+    for child in child_ids(store, run_id):
+        yield from _leased(store, home, child, leases)

@@ -270,15 +270,10 @@ def _damage(home: Path, path: Path) -> str | None:
     if not path.stat().st_size and any(home.glob("runs/*")):  # SQLite would take it for a new database.
         return "it is empty, though there have been runs"
     with Store(path) as store, Store(path, in_memory=True) as fresh:
-        report: str = store.execute("PRAGMA integrity_check(1)")[0][0]
-        if report != "ok":
-            return " ".join(report.split())
-        missing = sorted(_names(fresh) - _names(store))
+        if damage := store.damage():
+            return damage
+        missing = sorted(fresh.schema_names() - store.schema_names())
     return f"it lacks {first_few(missing, 5)}" if missing else None
-
-
-def _names(store: Store) -> set[str]:
-    return {name for (name,) in store.execute("SELECT name FROM sqlite_master")}
 
 
 # The checks in order. One that depends on a failed one is left out.

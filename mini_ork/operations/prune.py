@@ -17,7 +17,7 @@ from mini_ork.operations.discard import (
 )
 from mini_ork.state.db import Store
 from mini_ork.state.locks import is_driven, lease
-from mini_ork.state.runs import COLUMNS, RunRow, in_this_project
+from mini_ork.state.runs import RunRow, all_runs, run_by_id
 from mini_ork.vcs import files
 from mini_ork.vcs.branches import is_delivered
 from mini_ork.vcs.storage import orphaned_storage, worktree_folders, worktrees_in
@@ -111,10 +111,9 @@ def _rows(context: RunContext, run_id: str | None = None) -> dict[str, RunRow]:
     """Oldest first, which puts a parent before its children."""
     if not context.db.is_file():
         return {}
-    where, values = ("WHERE id = ?", [run_id]) if run_id else ("", [])
     with Store(context.db) as store:
-        found = store.execute(f"SELECT {COLUMNS} FROM task_runs {where} ORDER BY created_at", values)
-        return {row["id"]: in_this_project(store, RunRow(*row)) for row in found}
+        found = [run_by_id(store, run_id)] if run_id else all_runs(store)
+        return {row.id: row for row in found if row}
 
 
 def _expired_runs(rows: dict[str, RunRow], context: RunContext, consent: bool) -> Iterator[tuple[str, Leftover]]:

@@ -29,7 +29,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.epics import has_parents
 from mini_ork.state.evidence import Evidence, copies_folder
 from mini_ork.state.locks import lease
-from mini_ork.state.runs import RunRow, find_run, run_by_id, update_run
+from mini_ork.state.runs import RunRow, child_that_proved, find_run, run_by_id, update_run
 from mini_ork.vcs import merge_transaction, trees
 from mini_ork.vcs.branches import RUN_TRAILER, commit_of_run, has_change, made_by_run, note_pushed, runs_lacking
 from mini_ork.vcs.git import GitError, git
@@ -388,9 +388,9 @@ class _Publisher:
 
     def _verifying_run(self, commit: str) -> RunRow:
         """The run whose verifiers passed this commit's tree."""
-        query = "SELECT id FROM task_runs WHERE parent_id = ? AND base_commit = ? AND tree = ? AND verdict = 'PROVEN'"
-        child = self.store.one(query, [self.row.id, self.repository.resolve(f"{commit}^"), tree := self._tree(commit)])
-        return find_run(self.store, child["id"]) if child and tree != self.work.tree else self.row
+        tree = self._tree(commit)
+        child = child_that_proved(self.store, self.row.id, self.repository.resolve(f"{commit}^"), tree)
+        return find_run(self.store, child) if child and tree != self.work.tree else self.row
 
     def _record(self, delivery: Delivery) -> Delivery:
         if not self.row.delivered_at:

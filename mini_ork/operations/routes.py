@@ -8,7 +8,9 @@ from mini_ork.dispatch.health import Need
 from mini_ork.dispatch.lanes import Lanes
 from mini_ork.dispatch.routing import RoutingContext, route
 from mini_ork.errors import MiniOrkError
+from mini_ork.state.costs import answers_in
 from mini_ork.state.db import Store
+from mini_ork.state.routes import needs_seen, rounds_that_stood, routes_of
 
 
 class RoutePreview(NamedTuple):
@@ -33,8 +35,7 @@ class RouteTaken(NamedTuple):
 def preview_routes(
     store: Store, context: RunContext, lanes: Lanes, task_class: str | None = None
 ) -> list[RoutePreview]:
-    query = "SELECT DISTINCT task_class, node_type, need FROM lane_trials WHERE ?1 IS NULL OR task_class = ?1"
-    seen = [(each[0], each[1], Need.from_json(each[2])) for each in store.execute(query, [task_class])]
+    seen = [(name, node_type, Need.from_json(need)) for name, node_type, need in needs_seen(store, task_class)]
     new = [("", "", Need(role, (), False)) for role in lanes.choosing() if all(role != n.role for *_, n in seen)]
     found = (each for asked in (*sorted(seen), *new) for each in _previews(store, context, lanes, *asked))
     return list(dict.fromkeys(found))
@@ -53,14 +54,11 @@ def _previews(
 
 
 def routes_taken(store: Store, run_id: str, root_id: str) -> list[RouteTaken]:
-    query = "SELECT step, round, max(success) FROM lane_trials WHERE run_id = ? GROUP BY 1, 2"
-    stood = {(step, round): bool(won) for step, round, won in store.execute(query, [run_id])}
-    answered: dict[tuple[str, int], list[str]] = {}
-    query = "SELECT DISTINCT step, round, lane FROM costs WHERE root_id = ? AND run_id = ? AND failure IS NULL"
-    for step, round, lane in store.execute(query, [root_id, run_id]):
-        answered.setdefault((step, round), []).append(lane)
-    query = "SELECT step, round, policy, lane, reason FROM route_choices WHERE run_id = ? ORDER BY at"
-    return [
-        RouteTaken(step, round, policy, lane, reason, answered.get((step, round), []), stood.get((step, round)))
-        for step, round, policy, lane, reason in store.execute(query, [run_id])
-    ]
+    stood = rounds_that_stood(store, run_id)
+    answers = [each for each in answers_in(store, root_id, run_id) if not each.failure]
+    found = []
+    for row in routes_of(store, run_id):
+        place = (row.step, row.round)
+        lanes = list(dict.fromkeys(each.lane for each in answers if (each.step, each.round) == place))
+        found.append(RouteTaken(row.step, row.round, row.policy, row.lane, row.reason, lanes, stood.get(place)))
+    return found

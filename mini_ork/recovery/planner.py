@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mini_ork.errors import MiniOrkError
 from mini_ork.recovery.advice import FAULTS, OTHER_FAULT, OTHER_TROUBLE, TROUBLE
 from mini_ork.state import inbox
-from mini_ork.state.costs import spent_today
+from mini_ork.state.costs import answering_lanes, last_failed_lane, spent_today
 from mini_ork.state.db import Store
 from mini_ork.state.folder import Folder
 from mini_ork.state.runs import RunRow, find_run, observe
@@ -63,14 +63,12 @@ def _fallback_lane(store: Store, home: Path, row: RunRow) -> str | None:
     from mini_ork.dispatch.health import resting
     from mini_ork.dispatch.lanes import load_lanes
 
-    failed = store.one("SELECT lane FROM costs WHERE root_id = ? AND failure NOT NULL ORDER BY id DESC", [row.id])
-    if not failed or failed["lane"] not in resting(store):
+    if last_failed_lane(store, row.id) not in resting(store):
         return None
-    recent = f"SELECT id, lane, failure FROM costs ORDER BY id DESC LIMIT {RECENT_CALLS}"
-    for lane, failure, _ in store.execute(f"SELECT lane, failure, max(id) FROM ({recent}) GROUP BY 1 ORDER BY 3 DESC"):
+    for lane in answering_lanes(store, RECENT_CALLS):
         with suppress(MiniOrkError):
-            if not failure and load_lanes(home).named(lane):
-                return str(lane)
+            if load_lanes(home).named(lane):
+                return lane
     return None
 
 

@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store
 
 
@@ -68,6 +69,13 @@ def list_automations(store: Store) -> list[Automation]:
 
 def automation_rows(store: Store) -> list[AutomationRow]:
     return [AutomationRow(*row) for row in store.execute(f"{_ROWS} ORDER BY name")]
+
+
+def add_automation_row(store: Store, row: AutomationRow) -> None:
+    with store.transaction():
+        if store.one("SELECT 1 FROM automations WHERE name = ?", [row.name]):
+            raise MiniOrkError(f'an automation is already named "{row.name}"', "remove it, or choose another name")
+        store.insert("automations", row._asdict())
 
 
 def delete_automation(store: Store, row: AutomationRow) -> None:

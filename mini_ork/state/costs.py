@@ -30,6 +30,74 @@ class Charge(NamedTuple):
     seconds: float
 
 
+class CallInFlight(NamedTuple):
+    run_id: str
+    root_id: str
+    lane: str
+    reserved_usd: float
+
+
+class Answer(NamedTuple):
+    """A call of a run, and who took it."""
+
+    step: str
+    round: int
+    lane: str
+    model: str
+    failure: str | None
+
+
+def begin_call(store: Store, call: CallInFlight, if_lost: Charge) -> int:
+    """Returns the call's ticket. `if_lost` is charged should its process die."""
+    return store.insert("calls_in_flight", {**call._asdict(), "if_lost": record_if_lost(if_lost)})
+
+
+def end_call(store: Store, ticket: int, charge: Charge) -> None:
+    with store.transaction():
+        store.execute("DELETE FROM calls_in_flight WHERE id = ?", [ticket])
+        record_charge(store, charge)
+
+
+def calls_in_flight(store: Store) -> list[CallInFlight]:
+    rows = store.execute(f"SELECT {', '.join(CallInFlight._fields)} FROM calls_in_flight")
+    return [CallInFlight(*row) for row in rows]
+
+
+def spent_in_iteration(store: Store, run: RunRow, iteration: int) -> float:
+    query = "SELECT total(cost_usd) FROM costs INDEXED BY costs_by_root WHERE root_id = ? AND run_id = ?"
+    return float(store.execute(f"{query} AND iteration = ?", [run.root_id, run.id, iteration])[0][0])
+
+
+def lane_use(store: Store, root_id: str, lane: str) -> tuple[int, float]:
+    """The calls and the minutes that a run and its children have used on a lane."""
+    query = "SELECT count(*), total(seconds / 60) FROM costs INDEXED BY costs_by_root WHERE root_id = ? AND lane = ?"
+    calls, minutes = store.execute(query, [root_id, lane])[0]
+    return calls, minutes
+
+
+def dearest_recent_call(store: Store, lane: str) -> float:
+    recent = "SELECT cost_usd FROM costs WHERE lane = ? ORDER BY id DESC LIMIT 20"
+    return float(store.execute(f"SELECT max(cost_usd) FROM ({recent})", [lane])[0][0] or 0)
+
+
+def answers_in(store: Store, root_id: str, run_id: str) -> list[Answer]:
+    """Oldest first."""
+    query = f"SELECT {', '.join(Answer._fields)} FROM costs WHERE root_id = ? AND run_id = ? ORDER BY id"
+    return [Answer(*row) for row in store.execute(query, [root_id, run_id])]
+
+
+def last_failed_lane(store: Store, root_id: str) -> str | None:
+    row = store.one("SELECT lane FROM costs WHERE root_id = ? AND failure NOT NULL ORDER BY id DESC", [root_id])
+    return row[0] if row else None
+
+
+def answering_lanes(store: Store, calls: int) -> list[str]:
+    """Of the lanes in the last so many calls, those whose own last call succeeded. The latest first."""
+    recent = "SELECT id, lane, failure FROM costs ORDER BY id DESC LIMIT ?"
+    rows = store.execute(f"SELECT lane, failure, max(id) FROM ({recent}) GROUP BY 1 ORDER BY 3 DESC", [calls])
+    return [lane for lane, failure, _ in rows if not failure]
+
+
 def record_charge(store: Store, charge: Charge, at: float | None = None) -> None:
     with store.transaction():
         store.insert("costs", {**charge._asdict(), "at": at or time.time()})

@@ -107,6 +107,18 @@ class Store:
             finally:
                 self.connection.rollback()
 
+    def data_version(self) -> int:
+        """A number that changes whenever another connection commits. It reads no table."""
+        return int(self.execute("PRAGMA data_version")[0][0])
+
+    def damage(self) -> str | None:
+        """The first fault that SQLite's own check finds."""
+        report: str = self.execute("PRAGMA integrity_check(1)")[0][0]
+        return None if report == "ok" else " ".join(report.split())
+
+    def schema_names(self) -> set[str]:
+        return {name for (name,) in self.execute("SELECT name FROM sqlite_master")}
+
     def _version(self) -> int:
         version = int(self.execute("PRAGMA user_version")[0][0])
         if version > len(MIGRATIONS):

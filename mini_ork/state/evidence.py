@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import DiskFull, MiniOrkError
-from mini_ork.state.db import Store
+from mini_ork.state.db import Store, marks
 from mini_ork.state.folder import Folder
 from mini_ork.workflow.plan import ACCEPT
 
@@ -41,6 +41,10 @@ def digest_of(data: bytes) -> str:
 
 def copies_folder(home: Path, run_id: str) -> Path:
     return home / "records" / run_id
+
+
+def forget_files(store: Store, run_id: str, paths: list[str]) -> None:
+    store.execute(f"DELETE FROM files WHERE run_id = ? AND path IN ({marks(paths)})", [run_id, *paths])
 
 
 def _write(folder: Folder, name: str, content: bytes) -> None:

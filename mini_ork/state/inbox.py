@@ -133,11 +133,11 @@ def page_of_items(store: Store, limit: int, *, only_open: bool = True, before: i
     return [Item(*row) for row in store.execute(query, [str(before), limit] if before else [limit])]
 
 
-def open_under(store: Store, run_id: str) -> list[Item]:
-    """The open items of a run, and of its children if it is a root."""
+def open_under(store: Store, run_id: str | None) -> list[Item]:
+    """The open items of a run, and of its children if it is a root. None stands for every run."""
     rows = store.execute(
         f"SELECT {COLUMNS} FROM inbox WHERE status = 'open'"
-        " AND ?1 IN (run_id, (SELECT root_id FROM task_runs WHERE task_runs.id = run_id)) ORDER BY id",
+        " AND (?1 IS NULL OR ?1 IN (run_id, (SELECT root_id FROM task_runs WHERE task_runs.id = run_id))) ORDER BY id",
         [run_id],
     )
     return [Item(*row) for row in rows]

@@ -51,6 +51,29 @@ class RunRow(NamedTuple):
 
 
 COLUMNS = ", ".join(RunRow._fields)
+# The tables whose rows go when their run is deleted. Not `costs`: money that was spent stays in the ledger.
+RUN_TABLES = (
+    "traces",
+    "attempts",
+    "journal",
+    "calls_in_flight",
+    "files",
+    "verifier_results",
+    "gate_results",
+    "route_choices",
+    "lesson_recalls",
+    "inbox",
+)
+
+
+class RunProgress(NamedTuple):
+    """The columns of a run that change while it goes on."""
+
+    id: str
+    root_id: str
+    status: str
+    updated_at: float
+    cost_usd: float | None
 
 
 def create_run(store: Store, row: RunRow) -> None:
@@ -61,6 +84,57 @@ def update_run(store: Store, run_id: str, **values: Any) -> None:
     values["updated_at"] = time.time()
     assignments = ", ".join(f"{column} = ?" for column in values)
     store.execute(f"UPDATE task_runs SET {assignments} WHERE id = ?", [*values.values(), run_id])
+
+
+def delete_run(store: Store, run_id: str) -> None:
+    with store.transaction():
+        for table in RUN_TABLES:
+            store.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
+        store.execute("DELETE FROM task_runs WHERE id = ?", [run_id])
+
+
+def forget_branch(store: Store, run_id: str, result: str | None) -> None:
+    store.execute("UPDATE task_runs SET branch = NULL, commit_id = NULL, result = ? WHERE id = ?", [result, run_id])
+
+
+def all_runs(store: Store) -> list[RunRow]:
+    """Oldest first, which puts a parent before its children."""
+    rows = store.execute(f"SELECT {COLUMNS} FROM task_runs ORDER BY created_at")
+    return [in_this_project(store, RunRow(*row)) for row in rows]
+
+
+def child_ids(store: Store, parent_id: str) -> list[str]:
+    return [id for (id,) in store.execute("SELECT id FROM task_runs WHERE parent_id = ?", [parent_id])]
+
+
+def family_ids(store: Store, root_id: str) -> list[str]:
+    """A root run, then its descendants."""
+    rows = store.execute("SELECT id FROM task_runs WHERE parent_id IS NOT NULL AND root_id = ?", [root_id])
+    return [root_id, *(id for (id,) in rows)]
+
+
+def child_that_proved(store: Store, parent_id: str, base_commit: str | None, tree: str) -> str | None:
+    query = "SELECT id FROM task_runs WHERE parent_id = ? AND base_commit = ? AND tree = ? AND verdict = 'PROVEN'"
+    row = store.one(query, [parent_id, base_commit, tree])
+    return row[0] if row else None
+
+
+def running_or_named(store: Store, run_id: str | None) -> list[RunProgress]:
+    """That run and its running children; for None, every running run."""
+    select = f"SELECT {', '.join(RunProgress._fields)} FROM task_runs WHERE"
+    query = f"{select} status = 'running' AND (?1 IS NULL OR ?1 IN (parent_id, root_id)) UNION ALL {select} id = ?1"
+    return [RunProgress(*row) for row in store.execute(query, [run_id])]
+
+
+def learning_recipes(store: Store) -> list[tuple[str, str]]:
+    """The name and latest folder of each recipe whose runs taught. One whose runs are all pruned has only its name."""
+    # Beside max(), SQLite takes the other columns from the same row.
+    rows = store.execute(
+        """WITH taught AS (SELECT * FROM task_runs WHERE json_extract(options, '$.learns') IS NOT 0)
+           SELECT recipe, recipe_dir, max(created_at) FROM taught GROUP BY recipe
+           UNION SELECT recipe, recipe, 0 FROM gradients WHERE recipe NOT IN (SELECT recipe FROM taught)"""
+    )
+    return [(name, folder) for name, folder, _ in rows]
 
 
 def run_by_id(store: Store, run_id: str) -> RunRow | None:

@@ -12,7 +12,10 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from mini_ork.state.db import Store
+from mini_ork.state.inbox import open_under
 from mini_ork.state.locks import is_driven
+from mini_ork.state.runs import running_or_named
+from mini_ork.state.traces import newest_trace, traces_since
 from mini_ork.web.site import Site
 
 # What has changed in state.db since the last look, whichever process changed it.
@@ -60,9 +63,9 @@ class Watcher:
         """Only traces have a history. `sync` stands for all else that happened while nobody listened."""
         if self._site.context.db.exists():
             store = self._store = self._site.store()
-            self._version = None if self._given else _data_version(store)
-            if not self._given and (last := store.one("SELECT id, at FROM traces ORDER BY id DESC LIMIT 1")):
-                self._cursor = Cursor(*last)
+            self._version = None if self._given else store.data_version()
+            if not self._given and (last := newest_trace(store)):
+                self._cursor = Cursor(last.id, last.at)
             list(self._statuses(store))
             list(self._inbox(store))
         return [self._change(self._run_id, "sync")]
@@ -75,42 +78,32 @@ class Watcher:
         """Reads no table, so it can be asked many times a second."""
         if not self._store:
             return self._site.context.db.exists()
-        return _data_version(self._store) != self._version or bool(self._abandoned())
+        return self._store.data_version() != self._version or bool(self._abandoned())
 
     def changes(self) -> list[Change]:
         store = self._store = self._store or self._site.store()
-        self._version = _data_version(store)
+        self._version = store.data_version()
         found = [*self._traces(store), *self._statuses(store), *self._inbox(store)]
         return found if self._run_id else [*found, self._change(None, "state")]
 
     def _traces(self, store: Store) -> Iterator[Change]:
-        rows = store.execute(
-            "SELECT traces.id, at, run_id, kind, step, ?3 IS NULL OR ?3 IN (run_id, parent_id, root_id)"
-            " FROM traces LEFT JOIN task_runs ON task_runs.id = run_id WHERE traces.id >"
-            " coalesce((SELECT id FROM traces WHERE id <= ?1 AND at <= ?2 ORDER BY id DESC LIMIT 1), 0)"
-            f" ORDER BY traces.id LIMIT {BATCH}",
-            [*self._cursor, self._run_id],
-        )
+        rows = traces_since(store, self._cursor.trace, self._cursor.at, BATCH, self._run_id)
         if len(rows) == BATCH:
             self._version = None
-        for trace, at, run_id, kind, step, wanted in rows:
-            self._cursor = Cursor(trace, at)
+        for row, wanted in rows:
+            self._cursor = Cursor(row.id, row.at)
             if wanted:
-                yield self._change(run_id, kind, step)
+                yield self._change(row.run_id, row.kind, row.step or None)
 
     def _statuses(self, store: Store) -> Iterator[Change]:
-        select = "SELECT id, root_id, status, updated_at, cost_usd FROM task_runs WHERE"
-        rows = store.execute(
-            f"{select} status = 'running' AND (?1 IS NULL OR ?1 IN (parent_id, root_id)) UNION ALL {select} id = ?1",
-            [self._run_id],
-        )
-        before, self._runs = self._runs, {row["id"]: tuple(row) for row in rows}
+        rows = running_or_named(store, self._run_id)
+        before, self._runs = self._runs, {row.id: tuple(row) for row in rows}
         changed = {run for run in before.keys() | self._runs.keys() if before.get(run) != self._runs.get(run)}
         stale = changed.union(self._abandoned())
         self._driven = {run: root for run, root in self._driven.items() if run not in stale}
         for row in rows:
-            if row["id"] in changed and row["status"] == "running" and is_driven(self._site.home, row["root_id"]):
-                self._driven[row["id"]] = row["root_id"]
+            if row.id in changed and row.status == "running" and is_driven(self._site.home, row.root_id):
+                self._driven[row.id] = row.root_id
         yield from (self._change(run, "status") for run in sorted(stale))
 
     def _abandoned(self) -> list[str]:
@@ -118,20 +111,14 @@ class Watcher:
         return [run for run, root in self._driven.items() if not is_driven(self._site.home, root)]
 
     def _inbox(self, store: Store) -> Iterator[Change]:
-        rows = store.execute(
-            "SELECT id, run_id, step FROM inbox WHERE status = 'open'"
-            " AND (?1 IS NULL OR ?1 IN (run_id, (SELECT root_id FROM task_runs WHERE task_runs.id = run_id)))",
-            [self._run_id],
+        before, self._items = (
+            self._items,
+            {(item.id, item.run_id, item.step) for item in open_under(store, self._run_id)},
         )
-        before, self._items = self._items, {tuple(row) for row in rows}
         yield from (self._change(run, "inbox", step) for _, run, step in sorted(before ^ self._items))
 
     def _change(self, run_id: str | None, kind: str, step: str | None = None) -> Change:
         return Change(self._cursor, run_id, kind, step)
-
-
-def _data_version(store: Store) -> int:
-    return int(store.execute("PRAGMA data_version")[0][0])
 
 
 # Changes as server-sent events.

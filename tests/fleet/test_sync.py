@@ -19,6 +19,7 @@ from mini_ork.fleet.submit import rejoin
 from mini_ork.runtime import Options
 from mini_ork.runtime.resume.reopen import Again
 from mini_ork.state.db import Store
+from mini_ork.state.transfer import family
 from support.fleet import KEY, ByHand, Fleet
 from support.model_server import ModelServer, call
 from support.projects import chain, edge, node
@@ -308,7 +309,7 @@ def test_a_worker_without_the_lane_says_so_and_the_run_can_go_on(fleet):
     faults = [("files", "path", "../x"), ("files", "run_id", "other"), ("task_runs", "pin", "0" * 24)]
     faults += [("task_runs", "branch", "main"), ("task_runs", "tree", "--all"), ("files", "more", 1)]
     with Store(project.home / "state.db") as store:
-        pins = {rows.family(store, root)[0].pin}
+        pins = {family(store, root)[0].pin}
         for table, column, value in faults:
             rows.check(store, tables := rows.dump(store, project.home, root, set()), root, pins)
             tables[table][0][column] = value

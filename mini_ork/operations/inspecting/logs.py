@@ -1,6 +1,5 @@
 """What happened in a run, and in each round of a node, from recorded evidence alone."""
 
-import json
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -12,6 +11,7 @@ from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import attempts_of, costs_by_round, find_run, observe
+from mini_ork.state.traces import traces_of
 
 
 class TimelineEvent(NamedTuple):
@@ -46,11 +46,9 @@ class NodeDetail(NamedTuple):
 
 
 def timeline(store: Store, name: str) -> list[TimelineEvent]:
-    query = "SELECT at, kind, step, round, data FROM traces WHERE run_id = ? ORDER BY id"
-    rows = store.execute(query, [find_run(store, name).id])
     events = [
-        TimelineEvent(at, kind, step, round, *_event_fields(kind, json.loads(data or "{}")))
-        for at, kind, step, round, data in rows
+        TimelineEvent(row.at, row.kind, row.step or None, row.round or None, *_event_fields(row.kind, row.data or {}))
+        for row in traces_of(store, find_run(store, name).id)
     ]
     opening = next((each for each in events if each.kind == "resume"), None)  # The machine's word for a start too.
     return [each for each in events if each is not opening]

@@ -8,6 +8,7 @@ from string import ascii_uppercase
 from mini_ork.runtime.handlers import TRANSFORMS, NodeDispatch, as_outcome, register_node_handler, register_transform
 from mini_ork.runtime.llm.prompts import section
 from mini_ork.runtime.node_call import NodeCall
+from mini_ork.state.costs import answers_in
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, failed
 
 # `transform`: a registered function turns the node's inputs into its outputs.
@@ -50,11 +51,8 @@ def _letters(number: int) -> str:
 def _names(call: NodeCall, authors: set[str]) -> set[str]:
     """The authors, the lanes that they name, and the lanes and models that answered for them."""
     session = call.session
-    rows = session.store.execute(
-        "SELECT DISTINCT step, lane, model FROM costs WHERE root_id = ? AND run_id = ?",
-        [session.row.root_id, session.row.id],
-    )
-    used = {name for step, *names in rows if step in authors for name in names}
+    answers = answers_in(session.store, session.row.root_id, session.row.id)
+    used = {name for each in answers if each.step in authors for name in (each.lane, each.model)}
     named = {node.lane or "" for node in session.bindings.nodes if node.name in authors}
     return {*authors, *named, *used, *(name.rpartition("/")[2] for name in used)} - {""}
 

@@ -24,8 +24,8 @@ from mini_ork.runtime.session import Session
 from mini_ork.runtime.start import class_slot
 from mini_ork.secrets.vault import Redactor
 from mini_ork.state.checks import checks_of
-from mini_ork.state.db import Store, marks
-from mini_ork.state.evidence import Evidence
+from mini_ork.state.db import Store
+from mini_ork.state.evidence import Evidence, forget_files
 from mini_ork.state.locks import lease, require_here
 from mini_ork.state.runs import RunRow, attempts_of, find_run, update_run
 from mini_ork.workflow.ending import FINAL
@@ -190,7 +190,5 @@ class _Reopening:
         traced.move_to(plan, moved.carried)
         self.tree = moved.tree or self.tree
         self.stale = [path for path, record in self.evidence.records().items() if record.author in moved.redone]
-        self.store.execute(
-            f"DELETE FROM files WHERE run_id = ? AND path IN ({marks(self.stale)})", [self.row.id, *self.stale]
-        )
+        forget_files(self.store, self.row.id, self.stale)
         self.notes.append(f"reusing the work of {', '.join(moved.carried.done) or 'no node'}")

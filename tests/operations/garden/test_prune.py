@@ -8,6 +8,7 @@ from mini_ork.context import RunContext
 from mini_ork.operations import discard
 from mini_ork.operations.prune import DAY, find_leftovers, prune
 from mini_ork.state.locks import lease
+from mini_ork.state.runs import RUN_TABLES
 from support.projects import chain, node
 
 LEARNED = ("memories", "gradients", "lessons", "lesson_sightings", "lane_trials", "benchmark_trials")
@@ -56,7 +57,7 @@ def test_a_published_run_stays_until_it_is_merged_and_then_leaves_its_branch_and
     assert remains(project, ran.run_id) == {"costs", f"refs/heads/{ran.branch}"}
     assert not project.sql("SELECT 1 FROM task_runs")
     tables = project.sql("SELECT m.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE c.name = 'run_id'")
-    known = {*discard.RUN_TABLES, *LEARNED, "costs", "epics", "automation_slots"}
+    known = {*RUN_TABLES, *LEARNED, "costs", "epics", "automation_slots"}
     assert {table for (table,) in tables} <= known, "decide whether a new table is the run's"
     assert project.sql("SELECT 1 FROM lane_trials WHERE run_id = ?", ran.run_id)
 
