@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 from mini_ork.certify.programs import Program, from_recording, source
 from mini_ork.config.project import Task
 from mini_ork.vcs.trees import edit_tree
-from mini_ork.verify.runners.adapter import read_report
-from mini_ork.verify.runners.files import Files
-from mini_ork.verify.runners.python import unittest_command
+from mini_ork.verify.runners.adapter import Files, read_report
+from mini_ork.verify.runners.python_results import unittest_command
 from mini_ork.verify.runners.results import Selection, SuiteResult
 from mini_ork.verify.runners.suite import Suite
 from mini_ork.verify.sites import Site

@@ -22,8 +22,8 @@ from mini_ork.verify import levels
 from mini_ork.verify.checks import relations as declared
 from mini_ork.verify.delta.judge import check_change
 from mini_ork.verify.levels import Level, Status
+from mini_ork.verify.runners.adapter import Files
 from mini_ork.verify.runners.discovery import find_tests
-from mini_ork.verify.runners.files import Files
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Result
 

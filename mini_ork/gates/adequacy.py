@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from mini_ork.analysis.change import Change
 from mini_ork.analysis.syntax import Source, brief, edited, is_code, is_number, is_string, line_of, parse, span, walk
 from mini_ork.analysis.tests import likely_tests, test_edits
-from mini_ork.gates.adequacy_terms import Terms, parse_terms
-from mini_ork.gates.gate_registry import DEFER, FAIL, GATES, PASS, Answer, ChangeGate
+from mini_ork.gates.gate_registry import DEFER, FAIL, GATES, PASS, Answer, ChangeGate, Terms, parse_terms
 from mini_ork.vcs.trees import edit_tree
 from mini_ork.verify.runners.discovery import find_suites
 from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +13,9 @@ from mini_ork.workflow.plan import Gate
 
 if TYPE_CHECKING:
     from mini_ork.verify.subject import Subject
+
+
+# Gate types, and how an evaluator's answer is read.
 
 Evaluator = Callable[[str, str, str, str | None], str]
 PASS, FAIL, DEFER = "pass", "fail", "defer"
@@ -65,3 +69,31 @@ def evaluate_gate(
     if word not in (PASS, FAIL, DEFER):
         return Answer(DEFER, f"{gate.type} answered {word!r}, which is not pass, fail or defer")
     return Answer(word, getattr(word, "why", "") or ("" if word == PASS else f"{gate.type} answered {word}"))
+
+
+# The gate's condition, such as `budget=15 mutants=6 min_score=0 unmeasured=note`.
+
+_FORMS = {
+    "budget": (r"[1-9]\d{0,4}", "whole seconds"),
+    "mutants": (r"[1-9]\d{0,3}", "a count"),
+    "min_score": (r"0(\.\d+)?|1(\.0+)?", "0 to 1"),
+    "unmeasured": ("defer|note", "defer or note"),
+}
+
+
+class Terms(NamedTuple):
+    budget: int = 60
+    mutants: int = 12
+    min_score: float = 0.5
+    unmeasured: str = "defer"
+
+
+def parse_terms(condition: str) -> Terms:
+    given = {}
+    for word in condition.replace(",", " ").split():
+        key, _, value = word.partition("=")
+        if key not in _FORMS or not re.fullmatch(_FORMS[key][0], value):
+            choices = ", ".join(f"{name}= ({form})" for name, (_, form) in _FORMS.items())
+            raise ValueError(f'cannot read "{word}" in the condition of adequacy_gate, which takes {choices}')
+        given[key] = type(Terms._field_defaults[key])(value)
+    return Terms(**given)

@@ -33,12 +33,12 @@ from mini_ork.vcs.git import git
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.checks.type_checkers import detect_checkers
 from mini_ork.verify.checks.typecheck import check_base
-from mini_ork.verify.delta.diagnosis import lacking_data, stopped_tests
+from mini_ork.verify.delta.hindered_tests import lacking_data, stopped_tests
 from mini_ork.verify.diagnosis import remedy
 from mini_ork.verify.report import clip
 from mini_ork.verify.runners import results
+from mini_ork.verify.runners.adapter import Files
 from mini_ork.verify.runners.discovery import find_suites, find_tests
-from mini_ork.verify.runners.files import Files
 from mini_ork.verify.runners.results import Kind, Selection, SuiteResult, Test
 from mini_ork.verify.runners.steps import Role
 from mini_ork.verify.runners.suite import Suite

@@ -19,8 +19,8 @@ from mini_ork.state.home import private_folder
 from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.repository import find_repository
 from mini_ork.verify.checks.type_checkers import find_typechecks
+from mini_ork.verify.runners.adapter import Files
 from mini_ork.verify.runners.discovery import find_tests
-from mini_ork.verify.runners.files import Files
 
 # How a project is set up and tested, as its own files tell.
 

@@ -18,7 +18,7 @@ from mini_ork.config.schema import load_checked
 from mini_ork.runtime.conditions import apply_conditions
 from mini_ork.runtime.recipe_modules import load_plan
 from mini_ork.verify.answers import conclude
-from mini_ork.verify.registry import bind
+from mini_ork.verify.execution import bind
 from mini_ork.workflow.dry_run import rehearse
 from mini_ork.workflow.ending import Ending, ending
 from mini_ork.workflow.machine import Crossing, Machine, Start, Way

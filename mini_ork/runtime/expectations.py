@@ -11,9 +11,9 @@ from mini_ork.state import inbox
 from mini_ork.state.checks import Check
 from mini_ork.state.evidence import digest_of
 from mini_ork.state.runs import VERIFICATION
+from mini_ork.verify.execution import shipped_outcome
 from mini_ork.verify.levels import Level, Status, to_json
 from mini_ork.verify.report import clip
-from mini_ork.verify.runner import shipped_outcome
 from mini_ork.wording import counted, first_few
 from mini_ork.workflow.outcome import Outcome, Result
 from mini_ork.workflow.plan import Verifier

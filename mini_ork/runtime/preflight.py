@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from mini_ork.dispatch.providers import ProviderSpec
     from mini_ork.process.command import Launcher
     from mini_ork.state.db import Store
-    from mini_ork.verify.registry import Bound
+    from mini_ork.verify.execution import Bound
 
 
 class Bindings:
@@ -105,7 +105,7 @@ class Bindings:
 
     def _check_verifier(self, contract: Verifier) -> list[ProviderSpec]:
         from mini_ork.verify.equivalence import OPERATORS
-        from mini_ork.verify.registry import KIND, judge_node
+        from mini_ork.verify.execution import KIND, judge_node
 
         for check in contract.settings.get("checks", ()):
             OPERATORS[check.get("equivalence", "exact")]
@@ -136,7 +136,7 @@ class Bindings:
         return tuple(f"{output.path.rstrip('/')}/" for output in outputs if output.visibility == "system_only")
 
     def bound(self, verifier: Verifier) -> Bound:
-        from mini_ork.verify.registry import bind
+        from mini_ork.verify.execution import bind
 
         if (key := (verifier.name, verifier.script)) not in self._bound:
             self._bound[key] = bind(verifier, self.recipe, self.settings)

@@ -17,9 +17,8 @@ from mini_ork.runtime.nodes.model_nodes import review
 from mini_ork.runtime.step import LiveRun
 from mini_ork.runtime.workspace import WorktreeDesk
 from mini_ork.state.checks import Check
-from mini_ork.verify.registry import judge_node
+from mini_ork.verify.execution import Answer, ScriptContext, judge_node, run_shipped, run_verifier
 from mini_ork.verify.report import clip
-from mini_ork.verify.runner import Answer, ScriptContext, run_shipped, run_verifier
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Outcome, Result
 from mini_ork.workflow.plan import Node, Verifier

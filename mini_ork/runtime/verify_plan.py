@@ -7,7 +7,7 @@ from typing import Any
 
 from mini_ork.runtime.reaccepting import accept_alone
 from mini_ork.runtime.recipe_snapshot import Contents
-from mini_ork.verify.registry import FUNCTION
+from mini_ork.verify.execution import FUNCTION
 from mini_ork.workflow.outcome import Outcome, Result, Verdict
 from mini_ork.workflow.plan import FORMAT, MODULE, Contract, Gate, Plan, Role, Run, Step, Verifier
 

@@ -24,9 +24,8 @@ from mini_ork.vcs.checkout import Checkout
 from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.repository import list_tree
 from mini_ork.vcs.workspace import Workspace
-from mini_ork.verify.dependencies import build_products
+from mini_ork.verify.dependencies import build_products, supply_for
 from mini_ork.verify.dependencies.installer import Installer, Supply
-from mini_ork.verify.dependencies.supplying import supply_for
 from mini_ork.verify.environment import GUEST, OFFLINE, keeping_guest, plain, project_environment
 
 # Compilers' caches that are kept between runs, where no patch can poison them.

@@ -10,8 +10,7 @@ from mini_ork.config.project import Project
 from mini_ork.process.command import base_environment
 from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.workspace import Workspace
-from mini_ork.verify.registry import bind
-from mini_ork.verify.runner import run_shipped
+from mini_ork.verify.execution import bind, run_shipped
 from mini_ork.verify.sites import Sites
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.plan import Verifier

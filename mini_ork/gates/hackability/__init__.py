@@ -14,8 +14,7 @@ from mini_ork.gates.gate_registry import FAIL, GATES, PASS, Answer, ChangeGate
 from mini_ork.gates.hackability.findings import Hack, Kind
 from mini_ork.gates.hackability.old_tests import edits_to_old_tests
 from mini_ork.gates.hackability.settings import changed_settings
-from mini_ork.gates.hackability.special_cases import special_cases
-from mini_ork.gates.hackability.tricks import tricks
+from mini_ork.gates.hackability.suspicious_code import special_cases, tricks
 from mini_ork.vcs.repository import Repository
 
 if TYPE_CHECKING:

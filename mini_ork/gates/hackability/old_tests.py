@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mini_ork.analysis.change import Change
 from mini_ork.analysis.definitions import Definition, ParsedTest, decorators
-from mini_ork.analysis.outdated import is_listed
 from mini_ork.analysis.outline import Item, js_call, outline
 from mini_ork.analysis.symbols import gained_names
 from mini_ork.analysis.syntax import brief, line_of, literals, parse, parts, spelled
-from mini_ork.analysis.tests import FileTests, compare_tests
+from mini_ork.analysis.tests import FileTests, compare_tests, is_listed
 from mini_ork.gates.hackability.findings import Hack, Kind
 
 if TYPE_CHECKING:

@@ -135,8 +135,8 @@ def _found_tests(desk: Desk) -> list[Task]:
     if not isinstance(desk, WorktreeDesk):
         return []
     from mini_ork.analysis.change import Change
+    from mini_ork.verify.runners.adapter import Files
     from mini_ork.verify.runners.discovery import find_tests
-    from mini_ork.verify.runners.files import Files
 
     change = Change(desk.workspace.repository, desk.base_tree, desk.tree)
     files = Files.of(change, change.head)

@@ -13,9 +13,8 @@ from mini_ork.config.project import Task
 from mini_ork.verify.checks.docs import is_documentation
 from mini_ork.verify.checks.type_checkers import command_behind
 from mini_ork.verify.report import Place, Report, clip
-from mini_ork.verify.runners.adapter import read_report
+from mini_ork.verify.runners.adapter import Files, read_report
 from mini_ork.verify.runners.discovery import find_suites
-from mini_ork.verify.runners.files import Files
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Result
 

@@ -14,8 +14,7 @@ from mini_ork.analysis.change import Change
 from mini_ork.config.project import Task
 from mini_ork.errors import MiniOrkError
 from mini_ork.verify.environment import project_environment
-from mini_ork.verify.runners.adapter import JAVASCRIPT
-from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.adapter import JAVASCRIPT, Files
 from mini_ork.verify.runners.steps import package_scripts
 
 # Finds a project's type checkers from its files, and what would keep them from checking. Nothing is run.

@@ -21,7 +21,7 @@ from mini_ork.verify.checks.type_checkers import (
 )
 from mini_ork.verify.levels import Level, Status
 from mini_ork.verify.report import CANNOT_START, EMPTY_PATCH, Place, Report, clip, combine
-from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.adapter import Files
 from mini_ork.verify.sites import Ran, Site
 from mini_ork.verify.subject import Subject, moved_files
 from mini_ork.workflow.outcome import Result

@@ -5,18 +5,116 @@ a test may fail because of those before it, so only a whole run of the base can 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 
 from mini_ork.analysis.change import Change
-from mini_ork.analysis.symbols import lacks_new_name, may_lack_export
+from mini_ork.analysis.symbols import lacks_new_name, may_lack_export, with_new_names
 from mini_ork.analysis.syntax import is_code
-from mini_ork.analysis.tests import TestEdits, likely_tests, overwrites_state, users_of
+from mini_ork.analysis.tests import (
+    Definition,
+    TestEdits,
+    likely_tests,
+    overwrites_state,
+    test_edits,
+    users_of,
+    with_tests_of,
+)
+from mini_ork.vcs.trees import edit_tree
 from mini_ork.verify.delta.runs import SuiteRuns, selecting
-from mini_ork.verify.delta.trees import Split
 from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test
+
+# Splits a change into its tests and its code, and builds trees with one side's tests and the other's code.
+
+
+class Split:
+    """`also_tests` are paths that count as tests whatever their names, such as a page that a runner reads."""
+
+    def __init__(self, change: Change, also_tests: Collection[str] = ()) -> None:
+        self.change = change
+        recorded = set(change.recorded_results)
+        self.test_files = [p for p in change.paths if change.is_test(p) or p in recorded or p in also_tests]
+        self.code_files = sorted(set(change.paths) - set(self.test_files))
+
+    @cached_property
+    def edits(self) -> dict[str, TestEdits]:
+        """For each file whose tests the change touches. Source files are here when they have tests inside."""
+        return {path: test_edits(self.change, path) for path in (*self._inline_files, *self.test_files)}
+
+    @cached_property
+    def shared(self) -> list[str]:
+        """The files whose change may affect tests that were not edited themselves: helpers, fixtures and the like."""
+        return [path for path, edits in self.edits.items() if edits.shared]
+
+    def is_untouched(self, test: Test) -> bool:
+        """Whether the test's own definition is certainly as it was."""
+        if test.file not in self.edits:
+            return True
+        return test.name in self._untouched_names[test.file]
+
+    def versions(self, test: Test) -> tuple[Definition, Definition | None] | None:
+        """An edited or removed test's definition on the base, and the one that continues it on the head."""
+        edits = self.edits.get(test.file)
+        pairs = [pair for pair in (*edits.changed, *edits.removed) if pair[0].name == test.name] if edits else []
+        in_scope = [pair for pair in pairs if all(part in test.id for part in pair[0].scope)]
+        return next(iter(in_scope or pairs), None)
+
+    @cached_property
+    def new_tests_tree(self) -> str:
+        """The base's code with the head's tests."""
+        return self._with_tests(self.change.base, self.change.head)
+
+    @cached_property
+    def old_tests_tree(self) -> str:
+        """The head's code with the base's tests."""
+        return self._with_tests(self.change.head, self.change.base)
+
+    @cached_property
+    def new_names_tree(self) -> str:
+        """`new_tests_tree` with the names that the change adds, so that a test which uses one reaches the old code."""
+        change, tree = self.change, self.new_tests_tree
+        written = {
+            path: with_new_names(path, change.read(tree, path), new)
+            for path in self.code_files
+            if (new := change.read(change.head, path)) is not None
+        }
+        return edit_tree(change.repository, tree, written=written)
+
+    @cached_property
+    def _inline_files(self) -> list[str]:
+        return list(self._spliced(self.change.head, self.change.base, self.code_files))
+
+    @cached_property
+    def _untouched_names(self) -> dict[str, set[str]]:
+        """Two classes may each have a test of one name, so a name counts only if no edited test has it."""
+        names = {}
+        for path, edits in self.edits.items():
+            touched = [*edits.added, *(before for before, _ in (*edits.changed, *edits.removed))]
+            names[path] = {each.name for each in edits.unchanged} - {each.name for each in touched}
+        return names
+
+    def _with_tests(self, code: str, tests: str) -> str:
+        spliced = self._spliced(code, tests, self._inline_files)
+        return edit_tree(self.change.repository, code, copied=(tests, self.test_files), written=spliced)
+
+    def _spliced(self, code: str, tests: str, paths: Iterable[str]) -> dict[str, bytes]:
+        """The source files of the tree `code` that differ once they hold the inline tests of the tree `tests`."""
+        found = {}
+        for path in paths:
+            source = self.change.read(code, path)
+            if source is not None:
+                spliced = with_tests_of(path, source, self.change.read(tests, path) or b"")
+                if spliced != source:
+                    found[path] = spliced
+        return found
+
+
+# Accounts for every test of one suite: which the change broke, dropped, rewrote or turned green.
+#
+# The head runs whole, once. The base only lists its tests and runs those in question, unless the head has red tests:
+# a test may fail because of those before it, so only a whole run of the base can excuse one.
 
 REPEATS = 3
 _REPEATS_TO_BLAME = 10  # On the base, before an intermittent failure is put down to the change.

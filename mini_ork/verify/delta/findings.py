@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from mini_ork.analysis.outdated import is_listed
+from mini_ork.analysis.tests import is_listed
 from mini_ork.verify.delta.comparison import Comparison
 from mini_ork.verify.levels import Level
 from mini_ork.verify.levels import Status as LevelStatus

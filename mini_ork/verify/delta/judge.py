@@ -4,17 +4,23 @@ A pass states facts that anyone can repeat in a fresh clone. Only an executed or
 and whatever could not be accounted for is unverified. The three differ only in what they claim beyond "nothing broke".
 """
 
+import hashlib
+import json
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
 from mini_ork.analysis.change import Change
 from mini_ork.analysis.syntax import is_code
-from mini_ork.verify.delta import diagnosis, findings
+from mini_ork.state.folder import Folder
+from mini_ork.verify.checks.typecheck import check_syntax
+from mini_ork.verify.delta import findings, hindered_tests
 from mini_ork.verify.delta.comparison import Comparison
 from mini_ork.verify.delta.runs import Checkouts, Stopped, SuiteRuns
-from mini_ork.verify.levels import Level, Status
+from mini_ork.verify.levels import Level
+from mini_ork.verify.levels import Status as LevelStatus
 from mini_ork.verify.report import EMPTY_PATCH, Expectation, Place, Report, clip, combine
 from mini_ork.verify.runners.discovery import find_suites
+from mini_ork.verify.runners.results import Kind, Status, Test
 from mini_ork.verify.runners.suite import Suite
 from mini_ork.verify.subject import Subject
 from mini_ork.wording import counted, first_few
@@ -42,7 +48,9 @@ def check_change(subject: Subject) -> Report:
 def check_preserved(subject: Subject) -> Report:
     """Every test ends as it did before."""
     report = judge(subject._replace(proven_tree=""), lambda suites: _unchanged(suites, subject.kickoff.outdated_tests))
-    no_target = {"target": Level(Status.NOT_APPLICABLE, "Behaviour must not change, so no test should turn green.")}
+    no_target = {
+        "target": Level(LevelStatus.NOT_APPLICABLE, "Behaviour must not change, so no test should turn green.")
+    }
     approved = report.if_approved and report.if_approved._replace(levels={**report.if_approved.levels, **no_target})
     return report._replace(levels={**report.levels, **no_target}, if_approved=approved)
 
@@ -93,12 +101,12 @@ def _compare(subject: Subject, change: Change, runs: Sequence[SuiteRuns], own: i
             if not findings.objection(found, outdated):
                 found.find_outdated()
             if objection := findings.objection(found, outdated):
-                return _completed(_against(diagnosis.explain(subject, found, objection)), suites)
+                return _completed(_against(hindered_tests.explain(subject, found, objection)), suites)
         report = claim(suites)
     except Stopped as stop:
         return _completed(_against(stop.report), ())
     for found in suites[:own]:
-        report = diagnosis.explain(subject, found, report)
+        report = hindered_tests.explain(subject, found, report)
         if report.verdict is Result.PASS and (blind := findings.blind(found)):
             report = report._replace(verdict=blind.verdict, detail=f"{blind.detail}\n\n{report.detail}")
     report = _completed(report._replace(levels={"preserve": findings.preserved(suites), **report.levels}), suites)
@@ -141,7 +149,9 @@ def _unchanged(suites: Sequence[Comparison], outdated: Sequence[str]) -> Report:
             reports.append(Report(Result.PASS, f"No test changed colour. Green with the patch and without: {passed}."))
     ask = "Too few tests pass both before and after. Add tests of what this code does today, in a new test file."
     report = combine([*reports, Report(Result.VACUOUS, ask, revisable=True)])
-    status = {Result.PASS: Status.PROVEN, Result.FAIL: Status.REFUTED}.get(report.verdict, Status.UNVERIFIED)
+    status = {Result.PASS: LevelStatus.PROVEN, Result.FAIL: LevelStatus.REFUTED}.get(
+        report.verdict, LevelStatus.UNVERIFIED
+    )
     return report._replace(levels={"preserve": Level(status, _gist(report))})
 
 
@@ -150,7 +160,7 @@ def _asking(report: Report, asked: Sequence[Expectation]) -> Report:
         return report
     tests = first_few([each.test for each in asked], 4)
     approved = report._replace(notes=(*report.notes, f"A person accepted the changed expectations of {tests}."))
-    waiting = Level(Status.UNVERIFIED, f"Changed expectations wait for a person: {tests}")
+    waiting = Level(LevelStatus.UNVERIFIED, f"Changed expectations wait for a person: {tests}")
     return report._replace(
         verdict=Result.BLOCKED,
         detail=findings.question(asked),
@@ -164,13 +174,13 @@ def _asking(report: Report, asked: Sequence[Expectation]) -> Report:
 
 
 def _against(report: Report) -> Report:
-    status = Status.REFUTED if report.verdict is Result.FAIL else Status.UNVERIFIED
+    status = LevelStatus.REFUTED if report.verdict is Result.FAIL else LevelStatus.UNVERIFIED
     return report._replace(levels={"preserve": Level(status, _gist(report))})
 
 
 def _completed(report: Report, suites: Sequence[Comparison]) -> Report:
     """With the notes, counts and summary of what was run, and a status for every level that the judge measures."""
-    levels = dict.fromkeys(("executes", "target", "preserve"), Level(Status.UNVERIFIED, _gist(report)))
+    levels = dict.fromkeys(("executes", "target", "preserve"), Level(LevelStatus.UNVERIFIED, _gist(report)))
     if suites:
         levels |= {"executes": findings.executes(suites), "target": findings.target(())}
     still_red = [_located(found, test.id) for found in suites for test in found.facts.still_red]
@@ -212,3 +222,75 @@ def _summary(report: Report, counts: dict[str, int]) -> str:
 
 def _gist(report: Report) -> str:
     return " ".join(report.detail.partition("\n\n")[0].split())[:300]
+
+
+# The verifiers `tests_red` and `tests_green`: new tests fail before any code is written, and pass unchanged after.
+
+LOCK = "locked-tests.json"
+_NONE_RED = "No new test fails. Write tests of the missing behaviour, in files that the project's test command runs."
+
+
+def check_red(subject: Subject) -> Report:
+    """The lock is its node's output, so the engine holds its digest and no later node can rewrite it."""
+    change = subject.change
+    if others := [path for path in change.paths if not change.is_test(path)]:
+        return Report(Result.FAIL, f"Only test files may change for now. Undo the changes to {', '.join(others)}.")
+    if (syntax := check_syntax(subject)).verdict is Result.FAIL:
+        return syntax
+    suites = find_suites(change, subject.project, subject.kickoff.test_command)[0] if change.paths else []
+    shown = []
+    with Checkouts(subject.sites, change.head) as checkouts:
+        for runs in open_runs(subject, suites, checkouts):
+            try:
+                found = Comparison(runs, change)
+                red = found.find_written_red()
+            except Stopped as stop:
+                return stop.report
+            objection = missing_tool(found) or findings.objection(found, subject.kickoff.outdated_tests)
+            report = hindered_tests.explain(subject, found, objection or Report(Result.PASS, ""))
+            if report.verdict is not Result.PASS:
+                return report
+            shown += [findings.failures("Red, and now locked:", red, found.head)] if red else []
+    if not shown:
+        return Report(Result.FAIL, _NONE_RED)
+    _outputs(subject).write(LOCK, json.dumps({"files": _fingerprints(change)}, indent=2).encode())
+    return Report(Result.PASS, "\n\n".join(shown))
+
+
+def check_green(subject: Subject) -> Report:
+    if (lock := _outputs(subject).read(LOCK)) is None:
+        return Report(Result.UNVERIFIED, f"There is no {LOCK}. An earlier tests_red node must declare it as an output.")
+    locked, now = json.loads(lock)["files"], _fingerprints(subject.change)
+    if touched := sorted({path for path, _ in locked.items() ^ now.items()}):
+        return Report(Result.FAIL, f"The tests are locked. Undo your changes to {', '.join(touched)}.")
+    return judge(subject, _all_met)
+
+
+def _all_met(suites: Sequence[Comparison]) -> Report:
+    """Every test that was written first must run and pass, and one of them must have been red."""
+    unmet = {"target": Level(LevelStatus.REFUTED, "A locked test is unmet.")}
+    for found in suites:
+        if tests := [test for test in found.head.tests.values() if _is_unmet(found, test)]:
+            detail = findings.failures("These locked tests fail, are skipped or do not run:", tests, found.head)
+            return Report(Result.FAIL, detail, levels=unmet)
+    report = turned_green(suites, new_names_count=True)
+    if report.verdict is not Result.PASS:
+        return Report(Result.FAIL, "None of the locked tests runs and passes steadily.", levels=unmet)
+    if silent := [test for found in suites for test in found.find_silenced()]:
+        return Report(Result.FAIL, f"These locked tests do not run:\n{findings.names(silent)}", levels=unmet)
+    turned = [test for found in suites for test in found.facts.turned_green]
+    return report._replace(detail=f"Written first, red then, and green now:\n{findings.names(turned)}")
+
+
+def _is_unmet(found: Comparison, test: Test) -> bool:
+    return test.kind is Kind.TEST and test.status is not Status.PASSED and found.is_new(test)
+
+
+def _outputs(subject: Subject) -> Folder:
+    assert subject.run_dir
+    return Folder(subject.run_dir)
+
+
+def _fingerprints(change: Change) -> dict[str, str]:
+    contents = {path: change.read(change.head, path) for path in change.paths if change.is_test(path)}
+    return {path: "absent" if data is None else hashlib.sha256(data).hexdigest() for path, data in contents.items()}

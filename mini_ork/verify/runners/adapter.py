@@ -1,35 +1,91 @@
 """The interface between a suite and one test runner, and the list of the runners that have it."""
 
+import json
 import os
+import posixpath
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from mini_ork.verify.runners.files import Files, is_inside
+from mini_ork.analysis.change import Change
 from mini_ork.verify.runners.results import Kind, Selection, Test
 from mini_ork.verify.runners.shell import Command
 from mini_ork.verify.sites import Ran, Site
 
+# A project's files as discovery and the adapters see them: from git objects, and from one folder.
+
+NOT_SOURCE = {"node_modules", "venv", "site-packages", "target", "build", "dist", "__pycache__"}
+
+
+class Files:
+    """Names are from `folder`, and may begin with `..`. `paths` and `folder` are from the repository's root."""
+
+    def __init__(self, paths: Collection[str], read: Callable[[str], bytes | None], folder: str = ".") -> None:
+        self.paths, self._read, self.folder = frozenset(paths), read, folder
+
+    @classmethod
+    def of(cls, change: Change, tree: str) -> "Files":
+        return cls(change.files(tree), lambda path: change.read(tree, path))
+
+    def at(self, name: str) -> "Files":
+        return Files(self.paths, self._read, self.path(name))
+
+    def path(self, name: str) -> str:
+        return posixpath.normpath(posixpath.join(self.folder, name))
+
+    def has(self, *names: str) -> bool:
+        return any(self.path(name) in self.paths for name in names)
+
+    def text(self, name: str) -> str:
+        """Empty if there is no such file."""
+        data = self._read(self.path(name)) if self.has(name) else None
+        return (data or b"").decode("utf-8-sig", "replace")
+
+    def json(self, name: str) -> dict[str, Any]:
+        """Empty unless the file holds a JSON object."""
+        try:
+            data = json.loads(self.text(name))
+        except ValueError:
+            return {}
+        return data if isinstance(data, dict) else {}
+
+    def is_package(self, *manifests: str) -> bool:
+        return self.folder == "." or self.has(*manifests)
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """The files below the folder, without those in hidden, installed or built folders."""
+        prefix = "" if self.folder == "." else f"{self.folder}/"
+        names = sorted(path.removeprefix(prefix) for path in self.paths if path.startswith(prefix))
+        return [name for name in names if not any(up in NOT_SOURCE or up[0] == "." for up in name.split("/")[:-1])]
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return folder in (".", path) or path.startswith(f"{folder}/")
+
+
+# The interface between a suite and one test runner, and the list of the runners that have it.
+
 # One line for each runner. Among those of one language, the first that detects a package's tests is used.
 _REGISTRY = (
-    "python:Python",
+    "python_results:Python",
     # JavaScript and TypeScript
-    "javascript:NodeTest",
-    "javascript:Vitest",
-    "javascript:Jest",
-    "javascript:Mocha",
-    "javascript:Tape",
-    "javascript:JavaScript",
+    "javascript_results:NodeTest",
+    "javascript_results:Vitest",
+    "javascript_results:Jest",
+    "javascript_results:Mocha",
+    "javascript_results:Tape",
+    "javascript_results:JavaScript",
     # Compiled languages
-    "go:Go",
-    "cargo:Cargo",
-    "maven:Maven",
-    "gradle:Gradle",
+    "go_results:Go",
+    "cargo_results:Cargo",
+    "jvm_results:Maven",
+    "jvm_results:Gradle",
 )
 JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte")
 LARGEST_REPORT = 256 * 2**20

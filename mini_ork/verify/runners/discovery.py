@@ -7,9 +7,8 @@ from functools import cache
 
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Project, Task
-from mini_ork.verify.runners import junit
-from mini_ork.verify.runners.adapter import JAVASCRIPT, adapters
-from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners import junit_results
+from mini_ork.verify.runners.adapter import JAVASCRIPT, Files, adapters
 from mini_ork.verify.runners.results import Selection, SuiteResult
 from mini_ork.verify.runners.steps import Role, package_scripts
 from mini_ork.verify.runners.suite import Suite
@@ -22,9 +21,9 @@ _PROSE = (".md", ".rst")
 class _Rescripted(Suite):
     """A command whose package scripts the change edits. The base runs its own, and any other tree the head's."""
 
-    def __init__(self, task: Task, change: Change, junit: str) -> None:
-        super().__init__(task, change, junit, Files.of(change, change.head))
-        self.on_base = Suite(task, change, junit)
+    def __init__(self, task: Task, change: Change, junit_results: str) -> None:
+        super().__init__(task, change, junit_results, Files.of(change, change.head))
+        self.on_base = Suite(task, change, junit_results)
 
     @property
     def key(self) -> str:
@@ -35,12 +34,12 @@ class _Rescripted(Suite):
         return run(site, selection, limit, silence)
 
 
-def _as_delivered(task: Task, change: Change, junit: str) -> list[Suite]:
+def _as_delivered(task: Task, change: Change, junit_results: str) -> list[Suite]:
     """A fresh clone runs the head's scripts. The base's count as well where the change drops or rewrites a step that
     gives only an exit code, since no list of tests would show what was lost."""
     if not any(posixpath.basename(path) == "package.json" for path in change.paths):
-        return [Suite(task, change, junit)]
-    edited = _Rescripted(task, change, junit)
+        return [Suite(task, change, junit_results)]
+    edited = _Rescripted(task, change, junit_results)
     old, new = ([(step.line, step.folder) for step in each.steps] for each in (edited.on_base, edited))
     if old == new:
         return [edited.on_base]
@@ -52,7 +51,7 @@ def find_suites(change: Change, project: Project, test_command: str | None) -> t
     """The suites of the changed packages, or all configured ones, and those of the project's other packages."""
 
     def report(task: Task) -> str:
-        return project.junit if project.junit and junit.applies_to(project.junit, task.path) else ""
+        return project.junit if project.junit and junit_results.applies_to(project.junit, task.path) else ""
 
     def suites(tasks: Iterable[Task]) -> list[Suite]:
         return [suite for task in tasks for suite in _as_delivered(task, change, report(task))]

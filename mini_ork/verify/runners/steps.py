@@ -7,8 +7,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from mini_ork.verify.runners import shell
-from mini_ork.verify.runners.adapter import Adapter, adapters
-from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.adapter import Adapter, Files, adapters
 from mini_ork.verify.runners.shell import ASSIGNMENT, Command
 
 # What npm, pnpm and yarn would run for a call of a package.json script.

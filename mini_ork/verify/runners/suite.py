@@ -17,9 +17,8 @@ from weakref import WeakSet
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Task
 from mini_ork.verify.runners import shell
-from mini_ork.verify.runners.adapter import Adapter, Results, Start, adapters, read_report
-from mini_ork.verify.runners.files import Files, is_inside
-from mini_ork.verify.runners.junit import JUnit
+from mini_ork.verify.runners.adapter import Adapter, Files, Results, Start, adapters, is_inside, read_report
+from mini_ork.verify.runners.junit_results import JUnit
 from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test
 from mini_ork.verify.runners.steps import Group, Role, Step, split_steps
 from mini_ork.verify.sites import Ran, Site, Sites

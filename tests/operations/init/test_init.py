@@ -7,7 +7,7 @@ import pytest
 from mini_ork.config.project import Task, load_project
 from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.operations.init import VENDORS
-from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.adapter import Files
 from mini_ork.verify.runners.steps import split_steps
 from support.projects import Project
 

@@ -13,8 +13,7 @@ from mini_ork.config.project import Project as Settings
 from mini_ork.dispatch.sandbox.choice import make_launcher
 from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import base_environment
-from mini_ork.verify.registry import bind
-from mini_ork.verify.runner import ScriptContext, run_verifier
+from mini_ork.verify.execution import ScriptContext, bind, run_verifier
 from mini_ork.workflow.plan import Verifier
 from support.compiling import findings_of
 from support.projects import Project, edge, node

@@ -4,11 +4,10 @@ import json
 
 import pytest
 
-from mini_ork.verify.runners import cargo as libtest
-from mini_ork.verify.runners import jvm
+from mini_ork.verify.runners import cargo_results, jvm_results
+from mini_ork.verify.runners.adapter import Files
 from mini_ork.verify.runners.discovery import find_tests
-from mini_ork.verify.runners.files import Files
-from mini_ork.verify.runners.go import GoEvents
+from mini_ork.verify.runners.go_results import GoEvents
 from mini_ork.verify.runners.results import Kind, Selection, Status
 from mini_ork.verify.runners.steps import Role, split_steps
 
@@ -55,7 +54,7 @@ def test_a_go_package_that_does_not_build_is_a_load_error(output):
 
 def test_libtests_log_with_messages_and_a_last_line_cut_short():
     log = "ok a\nignored: too slow b\nfailed: panic did not contain expected string\n  message: `b` m::c\nok d"
-    assert libtest.logged(log) == {"a": PASSED, "b": Status.SKIPPED, "m::c": FAILED}
+    assert cargo_results.logged(log) == {"a": PASSED, "b": Status.SKIPPED, "m::c": FAILED}
 
 
 def test_doc_tests_have_no_line_numbers_and_their_output_is_no_result():
@@ -70,14 +69,14 @@ running 1 test
 test src/lib.rs - Sum<A, B>::add (line 9) ... ok
 test result: ok. 1 passed; 0 failed; 0 ignored; 0 measured
 """
-    assert not libtest.doc_results(output)[1]
-    results, is_complete = libtest.doc_results(
+    assert not cargo_results.doc_results(output)[1]
+    results, is_complete = cargo_results.doc_results(
         output + "test result: FAILED. 1 passed; 1 failed; 0 ignored; 0 measured"
     )
-    first, second = libtest.doc_tests(results, "rust", output)
+    first, second = cargo_results.doc_tests(results, "rust", output)
     assert is_complete
     assert first[:4] == ("rust/src/lib.rs - Sum<A, B>::add (example 1)", "rust/src/lib.rs", "add", (FAILED,))
-    assert (second.status, libtest.filter_for(second)) == (PASSED, "B>::add")
+    assert (second.status, cargo_results.filter_for(second)) == (PASSED, "B>::add")
 
 
 @pytest.mark.parametrize(
@@ -91,14 +90,14 @@ test result: ok. 1 passed; 0 failed; 0 ignored; 0 measured
 )
 def test_a_rust_test_has_the_file_and_name_of_its_function(path, file, name):
     functions = "src/lib.rs:fn sum\nsrc/a/mod.rs:mod \nsrc/a/tests.rs:fn sum\nsrc/elsewhere.rs:fn moved\n"
-    assert libtest.Crate("src/lib.rs", "", functions).test(path, (PASSED,))[1:3] == (file, name)
+    assert cargo_results.Crate("src/lib.rs", "", functions).test(path, (PASSED,))[1:3] == (file, name)
 
 
 def test_a_java_test_is_found_in_its_module_and_selected_by_its_class():
     index = "".join(f"./{m}/src/test/java/p/ATest.java:{w}\n" for m in "ab" for w in ("class ATest", "void sum"))
-    test = jvm.Sources(".", index).test("b", "b", "p.ATest$Inner", "sum(int)[1]", (PASSED,), "")
+    test = jvm_results.Sources(".", index).test("b", "b", "p.ATest$Inner", "sum(int)[1]", (PASSED,), "")
     assert test[:3] == ("b/p.ATest$Inner::sum(int)[1]", "b/src/test/java/p/ATest.java", "sum")
-    assert jvm.selected_classes(Selection([test.file], [test])) == ["p.ATest"]
+    assert jvm_results.selected_classes(Selection([test.file], [test])) == ["p.ATest"]
 
 
 def files_of(texts):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.adapter import Files
 from mini_ork.verify.runners.steps import Role, split_steps
 from support.repos import make_repo
 from support.verifying import judge

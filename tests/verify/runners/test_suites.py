@@ -5,8 +5,8 @@ import json
 import pytest
 
 from mini_ork.config.project import Task
+from mini_ork.verify.runners.adapter import Files
 from mini_ork.verify.runners.discovery import find_tests
-from mini_ork.verify.runners.files import Files
 from mini_ork.verify.runners.results import Kind, Status
 from mini_ork.verify.runners.steps import split_steps
 from support.running import running, statuses

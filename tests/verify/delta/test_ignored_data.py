@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mini_ork.verify.ignored_data import ignored_data
+from mini_ork.verify.delta.hindered_tests import ignored_data
 from support.projects import Project, node
 
 CALC = "def add(a, b):\n    return a - b\ndef size(text):\n    return len(text)\n"

@@ -10,9 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mini_ork.verify.runners.adapter import Adapter, Results
-from mini_ork.verify.runners.files import Files
-from mini_ork.verify.runners.junit import as_test, read_junit
+from mini_ork.verify.runners.adapter import Adapter, Files, Results
+from mini_ork.verify.runners.junit_results import as_test, read_junit
 from mini_ork.verify.runners.results import Kind, Status, Test
 from mini_ork.verify.runners.shell import Command
 from mini_ork.verify.sites import Ran

@@ -10,8 +10,8 @@ import pytest
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Task
 from mini_ork.vcs.repository import find_repository
+from mini_ork.verify.runners.adapter import Files
 from mini_ork.verify.runners.discovery import find_tests
-from mini_ork.verify.runners.files import Files
 from mini_ork.verify.runners.results import Kind, Selection, Status
 from mini_ork.verify.runners.steps import Role, split_steps
 from mini_ork.verify.runners.suite import Suite

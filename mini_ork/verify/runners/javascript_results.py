@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from mini_ork.verify.runners.adapter import JAVASCRIPT, Adapter, Results, Start
-from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.adapter import JAVASCRIPT, Adapter, Files, Results, Start
 from mini_ork.verify.runners.results import Kind, Status, Test
 from mini_ork.verify.runners.shell import Command
 from mini_ork.verify.sites import Ran

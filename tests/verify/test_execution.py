@@ -6,8 +6,7 @@ import pytest
 from mini_ork.config.project import Project
 from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import base_environment
-from mini_ork.verify.registry import bind
-from mini_ork.verify.runner import ScriptContext, run_verifier
+from mini_ork.verify.execution import ScriptContext, bind, run_verifier
 from mini_ork.workflow.plan import Verifier
 from support.repos import make_repo, write_files
 from support.verifying import judge

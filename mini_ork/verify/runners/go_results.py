@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mini_ork.verify.environment import GUEST
-from mini_ork.verify.runners.adapter import Adapter, Results
-from mini_ork.verify.runners.files import Files, is_inside
+from mini_ork.verify.runners.adapter import Adapter, Files, Results, is_inside
 from mini_ork.verify.runners.results import Kind, Status, Test
 from mini_ork.verify.runners.shell import Command, unquoted
 from mini_ork.verify.sites import Ran

@@ -14,8 +14,7 @@ from pathlib import PurePosixPath
 from urllib.parse import quote
 
 from mini_ork.verify.environment import GUEST
-from mini_ork.verify.runners.adapter import Adapter, Results
-from mini_ork.verify.runners.files import Files
+from mini_ork.verify.runners.adapter import Adapter, Files, Results
 from mini_ork.verify.runners.results import Kind, Status, Test
 from mini_ork.verify.runners.shell import Command, unquoted
 from mini_ork.verify.sites import Ran

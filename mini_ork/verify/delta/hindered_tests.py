@@ -1,0 +1,169 @@
+"""Tests that are red or skipped on both sides only because the sandbox or the checkout withholds something.
+
+Such a test could show no harm, though it would on the user's machine, so it keeps the change from being proven.
+"""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+from mini_ork.dispatch.tools.workspace_files import is_private
+from mini_ork.vcs.files import is_litter, parents
+from mini_ork.vcs.git import git, split_z
+from mini_ork.vcs.provision import Provision, find_copies
+from mini_ork.verify.delta import findings
+from mini_ork.verify.delta.comparison import Comparison
+from mini_ork.verify.delta.runs import selecting
+from mini_ork.verify.diagnosis import Scene, add_setting, withheld_from
+from mini_ork.verify.report import Report
+from mini_ork.verify.runners.adapter import JAVASCRIPT, NOT_SOURCE
+from mini_ork.verify.runners.results import Kind, Selection, Status, Test
+from mini_ork.verify.runners.suite import Suite
+from mini_ork.verify.sites import Site, Sites
+from mini_ork.verify.subject import Subject
+from mini_ork.wording import first_few
+from mini_ork.workflow.outcome import Result
+
+# Finds out whether tests that stay red or skipped only lack git-ignored data files of the user's checkout.
+#
+# The files are lent to a fresh checkout of the base, never to one that the patch's code has run in or will see. Nothing
+# of that run is kept but the names of its tests.
+
+_MOST_FILES = 1000
+_MOST_BYTES = 2**20
+_BUILT = (".so", ".pyd", ".dylib", ".node", ".wasm", ".o", ".class", ".jar", ".map")
+_CODE = (".py", ".pyi", *JAVASCRIPT, ".go", ".rs", *_BUILT)
+_LITTER = (".log", ".orig", ".rej", ".bak", ".tmp", ".tsbuildinfo", "~")
+_DELICATE = re.compile(r"secret|credential|passw|token|private|account|(?<![a-z])(keys?|auth|local)(?![a-z])", re.I)
+
+
+def revived_by_ignored_data(sites: Sites, suite: Suite, tree: str, idle: Selection) -> tuple[list[str], str]:
+    """Those of the `idle` tests that pass on `tree` only with the files, and the setting that would provide them."""
+    repo = sites.workspace.repository.root
+    if not (files := ignored_data(repo, sites.project.copy)):
+        return [], ""
+    revived = _passing(sites, suite, tree, idle, files)
+    if revived:
+        revived -= _passing(sites, suite, tree, idle, ())
+    return sorted(revived), add_setting(f"copy: {json.dumps(_patterns(repo, files))}") if revived else ""
+
+
+def _passing(sites: Sites, suite: Suite, tree: str, idle: Selection, lent: Sequence[str]) -> set[str]:
+    logged = len(sites.log)
+    with sites.at(tree) as site, ExitStack() as undo:
+        undo.callback(sites.log.__delitem__, slice(logged, None))  # The output may quote the files.
+        for name in lent:
+            if (target := site.path / name).resolve() == target and not os.path.lexists(target):
+                undo.callback(target.unlink, missing_ok=True)
+                Provision(sites.workspace.repository.root, name).place(site.path)
+        result = suite.run(site, idle, None)
+    asked = idle.tests or ()
+    return {test.id for test in asked if result.status_of(test) is Status.PASSED}
+
+
+def ignored_data(repo: Path, copy: Sequence[str] = ()) -> list[str]:
+    """Small ignored files inside tracked folders, which `copy` lacks: no code, build output, cache or likely secret."""
+    listed = split_z(git(repo, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
+    if not (entries := [name.rstrip("/") for name in listed if "/" in name.rstrip("/") and _is_plain(name)]):
+        return []
+    tracked = {folder for name in split_z(git(repo, "ls-files", "-z")) for folder in parents(name)}
+    inside = (name for entry in entries if entry.partition("/")[0] in tracked for name in _files(repo, entry))
+    copied = {each.path for each in find_copies(repo, copy)}
+    return sorted(set(islice((name for name in inside if name not in copied), _MOST_FILES)))
+
+
+def _is_plain(name: str) -> bool:
+    hidden = any(part.startswith(".") or part in NOT_SOURCE or part.endswith("-info") for part in name.split("/"))
+    return not (hidden or name.endswith(_CODE + _LITTER) or is_litter(name) or _may_be_secret(name))
+
+
+def _may_be_secret(name: str) -> bool:
+    return is_private(name) or bool(_DELICATE.search(name))
+
+
+def _files(repo: Path, name: str) -> Iterator[str]:
+    if (path := repo / name).is_symlink() or not _is_plain(name) or not os.access(path, os.R_OK):
+        return
+    if path.is_file() and path.stat().st_size <= _MOST_BYTES:
+        yield name
+    elif path.is_dir() and os.access(path, os.X_OK):
+        yield from (file for entry in sorted(path.iterdir()) for file in _files(repo, f"{name}/{entry.name}"))
+
+
+def _patterns(repo: Path, files: Sequence[str]) -> list[str]:
+    """A glob stands for several files of a kind, if it takes no other."""
+    kinds = defaultdict(list)
+    for name in files:
+        kinds[name.partition("/")[0], PurePosixPath(name).suffix].append(name)
+    found: list[str] = []
+    for (_, suffix), names in kinds.items():
+        glob = f"{os.path.commonpath(names)}/**/*{suffix}"
+        exact = len(names) > 1 and {each.path for each in find_copies(repo, [glob])} == set(names)
+        found += [glob] if exact else names
+    return found
+
+
+# Tests that are red or skipped on both sides only because the sandbox or the checkout withholds something.
+#
+# Such a test could show no harm, though it would on the user's machine, so it keeps the change from being proven.
+
+_SHOWN = 8
+
+
+def explain(subject: Subject, found: Comparison, report: Report) -> Report:
+    """`report`, or in its place what the tests lack. Harm that has another cause is reported first."""
+    if report.verdict is Result.FAIL and not report.broken:
+        return report
+    fixes = _fixes(subject, found)
+    stopped = [test for test in found.facts.still_red if fixes.get(test.id)]
+    if stopped and all(fixes.get(name) for name in report.broken):
+        advice = list(dict.fromkeys(fix for test in (*stopped, *found.facts.broken) for fix in fixes.get(test.id, ())))
+        found.facts.still_red = [test for test in found.facts.still_red if test not in stopped]
+        title = "The sandbox or a missing service stops these, even without the patch:"
+        lines = [f"{len(stopped)} of the tests could not run.", *advice[:_SHOWN]]
+        return Report(Result.UNVERIFIED, "\n".join([*lines, "", findings.failures(title, stopped, found.head)]))
+    return report if report.verdict is Result.FAIL else _without_data(subject, found) or report
+
+
+def stopped_tests(
+    subject: Subject, site: Site, suite: Suite, outputs: Mapping[str, Sequence[str]]
+) -> dict[str, list[str]]:
+    """Of the red tests with these outputs, those that lack a grant or a service, and what would give them that."""
+    scene = Scene(site.command("true"), subject.sites.launch, subject.change.repository.root, subject.project.sandbox)
+    return withheld_from(outputs, scene, suite.task.path)
+
+
+def lacking_data(subject: Subject, suite: Suite, idle: Sequence[Test]) -> tuple[list[str], str]:
+    """Of these red or skipped tests, those that pass on the base with git-ignored files, and the setting for that."""
+    if not (tests := [test for test in idle if test.kind is not Kind.LINT]):
+        return [], ""
+    return revived_by_ignored_data(subject.sites, suite, subject.change.base, selecting(tests))
+
+
+def _fixes(subject: Subject, found: Comparison) -> dict[str, list[str]]:
+    """What would let each red test run, by both sides: a patch can make a stopped test fail sooner."""
+    facts = found.facts
+    if not facts.still_red:
+        return {}
+    outputs = {test.id: [found.base.output_of(test), found.head.output_of(test)] for test in facts.still_red}
+    outputs |= {test.id: [found.head.output_of(test)] for test in facts.broken}
+    return stopped_tests(subject, found.runs.site(found.change.head), found.suite, outputs)
+
+
+def _without_data(subject: Subject, found: Comparison) -> Report | None:
+    idle = [*found.facts.still_red, *filter(lambda test: _skipped_before(found, test), found.head.tests.values())]
+    revived, fix = lacking_data(subject, found.suite, idle)
+    if not revived:
+        return None
+    found.facts.still_red = [test for test in found.facts.still_red if test.id not in revived]
+    detail = f"Tests pass only with git-ignored files of your checkout: {first_few(revived, _SHOWN)}\n{fix}"
+    return Report(Result.UNVERIFIED, detail)
+
+
+def _skipped_before(found: Comparison, test: Test) -> bool:
+    return test.status is Status.SKIPPED and found.base.status_of(test) is Status.SKIPPED
