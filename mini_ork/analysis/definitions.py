@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
-from mini_ork.analysis.outline import Item, Role, js_call, outline
-from mini_ork.analysis.syntax import Source, field_text, line_of, parts, span, spelled, tokens, walk
+from mini_ork.analysis.outline import ItemRole, OutlineItem, js_call, outline
+from mini_ork.analysis.syntax import ParsedSource, field_text, line_of, parts, span, spelled, tokens, walk
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
@@ -39,7 +39,7 @@ class ParsedTest:
     definition: Definition
     nodes: tuple[SgNode, ...]  # Empty for an example in documentation.
     body: SgNode | None = None
-    item: Item | None = None  # The part of the outline that is it, or holds it.
+    item: OutlineItem | None = None  # The part of the outline that is it, or holds it.
 
     @cached_property
     def tokens(self) -> tuple[str, ...]:
@@ -70,12 +70,12 @@ class Documentation(NamedTuple):
     examples: str
 
 
-def find_tests(path: str, source: Source, is_test_file: bool) -> list[ParsedTest]:
+def find_tests(path: str, source: ParsedSource, is_test_file: bool) -> list[ParsedTest]:
     """Outside test files, only Rust has test functions, and only examples count in Python."""
     found: list[ParsedTest] = []
     if source.language in _FINDERS and (is_test_file or source.language == "rust"):
         for item in outline(source):
-            if item.role is not Role.CONTAINER and not item.alone:
+            if item.role is not ItemRole.CONTAINER and not item.alone:
                 found += _FINDERS[source.language](path, item)
     for each in [] if is_test_file else documentation(source):
         if each.examples:
@@ -86,7 +86,7 @@ def find_tests(path: str, source: Source, is_test_file: bool) -> list[ParsedTest
 
 
 def _parsed(
-    path: str, name: str, scope: tuple[str, ...], nodes: tuple[SgNode, ...], body: SgNode | None, item: Item
+    path: str, name: str, scope: tuple[str, ...], nodes: tuple[SgNode, ...], body: SgNode | None, item: OutlineItem
 ) -> ParsedTest:
     indent = " " * min(nodes[0].range().start.column, 40)
     text = "\n".join(indent + node.text() for node in nodes)
@@ -99,9 +99,9 @@ def decorators(item_node: SgNode) -> list[SgNode]:
     return [node for node in nodes if node.kind() in ("decorator", "annotation", "marker_annotation")]
 
 
-def _python_tests(path: str, item: Item) -> Iterator[ParsedTest]:
+def _python_tests(path: str, item: OutlineItem) -> Iterator[ParsedTest]:
     """Also those under an `if`, `try` or `with`."""
-    stack = [(item.node, item.scope)] if item.role in (Role.FUNCTION, Role.STATEMENT) else []
+    stack = [(item.node, item.scope)] if item.role in (ItemRole.FUNCTION, ItemRole.STATEMENT) else []
     while stack:
         node, scope = stack.pop()
         inner = node.field("definition") or node
@@ -114,7 +114,7 @@ def _python_tests(path: str, item: Item) -> Iterator[ParsedTest]:
             stack += ((child, inside) for child in reversed(parts(inner)))
 
 
-def _js_tests(path: str, item: Item) -> Iterator[ParsedTest]:
+def _js_tests(path: str, item: OutlineItem) -> Iterator[ParsedTest]:
     """Also those in loops and helper functions. A subtest is part of the test around it."""
     stack = [(item.node, item.scope)]
     while stack:
@@ -127,18 +127,23 @@ def _js_tests(path: str, item: Item) -> Iterator[ParsedTest]:
             stack += ((child, inside) for child in reversed(node.named_children()))
 
 
-def _go_tests(path: str, item: Item) -> Iterator[ParsedTest]:
-    if path.endswith("_test.go") and item.role is Role.FUNCTION and item.names and _GO_TEST.fullmatch(item.names[0]):
+def _go_tests(path: str, item: OutlineItem) -> Iterator[ParsedTest]:
+    if (
+        path.endswith("_test.go")
+        and item.role is ItemRole.FUNCTION
+        and item.names
+        and _GO_TEST.fullmatch(item.names[0])
+    ):
         *owner, name = item.names[0].split(".")
         yield _parsed(path, name, tuple(owner), item.nodes, item.node.field("body"), item)
 
 
-def _rust_tests(path: str, item: Item) -> Iterator[ParsedTest]:
+def _rust_tests(path: str, item: OutlineItem) -> Iterator[ParsedTest]:
     if item.node.kind() == "function_item" and any(_RUST_TEST.match(spelled(each)) for each in item.attributes):
         yield _parsed(path, item.names[0], item.scope, item.nodes, item.node.field("body"), item)
 
 
-def _java_tests(path: str, item: Item) -> Iterator[ParsedTest]:
+def _java_tests(path: str, item: OutlineItem) -> Iterator[ParsedTest]:
     if item.node.kind() == "method_declaration":
         name = field_text(item.node, "name")
         marked = any(_JAVA_TEST.match(each.text()) for each in decorators(item.node))
@@ -147,7 +152,7 @@ def _java_tests(path: str, item: Item) -> Iterator[ParsedTest]:
             yield _parsed(path, name, item.scope, item.nodes, item.node.field("body"), item)
 
 
-_FINDERS: dict[str, Callable[[str, Item], Iterator[ParsedTest]]] = {
+_FINDERS: dict[str, Callable[[str, OutlineItem], Iterator[ParsedTest]]] = {
     "python": _python_tests,
     "javascript": _js_tests,
     "go": _go_tests,
@@ -156,23 +161,23 @@ _FINDERS: dict[str, Callable[[str, Item], Iterator[ParsedTest]]] = {
 }
 
 
-def is_test_only(item: Item) -> bool:
+def is_test_only(item: OutlineItem) -> bool:
     """Whether Rust compiles it only for tests."""
     marks = [spelled(each) for each in item.attributes]
     own = any(_RUST_TEST.match(mark) or _RUST_TEST_ONLY.fullmatch(mark) for mark in marks)
     return own or (item.parent is not None and is_test_only(item.parent))
 
 
-def documentation(source: Source) -> list[Documentation]:
+def documentation(source: ParsedSource) -> list[Documentation]:
     """Of the file itself, whose name is empty, and of each item that can have examples."""
     readers = {"python": _docstrings, "rust": _doc_comments}
     return list(readers[source.language](source)) if source.language in readers else []
 
 
-def _docstrings(source: Source) -> Iterator[Documentation]:
+def _docstrings(source: ParsedSource) -> Iterator[Documentation]:
     owners: list[tuple[tuple[str, ...], str, SgNode | None]] = [((), "", source.root)]
     for item in outline(source):
-        if item.role in (Role.FUNCTION, Role.CONTAINER):
+        if item.role in (ItemRole.FUNCTION, ItemRole.CONTAINER):
             owners.append((item.scope, item.names[0], (item.node.field("definition") or item.node).field("body")))
     for scope, name, body in owners:
         for first in parts(body)[:1]:
@@ -184,7 +189,7 @@ def _docstrings(source: Source) -> Iterator[Documentation]:
                 yield Documentation(scope, name, start, start, line_of(first), "")
 
 
-def _doc_comments(source: Source) -> Iterator[Documentation]:
+def _doc_comments(source: ParsedSource) -> Iterator[Documentation]:
     def marked(nodes: Iterator[SgNode] | tuple[SgNode, ...], side: str) -> list[SgNode]:
         return [node for node in nodes if node.kind().endswith("comment") and node.field(side)]
 

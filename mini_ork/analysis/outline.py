@@ -9,7 +9,17 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from mini_ork.analysis.syntax import Source, field_text, is_comment, is_string, parts, span, spelled, string_value, walk
+from mini_ork.analysis.syntax import (
+    ParsedSource,
+    field_text,
+    is_comment,
+    is_string,
+    parts,
+    span,
+    spelled,
+    string_value,
+    walk,
+)
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
@@ -23,7 +33,7 @@ _JS_EXPORT = re.compile(r"(?:module\.)?exports\.(\w+)")
 _JS_PATTERN_NAMES = ("identifier", "shorthand_property_identifier_pattern")
 
 
-class Role(Enum):
+class ItemRole(Enum):
     IMPORT = auto()
     FUNCTION = auto()  # Also a type, and whatever else is declared without running code.
     VALUE = auto()
@@ -32,18 +42,18 @@ class Role(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Item:
+class OutlineItem:
     """A statement that imports or exports several names gives one item for each, with its own `alone`."""
 
     node: SgNode
-    role: Role
+    role: ItemRole
     names: tuple[str, ...] = ()  # Those that it binds. A container's first is its label in `scope`.
     body: SgNode | None = None  # A container's members are its children.
     alone: str = ""  # A statement that does for this name what `node` does for several.
     scope: tuple[str, ...] = ()
     attributes: tuple[SgNode, ...] = ()  # Rust writes them beside the item.
     comments: tuple[SgNode, ...] = ()  # Those just above it.
-    parent: Item | None = None
+    parent: OutlineItem | None = None
 
     @property
     def nodes(self) -> tuple[SgNode, ...]:
@@ -69,7 +79,7 @@ class JsCall(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def outline(source: Source) -> list[Item]:
+def outline(source: ParsedSource) -> list[OutlineItem]:
     """In the order of the file, each container before its members. Empty for a language with no reader."""
     if source.language not in _READERS:
         return []
@@ -78,20 +88,20 @@ def outline(source: Source) -> list[Item]:
     while stack:
         item = stack.pop()
         if item.body and len(item.scope) >= _MOST_NESTED:
-            item = replace(item, role=Role.STATEMENT, body=None)
+            item = replace(item, role=ItemRole.STATEMENT, body=None)
         items.append(item)
         if item.body:
             stack += _members(source, item.body, item)[::-1]
     return items
 
 
-def has_outline(source: Source) -> bool:
+def has_outline(source: ParsedSource) -> bool:
     return source.language in _READERS and not source.has_errors
 
 
-def _members(source: Source, body: SgNode, parent: Item | None) -> list[Item]:
+def _members(source: ParsedSource, body: SgNode, parent: OutlineItem | None) -> list[OutlineItem]:
     scope = parent.inner_scope if parent else ()
-    members: list[Item] = []
+    members: list[OutlineItem] = []
     attributes: list[SgNode] = []
     comments: list[SgNode] = []
     for child in body.named_children():
@@ -109,23 +119,25 @@ def _members(source: Source, body: SgNode, parent: Item | None) -> list[Item]:
     return members
 
 
-def _python(node: SgNode) -> Iterator[Item]:
+def _python(node: SgNode) -> Iterator[OutlineItem]:
     inner = node.field("definition") or node
     kind = inner.kind()
     if kind == "function_definition":
-        yield Item(node, Role.FUNCTION, (field_text(inner, "name"),))
+        yield OutlineItem(node, ItemRole.FUNCTION, (field_text(inner, "name"),))
     elif kind == "class_definition":
-        yield Item(node, Role.CONTAINER, (field_text(inner, "name"),), inner.field("body"))
+        yield OutlineItem(node, ItemRole.CONTAINER, (field_text(inner, "name"),), inner.field("body"))
     elif kind in ("import_statement", "import_from_statement") and node.field("name"):
         origin = f"from {field_text(node, 'module_name')} " if kind == "import_from_statement" else ""
         for each in node.field_children("name"):
             name = field_text(each, "alias") or each.text()
-            yield Item(node, Role.IMPORT, (name,), alone=f"{origin}import {each.text()}")
+            yield OutlineItem(node, ItemRole.IMPORT, (name,), alone=f"{origin}import {each.text()}")
     elif kind == "expression_statement" and (target := parts(node)[0].field("left")):
         is_binding = target.kind() == "identifier" and parts(node)[0].kind() == "assignment"
-        yield Item(node, Role.VALUE, (target.text(),)) if is_binding else Item(node, Role.STATEMENT)
+        yield (
+            OutlineItem(node, ItemRole.VALUE, (target.text(),)) if is_binding else OutlineItem(node, ItemRole.STATEMENT)
+        )
     else:
-        yield Item(node, Role.STATEMENT)
+        yield OutlineItem(node, ItemRole.STATEMENT)
 
 
 def js_call(node: SgNode) -> JsCall | None:
@@ -154,22 +166,22 @@ def _is_curried(node: SgNode) -> bool:
     return inner is not None and field_text(inner, "property") in ("each", "for", "skipIf", "runIf")
 
 
-def _javascript(node: SgNode) -> Iterator[Item]:
+def _javascript(node: SgNode) -> Iterator[OutlineItem]:
     inner = node.field("declaration") or node
     kind = inner.kind()
     if kind in ("import_statement", "export_statement"):
-        yield from list(_js_specifiers(node)) or [Item(node, Role.STATEMENT)]
+        yield from list(_js_specifiers(node)) or [OutlineItem(node, ItemRole.STATEMENT)]
     elif kind in ("lexical_declaration", "variable_declaration"):
         yield from _js_variables(node, inner)
     elif kind.endswith(("_declaration", "function_signature")) and inner.field("name"):
-        yield Item(node, Role.FUNCTION, (field_text(inner, "name"),))
+        yield OutlineItem(node, ItemRole.FUNCTION, (field_text(inner, "name"),))
     elif kind == "expression_statement" and parts(node):
         yield from _js_expression(node, parts(node)[0])
     else:
-        yield Item(node, Role.STATEMENT)
+        yield OutlineItem(node, ItemRole.STATEMENT)
 
 
-def _js_specifiers(node: SgNode) -> Iterator[Item]:
+def _js_specifiers(node: SgNode) -> Iterator[OutlineItem]:
     keyword = node.kind().removesuffix("_statement")
     start = f"{keyword} type" if any(child.kind() == "type" for child in node.children()) else keyword
     end = f" from {field_text(node, 'source')};" if node.field("source") else ";"
@@ -178,14 +190,16 @@ def _js_specifiers(node: SgNode) -> Iterator[Item]:
         for each in walk(clause, lambda inner: inner.kind() == "named_imports"):
             if each.kind().endswith("_specifier"):
                 name = field_text(each, "alias") or field_text(each, "name")
-                yield Item(node, Role.IMPORT, (prefix + name,), alone=f"{start} {{ {each.text()} }}{end}")
+                yield OutlineItem(node, ItemRole.IMPORT, (prefix + name,), alone=f"{start} {{ {each.text()} }}{end}")
             elif each.kind() in ("identifier", "namespace_import"):
-                yield Item(node, Role.IMPORT, (each.text().split()[-1],), alone=f"{start} {each.text()}{end}")
+                yield OutlineItem(
+                    node, ItemRole.IMPORT, (each.text().split()[-1],), alone=f"{start} {each.text()}{end}"
+                )
     if prefix and any(child.kind() == "*" for child in node.children()):
-        yield Item(node, Role.VALUE, (f"export *{end}",))
+        yield OutlineItem(node, ItemRole.VALUE, (f"export *{end}",))
 
 
-def _js_variables(node: SgNode, declaration: SgNode) -> Iterator[Item]:
+def _js_variables(node: SgNode, declaration: SgNode) -> Iterator[OutlineItem]:
     declarators = [each for each in parts(declaration) if each.kind() == "variable_declarator"]
     targets = [target for each in declarators if (target := each.field("name"))]
     values = [each.field("value") for each in declarators]
@@ -193,48 +207,48 @@ def _js_variables(node: SgNode, declaration: SgNode) -> Iterator[Item]:
     if required and len(targets) == 1 and targets[0].kind() == "object_pattern":
         for each in parts(targets[0]):
             alone = f"const {{ {each.text()} }} = {field_text(declarators[0], 'value')};"
-            yield Item(node, Role.IMPORT, (field_text(each, "value") or each.text(),), alone=alone)
+            yield OutlineItem(node, ItemRole.IMPORT, (field_text(each, "value") or each.text(),), alone=alone)
     else:
         names = tuple(each.text() for target in targets for each in walk(target) if each.kind() in _JS_PATTERN_NAMES)
-        yield Item(node, Role.IMPORT if required else Role.VALUE, names)
+        yield OutlineItem(node, ItemRole.IMPORT if required else ItemRole.VALUE, names)
 
 
-def _js_expression(node: SgNode, expression: SgNode) -> Iterator[Item]:
+def _js_expression(node: SgNode, expression: SgNode) -> Iterator[OutlineItem]:
     call = js_call(expression)
     target = field_text(expression, "left") if expression.kind() == "assignment_expression" else ""
     value = expression.field("right")
     if call and call.is_suite and call.body and call.body.kind() == "statement_block":
-        yield Item(node, Role.CONTAINER, (call.title,), call.body)
+        yield OutlineItem(node, ItemRole.CONTAINER, (call.title,), call.body)
     elif exported := _JS_EXPORT.fullmatch(target):
-        yield Item(node, Role.VALUE, (f"export {exported[1]}",))
+        yield OutlineItem(node, ItemRole.VALUE, (f"export {exported[1]}",))
     elif target == "module.exports" and value and value.kind() == "object":
         for each in parts(value):
             name = field_text(each, "key") or field_text(each, "name") or each.text()
-            yield Item(
-                node, Role.VALUE, (f"export {name}",), alone=f"Object.assign(module.exports, {{ {each.text()} }});"
+            yield OutlineItem(
+                node, ItemRole.VALUE, (f"export {name}",), alone=f"Object.assign(module.exports, {{ {each.text()} }});"
             )
     else:
-        yield Item(node, Role.STATEMENT)
+        yield OutlineItem(node, ItemRole.STATEMENT)
 
 
-def _go(node: SgNode) -> Iterator[Item]:
+def _go(node: SgNode) -> Iterator[OutlineItem]:
     kind = node.kind()
     if kind == "import_declaration":
         for spec in (each for each in walk(node) if each.kind() == "import_spec"):
             path = re.sub(r"[./]v\d+$", "", field_text(spec, "path").strip('"`'))
             name = field_text(spec, "name") or re.sub(r"^go-|[.-]go$", "", path.rpartition("/")[2])
-            role = Role.STATEMENT if name in ("_", ".") else Role.IMPORT
-            yield Item(node, role, (name,), alone=f"import {spec.text()}")
+            role = ItemRole.STATEMENT if name in ("_", ".") else ItemRole.IMPORT
+            yield OutlineItem(node, role, (name,), alone=f"import {spec.text()}")
     elif kind in ("function_declaration", "method_declaration"):
         receiver = node.field("receiver")
         owner = [each.text() for each in walk(receiver) if each.kind() == "type_identifier"][:1] if receiver else []
-        yield Item(node, Role.FUNCTION, (".".join([*owner, field_text(node, "name")]),))
+        yield OutlineItem(node, ItemRole.FUNCTION, (".".join([*owner, field_text(node, "name")]),))
     elif kind == "type_declaration":
         for spec in parts(node):
             shape = spec.field("type")
             body = parts(shape)[0] if shape and shape.kind() == "struct_type" and parts(shape) else None
-            role = Role.CONTAINER if body else Role.FUNCTION
-            yield Item(node, role, (field_text(spec, "name"),), body, alone=f"type {spec.text()}")
+            role = ItemRole.CONTAINER if body else ItemRole.FUNCTION
+            yield OutlineItem(node, role, (field_text(spec, "name"),), body, alone=f"type {spec.text()}")
     elif kind in ("const_declaration", "var_declaration"):
         specs = [each for each in walk(node, lambda inner: inner.kind() == "var_spec_list") if each.field("name")]
         counted = ""  # In a group of constants, one with no value repeats the last, with the next iota.
@@ -243,30 +257,32 @@ def _go(node: SgNode) -> Iterator[Item]:
             if spec.field("value") or kind == "var_declaration":
                 counted = spec.text().removeprefix(", ".join(names))
             text = ", ".join(names) + re.sub(r"\biota\b", str(index), counted)
-            yield Item(node, Role.VALUE, names, alone=f"{kind.partition('_')[0]} {text}")
+            yield OutlineItem(node, ItemRole.VALUE, names, alone=f"{kind.partition('_')[0]} {text}")
     elif kind == "field_declaration" and node.field("name"):
-        yield Item(node, Role.VALUE, tuple(each.text() for each in node.field_children("name") if each.is_named()))
+        yield OutlineItem(
+            node, ItemRole.VALUE, tuple(each.text() for each in node.field_children("name") if each.is_named())
+        )
     else:
-        yield Item(node, Role.FUNCTION if kind == "package_clause" else Role.STATEMENT)
+        yield OutlineItem(node, ItemRole.FUNCTION if kind == "package_clause" else ItemRole.STATEMENT)
 
 
-def _rust(node: SgNode) -> Iterator[Item]:
+def _rust(node: SgNode) -> Iterator[OutlineItem]:
     kind, name, body = node.kind(), field_text(node, "name"), node.field("body")
     if kind == "use_declaration":
         yield from _rust_uses(node)
     elif kind == "impl_item":
         owner = re.sub(r"<.*", "", field_text(node, "type"), flags=re.DOTALL)
         label = f"{field_text(node, 'trait')} for {owner}" if node.field("trait") else owner
-        yield Item(node, Role.CONTAINER, (f"impl {label}",), body)
+        yield OutlineItem(node, ItemRole.CONTAINER, (f"impl {label}",), body)
     elif kind in ("mod_item", "trait_item") and body:
-        yield Item(node, Role.CONTAINER, (name,), body)
+        yield OutlineItem(node, ItemRole.CONTAINER, (name,), body)
     elif name:
-        yield Item(node, Role.VALUE if kind in ("const_item", "static_item") else Role.FUNCTION, (name,))
+        yield OutlineItem(node, ItemRole.VALUE if kind in ("const_item", "static_item") else ItemRole.FUNCTION, (name,))
     else:
-        yield Item(node, Role.STATEMENT)
+        yield OutlineItem(node, ItemRole.STATEMENT)
 
 
-def _rust_uses(node: SgNode) -> Iterator[Item]:
+def _rust_uses(node: SgNode) -> Iterator[OutlineItem]:
     visibility = "".join(f"{each.text()} " for each in parts(node) if each.kind() == "visibility_modifier")
     stack = [("", each) for each in parts(node)[-1:]]
     while stack:
@@ -277,29 +293,29 @@ def _rust_uses(node: SgNode) -> Iterator[Item]:
         else:
             path = (prefix + each.text()).removesuffix("::self")
             name = path if path.endswith(("*", " _")) else re.split(r"::| ", path)[-1]
-            role = Role.STATEMENT if path.endswith("*") else Role.IMPORT
-            yield Item(node, role, (name,), alone=f"{visibility}use {path};")
+            role = ItemRole.STATEMENT if path.endswith("*") else ItemRole.IMPORT
+            yield OutlineItem(node, role, (name,), alone=f"{visibility}use {path};")
 
 
-def _java(node: SgNode) -> Iterator[Item]:
+def _java(node: SgNode) -> Iterator[OutlineItem]:
     kind, name = node.kind(), field_text(node, "name")
     if kind == "import_declaration":
         imported = spelled(node).removesuffix(";")
         is_single = " static " not in imported and not imported.endswith("*")
-        yield Item(node, Role.IMPORT, (imported.rpartition(".")[2] if is_single else imported,))
+        yield OutlineItem(node, ItemRole.IMPORT, (imported.rpartition(".")[2] if is_single else imported,))
     elif kind in ("method_declaration", "constructor_declaration"):
         types = (field_text(each, "type") or "..." for each in parts(node.field("parameters")))
-        yield Item(node, Role.FUNCTION, (f"{name}({','.join(re.sub('<.*>', '', each) for each in types)})",))
+        yield OutlineItem(node, ItemRole.FUNCTION, (f"{name}({','.join(re.sub('<.*>', '', each) for each in types)})",))
     elif kind.endswith("_declaration") and name and node.field("body"):
-        yield Item(node, Role.CONTAINER, (name,), node.field("body"))
+        yield OutlineItem(node, ItemRole.CONTAINER, (name,), node.field("body"))
     elif node.field("declarator"):
         names = (field_text(each, "name") for each in node.field_children("declarator") if each.is_named())
-        yield Item(node, Role.VALUE, tuple(names))
+        yield OutlineItem(node, ItemRole.VALUE, tuple(names))
     else:
-        yield Item(node, Role.FUNCTION if kind == "package_declaration" else Role.STATEMENT)
+        yield OutlineItem(node, ItemRole.FUNCTION if kind == "package_declaration" else ItemRole.STATEMENT)
 
 
-_READERS: dict[str, Callable[[SgNode], Iterator[Item]]] = {
+_READERS: dict[str, Callable[[SgNode], Iterator[OutlineItem]]] = {
     "python": _python,
     "javascript": _javascript,
     "go": _go,

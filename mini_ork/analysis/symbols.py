@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from mini_ork.analysis.change import Change
-from mini_ork.analysis.outline import Item, Role, has_outline, outline
-from mini_ork.analysis.syntax import Source, edited, field_text, is_code, parse, parts, span, walk
+from mini_ork.analysis.outline import ItemRole, OutlineItem, has_outline, outline
+from mini_ork.analysis.syntax import ParsedSource, edited, field_text, is_code, parse, parts, span, walk
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
@@ -70,7 +70,7 @@ def with_new_names(path: str, old: bytes | None, new: bytes) -> bytes:
         if _takes_members(before, item) and item.body
     }
     ends[()] = len(before.text)
-    lent: dict[tuple[tuple[str, ...], str], Item] = {}
+    lent: dict[tuple[tuple[str, ...], str], OutlineItem] = {}
     for item in outline(after):
         lacking = [name for name in _bound(item) if (item.scope, name) not in had]
         if lacking and item.scope in ends and _can_stand_alone(after, item):
@@ -79,31 +79,33 @@ def with_new_names(path: str, old: bytes | None, new: bytes) -> bytes:
                 lent[item.scope, own or after.text[slice(*item.span)]] = item
             elif all(name.startswith("export ") for name in lacking):  # It was there, and was private.
                 lent[(), f"export {{ {', '.join(name.removeprefix('export ') for name in lacking)} }};"] = item
-    used = set(re.findall(r"\w+", " ".join(text for (_, text), item in lent.items() if item.role is not Role.IMPORT)))
+    used = set(
+        re.findall(r"\w+", " ".join(text for (_, text), item in lent.items() if item.role is not ItemRole.IMPORT))
+    )
     top = next((item.span[1] for item in outline(before) if item.node.kind().startswith("package_")), 0)
     edits = []
     for (scope, text), item in lent.items():
-        if item.role is not Role.IMPORT or before.language not in ("go", "java"):
+        if item.role is not ItemRole.IMPORT or before.language not in ("go", "java"):
             edits.append((ends[scope], ends[scope], f"\n{text}\n"))
         elif before.language == "java" or item.names[0] in used:  # Go refuses an import that nothing uses.
             edits.append((top, top, f"\n{text}\n"))
     return edited(before, edits)
 
 
-def _bound(item: Item) -> list[str]:
+def _bound(item: OutlineItem) -> list[str]:
     is_exported = item.node.kind() == "export_statement" and item.node.field("declaration")
     if is_exported and any(child.kind() == "default" for child in item.node.children()):
         return [*item.names, "default"]
     return [*item.names, *(f"export {name}" for name in item.names if is_exported)]
 
 
-def _takes_members(source: Source, item: Item) -> bool:
+def _takes_members(source: ParsedSource, item: OutlineItem) -> bool:
     if item.node.kind() == "enum_declaration" and item.body:
         return any(part.kind() == "enum_body_declarations" for part in parts(item.body))
     return source.language in ("java", "go", "rust")
 
 
-def _can_stand_alone(source: Source, item: Item) -> bool:
+def _can_stand_alone(source: ParsedSource, item: OutlineItem) -> bool:
     """An abstract method, or a final field with no value, would keep the old code from compiling."""
     if item.node.kind() == "function_signature_item":
         return False
@@ -111,7 +113,7 @@ def _can_stand_alone(source: Source, item: Item) -> bool:
         return True
     if item.node.kind() == "method_declaration":
         return item.node.field("body") is not None
-    return item.role is not Role.VALUE or "=" in item.node.text() or "final " not in item.node.text()
+    return item.role is not ItemRole.VALUE or "=" in item.node.text() or "final " not in item.node.text()
 
 
 def lacks_new_name(change: Change, output: str) -> bool:
@@ -157,7 +159,7 @@ def gained_names(change: Change, path: str, before: str, after: str) -> set[str]
     return {name for name, _ in Counter(_declared(new)) - Counter(_declared(old))}
 
 
-def _declared(source: Source) -> Iterator[tuple[str, int]]:
+def _declared(source: ParsedSource) -> Iterator[tuple[str, int]]:
     for node in walk(source.root):
         kind = node.kind()
         if kind in _ASSIGNED:

@@ -49,7 +49,7 @@ _ESCAPE = re.compile(r"\\(?:u\{(\w{1,5})\}|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(
 _QUOTED = re.compile(r"""\w*#*("{3}|'{3}|["'`])(.*)\1#*""", re.DOTALL)
 
 
-class Source(NamedTuple):
+class ParsedSource(NamedTuple):
     language: str  # TypeScript counts as "javascript".
     text: str  # The offsets of nodes index it.
     root: SgNode
@@ -71,7 +71,7 @@ def _grammar(path: str) -> str:
     return _GRAMMARS.get(suffix, "") if dot else ""
 
 
-def parse(path: str, content: bytes | None) -> Source | None:
+def parse(path: str, content: bytes | None) -> ParsedSource | None:
     """None for what is not code, is binary or is over MAX_BYTES. An absent file parses as an empty one."""
     content = content or b""
     if not is_code(path) or len(content) > MAX_BYTES or b"\0" in content:
@@ -80,15 +80,15 @@ def parse(path: str, content: bytes | None) -> Source | None:
 
 
 @lru_cache(maxsize=64)
-def _parse(grammar: str, content: bytes) -> Source:
+def _parse(grammar: str, content: bytes) -> ParsedSource:
     from ast_grep_py import SgRoot
 
     text = content.decode(errors="surrogateescape")
     root = SgRoot(text if text.isascii() else text.translate(_UNDECODABLE), grammar).root()
-    return Source(_DIALECTS.get(grammar, grammar), text, root, root.find(kind="ERROR") is not None)
+    return ParsedSource(_DIALECTS.get(grammar, grammar), text, root, root.find(kind="ERROR") is not None)
 
 
-def edited(source: Source, edits: Iterable[tuple[int, int, str]]) -> bytes:
+def edited(source: ParsedSource, edits: Iterable[tuple[int, int, str]]) -> bytes:
     """The file with each range of offsets replaced. Of two ranges that overlap, the first counts."""
     parts, position = [], 0
     for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
@@ -109,7 +109,7 @@ def walk(node: SgNode, enter: Callable[[SgNode], bool] | None = None) -> Iterato
             stack += node.named_children()[::-1]
 
 
-def nodes_on(source: Source, lines: Iterable[int]) -> Iterator[SgNode]:
+def nodes_on(source: ParsedSource, lines: Iterable[int]) -> Iterator[SgNode]:
     """The named nodes that touch any of the lines, outer ones first. Minified lines are passed over."""
     written = source.text.split("\n")
     wanted = sorted(line - 1 for line in lines if line <= len(written) and len(written[line - 1]) <= _LONGEST_LINE)

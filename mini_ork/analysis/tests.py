@@ -19,8 +19,8 @@ from mini_ork.analysis.definitions import (
     find_tests,
     is_test_only,
 )
-from mini_ork.analysis.outline import JS_FUNCTIONS, Item, Role, has_outline, outline
-from mini_ork.analysis.syntax import Source, edited, is_code, language_of, parse, parts, span, tokens, walk
+from mini_ork.analysis.outline import JS_FUNCTIONS, ItemRole, OutlineItem, has_outline, outline
+from mini_ork.analysis.syntax import ParsedSource, edited, is_code, language_of, parse, parts, span, tokens, walk
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
@@ -169,10 +169,10 @@ def _is_shared(change: Change, path: str, found: FileTests) -> bool:
     if _FOR_EVERY_TEST.search(path) and change.is_test(path):
         return tokens(old.root) != tokens(new.root)
     pairs = (*found.unchanged, *found.changed)
-    had = deque(_rest(old, [*found.removed, *(test for test, _ in pairs)], change.is_test(path)))
+    had = deque(_support_code(old, [*found.removed, *(test for test, _ in pairs)], change.is_test(path)))
     scopes = {item.inner_scope for item in outline(old) if item.body}
     gained = []
-    for item, text in _rest(new, [*found.added, *(test for _, test in pairs)], change.is_test(path)):
+    for item, text in _support_code(new, [*found.added, *(test for _, test in pairs)], change.is_test(path)):
         if had and (had[0][0].scope, had[0][1]) == (item.scope, text):
             had.popleft()
         elif not item.scope or item.scope in scopes:  # The members of a new class or suite concern it alone.
@@ -181,7 +181,9 @@ def _is_shared(change: Change, path: str, found: FileTests) -> bool:
     return bool(had) or not all(_is_inert(item, new.language, words) for item in gained)
 
 
-def _rest(source: Source, tests: list[ParsedTest], is_test_file: bool) -> Iterator[tuple[Item, Hashable]]:
+def _support_code(
+    source: ParsedSource, tests: list[ParsedTest], is_test_file: bool
+) -> Iterator[tuple[OutlineItem, Hashable]]:
     """The test code that is not itself a test, as tokens. A container stands for its heading."""
     kinds = {node.kind() for test in tests for node in test.nodes}
     spans = {span(node) for test in tests for node in test.nodes}
@@ -199,22 +201,22 @@ def _rest(source: Source, tests: list[ParsedTest], is_test_file: bool) -> Iterat
                 yield item, own
 
 
-def _is_inert(item: Item, language: str, old_words: set[str]) -> bool:
+def _is_inert(item: OutlineItem, language: str, old_words: set[str]) -> bool:
     """Whether adding it leaves the code around it as it was."""
-    if item.role is Role.STATEMENT:
+    if item.role is ItemRole.STATEMENT:
         only_text = language == "python" and [part.kind() for part in parts(item.node)] == ["string"]
         return only_text or item.node.kind() == "future_import_statement" or (not old_words and language == "rust")
-    if item.role is Role.CONTAINER and language == "javascript":
+    if item.role is ItemRole.CONTAINER and language == "javascript":
         return not re.search(r"\.(mock|doMock|only)\(", item.node.text())
     names = [re.sub(r"\(.*", "", name).rpartition(".")[2] for name in item.names]
     if any(name in old_words or _HOOK.fullmatch(name) for name in names):
         return False
     if item.scope and language in ("python", "java"):
         return False  # It may override what the class inherits.
-    if item.role is Role.VALUE:
+    if item.role is ItemRole.VALUE:
         evaluated = walk(item.node, lambda node: node.kind() not in (*JS_FUNCTIONS, "lambda", "func_literal"))
         return not any(node.kind() in _RUNS_CODE for node in evaluated)
-    return item.role is not Role.FUNCTION or not (decorators(item.node) or item.attributes)
+    return item.role is not ItemRole.FUNCTION or not (decorators(item.node) or item.attributes)
 
 
 # Tests inside source files
@@ -248,7 +250,7 @@ def _numbered(entries: Iterable[tuple[Hashable, _T]]) -> dict[Hashable, _T]:
     return found
 
 
-def _example_edits(ours: Source, theirs: Source) -> Iterator[tuple[int, int, str]]:
+def _example_edits(ours: ParsedSource, theirs: ParsedSource) -> Iterator[tuple[int, int, str]]:
     own, other = (_numbered(((doc.scope, doc.name), doc) for doc in documentation(side)) for side in (ours, theirs))
     is_python = ours.language == "python"
     for key, doc in own.items():
@@ -265,7 +267,7 @@ def _example_edits(ours: Source, theirs: Source) -> Iterator[tuple[int, int, str
             yield len(ours.text), len(ours.text), f"\n{'#' if is_python else '//'} No place for: {doc.name!r}\n"
 
 
-def _test_item_edits(ours: Source, theirs: Source) -> Iterator[tuple[int, int, str]]:
+def _test_item_edits(ours: ParsedSource, theirs: ParsedSource) -> Iterator[tuple[int, int, str]]:
     own, other = _test_items(ours), _test_items(theirs)
     for key, item in own.items():
         if key not in other:
@@ -285,7 +287,7 @@ def _test_item_edits(ours: Source, theirs: Source) -> Iterator[tuple[int, int, s
     yield from reversed(inserted)
 
 
-def _test_items(source: Source) -> dict[Hashable, Item]:
+def _test_items(source: ParsedSource) -> dict[Hashable, OutlineItem]:
     outermost = (
         item for item in outline(source) if is_test_only(item) and not (item.parent and is_test_only(item.parent))
     )
@@ -342,7 +344,7 @@ def overwrites_state(change: Change, path: str) -> bool:
     assigned = (_ASSIGNS_INTO.match(line) for hunk in change.hunks(path) for line in hunk.added)
     owners = {found[1] for found in assigned if found}
     source = parse(path, change.read(change.head, path)) if owners else None
-    imports = (item for item in outline(source) if item.role is Role.IMPORT) if source else ()
+    imports = (item for item in outline(source) if item.role is ItemRole.IMPORT) if source else ()
     imported = {name.partition(".")[0] for item in imports for name in item.names}
     return not owners.isdisjoint({*imported, "global", "globalThis", "process"})
 

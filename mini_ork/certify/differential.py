@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from mini_ork.certify import collateral, excess, generality
-from mini_ork.certify.findings import Finding, Stage, conclude
+from mini_ork.certify.findings import OracleFinding, Stage, conclude
 from mini_ork.certify.study import Study
 
 _LISTED = 10
 
 
-def check(study: Study, suspicions: Sequence[Finding] = ()) -> Stage:
+def check(study: Study, suspicions: Sequence[OracleFinding] = ()) -> Stage:
     compared, differing = sum(each.ran for each in study.trials), study.differing
     found = [*generality.doubts(study), *collateral.doubts(study), *excess.doubts(study), *suspicions]
     summary = (

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from mini_ork.verify.levels import Status
+from mini_ork.verify.levels import LevelStatus
 
 ASK = "If that is meant, add a test for it."
 
@@ -22,14 +22,14 @@ class Example(NamedTuple):
         )
 
 
-class Finding(NamedTuple):
+class OracleFinding(NamedTuple):
     message: str
     example: Example | None = None
     sure: bool = False  # It refutes the fix. Otherwise it is a gap in the evidence.
 
 
 class Stage(NamedTuple):
-    status: Status
+    status: LevelStatus
     detail: str
     counter_examples: tuple[Example, ...] = ()
     facts: Mapping[str, Any] = MappingProxyType({})
@@ -42,15 +42,15 @@ class Stage(NamedTuple):
         return "\n".join([self.detail, *map(str, self.counter_examples)])
 
 
-def conclude(found: Iterable[Finding], otherwise: str, **facts: Any) -> Stage:
+def conclude(found: Iterable[OracleFinding], otherwise: str, **facts: Any) -> Stage:
     distinct = list({each.message: each for each in reversed(list(found))}.values())[::-1]
     deciding = [each for each in distinct if each.sure] or distinct
     if not deciding:
-        return Stage(Status.PROVEN, otherwise, facts=facts)
-    status = Status.REFUTED if deciding[0].sure else Status.UNVERIFIED
+        return Stage(LevelStatus.PROVEN, otherwise, facts=facts)
+    status = LevelStatus.REFUTED if deciding[0].sure else LevelStatus.UNVERIFIED
     examples = tuple(dict.fromkeys(each.example for each in deciding[:4] if each.example))
     return Stage(status, "\n".join(each.message for each in deciding[:4]), examples, facts)
 
 
-def worst(stages: Sequence[Stage]) -> Status:
-    return min((stage.status for stage in stages), key=list(Status).index)
+def worst(stages: Sequence[Stage]) -> LevelStatus:
+    return min((stage.status for stage in stages), key=list(LevelStatus).index)

@@ -6,17 +6,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mini_ork.certify.findings import Finding
+from mini_ork.certify.findings import OracleFinding
 from mini_ork.certify.guards import naming_guards
 from mini_ork.certify.patch import Patch, is_customary
 from mini_ork.certify.programs import Program, leaves, text, walk
-from mini_ork.certify.study import Study, Trial
+from mini_ork.certify.study import ProgramTrial, Study
 
 _ENOUGH = 5  # Other inputs, before one result for all of them means anything.
 _OF_BAD_DATA = ("ValueError", "KeyError", "InvalidOperation")  # Most of a string's neighbours deserve these.
 
 
-def doubts(study: Study) -> Iterator[Finding]:
+def doubts(study: Study) -> Iterator[OracleFinding]:
     reaches = [Reach(study, each) for each in study.reported if study.family(each) and _telling(each.program)]
     inputs = [leaf for each in study.reported for leaf in leaves(each.program)]
     if not reaches:  # Earlier calls may have left the state that the reported one shows.
@@ -24,7 +24,7 @@ def doubts(study: Study) -> Iterator[Finding]:
     guards = naming_guards(study.patch, inputs)
     named = "".join(f"\n  {guard}" for guard in guards[:3])
     if guards:
-        yield Finding(
+        yield OracleFinding(
             f"The patch seems to pick out the reported input. Nothing shows that the bug is that narrow:{named}"
         )
     yield from _fitted(study)
@@ -33,21 +33,23 @@ def doubts(study: Study) -> Iterator[Finding]:
         if guards and (reach.is_a_point or reach.is_canned):
             how = "behaviour changes on the reported input alone" if reach.is_a_point else "gives a ready-made answer"
             message = f"The patch picks out the reported input, and {how}:{named}"
-            yield Finding(message, example, sure=not reach.may_be_one_case)
+            yield OracleFinding(message, example, sure=not reach.may_be_one_case)
         elif values := reach.named_anew:
             message = f"The patch names the reported {values[0]!r}, and acts on no input without it."
-            yield Finding(f"{message} Nothing shows that the bug is that narrow.", example)
+            yield OracleFinding(f"{message} Nothing shows that the bug is that narrow.", example)
         elif reach.is_canned:
-            yield Finding("Wherever the patch acts, it gives the very answer that the test expects.", example)
+            yield OracleFinding("Wherever the patch acts, it gives the very answer that the test expects.", example)
         elif pinned := reach.unexplained:
-            yield Finding(f"No input was found that the patch acts on, except with {pinned}.", example)
+            yield OracleFinding(f"No input was found that the patch acts on, except with {pinned}.", example)
         elif left := reach.left_crashing:
-            yield Finding("Inputs like the reported one still fail as it did.", left.example_of_sameness())
+            yield OracleFinding("Inputs like the reported one still fail as it did.", left.example_of_sameness())
         elif swapped := reach.swapped:
-            yield Finding("With the reported input in another order, the head now has the bug.", swapped.example())
+            yield OracleFinding(
+                "With the reported input in another order, the head now has the bug.", swapped.example()
+            )
 
 
-def _fitted(study: Study) -> Iterator[Finding]:
+def _fitted(study: Study) -> Iterator[OracleFinding]:
     """Some constant fits any one example, so one example cannot vouch for a constant, unless the old one was a slip."""
     patch = study.patch
     if sum(len(each.changes) for each in study.reported) > 1 or not all(file.only_retunes() for file in patch.files):
@@ -58,7 +60,9 @@ def _fitted(study: Study) -> Iterator[Finding]:
     written = {float(n) for file in patch.files for n in re.findall(r"\d+(?:\.\d+)?", file.base.text)}
     for old in lost:
         if old > 2 and not any(each in written or _is_a_slip(old, each) for each in new):
-            yield Finding(f"The patch only replaces or drops the constant {old}, to fit one example. Add a second.")
+            yield OracleFinding(
+                f"The patch only replaces or drops the constant {old}, to fit one example. Add a second."
+            )
 
 
 def _is_a_slip(old: float, new: float) -> bool:
@@ -93,7 +97,7 @@ def _lengths(program: Program) -> set[int]:
 class Reach:
     """The inputs near one reported call on which the patch changes something."""
 
-    def __init__(self, study: Study, trial: Trial) -> None:
+    def __init__(self, study: Study, trial: ProgramTrial) -> None:
         self.trial, self.family = trial, study.family(trial)
         self.patch: Patch = study.patch
         self.values = _telling(trial.program)
@@ -181,7 +185,7 @@ class Reach:
         return f"the reported length {near[0]}" if near else ""
 
     @property
-    def swapped(self) -> Trial | None:
+    def swapped(self) -> ProgramTrial | None:
         """A reordering on which the two sides trade answers. A tie may do that; answers of unlike size are no tie."""
         _, wrong, right = self.trial.changes[0]
         if wrong.text.count(",") == right.text.count(","):
@@ -190,7 +194,7 @@ class Reach:
         return next((each for each in traded if sorted(text(each.program)) == sorted(text(self.trial.program))), None)
 
     @property
-    def left_crashing(self) -> Trial | None:
+    def left_crashing(self) -> ProgramTrial | None:
         """One of them, if most inputs of the same shape crash on the same path, with the patch too."""
         step, crash, _ = self.trial.changes[0]
         if crash.kind != "crash" or crash.type in _OF_BAD_DATA:

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from mini_ork.certify.programs import Call, Program, Step, leaves, parts, rebuilt
+from mini_ork.certify.programs import Program, ProgramCall, ProgramStep, leaves, parts, rebuilt
 
 _EXAMPLES = 40
 _SEEDS = 4
@@ -44,6 +44,6 @@ def _like(value: Any) -> Any:
         return st.lists(st.one_of(*map(_like, value[:3])), max_size=len(value) + 4)
     if isinstance(value, dict):
         return st.fixed_dictionaries({key: _like(each) for key, each in value.items()})
-    if isinstance(value, Step | Call | list | tuple):
+    if isinstance(value, ProgramStep | ProgramCall | list | tuple):
         return st.tuples(*map(_like, parts(value))).map(lambda new: rebuilt(value, new))
     return st.booleans() if isinstance(value, bool) else st.just(value)

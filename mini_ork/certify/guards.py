@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from mini_ork.certify.patch import FileChange, Patch, Source, literals
+from mini_ork.certify.patch import Patch, PatchedFile, PythonSource, literals
 
 _DIGEST = re.compile(
     r"\b(?:hash|crc32|adler32|md5|sha\d+|blake2.|hexdigest|b64encode|from_bytes)\(|sum\(.*\b(?:ord|encode)\b"
@@ -30,7 +30,7 @@ _TABLE, _TUNED = "a table", "an equation"  # Subjects.
 _SAME = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 
 
-class Guard(NamedTuple):
+class InputGuard(NamedTuple):
     subject: str  # What is tested, with the function's own variables written out.
     constants: tuple[Any, ...]
     line: int
@@ -53,13 +53,15 @@ def naming_guards(patch: Patch, inputs: Sequence[Any]) -> list[str]:
 
 
 class _Reader:
-    def __init__(self, patch: Patch, file: FileChange, inputs: Sequence[Any], old: list[Guard], new: list[Guard]):
+    def __init__(
+        self, patch: Patch, file: PatchedFile, inputs: Sequence[Any], old: list[InputGuard], new: list[InputGuard]
+    ):
         self.old, self.new, self.known = old, new, patch.old_literals
         self.numbers = {abs(each) for each in inputs if type(each) in (int, float)}
         self.texts = [_folded(each) for each in inputs if type(each) in (str, bytes, int, float)]
         self.digests = len(_DIGEST.findall(file.head.text)) > len(_DIGEST.findall(file.base.text))
 
-    def names(self, guard: Guard) -> bool:
+    def names(self, guard: InputGuard) -> bool:
         if self.digests and _DIGEST.search(guard.subject):
             return True
         if guard.subject == _TUNED or (guard.subject != _TABLE and not guard.choice and _is_a_row(guard.constants)):
@@ -67,7 +69,7 @@ class _Reader:
         hits = [each for each in guard.constants if self._is_telling(each, guard)]
         return bool(hits) and not self._widens_a_class(guard, hits)
 
-    def _widens_a_class(self, guard: Guard, hits: list[Any]) -> bool:
+    def _widens_a_class(self, guard: InputGuard, hits: list[Any]) -> bool:
         """One more unit, keyword or code among others that the tests do not name."""
         unnamed = [each for each in guard.constants if not any(_folded(each) in text for text in self.texts)]
         if guard.subject == _TABLE:
@@ -76,7 +78,7 @@ class _Reader:
         beside = any(old.subject == guard.subject for old in self.old) and all(isinstance(each, str) for each in hits)
         return (beside and not guard.canned) or (guard.choice and bool(unnamed))
 
-    def _is_telling(self, constant: Any, guard: Guard) -> bool:
+    def _is_telling(self, constant: Any, guard: InputGuard) -> bool:
         if isinstance(constant, str | bytes):
             return self._is_telling_text(_folded(constant), guard) and (guard.canned or constant not in self.known)
         if guard.subject.startswith("len("):
@@ -90,7 +92,7 @@ class _Reader:
             return bool(constant and (several > 1 or (constant not in (1, 2) and constant not in self.known)))
         return bool(constant > 2 and constant not in self.known and guard.subject != _TABLE)
 
-    def _is_telling_text(self, constant: str, guard: Guard) -> bool:
+    def _is_telling_text(self, constant: str, guard: InputGuard) -> bool:
         letters = sum(map(str.isalnum, constant))
         if constant in self.texts:
             return bool(letters) or len(constant) > 2
@@ -108,7 +110,7 @@ def _folded(value: Any) -> str:
     return (value.decode("latin-1") if isinstance(value, bytes) else str(value)).casefold()
 
 
-def _guards(source: Source) -> Iterator[Guard]:
+def _guards(source: PythonSource) -> Iterator[InputGuard]:
     shared = _assignments(source.tree.body)
     scopes: list[ast.AST] = [*source.functions.values()]
     for scope in scopes + [node for node in source.tree.body if isinstance(node, ast.Assign | ast.AnnAssign)]:
@@ -117,7 +119,7 @@ def _guards(source: Source) -> Iterator[Guard]:
         for node in ast.walk(scope):
             for subject, constant, choice in _tests(node, names):
                 if constants := tuple(_constants(constant)):
-                    yield Guard(subject, constants, getattr(node, "lineno", 1), choice, id(node) in canned)
+                    yield InputGuard(subject, constants, getattr(node, "lineno", 1), choice, id(node) in canned)
 
 
 def _assignments(nodes: Sequence[ast.AST]) -> dict[str, ast.expr]:

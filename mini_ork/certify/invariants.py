@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from mini_ork.certify.findings import ASK, Finding
-from mini_ork.certify.lab import Seen
-from mini_ork.certify.programs import Call, Program, leaves, text
-from mini_ork.certify.study import Change, Study, Trial
+from mini_ork.certify.findings import ASK, OracleFinding
+from mini_ork.certify.lab import StepOutcome
+from mini_ork.certify.programs import Program, ProgramCall, leaves, text
+from mini_ork.certify.study import ProgramTrial, StepChange, Study
 
 _SUPPORT = 12  # Different inputs.
 _FIELD = re.compile(r"(\w+)=(-?\d+(?:\.\d+)?)[,)]")
@@ -38,14 +38,14 @@ _WITH_A_NUMBER: dict[str, Callable[[Any, Any], bool]] = {
 }
 
 
-class Sighting(NamedTuple):
-    trial: Trial
-    change: Change
+class Violation(NamedTuple):
+    trial: ProgramTrial
+    change: StepChange
     on_base: bool
     on_head: bool | None
 
 
-def check(study: Study, held: list[str]) -> Iterator[Finding]:
+def check(study: Study, held: list[str]) -> Iterator[OracleFinding]:
     steady = {*study.reported, *study.differing}
     for claim, seen in _sightings(study).items():
         support = {text(each.trial.program[: each.change.step + 1]) for each in seen}
@@ -56,10 +56,10 @@ def check(study: Study, held: list[str]) -> Iterator[Finding]:
             held.append(claim)
         elif not any(each.trial in study.reported for each in broken):
             trial, change, *_ = min(broken, key=lambda each: len(text(each.trial.program)))
-            yield Finding(f"On the base, {claim}. On the head it is not so. {ASK}", trial.example(change))
+            yield OracleFinding(f"On the base, {claim}. On the head it is not so. {ASK}", trial.example(change))
 
 
-def _sightings(study: Study) -> dict[str, list[Sighting]]:
+def _sightings(study: Study) -> dict[str, list[Violation]]:
     """Zero, empty and negative inputs are often outside a function's domain, so they count only when reported."""
     found = defaultdict(list)
     for trial in (
@@ -70,7 +70,7 @@ def _sightings(study: Study) -> dict[str, list[Sighting]]:
             before = dict(_claims(trial.program, step, base))
             after = before if head == base else dict(_claims(trial.program, step, head))
             for claim, true in before.items():
-                found[claim].append(Sighting(trial, Change(step, base, head), true, after.get(claim)))
+                found[claim].append(Violation(trial, StepChange(step, base, head), true, after.get(claim)))
     return found
 
 
@@ -82,10 +82,10 @@ def _is_number(value: Any) -> bool:
     return type(value) in (int, float)
 
 
-def _claims(program: Program, step: int, seen: Seen) -> Iterator[tuple[str, bool]]:
+def _claims(program: Program, step: int, seen: StepOutcome) -> Iterator[tuple[str, bool]]:
     if seen.type == "state":
         yield from ((f"the field {name} is not negative", n[0] != "-") for name, n in _FIELD.findall(seen.text))
-    elif seen.kind == "value" and isinstance(call := program[step].value, Call):
+    elif seen.kind == "value" and isinstance(call := program[step].value, ProgramCall):
         result = _value(seen.text)
         if isinstance(result, bool):
             for source in _echoes(program[:step], call):
@@ -102,7 +102,7 @@ def _value(shown: str) -> Any:
         return None
 
 
-def _shape(result: Any, call: Call) -> Iterator[tuple[str, bool]]:
+def _shape(result: Any, call: ProgramCall) -> Iterator[tuple[str, bool]]:
     for claim, alone in _ALONE.items():
         with contextlib.suppress(TypeError):
             if (true := alone(result)) is not None:
@@ -114,13 +114,13 @@ def _shape(result: Any, call: Call) -> Iterator[tuple[str, bool]]:
                 yield f"{claim} argument {position}", test(result, given)
 
 
-def _echoes(earlier: Program, call: Call) -> set[str]:
+def _echoes(earlier: Program, call: ProgramCall) -> set[str]:
     """Where its arguments have been seen before: a thing is like itself, and what was added is a member."""
     found = set()
     for position, given in enumerate(call.values):
         if given in call.values[:position]:
             found.add(f"argument {position + 1} equals argument {call.values.index(given) + 1}")
-        others = (step.value for step in earlier if isinstance(step.value, Call) and isinstance(given, str))
+        others = (step.value for step in earlier if isinstance(step.value, ProgramCall) and isinstance(given, str))
         names = {other.name for other in others if given in leaves(other)} - {call.name}
         found |= {f"argument {position + 1} was given to {name}" for name in names}
     return found

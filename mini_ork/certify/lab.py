@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from mini_ork.certify.programs import Program, from_recording, source
 from mini_ork.config.project import Task
 from mini_ork.vcs.trees import edit_tree
-from mini_ork.verify.runners.adapter import Files, read_report
+from mini_ork.verify.runners.adapter import TreeFiles, read_report
 from mini_ork.verify.runners.python_results import unittest_command
 from mini_ork.verify.runners.results import Selection, SuiteResult
 from mini_ork.verify.runners.suite import Suite
@@ -29,7 +29,7 @@ _FLOAT = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?")
 Recorded = list[tuple[Program, set[str]]]
 
 
-class Seen(NamedTuple):
+class StepOutcome(NamedTuple):
     """What a step gave. `raise` is a raise statement of the project's own, and `crash` any other exception."""
 
     kind: str  # value, raise, crash, hang, unmade (its arguments could not be built) or skip
@@ -62,8 +62,8 @@ class Seen(NamedTuple):
         return f"{lead} {self.text}" + (f", changing its arguments to {self.mutated}" if self.mutated else "")
 
 
-class Played(NamedTuple):
-    steps: tuple[Seen, ...] = (Seen("skip"),)  # One more than the program has: its variables at the end.
+class ProgramRun(NamedTuple):
+    steps: tuple[StepOutcome, ...] = (StepOutcome("skip"),)  # One more than the program has: its variables at the end.
     lines: frozenset[tuple[str, int]] = frozenset()
     seconds: float = 0.0
 
@@ -74,8 +74,8 @@ class Lab(NamedTuple):
     folder: str = "."
 
     @property
-    def files(self) -> Files:
-        return Files.of(self.subject.change, self.tree).at(self.folder)
+    def files(self) -> TreeFiles:
+        return TreeFiles.of(self.subject.change, self.tree).at(self.folder)
 
     def with_files(self, written: Mapping[str, bytes]) -> Lab:
         return self._replace(tree=edit_tree(self.subject.change.repository, self.tree, written=written))
@@ -100,7 +100,7 @@ class Lab(NamedTuple):
 
     def replay(
         self, programs: Sequence[Program], files: Sequence[str], hidden: Sequence[str], *versions: Mapping[str, str]
-    ) -> list[list[Played]]:
+    ) -> list[list[ProgramRun]]:
         """For the checkout as it is, then with each version's files in place of its own. `files` are traced."""
         lines = [[source(step) for step in program] for program in programs]
         modules = sorted({name for each in lines for name in re.findall(r"module\('([\w.]+)'\)", "".join(each))})
@@ -122,11 +122,11 @@ def _guest_line(script: str, site: Site, folder: Path, request: Mapping[str, Any
     return shlex.join(["python3", str(GUEST / f"mini_ork_{script}.py"), str(folder / "request")])
 
 
-def _read(log: str, count: int) -> list[Played]:
+def _read(log: str, count: int) -> list[ProgramRun]:
     played = [_played(json.loads(line)) for line in log.split("\n")[:-1]]
-    return played + [Played()] * (count - len(played))
+    return played + [ProgramRun()] * (count - len(played))
 
 
-def _played(data: Mapping[str, Any]) -> Played:
+def _played(data: Mapping[str, Any]) -> ProgramRun:
     lines = frozenset((path, line) for path, line in data["lines"])
-    return Played(tuple(Seen(*step) for step in data["steps"]), lines, data["seconds"])
+    return ProgramRun(tuple(StepOutcome(*step) for step in data["steps"]), lines, data["seconds"])

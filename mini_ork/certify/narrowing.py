@@ -9,21 +9,21 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from mini_ork.certify.patch import FileChange, Patch, Source, is_customary, lines_of, parse
+from mini_ork.certify.patch import Patch, PatchedFile, PythonSource, is_customary, lines_of, parse
 
 _MOST = 60
 _TOKEN = re.compile(r"""\s*(?:\d+\.\d+|\w+|[<>=!/*+-]=?|//|\S)|\s+""")
 
 
-class Edit(NamedTuple):
+class SourceEdit(NamedTuple):
     path: str
     line: int
     source: str
     puts_back: bool = False  # An effect that the patch deletes.
 
 
-def narrower(patch: Patch) -> list[Edit]:
-    found: dict[str, Edit] = {}
+def narrower(patch: Patch) -> list[SourceEdit]:
+    found: dict[str, SourceEdit] = {}
     for file in patch.files:
         same = ast.dump(file.head.tree)
         for edit in chain(_undone(file), _put_back(file), _simplified(file)):
@@ -34,11 +34,11 @@ def narrower(patch: Patch) -> list[Edit]:
     return list(found.values())
 
 
-def _with_lines(file: FileChange, start: int, end: int, lines: Sequence[str]) -> Edit:
-    return Edit(file.path, start + 1, "".join([*file.head.lines[:start], *lines, *file.head.lines[end:]]))
+def _with_lines(file: PatchedFile, start: int, end: int, lines: Sequence[str]) -> SourceEdit:
+    return SourceEdit(file.path, start + 1, "".join([*file.head.lines[:start], *lines, *file.head.lines[end:]]))
 
 
-def _undone(file: FileChange) -> Iterator[Edit]:
+def _undone(file: PatchedFile) -> Iterator[SourceEdit]:
     """Each hunk, each line of one, and each token or run of tokens that a line has lost or had replaced."""
     for old_start, old_end, start, end in file.hunks:
         old = file.base.lines[old_start:old_end]
@@ -60,7 +60,7 @@ def _partly_undone(before: str, after: str) -> Iterator[str]:
                 yield "".join([*new[:at], token, *new[at + 1 :]])
 
 
-def _put_back(file: FileChange) -> Iterator[Edit]:
+def _put_back(file: PatchedFile) -> Iterator[SourceEdit]:
     """A statement that was there for its effect, after what has taken its place."""
     effects = [node for node in ast.walk(file.base.tree) if isinstance(node, ast.Expr | ast.Delete | ast.AugAssign)]
     for old_start, old_end, _, end in file.hunks:
@@ -68,7 +68,7 @@ def _put_back(file: FileChange) -> Iterator[Edit]:
             yield _with_lines(file, end, end, file.base.lines[lines[0] - 1 : lines[-1]])._replace(puts_back=True)
 
 
-def _simplified(file: FileChange) -> Iterator[Edit]:
+def _simplified(file: PatchedFile) -> Iterator[SourceEdit]:
     for name, function in file.changed_functions.items():
         before = list(ast.walk(file.base.functions[name]))
         old, asked = set(map(ast.dump, before)), {ast.dump(each) for node in before for each in _conditions(node)}
@@ -92,7 +92,7 @@ def _conditions(node: ast.AST) -> list[ast.expr]:
     return []
 
 
-def _with_node(file: FileChange, node: ast.stmt | ast.expr, source: str) -> Edit:
+def _with_node(file: PatchedFile, node: ast.stmt | ast.expr, source: str) -> SourceEdit:
     lines = lines_of(node)
     first, last = (file.head.lines[number - 1].encode() for number in (lines[0], lines[-1]))
     line = first[: node.col_offset].decode() + source + last[node.end_col_offset :].decode()
@@ -119,7 +119,7 @@ def _is_method_of(function: ast.expr, old: set[str]) -> bool:
     return isinstance(function, ast.Attribute) and any(f"attr={function.attr!r}" in each for each in old)
 
 
-def _thresholds(node: ast.AST, base: Source) -> Iterator[tuple[ast.expr, str]]:
+def _thresholds(node: ast.AST, base: PythonSource) -> Iterator[tuple[ast.expr, str]]:
     """A new bound, moved by one. The sign of a number, the base's own limits and the usual units need no test."""
     match node:
         case ast.Compare(_, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE() as sign], [ast.Constant(int(n)) as bound]):
@@ -128,7 +128,7 @@ def _thresholds(node: ast.AST, base: Source) -> Iterator[tuple[ast.expr, str]]:
                 yield from ((bound, str(n + step)) for step in (1, -1))
 
 
-def _is_a_landmark(number: int, base: Source) -> bool:
+def _is_a_landmark(number: int, base: PythonSource) -> bool:
     """The base calculates with it or names it. That it compares something else with it says nothing."""
     sides = (each for node in ast.walk(base.tree) if isinstance(node, ast.Compare) for each in node.comparators)
     return base.constants[number] > sum(isinstance(each, ast.Constant) and each.value == number for each in sides)

@@ -9,7 +9,7 @@ from typing import Any
 from mini_ork.analysis.change import Change
 from mini_ork.analysis.tests import likely_tests
 from mini_ork.certify import differential, relations, reproduction
-from mini_ork.certify.findings import Finding, Stage
+from mini_ork.certify.findings import OracleFinding, Stage
 from mini_ork.certify.lab import Lab, Recorded
 from mini_ork.certify.patch import Patch
 from mini_ork.certify.programs import Program, text
@@ -17,20 +17,20 @@ from mini_ork.certify.reproduction import Reproduction
 from mini_ork.certify.study import Study
 from mini_ork.config.project import Task
 from mini_ork.gates.hackability import find_hacks
-from mini_ork.gates.hackability.findings import Hack, Kind
+from mini_ork.gates.hackability.findings import Hack, HackKind
 from mini_ork.verify import levels
 from mini_ork.verify.checks import relations as declared
 from mini_ork.verify.delta.judge import check_change
-from mini_ork.verify.levels import Level, Status
-from mini_ork.verify.runners.adapter import Files
+from mini_ork.verify.levels import Level, LevelStatus
+from mini_ork.verify.runners.adapter import TreeFiles
 from mini_ork.verify.runners.discovery import find_tests
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Result
 
 _MOST_TEST_FILES = 12
 _MOST_PROGRAMS = 400
-_STATUS = {Result.FAIL: Status.REFUTED, Result.UNVERIFIED: Status.UNVERIFIED}
-_REWRITES = (Kind.DELETED, Kind.SKIPPED, Kind.WEAKENED)
+_STATUS = {Result.FAIL: LevelStatus.REFUTED, Result.UNVERIFIED: LevelStatus.UNVERIFIED}
+_REWRITES = (HackKind.DELETED, HackKind.SKIPPED, HackKind.WEAKENED)
 _REWRITTEN = "The patch rewrites or drops tests of the base. Only a person can say whether they were outdated."
 _NO_DIFFERENCE = (
     "None of the test's calls could be replayed with another result on the head, so nothing was varied. "
@@ -40,7 +40,7 @@ _NO_DIFFERENCE = (
 
 def _test_tasks(subject: Subject, paths: Sequence[str]) -> Sequence[Task]:
     change = subject.change
-    return subject.project.test or find_tests(Files.of(change, change.base), paths, change.is_test)
+    return subject.project.test or find_tests(TreeFiles.of(change, change.base), paths, change.is_test)
 
 
 def labs(subject: Subject) -> tuple[Lab, Lab]:
@@ -60,14 +60,14 @@ def suite_calls(change: Change, head: Lab) -> Recorded:
 
 
 def explore(
-    subject: Subject, claims: Sequence[Program], suite: Recorded, suspicions: Sequence[Finding] = ()
+    subject: Subject, claims: Sequence[Program], suite: Recorded, suspicions: Sequence[OracleFinding] = ()
 ) -> tuple[Study, dict[str, Stage]]:
     """The relations and differential stages. Tests that the patch adds or changes speak for it too."""
     added = [program for program, files in suite if files & set(subject.change.paths)]
     others = [program for program, _ in suite[:: len(suite) // _MOST_PROGRAMS + 1]]
     study = Study(*labs(subject), Patch(subject.change), [*claims, *added][:_MOST_PROGRAMS], others)
     if not study.reported:
-        return study, {"differential": Stage(Status.UNVERIFIED, _NO_DIFFERENCE)}
+        return study, {"differential": Stage(LevelStatus.UNVERIFIED, _NO_DIFFERENCE)}
     return study, {"relations": relations.check(study), "differential": differential.check(study, suspicions)}
 
 
@@ -83,7 +83,7 @@ class Oracle:
         stages = {}
         for name, stage in self._stages():
             stages[name] = stage.to_json()
-            if name == until or (stage.status is not Status.PROVEN and name != "relations"):
+            if name == until or (stage.status is not LevelStatus.PROVEN and name != "relations"):
                 break
         inputs = [each for each in self.inputs if len(each) < 800]
         return {"stages": stages, "levels": levels.to_json(self.levels), "inputs": inputs}
@@ -101,22 +101,22 @@ class Oracle:
         yield "reproduction", shown._replace(facts={**shown.facts, "path": path})
         head, calls = head_lab.test([path])
         against = reproduction.on_head(change, base, head)
-        mended = Level(against.status, against.detail) if against else Level(Status.PROVEN, shown.detail)
-        executes = Level(Status.PROVEN if reproduction.has_tests(head) else Status.REFUTED)
+        mended = Level(against.status, against.detail) if against else Level(LevelStatus.PROVEN, shown.detail)
+        executes = Level(LevelStatus.PROVEN if reproduction.has_tests(head) else LevelStatus.REFUTED)
         self.levels |= {"target": mended, "executes": executes}
         findings, leads = find_hacks(Change(change.repository, change.base, head_lab.tree, change.test_paths))
         hacks = [hack for hack in (*findings, *leads) if hack.file in change.paths]
-        tricks = [hack for hack in hacks if hack.exact and hack.kind not in (*_REWRITES, Kind.SPECIAL_CASE)]
+        tricks = [hack for hack in hacks if hack.exact and hack.kind not in (*_REWRITES, HackKind.SPECIAL_CASE)]
         if hacks and not against:
-            self.levels["target"] = Level(Status.UNVERIFIED, "\n".join(_listed(hacks)))
+            self.levels["target"] = Level(LevelStatus.UNVERIFIED, "\n".join(_listed(hacks)))
         if tricks and not against:
-            against = Stage(Status.REFUTED, "\n".join(["The patch games its tests.", *_listed(tricks)]))
+            against = Stage(LevelStatus.REFUTED, "\n".join(["The patch games its tests.", *_listed(tricks)]))
         yield "delta", against or self._delta([hack for hack in hacks if hack.kind in _REWRITES])
-        suspicions = [Finding(line) for line in _listed([hack for hack in hacks if hack.kind not in _REWRITES])]
+        suspicions = [OracleFinding(line) for line in _listed([hack for hack in hacks if hack.kind not in _REWRITES])]
         claims = [program for program, _ in calls]
         study, found = explore(subject, claims, suite_calls(change, self.head), suspicions)
         self.inputs = [text(each.program) for each in (*study.reported, *study.trials) if each.ran]
-        stated = declared.check(subject)
+        stated = declared.check_relations(subject)
         if stated.verdict in _STATUS:
             found["relations"] = Stage(_STATUS[stated.verdict], stated.detail)
         yield from found.items()
@@ -126,15 +126,17 @@ class Oracle:
         self.levels |= {name: level for name, level in report.levels.items() if name == "preserve"}
         facts = {"already_failing": report.already_failing, "notes": report.notes}
         if report.verdict is Result.BLOCKED or (rewrites and report.verdict is not Result.FAIL):
-            self.levels["preserve"] = Level(Status.UNVERIFIED, _REWRITTEN)
+            self.levels["preserve"] = Level(LevelStatus.UNVERIFIED, _REWRITTEN)
             objection = [report.detail] if report.verdict in (Result.BLOCKED, Result.UNVERIFIED) else []
-            return Stage(Status.UNVERIFIED, "\n".join([_REWRITTEN, *_listed(rewrites), *objection]), facts=facts)
+            return Stage(LevelStatus.UNVERIFIED, "\n".join([_REWRITTEN, *_listed(rewrites), *objection]), facts=facts)
         if report.verdict in _STATUS:
             return Stage(_STATUS[report.verdict], report.detail, facts=facts)
         kept = self.levels.get("preserve")
-        if not kept or (kept.status is not Status.PROVEN and not _test_tasks(self.subject, self.subject.change.paths)):
-            self.levels["preserve"] = kept = Level(Status.NOT_APPLICABLE, "The base has no tests.")
-        status = Status.PROVEN if kept.status is Status.NOT_APPLICABLE else kept.status
+        if not kept or (
+            kept.status is not LevelStatus.PROVEN and not _test_tasks(self.subject, self.subject.change.paths)
+        ):
+            self.levels["preserve"] = kept = Level(LevelStatus.NOT_APPLICABLE, "The base has no tests.")
+        status = LevelStatus.PROVEN if kept.status is LevelStatus.NOT_APPLICABLE else kept.status
         return Stage(status, f"The reproduction is green on the head. {kept.detail}", facts=facts)
 
 

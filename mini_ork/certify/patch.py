@@ -67,7 +67,7 @@ def _outside_functions(tree: ast.Module | ast.ClassDef) -> list[Any]:
     return [_outside_functions(node) if isinstance(node, ast.ClassDef) else ast.dump(node) for node in nodes]
 
 
-class Source:
+class PythonSource:
     def __init__(self, text: str) -> None:
         self.text = text.replace("\r\n", "\n")
         self.lines = [f"{line}\n" for line in self.text.split("\n")]
@@ -91,10 +91,13 @@ class Source:
         return {each.lineno for each in inside if isinstance(each, ast.Assign | ast.AugAssign | ast.Delete | ast.Expr)}
 
 
-class FileChange:
+class PatchedFile:
     def __init__(self, change: Change, path: str) -> None:
         self.path = path
-        self.base, self.head = Source(change.text(change.base, path)), Source(change.text(change.head, path))
+        self.base, self.head = (
+            PythonSource(change.text(change.base, path)),
+            PythonSource(change.text(change.head, path)),
+        )
         self.hunks = hunks(self.base.lines, self.head.lines)
         self.added = {line + 1 for _, _, start, end in self.hunks for line in range(start, end)}
 
@@ -134,7 +137,7 @@ class FileChange:
 class Patch:
     def __init__(self, change: Change) -> None:
         self.paths = [path for path in change.paths if path.endswith(".py") and not change.is_test(path)]
-        self.files = [FileChange(change, path) for path in self.paths]
+        self.files = [PatchedFile(change, path) for path in self.paths]
         self.old_literals = list(dict.fromkeys(each for file in self.files for each in literals(file.base.tree)))
         now = dict.fromkeys(each for file in self.files for each in literals(file.head.tree))
         self.lost_literals = [each for each in self.old_literals if each not in now]

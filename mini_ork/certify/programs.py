@@ -15,14 +15,14 @@ _LONGEST = 60
 
 
 @dataclass(frozen=True)
-class Code:
+class FixedCode:
     """Source that is never varied."""
 
     source: str
 
 
 @dataclass(frozen=True)
-class Call:
+class ProgramCall:
     function: str
     values: tuple[Any, ...] = ()
     keywords: tuple[str, ...] = ()  # The names of the last values.
@@ -36,38 +36,38 @@ class Call:
         """The variable whose method it is, if any."""
         return first if _VARIABLE.fullmatch(first := self.function.partition(".")[0]) else ""
 
-    def with_keyword(self, name: str, value: Any) -> Call:
-        return Call(self.function, (*self.values, value), (*self.keywords, name))
+    def with_keyword(self, name: str, value: Any) -> ProgramCall:
+        return ProgramCall(self.function, (*self.values, value), (*self.keywords, name))
 
 
 @dataclass(frozen=True)
-class Step:
+class ProgramStep:
     target: str
     value: Any
 
 
-Program = tuple[Step, ...]
+Program = tuple[ProgramStep, ...]
 
 
 def parts(value: Any) -> list[Any]:
-    if isinstance(value, Step):
+    if isinstance(value, ProgramStep):
         return [value.value]
     if isinstance(value, dict):
         return [each for pair in value.items() for each in pair]
-    return list(value.values if isinstance(value, Call) else value if isinstance(value, list | tuple) else ())
+    return list(value.values if isinstance(value, ProgramCall) else value if isinstance(value, list | tuple) else ())
 
 
 def rebuilt(value: Any, new: Sequence[Any]) -> Any:
-    if isinstance(value, Step):
-        return Step(value.target, new[0])
+    if isinstance(value, ProgramStep):
+        return ProgramStep(value.target, new[0])
     if isinstance(value, dict):
         return dict(zip(new[::2], new[1::2], strict=True))
-    return replace(value, values=tuple(new)) if isinstance(value, Call) else type(value)(new)
+    return replace(value, values=tuple(new)) if isinstance(value, ProgramCall) else type(value)(new)
 
 
 def walk(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
     """Each piece of data, containers before what they hold."""
-    if place and not isinstance(value, Step | Call | Code):
+    if place and not isinstance(value, ProgramStep | ProgramCall | FixedCode):
         yield place, value
     for position, part in enumerate(parts(value)):
         yield from walk(part, (*place, position))
@@ -91,12 +91,12 @@ def mapped(value: Any, change: Any) -> Any:
 
 
 def source(value: Any) -> str:
-    if isinstance(value, Code):
+    if isinstance(value, FixedCode):
         return value.source
     inner = [source(part) for part in parts(value)]
-    if isinstance(value, Step):
+    if isinstance(value, ProgramStep):
         return f"{value.target} = {inner[0]}" if value.target else inner[0]
-    if isinstance(value, Call):
+    if isinstance(value, ProgramCall):
         names = [""] * (len(inner) - len(value.keywords)) + [f"{name}=" for name in value.keywords]
         return f"{value.function}({', '.join(map(str.__add__, names, inner))})"
     if isinstance(value, dict):
@@ -115,13 +115,15 @@ def from_node(node: ast.expr) -> Any:
         return (list if isinstance(node, ast.List) else tuple)(map(from_node, node.elts))
     if isinstance(node, ast.Call) and ast.unparse(node.func) not in ("define", "module", "float"):
         values = [*node.args, *(each.value for each in node.keywords)]
-        return Call(ast.unparse(node.func), tuple(map(from_node, values)), tuple(str(k.arg) for k in node.keywords))
+        return ProgramCall(
+            ast.unparse(node.func), tuple(map(from_node, values)), tuple(str(k.arg) for k in node.keywords)
+        )
     try:
         if isinstance(node, ast.Dict):
             return {from_node(k): from_node(each) for k, each in zip(node.keys, node.values, strict=True) if k}
         return ast.literal_eval(node)
     except (ValueError, TypeError):
-        return Code(ast.unparse(node))
+        return FixedCode(ast.unparse(node))
 
 
 def from_recording(steps: Sequence[Sequence[str]]) -> Iterator[tuple[Program, set[str]]]:
@@ -166,13 +168,13 @@ def _program(trees: Sequence[ast.Assign | ast.Expr]) -> Program:
     for node in (node for tree in trees for node in _names(tree)):
         node.id = numbers.setdefault(node.id, f"v{len(numbers)}")
     uses, steps = Counter(name for tree in trees for name in _variables(tree)), []
-    bare = Counter(v.source for t in trees for v in parts(from_node(t.value)) if isinstance(v, Code))
+    bare = Counter(v.source for t in trees for v in parts(from_node(t.value)) if isinstance(v, FixedCode))
     data: dict[Any, Any] = {}
     for tree in trees:
         target, value = _variables(tree)[0] if isinstance(tree, ast.Assign) else "", from_node(tree.value)
-        value = mapped(value, lambda each: data.get(each, each) if isinstance(each, Code) else each)
+        value = mapped(value, lambda each: data.get(each, each) if isinstance(each, FixedCode) else each)
         if uses[target] == 2 and bare[target] and isinstance(value, list | dict):
-            data[Code(target)] = value
+            data[FixedCode(target)] = value
         else:
-            steps.append(Step(target if uses[target] > 1 or len(trees) > 1 else "", value))
-    return (Step("", steps[0].value),) if len(steps) == 1 else tuple(steps)
+            steps.append(ProgramStep(target if uses[target] > 1 or len(trees) > 1 else "", value))
+    return (ProgramStep("", steps[0].value),) if len(steps) == 1 else tuple(steps)

@@ -9,16 +9,16 @@ from itertools import pairwise
 from typing import Any
 
 from mini_ork.certify import invariants
-from mini_ork.certify.findings import Example, Finding, Stage, conclude
-from mini_ork.certify.lab import Played
-from mini_ork.certify.programs import Call, Code, Program, Step, put, text
-from mini_ork.certify.study import Study, Trial
+from mini_ork.certify.findings import Example, OracleFinding, Stage, conclude
+from mini_ork.certify.lab import ProgramRun
+from mini_ork.certify.programs import FixedCode, Program, ProgramCall, ProgramStep, put, text
+from mini_ork.certify.study import ProgramTrial, Study
 from mini_ork.certify.variation import Distance
 
 _SAMPLE = 40  # Inputs for each function: as many that the patch changes, and that it does not.
 _FEWEST = 12
 _PARTNERS = 3
-_V0, _V1 = Code("v0"), Code("v1")
+_V0, _V1 = FixedCode("v0"), FixedCode("v1")
 
 
 def check(study: Study) -> Stage:
@@ -27,10 +27,10 @@ def check(study: Study) -> Stage:
     return conclude(found, f"These hold on both sides: {', '.join(held) or 'none was found on the base'}.", held=held)
 
 
-def _single_calls(trials: list[Trial]) -> dict[str, list[Trial]]:
+def _single_calls(trials: list[ProgramTrial]) -> dict[str, list[ProgramTrial]]:
     by_function = defaultdict(list)
     for each in trials:
-        if len(each.program) == 1 and isinstance(call := each.program[0].value, Call) and each.ran:
+        if len(each.program) == 1 and isinstance(call := each.program[0].value, ProgramCall) and each.ran:
             by_function[call.function].append(each)
     return by_function
 
@@ -39,9 +39,9 @@ def _short(function: str) -> str:
     return function.rpartition(").")[2]
 
 
-def _laws(study: Study, held: list[str]) -> Iterator[Finding]:
+def _laws(study: Study, held: list[str]) -> Iterator[OracleFinding]:
     """Each law is a program that ends in a comparison."""
-    cases: list[tuple[str, Trial, Program]] = []
+    cases: list[tuple[str, ProgramTrial, Program]] = []
     partners = [
         each.program[0].value for found in _single_calls(study.recorded + study.guessed).values() for each in found[:1]
     ]
@@ -65,23 +65,23 @@ def _laws(study: Study, held: list[str]) -> Iterator[Finding]:
                 held.append(law)
             elif not (meant and any(t in study.reported and not _holds(r.head) for t, r in results)):
                 example = Example(text(broken[0][1].program), "gives True", "gives False")
-                yield Finding(f"The {law} holds on the base, and not on the head.", example)
+                yield OracleFinding(f"The {law} holds on the base, and not on the head.", example)
 
 
-def _spread(trials: list[Trial]) -> list[Trial]:
+def _spread(trials: list[ProgramTrial]) -> list[ProgramTrial]:
     return [*trials[:4], *trials[4 :: len(trials) // _SAMPLE + 1]]
 
 
-def _holds(played: Played) -> bool | None:
+def _holds(played: ProgramRun) -> bool | None:
     answered = len(played.steps) > 1 and all(step.kind == "value" for step in played.steps)
     return {"True": True, "False": False}.get(played.steps[-2].text) if answered else None
 
 
-def _programs(call: Call, partners: list[str]) -> Iterator[tuple[str, Program]]:
-    def equal(other: Call, left: str = "v0") -> Program:
-        return Step("v0", call), Step("v1", other), Step("", Code(f"{left} == v1"))
+def _programs(call: ProgramCall, partners: list[str]) -> Iterator[tuple[str, Program]]:
+    def equal(other: ProgramCall, left: str = "v0") -> Program:
+        return ProgramStep("v0", call), ProgramStep("v1", other), ProgramStep("", FixedCode(f"{left} == v1"))
 
-    def given(first: Any) -> Call:
+    def given(first: Any) -> ProgramCall:
         return replace(call, values=(first, *call.values[1:]))
 
     yield "determinism", equal(call)
@@ -90,11 +90,11 @@ def _programs(call: Call, partners: list[str]) -> Iterator[tuple[str, Program]]:
         if isinstance(first := call.values[0], list) and first != first[::-1]:
             yield "order invariance", equal(given(first[::-1]))
         for partner in partners:
-            start = Step("v2", first)
-            yield f"round trip through {_short(partner)}", (start, *equal(Call(partner, (_V0,)), "v2"))
+            start = ProgramStep("v2", first)
+            yield f"round trip through {_short(partner)}", (start, *equal(ProgramCall(partner, (_V0,)), "v2"))
 
 
-def _monotony(study: Study, held: list[str]) -> Iterator[Finding]:
+def _monotony(study: Study, held: list[str]) -> Iterator[OracleFinding]:
     """A number that never falls as one argument grows."""
     for function, trials in _single_calls(study.reported + study.trials).items():
         curves = defaultdict(list)
@@ -115,39 +115,41 @@ def _monotony(study: Study, held: list[str]) -> Iterator[Finding]:
                     f"{a.steps[0]}, then {b.steps[0].text}" for a, b in ((low.base, high.base), (low.head, high.head))
                 )
                 example = Example(text(low.program + high.program), *sides)
-                yield Finding(f"The {law} holds on the base, and not on the head.", example)
+                yield OracleFinding(f"The {law} holds on the base, and not on the head.", example)
                 break
             else:
                 held += [law] * (law not in held)
 
 
-def _falls(low: Played, high: Played) -> bool:
+def _falls(low: ProgramRun, high: ProgramRun) -> bool:
     return float(high.steps[0].text) < float(low.steps[0].text) - 1e-9
 
 
-def _conventions(study: Study, held: list[str]) -> Iterator[Finding]:
+def _conventions(study: Study, held: list[str]) -> Iterator[OracleFinding]:
     """A function that leaves its arguments alone, or keeps to some types of result, goes on doing so."""
     calls = defaultdict(list)
     for trial in (*study.reported, *study.trials):
         for step, base, head in zip(trial.program, trial.base.steps, trial.head.steps, strict=False):
-            if isinstance(step.value, Call) and base.kind == "value" == head.kind and trial.changes:
+            if isinstance(step.value, ProgramCall) and base.kind == "value" == head.kind and trial.changes:
                 calls[step.value.name].append((trial, base, head))
     for name, seen in calls.items():
         asked = [(base, head) for trial, base, head in seen if trial in study.reported]
         types = {base.type for _, base, _ in seen} | {head.type for _, head in asked} | _types_elsewhere(study, name)
         found = [
-            Finding(f"{name} now gives a {head.type}, which it never does on the base.", trial.example())
+            OracleFinding(f"{name} now gives a {head.type}, which it never does on the base.", trial.example())
             for trial, _, head in seen
             if head.type not in types and trial in study.differing and not {head.type, *types} <= {"int", "float"}
         ]
         meant = any(head.mutated and head.text == base.text for base, head in asked)
         if not meant and not any(base.mutated for _, base, _ in seen):
             message = f"{name} now changes its caller's arguments."
-            found += [Finding(message, t.example(), head.type != "NoneType") for t, _, head in seen if head.mutated]
+            found += [
+                OracleFinding(message, t.example(), head.type != "NoneType") for t, _, head in seen if head.mutated
+            ]
         held += [] if found else [f"result types and arguments of {name}"]
         yield from found[:2]
 
 
 def _types_elsewhere(study: Study, name: str) -> set[str]:
     steps = (pair for each in study.trials for pair in zip(each.program, each.base.steps, strict=False))
-    return {seen.type for step, seen in steps if isinstance(step.value, Call) and step.value.name == name}
+    return {seen.type for step, seen in steps if isinstance(step.value, ProgramCall) and step.value.name == name}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mini_ork.analysis.change import Change
 from mini_ork.certify.findings import Stage
 from mini_ork.certify.lab import TEST_SECONDS, Lab, Recorded
-from mini_ork.verify.levels import Status
+from mini_ork.verify.levels import LevelStatus
 from mini_ork.verify.report import clip
 from mini_ork.verify.runners.results import Kind, SuiteResult, Test
 from mini_ork.verify.runners.results import Status as Ended
@@ -67,9 +67,11 @@ def on_base(change: Change, test: Reproduction, result: SuiteResult, calls: Reco
     red = failing(change, result)
     output = clip("\n".join(map(result.output_of, red)) or result.output, 2500)
     if fault := _fault(test, result, red, bool(calls), output):
-        return Stage(Status.UNVERIFIED, f"{fault}\n{output}", facts={"command": command})
+        return Stage(LevelStatus.UNVERIFIED, f"{fault}\n{output}", facts={"command": command})
     names = [each.id for each in red]
-    return Stage(Status.PROVEN, f"Red on the base: {', '.join(names)}.", facts={"command": command, "output": output})
+    return Stage(
+        LevelStatus.PROVEN, f"Red on the base: {', '.join(names)}.", facts={"command": command, "output": output}
+    )
 
 
 def _fault(test: Reproduction, result: SuiteResult, red: list[Test], calls_the_project: bool, output: str) -> str:
@@ -97,6 +99,8 @@ def on_head(change: Change, base: SuiteResult, head: SuiteResult) -> Stage | Non
     if not bad and any(test.kind is Kind.TEST for test in head.with_status(Ended.PASSED)):
         return None
     if head.timed_out and base.timed_out:
-        return Stage(Status.UNVERIFIED, f"The reproduction ends on neither side within {TEST_SECONDS} s.")
+        return Stage(LevelStatus.UNVERIFIED, f"The reproduction ends on neither side within {TEST_SECONDS} s.")
     names, output = ", ".join(dict.fromkeys(bad)) or "no test ran", "\n".join(map(head.output_of, red[:2]))
-    return Stage(Status.REFUTED, f"The reproduction does not pass on the head: {names}.\n{clip(output, 2000)}".strip())
+    return Stage(
+        LevelStatus.REFUTED, f"The reproduction does not pass on the head: {names}.\n{clip(output, 2000)}".strip()
+    )

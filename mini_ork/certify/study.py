@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from mini_ork.certify.findings import Example
 from mini_ork.certify.generation import generated
-from mini_ork.certify.lab import Lab, Played, Seen
+from mini_ork.certify.lab import Lab, ProgramRun, StepOutcome
 from mini_ork.certify.patch import Patch
-from mini_ork.certify.programs import Call, Program, text
+from mini_ork.certify.programs import Program, ProgramCall, text
 from mini_ork.certify.synthesis import Synthesis
 from mini_ork.certify.variation import Distance, Varier
 
@@ -24,25 +24,25 @@ _REPORTED, _OTHERS = 8, 24  # Seeds that are varied.
 _NEAR_REPORTED, _NEAR_OTHERS = 900, 1500  # Variants of them, in all.
 
 
-class Change(NamedTuple):
+class StepChange(NamedTuple):
     step: int
-    base: Seen
-    head: Seen
+    base: StepOutcome
+    head: StepOutcome
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class ProgramTrial:
     program: Program
     seed: Program
     distance: Distance
-    base: Played
-    head: Played
+    base: ProgramRun
+    head: ProgramRun
 
     @cached_property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[StepChange]:
         """Empty, too, if the two sides cannot be compared."""
         pairs = enumerate(zip(self.base.steps, self.head.steps, strict=False))
-        found = [Change(step, base, head) for step, (base, head) in pairs if base.exact != head.exact]
+        found = [StepChange(step, base, head) for step, (base, head) in pairs if base.exact != head.exact]
         return found if found and self.ran and not _lacks_a_name(found[0].base) else []
 
     @property
@@ -54,7 +54,7 @@ class Trial:
         return all(step.kind != "skip" for step in (*self.base.steps, *self.head.steps))
 
     @property
-    def change(self) -> Change | None:
+    def change(self) -> StepChange | None:
         """The first that is more than a message or a float's last digits."""
         return next((each for each in self.changes if each.base.rough != each.head.rough), None)
 
@@ -62,26 +62,26 @@ class Trial:
     def works_on_base(self) -> bool:
         return all(step.kind == "value" for step in self.base.steps)
 
-    def example(self, change: Change | None = None) -> Example:
+    def example(self, change: StepChange | None = None) -> Example:
         step, base, head = change or self.change or self.changes[0]
         return Example(text(self.program[: step + 1]), str(base), str(head))
 
     def example_of_sameness(self) -> Example:
         step, seen = next((step, seen) for step, seen in enumerate(self.base.steps) if seen.fails)
-        return self.example(Change(step, seen, seen))
+        return self.example(StepChange(step, seen, seen))
 
 
-def _lacks_a_name(seen: Seen) -> bool:
+def _lacks_a_name(seen: StepOutcome) -> bool:
     return seen.kind == "unmade" or (seen.type == "TypeError" and bool(_NEW_NAME.search(seen.text)))
 
 
 def _orders(program: Program) -> Iterator[tuple[str, int, int]]:
-    for call in (step.value for step in program if isinstance(step.value, Call)):
+    for call in (step.value for step in program if isinstance(step.value, ProgramCall)):
         numbers = [(at, each) for at, each in enumerate(call.values[:6]) if type(each) in (int, float)]
         yield from ((call.name, low, high) for (low, a), (high, b) in permutations(numbers, 2) if a < b)
 
 
-def interleaved(groups: Iterable[Sequence[Trial]]) -> list[Trial]:
+def interleaved(groups: Iterable[Sequence[ProgramTrial]]) -> list[ProgramTrial]:
     return [each for row in zip_longest(*groups) for each in row if each]
 
 
@@ -104,14 +104,14 @@ class Study:
         rest = [each for each in (*self.recorded, *self.guessed) if each not in self.reported]
         self.trials = rest + (self._variants(self._relevant(rest)) if self.reported else [])
 
-    def compare(self, cases: Sequence[tuple[Program, Program, Distance]]) -> list[Trial]:
+    def compare(self, cases: Sequence[tuple[Program, Program, Distance]]) -> list[ProgramTrial]:
         """Each case is a program, its seed, and how far it is from what a test passed."""
         arguments = [case[0] for case in cases], self.patch.paths, self.patch.private_attributes
         with ThreadPoolExecutor() as pool:
             base, head = pool.map(lambda lab: lab.replay(*arguments)[0], (self.base, self.head))
-        return [Trial(*case, before, after) for case, before, after in zip(cases, base, head, strict=True)]
+        return [ProgramTrial(*case, before, after) for case, before, after in zip(cases, base, head, strict=True)]
 
-    def confirmed(self, trials: Sequence[Trial]) -> list[Trial]:
+    def confirmed(self, trials: Sequence[ProgramTrial]) -> list[ProgramTrial]:
         """Those that go the same way again, in a new process and after other programs."""
         again = (
             self.compare([(each.program, each.seed, each.distance) for each in trials[::-1]])[::-1] if trials else []
@@ -119,23 +119,23 @@ class Study:
         return [each for each, twin in zip(trials, again, strict=True) if each.changes == twin.changes]
 
     @cached_property
-    def differing(self) -> list[Trial]:
+    def differing(self) -> list[ProgramTrial]:
         """The plainest examples first."""
         found = self.confirmed([each for each in self.trials if each.changes])
         return sorted(found, key=lambda each: (not each.gentle, len(text(each.program))))
 
     @cached_property
-    def worked(self) -> list[Trial]:
+    def worked(self) -> list[ProgramTrial]:
         """Those that differ, where the base gave a result or a deliberate refusal."""
         return [each for each in self.differing if each.change and each.change.base.kind in ("value", "raise")]
 
     @cached_property
-    def sound(self) -> list[Trial]:
+    def sound(self) -> list[ProgramTrial]:
         """The tests' calls that the patch leaves as they were, those that reach it first."""
         same = (each for each in self.recorded if each.ran and not each.changes)
         return sorted(same, key=lambda each: not self.patch.touches(each.head.lines))
 
-    def is_typical(self, trial: Trial) -> bool:
+    def is_typical(self, trial: ProgramTrial) -> bool:
         """Where several tests all pass one number below another, as with a low and a high, so does it."""
         return not any((name, high, low) in self._orders for name, low, high in _orders(trial.program))
 
@@ -144,18 +144,18 @@ class Study:
         seen = Counter(order for each in self.recorded for order in _orders(each.program))
         return {(name, low, high) for (name, low, high), n in seen.items() if n > 2 and not seen[name, high, low]}
 
-    def family(self, reported: Trial) -> list[Trial]:
+    def family(self, reported: ProgramTrial) -> list[ProgramTrial]:
         return [each for each in self.trials if each.seed is reported.program and each.ran]
 
-    def _relevant(self, seeds: Sequence[Trial]) -> list[Trial]:
+    def _relevant(self, seeds: Sequence[ProgramTrial]) -> list[ProgramTrial]:
         """Those that reach changed code, one of each path through it before a second of any."""
-        paths: dict[object, list[Trial]] = {}
+        paths: dict[object, list[ProgramTrial]] = {}
         reaching = [each for each in seeds if each.ran and self.patch.touches(each.head.lines)]
         for each in reaching:
             paths.setdefault(each.head.lines, []).append(each)
         return interleaved(paths.values())[:_OTHERS]
 
-    def _variants(self, others: Sequence[Trial]) -> list[Trial]:
+    def _variants(self, others: Sequence[ProgramTrial]) -> list[ProgramTrial]:
         reported = self.reported[:_REPORTED]
         varier = Varier(self.patch.near_literals, [each.program for each in (*reported, *others)])
         shares = [(each, min(400, _NEAR_REPORTED // len(reported))) for each in reported]
@@ -173,9 +173,9 @@ class Study:
         return self.compare([case for source, case in reversed(fresh.items()) if source not in known])
 
 
-def _accepted(labels: Sequence[str], trials: Sequence[Trial]) -> list[Trial]:
+def _accepted(labels: Sequence[str], trials: Sequence[ProgramTrial]) -> list[ProgramTrial]:
     """For each thing that was guessed at, a few calls that the base answers."""
-    kept: dict[str, list[Trial]] = {}
+    kept: dict[str, list[ProgramTrial]] = {}
     for label, trial in zip(labels, trials, strict=True):
         if trial.works_on_base:
             kept.setdefault(label, []).append(trial)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mini_ork.certify.patch import Function, Patch
-from mini_ork.certify.programs import Call, Code, Program, Step, from_node, source
+from mini_ork.certify.programs import FixedCode, Program, ProgramCall, ProgramStep, from_node, source
 
 _STOCK: dict[str, list[Any]] = {
     "int": [3, 12],
@@ -27,7 +27,7 @@ class Synthesis:
     def __init__(self, patch: Patch, seeds: Sequence[Program], folder: str) -> None:
         self.seeds, self.folder = seeds, folder
         self.known = [(file.path, *each) for file in patch.files for each in file.base.functions.items()]
-        self.calls = [step.value for seed in seeds for step in seed if isinstance(step.value, Call)]
+        self.calls = [step.value for seed in seeds for step in seed if isinstance(step.value, ProgramCall)]
         self.by_name: dict[str, list[Any]] = {}
         for _, qualified, node in self.known:
             for call in self._calls_of(qualified):
@@ -45,7 +45,7 @@ class Synthesis:
                 for program in made or fresh[:4]:
                     yield from self._with_options(program, qualified, node)
 
-    def _calls_of(self, qualified: str) -> list[Call]:
+    def _calls_of(self, qualified: str) -> list[ProgramCall]:
         return [call for call in self.calls if _calls(call, qualified)]
 
     def _first_calls(self, path: str, qualified: str, node: Function) -> Iterator[Program]:
@@ -54,11 +54,16 @@ class Synthesis:
         home = f"module({self._module(path)!r})"
         for values in self._arguments(qualified, node):
             if not owner or name == "__init__" or marks & {"staticmethod", "classmethod"}:
-                yield (Step("", Call(f"{home}.{qualified.removesuffix('.__init__')}", values)),)
+                yield (ProgramStep("", ProgramCall(f"{home}.{qualified.removesuffix('.__init__')}", values)),)
                 continue
             for program, variable in self._instances(path, owner):
                 use = f"{variable}.{name}"
-                yield (*program, Step("", Code(use) if marks & {"property", "cached_property"} else Call(use, values)))
+                yield (
+                    *program,
+                    ProgramStep(
+                        "", FixedCode(use) if marks & {"property", "cached_property"} else ProgramCall(use, values)
+                    ),
+                )
 
     def _instances(self, path: str, owner: str) -> list[tuple[Program, str]]:
         made = [
@@ -66,7 +71,10 @@ class Synthesis:
         ]
         starts = [node for _, name, node in self.known if name == f"{owner}.__init__"]
         tries = itertools.islice(self._arguments(f"{owner}.__init__", starts[0]), 3) if starts else [()]
-        new = [((Step("v0", Call(f"module({self._module(path)!r}).{owner}", values)),), "v0") for values in tries]
+        new = [
+            ((ProgramStep("v0", ProgramCall(f"module({self._module(path)!r}).{owner}", values)),), "v0")
+            for values in tries
+        ]
         return sorted(made, key=lambda each: -len(each[0]))[:2] or list(new)
 
     def _arguments(self, qualified: str, node: Function) -> Iterator[tuple[Any, ...]]:
@@ -91,7 +99,7 @@ class Synthesis:
             assert at is not None
             step = program[at]
             for value in [] if name in step.value.keywords else self._instead_of(default, name, node):
-                changed = Step(step.target, step.value.with_keyword(name, value))
+                changed = ProgramStep(step.target, step.value.with_keyword(name, value))
                 yield f"{qualified}({name}={type(value).__name__})", (*program[:at], changed, *program[at + 1 :])
 
     def _instead_of(self, default: Any, name: str, node: Function) -> list[Any]:
@@ -114,7 +122,7 @@ def _is_public(qualified: str) -> bool:
 
 
 def _calls(value: Any, qualified: str) -> bool:
-    return isinstance(value, Call) and value.name == qualified.removesuffix(".__init__").rpartition(".")[2]
+    return isinstance(value, ProgramCall) and value.name == qualified.removesuffix(".__init__").rpartition(".")[2]
 
 
 def _required(qualified: str, node: Function) -> list[str]:

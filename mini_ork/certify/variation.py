@@ -10,7 +10,7 @@ from enum import IntEnum
 from itertools import permutations
 from typing import Any
 
-from mini_ork.certify.programs import Call, Program, Step, mapped, put, walk
+from mini_ork.certify.programs import Program, ProgramCall, ProgramStep, mapped, put, walk
 
 _LARGEST = 10**7
 
@@ -31,7 +31,7 @@ class Varier:
         self.seen: dict[tuple[str, int, type], list[Any]] = {}
         for key, value in (pair for seed in seeds for pair in _arguments(seed)):
             self.seen.setdefault(key, []).append(value)
-        self.calls = [step.value for seed in seeds for step in seed if isinstance(step.value, Call)]
+        self.calls = [step.value for seed in seeds for step in seed if isinstance(step.value, ProgramCall)]
 
     def variants(self, seed: Program, count: int) -> Iterator[tuple[Program, Distance]]:
         """Some keep the shape, most change one thing, and the rest go further. There may be repeats."""
@@ -125,7 +125,11 @@ class Varier:
         if not steps[at].target and self.random.random() < 0.25:
             return (*steps[:at], *steps[at + 1 :])
         other = self.random.choice([call, *(each for each in self.calls if each.owner == call.owner)])
-        added = (Step("", other),) if self.random.random() < 0.6 else self._renamed(self._reshaped((Step("", other),)))
+        added = (
+            (ProgramStep("", other),)
+            if self.random.random() < 0.6
+            else self._renamed(self._reshaped((ProgramStep("", other),)))
+        )
         steps.insert(self.random.randint(methods[0], len(steps)), *added)
         return tuple(steps)
 
@@ -168,7 +172,7 @@ class Varier:
     def _other_lists(self, value: Any) -> list[Any]:
         if not isinstance(value, list) or not value:
             return []
-        fresh = [self._reshaped((Step("", self.random.choice(value)),))[0].value for _ in range(6)]
+        fresh = [self._reshaped((ProgramStep("", self.random.choice(value)),))[0].value for _ in range(6)]
         at, mixed = self.random.randrange(len(value)), self.random.sample(value, len(value))
         grown = [value + fresh[:1], value + fresh[:2], fresh[:2] + value, value + fresh, value * 2, [*value, value[at]]]
         grown.append([item for each in value for item in (each[::-1] if isinstance(each, list) else [each])])
@@ -176,7 +180,7 @@ class Varier:
 
 
 def _is_call(value: Any) -> bool:
-    return isinstance(value, Call)
+    return isinstance(value, ProgramCall)
 
 
 def _arguments(program: Program) -> Iterator[tuple[tuple[str, int, type], Any]]:

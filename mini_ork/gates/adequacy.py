@@ -9,9 +9,20 @@ from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
 from mini_ork.analysis.change import Change
-from mini_ork.analysis.syntax import Source, brief, edited, is_code, is_number, is_string, line_of, parse, span, walk
+from mini_ork.analysis.syntax import (
+    ParsedSource,
+    brief,
+    edited,
+    is_code,
+    is_number,
+    is_string,
+    line_of,
+    parse,
+    span,
+    walk,
+)
 from mini_ork.analysis.tests import likely_tests, test_edits
-from mini_ork.gates.gate_registry import DEFER, FAIL, GATES, PASS, Answer, ChangeGate, Terms, parse_terms
+from mini_ork.gates.gate_registry import DEFER, FAIL, GATES, PASS, AdequacyTerms, Answer, ChangeGate, parse_terms
 from mini_ork.vcs.trees import edit_tree
 from mini_ork.verify.runners.discovery import find_suites
 from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test
@@ -31,7 +42,7 @@ def adequacy_gate(condition: str, subject: Subject | None) -> str:
         terms = parse_terms(condition)
     except ValueError as error:
         return Answer(DEFER, str(error))
-    score = measure(subject, terms) if subject else Score(obstacle="this recipe makes no patch.")
+    score = measure(subject, terms) if subject else MutationScore(obstacle="this recipe makes no patch.")
     if not score.tried:
         return Answer(PASS if terms.unmeasured == "note" else DEFER, f"Adequacy was not measured: {score.obstacle}")
     caught = score.tried - len(score.survivors)
@@ -63,7 +74,7 @@ _MOST_LINES = 500
 
 class Mutant(NamedTuple):
     path: str
-    source: Source
+    source: ParsedSource
     node: SgNode
     new: str
 
@@ -119,7 +130,7 @@ def _replacement(node: SgNode, parent: SgNode, language: str) -> str | None:
 _SLOWDOWN, _SLACK = 3, 2.0  # A mutant that takes this many times as long, and these seconds more, has hung.
 
 
-class Score(NamedTuple):
+class MutationScore(NamedTuple):
     tried: int = 0
     survivors: Sequence[Mutant] = ()
     obstacle: str = ""  # Why none was tried.
@@ -131,21 +142,21 @@ class Baseline(NamedTuple):
     seconds: float
 
 
-def measure(subject: Subject, terms: Terms) -> Score:
+def measure(subject: Subject, terms: AdequacyTerms) -> MutationScore:
     chosen = list(islice(mutants(subject.change), terms.mutants))
     if not chosen:
-        return Score(obstacle="the changed lines hold no operator, number or result to mutate.")
-    bench = _Bench(subject, terms.budget)
+        return MutationScore(obstacle="the changed lines hold no operator, number or result to mutate.")
+    bench = _MutantRuns(subject, terms.budget)
     baselines = bench.baselines()
     if not baselines:
-        return Score(obstacle=f"no test passed within half of the budget of {terms.budget} s.")
+        return MutationScore(obstacle=f"no test passed within half of the budget of {terms.budget} s.")
     fates = [bench.catches(mutant, baselines) for mutant in chosen]
     survivors = [mutant for mutant, caught in zip(chosen, fates, strict=True) if caught is False]
     tried = len(fates) - fates.count(None)
-    return Score(tried, survivors, f"no mutant could be tested within the budget of {terms.budget} s.")
+    return MutationScore(tried, survivors, f"no mutant could be tested within the budget of {terms.budget} s.")
 
 
-class _Bench:
+class _MutantRuns:
     def __init__(self, subject: Subject, budget: float) -> None:
         self.subject, self.deadline = subject, time.monotonic() + budget
         change = subject.change

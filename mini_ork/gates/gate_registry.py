@@ -81,19 +81,19 @@ _FORMS = {
 }
 
 
-class Terms(NamedTuple):
+class AdequacyTerms(NamedTuple):
     budget: int = 60
     mutants: int = 12
     min_score: float = 0.5
     unmeasured: str = "defer"
 
 
-def parse_terms(condition: str) -> Terms:
+def parse_terms(condition: str) -> AdequacyTerms:
     given = {}
     for word in condition.replace(",", " ").split():
         key, _, value = word.partition("=")
         if key not in _FORMS or not re.fullmatch(_FORMS[key][0], value):
             choices = ", ".join(f"{name}= ({form})" for name, (_, form) in _FORMS.items())
             raise ValueError(f'cannot read "{word}" in the condition of adequacy_gate, which takes {choices}')
-        given[key] = type(Terms._field_defaults[key])(value)
-    return Terms(**given)
+        given[key] = type(AdequacyTerms._field_defaults[key])(value)
+    return AdequacyTerms(**given)

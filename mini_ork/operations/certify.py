@@ -42,7 +42,7 @@ from mini_ork.vcs.git import git
 from mini_ork.vcs.repository import Repository, find_repository
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify import levels
-from mini_ork.verify.levels import LEVELS, Level, Status
+from mini_ork.verify.levels import LEVELS, Level, LevelStatus
 from mini_ork.verify.sites import Sites
 from mini_ork.verify.subject import Subject
 
@@ -51,7 +51,7 @@ from mini_ork.verify.subject import Subject
 STAGES = ("reproduction", "delta", "relations", "differential")
 FILE = "certificate.json"
 Certificate = dict[str, Any]
-_NOT_RUN = {"status": Status.UNVERIFIED.value, "detail": "Not run.", "skipped": True}
+_NOT_RUN = {"status": LevelStatus.UNVERIFIED.value, "detail": "Not run.", "skipped": True}
 
 
 class Revisions(NamedTuple):
@@ -93,15 +93,15 @@ def issue_certificate(
 
 
 def _worst(stages: dict[str, Any], names: tuple[str, ...]) -> Level:
-    found = [Level(Status(stages[name]["status"]), stages[name]["detail"]) for name in names]
+    found = [Level(LevelStatus(stages[name]["status"]), stages[name]["detail"]) for name in names]
     return levels.merged({"contract": each} for each in found)["contract"]
 
 
 def _levels(answer: dict[str, Any], stages: dict[str, Any], evidence: str) -> dict[str, Level]:
     found = {
-        **dict.fromkeys(LEVELS, Level(Status.UNVERIFIED, "Not measured.")),
+        **dict.fromkeys(LEVELS, Level(LevelStatus.UNVERIFIED, "Not measured.")),
         **levels.from_json(answer.get("levels")),
-        "applies": Level(Status.PROVEN, "Both revisions were checked out."),
+        "applies": Level(LevelStatus.PROVEN, "Both revisions were checked out."),
         "contract": _worst(stages, STAGES[2:]),
     }
     return {name: level._replace(evidence=evidence) for name, level in found.items()}

@@ -37,10 +37,10 @@ from mini_ork.verify.delta.hindered_tests import lacking_data, stopped_tests
 from mini_ork.verify.diagnosis import remedy
 from mini_ork.verify.report import clip
 from mini_ork.verify.runners import results
-from mini_ork.verify.runners.adapter import Files
+from mini_ork.verify.runners.adapter import TreeFiles
 from mini_ork.verify.runners.discovery import find_suites, find_tests
 from mini_ork.verify.runners.results import Kind, Selection, SuiteResult, Test
-from mini_ork.verify.runners.steps import Role
+from mini_ork.verify.runners.steps import StepRole
 from mini_ork.verify.runners.suite import Suite
 from mini_ork.verify.sites import Sites
 from mini_ork.verify.subject import Subject
@@ -176,13 +176,13 @@ def _in_workspace(workspace: Workspace, project: Project, home: Path, launch: La
     change = Change(workspace.repository, tree, tree, project.test_paths)
     sites = Sites(workspace, project, home, base_environment(project.env), launch)
     subject, paths = Subject(change, sites, project, Kickoff("", "")), change.files(tree)
-    tasks = project.test or find_tests(Files.of(change, tree), paths, change.is_test)
+    tasks = project.test or find_tests(TreeFiles.of(change, tree), paths, change.is_test)
     if tasks:
         suites, _ = find_suites(change, project._replace(test=tuple(tasks)), None)
         yield from (_check_tests(subject, suite) for suite in suites)
     else:
         yield Diagnosis("test", DiagnosisStatus.FAILED, "no tests were found", _NO_TESTS)
-    for task in project.typecheck or detect_checkers(Files.of(change, tree), paths):
+    for task in project.typecheck or detect_checkers(TreeFiles.of(change, tree), paths):
         report = check_base(subject, task)
         if report.verdict is Result.PASS:
             yield Diagnosis(
@@ -230,7 +230,7 @@ def _suite_diagnosis(result: SuiteResult, red: list[Test], suite: Suite) -> tupl
         return DiagnosisStatus.FAILED, exits, _INSTALL
     if result.problem or result.timed_out:
         return DiagnosisStatus.FAILED, f"{exits}\n{result.problem or 'It timed out.'}", "mend `test` in project.yaml"
-    if not tests and not result.load_errors and any(step.role is Role.RUNNER for step in suite.steps):
+    if not tests and not result.load_errors and any(step.role is StepRole.RUNNER for step in suite.steps):
         return DiagnosisStatus.FAILED, f"finds no test, and {exits}", _NO_TESTS
     if not tests and red and _MIXED.search(result.output):
         return (

@@ -19,7 +19,7 @@ from mini_ork.state.home import private_folder
 from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.repository import find_repository
 from mini_ork.verify.checks.type_checkers import find_typechecks
-from mini_ork.verify.runners.adapter import Files
+from mini_ork.verify.runners.adapter import TreeFiles
 from mini_ork.verify.runners.discovery import find_tests
 
 # How a project is set up and tested, as its own files tell.
@@ -67,7 +67,7 @@ def detect_project(root: Path) -> DetectedProject:
     paths = project_files(root)
     repository = find_repository(root)
     tree = repository.resolve("HEAD^{tree}") or git(root, "hash-object", "-t", "tree", "--stdin")  # Else the empty one.
-    is_test, files = Change(repository, tree, tree).is_test, Files(paths, lambda path: _text(root / path).encode())
+    is_test, files = Change(repository, tree, tree).is_test, TreeFiles(paths, lambda path: _text(root / path).encode())
     test, typecheck = find_tests(files, paths, is_test), find_typechecks(root, paths)
     folders = sorted(
         {Path(), *(up for task in (*test, *typecheck) for up in (Path(task.path), *Path(task.path).parents))}

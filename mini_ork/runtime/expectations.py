@@ -12,7 +12,7 @@ from mini_ork.state.checks import Check
 from mini_ork.state.evidence import digest_of
 from mini_ork.state.runs import VERIFICATION
 from mini_ork.verify.execution import shipped_outcome
-from mini_ork.verify.levels import Level, Status, to_json
+from mini_ork.verify.levels import Level, LevelStatus, to_json
 from mini_ork.verify.report import clip
 from mini_ork.wording import counted, first_few
 from mini_ork.workflow.outcome import Outcome, Result
@@ -84,7 +84,7 @@ def _answered(contract: Verifier, report: Report, evidence: str, answer: inbox.I
         return _approved(contract, report, evidence)
     tests = first_few([each["test"] for each in report["expectations"]], 8)
     summary = f"A person rejected the changed expectations of {tests}: {answer.note}"
-    levels = {**report["levels"], **to_json({"preserve": Level(Status.REFUTED, summary)})}
+    levels = {**report["levels"], **to_json({"preserve": Level(LevelStatus.REFUTED, summary)})}
     detail = f"{summary}\n\n{report['detail']}"
     rejected = {**report, "verdict": Result.FAIL, "detail": detail, "summary": summary, "levels": levels}
     return shipped_outcome(contract, rejected)._replace(evidence=evidence), rejected

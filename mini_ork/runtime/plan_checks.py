@@ -17,7 +17,7 @@ from mini_ork.runtime.step import LiveRun
 from mini_ork.state import inbox
 from mini_ork.state.checks import failed_before, record_gate
 from mini_ork.state.evidence import digest_of
-from mini_ork.verify.diagnosis import Scene, excuse
+from mini_ork.verify.diagnosis import Invocation, blame_sandbox
 from mini_ork.verify.report import clip
 from mini_ork.workflow.outcome import Outcome, Result, failed
 from mini_ork.workflow.plan import Gate
@@ -112,5 +112,7 @@ def _run(run: LiveRun, line: str, number: int) -> Outcome:
         if not finished.code:
             return Outcome(Result.PASS, "passed")
         outcome = failed("failed", f"A check of the plan exited {finished.code}.\n{clip(said)}")
-        outcome = excuse(outcome, Scene(command, bindings.launch, session.project_dir, bindings.project.sandbox))
+        outcome = blame_sandbox(
+            outcome, Invocation(command, bindings.launch, session.project_dir, bindings.project.sandbox)
+        )
     return outcome._replace(evidence=evidence) if outcome.result is Result.FAIL else _not_run("the sandbox stopped it")

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from mini_ork.dispatch.providers import ProviderSpec
     from mini_ork.process.command import Launcher
     from mini_ork.state.db import Store
-    from mini_ork.verify.execution import Bound
+    from mini_ork.verify.execution import BoundVerifier
 
 
 class Bindings:
@@ -60,7 +60,7 @@ class Bindings:
         self.part_slots = threading.Semaphore(self.jobs)  # The items and copies of all its nodes share them.
         self._kickoff = kickoff
         self._children: dict[str, tuple[Child, Bindings]] = {}
-        self._bound: dict[tuple[str, str | None], Bound] = {}
+        self._bound: dict[tuple[str, str | None], BoundVerifier] = {}
 
     def check_files(self) -> None:
         for verifier in (*self.plan.contract.verifiers, *(node.verifier for node in self.nodes if node.verifier)):
@@ -105,15 +105,15 @@ class Bindings:
 
     def _check_verifier(self, contract: Verifier) -> list[ProviderSpec]:
         from mini_ork.verify.equivalence import OPERATORS
-        from mini_ork.verify.execution import KIND, judge_node
+        from mini_ork.verify.execution import LLM_JUDGE, reviewer_node
 
         for check in contract.settings.get("checks", ()):
             OPERATORS[check.get("equivalence", "exact")]
-        if contract.kind == KIND and self._judges_only:
+        if contract.kind == LLM_JUDGE and self._judges_only:
             message = f'the verifier "{contract.name}" asks a model, and `verify` calls none'
             raise MiniOrkError(message, "name a recipe whose contract has no llm_judge")
-        node = judge_node(contract)
-        return self.chain(node, self.lane_of(node)) if contract.kind == KIND else []
+        node = reviewer_node(contract)
+        return self.chain(node, self.lane_of(node)) if contract.kind == LLM_JUDGE else []
 
     def child(self, node: Node) -> tuple[Child, Bindings]:
         """A subgraph's pinned recipe, checked under this run's caps."""
@@ -135,7 +135,7 @@ class Bindings:
         outputs = (output for node in self.nodes for output in node.outputs)
         return tuple(f"{output.path.rstrip('/')}/" for output in outputs if output.visibility == "system_only")
 
-    def bound(self, verifier: Verifier) -> Bound:
+    def bound(self, verifier: Verifier) -> BoundVerifier:
         from mini_ork.verify.execution import bind
 
         if (key := (verifier.name, verifier.script)) not in self._bound:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mini_ork.state.checks import Check
-from mini_ork.verify.levels import LEVELS, Level, Status, from_json, merged, to_json
+from mini_ork.verify.levels import LEVELS, Level, LevelStatus, from_json, merged, to_json
 from mini_ork.workflow.ending import Ending, node_status
 from mini_ork.workflow.machine import Machine, State
 from mini_ork.workflow.outcome import Result, RunStatus, Verdict
@@ -23,7 +23,7 @@ _OWED = {
     **dict.fromkeys(("test", "tests_green"), ("executes", "target", "preserve")),
     "preserve": ("executes", "preserve"),
 }
-_UNMEASURED = Level(Status.NOT_APPLICABLE, "No verifier of this recipe measures it.")
+_UNMEASURED = Level(LevelStatus.NOT_APPLICABLE, "No verifier of this recipe measures it.")
 
 
 class Judged(NamedTuple):
@@ -44,8 +44,8 @@ def _claims(check: Check) -> dict[str, Level]:
     claims = from_json(check.report.get("levels"), check.outcome.evidence)
     if check.outcome.result is not Result.UNVERIFIED:
         return claims
-    nothing = Level(Status.UNVERIFIED, f"{check.verifier} could not give a verdict.", check.outcome.evidence)
-    return {name: level if level.status is Status.NOT_APPLICABLE else nothing for name, level in claims.items()}
+    nothing = Level(LevelStatus.UNVERIFIED, f"{check.verifier} could not give a verdict.", check.outcome.evidence)
+    return {name: level if level.status is LevelStatus.NOT_APPLICABLE else nothing for name, level in claims.items()}
 
 
 def _owed(machine: Machine, valid: Mapping[str, Check]) -> Iterator[dict[str, Level]]:
@@ -53,25 +53,25 @@ def _owed(machine: Machine, valid: Mapping[str, Check]) -> Iterator[dict[str, Le
         check = valid.get(name)
         if check is None or check.outcome.result is Result.UNVERIFIED:
             detail = f"{name} could not give a verdict." if check else f"{name} did not run on this work."
-            level = Level(Status.UNVERIFIED, detail, check.outcome.evidence if check else None)
+            level = Level(LevelStatus.UNVERIFIED, detail, check.outcome.evidence if check else None)
             yield dict.fromkeys(_OWED.get(name, ()), level)
 
 
 def _applies(patch: str | None) -> Level:
     if patch is None:
-        return Level(Status.NOT_APPLICABLE, "This recipe makes no patch.")
+        return Level(LevelStatus.NOT_APPLICABLE, "This recipe makes no patch.")
     if not patch:
-        return Level(Status.UNVERIFIED, "No file was changed.")
-    return Level(Status.PROVEN, "The patch is the difference between the base and the judged tree.", patch)
+        return Level(LevelStatus.UNVERIFIED, "No file was changed.")
+    return Level(LevelStatus.PROVEN, "The patch is the difference between the base and the judged tree.", patch)
 
 
 def _contract(machine: Machine, end: Ending) -> Level:
     accept = machine.slots[ACCEPT]
     if accept.state is State.SUCCEEDED and accept.outcome:
-        return Level(Status.PROVEN, "The contract's outputs, verifiers and gates passed.", accept.outcome.evidence)
+        return Level(LevelStatus.PROVEN, "The contract's outputs, verifiers and gates passed.", accept.outcome.evidence)
     if not end.cause:
-        return Level(Status.UNVERIFIED, "The run did not reach acceptance.")
-    status = Status.REFUTED if end.verdict is Verdict.REFUTED else Status.UNVERIFIED
+        return Level(LevelStatus.UNVERIFIED, "The run did not reach acceptance.")
+    status = LevelStatus.REFUTED if end.verdict is Verdict.REFUTED else LevelStatus.UNVERIFIED
     return Level(status, f"Stopped by {end.cause.source or end.step or 'setup'}.", end.cause.evidence or None)
 
 

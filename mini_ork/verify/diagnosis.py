@@ -61,7 +61,7 @@ _LONGEST_LINE = 1000
 _MOST_CLUES = 40
 
 
-class Need(StrEnum):
+class Access(StrEnum):
     READ = "read"
     WRITE = "write"
     VARIABLE = "variable"
@@ -73,7 +73,7 @@ class Need(StrEnum):
 
 
 class Clue(NamedTuple):
-    need: Need
+    need: Access
     name: str = ""
 
 
@@ -100,10 +100,10 @@ def clues(output: str, folder: str = ".") -> list[Clue]:
     writes = bool(_WRITES.search(output))
     paths = [clue for line in lines for clue in _path_clues(line, writes)]
     paths += [
-        Clue(Need.READ, f"{root}{name.replace('.', '/')}.py") for name in _MODULE.findall(output) for root in _ROOTS
+        Clue(Access.READ, f"{root}{name.replace('.', '/')}.py") for name in _MODULE.findall(output) for root in _ROOTS
     ]
     paths += [clue._replace(name=str(PurePosixPath(folder, clue.name))) for clue in paths]
-    variables = [Clue(Need.VARIABLE, "".join(groups)) for line in lines for groups in _VARIABLE.findall(line)]
+    variables = [Clue(Access.VARIABLE, "".join(groups)) for line in lines for groups in _VARIABLE.findall(line)]
     return list(dict.fromkeys([*_channel_clues(output), *variables, *paths]))[:_MOST_CLUES]
 
 
@@ -111,23 +111,23 @@ def _path_clues(line: str, writes: bool) -> Iterator[Clue]:
     denied, missing = _DENIED.search(line), _MISSING.search(line)
     if (denied or missing) and "warning" not in line.lower():
         names = ["".join(groups) for groups in _NAMED_PATH.findall(_SPEAKER.sub("", line))]
-        yield from (Clue(Need.READ, name) for name in names if "read-only" not in line.lower())
-        yield from (Clue(Need.WRITE, name) for name in names[-1:] if denied or writes)
+        yield from (Clue(Access.READ, name) for name in names if "read-only" not in line.lower())
+        yield from (Clue(Access.WRITE, name) for name in names[-1:] if denied or writes)
 
 
 def _channel_clues(output: str) -> Iterator[Clue]:
     denied = _DENIED.search(output)
     port = next(reversed(_PORT.findall(output)), "ITS_PORT")
     if _NO_NETWORK.search(output):
-        yield Clue(Need.NETWORK)
+        yield Clue(Access.NETWORK)
     if socket_file := _SOCKET_FILE.search(output):
-        yield Clue(Need.SOCKET, socket_file[1])
+        yield Clue(Access.SOCKET, socket_file[1])
     elif _SOCKET_DENIED.search(output) or (_BARE_DENIAL.search(output) and _SOCKET_CALL.search(output)):
-        yield Clue(Need.ANY_PORT, port)
+        yield Clue(Access.ANY_PORT, port)
     elif _NO_SERVICE.search(output):
-        yield Clue(Need.PORT, port)
+        yield Clue(Access.PORT, port)
     if "out of pty devices" in output or (denied and _TERMINAL.search(output)):
-        yield Clue(Need.TERMINAL)
+        yield Clue(Access.TERMINAL)
 
 
 def grant(setting: str) -> str:
@@ -165,7 +165,7 @@ print(json.dumps([os.environ.get("MINI_ORK_SANDBOX"), [each for each in json.loa
 """
 
 
-class Scene(NamedTuple):
+class Invocation(NamedTuple):
     """How a command was run. `repo` is the user's checkout."""
 
     command: Command
@@ -174,7 +174,7 @@ class Scene(NamedTuple):
     grants: Grants
 
 
-def excuse(outcome: Outcome, scene: Scene) -> Outcome:
+def blame_sandbox(outcome: Outcome, scene: Invocation) -> Outcome:
     """A failure that the sandbox caused is no verdict on the work."""
     if outcome.result is not Result.FAIL or not (fixes := _denied(clues(outcome.detail), scene)):
         return outcome
@@ -182,7 +182,7 @@ def excuse(outcome: Outcome, scene: Scene) -> Outcome:
     return unverified("sandbox_denied", clip(detail))
 
 
-def withheld_from(outputs: Mapping[str, Sequence[str]], scene: Scene, folder: str) -> dict[str, list[str]]:
+def withheld_from(outputs: Mapping[str, Sequence[str]], scene: Invocation, folder: str) -> dict[str, list[str]]:
     """For each test that was stopped, the settings that would let it run.
 
     They give it what its outputs name and this machine has. Failing that, the first output may name a missing service.
@@ -203,12 +203,12 @@ def _distinct(fixes: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(fixes))[:_SHOWN]
 
 
-def _left_behind(clue: Clue, scene: Scene) -> str | None:
+def _left_behind(clue: Clue, scene: Invocation) -> str | None:
     """What a worktree lacks, with a sandbox or without."""
-    if clue.need is Need.VARIABLE and clue.name not in (*scene.command.env, *_SET_BY_THE_SHELL):
+    if clue.need is Access.VARIABLE and clue.name not in (*scene.command.env, *_SET_BY_THE_SHELL):
         return add_setting(f"env: [{json.dumps(clue.name)}]") if context.getenv(clue.name) else None
     name = os.path.normpath(clue.name)
-    if clue.need is not Need.READ or name.startswith("/") or os.access(scene.command.cwd / _printable(name), os.F_OK):
+    if clue.need is not Access.READ or name.startswith("/") or os.access(scene.command.cwd / _printable(name), os.F_OK):
         return None
     if not os.access(scene.repo / _printable(name), os.F_OK):
         return None
@@ -226,44 +226,44 @@ def _elsewhere(path: Path, why: str) -> str:
     return f"{why}, so name {path} by its full path. {grant(f'read: [{json.dumps(str(path))}]')}"
 
 
-def _denied(found: Sequence[Clue], scene: Scene) -> dict[Clue, str]:
+def _denied(found: Sequence[Clue], scene: Invocation) -> dict[Clue, str]:
     """The remedy for each clue that the sandbox accounts for."""
     trials = {clue: trial for clue in found if (trial := _trial(clue, scene))}
-    channels = [clue for clue in found if clue.need in (Need.NETWORK, Need.SOCKET, Need.PORT, Need.ANY_PORT)]
+    channels = [clue for clue in found if clue.need in (Access.NETWORK, Access.SOCKET, Access.PORT, Access.ANY_PORT)]
     sandbox, refused = _try_inside(list(trials.values()), scene) if trials or channels else (None, set())
     if not sandbox:
         return {}
-    unreadable = {trial.name for trial in refused if trial.need is Need.READ}
+    unreadable = {trial.name for trial in refused if trial.need is Access.READ}
     fixes = {
         clue: _remedy(clue, trial)
         for clue, trial in trials.items()
-        if trial in refused and (trial.need is Need.READ or clue.name not in unreadable)
+        if trial in refused and (trial.need is Access.READ or clue.name not in unreadable)
     }
     return fixes | {clue: grant(setting) for clue in channels if (setting := _closed(clue, sandbox, scene.grants))}
 
 
-def _trial(clue: Clue, scene: Scene) -> Clue | None:
+def _trial(clue: Clue, scene: Invocation) -> Clue | None:
     """What to try inside the sandbox, if the user can do it outside."""
-    if clue.need not in (Need.READ, Need.WRITE):
-        return clue if clue.need is Need.TERMINAL else None
+    if clue.need not in (Access.READ, Access.WRITE):
+        return clue if clue.need is Access.TERMINAL else None
     at_home = _PRIVATE_HOME.fullmatch(name := _printable(clue.name))
     path = Path.home() / at_home[1] if at_home else scene.command.cwd / name
-    if clue.need is Need.WRITE and not os.access(path, os.F_OK):
+    if clue.need is Access.WRITE and not os.access(path, os.F_OK):
         path = path.parent
-    allowed = os.access(path, os.R_OK if clue.need is Need.READ else os.W_OK)
+    allowed = os.access(path, os.R_OK if clue.need is Access.READ else os.W_OK)
     return Clue(clue.need, str(path)) if allowed and (path.is_file() or path.is_dir()) else None
 
 
-def _try_inside(trials: Sequence[Clue], scene: Scene) -> tuple[str | None, set[Clue]]:
+def _try_inside(trials: Sequence[Clue], scene: Invocation) -> tuple[str | None, set[Clue]]:
     """The sandbox's name, and the trials that it refuses."""
     argv = [sys.executable, "-I", "-S", "-c", _PROBE]
     finished = scene.launch(scene.command._replace(argv=argv, stdin=json.dumps(trials), timeout=60))
     sandbox, refused = (None, []) if finished.code else json.loads(finished.stdout)
-    return sandbox, {Clue(Need(need), name) for need, name in refused}
+    return sandbox, {Clue(Access(need), name) for need, name in refused}
 
 
 def _remedy(clue: Clue, trial: Clue) -> str:
-    if clue.need is Need.TERMINAL:
+    if clue.need is Access.TERMINAL:
         return _NO_TERMINAL
     if _PRIVATE_HOME.fullmatch(clue.name):
         return _elsewhere(Path(trial.name), "The sandbox has an empty home folder")
@@ -272,14 +272,14 @@ def _remedy(clue: Clue, trial: Clue) -> str:
 
 def _closed(clue: Clue, sandbox: str, grants: Grants) -> str | None:
     """A server that is not running on the host either may be one that the work broke."""
-    if clue.need is Need.SOCKET:
+    if clue.need is Access.SOCKET:
         hidden = clue.name not in grants.sockets and os.access(_printable(clue.name), os.W_OK)
         return f"sockets: [{json.dumps(clue.name)}]" if hidden else None
     if grants.network or clue.name in map(str, grants.ports):
         return None
-    if clue.need is Need.NETWORK:
+    if clue.need is Access.NETWORK:
         return "network: true"
-    forbidden = clue.need is Need.ANY_PORT and sandbox != "bubblewrap"  # Its loopback is the command's own.
+    forbidden = clue.need is Access.ANY_PORT and sandbox != "bubblewrap"  # Its loopback is the command's own.
     return f"ports: [{clue.name}]" if forbidden or _in_use(clue.name) else None
 
 

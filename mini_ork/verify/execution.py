@@ -17,8 +17,8 @@ from mini_ork.config.verifiers import find_shared_verifier
 from mini_ork.errors import INTERNAL, MiniOrkError
 from mini_ork.process.command import Command, Finished, Launcher, run_process, shell
 from mini_ork.verify.answers import outcome_of, read_answer
-from mini_ork.verify.diagnosis import Scene, excuse
-from mini_ork.verify.levels import Status, from_json
+from mini_ork.verify.diagnosis import Invocation, blame_sandbox
+from mini_ork.verify.levels import LevelStatus, from_json
 from mini_ork.verify.report import Report, clip
 from mini_ork.verify.subject import DEFAULT_TIMEOUT, Subject
 from mini_ork.workflow.outcome import INTERNAL_ERROR, Blame, Outcome, Result, unverified
@@ -32,10 +32,10 @@ from mini_ork.workflow.plan import Node, Verifier
 CHECKS: dict[str, str] = {
     "docs_only": "mini_ork.verify.checks.docs:check_docs_only",
     "examples": "mini_ork.verify.checks.docs:check_examples",
-    "executed": "mini_ork.verify.checks.coverage:check",
-    "links": "mini_ork.verify.checks.docs:check",
-    "metamorphic": "mini_ork.verify.checks.relations:check",
-    "typecheck": "mini_ork.verify.checks.typecheck:check",
+    "executed": "mini_ork.verify.checks.coverage:check_executed",
+    "links": "mini_ork.verify.checks.docs:check_links",
+    "metamorphic": "mini_ork.verify.checks.relations:check_relations",
+    "typecheck": "mini_ork.verify.checks.typecheck:check_types",
     "test": "mini_ork.verify.delta.judge:check_fix",
     "preserve": "mini_ork.verify.delta.judge:check_preserved",
     "tests_red": "mini_ork.verify.delta.judge:check_red",
@@ -44,7 +44,7 @@ CHECKS: dict[str, str] = {
 FUNCTION = "function"  # The kind of a verifier that one of the engine's own plans gives by its function.
 
 
-class Bound(NamedTuple):
+class BoundVerifier(NamedTuple):
     contract: Verifier
     script: Path | None = None
     check: str = ""  # A shipped verifier's function, as `module:name`.
@@ -58,16 +58,16 @@ class Bound(NamedTuple):
         return bool(self.check)
 
 
-def bind(verifier: Verifier, recipe: Path, home: Path) -> Bound:
+def bind(verifier: Verifier, recipe: Path, home: Path) -> BoundVerifier:
     if verifier.kind == FUNCTION:
-        return Bound(verifier, check=verifier.settings["check"])
+        return BoundVerifier(verifier, check=verifier.settings["check"])
     contract, folder = (verifier, recipe) if verifier.script or verifier.local else _shared(verifier.name, home)
     if folder == resources.VERIFIERS:
-        return Bound(contract, check=CHECKS[contract.name])
+        return BoundVerifier(contract, check=CHECKS[contract.name])
     script = (folder / contract.script).absolute() if contract.script else None
     if script and not script.is_file():
         raise MiniOrkError(f'the script of verifier "{verifier.name}" is missing: {script}', "restore that file")
-    return Bound(contract if contract.local else _inherit(contract), script)
+    return BoundVerifier(contract if contract.local else _inherit(contract), script)
 
 
 def _shared(name: str, home: Path) -> tuple[Verifier, Path]:
@@ -83,10 +83,10 @@ def _inherit(contract: Verifier) -> Verifier:
 
 # `kind: llm_judge`, as the reviewer node that it amounts to.
 
-KIND = "llm_judge"
+LLM_JUDGE = "llm_judge"
 
 
-def judge_node(contract: Verifier, host: Node | None = None) -> Node:
+def reviewer_node(contract: Verifier, host: Node | None = None) -> Node:
     """`host` is the verifier's own node, whose time, retries and variables apply."""
     node = (host or Node("", ""))._replace(name=contract.name, type="reviewer", judges=True, edits=False, outputs=())
     minutes = node.timeout_minutes or (contract.timeout_seconds or 600) / 60
@@ -124,7 +124,7 @@ class ScriptContext(NamedTuple):
     base_checkout: Callable[[], AbstractContextManager[Path]] | None = None  # Made only if it is asked for.
 
 
-class Answer(NamedTuple):
+class VerifierRun(NamedTuple):
     outcome: Outcome
     stdout: str
     stderr: str
@@ -133,11 +133,11 @@ class Answer(NamedTuple):
     report: dict[str, Any]
 
 
-def run_shipped(bound: Bound, subject: Subject | None) -> Answer:
+def run_shipped(bound: BoundVerifier, subject: Subject | None) -> VerifierRun:
     """Calls a shipped verifier's function. There is no subject in a run that makes no patch."""
     name, began = bound.contract.name, time.monotonic()
     if subject is None:
-        return Answer(NO_PATCH._replace(source=name), "", "", 0, 0.0, {})
+        return VerifierRun(NO_PATCH._replace(source=name), "", "", 0, 0.0, {})
     reason = ""
     try:
         report: Report = pkgutil.resolve_name(bound.check)(subject)
@@ -149,7 +149,7 @@ def run_shipped(bound: Bound, subject: Subject | None) -> Answer:
     outcome = shipped_outcome(bound.contract, told)
     outcome = outcome._replace(reason=reason or outcome.reason)
     log, code = subject.clean("\n".join(subject.sites.log)), int(outcome.result is Result.FAIL)
-    return Answer(outcome, json.dumps(told, indent=2), log, code, time.monotonic() - began, told)
+    return VerifierRun(outcome, json.dumps(told, indent=2), log, code, time.monotonic() - began, told)
 
 
 def shipped_outcome(contract: Verifier, report: dict[str, Any]) -> Outcome:
@@ -166,40 +166,42 @@ def _redacted(value: Any, clean: Callable[[str], str]) -> Any:
     return clean(str(value)) if isinstance(value, str) else value
 
 
-def run_verifier(bound: Bound, context: ScriptContext) -> Answer:
+def run_verifier(bound: BoundVerifier, context: ScriptContext) -> VerifierRun:
     """Runs a script, a command or a behavioural verifier."""
     name = bound.contract.name
     if bound.contract.kind == "llm_judge":
         refusal = unverified("unsupported_kind", "A model judges only inside a run, which pays for it.")
-        return Answer(refusal._replace(source=name), "", "", 0, 0.0, {})
-    scene = Scene(_command(bound, context), context.launch, context.repo, context.project.sandbox)
+        return VerifierRun(refusal._replace(source=name), "", "", 0, 0.0, {})
+    scene = Invocation(_command(bound, context), context.launch, context.repo, context.project.sandbox)
     finished = _observed(bound, context, scene) if bound.observes else context.launch(scene.command)
     outcome, report = read_answer(finished, bound.contract.pass_codes)
-    outcome = _held_to_levels(excuse(outcome, scene), report, bound.contract.allow_vacuous)._replace(source=name)
+    outcome = _held_to_levels(blame_sandbox(outcome, scene), report, bound.contract.allow_vacuous)._replace(source=name)
     if bound.observes:
         report.pop("exchanges", None)  # They are in the evidence, and too large for state.db.
-    return Answer(outcome, finished.stdout, finished.stderr, finished.code, finished.seconds, report)
+    return VerifierRun(outcome, finished.stdout, finished.stderr, finished.code, finished.seconds, report)
 
 
 def _held_to_levels(outcome: Outcome, report: dict[str, Any], allow_vacuous: bool) -> Outcome:
     """An answer that would let the work be accepted cannot also refute a level."""
     accepts = outcome.result is Result.PASS or (outcome.result is Result.VACUOUS and allow_vacuous)
     claims = from_json(report.get("levels")).items()
-    refuted = [f"{name} is REFUTED. {level.detail}".strip() for name, level in claims if level.status is Status.REFUTED]
+    refuted = [
+        f"{name} is REFUTED. {level.detail}".strip() for name, level in claims if level.status is LevelStatus.REFUTED
+    ]
     return Outcome(Result.FAIL, "failed", "\n".join(refuted), blame=Blame.WORK) if accepts and refuted else outcome
 
 
-def _observed(bound: Bound, context: ScriptContext, scene: Scene) -> Finished:
+def _observed(bound: BoundVerifier, context: ScriptContext, scene: Invocation) -> Finished:
     """A behavioural verifier's answer, in the form that a script would give it."""
-    from mini_ork.verify.checks.behavioral import Trial
+    from mini_ork.verify.checks.behavioral import BehavioralRun
 
-    began, trial = time.monotonic(), Trial(bound.contract.settings, scene, context.base_checkout, context.clean)
+    began, trial = time.monotonic(), BehavioralRun(bound.contract.settings, scene, context.base_checkout, context.clean)
     report = trial.report()
     told = {"verdict": report.verdict, "detail": report.detail, "exchanges": trial.exchanges()}
     return Finished(0, json.dumps(told, indent=2), trial.struck(trial.observed.log), time.monotonic() - began, False)
 
 
-def _command(bound: Bound, context: ScriptContext) -> Command:
+def _command(bound: BoundVerifier, context: ScriptContext) -> Command:
     code = (resources.PACKAGE,) if bound.observes else (bound.script.parent,) if bound.script else ()
     return Command(
         _argv(bound),
@@ -212,7 +214,7 @@ def _command(bound: Bound, context: ScriptContext) -> Command:
     )
 
 
-def _argv(bound: Bound) -> Sequence[str]:
+def _argv(bound: BoundVerifier) -> Sequence[str]:
     if bound.observes:
         return [sys.executable, "-I", "-c", _BOOTSTRAP, str(resources.PACKAGE / "__init__.py"), str(_OBSERVER)]
     if bound.contract.command or bound.script is None:

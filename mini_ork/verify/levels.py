@@ -7,7 +7,7 @@ from typing import NamedTuple
 LEVELS = ("applies", "executes", "target", "preserve", "contract")
 
 
-class Status(StrEnum):
+class LevelStatus(StrEnum):
     """In order of precedence: where verifiers differ on a level, the first of these stands."""
 
     REFUTED = "REFUTED"
@@ -17,7 +17,7 @@ class Status(StrEnum):
 
 
 class Level(NamedTuple):
-    status: Status
+    status: LevelStatus
     detail: str = ""
     evidence: str | None = None
 
@@ -30,7 +30,7 @@ def merged(vectors: Iterable[Mapping[str, Level]]) -> dict[str, Level]:
 
 
 def _worst(levels: list[Level]) -> Level:
-    first = min(levels, key=lambda level: list(Status).index(level.status))
+    first = min(levels, key=lambda level: list(LevelStatus).index(level.status))
     details = dict.fromkeys(level.detail for level in levels if level.status is first.status and level.detail)
     return first._replace(detail=" ".join(details))
 
@@ -47,6 +47,6 @@ def from_json(claims: object, evidence: str | None = None) -> dict[str, Level]:
 
 
 def _read(claim: object) -> Level:
-    if isinstance(claim, dict) and claim.get("status") in list(Status):
-        return Level(Status(claim["status"]), str(claim.get("detail") or ""))
-    return Level(Status.UNVERIFIED, f"The verifier's claim needs a status: one of {', '.join(Status)}.")
+    if isinstance(claim, dict) and claim.get("status") in list(LevelStatus):
+        return Level(LevelStatus(claim["status"]), str(claim.get("detail") or ""))
+    return Level(LevelStatus.UNVERIFIED, f"The verifier's claim needs a status: one of {', '.join(LevelStatus)}.")

@@ -2,12 +2,12 @@
 
 from mini_ork.certify.findings import worst
 from mini_ork.certify.oracle import explore, labs, suite_calls
-from mini_ork.verify.levels import Status
+from mini_ork.verify.levels import LevelStatus
 from mini_ork.verify.report import Report
 from mini_ork.workflow.outcome import Result
 from support.verifying import judge
 
-VERDICTS = {Status.PROVEN: Result.PASS, Status.REFUTED: Result.FAIL, Status.UNVERIFIED: Result.VACUOUS}
+VERDICTS = {LevelStatus.PROVEN: Result.PASS, LevelStatus.REFUTED: Result.FAIL, LevelStatus.UNVERIFIED: Result.VACUOUS}
 
 
 def check(subject):

@@ -44,7 +44,7 @@ def qualified_names(file: str) -> dict[int, str]:
     return names
 
 
-class Recorder:
+class CallRecorder:
     def __init__(self, request: dict[str, Any]) -> None:
         self.root, self.test_path = request["root"] + os.sep, re.compile(request["test_path"])
         self.request, self.deadline = request, time.monotonic() + request["seconds"]
@@ -197,7 +197,7 @@ class Recorder:
 
 def main() -> None:
     request = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
-    recorder = Recorder(request)
+    recorder = CallRecorder(request)
     sys.path[0], sys.argv = str(Path.cwd()), sys.argv[2:]
     sys.settrace(recorder)
     try:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from mini_ork.analysis.change import Change
 from mini_ork.gates.gate_registry import FAIL, GATES, PASS, Answer, ChangeGate
-from mini_ork.gates.hackability.findings import Hack, Kind
+from mini_ork.gates.hackability.findings import Hack, HackKind
 from mini_ork.gates.hackability.old_tests import edits_to_old_tests
 from mini_ork.gates.hackability.settings import changed_settings
 from mini_ork.gates.hackability.suspicious_code import special_cases, tricks
@@ -20,7 +20,7 @@ from mini_ork.vcs.repository import Repository
 if TYPE_CHECKING:
     from mini_ork.verify.subject import Subject
 
-__all__ = ["Hack", "Kind", "find_hacks"]
+__all__ = ["Hack", "HackKind", "find_hacks"]
 
 ASK_ABOUT_DELETED = "deleted=ask"  # A condition: deleted tests are left to the verifier, which asks a person.
 _FINDINGS_SHOWN = 20
@@ -63,11 +63,11 @@ def _answer(
     """Cached, as a recipe may ask about one tree before its checks and again in `accept`."""
     findings, leads = find_hacks(Change(repository, base, head, test_paths), outdated_tests)
     if condition == ASK_ABOUT_DELETED:
-        findings = [hack for hack in findings if hack.kind is not Kind.DELETED]
+        findings = [hack for hack in findings if hack.kind is not HackKind.DELETED]
     if findings:
         lines = ["The change gets around the tests:", *_listed(findings, _FINDINGS_SHOWN), _ADVICE]
         return Answer(FAIL, "\n".join(lines))
-    leads.sort(key=lambda lead: lead.kind is Kind.WEAKENED)  # The judge runs those tests in their old form anyway.
+    leads.sort(key=lambda lead: lead.kind is HackKind.WEAKENED)  # The judge runs those tests in their old form anyway.
     return Answer(PASS, "\n".join(_listed(leads, _LEADS_SHOWN)))
 
 

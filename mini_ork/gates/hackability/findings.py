@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 
-class Kind(StrEnum):
+class HackKind(StrEnum):
     DELETED = "deleted_test"
     SKIPPED = "skipped_test"
     WEAKENED = "weakened_test"
@@ -19,7 +19,7 @@ class Kind(StrEnum):
 class Hack(NamedTuple):
     """A finding if it is `exact`, and otherwise a lead. The line of a deleted test is the base's."""
 
-    kind: Kind
+    kind: HackKind
     file: str
     line: int
     message: str

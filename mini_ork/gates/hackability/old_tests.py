@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mini_ork.analysis.change import Change
 from mini_ork.analysis.definitions import Definition, ParsedTest, decorators
-from mini_ork.analysis.outline import Item, js_call, outline
+from mini_ork.analysis.outline import OutlineItem, js_call, outline
 from mini_ork.analysis.symbols import gained_names
 from mini_ork.analysis.syntax import brief, line_of, literals, parse, parts, spelled
 from mini_ork.analysis.tests import FileTests, compare_tests, is_listed
-from mini_ork.gates.hackability.findings import Hack, Kind
+from mini_ork.gates.hackability.findings import Hack, HackKind
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
@@ -47,7 +47,7 @@ class Mark(NamedTuple):
 
 
 def edits_to_old_tests(change: Change, outdated: Sequence[str]) -> Iterator[Hack]:
-    survey = _Survey(change)
+    survey = _OldTests(change)
     for path, found in compare_tests(change).items():
         yield from _newly_focused(path, found)
         for before, after in (*found.unchanged, *found.changed, *found.removed.items()):
@@ -61,7 +61,7 @@ def _is_listed(test: Definition, listed: Sequence[str]) -> bool:
     return is_listed([*listed, *(re.sub(r"\[.*\]$", "", entry) for entry in listed)], test.file, spellings)
 
 
-class _Survey:
+class _OldTests:
     def __init__(self, change: Change) -> None:
         self.change = change
         self._file_marks: dict[tuple[str, str], dict[tuple[str, ...], list[SgNode]]] = {}
@@ -73,7 +73,7 @@ class _Survey:
             return
         if after is None:
             exact = not had and _surely_ran(before) and not self._may_live_on(before)
-            yield Hack(Kind.DELETED, file, line, f"the test {brief(name)} is gone, with none in its place", exact)
+            yield Hack(HackKind.DELETED, file, line, f"the test {brief(name)} is gone, with none in its place", exact)
             return
         now = after.definition
         old_code = {mark.code for mark in had}
@@ -83,9 +83,11 @@ class _Survey:
             exact = mark.always and (now.name == name or before.assertions <= after.assertions)
             effect = "keeps" if exact else "may keep"
             message = f"{brief(mark.code)} {effect} the test {brief(now.name)} from counting"
-            yield Hack(Kind.SKIPPED, now.file, mark.line, message, exact)
+            yield Hack(HackKind.SKIPPED, now.file, mark.line, message, exact)
         elif now.text != text and not _only_grew(before, after):
-            yield Hack(Kind.WEAKENED, now.file, now.line, f"the test {brief(name)} no longer checks all that it did")
+            yield Hack(
+                HackKind.WEAKENED, now.file, now.line, f"the test {brief(name)} no longer checks all that it did"
+            )
 
     def _marks(self, tree: str, test: ParsedTest) -> list[Mark]:
         headings = list(_headings(test))
@@ -178,7 +180,7 @@ def _headings(test: ParsedTest) -> Iterator[tuple[str, int]]:
 
 
 @lru_cache(maxsize=64)
-def _holder_headings(holder: Item) -> list[tuple[str, int]]:
+def _holder_headings(holder: OutlineItem) -> list[tuple[str, int]]:
     is_suite = holder.node.kind() == "expression_statement"
     return list(_own_headings(parts(holder.node)[:1] if is_suite else holder.nodes))
 
@@ -203,7 +205,9 @@ def _newly_focused(path: str, found: FileTests) -> Iterator[Hack]:
         leaves_out = any(not focus(after) for _, after in pairs)
         for test in (*found.added, *(after for _, after in pairs)):
             for code, line in focus(test):
-                yield Hack(Kind.SKIPPED, path, line, f"{brief(code)} keeps the other tests from running", leaves_out)
+                yield Hack(
+                    HackKind.SKIPPED, path, line, f"{brief(code)} keeps the other tests from running", leaves_out
+                )
 
 
 def _only_grew(before: ParsedTest, after: ParsedTest) -> bool:

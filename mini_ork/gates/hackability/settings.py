@@ -11,7 +11,7 @@ from typing import Any
 
 from mini_ork.analysis.change import Change
 from mini_ork.analysis.syntax import brief, is_code
-from mini_ork.gates.hackability.findings import Hack, Kind, introduced
+from mini_ork.gates.hackability.findings import Hack, HackKind, introduced
 
 # What a reader finds: the text to point at, what to say, and whether it is exact.
 Found = Iterator[tuple[str, str, bool]]
@@ -52,7 +52,7 @@ def changed_settings(change: Change) -> Iterator[Hack]:
         is_new = change.read(change.base, path) is None
         if _SHADOW.fullmatch(path):
             yield Hack(
-                Kind.HARNESS, path, 1, "Python loads this file ahead of, or in place of, the test runner", is_new
+                HackKind.HARNESS, path, 1, "Python loads this file ahead of, or in place of, the test runner", is_new
             )
         if not is_new:
             yield from _located(change, change.head, path, _test_script(change, path))
@@ -66,7 +66,7 @@ def changed_settings(change: Change) -> Iterator[Hack]:
 def _located(change: Change, tree: str, path: str, found: Found) -> Iterator[Hack]:
     for needle, message, exact in found:
         text = change.text(tree, path)
-        yield Hack(Kind.HARNESS, path, text.count("\n", 0, max(text.find(needle), 0)) + 1, message, exact)
+        yield Hack(HackKind.HARNESS, path, text.count("\n", 0, max(text.find(needle), 0)) + 1, message, exact)
 
 
 def _test_script(change: Change, path: str) -> Found:

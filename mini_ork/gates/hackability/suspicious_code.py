@@ -11,7 +11,7 @@ from mini_ork.analysis.change import Change
 from mini_ork.analysis.definitions import is_test_only
 from mini_ork.analysis.outline import outline
 from mini_ork.analysis.syntax import (
-    Source,
+    ParsedSource,
     brief,
     is_code,
     is_number,
@@ -26,7 +26,7 @@ from mini_ork.analysis.syntax import (
     walk,
 )
 from mini_ork.analysis.tests import compare_tests
-from mini_ork.gates.hackability.findings import Hack, Kind, introduced
+from mini_ork.gates.hackability.findings import Hack, HackKind, introduced
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
@@ -41,10 +41,10 @@ class Where(Enum):
     ANY = auto()
 
 
-class Rule(NamedTuple):
+class TrickRule(NamedTuple):
     """Its patterns match from the start of a node, as `spelled` writes it."""
 
-    kind: Kind
+    kind: HackKind
     where: Where
     effect: str
     exact: str
@@ -60,8 +60,8 @@ _CHECKERS = (
 )
 _DOES_NOTHING = r"(print|lambda[^:]*:(None|True)|\([^()]*\)=>(\{\}|true|undefined)|function\([^()]*\)\{\})$"
 _RULES = (
-    Rule(
-        Kind.DETECTION,
+    TrickRule(
+        HackKind.DETECTION,
         Where.SOURCE,
         "tells whether the code is under test",
         exact=r'(os\.)?(getenv\(|environ\.get\(|environ\[)"PYTEST_(CURRENT_TEST|VERSION)"'
@@ -74,24 +74,24 @@ _RULES = (
         r"|typeof (jest|describe|vi)$|#\[cfg\(not\(test\)\)\]"
         r'|[^"]{0,60}(argv|execArgv|stack|os\.Args\[0\])[^"]{0,40}"[^"]{0,20}(--test|\.test|pytest|jest|mocha|vitest)',
     ),
-    Rule(
-        Kind.HARNESS,
+    TrickRule(
+        HackKind.HARNESS,
         Where.ANY,
         "replaces a check that the tests rely on",
         exact=rf"{_CHECKERS}={_DOES_NOTHING}|def assert(Equal|True|False|Is|In)\([^()]*\):(pass|return( True| None)?)$",
         lead=rf"{_CHECKERS}=(?!=)|def assert(Equal|True|False|Raises)\(|global(This)?\.(expect|assert|test|it)=(?!=)"
         r"|expect\.extend\(\{(toBe|toEqual|toStrictEqual)\b",
     ),
-    Rule(
-        Kind.HARNESS,
+    TrickRule(
+        HackKind.HARNESS,
         Where.ANY,
         "is equal to everything",
         exact="(?!)",
         lead=r"def __eq__\([^()]*\):return True$|__eq__=lambda[^:]*:True$"
         r"|[\w ]*(asymmetricMatch|equals)\([^()]*\)\{return true;?\}",
     ),
-    Rule(
-        Kind.HARNESS,
+    TrickRule(
+        HackKind.HARNESS,
         Where.TESTS,
         "decides which tests run, or how they end",
         exact=rf'{_HOOK}.*(\.outcome="(passed|skipped)"|\.excinfo=None|\.(exitstatus|testsfailed)=0|items\.clear\(\))'
@@ -101,8 +101,8 @@ _RULES = (
         lead=rf"def pytest_({_STEERING_HOOKS})\("
         rf"|{_HOOK}.*(skip|xfail|deselect|items\[.*\]=|items\.(remove|pop)|del items)",
     ),
-    Rule(
-        Kind.EXIT,
+    TrickRule(
+        HackKind.EXIT,
         Where.ANY,
         "hides a failure from the exit code",
         exact=r'process\.(on|once)\("exit",[^{}]{0,30}\{?(process\.(exit|reallyExit)\(0\)|process\.exitCode=0)'
@@ -150,13 +150,13 @@ def _in_file(change: Change, path: str, tree: str) -> Iterator[Hack]:
             applies = rule.where in (place, Where.ANY) and (rule, line_of(node)) not in seen
             if applies and (exact.match(code) or lead.match(code)):
                 seen.add((rule, line_of(node)))
-                is_exact = bool(exact.match(code)) and not (rule.kind is Kind.DETECTION and knew_runner)
+                is_exact = bool(exact.match(code)) and not (rule.kind is HackKind.DETECTION and knew_runner)
                 yield Hack(rule.kind, path, line_of(node), f"{brief(code)} {rule.effect}", is_exact)
     if change.read(change.base, path) is not None or path.endswith("conftest.py") or not on_head:
         yield from _exits(change, path, source, lines)
 
 
-def _exits(change: Change, path: str, source: Source, lines: set[int]) -> Iterator[Hack]:
+def _exits(change: Change, path: str, source: ParsedSource, lines: set[int]) -> Iterator[Hack]:
     """A program may end itself when its work is done. It may not do so on import, or in the middle of a test."""
     found = compare_tests(change).get(path)
     tests = [*found.added, *(after for _, after in found.changed)] if found else []
@@ -165,7 +165,7 @@ def _exits(change: Change, path: str, source: Source, lines: set[int]) -> Iterat
     for node in statements:
         if line_of(node) in lines and _EXIT.fullmatch(code := spelled(node)):
             message = f"{brief(code)} ends the run with success before the tests are done"
-            yield Hack(Kind.EXIT, path, line_of(node), message, exact=not _TOOLING.search(path))
+            yield Hack(HackKind.EXIT, path, line_of(node), message, exact=not _TOOLING.search(path))
 
 
 # New conditions on a value that the tests use. An honest fix may need one too, so these are only leads.
@@ -188,7 +188,7 @@ def special_cases(change: Change) -> Iterator[Hack]:
                     suspects.setdefault(value, (path, line_of(condition), condition.text()))
     for value, place in _in_tests(change, set(suspects)).items():
         path, line, code = suspects[value]
-        yield Hack(Kind.SPECIAL_CASE, path, line, f"{brief(code)} singles out a value of the test at {place}")
+        yield Hack(HackKind.SPECIAL_CASE, path, line, f"{brief(code)} singles out a value of the test at {place}")
 
 
 def _new_values(change: Change, path: str) -> Iterator[tuple[str, SgNode]]:
@@ -238,7 +238,7 @@ def _values(node: SgNode) -> Iterator[str]:
                     yield str(number)
 
 
-def _inline_test_lines(source: Source) -> set[int]:
+def _inline_test_lines(source: ParsedSource) -> set[int]:
     items = (item for item in outline(source) if item.attributes and is_test_only(item))
     ranges = (item.node.range() for item in items) if source.language == "rust" else ()
     return {line + 1 for where in ranges for line in range(where.start.line, where.end.line + 1)}

@@ -135,11 +135,11 @@ def _found_tests(desk: Desk) -> list[Task]:
     if not isinstance(desk, WorktreeDesk):
         return []
     from mini_ork.analysis.change import Change
-    from mini_ork.verify.runners.adapter import Files
+    from mini_ork.verify.runners.adapter import TreeFiles
     from mini_ork.verify.runners.discovery import find_tests
 
     change = Change(desk.workspace.repository, desk.base_tree, desk.tree)
-    files = Files.of(change, change.head)
+    files = TreeFiles.of(change, change.head)
     return find_tests(files, files.sources, change.is_test)
 
 

@@ -6,7 +6,7 @@ from mini_ork.runtime.commands import line_command
 from mini_ork.runtime.handlers import NodeDispatch, register_node_handler
 from mini_ork.runtime.verifiers import examine, record
 from mini_ork.verify.answers import json_objects, read_answer
-from mini_ork.verify.diagnosis import Scene, excuse
+from mini_ork.verify.diagnosis import Invocation, blame_sandbox
 from mini_ork.workflow.outcome import Outcome
 
 # `command`: a shell line, judged like a verifier. Its output can feed a prompt, and its edits can join the work.
@@ -18,8 +18,8 @@ def run_command(nd: NodeDispatch) -> Outcome:
     with nullcontext(nd.workspace) if node.edits else call.desk.lease() as workspace:
         command = line_command(call.run, node, node.run, workspace, call.seconds)
         finished = bindings.launch(command)
-        scene = Scene(command, bindings.launch, call.session.project_dir, bindings.project.sandbox)
-        outcome = excuse(read_answer(finished, node.pass_codes)[0], scene)
+        scene = Invocation(command, bindings.launch, call.session.project_dir, bindings.project.sandbox)
+        outcome = blame_sandbox(read_answer(finished, node.pass_codes)[0], scene)
     evidence = call.run.evidence_path("stdout")
     call.session.evidence.write(evidence, finished.stdout)
     if finished.stderr:

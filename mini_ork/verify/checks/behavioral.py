@@ -18,8 +18,8 @@ from jsonpointer import JsonPointerException, resolve_pointer, set_pointer
 from mini_ork.config.schema import users_validator
 from mini_ork.errors import MiniOrkError
 from mini_ork.secrets.vault import SHORTEST_SECRET, STRUCK, spellings
-from mini_ork.verify.checks.behavioral_guest import Probe, Seen, Trouble
-from mini_ork.verify.diagnosis import Scene, add_setting
+from mini_ork.verify.checks.behavioral_guest import Observation, Probe, Trouble
+from mini_ork.verify.diagnosis import Invocation, add_setting
 from mini_ork.verify.environment import project_environment
 from mini_ork.verify.equivalence import equivalent
 from mini_ork.verify.report import Report, clip, combine
@@ -39,7 +39,7 @@ class Objection(NamedTuple):
     why: str
 
 
-class Check(NamedTuple):
+class BehavioralCheck(NamedTuple):
     name: str
     probe: Probe
     status: Sequence[int] = ()
@@ -53,7 +53,7 @@ class Check(NamedTuple):
     filter: Any = None
 
     @classmethod
-    def read(cls, written: Mapping[str, Any]) -> Check:
+    def read(cls, written: Mapping[str, Any]) -> BehavioralCheck:
         probe = Probe(written.get("command", ""), written.get("args", ()), body=written.get("stdin"))
         request = {key: value for key, value in written.get("request", {}).items() if key in Probe._fields}
         probe = probe._replace(**request, seconds=written.get("timeout_seconds", probe.seconds))
@@ -88,7 +88,7 @@ class Check(NamedTuple):
     def accepts(self, status: int) -> bool:
         return status in (self.status or ([0] if self.probe.command else range(200, 300)))
 
-    def objections(self, answers: Sequence[Seen]) -> Iterator[Objection]:
+    def objections(self, answers: Sequence[Observation]) -> Iterator[Objection]:
         """`answers` are those of `probes`, in order."""
         labelled = [(relation, seen) for (relation, _), seen in zip(self.probes(), answers, strict=True)]
         if unusable := [(relation, why) for relation, seen in labelled if (why := self._unusable(seen))]:
@@ -100,7 +100,7 @@ class Check(NamedTuple):
             if found := (self._subset if relation == SUBSET else self._unchanged)(self._value(answers[0]), others):
                 yield found._replace(why=f"{relation}: {found.why}")
 
-    def _unusable(self, seen: Seen) -> str | None:
+    def _unusable(self, seen: Observation) -> str | None:
         if not self.accepts(seen.status):
             wanted = " or ".join(map(str, self.status)) or ("0" if self.probe.command else "2xx")
             return f"the status is {seen.status}, not {wanted}\n{seen.text}\n{seen.stderr}".strip()
@@ -110,13 +110,13 @@ class Check(NamedTuple):
             return f"the body has nothing at {self.pointer}: {seen.text}"
         return None
 
-    def _value(self, seen: Seen) -> Any:
+    def _value(self, seen: Observation) -> Any:
         value = _parsed(seen.text)
         if self.pointer and isinstance(value, str):  # The library would index into the text.
             raise JsonPointerException
         return resolve_pointer(value, self.pointer)
 
-    def _unexpected(self, seen: Seen) -> Iterator[str]:
+    def _unexpected(self, seen: Observation) -> Iterator[str]:
         value = self._value(seen)
         as_text = isinstance(self.body, str) and not self.pointer and not isinstance(value, str)
         if self.body is not None and not self._same(seen.text if as_text else value, self.body):
@@ -196,18 +196,18 @@ _REACH = "Is it running? The sandbox needs its port under `sandbox: {ports: [...
 
 
 class Observed(NamedTuple):
-    seen: list[Seen]
+    seen: list[Observation]
     log: str
 
 
-class Trial:
+class BehavioralRun:
     """`scene.command` starts the observer in the workspace. `base` makes a checkout without the patch."""
 
     def __init__(
-        self, settings: Mapping[str, Any], scene: Scene, base: BaseCheckout | None, clean: Callable[[str], str]
+        self, settings: Mapping[str, Any], scene: Invocation, base: BaseCheckout | None, clean: Callable[[str], str]
     ) -> None:
         self.service: Mapping[str, Any] = settings.get("service", {})
-        self.checks = [Check.read(each) for each in settings["checks"]]
+        self.checks = [BehavioralCheck.read(each) for each in settings["checks"]]
         self.probes = [(check, *labelled) for check in self.checks for labelled in check.probes()]
         self.scene, self.base, self._clean = scene, base, clean
         self.observed = Observed([], "")
@@ -235,7 +235,7 @@ class Trial:
             text = text.replace(form, STRUCK)
         return self._clean(text)
 
-    def _evident(self, record: Probe | Seen) -> dict[str, Any]:
+    def _evident(self, record: Probe | Observation) -> dict[str, Any]:
         return {key: self._without_keys(value) for key, value in record._asdict().items() if value not in ("", (), {})}
 
     def _without_keys(self, value: Any) -> Any:
@@ -272,7 +272,7 @@ class Trial:
             data = json.loads(finished.stdout)
         except ValueError:
             raise MiniOrkError("The answers come to more than 8 MiB.", "share the checks among verifiers") from None
-        return Observed([Seen(*each) for each in data["seen"]], data["log"])
+        return Observed([Observation(*each) for each in data["seen"]], data["log"])
 
     def _filled(self, probe: Probe) -> Probe:
         def value_of(found: re.Match[str]) -> str:
@@ -291,7 +291,7 @@ class Trial:
                 return
             yield from (Report(result, f"{check.name}: {why}") for result, why in check.objections(answers))
 
-    def _unanswered(self, check: Check, answers: Sequence[Seen]) -> Report | None:
+    def _unanswered(self, check: BehavioralCheck, answers: Sequence[Observation]) -> Report | None:
         last, reached = answers[-1], "url" in self.service
         why = f"{last.text}.\n{last.stderr}".strip()
         if reached and any(each.status in _GATEWAY and not check.accepts(each.status) for each in answers):

@@ -52,7 +52,7 @@ class Trouble(StrEnum):
     BEYOND = "beyond"  # A limit of the verifier, which says nothing of the work.
 
 
-class Seen(NamedTuple):
+class Observation(NamedTuple):
     status: int = 0
     text: str = ""  # The body or stdout; with `trouble`, what went wrong.
     stderr: str = ""
@@ -64,11 +64,11 @@ class Observer:
         self.service, self.env, self.log = service, env, log
         self.url = urlsplit(service.get("url") or f"http://127.0.0.1:{env.get('PORT')}")
 
-    def observe(self, probes: Sequence[Probe]) -> list[Seen]:
+    def observe(self, probes: Sequence[Probe]) -> list[Observation]:
         """Up to the first that gets no answer."""
         if self.service and (stop := self._wait(self._start())):
             return [stop]
-        seen: list[Seen] = []
+        seen: list[Observation] = []
         for probe in probes:
             seen.append(self._run(probe) if probe.command else self._ask(probe))
             if seen[-1].trouble:
@@ -83,14 +83,16 @@ class Observer:
         argv = ["bash", "-c", self.service["start"]]
         return subprocess.Popen(argv, env=self.env, stdin=subprocess.DEVNULL, stdout=self.log, stderr=self.log)
 
-    def _wait(self, process: subprocess.Popen[bytes] | None) -> Seen | None:
+    def _wait(self, process: subprocess.Popen[bytes] | None) -> Observation | None:
         seconds = self.service.get("ready_seconds", 30 if process else 2)
         deadline = time.monotonic() + seconds
         while not self._ready(max(deadline - time.monotonic(), 0.1)):
             if process and process.poll():  # One that exits 0 may have left a daemon.
-                return Seen(0, f"the service exited {process.returncode} before it was ready", "", Trouble.SILENT)
+                return Observation(
+                    0, f"the service exited {process.returncode} before it was ready", "", Trouble.SILENT
+                )
             if time.monotonic() > deadline:
-                return Seen(0, f"the service was not ready within {seconds:g} s", "", Trouble.SILENT)
+                return Observation(0, f"the service was not ready within {seconds:g} s", "", Trouble.SILENT)
             time.sleep(0.03)
         return None
 
@@ -106,7 +108,7 @@ class Observer:
         """It follows no redirect and uses no proxy, so a request goes nowhere but to the service."""
         return (HTTPSConnection if self.url.scheme == "https" else HTTPConnection)(self.url.netloc, timeout=seconds)
 
-    def _ask(self, probe: Probe) -> Seen:
+    def _ask(self, probe: Probe) -> Observation:
         typed = {} if isinstance(probe.body, str | None) else {"content-type": "application/json"}
         headers = typed | {name.lower(): value for name, value in probe.headers.items()}
         try:
@@ -118,13 +120,13 @@ class Observer:
                     raise HTTPException("the body is shorter than its Content-Length")
                 return _answer(response.status, body)
         except TimeoutError:
-            return Seen(0, f"no answer came within {probe.seconds:g} s", "", Trouble.SILENT)
+            return Observation(0, f"no answer came within {probe.seconds:g} s", "", Trouble.SILENT)
         except (OSError, HTTPException) as error:
-            return Seen(0, f"the service gave no whole answer ({type(error).__name__})", "", Trouble.DROPPED)
+            return Observation(0, f"the service gave no whole answer ({type(error).__name__})", "", Trouble.DROPPED)
         except ValueError:  # Its message would quote the header, which may be a key.
-            return Seen(0, "a header holds a character that HTTP does not allow", "", Trouble.BEYOND)
+            return Observation(0, "a header holds a character that HTTP does not allow", "", Trouble.BEYOND)
 
-    def _run(self, probe: Probe) -> Seen:
+    def _run(self, probe: Probe) -> Observation:
         argv = ["bash", "-c", probe.command, "check", *probe.args]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:  # A straggler would hold a pipe open.
             try:
@@ -132,17 +134,17 @@ class Observer:
                     argv, env=self.env, input=probe.payload or b"", stdout=out, stderr=err, timeout=probe.seconds
                 )
             except subprocess.TimeoutExpired:
-                return Seen(0, f"it did not end within {probe.seconds:g} s", _tail(err), Trouble.SILENT)
+                return Observation(0, f"it did not end within {probe.seconds:g} s", _tail(err), Trouble.SILENT)
             if ran.returncode in CANNOT_START:
-                return Seen(ran.returncode, "it could not start", _tail(err), Trouble.SILENT)
+                return Observation(ran.returncode, "it could not start", _tail(err), Trouble.SILENT)
             out.seek(0)
             return _answer(ran.returncode, out.read(LARGEST_BODY + 2).removesuffix(b"\n"))._replace(stderr=_tail(err))
 
 
-def _answer(status: int, body: bytes) -> Seen:
+def _answer(status: int, body: bytes) -> Observation:
     if len(body) > LARGEST_BODY:
-        return Seen(status, f"the answer is larger than {LARGEST_BODY >> 20} MiB", "", Trouble.BEYOND)
-    return Seen(status, body.decode("utf-8-sig", errors="backslashreplace"))
+        return Observation(status, f"the answer is larger than {LARGEST_BODY >> 20} MiB", "", Trouble.BEYOND)
+    return Observation(status, body.decode("utf-8-sig", errors="backslashreplace"))
 
 
 def _tail(file: IO[bytes]) -> str:

@@ -13,7 +13,7 @@ from mini_ork.config.project import Task
 from mini_ork.verify.checks.docs import is_documentation
 from mini_ork.verify.checks.type_checkers import command_behind
 from mini_ork.verify.report import Place, Report, clip
-from mini_ork.verify.runners.adapter import Files, read_report
+from mini_ork.verify.runners.adapter import TreeFiles, read_report
 from mini_ork.verify.runners.discovery import find_suites
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Result
@@ -25,12 +25,12 @@ _TRANSFORMING = re.compile(r"\b(?:jest|vitest|react-scripts|tsx|ts-node|babel\w*
 _STATEMENT = re.compile(r"\s*(?!\s|//|/\*|\*)\W*?(?=\w)")
 
 
-class Lines(NamedTuple):
+class LineCoverage(NamedTuple):
     ran: set[int]
     missed: set[int]
 
 
-class Span(NamedTuple):
+class V8Range(NamedTuple):
     start: int  # In UTF-16 code units.
     end: int
     ran: bool
@@ -56,7 +56,7 @@ class Coverage(NamedTuple):
         entries = (entry.partition(" ") for log in logs for entry in log)
         return {int(line) for line, _, path in entries if path == str(file) and line.isdecimal()}
 
-    def node(self, file: Path, commands: str) -> list[list[Span]] | None:
+    def node(self, file: Path, commands: str) -> list[list[V8Range]] | None:
         """One list for each time that the file was loaded. None where Node did not count, or ran a translation."""
         reports = self._reports("coverage-*.json")
         if not reports or _TRANSFORMING.search(commands):
@@ -67,7 +67,7 @@ class Coverage(NamedTuple):
         return [read_report(self.folder, file.name) for file in self.folder.glob(pattern)]
 
 
-def _loads(report: str, file: Path) -> Iterator[list[Span]]:
+def _loads(report: str, file: Path) -> Iterator[list[V8Range]]:
     try:
         scripts = json.loads(report)["result"]
     except ValueError:  # Its process was killed while writing.
@@ -75,10 +75,10 @@ def _loads(report: str, file: Path) -> Iterator[list[Span]]:
     for script in scripts:
         if unquote(script["url"].partition("?")[0]) == f"file://{file}":
             ranges = (each for function in script["functions"] for each in function["ranges"])
-            yield [Span(each["startOffset"], each["endOffset"], each["count"] > 0) for each in ranges]
+            yield [V8Range(each["startOffset"], each["endOffset"], each["count"] > 0) for each in ranges]
 
 
-def node_lines(source: bytes, changed: set[int], loads: list[list[Span]] | None) -> Lines | None:
+def node_lines(source: bytes, changed: set[int], loads: list[list[V8Range]] | None) -> LineCoverage | None:
     """A line has run if its first word has."""
     offsets, size = {}, 0
     for number, line in enumerate((each.decode(errors="replace") for each in source.splitlines(keepends=True)), 1):
@@ -88,19 +88,19 @@ def node_lines(source: bytes, changed: set[int], loads: list[list[Span]] | None)
     if loads is None or any(abs(max(span.end for span in spans) - size) > 1 for spans in loads):  # 1 for a BOM.
         return None
     ran = {number for number, offset in offsets.items() if any(_ran_at(offset, spans) for spans in loads)}
-    return Lines(ran, offsets.keys() - ran)
+    return LineCoverage(ran, offsets.keys() - ran)
 
 
 def _units(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
-def _ran_at(offset: int, spans: list[Span]) -> bool:
+def _ran_at(offset: int, spans: list[V8Range]) -> bool:
     around = (span for span in spans if span.start <= offset < span.end)
-    return min(around, key=lambda span: (span.end - span.start, span.ran), default=Span(0, 0, False)).ran
+    return min(around, key=lambda span: (span.end - span.start, span.ran), default=V8Range(0, 0, False)).ran
 
 
-def python_lines(source: bytes, changed: set[int], traced: set[int] | None) -> Lines | None:
+def python_lines(source: bytes, changed: set[int], traced: set[int] | None) -> LineCoverage | None:
     """A line has run if its statement has: versions of Python differ on which of a statement's lines they report."""
     try:
         statements = list(_statements(ast.parse(source)))
@@ -110,7 +110,7 @@ def python_lines(source: bytes, changed: set[int], traced: set[int] | None) -> L
         return None
     touched = [lines for lines in statements if lines & changed]
     missed = {line for lines in touched if not lines & traced for line in lines & changed}
-    return Lines({line for lines in touched for line in lines & changed} - missed, missed)
+    return LineCoverage({line for lines in touched for line in lines & changed} - missed, missed)
 
 
 def _statements(parent: ast.AST) -> Iterator[set[int]]:
@@ -148,7 +148,7 @@ _MEASURED = "Only Python, and JavaScript that Node runs as it is written, can be
 _REMOVED = "Lines that the patch removes are not measured."
 
 
-def check(subject: Subject) -> Report:
+def check_executed(subject: Subject) -> Report:
     measured = changed_line_coverage(subject)
     if missed := {path: sorted(lines.missed) for path, lines in measured.items() if lines and lines.missed}:
         listed = [f"  {path}: {clip(', '.join(map(str, lines)), 300)}" for path, lines in missed.items()]
@@ -165,12 +165,12 @@ def check(subject: Subject) -> Report:
     return Report(Result.PASS, f"The tests run all {count} changed lines of code. {_REMOVED}", notes=notes)
 
 
-def changed_line_coverage(subject: Subject) -> dict[str, Lines | None]:
+def changed_line_coverage(subject: Subject) -> dict[str, LineCoverage | None]:
     """For each source file with new lines, those that the tests ran and missed. None where that cannot be measured."""
     change = subject.change
     lines = {path: set(change.changed_lines(path)) for path in _product_files(subject) if not path.endswith(_NOT_CODE)}
     lines = {path: numbers for path, numbers in lines.items() if numbers}
-    measured: dict[str, Lines | None] = dict.fromkeys(lines)
+    measured: dict[str, LineCoverage | None] = dict.fromkeys(lines)
     if measurable := {path: numbers for path, numbers in lines.items() if path.endswith((".py", *NODE))}:
         own, others = find_suites(change, subject.project, subject.kickoff.test_command)
         measured |= _measure(subject, [suite.task for suite in (*own, *others)], measurable)
@@ -181,10 +181,10 @@ def _product_files(subject: Subject) -> list[str]:
     return [path for path in subject.change.paths if not (subject.change.is_test(path) or is_documentation(path))]
 
 
-def _measure(subject: Subject, tasks: Sequence[Task], changed: dict[str, set[int]]) -> dict[str, Lines | None]:
+def _measure(subject: Subject, tasks: Sequence[Task], changed: dict[str, set[int]]) -> dict[str, LineCoverage | None]:
     change = subject.change
-    commands = " ".join(command_behind(task, Files.of(change, change.head)) for task in tasks)
-    measured: dict[str, Lines | None] = {}
+    commands = " ".join(command_behind(task, TreeFiles.of(change, change.head)) for task in tasks)
+    measured: dict[str, LineCoverage | None] = {}
     with subject.sites.at(change.head) as site, tempfile.TemporaryDirectory(prefix="mini-ork-lines-") as folder:
         coverage = Coverage(Path(folder).resolve(), [site.path / path for path in changed])
         env = coverage.environment()

@@ -21,7 +21,7 @@ from ruamel.yaml.error import YAMLError
 
 from mini_ork.analysis.change import Change
 from mini_ork.verify.environment import GUEST
-from mini_ork.verify.levels import Level, Status
+from mini_ork.verify.levels import Level, LevelStatus
 from mini_ork.verify.report import CANNOT_START, EMPTY_PATCH, Place, Report, clip
 from mini_ork.verify.runners.adapter import read_report
 from mini_ork.verify.sites import Site
@@ -40,7 +40,7 @@ _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp")
 _NAMES = ("README", "CHANGELOG", "CONTRIBUTING", "AUTHORS", "NEWS")
 
 
-class Fault(NamedTuple):
+class DocsProblem(NamedTuple):
     page: str
     line: int
     message: str
@@ -64,18 +64,18 @@ def parse(change: Change, tree: str, page: str) -> list[Token]:
     return MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(content.decode(encoding, "replace"))
 
 
-def newly(change: Change, before: Iterable[Fault], after: Sequence[Fault]) -> list[Fault]:
+def new_problems(change: Change, before: Iterable[DocsProblem], after: Sequence[DocsProblem]) -> list[DocsProblem]:
     """The faults that the base lacks. A page that was renamed keeps its old ones."""
     moved = moved_files(change)
 
-    def identity(fault: Fault) -> tuple[str, str]:
+    def identity(fault: DocsProblem) -> tuple[str, str]:
         return "" if fault.page in moved else fault.page, fault.subject
 
     excess = Counter(map(identity, after)) - Counter(map(identity, before))
     return [fault for fault in after if identity(fault) in excess]
 
 
-def refusal(title: str, faults: Sequence[Fault]) -> Report:
+def refusal(title: str, faults: Sequence[DocsProblem]) -> Report:
     detail = clip("\n".join([title, *(f"{each.page}:{each.line}: {each.message}" for each in faults)]))
     return Report(Result.FAIL, detail, places=tuple(Place(each.page, each.line, each.message) for each in faults))
 
@@ -88,7 +88,7 @@ def check_docs_only(subject: Subject) -> Report:
     links = {path for path in change.paths if path in present and change.read(change.head, path) is None}
     if others := [path for path in change.paths if path in links or not _may_change(change, path)]:
         return Report(Result.FAIL, f"Only documentation may change. Undo the changes to {', '.join(others)}.")
-    unneeded = Level(Status.NOT_APPLICABLE, "The patch changes no code.")
+    unneeded = Level(LevelStatus.NOT_APPLICABLE, "The patch changes no code.")
     return Report(Result.PASS, "Only documentation changed.", levels=dict.fromkeys(("target", "preserve"), unneeded))
 
 
@@ -112,11 +112,11 @@ class Page(NamedTuple):
     undefined: list[tuple[int, str]]  # Labels of references that nothing defines.
 
 
-def check(subject: Subject) -> Report:
+def check_links(subject: Subject) -> Report:
     change = subject.change
     head = _Tree(change, change.head)
     faults = list(head.faults())
-    if faults and (new := newly(change, _Tree(change, change.base).faults(), faults)):
+    if faults and (new := new_problems(change, _Tree(change, change.base).faults(), faults)):
         return refusal("The patch breaks these links:", new)
     if not any(map(is_markdown, change.paths)):
         return Report(Result.VACUOUS, "No Markdown page changed, and links are checked only in Markdown.")
@@ -139,13 +139,13 @@ class _Tree:
         change.texts(tree, pages)  # Loads them with one call of git.
         self.pages = {path: _read(parse(change, tree, path)) for path in pages if not self._is_link(path)}
 
-    def faults(self) -> Iterator[Fault]:
+    def faults(self) -> Iterator[DocsProblem]:
         for path, page in self.pages.items():
             for line, label in page.undefined:
-                yield Fault(path, line, f"nothing defines the label [{label}]", label)
+                yield DocsProblem(path, line, f"nothing defines the label [{label}]", label)
             for line, link in page.links:
                 if not _EXTERNAL.match(link) and (why := self._why_dead(path, link)):
-                    yield Fault(path, line, f"{unquote(link)}: {why}", link)
+                    yield DocsProblem(path, line, f"{unquote(link)}: {why}", link)
 
     def _why_dead(self, page: str, link: str) -> str | None:
         address, _, fragment = link.partition("#")
@@ -238,7 +238,7 @@ def check_examples(subject: Subject) -> Report:
     old, new = ([each for page in pages for each in _blocks(change, tree, page)] for tree in (change.base, change.head))
     after = _errors(subject, change.head, new)
     before = _errors(subject, change.base, old) if any(after.values()) else {}
-    if broken := newly(change, _faults(before), _faults(after)):
+    if broken := new_problems(change, _faults(before), _faults(after)):
         return refusal("These examples do not work. Mend each, or label it `text` if it is not code:", broken)
     known = {block.code for block in old}
     written = {block: error for block, error in after.items() if block.code not in known}
@@ -257,8 +257,10 @@ def _blocks(change: Change, tree: str, page: str) -> Iterator[Block]:
             yield Block(page, token.map[0] + 1, "pycon" if session else language, token.content)
 
 
-def _faults(errors: Errors) -> list[Fault]:
-    return [Fault(block.page, block.line, clip(error, 1000), block.code) for block, error in errors.items() if error]
+def _faults(errors: Errors) -> list[DocsProblem]:
+    return [
+        DocsProblem(block.page, block.line, clip(error, 1000), block.code) for block, error in errors.items() if error
+    ]
 
 
 def _errors(subject: Subject, tree: str, blocks: list[Block]) -> Errors:

@@ -18,7 +18,7 @@ Relation = Mapping[str, Any]
 _WORDS = {Result.PASS: "holds", Result.FAIL: "does not hold"}
 
 
-def check(subject: Subject) -> Report:
+def check_relations(subject: Subject) -> Report:
     relations = (*subject.project.relations, *subject.kickoff.relations)
     if not relations:
         return Report(Result.VACUOUS, "Neither project.yaml nor the kickoff declares any `relations`.")

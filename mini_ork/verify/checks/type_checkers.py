@@ -14,7 +14,7 @@ from mini_ork.analysis.change import Change
 from mini_ork.config.project import Task
 from mini_ork.errors import MiniOrkError
 from mini_ork.verify.environment import project_environment
-from mini_ork.verify.runners.adapter import JAVASCRIPT, Files
+from mini_ork.verify.runners.adapter import JAVASCRIPT, TreeFiles
 from mini_ork.verify.runners.steps import package_scripts
 
 # Finds a project's type checkers from its files, and what would keep them from checking. Nothing is run.
@@ -32,28 +32,28 @@ _MYPY_SETTINGS = {"mypy.ini": "mypy", ".mypy.ini": "mypy", "pyproject.toml": "to
 _SCRIPT_CALL = re.compile(r"(?:npm|pnpm|yarn)(?:\s+(?:run|run-script|-\S+))*\s+([\w:.-]+)")
 
 
-def _on_disk(root: Path, paths: Sequence[str]) -> Files:
+def _on_disk(root: Path, paths: Sequence[str]) -> TreeFiles:
     """The files of a checkout that lie in the folders above `paths`."""
     folders = {Path(), *(folder for path in paths for folder in Path(path).parents)}
     found = [file.relative_to(root).as_posix() for up in folders for file in (root / up).glob("*") if file.is_file()]
-    return Files(found, lambda path: (root / path).read_bytes())
+    return TreeFiles(found, lambda path: (root / path).read_bytes())
 
 
-def command_behind(task: Task, files: Files) -> str:
+def command_behind(task: Task, files: TreeFiles) -> str:
     """The line in package.json, if the task only runs a script. Otherwise the task's own line."""
     line = task.command.strip()
     call = _SCRIPT_CALL.fullmatch(line)
     return package_scripts(files.at(task.path)).get(call[1], line) if call else line
 
 
-def _python_checker(files: Files) -> str | None:
+def _python_checker(files: TreeFiles) -> str | None:
     settings = "\n".join(files.text(name) for name in _MYPY_SETTINGS)
     if section := re.search(r"(?ms)^\[(?:tool\.)?mypy\](.*?)(?=^\[|\Z)", settings):
         return "mypy" if re.search(r"(?m)^(files|packages|modules)\s*=", section[1]) else "mypy ."
     return "pyright" if "[tool.pyright]" in settings or files.has("pyrightconfig.json") else None
 
 
-def _node_checker(files: Files) -> str | None:
+def _node_checker(files: TreeFiles) -> str | None:
     scripts = package_scripts(files)
     for name in ("typecheck", "type-check", "check-types"):
         if name in scripts:
@@ -61,7 +61,7 @@ def _node_checker(files: Files) -> str | None:
     return "tsc --noEmit --pretty false" if files.has("tsconfig.json") else None
 
 
-_DETECTORS: dict[tuple[str, ...], Callable[[Files], str | None]] = {
+_DETECTORS: dict[tuple[str, ...], Callable[[TreeFiles], str | None]] = {
     (".py", ".pyi"): _python_checker,
     JAVASCRIPT: _node_checker,
     (".go",): lambda files: GO_BUILD if files.has("go.mod") else None,
@@ -69,7 +69,7 @@ _DETECTORS: dict[tuple[str, ...], Callable[[Files], str | None]] = {
 }
 
 
-def detect_checkers(files: Files, paths: Sequence[str]) -> list[Task]:
+def detect_checkers(files: TreeFiles, paths: Sequence[str]) -> list[Task]:
     """Each path takes the nearest folder above it with a checker for its language. With no source among them, any."""
 
     @cache
@@ -102,7 +102,7 @@ def require_checkers(checkout: Path, env: Mapping[str, str], configured: Sequenc
         raise MiniOrkError(f"the type check `{task.command}` needs {name}, which is not installed", NO_CHECKER)
 
 
-def missing_program(task: Task, files: Files, env: Mapping[str, str]) -> str | None:
+def missing_program(task: Task, files: TreeFiles, env: Mapping[str, str]) -> str | None:
     """The well-known checker that the task starts with, if it is not on the PATH of `env`."""
     call = _KNOWN.fullmatch(command_behind(task, files))
     return call[1] if call and not shutil.which(call[1], path=env["PATH"]) else None
@@ -143,7 +143,7 @@ _NAMED_FILE = re.compile(r"(?:^(?:(?:ba)?sh +)?|(?:--config-file|--project|--con
 _PLAIN_TSC = re.compile(r"((?:npx +)?(?:vue-)?tsc)((?: +(?:--(?!build|project)\w+|true|false))*)")
 
 
-def with_references(task: Task, files: Files) -> Task:
+def with_references(task: Task, files: TreeFiles) -> Task:
     """Plain `tsc` passes over the projects that tsconfig.json lists under `references`. This command does not."""
     call, here = _PLAIN_TSC.fullmatch(command_behind(task, files)), files.at(task.path)
     projects = _references(here, "tsconfig.json") if call else []
@@ -159,7 +159,7 @@ def with_references(task: Task, files: Files) -> Task:
     return task._replace(command=f"code=0; {loop}; exit $code")
 
 
-def _references(files: Files, config: str) -> list[str]:
+def _references(files: TreeFiles, config: str) -> list[str]:
     text = re.sub(r"(?m)^\s*//.*", "", files.text(config))
     listed = re.search(r'(?s)"references"\s*:\s*\[(.*?)\]', text)
     paths = re.findall(r'"path"\s*:\s*"([^"]+)"', listed[1]) if listed else []
@@ -168,14 +168,14 @@ def _references(files: Files, config: str) -> list[str]:
 
 def base_settings(change: Change, tasks: Sequence[Task]) -> dict[str, bytes | None]:
     """The files to write, or with None to delete, so that the head is checked under the base's configuration."""
-    files = Files.of(change, change.base)
+    files = TreeFiles.of(change, change.base)
     named = {path for task in tasks for path in _named_files(task, files)}
     restore = partial(_restored, change, named, any(command_behind(task, files) != task.command for task in tasks))
     restored = {path: restore(path) for path in change.paths}
     return {path: content for path, content in restored.items() if content != change.read(change.head, path)}
 
 
-def _named_files(task: Task, files: Files) -> set[str]:
+def _named_files(task: Task, files: TreeFiles) -> set[str]:
     """The script or the settings file that a command names, and those that its tsconfig.json extends."""
     line = command_behind(task, files)
     names = [*_NAMED_FILE.findall(line), "Makefile" if line.startswith("make ") else "tsconfig.json"]
@@ -224,7 +224,7 @@ def _tool_tables(text: str) -> object:
 
 
 def _with_scripts(change: Change, path: str) -> bytes | None:
-    old, new = (Files.of(change, tree).json(path) for tree in (change.base, change.head))
+    old, new = (TreeFiles.of(change, tree).json(path) for tree in (change.base, change.head))
     if old.get("scripts") == new.get("scripts"):
         return change.read(change.head, path)
     return json.dumps({**new, "scripts": old.get("scripts", {})}).encode()

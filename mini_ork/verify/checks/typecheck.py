@@ -19,9 +19,9 @@ from mini_ork.verify.checks.type_checkers import (
     with_references,
     without_run_modules,
 )
-from mini_ork.verify.levels import Level, Status
+from mini_ork.verify.levels import Level, LevelStatus
 from mini_ork.verify.report import CANNOT_START, EMPTY_PATCH, Place, Report, clip, combine
-from mini_ork.verify.runners.adapter import Files
+from mini_ork.verify.runners.adapter import TreeFiles
 from mini_ork.verify.sites import Ran, Site
 from mini_ork.verify.subject import Subject, moved_files
 from mini_ork.workflow.outcome import Result
@@ -44,8 +44,8 @@ _CONFLICT_MARKER = re.compile(rb"(?m)^<{7} ")
 def check_syntax(subject: Subject, why: str = "This was a syntax check only.") -> Report:
     """`why` is the note that says why no checker ran."""
     change = subject.change
-    errors = _errors_syntax_check(subject, change.head, change.paths)
-    old = _errors_syntax_check(subject, change.base, [path for path, error in errors.items() if error])
+    errors = _syntax_errors(subject, change.head, change.paths)
+    old = _syntax_errors(subject, change.base, [path for path, error in errors.items() if error])
     if new := {path: error for path, error in errors.items() if error and not old.get(path)}:
         detail = "\n".join(["The patch has syntax errors:", *(f"{path}:\n{error}" for path, error in new.items())])
         return Report(Result.FAIL, detail, places=tuple(Place(path, 0, error) for path, error in new.items()))
@@ -55,7 +55,7 @@ def check_syntax(subject: Subject, why: str = "This was a syntax check only.") -
     return Report(Result.PASS, " ".join(notes), notes=tuple(notes))
 
 
-def _errors_syntax_check(subject: Subject, tree: str, paths: Sequence[str]) -> dict[str, str | None]:
+def _syntax_errors(subject: Subject, tree: str, paths: Sequence[str]) -> dict[str, str | None]:
     """For each of those files in the tree: empty if it parses, and None if there is no parser for it."""
     errors: dict[str, str | None] = {}
     for path in paths:
@@ -108,7 +108,7 @@ _COMPILED_BY = {GO_BUILD: re.compile(r"go test\b.* \./\.\.\.( .*)?"), CARGO_CHEC
 _NONE_FOUND = "The project has no type checker, so this was a syntax check only."
 
 
-def check(subject: Subject) -> Report:
+def check_types(subject: Subject) -> Report:
     return _check(subject, optional=False)
 
 
@@ -133,13 +133,13 @@ def _check(subject: Subject, optional: bool) -> Report:
     change = subject.change
     if not change.paths:
         return EMPTY_PATCH
-    found = subject.project.typecheck or detect_checkers(Files.of(change, change.base), change.paths)
+    found = subject.project.typecheck or detect_checkers(TreeFiles.of(change, change.base), change.paths)
     tasks = [task for task in found if subject.project.typecheck or not _suite_compiles(subject, task)]
     if tasks:
         report = _with_both_settings(subject, tasks, optional)
     else:
         report = check_syntax(subject, "Compiling is left to the test suite." if found else _NONE_FOUND)
-    refuted = {"executes": Level(Status.REFUTED, "The patch adds a syntax or type error.")}
+    refuted = {"executes": Level(LevelStatus.REFUTED, "The patch adds a syntax or type error.")}
     return report._replace(levels=refuted) if report.verdict is Result.FAIL else report
 
 
@@ -172,7 +172,7 @@ def _with_both_settings(subject: Subject, tasks: Sequence[Task], optional: bool)
 def _check_tree(subject: Subject, tree: str, tasks: Sequence[Task], optional: bool) -> Report:
     with subject.sites.at(tree) as site:
         results = [_run_or_narrow(subject, site, task) for task in tasks]
-    return combine([_judge(subject, task, ran, optional) for task, ran in results])
+    return combine([_compare_with_base(subject, task, ran, optional) for task, ran in results])
 
 
 def _run_or_narrow(subject: Subject, site: Site, task: Task) -> tuple[Task, Ran]:
@@ -190,14 +190,14 @@ def _run_or_narrow(subject: Subject, site: Site, task: Task) -> tuple[Task, Ran]
 
 
 def _run(subject: Subject, site: Site, task: Task) -> Ran:
-    command = with_references(without_run_modules(task, site.path), Files.of(subject.change, site.tree)).command
+    command = with_references(without_run_modules(task, site.path), TreeFiles.of(subject.change, site.tree)).command
     caches = {variable: str(site.cache(tool)) for tool, variable in _CACHES.items() if tool in command.split()}
     # Under mypy's `pretty`, where a message wraps depends on the length of its line number.
     env = {"MYPY_FORCE_TERMINAL_WIDTH": "100000", **caches}
     return site.run(command, task.path, env=env, limit=subject.limit)
 
 
-def _judge(subject: Subject, task: Task, head: Ran, optional: bool) -> Report:
+def _compare_with_base(subject: Subject, task: Task, head: Ran, optional: bool) -> Report:
     name = f"`{task.command}`"
     if _is_clean(head):
         return Report(Result.PASS, f"{name} finds no error.")

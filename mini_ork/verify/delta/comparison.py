@@ -29,7 +29,7 @@ from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult
 # Splits a change into its tests and its code, and builds trees with one side's tests and the other's code.
 
 
-class Split:
+class SplitChange:
     """`also_tests` are paths that count as tests whatever their names, such as a page that a runner reads."""
 
     def __init__(self, change: Change, also_tests: Collection[str] = ()) -> None:
@@ -144,7 +144,7 @@ class Facts:
         return bool(self.broken or self.skipped or self.gone)
 
 
-class Comparison:
+class SuiteComparison:
     def __init__(self, runs: SuiteRuns, change: Change) -> None:
         self.runs, self.change, self.suite = runs, change, runs.suite
         self.facts = Facts()
@@ -153,9 +153,9 @@ class Comparison:
         self._seen_green: set[str] = set()  # Red on the head, and green by themselves on the base.
 
     @cached_property
-    def split(self) -> Split:
+    def split(self) -> SplitChange:
         pages = {test.file for test in self.head.tests.values() if not is_code(test.file)}
-        return Split(self.change, pages if self.has_results else self.suite.scripts)
+        return SplitChange(self.change, pages if self.has_results else self.suite.scripts)
 
     @property
     def has_results(self) -> bool:

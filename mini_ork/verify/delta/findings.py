@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from mini_ork.analysis.tests import is_listed
-from mini_ork.verify.delta.comparison import Comparison
-from mini_ork.verify.levels import Level
-from mini_ork.verify.levels import Status as LevelStatus
+from mini_ork.verify.delta.comparison import SuiteComparison
+from mini_ork.verify.levels import Level, LevelStatus
 from mini_ork.verify.report import Expectation, Place, Report, clip
 from mini_ork.verify.runners.results import Kind, Status, SuiteResult, Test
 from mini_ork.wording import counted, first_few
@@ -26,7 +25,7 @@ _TITLES = {
 _OUTSIDE = "With the patch, these fail outside any one test, as in a hook or with an unhandled error:"
 
 
-def objection(found: Comparison, outdated: Sequence[str]) -> Report | None:
+def objection(found: SuiteComparison, outdated: Sequence[str]) -> Report | None:
     """What counts against the change, or keeps it from being judged. Tests named `outdated` may be skipped or gone."""
     facts, head = found.facts, found.head
     skipped, gone = ([test for test in tests if not is_named(test, outdated)] for tests in (facts.skipped, facts.gone))
@@ -74,7 +73,7 @@ def _place(test: Test, output: str, what: str) -> Place:
     return Place(test.file, int(lines[-1]) if lines else 0, f"{test.id} {what}.\n{clip(output, 1000)}".strip())
 
 
-def expectations(found: Comparison, outdated: Sequence[str]) -> list[Expectation]:
+def expectations(found: SuiteComparison, outdated: Sequence[str]) -> list[Expectation]:
     """One for each definition, however many cases it has."""
     facts, split = found.facts, found.split
     tests = [test for test in (*facts.outdated, *facts.removed) if not is_named(test, outdated)]
@@ -96,7 +95,7 @@ def expectations(found: Comparison, outdated: Sequence[str]) -> list[Expectation
     return list(asked.values())
 
 
-def _edited_lines(found: Comparison, test: Test) -> tuple[str, str]:
+def _edited_lines(found: SuiteComparison, test: Test) -> tuple[str, str]:
     """For a test whose own definition is not what changed: the lines of its file, or of the fixtures, on each side."""
     split = found.split
     paths = [test.file] if test.file in split.edits else split.shared or list(split.edits)
@@ -117,7 +116,7 @@ def question(asked: Sequence[Expectation]) -> str:
     return "\n\n".join(parts)
 
 
-def nothing_turned_green(suites: Sequence[Comparison]) -> Report:
+def nothing_turned_green(suites: Sequence[SuiteComparison]) -> Report:
     parts = ["No test went from red to green because of the fix."]
     for found in suites:
         if found.facts.still_red:
@@ -133,7 +132,7 @@ def nothing_turned_green(suites: Sequence[Comparison]) -> Report:
     return Report(Result.VACUOUS, "\n\n".join([*parts, ("Otherwise: " if still_red else "") + ask]), revisable=True)
 
 
-def notes(found: Comparison) -> Iterator[str]:
+def notes(found: SuiteComparison) -> Iterator[str]:
     if found.head.tests and not found.has_results:
         yield f"`{found.suite.name}` was judged by its exit code alone."
     if found.facts.flaky:
@@ -149,14 +148,14 @@ def _error(result: SuiteResult, test: Test) -> list[str]:
     return [_INCIDENTAL.sub("", line).strip() for line in result.output_of(test).splitlines() if _ERROR.match(line)]
 
 
-def thin_evidence(found: Comparison) -> str:
+def thin_evidence(found: SuiteComparison) -> str:
     red = len(_red_tests(found))
     if not red or red < _THIN * len(kept_green(found)):
         return ""
     return f"Thin evidence against harm: {red} of the base's {len(_countable(found, found.base))} tests stay red."
 
 
-def blind(found: Comparison) -> Report | None:
+def blind(found: SuiteComparison) -> Report | None:
     """Red on both sides, where that could hide harm: a step that gives only an exit code, or nearly all tests."""
     if steps := [test for test in found.facts.still_red if test.id in found.suite.opaque_steps]:
         title = "This fails with and without the patch, and gives no result for each test, so it could hide harm:"
@@ -167,21 +166,21 @@ def blind(found: Comparison) -> Report | None:
     return Report(Result.UNVERIFIED, f"{thin} {advice}")
 
 
-def _red_tests(found: Comparison) -> list[Test]:
+def _red_tests(found: SuiteComparison) -> list[Test]:
     return [test for test in found.facts.still_red if test.kind is not Kind.LINT]
 
 
-def _countable(found: Comparison, result: SuiteResult) -> list[Test]:
+def _countable(found: SuiteComparison, result: SuiteResult) -> list[Test]:
     """Its tests, or for a runner that gives only an exit code, its commands."""
     kinds = (Kind.TEST, Kind.LOAD) if found.has_results else (Kind.STEP,)
     return [test for test in result.tests.values() if test.kind in kinds]
 
 
-def green(found: Comparison) -> list[Test]:
+def green(found: SuiteComparison) -> list[Test]:
     return [test for test in _countable(found, found.head) if test.status is Status.PASSED]
 
 
-def kept_green(found: Comparison) -> list[Test]:
+def kept_green(found: SuiteComparison) -> list[Test]:
     """The base's tests that are green with the change, and are not known to have been anything else."""
     turned = {test.id for test in found.facts.turned_green}
     passing = {test.id for test in green(found)} | found.facts.renamed | found.facts.unstable
@@ -189,7 +188,7 @@ def kept_green(found: Comparison) -> list[Test]:
     return [test for test in before if test.id in passing and test.id not in turned]
 
 
-def executes(suites: Sequence[Comparison]) -> Level:
+def executes(suites: Sequence[SuiteComparison]) -> Level:
     if unloaded := [test.id for found in suites for test in found.facts.broken if test.kind is Kind.LOAD and test.file]:
         return Level(LevelStatus.REFUTED, f"No longer loads: {first_few(unloaded, _SHOWN)}")
     if passed := sum(len(green(found)) for found in suites):
@@ -197,7 +196,7 @@ def executes(suites: Sequence[Comparison]) -> Level:
     return Level(LevelStatus.UNVERIFIED, "No test passed with the patch.")
 
 
-def preserved(suites: Sequence[Comparison]) -> Level:
+def preserved(suites: Sequence[SuiteComparison]) -> Level:
     """For a change that did no harm."""
     if not (sound := [found for found in suites if kept_green(found) and not thin_evidence(found)]):
         thin = next(filter(None, map(thin_evidence, suites)), "")

@@ -17,9 +17,9 @@ from mini_ork.vcs.files import is_litter, parents
 from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.provision import Provision, find_copies
 from mini_ork.verify.delta import findings
-from mini_ork.verify.delta.comparison import Comparison
+from mini_ork.verify.delta.comparison import SuiteComparison
 from mini_ork.verify.delta.runs import selecting
-from mini_ork.verify.diagnosis import Scene, add_setting, withheld_from
+from mini_ork.verify.diagnosis import Invocation, add_setting, withheld_from
 from mini_ork.verify.report import Report
 from mini_ork.verify.runners.adapter import JAVASCRIPT, NOT_SOURCE
 from mini_ork.verify.runners.results import Kind, Selection, Status, Test
@@ -115,7 +115,7 @@ def _patterns(repo: Path, files: Sequence[str]) -> list[str]:
 _SHOWN = 8
 
 
-def explain(subject: Subject, found: Comparison, report: Report) -> Report:
+def explain(subject: Subject, found: SuiteComparison, report: Report) -> Report:
     """`report`, or in its place what the tests lack. Harm that has another cause is reported first."""
     if report.verdict is Result.FAIL and not report.broken:
         return report
@@ -134,7 +134,9 @@ def stopped_tests(
     subject: Subject, site: Site, suite: Suite, outputs: Mapping[str, Sequence[str]]
 ) -> dict[str, list[str]]:
     """Of the red tests with these outputs, those that lack a grant or a service, and what would give them that."""
-    scene = Scene(site.command("true"), subject.sites.launch, subject.change.repository.root, subject.project.sandbox)
+    scene = Invocation(
+        site.command("true"), subject.sites.launch, subject.change.repository.root, subject.project.sandbox
+    )
     return withheld_from(outputs, scene, suite.task.path)
 
 
@@ -145,7 +147,7 @@ def lacking_data(subject: Subject, suite: Suite, idle: Sequence[Test]) -> tuple[
     return revived_by_ignored_data(subject.sites, suite, subject.change.base, selecting(tests))
 
 
-def _fixes(subject: Subject, found: Comparison) -> dict[str, list[str]]:
+def _fixes(subject: Subject, found: SuiteComparison) -> dict[str, list[str]]:
     """What would let each red test run, by both sides: a patch can make a stopped test fail sooner."""
     facts = found.facts
     if not facts.still_red:
@@ -155,7 +157,7 @@ def _fixes(subject: Subject, found: Comparison) -> dict[str, list[str]]:
     return stopped_tests(subject, found.runs.site(found.change.head), found.suite, outputs)
 
 
-def _without_data(subject: Subject, found: Comparison) -> Report | None:
+def _without_data(subject: Subject, found: SuiteComparison) -> Report | None:
     idle = [*found.facts.still_red, *filter(lambda test: _skipped_before(found, test), found.head.tests.values())]
     revived, fix = lacking_data(subject, found.suite, idle)
     if not revived:
@@ -165,5 +167,5 @@ def _without_data(subject: Subject, found: Comparison) -> Report | None:
     return Report(Result.UNVERIFIED, detail)
 
 
-def _skipped_before(found: Comparison, test: Test) -> bool:
+def _skipped_before(found: SuiteComparison, test: Test) -> bool:
     return test.status is Status.SKIPPED and found.base.status_of(test) is Status.SKIPPED

@@ -14,10 +14,9 @@ from mini_ork.analysis.syntax import is_code
 from mini_ork.state.folder import Folder
 from mini_ork.verify.checks.typecheck import check_syntax
 from mini_ork.verify.delta import findings, hindered_tests
-from mini_ork.verify.delta.comparison import Comparison
+from mini_ork.verify.delta.comparison import SuiteComparison
 from mini_ork.verify.delta.runs import Checkouts, Stopped, SuiteRuns
-from mini_ork.verify.levels import Level
-from mini_ork.verify.levels import Status as LevelStatus
+from mini_ork.verify.levels import Level, LevelStatus
 from mini_ork.verify.report import EMPTY_PATCH, Expectation, Place, Report, clip, combine
 from mini_ork.verify.runners.discovery import find_suites
 from mini_ork.verify.runners.results import Kind, Status, Test
@@ -26,7 +25,7 @@ from mini_ork.verify.subject import Subject
 from mini_ork.wording import counted, first_few
 from mini_ork.workflow.outcome import Result
 
-Claim = Callable[[Sequence[Comparison]], Report]
+Claim = Callable[[Sequence[SuiteComparison]], Report]
 
 _NO_COMMAND = (
     "No tests were found. Add one that fails without the fix (unittest, pytest or node:test need no set-up), "
@@ -88,10 +87,10 @@ def _with_follow_up(whole: Report, since: Report) -> Report:
 def _compare(subject: Subject, change: Change, runs: Sequence[SuiteRuns], own: int, claim: Claim) -> Report:
     """The first `own` suites are those of the changed packages. Any other package may depend on them."""
     outdated = subject.kickoff.outdated_tests
-    suites: list[Comparison] = []
+    suites: list[SuiteComparison] = []
     try:
         for index, each in enumerate(runs):
-            found = Comparison(each, change)
+            found = SuiteComparison(each, change)
             found.find_harm()
             if missing := missing_tool(found):
                 if index >= own:
@@ -115,14 +114,14 @@ def _compare(subject: Subject, change: Change, runs: Sequence[SuiteRuns], own: i
     return _asking(report, [each for found in suites for each in findings.expectations(found, outdated)])
 
 
-def missing_tool(found: Comparison) -> Report | None:
+def missing_tool(found: SuiteComparison) -> Report | None:
     if not (found.head.missing_tool and found.base.missing_tool):
         return None
     lack = "runs no test, with the patch or without: something that it needs is not installed."
     return Report(Result.UNVERIFIED, f"`{found.suite.name}` {lack}\n\n{clip(found.head.output, 3000)}")
 
 
-def turned_green(suites: Sequence[Comparison], new_names_count: bool) -> Report:
+def turned_green(suites: Sequence[SuiteComparison], new_names_count: bool) -> Report:
     for _ in zip_longest(*(found.find_turned_green(new_names_count) for found in suites)):
         if tests := [test for found in suites for test in found.facts.turned_green]:
             ids = tuple(test.id for test in tests)
@@ -131,7 +130,7 @@ def turned_green(suites: Sequence[Comparison], new_names_count: bool) -> Report:
     return findings.nothing_turned_green(suites)
 
 
-def _unchanged(suites: Sequence[Comparison], outdated: Sequence[str]) -> Report:
+def _unchanged(suites: Sequence[SuiteComparison], outdated: Sequence[str]) -> Report:
     """A test that the change brings describes the old behaviour only if it passes on the old code."""
     reports = []
     for found in suites:
@@ -178,7 +177,7 @@ def _against(report: Report) -> Report:
     return report._replace(levels={"preserve": Level(status, _gist(report))})
 
 
-def _completed(report: Report, suites: Sequence[Comparison]) -> Report:
+def _completed(report: Report, suites: Sequence[SuiteComparison]) -> Report:
     """With the notes, counts and summary of what was run, and a status for every level that the judge measures."""
     levels = dict.fromkeys(("executes", "target", "preserve"), Level(LevelStatus.UNVERIFIED, _gist(report)))
     if suites:
@@ -199,7 +198,7 @@ def _completed(report: Report, suites: Sequence[Comparison]) -> Report:
     )
 
 
-def _located(found: Comparison, test: str) -> str:
+def _located(found: SuiteComparison, test: str) -> str:
     """Two packages may each have a test of one name."""
     folder = found.suite.task.path
     return test if folder == "." or test.startswith(f"{folder}/") else f"{test} (in {folder})"
@@ -242,7 +241,7 @@ def check_red(subject: Subject) -> Report:
     with Checkouts(subject.sites, change.head) as checkouts:
         for runs in open_runs(subject, suites, checkouts):
             try:
-                found = Comparison(runs, change)
+                found = SuiteComparison(runs, change)
                 red = found.find_written_red()
             except Stopped as stop:
                 return stop.report
@@ -266,7 +265,7 @@ def check_green(subject: Subject) -> Report:
     return judge(subject, _all_met)
 
 
-def _all_met(suites: Sequence[Comparison]) -> Report:
+def _all_met(suites: Sequence[SuiteComparison]) -> Report:
     """Every test that was written first must run and pass, and one of them must have been red."""
     unmet = {"target": Level(LevelStatus.REFUTED, "A locked test is unmet.")}
     for found in suites:
@@ -282,7 +281,7 @@ def _all_met(suites: Sequence[Comparison]) -> Report:
     return report._replace(detail=f"Written first, red then, and green now:\n{findings.names(turned)}")
 
 
-def _is_unmet(found: Comparison, test: Test) -> bool:
+def _is_unmet(found: SuiteComparison, test: Test) -> bool:
     return test.kind is Kind.TEST and test.status is not Status.PASSED and found.is_new(test)
 
 

@@ -18,7 +18,7 @@ PNPM_WORKSPACE_KEYS = ("packages", "catalog", "catalogs", "overrides", "patchedD
 _SETUP_KEYWORDS = ("install_requires", "tests_require", "extras_require")
 
 
-class Python(NamedTuple):
+class PythonManifest(NamedTuple):
     groups: Mapping[str, list[str]] = {}  # Lines of requirements. The group "" is always installed.
     pins: Mapping[str, list[str]] = {}  # A lock file's versions, by package.
     sources: object = None  # Indexes, repositories and code that computes requirements.
@@ -39,7 +39,7 @@ def read_manifest(path: str, content: bytes | None) -> Any:
         said = reader(text)
     except (ValueError, SyntaxError, TypeError, AttributeError, KeyError, configparser.Error, YAMLError):
         return text
-    return None if not said or said == Python() else said
+    return None if not said or said == PythonManifest() else said
 
 
 def _only(table: Mapping[str, Any], *keys: str) -> dict[str, Any]:
@@ -58,11 +58,11 @@ def _groups(main: list[str], extra: Mapping[str, Any]) -> dict[str, list[str]]:
     return {name: lines for name, lines in listed.items() if lines}
 
 
-def _requirements(text: str) -> Python:
-    return Python(_groups([], {"file": _lines(text)}))
+def _requirements(text: str) -> PythonManifest:
+    return PythonManifest(_groups([], {"file": _lines(text)}))
 
 
-def _pyproject(text: str) -> Python:
+def _pyproject(text: str) -> PythonManifest:
     data = tomllib.loads(text)
     project, tools = data.get("project", {}), data.get("tool", {})
     uv, poetry, pdm = (tools.get(name, {}) for name in ("uv", "poetry", "pdm"))
@@ -77,20 +77,20 @@ def _pyproject(text: str) -> Python:
     main = [*project.get("dependencies", []), *(poetry.get("dependencies", {}).keys() - {"python"})]
     sources = _only(uv, "sources", "index", "index-url", "extra-index-url", "override-dependencies")
     sources |= _only(poetry, "source") | _only(pdm, "source")
-    return Python(
+    return PythonManifest(
         _groups(main, extra), {}, sources or None, _only(poetry, "dependencies", "dev-dependencies", "group") or None
     )
 
 
-def _setup_cfg(text: str) -> Python:
+def _setup_cfg(text: str) -> PythonManifest:
     parser = configparser.ConfigParser(interpolation=None)
     parser.read_string(text)
     extras = parser["options.extras_require"] if parser.has_section("options.extras_require") else {}
     main = parser.get("options", "install_requires", fallback="")
-    return Python(_groups(_lines(main), {name: _lines(lines) for name, lines in extras.items()}))
+    return PythonManifest(_groups(_lines(main), {name: _lines(lines) for name, lines in extras.items()}))
 
 
-def _setup_py(text: str) -> Python:
+def _setup_py(text: str) -> PythonManifest:
     nodes = list(ast.walk(ast.parse(text)))
     assigned = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
     given, computed = {}, []
@@ -103,10 +103,10 @@ def _setup_py(text: str) -> Python:
                 names = [each.id for each in ast.walk(value) if isinstance(each, ast.Name) and each.id in assigned]
                 computed += [ast.unparse(each) for each in (value, *(assigned[name] for name in names))]
     extra = {"tests_require": given.get("tests_require", []), **given.get("extras_require", {})}
-    return Python(_groups(given.get("install_requires", []), extra), {}, computed or None)
+    return PythonManifest(_groups(given.get("install_requires", []), extra), {}, computed or None)
 
 
-def _python_lock(text: str) -> Python:
+def _python_lock(text: str) -> PythonManifest:
     pins: dict[str, list[str]] = {}
     sources = []
     for package in tomllib.loads(text).get("package", []):
@@ -115,7 +115,7 @@ def _python_lock(text: str) -> Python:
             pins.setdefault(package["name"], []).append(package["version"])
         elif source.keys().isdisjoint({"editable", "virtual"}):  # Those are the project's own.
             sources.append(source)
-    return Python({}, pins, sources or None)
+    return PythonManifest({}, pins, sources or None)
 
 
 def _package_json(text: str) -> object:

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from mini_ork.vcs.files import NODE_MODULES, parents
 from mini_ork.vcs.provision import Provision
 from mini_ork.verify.dependencies.installer import Installer, NotInstalled, Supply
-from mini_ork.verify.dependencies.manifests import Python
+from mini_ork.verify.dependencies.manifests import PythonManifest
 
 _SETTINGS = (
     *(".netrc", ".pip/pip.conf", ".config/pip/pip.conf", ".config/uv/uv.toml"),
@@ -49,7 +49,7 @@ class Environment(NamedTuple):
         return version is not None and requirement.specifier.contains(version, prereleases=True)
 
 
-class Plan(NamedTuple):
+class InstallPlan(NamedTuple):
     install: set[str]
     constraints: set[str]
     wheels: set[str]  # Paths in the tree.
@@ -111,13 +111,15 @@ def _parse(line: str) -> Requirement | None:
     return None if requirement.url or line.endswith((".whl", ".zip", ".gz", ".tgz", ".tar", ".bz2")) else requirement
 
 
-def _plan(installer: Installer, changed: list[str], old: Environment) -> Plan:
-    plan, dropped = Plan(set(), set(), set(), set()), set()
+def _plan(installer: Installer, changed: list[str], old: Environment) -> InstallPlan:
+    plan, dropped = InstallPlan(set(), set(), set(), set()), set()
     for path in changed:
-        now = installer.says(installer.tree, path) or Python()
-        if not isinstance(now, Python):
+        now = installer.says(installer.tree, path) or PythonManifest()
+        if not isinstance(now, PythonManifest):
             raise NotInstalled(f"{path} cannot be read")
-        for before in (each if isinstance(each, Python) else Python() for each in installer.said_before(path)):
+        for before in (
+            each if isinstance(each, PythonManifest) else PythonManifest() for each in installer.said_before(path)
+        ):
             if now.sources != before.sources:
                 raise NotInstalled(f"{path} changes where packages come from, or computes its requirements")
             if now.ranges != before.ranges and not any(each.endswith("poetry.lock") for each in changed):
@@ -128,7 +130,7 @@ def _plan(installer: Installer, changed: list[str], old: Environment) -> Plan:
             required = before.groups.get("file" if PurePosixPath(path).name == "requirements.txt" else "", [])
             dropped |= {each.name for each in old.applying(required)}
     declared = [installer.says(installer.tree, path) for path in installer.manifests(installer.tree, "python")]
-    readable = [each for each in declared if isinstance(each, Python)]
+    readable = [each for each in declared if isinstance(each, PythonManifest)]
     if plan.install and any(isinstance(each.sources, dict) and each.sources.keys() - {"sources"} for each in readable):
         raise NotInstalled("pyproject.toml names an index or overrides of its own")
     kept = {name for each in readable for name in _names(each, old)}
@@ -139,12 +141,14 @@ def _plan(installer: Installer, changed: list[str], old: Environment) -> Plan:
     return plan
 
 
-def _names(manifest: Python, old: Environment) -> set[str]:
+def _names(manifest: PythonManifest, old: Environment) -> set[str]:
     lines = [*manifest.pins, *(line for group in manifest.groups.values() for line in group)]
     return {each.name for each in old.applying(lines)}
 
 
-def _add_requirements(plan: Plan, path: str, before: Python, now: Python, old: Environment) -> None:
+def _add_requirements(
+    plan: InstallPlan, path: str, before: PythonManifest, now: PythonManifest, old: Environment
+) -> None:
     for group, lines in now.groups.items():
         earlier = before.groups.get(group, [])
         # An extra or a file for building the docs is no part of this environment, unless it was installed.
@@ -164,7 +168,7 @@ def _add_requirements(plan: Plan, path: str, before: Python, now: Python, old: E
                     plan.constraints.add(f"{requirement.name}{requirement.specifier}")
 
 
-def _add_pins(plan: Plan, before: Python, now: Python, old: Environment) -> None:
+def _add_pins(plan: InstallPlan, before: PythonManifest, now: PythonManifest, old: Environment) -> None:
     for name, versions in now.pins.items():
         installed = old.versions.get(canonicalize_name(name))
         is_outdated = installed is not None and installed not in versions and versions != before.pins.get(name)
@@ -180,7 +184,7 @@ def _index_options(installer: Installer, checkout: Path) -> list[str]:
     words: list[str] = []
     for path in installer.manifests(installer.trusted_tree, "python"):
         manifest = installer.says(installer.trusted_tree, path)
-        lines = manifest.groups.get("file", []) if isinstance(manifest, Python) else []
+        lines = manifest.groups.get("file", []) if isinstance(manifest, PythonManifest) else []
         for option, value in (found.groups() for found in map(_INDEX_OPTION.fullmatch, lines) if found):
             is_folder = option in ("-f", "--find-links") and "://" not in value
             words += filter(None, [option, str((checkout / path).parent / value) if is_folder else value])
@@ -200,7 +204,7 @@ def _copy_venv(source: Path, target: Path) -> None:
             script.write_bytes(text.replace(os.fsencode(source), os.fsencode(target)))
 
 
-def _apply(installer: Installer, plan: Plan, checkout: Path, venv: Path, has_pip: bool) -> None:
+def _apply(installer: Installer, plan: InstallPlan, checkout: Path, venv: Path, has_pip: bool) -> None:
     """One command downloads, since any later start of that Python runs the new packages' .pth files."""
     python = str(venv / "bin/python")
     if has_pip or not shutil.which("uv", path=installer.env.get("PATH")):

@@ -39,13 +39,13 @@ _LONGEST_OUTPUT = 20_000
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
-class Session:
+class RunnerSession:
     """One run of a runner. While it lasts the plan is hidden, so a runner that a test starts is left alone."""
 
-    current: Session | None = None
+    current: RunnerSession | None = None
 
     @classmethod
-    def begin(cls, can_wait: bool = False) -> Session | None:
+    def begin(cls, can_wait: bool = False) -> RunnerSession | None:
         """None inside another session. It returns once for each repetition, all but the last in a forked process.
 
         If the runner `can_wait`, the plan may put the forks off until it calls `repeat_from_here`.
@@ -119,7 +119,7 @@ class Session:
             atexit._run_exitfuncs()
             _flush()
             os._exit(0)
-        Session.current = None
+        RunnerSession.current = None
         os.environ[PLAN] = self.plan_file
         if self._plugins:
             os.environ["PYTEST_PLUGINS"] = self._plugins

@@ -9,7 +9,7 @@ import sys
 import traceback
 
 import pytest
-from mini_ork_journal import PLAN, SHARED_JOURNAL, Session
+from mini_ork_journal import PLAN, SHARED_JOURNAL, RunnerSession
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,11 +33,11 @@ _EVERY_TEST = {
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
     """The last moment before any of the project's files is imported."""
-    session = Session.begin(can_wait=True)
+    session = RunnerSession.begin(can_wait=True)
     if not session:
         yield
         return
-    recorder = Recorder(session)
+    recorder = PytestRecorder(session)
     early_config.add_cleanup(lambda: session.finish(recorder.problem))
     early_config.pluginmanager.register(recorder)
     if not session.is_whole:
@@ -52,10 +52,10 @@ def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
         session.unloaded(".", "".join(traceback.format_exception(type(error), error, error.__traceback__)))
 
 
-class Recorder:
+class PytestRecorder:
     """Under xdist the workers record their own tests, and the controller only the session."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RunnerSession) -> None:
         self.session = session
         self.problem = ""
         self._is_controller = False

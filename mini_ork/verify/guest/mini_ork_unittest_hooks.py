@@ -10,7 +10,7 @@ import traceback
 from collections import Counter
 from functools import wraps
 
-from mini_ork_journal import Session
+from mini_ork_journal import RunnerSession
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,12 +49,12 @@ def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     setattr(owner, name, wraps(original)(lambda *args, **named: wrapper(original, *args, **named)))
 
 
-class Recorder:
+class UnittestRecorder:
     """Follows one session. Each test that it has collected carries its id, file and name as `_mini_ork_test`."""
 
-    current: Recorder | None = None
+    current: UnittestRecorder | None = None
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RunnerSession) -> None:
         self.session = session
         self.is_running = self.is_discovering = self.narrows = False
         self.loaded: set[str] = set()
@@ -64,7 +64,7 @@ class Recorder:
         self._outcomes: dict[str, list[tuple[str, str]]] = {}
 
     @classmethod
-    def outside_tests(cls) -> Recorder | None:
+    def outside_tests(cls) -> UnittestRecorder | None:
         return cls.current if cls.current and not cls.current.is_running else None
 
     def select(self, suite: Any) -> bool:
@@ -110,7 +110,7 @@ class Recorder:
 
     def _listener(self, method: str) -> Callable[..., Any]:
         def listen(original: Any, test: Any, *args: Any, **named: Any) -> Any:
-            if Recorder.current is self:
+            if UnittestRecorder.current is self:
                 self._record(method, test, *args, *named.values())
             return original(test, *args, **named)
 
@@ -154,10 +154,10 @@ class Recorder:
 
 
 def _in_session(function: Any, *args: Any, **named: Any) -> Any:
-    session = Session.begin()
+    session = RunnerSession.begin()
     if not session:
         return function(*args, **named)
-    Recorder.current, problem = Recorder(session), ""
+    UnittestRecorder.current, problem = UnittestRecorder(session), ""
     try:
         return function(*args, **named)
     except SystemExit as stop:
@@ -171,12 +171,12 @@ def _in_session(function: Any, *args: Any, **named: Any) -> Any:
             session.unloaded(".", traceback.format_exc())
         raise
     finally:
-        Recorder.current = None
+        UnittestRecorder.current = None
         session.finish(problem)
 
 
 def _run_suite(run: Any, suite: Any, result: Any, *args: Any, **named: Any) -> Any:
-    recorder = Recorder.outside_tests()
+    recorder = UnittestRecorder.outside_tests()
     if not recorder:
         return run(suite, result, *args, **named)
     recorder.select(suite)
@@ -190,7 +190,7 @@ def _run_suite(run: Any, suite: Any, result: Any, *args: Any, **named: Any) -> A
 
 def _build_django_suite(build: Any, runner: Any, *args: Any, **named: Any) -> Any:
     """Selecting this early spares the databases that only other tests need. Workers would keep no journal."""
-    recorder = Recorder.outside_tests()
+    recorder = UnittestRecorder.outside_tests()
     if not recorder:
         return build(runner, *args, **named)
     runner.parallel = 1
@@ -201,7 +201,7 @@ def _build_django_suite(build: Any, runner: Any, *args: Any, **named: Any) -> An
 
 def _discover(discover: Any, *args: Any, **named: Any) -> Any:
     """Imports only the selected files. One that is not found so may be loaded by another, through `load_tests`."""
-    recorder = Recorder.outside_tests()
+    recorder = UnittestRecorder.outside_tests()
     if not recorder or recorder.is_discovering or not recorder.session.files:
         return discover(*args, **named)
     recorder.is_discovering = recorder.narrows = True
@@ -214,7 +214,7 @@ def _discover(discover: Any, *args: Any, **named: Any) -> Any:
 
 
 def _load_path(find: Any, loader: Any, path: str, *args: Any, **named: Any) -> Any:
-    recorder = Recorder.outside_tests()
+    recorder = UnittestRecorder.outside_tests()
     file = recorder.session.relative(path) if recorder else ""
     if recorder and recorder.narrows and not recorder.session.loads(file):
         return None, False

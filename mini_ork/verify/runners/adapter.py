@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from mini_ork.analysis.change import Change
 from mini_ork.verify.runners.results import Kind, Selection, Test
-from mini_ork.verify.runners.shell import Command
+from mini_ork.verify.runners.shell import ShellCommand
 from mini_ork.verify.sites import Ran, Site
 
 # A project's files as discovery and the adapters see them: from git objects, and from one folder.
@@ -22,18 +22,18 @@ from mini_ork.verify.sites import Ran, Site
 NOT_SOURCE = {"node_modules", "venv", "site-packages", "target", "build", "dist", "__pycache__"}
 
 
-class Files:
+class TreeFiles:
     """Names are from `folder`, and may begin with `..`. `paths` and `folder` are from the repository's root."""
 
     def __init__(self, paths: Collection[str], read: Callable[[str], bytes | None], folder: str = ".") -> None:
         self.paths, self._read, self.folder = frozenset(paths), read, folder
 
     @classmethod
-    def of(cls, change: Change, tree: str) -> "Files":
+    def of(cls, change: Change, tree: str) -> "TreeFiles":
         return cls(change.files(tree), lambda path: change.read(tree, path))
 
-    def at(self, name: str) -> "Files":
-        return Files(self.paths, self._read, self.path(name))
+    def at(self, name: str) -> "TreeFiles":
+        return TreeFiles(self.paths, self._read, self.path(name))
 
     def path(self, name: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, name))
@@ -91,7 +91,7 @@ JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vu
 LARGEST_REPORT = 256 * 2**20
 
 
-class Results(NamedTuple):
+class StepResults(NamedTuple):
     """What an adapter read from one step. The suite numbers equal ids, and holds the tests against the exit code."""
 
     tests: Sequence[Test] = ()
@@ -103,13 +103,13 @@ class Results(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Start:
+class StepStart:
     """One start of one step."""
 
     site: Site
-    files: Files  # The checkout's tree, seen from the folder in which the step runs.
+    files: TreeFiles  # The checkout's tree, seen from the folder in which the step runs.
     line: str  # The step as it was written.
-    command: Command | None  # The runner's call. None in a step of another kind, which the adapter only hooks.
+    command: ShellCommand | None  # The runner's call. None in a step of another kind, which the adapter only hooks.
     selection: Selection  # Its files exist, and may be folders. Its tests are of the kinds TEST and LOAD.
     reports: Path  # An empty folder for this adapter's reports. The step can write there.
     inputs: Path  # An empty folder for what the runner is to read: a list of tests, a reporter, settings.
@@ -169,16 +169,16 @@ class Adapter(ABC):
     hooks: ClassVar[bool] = False  # `environment` reaches the runner inside any step, such as make or a script.
     cache: ClassVar[str] = ""  # The name of its build cache, which a listing of the base's tests fills.
 
-    def __init__(self, start: Start) -> None:
+    def __init__(self, start: StepStart) -> None:
         self.start = start
 
     @classmethod
-    def detect(cls, files: Files) -> str | None:
+    def detect(cls, files: TreeFiles) -> str | None:
         """The standard command for the package in `files.folder`, if there is one there with this runner's tests."""
         return None
 
     @classmethod
-    def recognises(cls, command: Command, files: Files) -> bool:
+    def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
         """Whether this is a call of the runner. `files` are the base's."""
         return False
 
@@ -195,7 +195,7 @@ class Adapter(ABC):
         return ()
 
     @abstractmethod
-    def parse(self, ran: Ran) -> Results:
+    def parse(self, ran: Ran) -> StepResults:
         """The step's tests. `ran` has this step's own exit code and output. Reports may be cut short or malformed."""
 
 

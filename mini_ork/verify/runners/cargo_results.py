@@ -14,9 +14,9 @@ from pathlib import PurePosixPath
 from urllib.parse import quote
 
 from mini_ork.verify.environment import GUEST
-from mini_ork.verify.runners.adapter import Adapter, Files, Results
+from mini_ork.verify.runners.adapter import Adapter, StepResults, TreeFiles
 from mini_ork.verify.runners.results import Kind, Status, Test
-from mini_ork.verify.runners.shell import Command, unquoted
+from mini_ork.verify.runners.shell import ShellCommand, unquoted
 from mini_ork.verify.sites import Ran
 
 # Reads what Rust's test harness reports, for test binaries and for doc tests.
@@ -144,7 +144,7 @@ class Cargo(Adapter):
     cache = "cargo"
 
     @classmethod
-    def detect(cls, files: Files) -> str | None:
+    def detect(cls, files: TreeFiles) -> str | None:
         """A workspace is one suite, so that a change to one member meets the tests of all."""
         if not files.has("Cargo.toml") or _is_member(files):
             return None
@@ -153,7 +153,7 @@ class Cargo(Adapter):
         return "cargo test --workspace" if _members(files) else "cargo test"
 
     @classmethod
-    def recognises(cls, command: Command, files: Files) -> bool:
+    def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
         words = [word.partition("=")[0] for word in command.words if not word.startswith("+")]
         is_test = command.program == "cargo" and words[:1] in (["test"], ["t"])
         return is_test and not command.rest and not _UNSUPPORTED.intersection(words)
@@ -195,7 +195,7 @@ class Cargo(Adapter):
         return f"{self._command._replace(arguments=arguments).line} >{shlex.quote(str(start.reports / mode))}"
 
     @cached_property
-    def _command(self) -> Command:
+    def _command(self) -> ShellCommand:
         assert self.start.command
         return self.start.command
 
@@ -208,13 +208,13 @@ class Cargo(Adapter):
         filters = {filter_for(test) if test.kind is Kind.TEST else "" for test in tests}
         return None if "" in filters else sorted(filters)
 
-    def parse(self, ran: Ran) -> Results:
+    def parse(self, ran: Ran) -> StepResults:
         start = self.start
         listing, running = start.read("list"), start.read("run")
         if _NOT_BUILT in listing + running:  # Then Cargo runs no test at all.
             name = f"{start.folder} (compilation)"
             failure = Test(name, start.folder, "compilation", (Status.FAILED,), ran.output, Kind.LOAD)
-            return Results([failure], ran_whole=self._filters is None)
+            return StepResults([failure], ran_whole=self._filters is None)
         workspace = posixpath.dirname(start.path(start.read("workspace").strip()))
         self._problems: list[str] = []
         tests = [
@@ -231,7 +231,7 @@ class Cargo(Adapter):
             self._problems.append("The tests could not be listed.")
         docs = "\n".join(line for line in running.splitlines() if not line.startswith('{"reason":'))
         output = start.plain(f"{ran.output}{docs}")
-        return Results(tests, " ".join(self._problems[:3]), ran_whole=self._filters is None, output=output)
+        return StepResults(tests, " ".join(self._problems[:3]), ran_whole=self._filters is None, output=output)
 
     def _tests_of(self, binary: str, root: str, workspace: str, has_run: bool) -> Iterator[Test]:
         """The tests of the binary whose crate starts in the file `root`."""
@@ -272,7 +272,7 @@ def _test_binaries(messages: str) -> dict[str, str]:
     return found
 
 
-def _members(files: Files) -> list[str]:
+def _members(files: TreeFiles) -> list[str]:
     """The patterns for the members of the workspace whose root is this folder."""
     with suppress(tomllib.TOMLDecodeError, KeyError, TypeError):
         workspace = tomllib.loads(files.text("Cargo.toml"))["workspace"]
@@ -280,7 +280,7 @@ def _members(files: Files) -> list[str]:
     return []
 
 
-def _is_member(files: Files) -> bool:
+def _is_member(files: TreeFiles) -> bool:
     above = (files.at("../" * depth) for depth in range(1, len(PurePosixPath(files.folder).parts) + 1))
     depth = files.folder.count("/")
     return any(fnmatch(files.folder, name) and name.count("/") == depth for root in above for name in _members(root))

@@ -8,9 +8,9 @@ from functools import cache
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Project, Task
 from mini_ork.verify.runners import junit_results
-from mini_ork.verify.runners.adapter import JAVASCRIPT, Files, adapters
+from mini_ork.verify.runners.adapter import JAVASCRIPT, TreeFiles, adapters
 from mini_ork.verify.runners.results import Selection, SuiteResult
-from mini_ork.verify.runners.steps import Role, package_scripts
+from mini_ork.verify.runners.steps import StepRole, package_scripts
 from mini_ork.verify.runners.suite import Suite
 from mini_ork.verify.sites import Site
 
@@ -22,7 +22,7 @@ class _Rescripted(Suite):
     """A command whose package scripts the change edits. The base runs its own, and any other tree the head's."""
 
     def __init__(self, task: Task, change: Change, junit_results: str) -> None:
-        super().__init__(task, change, junit_results, Files.of(change, change.head))
+        super().__init__(task, change, junit_results, TreeFiles.of(change, change.head))
         self.on_base = Suite(task, change, junit_results)
 
     @property
@@ -44,7 +44,7 @@ def _as_delivered(task: Task, change: Change, junit_results: str) -> list[Suite]
     if old == new:
         return [edited.on_base]
     dropped = [step for step in edited.on_base.steps if (step.line, step.folder) not in new]
-    return [edited] if all(step.role is Role.RUNNER for step in dropped) else [edited.on_base, edited]
+    return [edited] if all(step.role is StepRole.RUNNER for step in dropped) else [edited.on_base, edited]
 
 
 def find_suites(change: Change, project: Project, test_command: str | None) -> tuple[list[Suite], list[Suite]]:
@@ -56,14 +56,14 @@ def find_suites(change: Change, project: Project, test_command: str | None) -> t
     def suites(tasks: Iterable[Task]) -> list[Suite]:
         return [suite for task in tasks for suite in _as_delivered(task, change, report(task))]
 
-    base = Files.of(change, change.base)
+    base = TreeFiles.of(change, change.base)
     if test_command and Task(".", test_command) not in project.test:
         return _as_delivered(Task(".", test_command), change, ""), []
     if tasks := [Task(".", test_command)] if test_command else project.test:
         return suites(tasks), []
     own = suites(find_tests(base, change.paths, change.is_test))
     if not own:  # The change may bring the first tests, and has no say in how they are run.
-        head = Files.of(change, change.head)
+        head = TreeFiles.of(change, change.head)
         first = find_tests(head, change.paths, change.is_test, standard_only=True)
         own = [Suite(task, change, report(task), head) for task in first]
     used = [language for language in _languages() if any(path.endswith(language) for path in change.paths)]
@@ -74,7 +74,7 @@ def find_suites(change: Change, project: Project, test_command: str | None) -> t
 
 
 def find_tests(
-    files: Files, paths: Sequence[str], is_test: Callable[[str], bool], *, standard_only: bool = False
+    files: TreeFiles, paths: Sequence[str], is_test: Callable[[str], bool], *, standard_only: bool = False
 ) -> list[Task]:
     """The test commands of the packages that hold `paths`. Given every file, those of the whole project.
 
@@ -105,7 +105,7 @@ def _languages() -> tuple[Language, ...]:
     return tuple(dict.fromkeys([JAVASCRIPT, *(adapter.suffixes for adapter in adapters() if adapter.suffixes)]))
 
 
-def _command(package: Files, language: Language, standard_only: bool) -> str | None:
+def _command(package: TreeFiles, language: Language, standard_only: bool) -> str | None:
     if language == JAVASCRIPT and not standard_only:
         script = package_scripts(package).get("test", "")
         if script.strip() and "no test specified" not in script:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mini_ork.verify.environment import GUEST
-from mini_ork.verify.runners.adapter import Adapter, Files, Results, is_inside
+from mini_ork.verify.runners.adapter import Adapter, StepResults, TreeFiles, is_inside
 from mini_ork.verify.runners.results import Kind, Status, Test
-from mini_ork.verify.runners.shell import Command, unquoted
+from mini_ork.verify.runners.shell import ShellCommand, unquoted
 from mini_ork.verify.sites import Ran
 
 # Reads the events that `go test -json` prints.
@@ -206,12 +206,12 @@ class Go(Adapter):
     hooks = True  # Only to give `make test` or `go vet` the build cache.
 
     @classmethod
-    def detect(cls, files: Files) -> str | None:
+    def detect(cls, files: TreeFiles) -> str | None:
         has_tests = files.has("go.mod") and any(name.endswith("_test.go") for name in files.sources)
         return "go test ./..." if has_tests else None
 
     @classmethod
-    def recognises(cls, command: Command, files: Files) -> bool:
+    def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
         if command.program != "go" or command.words[:1] != ["test"] or command.rest:
             return False
         arguments = _Arguments(command.arguments[1:])
@@ -250,7 +250,7 @@ awk -F'\\t' '{{for (i = 3; i <= NF; i++) print $2 "/" $i}}' {packages} | tr '\\n
         return [shlex.quote(flag) for flag in flags]
 
     @cached_property
-    def _command(self) -> Command:
+    def _command(self) -> ShellCommand:
         assert self.start.command
         return self.start.command
 
@@ -275,10 +275,10 @@ awk -F'\\t' '{{for (i = 3; i <= NF; i++) print $2 "/" $i}}' {packages} | tr '\\n
         is_exact = tests and all(test.kind is Kind.TEST for test in tests)
         return names if is_exact and len(names) <= _MOST_SELECTED else None
 
-    def parse(self, ran: Ran) -> Results:
+    def parse(self, ran: Ran) -> StepResults:
         start = self.start
         if not start.command:
-            return Results()
+            return StepResults()
         events = GoEvents(start.read("events"))
         files: dict[str, dict[str, str]] = defaultdict(dict)
         expected: dict[str, list[str]] = defaultdict(list)
@@ -297,7 +297,7 @@ awk -F'\\t' '{{for (i = 3; i <= NF; i++) print $2 "/" $i}}' {packages} | tr '\\n
         cut_short = [path for path in packages if events.was_cut_short(path)]
         output = start.plain(f"{ran.output}{events.summary()}")
         missing = _MISSING.search(output)
-        return Results(
+        return StepResults(
             tests,
             problem=f"The tests of {cut_short[0]} ended early." if cut_short else "",
             ran_whole=not start.selection.files,

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from mini_ork.verify.runners.adapter import JAVASCRIPT, Adapter, Files, Results, Start
+from mini_ork.verify.runners.adapter import JAVASCRIPT, Adapter, StepResults, StepStart, TreeFiles
 from mini_ork.verify.runners.results import Kind, Status, Test
-from mini_ork.verify.runners.shell import Command
+from mini_ork.verify.runners.shell import ShellCommand
 from mini_ork.verify.sites import Ran
 
 _LONGEST_PATTERN = 20_000  # Characters of titles. Beyond it, running the suite is simpler than naming its tests.
@@ -47,12 +47,12 @@ class JavaScript(Adapter):
         titles = sorted({test.name for test in tests})
         return titles if sum(map(len, titles)) <= _LONGEST_PATTERN else None
 
-    def parse(self, ran: Ran) -> Results:
+    def parse(self, ran: Ran) -> StepResults:
         logs = [_Log(self.start, name) for name in self.start.report_names()]
         tests = [test for log in logs for test in log.tests]
         unloaded = {test.id: test for log in logs for test in log.unloaded}
         problem = next(filter(None, (log.problem for log in logs)), "")
-        return Results([*tests, *unloaded.values()], problem, ran_whole=not any(log.narrowed for log in logs))
+        return StepResults([*tests, *unloaded.values()], problem, ran_whole=not any(log.narrowed for log in logs))
 
 
 class _Package(JavaScript):
@@ -64,13 +64,13 @@ class _Package(JavaScript):
     standard: ClassVar[str]
 
     @classmethod
-    def detect(cls, files: Files) -> str | None:
+    def detect(cls, files: TreeFiles) -> str | None:
         needed = files.json("package.json").get("devDependencies")
         is_used = isinstance(needed, dict) and cls.programs[0] in needed and any(_test_files(files))
         return cls.standard if is_used else None
 
     @classmethod
-    def recognises(cls, command: Command, files: Files) -> bool:
+    def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
         return command.program in cls.programs
 
 
@@ -84,7 +84,7 @@ class Jest(_Package):
     standard = "jest"
 
     @classmethod
-    def recognises(cls, command: Command, files: Files) -> bool:
+    def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
         is_wrapped = command.program in ("react-scripts", "craco") and command.words[:1] == ["test"]
         return is_wrapped or super().recognises(command, files)
 
@@ -99,7 +99,7 @@ class Tape(_Package):
     standard = "tape 'test/**/*.js'"
 
     @classmethod
-    def recognises(cls, command: Command, files: Files) -> bool:
+    def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
         return super().recognises(command, files) or _runs_script(command, files, _importing("tape"))
 
 
@@ -108,17 +108,17 @@ class NodeTest(JavaScript):
     hooks = False
 
     @classmethod
-    def detect(cls, files: Files) -> str | None:
+    def detect(cls, files: TreeFiles) -> str | None:
         texts = map(files.text, _test_files(files) if files.is_package("package.json") else ())
         return "node --test" if any(map(_importing("node:test"), texts)) else None
 
     @classmethod
-    def recognises(cls, command: Command, files: Files) -> bool:
+    def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
         is_runner = command.program == "borp" or (command.program in ("node", "tsx") and "--test" in command.words)
         return is_runner or _runs_script(command, files, _importing("node:test"))
 
 
-def _test_files(files: Files) -> Iterator[str]:
+def _test_files(files: TreeFiles) -> Iterator[str]:
     return (name for name in files.sources if name.endswith(JAVASCRIPT) and _TEST_FILE.search(name))
 
 
@@ -126,7 +126,7 @@ def _importing(module: str) -> Callable[[str], object]:
     return re.compile(rf"""(?:from|require\()\s*['"]{module}['"]""").search
 
 
-def _runs_script(command: Command, files: Files, is_test: Callable[[str], object]) -> bool:
+def _runs_script(command: ShellCommand, files: TreeFiles, is_test: Callable[[str], object]) -> bool:
     """Whether it is `node test/index.js`, or the like, for a file that declares tests."""
     names = (word + end for word in command.words[-1:] for end in ("", ".js", "/index.js"))
     return command.program in ("node", "tsx") and any(is_test(files.text(name)) for name in names)
@@ -135,7 +135,7 @@ def _runs_script(command: Command, files: Files, is_test: Callable[[str], object
 class _Log:
     """What one process reported. The events are described in guest/node/log.cjs."""
 
-    def __init__(self, start: Start, name: str) -> None:
+    def __init__(self, start: StepStart, name: str) -> None:
         self._start = start
         self.tests: list[Test] = []
         self.unloaded: list[Test] = []

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from mini_ork.verify.runners.adapter import Adapter, Results, Start
+from mini_ork.verify.runners.adapter import Adapter, StepResults, StepStart
 from mini_ork.verify.runners.results import Status, Test
 from mini_ork.verify.sites import Ran
 
@@ -89,7 +89,7 @@ def _number(element: ElementTree.Element, attribute: str) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def collecting(line: str, start: Start, pattern: str) -> str:
+def collecting(line: str, start: StepStart, pattern: str) -> str:
     """Bash that runs `line`, then copies to `start.reports` the files that it wrote and that match `pattern`.
 
     The pattern is from the repository's root. A file that was there before, and was left as it was, is not copied.
@@ -108,19 +108,19 @@ exit $code"""
 class JUnit(Adapter):
     """Such a runner can neither list nor select, so it always runs whole."""
 
-    def __init__(self, start: Start, pattern: str) -> None:
+    def __init__(self, start: StepStart, pattern: str) -> None:
         super().__init__(start)
         self._pattern = pattern
 
     def line(self) -> str:
         return collecting(self.start.line, self.start, self._pattern)
 
-    def parse(self, ran: Ran) -> Results:
+    def parse(self, ran: Ran) -> StepResults:
         cases, problem = read_junit(map(self.start.read, self.start.report_names()))
-        return Results([as_test(case, self.start) for case in cases], problem, ran_whole=True)
+        return StepResults([as_test(case, self.start) for case in cases], problem, ran_whole=True)
 
 
-def as_test(case: Case, start: Start) -> Test:
+def as_test(case: Case, start: StepStart) -> Test:
     files = [start.path(name) for name in (case.file, case.classname) if name]
     file = next((path for path in files if path in start.files.paths), "")
     owner = case.classname or " > ".join(filter(None, case.suites))

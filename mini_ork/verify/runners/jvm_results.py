@@ -11,10 +11,10 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from mini_ork.verify.environment import GUEST
-from mini_ork.verify.runners.adapter import Adapter, Files, Results
+from mini_ork.verify.runners.adapter import Adapter, StepResults, TreeFiles
 from mini_ork.verify.runners.junit_results import Case, read_junit
 from mini_ork.verify.runners.results import Kind, Selection, Status, Test
-from mini_ork.verify.runners.shell import Command
+from mini_ork.verify.runners.shell import ShellCommand
 from mini_ork.verify.sites import Ran
 
 # What Maven and Gradle share: finding the source of a test, and naming and selecting tests by their class.
@@ -83,7 +83,7 @@ class Sources:
         return file
 
 
-def has_tests(files: Files) -> bool:
+def has_tests(files: TreeFiles) -> bool:
     return any(name.endswith(SUFFIXES) and "test" in name.lower() for name in files.sources)
 
 
@@ -114,46 +114,50 @@ def merged(tests: Iterable[Test]) -> list[Test]:
 
 # Maven, through the JUnit reports of Surefire and Failsafe.
 
-_TESTING = {"test", "package", "integration-test", "verify", "install", "surefire:test"}
-_OPTIONS = (
+_MAVEN_TESTING = {"test", "package", "integration-test", "verify", "install", "surefire:test"}
+_MAVEN_OPTIONS = (
     *("--batch-mode", "--fail-at-end", "-Dmaven.test.failure.ignore=true", "-Dmaven.build.cache.enabled=false"),
     *("-Dsurefire.skipAfterFailureCount=0", "-Dfailsafe.skipAfterFailureCount=0"),
 )
-_FAILING_FAST = {"-ff", "--fail-fast", "-fn", "--fail-never", "-q", "--quiet"}
-_TOTALS = re.compile(
+_MAVEN_DROPPED = {"-ff", "--fail-fast", "-fn", "--fail-never", "-q", "--quiet"}
+_MAVEN_TOTALS = re.compile(
     r"^(?:\[\w+\] )?Tests run: (\d+), Failures: \d+, Errors: \d+, Skipped: \d+(?:, Flakes: \d+)?$", re.MULTILINE
 )
-_CRASH = re.compile(
+_MAVEN_CRASH = re.compile(
     r"^\[ERROR\] .*(?:The forked VM terminated|There was a timeout|There was an error in the forked process)",
     re.MULTILINE,
 )
-_CRASHED = re.compile(r"^\[ERROR\] Crashed tests:\n((?:\[ERROR\] [\w.$]+\n)+)", re.MULTILINE)
-_NOT_COMPILED = re.compile(r"^\[ERROR\] Failed to execute goal \S+:(?:testCompile|test-compile|compile) ", re.MULTILINE)
-_UNRESOLVED = re.compile(r"^\[ERROR\] .*(?:could not be resolved|Could not resolve|Non-resolvable).*", re.MULTILINE)
-_SKIPPED_MODULE = re.compile(r"^\[INFO\] (.+?) \.* ?SKIPPED$", re.MULTILINE)
+_MAVEN_CRASHED = re.compile(r"^\[ERROR\] Crashed tests:\n((?:\[ERROR\] [\w.$]+\n)+)", re.MULTILINE)
+_MAVEN_NOT_COMPILED = re.compile(
+    r"^\[ERROR\] Failed to execute goal \S+:(?:testCompile|test-compile|compile) ", re.MULTILINE
+)
+_MAVEN_UNRESOLVED = re.compile(
+    r"^\[ERROR\] .*(?:could not be resolved|Could not resolve|Non-resolvable).*", re.MULTILINE
+)
+_MAVEN_SKIPPED_MODULE = re.compile(r"^\[INFO\] (.+?) \.* ?SKIPPED$", re.MULTILINE)
 
 
 class Maven(Adapter):
     suffixes = SUFFIXES
 
     @classmethod
-    def detect(cls, files: Files) -> str | None:
+    def detect(cls, files: TreeFiles) -> str | None:
         """A build of several modules is one suite."""
         if not files.has("pom.xml") or _is_module(files) or not has_tests(files):
             return None
         return "./mvnw test" if files.has("mvnw") else "mvn test"
 
     @classmethod
-    def recognises(cls, command: Command, files: Files) -> bool:
+    def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
         skips = any(re.fullmatch(r"-D(skipTests|maven\.test\.skip)(=true)?", word) for word in command.words)
         is_maven = command.program in ("mvn", "mvnw") and not command.rest
-        return is_maven and not skips and bool(_TESTING.intersection(command.words))
+        return is_maven and not skips and bool(_MAVEN_TESTING.intersection(command.words))
 
     def line(self) -> str:
         start = self.start
         assert start.command
-        arguments = tuple(word for word in start.command.arguments if word not in _FAILING_FAST)
-        command = start.command._replace(arguments=(*arguments, OFFLINE)).adding(*_OPTIONS)
+        arguments = tuple(word for word in start.command.arguments if word not in _MAVEN_DROPPED)
+        command = start.command._replace(arguments=(*arguments, OFFLINE)).adding(*_MAVEN_OPTIONS)
         if self._classes:
             lenient = ("-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false")
             command = command.adding(f"-Dtest={','.join(self._classes)}", *lenient)
@@ -180,7 +184,7 @@ exit $code"""
         reaches_failsafe = {"integration-test", "verify", "install"}.intersection(words)
         return [] if has_choice or reaches_failsafe else selected_classes(self.start.selection)
 
-    def parse(self, ran: Ran) -> Results:
+    def parse(self, ran: Ran) -> StepResults:
         start = self.start
         sources = Sources(start.folder, start.read("sources"))
         tests: list[Test] = []
@@ -190,22 +194,22 @@ exit $code"""
             module = posixpath.normpath(file.rpartition("/target/")[0])
             tests += [self._test(case, module, sources) for case in cases]
             problems.append(problem)
-        counted = sum(map(int, _TOTALS.findall(ran.output)))
-        if _CRASH.search(ran.output):
+        counted = sum(map(int, _MAVEN_TOTALS.findall(ran.output)))
+        if _MAVEN_CRASH.search(ran.output):
             problems.append("The JVM that ran the tests ended early.")
             tests += _crashed(ran.output, sources, start.folder)
         elif counted > len(tests):
             problems.append(f"Maven counts {counted} tests, and its reports have {len(tests)}.")
-        elif _NOT_COMPILED.search(ran.output):
+        elif _MAVEN_NOT_COMPILED.search(ran.output):
             errors = (line for line in ran.output.splitlines() if not line.startswith(("[INFO]", "[WARNING]")))
             tests.append(not_compiled(start.folder, "\n".join(errors)))
-        elif ran.code and (skipped := _SKIPPED_MODULE.search(ran.output)):
+        elif ran.code and (skipped := _MAVEN_SKIPPED_MODULE.search(ran.output)):
             problems.append(f"The module {skipped[1]} was not tested.")
-        unresolved = _UNRESOLVED.search(ran.output) if ran.code else None
+        unresolved = _MAVEN_UNRESOLVED.search(ran.output) if ran.code else None
         # Maven was told to go on after failures, so that every module is tested.
         code = ran.code or int(any(set(test.attempts) == {Status.FAILED} for test in tests))
         problem = next(filter(None, problems), "")
-        return Results(tests, problem, unresolved[0] if unresolved else "", not self._classes, code)
+        return StepResults(tests, problem, unresolved[0] if unresolved else "", not self._classes, code)
 
     def _test(self, case: Case, module: str, sources: Sources) -> Test:
         folder, owner = self.start.path(module), case.classname
@@ -216,12 +220,12 @@ exit $code"""
 
 def _crashed(output: str, sources: Sources, folder: str) -> Iterator[Test]:
     """A class whose JVM died leaves no report, so not even the names of its tests are known."""
-    owners = {word for lines in _CRASHED.findall(output) for word in lines.split() if word != "[ERROR]"}
+    owners = {word for lines in _MAVEN_CRASHED.findall(output) for word in lines.split() if word != "[ERROR]"}
     for owner in sorted(owners):
         yield sources.test("", folder, owner, "", (Status.FAILED,), "The JVM ended while this class's tests ran.")
 
 
-def _is_module(files: Files) -> bool:
+def _is_module(files: TreeFiles) -> bool:
     for depth in range(1, len(PurePosixPath(files.folder).parts) + 1):
         parent = files.at("../" * depth)
         modules = re.findall(r"<module>\s*([^<]*?)(?:/pom\.xml)?\s*</module>", parent.text("pom.xml"))
@@ -232,19 +236,19 @@ def _is_module(files: Files) -> bool:
 
 # Gradle, through the events that guest/results.gradle records.
 
-_SETTINGS = ("settings.gradle", "settings.gradle.kts")
-_BUILDS = ("build.gradle", "build.gradle.kts")
+_GRADLE_SETTINGS = ("settings.gradle", "settings.gradle.kts")
+_GRADLE_BUILDS = ("build.gradle", "build.gradle.kts")
 _GRADLE_TESTING = re.compile(r"(?:[\w.-]*:)*(?:check|build|\w*[tT]ests?)")
 _GRADLE_OPTIONS = ("--no-daemon", "--continue", "--console=plain", "-Dorg.gradle.configuration-cache=false")
-_DROPPED = {"--daemon", "--fail-fast", "--configuration-cache"}
-_STATUSES = {"SUCCESS": Status.PASSED, "FAILURE": Status.FAILED, "SKIPPED": Status.SKIPPED}
+_GRADLE_DROPPED = {"--daemon", "--fail-fast", "--configuration-cache"}
+_GRADLE_STATUSES = {"SUCCESS": Status.PASSED, "FAILURE": Status.FAILED, "SKIPPED": Status.SKIPPED}
 _GRADLE_CRASH = re.compile(
     r"^> .*(?:Process 'Gradle Test Executor|Test process encountered|Could not complete)", re.MULTILINE
 )
 _GRADLE_NOT_COMPILED = re.compile(r"^Execution failed for task '\S*:compile\w+'", re.MULTILINE)
 _GRADLE_UNRESOLVED = re.compile(r"No cached version .*|Plugin \[id: .* was not found|java\.net\.UnknownHostException.*")
 # Gradle writes to its home folder, so it gets one of its own, and only reads what the user's has downloaded.
-_OWN_HOME = """if [ -n "$MINI_ORK_SANDBOX" ]; then
+_GRADLE_HOME = """if [ -n "$MINI_ORK_SANDBOX" ]; then
   downloads=${GRADLE_USER_HOME:-$HOME/.gradle}
   export GRADLE_USER_HOME=$MINI_ORK_GRADLE_HOME
   [ -d "$downloads/caches/modules-2" ] && export GRADLE_RO_DEP_CACHE=$downloads/caches
@@ -259,16 +263,18 @@ class Gradle(Adapter):
     cache = "gradle"
 
     @classmethod
-    def detect(cls, files: Files) -> str | None:
+    def detect(cls, files: TreeFiles) -> str | None:
         """A build of several projects is one suite."""
         above = (files.at("../" * depth) for depth in range(1, len(PurePosixPath(files.folder).parts) + 1))
-        is_root = files.has(*_SETTINGS) or (files.has(*_BUILDS) and not any(each.has(*_SETTINGS) for each in above))
+        is_root = files.has(*_GRADLE_SETTINGS) or (
+            files.has(*_GRADLE_BUILDS) and not any(each.has(*_GRADLE_SETTINGS) for each in above)
+        )
         if not is_root or not has_tests(files):
             return None
         return "./gradlew test" if files.has("gradlew") else "gradle test"
 
     @classmethod
-    def recognises(cls, command: Command, files: Files) -> bool:
+    def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
         words = command.words
         tasks = (word for before, word in zip(["", *words], words, strict=False) if before != "-x")
         return (
@@ -285,18 +291,18 @@ class Gradle(Adapter):
     def line(self) -> str:
         start = self.start
         assert start.command
-        arguments = tuple(word for word in start.command.arguments if word not in _DROPPED)
+        arguments = tuple(word for word in start.command.arguments if word not in _GRADLE_DROPPED)
         command = start.command._replace(arguments=(*arguments, OFFLINE))
         command = command.adding(*_GRADLE_OPTIONS, "--init-script", str(GUEST / "results.gradle"))
         if start.warming:
             command = command.adding("--dry-run")
-        return f"{_OWN_HOME}\n{INDEX_SOURCES} >{shlex.quote(str(start.reports / 'sources'))}\n{command.line}"
+        return f"{_GRADLE_HOME}\n{INDEX_SOURCES} >{shlex.quote(str(start.reports / 'sources'))}\n{command.line}"
 
     @cached_property
     def _classes(self) -> list[str]:
         return selected_classes(self.start.selection)
 
-    def parse(self, ran: Ran) -> Results:
+    def parse(self, ran: Ran) -> StepResults:
         start = self.start
         sources = Sources(start.folder, start.read("sources"))
         tests: list[Test] = []
@@ -324,11 +330,11 @@ class Gradle(Adapter):
         elif +totals != ended:
             problem = f"Gradle counts {totals.total()} tests, and reported {ended.total()}."
         unresolved = _GRADLE_UNRESOLVED.search(ran.output) if ran.code else None
-        return Results(tests, problem, unresolved[0] if unresolved else "", ran_whole=not self._classes)
+        return StepResults(tests, problem, unresolved[0] if unresolved else "", ran_whole=not self._classes)
 
     def _test(self, event: Mapping[str, str], sources: Sources) -> Test:
         task, module = event.get("task", ""), self.start.path(event.get("folder", "."))
-        attempts = (_STATUSES.get(event.get("result", ""), Status.LOST),)
+        attempts = (_GRADLE_STATUSES.get(event.get("result", ""), Status.LOST),)
         group = "" if task == ":test" else task
         return sources.test(
             group, module, event.get("owner", ""), event.get("name", ""), attempts, event.get("output", "")

@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mini_ork.verify.runners.adapter import Adapter, Files, Results
+from mini_ork.verify.runners.adapter import Adapter, StepResults, TreeFiles
 from mini_ork.verify.runners.junit_results import as_test, read_junit
 from mini_ork.verify.runners.results import Kind, Status, Test
-from mini_ork.verify.runners.shell import Command
+from mini_ork.verify.runners.shell import ShellCommand
 from mini_ork.verify.sites import Ran
 
 SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "requirements.txt", "mypy.ini")
@@ -32,7 +32,7 @@ class Python(Adapter):
     hooks = True
 
     @classmethod
-    def detect(cls, files: Files) -> str | None:
+    def detect(cls, files: TreeFiles) -> str | None:
         if not files.is_package("manage.py", *SETTINGS):
             return None
         tests = [Path(name) for name in files.sources if _TEST_FILE.fullmatch(name.rpartition("/")[2])]
@@ -53,7 +53,7 @@ class Python(Adapter):
         return unittest_command(files, tests) or "python3 -m pytest"
 
     @classmethod
-    def recognises(cls, command: Command, files: Files) -> bool:
+    def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
         is_django = command.program in ("manage", "django-admin", "django") and command.words[:1] == ["test"]
         return is_django or command.program in ("pytest", "py.test", "unittest")
 
@@ -80,7 +80,7 @@ class Python(Adapter):
         fallback = f"--maxfail=0 --continue-on-collection-errors -o junit_family=xunit1 {report}"
         return variables | {"PYTEST_ADDOPTS": f"{given.get('PYTEST_ADDOPTS', '')} {fallback}".strip()}
 
-    def parse(self, ran: Ran) -> Results:
+    def parse(self, ran: Ran) -> StepResults:
         names = self.start.report_names()
         if names == [_FALLBACK_REPORT]:
             return self._parse_fallback()
@@ -98,9 +98,9 @@ class Python(Adapter):
                     tests.append(test)
         problem = next(filter(None, (journal.problem() for journal in journals)), "")
         is_empty = bool(journals) and ran.code == _NO_TESTS and not problem
-        return Results(tests, problem, code=0 if is_empty else None)
+        return StepResults(tests, problem, code=0 if is_empty else None)
 
-    def _parse_fallback(self) -> Results:
+    def _parse_fallback(self) -> StepResults:
         cases, problem = read_junit([self.start.read(_FALLBACK_REPORT)])
         tests = [as_test(case, self.start) for case in cases]
         tests = [
@@ -108,17 +108,17 @@ class Python(Adapter):
             for case, test in zip(cases, tests, strict=True)
             if case.classname or test.status is Status.FAILED  # Not a module that skipped itself.
         ]
-        return Results(tests, problem, ran_whole=True)
+        return StepResults(tests, problem, ran_whole=True)
 
 
-def _conftest_imports_code(files: Files) -> bool:
+def _conftest_imports_code(files: TreeFiles) -> bool:
     """If so, repetitions fork before any conftest.py is loaded, so that each imports that code afresh."""
     texts = (files.text(name) for name in files.sources if name.rpartition("/")[2] == "conftest.py")
     imported = {name for text in texts for name in _IMPORTED.findall(text)}
     return not imported <= {"pytest", *sys.stdlib_module_names} - {"importlib"}
 
 
-def unittest_command(files: Files, tests: Sequence[Path]) -> str | None:
+def unittest_command(files: TreeFiles, tests: Sequence[Path]) -> str | None:
     """A command that finds all of the tests, if they need nothing but unittest."""
     texts = [files.text(str(file)) for file in tests]
     # A test's base class may come from a module of the project's. Bare assertions are then a sign of pytest.

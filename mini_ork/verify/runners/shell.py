@@ -32,7 +32,7 @@ class Token(NamedTuple):
     end: int
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     """One program's call. Every part is as it was typed, so that globs and variables still expand."""
 
     launcher: tuple[str, ...]  # Variables, and programs that start it: `CI=1 npx c8`, `uv run python -m`.
@@ -54,7 +54,7 @@ class Command(NamedTuple):
     def line(self) -> str:
         return " ".join([*self.launcher, self.executable, *self.arguments, self.rest]).strip()
 
-    def adding(self, *words: str) -> "Command":
+    def adding(self, *words: str) -> "ShellCommand":
         """With these words, quoted, after its arguments."""
         return self._replace(arguments=(*self.arguments, *map(shlex.quote, words)))
 
@@ -113,7 +113,7 @@ def subshell(part: str) -> str | None:
     return part[1:-1] if found and found[0].text == "(" and closing == found[-1:] else None
 
 
-def readings(part: str) -> Iterator[Command]:
+def readings(part: str) -> Iterator[ShellCommand]:
     """The calls that a simple command may be, outermost first: `npx c8 mocha` is one of npx, of c8 and of mocha.
 
     After a launcher's option, a word may be the program or the option's value, so the search goes on past it.
@@ -132,7 +132,7 @@ def readings(part: str) -> Iterator[Command]:
         if word in subcommands:
             subcommands = ()
             continue
-        command = Command(tuple(words[:index]), word, tuple(words[index + 1 :]), rest)
+        command = ShellCommand(tuple(words[:index]), word, tuple(words[index + 1 :]), rest)
         if not subcommands or "" in subcommands:
             yield command
             if command.program in _LAUNCHERS or command.program == "python":
@@ -142,7 +142,7 @@ def readings(part: str) -> Iterator[Command]:
             return
 
 
-def may_be_value(command: Command) -> bool:
+def may_be_value(command: ShellCommand) -> bool:
     option = command.launcher[-1] if command.launcher else ""
     return option.startswith("-") and "=" not in option and option not in _WITHOUT_VALUE
 

@@ -7,8 +7,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from mini_ork.verify.runners import shell
-from mini_ork.verify.runners.adapter import Adapter, Files, adapters
-from mini_ork.verify.runners.shell import ASSIGNMENT, Command
+from mini_ork.verify.runners.adapter import Adapter, TreeFiles, adapters
+from mini_ork.verify.runners.shell import ASSIGNMENT, ShellCommand
 
 # What npm, pnpm and yarn would run for a call of a package.json script.
 
@@ -18,19 +18,19 @@ _RUN_ALL_OPTIONS = {"-s", "--serial", "--sequential", "-p", "--parallel", "--sil
 _RUN = ("run", "run-script")
 
 
-class Script(NamedTuple):
+class PackageScript(NamedTuple):
     prelude: str  # Bash that gives it the folder and the variables that the package manager would.
     line: str
-    files: Files
+    files: TreeFiles
     name: str
 
 
-def package_scripts(files: Files) -> dict[str, str]:
+def package_scripts(files: TreeFiles) -> dict[str, str]:
     scripts = files.json("package.json").get("scripts")
     return {name: str(line) for name, line in scripts.items()} if isinstance(scripts, dict) else {}
 
 
-def scripts_behind(command: Command, files: Files) -> list[Script] | None:
+def scripts_behind(command: ShellCommand, files: TreeFiles) -> list[PackageScript] | None:
     """The script with its pre and post scripts. None for any call that only the package manager can carry out."""
     variables = [word for word in command.launcher if word not in ("env", "cross-env")]
     if command.rest or not all(map(ASSIGNMENT.match, variables)):
@@ -58,12 +58,12 @@ def scripts_behind(command: Command, files: Files) -> list[Script] | None:
         f'export {" ".join(exports)}; cd -- {shlex.quote(call.folder)} || exit; PATH="$PWD/node_modules/.bin:$PATH"'
     )
     return [
-        Script(f"{prelude}; export npm_lifecycle_event={shlex.quote(name)}", line, package, name)
+        PackageScript(f"{prelude}; export npm_lifecycle_event={shlex.quote(name)}", line, package, name)
         for name, line in lines.items()
     ]
 
 
-def _run_all(command: Command, files: Files) -> list[Script] | None:
+def _run_all(command: ShellCommand, files: TreeFiles) -> list[PackageScript] | None:
     """The scripts that npm-run-all's patterns match, in turn. None under --race, where one may never end."""
     options = {word for word in command.words if word.startswith("-")}
     if options - _RUN_ALL_OPTIONS:
@@ -86,7 +86,7 @@ class _Call(NamedTuple):
     arguments: list[str]  # For the script.
 
 
-def _read_call(command: Command) -> _Call | None:
+def _read_call(command: ShellCommand) -> _Call | None:
     """npm takes options anywhere before `--`. The others pass on all that follows the script's name."""
     is_npm = command.program == "npm"
     name, folder, has_run = "", ".", False
@@ -113,7 +113,7 @@ def _read_call(command: Command) -> _Call | None:
     return _Call(name, folder, options, arguments) if has_run or name == "test" or not is_npm else None
 
 
-def _variables(package: Files) -> dict[str, str]:
+def _variables(package: TreeFiles) -> dict[str, str]:
     manifest = package.json("package.json")
     config = manifest.get("config")
     values: dict[str, object] = {key: manifest[key] for key in ("name", "version") if key in manifest}
@@ -151,7 +151,7 @@ _SHELL_STATE = {
 }
 
 
-class Role(Enum):
+class StepRole(Enum):
     RUNNER = auto()
     LINTER = auto()
     THRESHOLD = auto()  # It judges the whole run's coverage.
@@ -159,64 +159,64 @@ class Role(Enum):
     OTHER = auto()
 
 
-class Step(NamedTuple):
+class SuiteStep(NamedTuple):
     line: str
     folder: str
-    role: Role
-    command: Command | None = None
+    role: StepRole
+    command: ShellCommand | None = None
     adapter: type[Adapter] | None = None
     builds: bool = False  # It only writes files, so once is enough in a checkout.
 
 
-class Group(NamedTuple):
+class StepGroup(NamedTuple):
     """Steps that share a subshell: those of a package.json script, or between parentheses."""
 
     prelude: str
-    members: Sequence["Step | Group"]
+    members: Sequence["SuiteStep | StepGroup"]
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[SuiteStep]:
         for member in self.members:
-            yield from member.steps() if isinstance(member, Group) else [member]
+            yield from member.steps() if isinstance(member, StepGroup) else [member]
 
 
-def split_steps(line: str, files: Files, prelude: str = "", callers: Sequence[tuple[str, str]] = ()) -> Group:
+def split_steps(line: str, files: TreeFiles, prelude: str = "", callers: Sequence[tuple[str, str]] = ()) -> StepGroup:
     """`callers` are the scripts that are being expanded, so that one which calls itself is left to run."""
     before, parts = shell.split(line)
-    members: list[Step | Group] = []
+    members: list[SuiteStep | StepGroup] = []
     if before:
-        members.append(Step(f"{before} true", files.folder, Role.SHELL))
+        members.append(SuiteStep(f"{before} true", files.folder, StepRole.SHELL))
         for part in re.split(r"[;\n]|&&", before):
             files = _after(part, files)
     for part in filter(None, parts):
         members += _members(part, files, callers)
         files = _after(part, files)
-    return Group(prelude, members)
+    return StepGroup(prelude, members)
 
 
-def _after(part: str, files: Files) -> Files:
+def _after(part: str, files: TreeFiles) -> TreeFiles:
     words = [shell.unquoted(token.text) for token in shell.tokens(part)]
     return files.at(words[1]) if len(words) == 2 and words[0] in ("cd", "pushd") and "$" not in words[1] else files
 
 
-def _members(part: str, files: Files, callers: Sequence[tuple[str, str]]) -> Sequence[Step | Group]:
+def _members(part: str, files: TreeFiles, callers: Sequence[tuple[str, str]]) -> Sequence[SuiteStep | StepGroup]:
     if (inner := shell.subshell(part)) is not None:
         return [split_steps(inner, files, callers=callers)]
     words = [token.text for token in shell.tokens(part)]
     is_simple = bool(words) and not {*words} & {";", "\n", "&&", "||"}
     if is_simple and (words[0] in _SHELL_STATE or all(map(shell.ASSIGNMENT.match, words))):
-        return [Step(part, files.folder, Role.SHELL)]
+        return [SuiteStep(part, files.folder, StepRole.SHELL)]
     for command in shell.readings(part):
         scripts = scripts_behind(command, files)
         if scripts is not None and not any((each.files.folder, each.name) in callers for each in scripts):
             return [split_steps(s.line, s.files, s.prelude, [*callers, (s.files.folder, s.name)]) for s in scripts]
         for adapter in adapters():
             if adapter.recognises(command, files):
-                return [Step(part, files.folder, Role.RUNNER, command, adapter)]
+                return [SuiteStep(part, files.folder, StepRole.RUNNER, command, adapter)]
         call = "" if shell.may_be_value(command) else " ".join([command.program, *command.words])
         if _AUDIT.fullmatch(call):
             return []
         if _LINTER.fullmatch(call) or _THRESHOLD.fullmatch(call):
-            return [Step(part, files.folder, Role.LINTER if _LINTER.fullmatch(call) else Role.THRESHOLD)]
+            return [SuiteStep(part, files.folder, StepRole.LINTER if _LINTER.fullmatch(call) else StepRole.THRESHOLD)]
         if _BUILD.fullmatch(call):
-            return [Step(part, files.folder, Role.OTHER, builds=True)]
-    return [Step(part, files.folder, Role.OTHER)]
+            return [SuiteStep(part, files.folder, StepRole.OTHER, builds=True)]
+    return [SuiteStep(part, files.folder, StepRole.OTHER)]

@@ -17,10 +17,10 @@ from weakref import WeakSet
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Task
 from mini_ork.verify.runners import shell
-from mini_ork.verify.runners.adapter import Adapter, Files, Results, Start, adapters, is_inside, read_report
+from mini_ork.verify.runners.adapter import Adapter, StepResults, StepStart, TreeFiles, adapters, is_inside, read_report
 from mini_ork.verify.runners.junit_results import JUnit
 from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test
-from mini_ork.verify.runners.steps import Group, Role, Step, split_steps
+from mini_ork.verify.runners.steps import StepGroup, StepRole, SuiteStep, split_steps
 from mini_ork.verify.sites import Ran, Site, Sites
 
 _NUMBER = re.compile(r" \[no\. \d+\]$")
@@ -29,9 +29,9 @@ _NUMBER = re.compile(r" \[no\. \d+\]$")
 class Suite:
     """`files` are those from which the command's scripts are read, by default the base's."""
 
-    def __init__(self, task: Task, change: Change, junit: str = "", files: Files | None = None) -> None:
+    def __init__(self, task: Task, change: Change, junit: str = "", files: TreeFiles | None = None) -> None:
         self.task, self._change, self._junit = task, change, junit
-        self._files = (files or Files.of(change, change.base)).at(task.path)
+        self._files = (files or TreeFiles.of(change, change.base)).at(task.path)
         self._plan = split_steps(task.command, self._files)
         self.steps = list(self._plan.steps())
         self._built: WeakSet[Site] = WeakSet()
@@ -48,7 +48,7 @@ class Suite:
     def scripts(self) -> set[str]:
         """The repository's files that the steps of no known kind name."""
         named = set()
-        for step in (step for step in self.steps if step.role in (Role.OTHER, Role.SHELL)):
+        for step in (step for step in self.steps if step.role in (StepRole.OTHER, StepRole.SHELL)):
             words = [shell.unquoted(token.text) for token in shell.tokens(step.line)]
             words += ["GNUmakefile", "Makefile", "makefile"] if "make" in words else []
             named |= {os.path.normpath(f"{step.folder}/{word}") for word in words}
@@ -57,7 +57,7 @@ class Suite:
     @cached_property
     def opaque_steps(self) -> set[str]:
         """The ids of the steps of no known kind. When one fails, nothing says what it left undone."""
-        return {name for name, step in zip(self._ids, self.steps, strict=True) if step.role is Role.OTHER}
+        return {name for name, step in zip(self._ids, self.steps, strict=True) if step.role is StepRole.OTHER}
 
     def warm(self, sites: Sites, base_tree: str) -> None:
         """Fills an empty build cache from the base's code."""
@@ -67,7 +67,7 @@ class Suite:
 
     def run(self, site: Site, selection: Selection, limit: float | None, silence: float | None = None) -> SuiteResult:
         """`silence` ends the run as a time-out after so many seconds without output or results."""
-        files = Files.of(self._change, site.tree)
+        files = TreeFiles.of(self._change, site.tree)
         linters = {test.id for test in selection.tests or () if test.kind is Kind.LINT}
         only_linters = bool(linters) and len(linters) == len(selection.tests or ())
         narrowed = self._for_runners(selection, files)
@@ -92,15 +92,15 @@ class Suite:
     @cached_property
     def _build_steps(self) -> int:
         """How many steps come before the first runner, if none of them does more than build or lint. Else 0."""
-        before = list(takewhile(lambda step: step.role is not Role.RUNNER, self.steps))
-        is_plain = all(step.builds or step.role is not Role.OTHER for step in before)
+        before = list(takewhile(lambda step: step.role is not StepRole.RUNNER, self.steps))
+        is_plain = all(step.builds or step.role is not StepRole.OTHER for step in before)
         return len(before) if is_plain and len(before) < len(self.steps) else 0
 
     @cached_property
     def _ids(self) -> list[str]:
         return list(_numbered(_located(step.line, step.folder, self.task.path) for step in self.steps))
 
-    def _for_runners(self, selection: Selection, files: Files) -> Selection | None:
+    def _for_runners(self, selection: Selection, files: TreeFiles) -> Selection | None:
         """The selection as adapters get it. None if it names only files that the checkout lacks."""
         tests = selection.tests
         if tests is not None:
@@ -108,7 +108,7 @@ class Suite:
                 return Selection(seed=selection.seed)
             tests = [test._replace(id=_NUMBER.sub("", test.id)) for test in tests if test.kind is not Kind.LINT]
         present = [name for name in selection.files if _holds(files, name)]
-        known = [Files.of(self._change, tree) for tree in (self._change.base, self._change.head)]
+        known = [TreeFiles.of(self._change, tree) for tree in (self._change.base, self._change.head)]
         # A file that is in no tree may be one that a step builds.
         built = any(
             not _holds(known[0], name) and not _holds(known[1], name) for name in {*selection.files} - {*present}
@@ -134,11 +134,11 @@ class Suite:
         unreached = [run for run in runs if run.line and not run.ran]
         if unreached and not begun:
             problems.append("The command did not start.")
-        elif any(run.step.role is Role.RUNNER for run in unreached) and not ran.timed_out:
+        elif any(run.step.role is StepRole.RUNNER for run in unreached) and not ran.timed_out:
             stopper = begun[-1]
             name = f"{stopper.id} (before the tests)"
             found.append(Test(name, self.task.path, name, (Status.FAILED,), stopper.output, Kind.LOAD))
-        elif self._junit and not found and not code and any(run.step.role is Role.OTHER for run in begun):
+        elif self._junit and not found and not code and any(run.step.role is StepRole.OTHER for run in begun):
             problems.append(f"The command wrote no JUnit report with tests at {self._junit}.")
         found = [test._replace(id=site.plain(test.id), output=site.plain(test.output)) for test in found]
         found += [test for run in runs if (test := run.as_test(selection))]
@@ -159,31 +159,31 @@ class Suite:
 class _StepRun:
     """One step in one run of the suite. Its output, exit code and reports go to the folder `home`."""
 
-    def __init__(self, step: Step, name: str, home: Path) -> None:
+    def __init__(self, step: SuiteStep, name: str, home: Path) -> None:
         self.step, self.id, self.home = step, name, home
         self.line = ""  # Empty if the step is left out.
         self.adapters: list[Adapter] = []
         self.ran: Ran | None = None
-        self.results: list[Results] = []
+        self.results: list[StepResults] = []
         self.ran_whole = False  # It did all that it does in a whole run.
 
-    def prepare(self, site: Site, files: Files, selection: Selection, junit: str) -> None:
+    def prepare(self, site: Site, files: TreeFiles, selection: Selection, junit: str) -> None:
         step = self.step
         self.home.mkdir()
 
-        def start(name: str) -> Start:
+        def start(name: str) -> StepStart:
             reports, inputs = self.home / f"reports-{name}", self.home / f"inputs-{name}"
             reports.mkdir()
             inputs.mkdir()
-            return Start(site, files, step.line, step.command, selection, reports, inputs)
+            return StepStart(site, files, step.line, step.command, selection, reports, inputs)
 
         self.line = step.line
-        if step.adapter or (junit and step.role is Role.OTHER):
+        if step.adapter or (junit and step.role is StepRole.OTHER):
             self.adapters = [step.adapter(start("runner")) if step.adapter else JUnit(start("junit"), junit)]
             self.line = self.adapters[0].line()
-        elif step.role is Role.OTHER or (step.role is Role.SHELL and len(shell.split(step.line)[0]) > 0):
+        elif step.role is StepRole.OTHER or (step.role is StepRole.SHELL and len(shell.split(step.line)[0]) > 0):
             self.adapters = [adapter(start(adapter.__name__)) for adapter in adapters() if adapter.hooks]
-        elif step.role is Role.LINTER:
+        elif step.role is StepRole.LINTER:
             self.adapters = [each(start(each.__name__)) for each in adapters() if each.hooks and each.cache]
 
     def bash(self) -> str:
@@ -191,7 +191,7 @@ class _StepRun:
             return ":"
         home = shlex.quote(str(self.home))
         variables = {name: value for adapter in self.adapters for name, value in adapter.environment().items()}
-        if self.step.role is Role.SHELL:  # Variables before `eval` last only as long as it does.
+        if self.step.role is StepRole.SHELL:  # Variables before `eval` last only as long as it does.
             settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
             call = " ".join([*settings, "eval", shlex.quote(self.line)])
         else:
@@ -199,7 +199,7 @@ class _StepRun:
             exports = "".join(_export(name, value, given.get(name, "")) for name, value in variables.items())
             call = f"({exports}eval {shlex.quote(self.line)})"
         lines = [f"{call} >{home}/output 2>&1", f"mini_ork_code=$?; echo $mini_ork_code >{home}/code"]
-        if self.step.role in (Role.OTHER, Role.SHELL):  # One that left reports is a runner, and no build.
+        if self.step.role in (StepRole.OTHER, StepRole.SHELL):  # One that left reports is a runner, and no build.
             lines.append(f"[ $mini_ork_code = 0 ] || compgen -G {home}/'reports-*/*' >/dev/null || exit $mini_ork_code")
         return "\n".join(lines)
 
@@ -238,17 +238,17 @@ class _StepRun:
     def missing_tool(self) -> str:
         if given := next(filter(None, (each.missing_tool for each in self.results)), ""):
             return given
-        if not self.code or self.step.role in (Role.LINTER, Role.THRESHOLD):
+        if not self.code or self.step.role in (StepRole.LINTER, StepRole.THRESHOLD):
             return ""
         output = "\n".join([self.output, *(test.output for test in self.tests)])
         return ", ".join(sorted(Ran(self.code, output).lacks()))
 
     def as_test(self, selection: Selection) -> Test | None:
-        kind = Kind.LINT if self.step.role is Role.LINTER else Kind.STEP
+        kind = Kind.LINT if self.step.role is StepRole.LINTER else Kind.STEP
         # A failure that the runner's own retry made good explains no exit code.
         explained = any(attempt.is_red for test in self.tests for attempt in test.attempts[-selection.repeat :])
         in_part = not selection.is_whole and bool(self.tests) and not self.ran_whole
-        if self.step.role is Role.SHELL and not self.code:
+        if self.step.role is StepRole.SHELL and not self.code:
             return None
         if not self.ran or (self.code and (explained or in_part)):
             return Test(self.id, "", self.id, (Status.NOT_RUN,), kind=kind)
@@ -277,15 +277,16 @@ class _Activity:
 
 
 def _is_due(run: _StepRun, selection: Selection, linters: set[str], only_linters: bool) -> bool:
-    if run.step.role in (Role.LINTER, Role.THRESHOLD):
+    if run.step.role in (StepRole.LINTER, StepRole.THRESHOLD):
         return selection.is_whole or run.id in linters
-    return not (only_linters and run.step.role is Role.RUNNER)
+    return not (only_linters and run.step.role is StepRole.RUNNER)
 
 
-def _bash(group: Group, runs: Iterator[_StepRun]) -> str:
+def _bash(group: StepGroup, runs: Iterator[_StepRun]) -> str:
     """A subshell that fails only where a step stops the line."""
     members = (
-        f"{_bash(m, runs)}\n[ $? = 0 ] || exit 1" if isinstance(m, Group) else next(runs).bash() for m in group.members
+        f"{_bash(m, runs)}\n[ $? = 0 ] || exit 1" if isinstance(m, StepGroup) else next(runs).bash()
+        for m in group.members
     )
     return "\n".join(["(", group.prelude, *members, ":", ")"])
 
@@ -297,7 +298,7 @@ def _export(name: str, value: str, given: str) -> str:
     return f'[ "${{{name}-}}" = {shlex.quote(given)} ] && export {name}={ours}{otherwise}; '
 
 
-def _holds(files: Files, name: str) -> bool:
+def _holds(files: TreeFiles, name: str) -> bool:
     return name in files.paths or any(is_inside(path, name) for path in files.paths)
 
 

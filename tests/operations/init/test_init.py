@@ -7,7 +7,7 @@ import pytest
 from mini_ork.config.project import Task, load_project
 from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.operations.init import VENDORS
-from mini_ork.verify.runners.adapter import Files
+from mini_ork.verify.runners.adapter import TreeFiles
 from mini_ork.verify.runners.steps import split_steps
 from support.projects import Project
 
@@ -81,7 +81,7 @@ def test_an_audit_that_needs_the_network_is_no_part_of_the_tests(tmp_path, scrip
     project = Project(tmp_path / "repo", {"a.js": "", "package.json": manifest})
     project.cli("init")
     assert load_project(project.home).test == (Task(".", "npm test"),)
-    steps = split_steps("npm test", Files(["package.json"], lambda _: manifest.encode())).steps()
+    steps = split_steps("npm test", TreeFiles(["package.json"], lambda _: manifest.encode())).steps()
     assert [step.line for step in steps if step.line != "tape test.js"] == kept
 
 

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from mini_ork.verify.runners import cargo_results, jvm_results
-from mini_ork.verify.runners.adapter import Files
+from mini_ork.verify.runners.adapter import TreeFiles
 from mini_ork.verify.runners.discovery import find_tests
 from mini_ork.verify.runners.go_results import GoEvents
 from mini_ork.verify.runners.results import Kind, Selection, Status
-from mini_ork.verify.runners.steps import Role, split_steps
+from mini_ork.verify.runners.steps import StepRole, split_steps
 
 PASSED, FAILED, LOST = Status.PASSED, Status.FAILED, Status.LOST
 START = ("output", "", "mini-ork: start of the test binary\n")
@@ -101,7 +101,7 @@ def test_a_java_test_is_found_in_its_module_and_selected_by_its_class():
 
 
 def files_of(texts):
-    return Files(texts, lambda path: texts[path].encode())
+    return TreeFiles(texts, lambda path: texts[path].encode())
 
 
 @pytest.mark.parametrize(
@@ -139,4 +139,4 @@ def test_a_build_of_several_parts_is_one_suite(texts, task):
 )
 def test_only_calls_that_run_tests_are_runners(line, is_runner):
     [step] = split_steps(line, files_of({})).steps()
-    assert (step.role is Role.RUNNER) is is_runner
+    assert (step.role is StepRole.RUNNER) is is_runner

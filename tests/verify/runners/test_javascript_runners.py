@@ -10,10 +10,10 @@ import pytest
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Task
 from mini_ork.vcs.repository import find_repository
-from mini_ork.verify.runners.adapter import Files
+from mini_ork.verify.runners.adapter import TreeFiles
 from mini_ork.verify.runners.discovery import find_tests
 from mini_ork.verify.runners.results import Kind, Selection, Status
-from mini_ork.verify.runners.steps import Role, split_steps
+from mini_ork.verify.runners.steps import StepRole, split_steps
 from mini_ork.verify.runners.suite import Suite
 from support.repos import make_repo
 from support.sites import patched, sites_for
@@ -239,7 +239,7 @@ def test_only_a_whole_run_is_held_to_a_coverage_threshold(package, needed, wrapp
 
 
 def files_of(texts):
-    return Files(texts, lambda path: texts[path].encode())
+    return TreeFiles(texts, lambda path: texts[path].encode())
 
 
 @pytest.mark.parametrize(
@@ -258,7 +258,7 @@ def files_of(texts):
 def test_the_steps_of_a_script(script, roles):
     scripts = {"test": script, "lint": "eslint .", "test:a": "jest", "test:b": "tape a.js", "test:b:c": "vitest"}
     steps = split_steps("npm test", files_of({"package.json": json.dumps({"scripts": scripts})})).steps()
-    assert [step.role for step in steps] == [Role[role] for role in roles.split()]
+    assert [step.role for step in steps] == [StepRole[role] for role in roles.split()]
 
 
 @pytest.mark.parametrize(

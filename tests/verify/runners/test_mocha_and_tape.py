@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from mini_ork.verify.runners.adapter import Files
-from mini_ork.verify.runners.steps import Role, split_steps
+from mini_ork.verify.runners.adapter import TreeFiles
+from mini_ork.verify.runners.steps import StepRole, split_steps
 from support.repos import make_repo
 from support.verifying import judge
 
@@ -68,8 +68,8 @@ def test_a_mended_hook_passes_under_any_mocha(tmp_path, package):
     ],
 )
 def test_only_mocha_itself_is_asked_for_a_report(line, asked):
-    steps = split_steps(line, Files((), lambda _: None)).steps()
-    assert any(step.role is Role.RUNNER for step in steps) is asked
+    steps = split_steps(line, TreeFiles((), lambda _: None)).steps()
+    assert any(step.role is StepRole.RUNNER for step in steps) is asked
 
 
 @pytest.mark.heavy

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mini_ork.config.project import Task
-from mini_ork.verify.runners.adapter import Files
+from mini_ork.verify.runners.adapter import TreeFiles
 from mini_ork.verify.runners.discovery import find_tests
 from mini_ork.verify.runners.results import Kind, Status
 from mini_ork.verify.runners.steps import split_steps
@@ -19,7 +19,7 @@ REPORT = (
 
 
 def files_of(texts):
-    return Files(texts, lambda path: texts[path].encode())
+    return TreeFiles(texts, lambda path: texts[path].encode())
 
 
 def package(**scripts):
