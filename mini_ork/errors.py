@@ -60,3 +60,7 @@ class FolderLost(MiniOrkError):
 
 class Cancelled(BaseException):
     """The run is stopping. Not an Exception, so that no handler mistakes it for a failure of the work."""
+
+
+class GitError(MiniOrkError):
+    """Git is missing or refused a command."""

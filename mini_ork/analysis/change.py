@@ -3,19 +3,18 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from io import BytesIO
 from itertools import groupby
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
 from mini_ork.analysis.syntax import is_code
-from mini_ork.vcs.git import git, git_bytes, split_z
+from mini_ork.vcs.objects import read_blobs
 from mini_ork.vcs.repository import Repository, list_tree
+from mini_ork.vcs.trees import changed_paths, patch_without_context
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-_DIFF = ("diff-tree", "-r", "--no-renames", "--ignore-submodules=none")
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _TEST_NAME = re.compile(
     r"(^|/)(test[_-][^/]*|(conftest|tests?)\.\w+)$|[._-](tests?|test-d|spec)\.\w+$"
@@ -58,7 +57,7 @@ class Change:
 
     @cached_property
     def paths(self) -> list[str]:
-        return split_z(git(self.repository.root, *_DIFF, "--name-only", "-z", self.base, self.head))
+        return changed_paths(self.repository, self.base, self.head)
 
     def files(self, tree: str) -> list[str]:
         return list(list_tree(self.repository, tree).files)
@@ -88,13 +87,7 @@ class Change:
 
     def _load(self, blobs: Iterable[str | None]) -> None:
         wanted = list({blob for blob in blobs if blob and blob not in self._blobs})
-        if not wanted:
-            return
-        answers = BytesIO(git_bytes(self.repository.root, "cat-file", "--batch", stdin="\n".join([*wanted, ""])))
-        for blob in wanted:
-            size = int(answers.readline().split()[2])
-            self._blobs[blob] = answers.read(size)
-            answers.readline()
+        self._blobs.update(read_blobs(self.repository.root, wanted))
 
     def hunks(self, path: str) -> list[Hunk]:
         """Empty for a binary file."""
@@ -106,8 +99,7 @@ class Change:
 
     @cached_property
     def _hunks(self) -> dict[str, list[Hunk]]:
-        # With --text, a `-diff` attribute hides nothing.
-        patch = git_bytes(self.repository.root, *_DIFF, "-U0", "--text", self.base, self.head)
+        patch = patch_without_context(self.repository, self.base, self.head)
         sections = f"\n{patch.decode(errors='replace')}".split("\ndiff --git ")[1:]
         # A file that becomes a link has two sections under one heading.
         by_file = ("\n".join(parts) for _, parts in groupby(sections, key=lambda text: text.partition("\n")[0]))

@@ -2,18 +2,16 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.errors import MiniOrkError, Taken
-from mini_ork.vcs.git import GitError, git, git_bytes
+from mini_ork.errors import GitError, MiniOrkError, Taken
+from mini_ork.vcs.objects import commit_files, read_blobs
+from mini_ork.vcs.refs import delete_ref
+from mini_ork.vcs.remote import fetch_ref, push_atomically, remote_tip
 from mini_ork.vcs.repository import find_repository
-
-_QUIET = ("maintenance.auto=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=60")
 
 
 class Ownership(NamedTuple):
@@ -68,22 +66,22 @@ class RunRef:
 
     def remote_tip(self, ref: str) -> str:
         """What the remote has under that name, or ""."""
-        found = (line.split("\t") for line in self._remote_git("ls-remote", "--", self._remote, ref).splitlines())
-        return next((commit for commit, name in found if name == ref), "")
+        try:
+            return remote_tip(self.repository.root, self._remote, ref)
+        except GitError as error:
+            raise RemoteUnreachable(error) from error
 
     def fetch(self) -> Ownership | None:
         """None if the remote does not have the run."""
         try:
-            only = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
-            self._remote_git("fetch", *only, "--", self._remote, f"+{self.ref}:{self._local}")
-        except RemoteUnreachable:
+            fetch_ref(self.repository.root, self._remote, self.ref, self._local)
+        except GitError as error:
             if self.remote_tip(self.ref):
-                raise
+                raise RemoteUnreachable(error) from error
             self.tip = ""
             return None
-        self.tip, _, message = self._git("log", "-1", "--no-show-signature", "--format=%H %s", self._local).partition(
-            " "
-        )
+        self.tip = self.repository.resolve(self._local)
+        message = self.repository.subject(self.tip)
         try:
             return Ownership(**json.loads(message))
         except (ValueError, TypeError) as error:
@@ -91,23 +89,17 @@ class RunRef:
 
     def commit(self, ownership: Ownership, load: Payload | None = None, *, afresh: bool = False) -> str:
         load = load or Payload()
-        head = f"commit {self._local}\nmark :1\ncommitter mini-ork <mini-ork@localhost> now\n"
-        script = [head, _data(json.dumps(ownership._asdict()).encode()), *([] if afresh else [f"from {self.tip}\n"])]
-        script += [f"merge {commit}\n" for commit in load.commits]
-        script += [f"M 100644 inline {name}\n{_data(content)}" for name, content in load.files.items()]
-        options = ("--quiet", "--force", "--done", "--date-format=now")
-        return git(self.repository.root, "fast-import", *options, stdin="".join(script) + "\nget-mark :1\ndone\n")
+        message, parent = json.dumps(ownership._asdict()), "" if afresh else self.tip
+        return commit_files(self.repository.root, self._local, message, load.files, parent, load.commits)
 
     def push(self, commit: str, branch: tuple[str, str, str] | None = None) -> None:
         """`branch` is a ref, what it holds and what it is to hold. Both move or neither does."""
         moves = [(self.ref, self.tip, commit), *([branch] if branch else [])]
-        leases = (f"--force-with-lease={ref}:{old}" for ref, old, _ in moves)
-        only = ("--atomic", "--no-follow-tags", "--recurse-submodules=no", "--no-signed")
         try:
-            self._remote_git("push", *only, *leases, "--", self._remote, *(f"{new}:{ref}" for ref, _, new in moves))
-        except RemoteUnreachable:
+            push_atomically(self.repository.root, self._remote, moves)
+        except GitError as error:
             if (found := self.remote_tip(self.ref)) == self.tip:
-                raise
+                raise RemoteUnreachable(error) from error
             if found != commit:  # Otherwise it arrived, and only the answer was lost.
                 raise Fenced(self.run_id) from None
         self.tip = commit
@@ -116,29 +108,13 @@ class RunRef:
         """Where the remote forbids it the line stays, at rest, and the next handover replaces it."""
         with suppress(RemoteUnreachable, Fenced):
             self.push("")
-        self._git("update-ref", "-d", self._local)
+        delete_ref(self.repository.root, self._local)
 
     def read(self, names: Iterable[str]) -> dict[str, bytes]:
         """Those of the files that the tip has."""
-        wanted, found = list(names), {}
-        asked = "".join(f"{self.tip}:{name}\n" for name in wanted)
-        answers = BytesIO(git_bytes(self.repository.root, "cat-file", "--batch", stdin=asked) if wanted else b"")
-        for name in wanted:
-            if (size := answers.readline().split()[-1]).isdigit():
-                found[name] = answers.read(int(size) + 1)[:-1]
-                if name.startswith("blobs/") and name != blob_name(found[name]):
-                    raise DamagedRun(f"{name} does not match its digest")
+        blobs = read_blobs(self.repository.root, [f"{self.tip}:{name}" for name in names])
+        found = {name.partition(":")[2]: content for name, content in blobs.items()}
+        for name, content in found.items():
+            if name.startswith("blobs/") and name != blob_name(content):
+                raise DamagedRun(f"{name} does not match its digest")
         return found
-
-    def _git(self, *args: str) -> str:
-        return git(self.repository.root, *args)
-
-    def _remote_git(self, *args: str) -> str:
-        try:
-            return git(self.repository.root, *args, settings=_QUIET)
-        except GitError as error:
-            raise RemoteUnreachable(error) from error
-
-
-def _data(content: bytes) -> str:
-    return f"data {len(content)}\n{os.fsdecode(content)}\n"

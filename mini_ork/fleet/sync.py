@@ -1,11 +1,9 @@
 """Put a run's rows, evidence and checkpoints on its line, and take them from it."""
 
 import json
-import os
 from collections.abc import Set
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
 
 from mini_ork.dispatch.lanes import load_lanes
@@ -15,7 +13,7 @@ from mini_ork.fleet.run_ref import DamagedRun, Payload, RunRef, blob_name
 from mini_ork.runtime import recipe_snapshot
 from mini_ork.runtime.recipe_snapshot import pinned_children, pinned_folder, read_recipe
 from mini_ork.runtime.session import Session
-from mini_ork.secrets.scan import changes_between, commits_add_keys, files_adding_keys, with_contents
+from mini_ork.secrets.scan import files_adding_keys, unpushed_commits_add_keys
 from mini_ork.secrets.vault import Redactor
 from mini_ork.state.costs import spent_today, write_off_dead_runs
 from mini_ork.state.db import Store
@@ -23,7 +21,10 @@ from mini_ork.state.evidence import Evidence, copies_folder
 from mini_ork.state.folder import Folder
 from mini_ork.state.home import private_folder
 from mini_ork.state.transfer import Row, family
-from mini_ork.vcs.git import git, join_z
+from mini_ork.vcs.objects import changed_blobs, object_types, with_contents
+from mini_ork.vcs.refs import pin_all, run_refs
+from mini_ork.vcs.repository import find_repository
+from mini_ork.vcs.trees import edit_tree
 
 # Put a run's rows, evidence and checkpoints on its line, and take them from it.
 
@@ -36,21 +37,16 @@ def adds_a_key(project: Path, redactor: Redactor, old: str, new: str) -> bool:
 
 def is_unpushed_with_a_key(project: Path, redactor: Redactor, head: str, pushed: str) -> bool:
     """`pushed` is a commit that the remote has, or ""."""
-    return commits_add_keys(project, redactor, "--ignore-missing", head, "--not", "--remotes", *filter(None, [pushed]))
+    return unpushed_commits_add_keys(project, redactor, head, pushed)
 
 
 def redacted_tree(project: Path, redactor: Redactor, base: str, tree: str) -> str:
     """The tree with keys struck from the files that it changes, as they are from a model's reply."""
-    entries = []
-    for change, content in with_contents(project, changes_between(project, base, tree)):
+    redacted = {}
+    for change, content in with_contents(project, changed_blobs(project, base, tree)):
         if (clean := redactor.clean(content)) != content:
-            blob = git(project, "hash-object", "-w", "--stdin", stdin=os.fsdecode(clean))
-            entries.append(f"{change.mode} {blob}\t{change.path}")
-    with TemporaryDirectory() as folder:
-        index = {"GIT_INDEX_FILE": f"{folder}/index"}
-        git(project, "read-tree", tree, env=index)
-        git(project, "update-index", "-z", "--index-info", stdin=join_z(entries), env=index)
-        return git(project, "write-tree", env=index)
+            redacted[change.path] = clean
+    return edit_tree(find_repository(project), tree, written=redacted)
 
 
 # Put a run's rows, evidence and checkpoints on its line, and take them from it.
@@ -117,17 +113,15 @@ class RunSync:
         return self._redacted[tree]
 
     def _objects_of(self, run: Row) -> set[str]:
-        pinned = git(self._root, "for-each-ref", "--format=%(refname:lstrip=-1)", f"refs/mini-ork/{run['id']}/")
-        return {*filter(rows.is_hex, pinned.split()), *filter(None, (run[name] for name in rows.OBJECT_COLUMNS))}
+        pinned = run_refs(self._root, run["id"])
+        return {*filter(rows.is_hex, pinned), *filter(None, (run[name] for name in rows.OBJECT_COLUMNS))}
 
     def _cleared(self, names: set[str], base: str) -> dict[str, str]:
         """The kind of each object that is yet to go. One that adds a key to the base never does."""
         new = sorted(names - self._sent - self._withheld)
         self._withheld |= {name for name in new if adds_a_key(self._root, self._redactor, base, name)}
         self._sent |= (going := set(new) - self._withheld)
-        asked = "".join(f"{name}\n" for name in sorted(going))
-        kinds = git(self._root, "cat-file", "--batch-check", stdin=asked).splitlines() if going else []
-        return {name: kind for name, kind, *_ in map(str.split, kinds)}
+        return object_types(self._root, sorted(going))
 
     def _new_evidence(self, files: list[Row]) -> dict[str, bytes]:
         new = {file["digest"]: file["run_id"] for file in files if file["digest"] not in self._sent}
@@ -139,8 +133,7 @@ class RunSync:
     def _keep_objects(self, held: list[tuple[str, str]]) -> None:
         if not all(rows.is_hex(name) for _, name in held):
             raise DamagedRun("it names no git object")
-        orders = "".join(f"update refs/mini-ork/{run_id}/{name} {name}\n" for run_id, name in held)
-        git(self._root, "update-ref", "--stdin", stdin=orders)
+        pin_all(self._root, held)
         self._sent |= {name for _, name in held}
 
     def _take_evidence(self, ids: list[str], files: list[Row]) -> None:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mini_ork.atomic import write_atomically
 from mini_ork.config.document import parse_document
 from mini_ork.config.findings import Finding, FindingsError, Span
-from mini_ork.operations.compile import replace_file
 
 _LINE_START = re.compile(r"\A\ufeff?|\r\n?|\n")
 
@@ -56,7 +56,7 @@ def _fix_file(file: Path, findings: list[Finding], seen: set[tuple[Path, str]]) 
     if fixed == text or (file, fixed) in seen:  # Two rules may undo each other's work.
         return []
     seen.add((file, text))
-    replace_file(file, fixed.encode(errors="surrogateescape"))
+    write_atomically(file, fixed.encode(errors="surrogateescape"))
     return edits
 
 

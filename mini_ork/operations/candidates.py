@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from mini_ork import resources
+from mini_ork.atomic import write_atomically
 from mini_ork.compiler.pipeline import analyse, compile_recipe
 from mini_ork.compiler.recipe import Recipe
 from mini_ork.config.document import Document, parse_document
@@ -32,7 +33,7 @@ from mini_ork.learning.candidates import (
     settle,
 )
 from mini_ork.learning.gradients import Pattern, list_patterns
-from mini_ork.operations.compile import compile_module, replace_file
+from mini_ork.operations.compile import compile_module
 from mini_ork.operations.recipes import find_recipe
 from mini_ork.runtime.llm.prompts import section
 from mini_ork.runtime.recipe_snapshot import Contents, digest_of, read_recipe
@@ -108,7 +109,7 @@ def write_changes(folder: Path, changes: Sequence[Change]) -> None:
             file.unlink(missing_ok=True)
             continue
         file.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(file, change.new)
+        write_atomically(file, change.new)
         if (mode := file.stat().st_mode) & 0o100 != change.executable:
             file.chmod(mode | (mode & 0o444) >> 2 if change.executable else mode & ~0o111)
 

@@ -38,7 +38,7 @@ from mini_ork.runtime.setup import set_up
 from mini_ork.secrets.vault import Redactor
 from mini_ork.state.folder import Folder
 from mini_ork.state.home import private_folder
-from mini_ork.vcs.git import git
+from mini_ork.vcs.objects import read_blob
 from mini_ork.vcs.repository import Repository, find_repository
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify import levels
@@ -258,7 +258,7 @@ def _given(file: Path, repository: Repository, revisions: Revisions) -> Reproduc
     path = real.relative_to(repository.root).as_posix() if real.is_relative_to(repository.root) else ""
     for commit in revisions[::-1] if path and not file.exists() else ():
         if blob := repository.resolve(f"{commit}:{path}"):
-            return Reproduction(normalise(git(repository.root, "cat-file", "blob", blob)) + "\n", path)
+            return Reproduction(normalise(read_blob(repository.root, blob).decode(errors="surrogateescape")), path)
     if not file.exists():
         raise MiniOrkError(f"there is no file {file}, here or in either revision", "give a pytest or unittest file")
     return Reproduction(read_text(file), path)

@@ -1,32 +1,16 @@
 """Write a recipe's run module, or check that the one there is current."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mini_ork.atomic import write_atomically
 from mini_ork.compiler.home import check_home
 from mini_ork.compiler.pipeline import Analysis, analyse, emit
 from mini_ork.config.findings import Finding, Span
 from mini_ork.operations.recipes import discover
 from mini_ork.workflow.plan import FORMAT, MODULE
-
-# Writes a file in the user's project.
-
-
-def replace_file(file: Path, content: bytes) -> None:
-    """All or nothing, so that nobody reads half a file. One that exists keeps its permissions."""
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as stream:
-            if file.exists():
-                draft.chmod(file.stat().st_mode)
-            stream.write(content)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
-
 
 # What `validate` looks at: recipes, and the configuration in the home.
 
@@ -77,7 +61,7 @@ def compile_analysed(analysis: Analysis, *, check: bool) -> Compiled:
             return Compiled(module, analysis.findings)
         fault = _not_ours(module, present) or (_difference(module, present, text) if check else None)
         if fault is None:
-            replace_file(module, text.encode())
+            write_atomically(module, text.encode())
             return Compiled(module, analysis.findings, written=True)
     except OSError as error:
         fault = Finding(

@@ -24,8 +24,7 @@ from mini_ork.state.runs import RunRow, child_ids, delete_run, find_run, run_by_
 from mini_ork.vcs import files
 from mini_ork.vcs.branches import delete_branch, has_change, is_on_a_branch
 from mini_ork.vcs.files import is_folder, scan
-from mini_ork.vcs.git import git
-from mini_ork.vcs.refs import Refs
+from mini_ork.vcs.refs import Refs, run_refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.trees import changed_paths
@@ -141,7 +140,7 @@ def _hand_edits(row: RunRow, home: Path) -> str | None:
 def _untouched(folder: Path, home: Path) -> bool:
     if not (repository := git_root(home)):
         return False
-    pins = git(repository, "for-each-ref", "--format=%(objectname)", f"refs/mini-ork/{folder.name}/").split()
+    pins = list(run_refs(repository, folder.name).values())
     if len(pins) != 1:  # The base alone: any more are checkpoints.
         return False
     project = load_project(home)

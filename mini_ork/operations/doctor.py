@@ -29,7 +29,7 @@ from mini_ork.secrets import vault
 from mini_ork.secrets.vault import provider_entries
 from mini_ork.state.db import MEND, Store
 from mini_ork.vcs.base import take_base
-from mini_ork.vcs.git import git
+from mini_ork.vcs.repository import git_version
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.checks.type_checkers import detect_checkers
 from mini_ork.verify.checks.typecheck import check_base
@@ -322,7 +322,7 @@ def _check_environment(home: Path, root: Path, choice: str, offline: bool) -> It
 
 
 def _git_version(root: Path) -> str:
-    version = git(root, "--version")
+    version = git_version(root)
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
         raise MiniOrkError(f"{version} is too old", "install git 2.30 or later")
     return version

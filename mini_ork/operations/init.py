@@ -16,8 +16,9 @@ from mini_ork.context import HOME_NAME, RunContext, getenv, git_root
 from mini_ork.errors import MiniOrkError
 from mini_ork.secrets.vault import provider_entries, resolve
 from mini_ork.state.home import private_folder
-from mini_ork.vcs.git import git, split_z
+from mini_ork.vcs.objects import empty_tree
 from mini_ork.vcs.repository import find_repository
+from mini_ork.vcs.status import unignored_files
 from mini_ork.verify.checks.type_checkers import find_typechecks
 from mini_ork.verify.runners.adapter import TreeFiles
 from mini_ork.verify.runners.discovery import find_tests
@@ -60,13 +61,13 @@ class DetectedProject(NamedTuple):
 
 
 def project_files(root: Path) -> list[str]:
-    return split_z(git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+    return unignored_files(root)
 
 
 def detect_project(root: Path) -> DetectedProject:
     paths = project_files(root)
     repository = find_repository(root)
-    tree = repository.resolve("HEAD^{tree}") or git(root, "hash-object", "-t", "tree", "--stdin")  # Else the empty one.
+    tree = repository.resolve("HEAD^{tree}") or empty_tree(root)
     is_test, files = Change(repository, tree, tree).is_test, TreeFiles(paths, lambda path: _text(root / path).encode())
     test, typecheck = find_tests(files, paths, is_test), find_typechecks(root, paths)
     folders = sorted(

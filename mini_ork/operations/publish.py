@@ -12,7 +12,7 @@ from typing import NamedTuple
 from mini_ork.checkpoints.trace import replay
 from mini_ork.config.project import load_project
 from mini_ork.context import RunContext
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.operations.background import ticket_file
 from mini_ork.operations.discard import remove_run, remove_worktree
 from mini_ork.runtime.artifact import PATCH
@@ -32,7 +32,6 @@ from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, child_that_proved, find_run, run_by_id, update_run
 from mini_ork.vcs import merge_transaction, trees
 from mini_ork.vcs.branches import RUN_TRAILER, commit_of_run, has_change, made_by_run, note_pushed, runs_lacking
-from mini_ork.vcs.git import GitError, git
 from mini_ork.vcs.merge_staging import require_room
 from mini_ork.vcs.merge_transaction import Ending, is_merging, settled
 from mini_ork.vcs.refs import Refs
@@ -314,7 +313,7 @@ class _Publisher:
     def _push_anew(self, remote: Remote) -> Delivery:
         """On the newest commit of the current branch that the remote has, so that it gets one commit and no more."""
         target, tip = f"{remote.name}/{remote.target}", remote.fetch(remote.target)
-        if not (base := git(self.repository.root, "merge-base", "HEAD", tip, codes=(0, 1))):
+        if not (base := self.repository.merge_base("HEAD", tip)):
             raise MiniOrkError(f"your branch and {target} share no commit", "push your branch first")
         if self._parents_lacking(base):  # They may have been merged there since the user last pulled.
             base = tip
@@ -322,7 +321,7 @@ class _Publisher:
             base = tip
         if earlier or (tree := self._rebased_tree(base, target, "commit and push")) == self._tree(base):
             return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, target, earlier or base))
-        if (ahead := git(self.repository.root, "rev-list", "--count", f"{base}..HEAD")) != "0":
+        if ahead := self.repository.commits_since(base):
             self._say(f"leaving out your commits that {target} does not have: {ahead}")
         delivery = self._checked_commit(f"{remote.name}/{self.refs.branch}", f"push to {remote.name}", base, tree)
         if not delivery.commit:
@@ -379,7 +378,7 @@ class _Publisher:
         return delivery._replace(status=DeliveryStatus.DELIVERED, commit=commit)
 
     def _commit(self, tree: str, base: str, message: str) -> str:
-        sign = git(self.repository.root, "config", "--type=bool", "commit.gpgSign", codes=(0, 1)) == "true"
+        sign = self.repository.signs_commits()
         try:
             return self.repository.commit(tree, base, message, sign=sign)
         except GitError as error:

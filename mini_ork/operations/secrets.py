@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from mini_ork.atomic import write_atomically
 from mini_ork.config.secrets import holds_key
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.compile import replace_file
 from mini_ork.secrets import vault
 from mini_ork.state.home import private_folder
 
@@ -66,7 +66,7 @@ def _editing(home: Path) -> Iterator[vault.Stored]:
         yield stored
         if not file.exists():
             file.touch(0o600)
-        replace_file(file, json.dumps(stored, indent=2).encode())
+        write_atomically(file, json.dumps(stored, indent=2).encode())
 
 
 def _put_in_keyring(name: str, value: str) -> None:

@@ -11,7 +11,7 @@ from mini_ork.compiler.pipeline import compile_recipe
 from mini_ork.config.findings import quote
 from mini_ork.context import HOME_NAME
 from mini_ork.errors import MiniOrkError
-from mini_ork.vcs.git import git
+from mini_ork.vcs.repository import create_repository
 from mini_ork.workflow.plan import MODULE
 
 # Start a recipe from the starter's files.
@@ -60,8 +60,6 @@ def _fill(folder: Path, task_class: str, home: Path) -> None:
 
 # Set up the demo: a small repository with a real bug, a shipped recipe compiled in it, and a scripted lane.
 
-_IDENTITY = ("-c", "user.name=mini-ork", "-c", "user.email=mini-ork@localhost")
-
 
 class Demo(NamedTuple):
     project: Path
@@ -83,9 +81,7 @@ def set_up_demo(folder: Path | None) -> Demo:
     ):
         _copy(origin, target)
     (recipe / MODULE).write_text(compile_recipe(recipe, home), encoding="utf-8")
-    git(project, "init", "--quiet", "--initial-branch=main")
-    git(project, "add", "--all", "--force")
-    git(project, *_IDENTITY, "commit", "--no-gpg-sign", "--quiet", "--message=Pack orders into boxes")
+    create_repository(project, "Pack orders into boxes")
     return Demo(project, home, recipe / MODULE, project / "kickoff.md")
 
 

@@ -13,8 +13,8 @@ from mini_ork.config.document import Document, KeyPath, parse_document
 from mini_ork.config.findings import Finding, FindingsError
 from mini_ork.config.schema import check_schema, users_validator
 from mini_ork.errors import MiniOrkError
+from mini_ork.json_text import fenced_blocks, json_objects
 from mini_ork.planning.form import KEYS, Fault, Form, has_list, id_of, step_faults
-from mini_ork.verify.answers import json_objects
 
 # Mend a planner's reply where it has one right reading. Nothing is invented: a reply that breaks off stays so.
 
@@ -23,7 +23,6 @@ STEP_NAMES = {"id": (), "description": (), "files": (), "depends_on": ("depends"
 CHECK_NAMES = {"description": (), "run": ("command", "cmd")}
 Names = Mapping[str, tuple[str, ...]]
 
-_FENCE = re.compile(r"^ *```.*\n?", re.MULTILINE)
 _STRING = r'("(?:[^"\\]|\\.)*+(?:"|\\?\Z))'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])", re.DOTALL)
@@ -56,7 +55,7 @@ def _parsed(reply: str, form: Form) -> Any:
 
 
 def _readings(text: str) -> Iterator[list[Any]]:
-    yield [_loosely(block) for block in _FENCE.split(text)[1::2]]
+    yield [_loosely(block) for block in fenced_blocks(text)]
     yield [_loosely(text[text.find("{") : text.rfind("}") + 1])]
     yield [each for each in json_objects(text) if "id" not in each]  # Not a step of a plan that breaks off.
     yield [_loosely(text)]

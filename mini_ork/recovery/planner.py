@@ -3,7 +3,6 @@
 import json
 import math
 import shlex
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,10 +16,10 @@ from mini_ork.state.folder import Folder
 from mini_ork.state.runs import RunRow, find_run, observe
 from mini_ork.vcs.branches import is_delivered
 from mini_ork.vcs.files import root_of
-from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.installation import load_installation
 from mini_ork.vcs.provision import find_borrowed
 from mini_ork.vcs.repository import find_repository, list_tree
+from mini_ork.vcs.status import edited_files
 from mini_ork.vcs.storage import worktree_folder
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import Blame, RunStatus
@@ -42,15 +41,13 @@ def _recipe_changes(home: Path, row: RunRow) -> list[str]:
 
 
 def _hand_edits(home: Path, row: RunRow) -> list[str]:
-    """Files in the worktree that differ from the last checkpoint. An index of its own keeps git from writing."""
+    """Files in the worktree that differ from the last checkpoint."""
     worktree = worktree_folder(home, row.id) / "main"
     if not row.tree or not worktree.is_dir():
         return []
-    with suppress(MiniOrkError), tempfile.TemporaryDirectory() as scratch:
+    with suppress(MiniOrkError):
         repository = find_repository(Path(row.project_dir))
-        env = repository.variables_for(worktree, Path(scratch, "index"))
-        git(worktree, "read-tree", "--no-sparse-checkout", row.tree, env=env)
-        found = split_z(git(worktree, "ls-files", "-z", "--modified", "--others", "--exclude-standard", env=env))
+        found = edited_files(repository, worktree, row.tree)
         borrowed = {each.path for each in find_borrowed(repository.root, list_tree(repository, row.tree))}
         if installation := load_installation(worktree.parent):
             borrowed.update(installation.paths)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from mini_ork.verify.answers import json_objects
+from mini_ork.json_text import json_objects
 from mini_ork.workflow.outcome import Outcome, Result, failed
 from mini_ork.workflow.plan import Condition
 

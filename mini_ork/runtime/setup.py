@@ -13,7 +13,6 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import Command, Launcher, base_environment, shell
 from mini_ork.state.locks import locked
 from mini_ork.vcs.files import is_folder
-from mini_ork.vcs.git import git
 from mini_ork.vcs.installation import drop_unused, install
 from mini_ork.vcs.mirror import git_dir_of
 from mini_ork.vcs.package_cache import PackageCache, registry_variables
@@ -49,7 +48,7 @@ def set_up(
 
     def run_commands(checkout: Path) -> None:
         # A submodule that the user has not fetched may be named relative to one of their remotes.
-        git(checkout, "config", "include.path", str(repository.common_dir / "config"))
+        repository.share_config(checkout)
         with locked(storage / "packages.lock"):
             places = cache.prepare(home_folders(env))
         # Set by `env`, since the sandbox gives each command a home folder that does not outlast it.

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+from mini_ork.atomic import write_atomically
+
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -33,17 +35,9 @@ class Folder:
     def write(self, name: str, data: bytes) -> None:
         """Whole or not at all. A link in its place is replaced, not written through."""
         with self._parent(name, create=True) as (parent, base):
-            draft = f".draft-{os.urandom(6).hex()}"
-            try:
-                descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, self._mode, dir_fd=parent)
-                with os.fdopen(descriptor, "wb") as file:
-                    file.write(data)
-                if (found := self.stat(name)) and stat.S_ISDIR(found.st_mode):
-                    shutil.rmtree(base, dir_fd=parent)
-                os.replace(draft, base, src_dir_fd=parent, dst_dir_fd=parent)
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(draft, dir_fd=parent)
+            if (found := self.stat(name)) and stat.S_ISDIR(found.st_mode):
+                shutil.rmtree(base, dir_fd=parent)
+            write_atomically(Path(base), data, mode=self._mode, dir_fd=parent)
 
     def stat(self, name: str) -> os.stat_result | None:
         try:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.state.runs import RunRow
-from mini_ork.vcs.git import GitError, git, split_z
+from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.repository import Repository, find_repository
 from mini_ork.vcs.trees import Conflict, changed_paths, current_branch, merge_trees, without_merge_drivers
 

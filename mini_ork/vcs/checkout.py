@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 
+from mini_ork.atomic import write_atomically
 from mini_ork.errors import DiskFull, FolderLost, MiniOrkError
 from mini_ork.vcs import files
 from mini_ork.vcs.files import FOLDER, Scan, root_of
@@ -207,7 +208,7 @@ class Checkout:
             self._written = self._replace_files(index, now, tree, listing)
             self.tree, self._placed = tree, self.provisions
             files.await_tick(self.path.with_suffix(".lock"))
-            files.write_whole(self._record, tree)
+            write_atomically(self._record, tree)
         self._base_index = self._base_index or index.image(self._base_tree)
         self._mirror.attach(self.path, self._base, self._base_index)
 

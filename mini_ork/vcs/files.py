@@ -110,13 +110,6 @@ def delete_later(folder: Path, trash: Path) -> None:
     subprocess.run(script, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True, check=True)
 
 
-def write_whole(file: Path, text: str) -> None:
-    """Write so that a kill leaves the old text or the new."""
-    draft = file.with_name(f"{file.name}.new")
-    draft.write_bytes(os.fsencode(text))
-    draft.replace(file)
-
-
 @contextmanager
 def explained(folder: Path) -> Iterator[None]:
     try:

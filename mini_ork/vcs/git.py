@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from mini_ork.context import environ
-from mini_ork.errors import NO_SPACE, DiskFull, MiniOrkError
+from mini_ork.errors import NO_SPACE, DiskFull, GitError
 
 # Who the user is, where their settings are and how they reach a remote. Other GIT_ variables redirect git's work.
 _INHERITED = (
@@ -35,10 +35,6 @@ _SETTINGS = (
 )
 _DRIVERS = r"^(filter\..*\.(clean|smudge|process)|merge\..*\.driver)$"
 USERS_CHECKOUT = "MINI_ORK_USERS_CHECKOUT"  # Beside GIT_WORK_TREE: where filters and merge drivers are to run.
-
-
-class GitError(MiniOrkError):
-    """Git is missing or refused a command."""
 
 
 def git_bytes(
@@ -127,3 +123,7 @@ def split_z(output: str) -> list[str]:
 
 def join_z(items: Iterable[str]) -> str:
     return "".join(f"{item}\0" for item in items)
+
+
+def join_lines(items: Iterable[str]) -> str:
+    return "".join(f"{item}\n" for item in items)

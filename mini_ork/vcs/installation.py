@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from mini_ork.atomic import write_atomically
 from mini_ork.state.locks import locked
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
@@ -31,7 +32,7 @@ class Installation(NamedTuple):
         return [Provision(self.root, path, linked=_holds_dependencies(self.root / path)) for path in self.paths]
 
     def save(self, folder: Path) -> None:
-        files.write_whole(folder / RECORD, join_z([str(self.root), *self.paths]))
+        write_atomically(folder / RECORD, join_z([str(self.root), *self.paths]))
 
 
 def load_installation(folder: Path) -> Installation | None:

@@ -12,9 +12,9 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.vcs import files
-from mini_ork.vcs.git import GitError, git, git_bytes, join_z, split_z
+from mini_ork.vcs.git import git, git_bytes, join_z, split_z
 from mini_ork.vcs.repository import Repository
 from mini_ork.vcs.trees import PLAIN, Conflict, carry, changed_paths, differences, without_filters
 

@@ -21,10 +21,10 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.state.locks import is_locked, locked
 from mini_ork.vcs import files, merge_staging
-from mini_ork.vcs.git import GitError, git
+from mini_ork.vcs.git import git
 from mini_ork.vcs.merge_staging import DURABLE, NEW_INDEX, OLD_INDEX, Staged, Swap, changed_meanwhile, fingerprint
 from mini_ork.vcs.repository import Repository
 from mini_ork.vcs.trees import branch_at_rest, changed_paths, current_branch, without_filters

@@ -1,7 +1,10 @@
 """A run's refs: its branch, and those that keep its base and checkpoints from git's garbage collection."""
 
+from collections.abc import Iterable
+from pathlib import Path
+
 from mini_ork.errors import MiniOrkError
-from mini_ork.vcs.git import git
+from mini_ork.vcs.git import git, join_lines
 from mini_ork.vcs.repository import Repository
 
 _PREFIX = "mini-ork"
@@ -67,3 +70,19 @@ class Refs:
 
     def _git(self, *args: str) -> str:
         return git(self._repository.root, *args)
+
+
+def run_refs(root: Path, run_id: str) -> dict[str, str]:
+    """The last part of the name of each of the run's refs, with the object that it points at."""
+    lines = git(root, "for-each-ref", "--format=%(refname:lstrip=-1) %(objectname)", f"refs/{_PREFIX}/{run_id}/")
+    return dict(line.split() for line in lines.splitlines())
+
+
+def pin_all(root: Path, pins: Iterable[tuple[str, str]]) -> None:
+    """Keep objects from garbage collection. Each pin is a run's id and an object."""
+    orders = (f"update refs/{_PREFIX}/{run_id}/{name} {name}" for run_id, name in pins)
+    git(root, "update-ref", "--stdin", stdin=join_lines(orders))
+
+
+def delete_ref(root: Path, ref: str) -> None:
+    git(root, "update-ref", "-d", ref)

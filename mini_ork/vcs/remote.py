@@ -3,16 +3,18 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 from mini_ork.context import environ
-from mini_ork.errors import MiniOrkError
-from mini_ork.vcs.git import GitError, git
+from mini_ork.errors import GitError, MiniOrkError
+from mini_ork.vcs.git import git
 from mini_ork.vcs.repository import Repository
 from mini_ork.vcs.trees import current_branch
 
 _HEADS = "refs/heads/"
+_UNATTENDED = ("maintenance.auto=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=60")
 
 
 class Remote:
@@ -99,6 +101,24 @@ class Remote:
             fix = "see `gh auth status`, then publish again: the branch is not pushed twice"
             raise MiniOrkError(f"the branch is pushed, but `gh pr {args[0]}` failed: {done.stderr.strip()}", fix)
         return done.stdout.strip()
+
+
+def remote_tip(root: Path, remote: str, ref: str) -> str:
+    """What the remote has under that name, or ""."""
+    lines = git(root, "ls-remote", "--", remote, ref, settings=_UNATTENDED).splitlines()
+    return next((commit for commit, name in map(str.split, lines) if name == ref), "")
+
+
+def fetch_ref(root: Path, remote: str, ref: str, local_ref: str) -> None:
+    only = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
+    git(root, "fetch", *only, "--", remote, f"+{ref}:{local_ref}", settings=_UNATTENDED)
+
+
+def push_atomically(root: Path, remote: str, moves: Sequence[tuple[str, str, str]]) -> None:
+    """Each move is a ref, what it must hold there now, and what it is to hold. All move, or none does."""
+    leases = (f"--force-with-lease={ref}:{old}" for ref, old, _ in moves)
+    only = ("--atomic", "--no-follow-tags", "--recurse-submodules=no", "--no-signed")
+    git(root, "push", *only, *leases, "--", remote, *(f"{new}:{ref}" for ref, _, new in moves), settings=_UNATTENDED)
 
 
 def find_gh() -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.context import getenv
-from mini_ork.errors import MiniOrkError
-from mini_ork.vcs.git import USERS_CHECKOUT, GitError, git, split_z
+from mini_ork.errors import GitError, MiniOrkError
+from mini_ork.vcs.git import USERS_CHECKOUT, git, split_z
 
 _SUBMODULE_MODE = "160000"
 
@@ -31,6 +31,24 @@ class Repository(NamedTuple):
     def resolve(self, revision: str) -> str:
         """The object that `revision` names, or "" if there is none."""
         return git(self.root, "rev-parse", "--quiet", "--verify", revision, codes=(0, 1))
+
+    def merge_base(self, one: str, other: str) -> str:
+        """The newest commit in both histories, or "" if they share none."""
+        return git(self.root, "merge-base", one, other, codes=(0, 1))
+
+    def commits_since(self, base: str) -> int:
+        return int(git(self.root, "rev-list", "--count", f"{base}..HEAD"))
+
+    def subject(self, commit: str) -> str:
+        """The first line of the commit's message."""
+        return git(self.root, "log", "-1", "--no-show-signature", "--format=%s", commit)
+
+    def signs_commits(self) -> bool:
+        return git(self.root, "config", "--type=bool", "commit.gpgSign", codes=(0, 1)) == "true"
+
+    def share_config(self, checkout: Path) -> None:
+        """Make another repository read this one's settings, remotes included."""
+        git(checkout, "config", "include.path", str(self.common_dir / "config"))
 
     def variables_for(self, work_tree: Path, index: Path) -> dict[str, str]:
         """What makes git use a work tree and an index that are not the user's."""
@@ -71,6 +89,18 @@ def find_repository(folder: Path) -> Repository:
         fix = "a recipe that edits files needs one: run `git init` and commit the project"
         raise MiniOrkError(f"{folder} is not in a git repository", fix) from error
     return Repository(*((folder / line).resolve() for line in found.split("\n")))
+
+
+def create_repository(folder: Path, message: str) -> None:
+    """Make the folder a repository, with all its files in one commit by mini-ork."""
+    git(folder, "init", "--quiet", "--initial-branch=main")
+    git(folder, "add", "--all", "--force")
+    identity = ("user.name=mini-ork", "user.email=mini-ork@localhost")
+    git(folder, "commit", "--no-gpg-sign", "--quiet", f"--message={message}", settings=identity)
+
+
+def git_version(folder: Path) -> str:
+    return git(folder, "--version")
 
 
 @lru_cache(maxsize=4)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from mini_ork.atomic import write_atomically
 from mini_ork.context import git_root
 from mini_ork.state.home import project_storage, storage_root
 from mini_ork.state.locks import is_leased, locked
@@ -40,11 +41,11 @@ def open_storage(home: Path) -> Path:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked(storage / "lock"):
             if not (storage / _OWNER).exists():
-                files.write_whole(storage / _OWNER, str(home))
+                write_atomically(storage / _OWNER, str(home))
             if (home / "records").is_dir() and (recorded := _read(home / _LOCATION)) != _location(home):
                 if recorded:
                     _follow_home(home, recorded)
-                files.write_whole(home / _LOCATION, _location(home))
+                write_atomically(home / _LOCATION, _location(home))
             _move_out_of_home(home)
     return storage
 

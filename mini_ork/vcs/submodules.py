@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.vcs.git import GitError, git, split_z
+from mini_ork.errors import GitError
+from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.repository import Listing, Repository, find_repository, list_tree
 
 

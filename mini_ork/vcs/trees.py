@@ -5,8 +5,9 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from mini_ork.errors import MiniOrkError
-from mini_ork.vcs.git import GitError, git, join_z, split_z
+from mini_ork.errors import GitError, MiniOrkError
+from mini_ork.vcs.git import git, git_bytes, join_z, split_z
+from mini_ork.vcs.objects import write_blob
 from mini_ork.vcs.repository import Repository, list_tree
 
 # Compare trees and carry a change from one to another. Nothing here changes a checkout.
@@ -33,6 +34,24 @@ def differences(repository: Repository, old: str, new: str) -> dict[str, tuple[s
         old_mode, new_mode, old_id, new_id, status = record.removeprefix(":").split()
         found[path] = ("" if status == "A" else f"{old_mode} {old_id}", "" if status == "D" else f"{new_mode} {new_id}")
     return found
+
+
+def patch_without_context(repository: Repository, old: str, new: str) -> bytes:
+    """The diff, in the order of `changed_paths`. With --text, a `-diff` attribute hides nothing."""
+    options = ("-r", "--no-renames", "--ignore-submodules=none", "-U0", "--text")
+    return git_bytes(repository.root, "diff-tree", *options, old, new, "--")
+
+
+def count_lines(patch: bytes) -> list[tuple[str, int | None, int | None]]:
+    """Each path in the patch, with the numbers of lines added and removed. They are None for a binary file."""
+    if not patch:
+        return []
+    # From the top of the file system, because in a repository's subfolder git leaves out the paths beyond it.
+    lines = split_z(git(Path("/"), "apply", "--numstat", "-z", stdin=os.fsdecode(patch)))
+    return [
+        (path, None, None) if added == "-" else (path, int(added), int(removed))
+        for added, removed, path in (line.split("\t", 2) for line in lines)
+    ]
 
 
 def without_filters(repository: Repository) -> list[str]:
@@ -111,7 +130,7 @@ def edit_tree(
     before = list_tree(repository, tree).files
     entries = {path: list_tree(repository, other).files.get(path, "") for path in paths}
     for path, content in (written or {}).items():
-        blob = git(repository.root, "hash-object", "-w", "--no-filters", "--stdin", stdin=os.fsdecode(content))
+        blob = write_blob(repository.root, content)
         entries[path] = f"{before.get(path, _PLAIN_FILE).split()[0]} blob {blob}"
     removal = f"0 {'0' * len(tree)}"
     orders = [f"{entry or removal}\t{path}" for path, entry in entries.items() if entry != before.get(path, "")]

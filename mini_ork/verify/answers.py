@@ -1,10 +1,10 @@
 """What a verifier said: its exit code, which JSON objects on its stdout can worsen but never improve."""
 
 import json
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
+from mini_ork.json_text import json_objects
 from mini_ork.process.command import Finished
 from mini_ork.verify.report import CANNOT_START, clip
 from mini_ork.workflow.outcome import Blame, Outcome, Result
@@ -13,8 +13,6 @@ from mini_ork.workflow.plan import Verifier
 # What a verifier said: its exit code, which JSON objects on its stdout can worsen but never improve.
 
 Report = dict[str, Any]
-_OPENING = re.compile(r'\{\s*["}]')
-_LONGEST_TOKEN = len("-Infinity")
 _SEVERITY = (Result.PASS, Result.VACUOUS, Result.FAIL, Result.UNVERIFIED).index
 _VERDICTS = {
     "pass": Result.PASS,
@@ -32,40 +30,6 @@ _REASONS = {
     Result.UNVERIFIED: "unverified",
     Result.BLOCKED: "changed_expectations",
 }
-
-
-def json_objects(text: str) -> Iterator[Report]:
-    """Each outermost JSON object in the text, and the whole ones inside an object that breaks off."""
-    position = 0
-    while opening := _OPENING.search(text, position):
-        found, length = _decode(text, opening.start())
-        yield from found
-        position = opening.start() + length
-
-
-def _decode(text: str, start: int) -> tuple[list[Report], int]:
-    """The objects at `start`, and how far to move on. Errors cost the length of what is parsed, so that is a window."""
-    whole: list[Report] = []
-
-    def keep(found: Report) -> Report:
-        whole.append(found)
-        return found
-
-    decoder, size = json.JSONDecoder(object_hook=keep, strict=False), 256
-    while True:
-        whole.clear()
-        window = text[start : start + size]
-        try:
-            found, end = decoder.raw_decode(window)
-        except json.JSONDecodeError as error:
-            cut_short = error.msg.startswith("Unterminated") or error.pos >= size - _LONGEST_TOKEN
-            if not cut_short or len(window) < size:
-                return whole, max(window.rfind("{", 0, error.pos), 1)
-        except (RecursionError, ValueError):  # Deeper nesting or a longer number than Python reads.
-            return whole, size // 2
-        else:
-            return [found], end
-        size *= 2
 
 
 def read_answer(finished: Finished, pass_codes: Collection[int]) -> tuple[Outcome, Report]:

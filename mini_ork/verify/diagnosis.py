@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from mini_ork import context
 from mini_ork.config.project import Grants
+from mini_ork.errors import GitError
 from mini_ork.process.command import Command, Launcher
-from mini_ork.vcs.git import git
+from mini_ork.vcs.status import is_ignored
 from mini_ork.verify.report import clip
 from mini_ork.workflow.outcome import Outcome, Result, unverified
 
@@ -214,7 +215,10 @@ def _left_behind(clue: Clue, scene: Invocation) -> str | None:
         return None
     if name.startswith("../"):
         return _elsewhere((scene.repo / name).resolve(), "A worktree is not beside your checkout")
-    ignored = git(scene.repo, "check-ignore", "--", f"./{name}", codes=(0, 1, 128))
+    try:
+        ignored = is_ignored(scene.repo, name)
+    except GitError:
+        return None
     return add_setting(f"copy: [{json.dumps(name)}]") if ignored else None
 
 

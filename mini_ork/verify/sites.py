@@ -21,8 +21,8 @@ from mini_ork.process.command import Command, Launcher, run_process, shell
 from mini_ork.state.locks import locked
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
-from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.repository import list_tree
+from mini_ork.vcs.status import modified_files
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.dependencies import build_products, supply_for
 from mini_ork.verify.dependencies.installer import Installer, Supply
@@ -158,8 +158,7 @@ class Sites:
         return self._against_users_checkout(self.workspace.base_tree)
 
     def _against_users_checkout(self, tree: str) -> set[str]:
-        options = ("--name-only", "-z", "--no-renames", "--no-ext-diff", "--ignore-submodules=dirty")
-        return set(split_z(git(self.workspace.repository.root, "diff", *options, tree, "--")))
+        return set(modified_files(self.workspace.repository, tree))
 
     def _require_submodules(self, checkout: Checkout) -> None:
         workspace = self.workspace

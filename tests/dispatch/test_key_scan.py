@@ -1,4 +1,4 @@
-from mini_ork.secrets.scan import commits_add_keys, files_adding_keys
+from mini_ork.secrets.scan import files_adding_keys, unpushed_commits_add_keys
 from mini_ork.secrets.vault import Redactor
 
 KEY = "test-key-0123456789"
@@ -15,7 +15,9 @@ def test_a_key_is_found_wherever_a_change_adds_it(project, monkeypatch):
     commit()
     project.write("old.txt", f"{KEY}\nmore\n")
     commit()
-    assert not commits_add_keys(root, redactor, "HEAD~1..") and commits_add_keys(root, redactor, "HEAD")
+    assert not unpushed_commits_add_keys(root, redactor, "HEAD", "HEAD~1") and unpushed_commits_add_keys(
+        root, redactor, "HEAD"
+    )
     (root / "binary").write_bytes(b"\0\xff" + KEY.encode())
     (root / "wide").write_bytes(KEY.encode("utf-16"))
     (root / "link").symlink_to(KEY)
@@ -23,4 +25,4 @@ def test_a_key_is_found_wherever_a_change_adds_it(project, monkeypatch):
     commit()
     assert files_adding_keys(root, redactor, "HEAD~2", "HEAD") == ["binary", "link", KEY, "wide"]
     merge = project.git("commit-tree", "HEAD^{tree}", "-p", "HEAD~1", "-p", "HEAD~2", "-m", "Merge")
-    assert commits_add_keys(root, redactor, f"HEAD~1..{merge}")
+    assert unpushed_commits_add_keys(root, redactor, merge, "HEAD~1")

@@ -3,8 +3,9 @@ import time
 
 import pytest
 
+from mini_ork.json_text import json_objects
 from mini_ork.process.command import Finished
-from mini_ork.verify.answers import conclude, json_objects, read_answer
+from mini_ork.verify.answers import conclude, read_answer
 from mini_ork.workflow.outcome import Outcome, Result
 from mini_ork.workflow.plan import Verifier
 

@@ -15,11 +15,12 @@ from typing import NamedTuple
 
 from mini_ork.context import HOME_NAME
 from mini_ork.dispatch.tools.workspace_files import is_private, unignored_files
+from mini_ork.errors import GitError
 from mini_ork.vcs.files import NODE_MODULES, parents
-from mini_ork.vcs.git import GitError, git, split_z
 from mini_ork.vcs.mirror import mirror_checkout
 from mini_ork.vcs.provision import find_copies
 from mini_ork.vcs.repository import find_repository
+from mini_ork.vcs.status import tracked_files
 
 _BUILT = re.compile(r".*\.(pyc|so(\.\d+)*|dylib|o|class)|_version\.py")
 _MODULE_SUFFIXES = (".py", ".pyi", ".so")
@@ -180,7 +181,7 @@ def _sources(root: Path, takes_new: Callable[[str], bool]) -> View:
 
 def _tracked(folder: Path) -> set[str]:
     with suppress(GitError):
-        return set(split_z(git(folder, "ls-files", "-z")))
+        return set(tracked_files(folder))
     return set()
 
 

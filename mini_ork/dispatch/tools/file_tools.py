@@ -13,7 +13,7 @@ from mini_ork.dispatch.tools.catalog import OUTPUT_CHARACTERS, ToolError
 from mini_ork.dispatch.tools.file_text import Decoded, Text
 from mini_ork.dispatch.tools.workspace_files import EditError, is_private, list_files, locate, write_files
 from mini_ork.state.folder import Folder
-from mini_ork.vcs.git import git
+from mini_ork.vcs.status import is_ignored
 
 # The tools that look: read, list and search. They know only the files that `list_files` shows.
 
@@ -170,7 +170,7 @@ class Editor:
     def _writable(self, path: str) -> str:
         view = self._view
         if (name := view.name_of(path)) not in view.names():
-            if is_private(name) or git(view.root, "check-ignore", "--stdin", "-z", stdin=f"./{name}\0", codes=(0, 1)):
+            if is_private(name) or is_ignored(view.root, name):
                 raise ToolError(f"{path} is ignored by git or holds secrets, so it cannot be part of the work.")
             view.names()[name] = None
         return name

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from mini_ork.context import HOME_NAME
-from mini_ork.errors import MiniOrkError
-from mini_ork.vcs.git import GitError, git, split_z
+from mini_ork.errors import GitError, MiniOrkError
+from mini_ork.vcs import status
 
 _NEVER_LISTED = frozenset({".git", HOME_NAME})
 _NOT_SOURCE = frozenset({"node_modules", ".venv", "__pycache__"})  # Outside git, nothing else may say so.
@@ -85,7 +85,7 @@ def list_files(workspace: Path) -> list[str]:
 
 def unignored_files(workspace: Path) -> list[str]:
     try:
-        return split_z(git(workspace, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+        return status.unignored_files(workspace)
     except GitError:
         return [path.relative_to(workspace).as_posix() for path in _walk(workspace, [])]
 

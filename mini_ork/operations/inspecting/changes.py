@@ -1,6 +1,5 @@
 """A run's change to the project, as a patch."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +8,8 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow, find_run
-from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.storage import worktree_folder
+from mini_ork.vcs.trees import count_lines
 from mini_ork.vcs.workspace import Workspace
 
 
@@ -32,14 +31,7 @@ def run_patch(store: Store, home: Path, name: str) -> bytes:
 
 
 def changed_files(patch: bytes) -> list[FileStat]:
-    # From the top of the file system, because in a repository's subfolder git leaves out the paths beyond it.
-    lines = split_z(git(Path("/"), "apply", "--numstat", "-z", stdin=os.fsdecode(patch))) if patch else []
-    counted = (line.split("\t", 2) for line in lines)
-    return [FileStat(path, _count(added), _count(removed)) for added, removed, path in counted]
-
-
-def _count(text: str) -> int | None:
-    return None if text == "-" else int(text)
+    return [FileStat(path, added, removed) for path, added, removed in count_lines(patch)]
 
 
 def _recorded_patch(evidence: Evidence, row: RunRow) -> bytes:

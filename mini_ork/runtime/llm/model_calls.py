@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import shlex
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,6 +12,7 @@ from mini_ork.dispatch.health import healthy_first
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, ProviderSpec
 from mini_ork.dispatch.tools.excerpt import excerpt_room, select_excerpt
 from mini_ork.dispatch.tools.workspace_files import EditError
+from mini_ork.json_text import json_in, json_objects
 from mini_ork.process.disk import require_footing
 from mini_ork.runtime.commands import environment_for
 from mini_ork.runtime.handlers import NodeDispatch
@@ -21,7 +21,6 @@ from mini_ork.runtime.llm.prompts import section, wants_excerpt
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.workspace import Desk, WorktreeDesk
 from mini_ork.secrets.redaction import strike_keys
-from mini_ork.verify.answers import json_objects
 from mini_ork.workflow.outcome import SUCCEEDED, Blame, Outcome, failed, unverified
 from mini_ork.workflow.plan import Output
 
@@ -145,7 +144,6 @@ def _found_tests(desk: Desk) -> list[Task]:
 
 # What the model nodes share: asking, and turning the reply into the node's outputs.
 
-_FENCE = re.compile(r"^```.*\n?", re.MULTILINE)
 Complaint = Callable[[Reply], str | None]
 
 
@@ -221,17 +219,6 @@ def _texts(nd: NodeDispatch, reply: Reply) -> dict[Output, str]:
 
 def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False) + "\n"
-
-
-def json_in(text: str) -> str | None:
-    """The JSON that a reply is, or that it wraps in a fence or in prose."""
-    for candidate in (text, *_FENCE.split(text)[1::2]):
-        try:
-            json.loads(candidate)
-        except (ValueError, RecursionError):
-            continue
-        return candidate
-    return max(map(_as_text, json_objects(text)), key=len, default=None)
 
 
 def _not_json(nd: NodeDispatch, reply: Reply) -> str | None:

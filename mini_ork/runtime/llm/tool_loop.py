@@ -22,11 +22,11 @@ from mini_ork.dispatch.tools.edits import EDIT_FORMS, EditError, apply_reply
 from mini_ork.dispatch.tools.excerpt import Excerpt, excerpt_room, select_excerpt
 from mini_ork.dispatch.tools.file_tools import Editor, View
 from mini_ork.errors import Cancelled
+from mini_ork.json_text import json_objects
 from mini_ork.process.command import Command, shell
 from mini_ork.process.disk import require_footing, standing
 from mini_ork.runtime.llm.billing import paid_call
 from mini_ork.runtime.llm.prompts import section, wants_excerpt
-from mini_ork.verify.answers import json_objects
 from mini_ork.verify.environment import GUEST, plain, project_environment
 
 if TYPE_CHECKING:

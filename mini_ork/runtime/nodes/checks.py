@@ -2,10 +2,11 @@
 
 from contextlib import nullcontext
 
+from mini_ork.json_text import json_objects
 from mini_ork.runtime.commands import line_command
 from mini_ork.runtime.handlers import NodeDispatch, register_node_handler
 from mini_ork.runtime.verifiers import examine, record
-from mini_ork.verify.answers import json_objects, read_answer
+from mini_ork.verify.answers import read_answer
 from mini_ork.verify.diagnosis import Invocation, blame_sandbox
 from mini_ork.workflow.outcome import Outcome
 

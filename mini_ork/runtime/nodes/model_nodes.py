@@ -5,11 +5,11 @@ import shlex
 import sys
 from typing import Any
 
+from mini_ork.json_text import json_objects
 from mini_ork.runtime.commands import run_line
 from mini_ork.runtime.handlers import NodeDispatch, Submode, register_node_handler
 from mini_ork.runtime.llm.model_calls import Reply, converse, keep_outputs, write_up
 from mini_ork.runtime.outputs import Outputs
-from mini_ork.verify.answers import json_objects
 from mini_ork.workflow.outcome import Blame, Outcome, Result, failed, unverified
 from mini_ork.workflow.plan import Output
 

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from mini_ork.json_text import json_in
 from mini_ork.planning.form import Form, lists_in, step_faults
 from mini_ork.planning.validation import as_text, complaints, read_plan
 from mini_ork.runtime.handlers import NodeDispatch, register_node_handler
-from mini_ork.runtime.llm.model_calls import Reply, converse, json_in, write_up
+from mini_ork.runtime.llm.model_calls import Reply, converse, write_up
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.planned import form_of, planner_of, writes_only_the_plan
 from mini_ork.workflow.outcome import SUCCEEDED, Blame, Outcome, Result, failed, unverified

@@ -14,8 +14,8 @@ from pathlib import Path, PurePosixPath
 
 from mini_ork.dispatch.tools.workspace_files import is_private
 from mini_ork.vcs.files import is_litter, parents
-from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.provision import Provision, find_copies
+from mini_ork.vcs.status import ignored_entries, tracked_files
 from mini_ork.verify.delta import findings
 from mini_ork.verify.delta.comparison import SuiteComparison
 from mini_ork.verify.delta.runs import selecting
@@ -68,10 +68,10 @@ def _passing(sites: Sites, suite: Suite, tree: str, idle: Selection, lent: Seque
 
 def ignored_data(repo: Path, copy: Sequence[str] = ()) -> list[str]:
     """Small ignored files inside tracked folders, which `copy` lacks: no code, build output, cache or likely secret."""
-    listed = split_z(git(repo, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
+    listed = ignored_entries(repo)
     if not (entries := [name.rstrip("/") for name in listed if "/" in name.rstrip("/") and _is_plain(name)]):
         return []
-    tracked = {folder for name in split_z(git(repo, "ls-files", "-z")) for folder in parents(name)}
+    tracked = {folder for name in tracked_files(repo) for folder in parents(name)}
     inside = (name for entry in entries if entry.partition("/")[0] in tracked for name in _files(repo, entry))
     copied = {each.path for each in find_copies(repo, copy)}
     return sorted(set(islice((name for name in inside if name not in copied), _MOST_FILES)))

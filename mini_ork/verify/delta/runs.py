@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from mini_ork.vcs.files import write_whole
+from mini_ork.atomic import write_atomically
 from mini_ork.verify.report import Report, clip
 from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test
 from mini_ork.verify.runners.suite import Suite
@@ -161,7 +161,7 @@ def _write_listing(file: Path, result: SuiteResult, clean: Callable[[str], str])
     text = json.dumps([[t.id, t.file, t.name, t.status, t.kind] for t in result.tests.values()])
     if clean(text) == text:
         file.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(file, text)
+        write_atomically(file, text)
 
 
 def _read_listing(file: Path) -> SuiteResult | None:

@@ -18,8 +18,8 @@ from urllib.parse import urlsplit
 from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import Command, Finished, Launcher, shell
 from mini_ork.vcs import files
-from mini_ork.vcs.git import git_bytes
 from mini_ork.vcs.installation import Installation, drop_unused, install
+from mini_ork.vcs.objects import read_blob
 from mini_ork.vcs.package_cache import registry_variables
 from mini_ork.vcs.provision import Provision
 from mini_ork.vcs.repository import list_tree
@@ -69,7 +69,7 @@ class Installer:
 
     def read(self, tree: str, path: str) -> bytes | None:
         entry = self.files(tree).get(path)
-        return git_bytes(self.workspace.repository.root, "cat-file", "blob", entry.split()[2]) if entry else None
+        return read_blob(self.workspace.repository.root, entry.split()[2]) if entry else None
 
     def says(self, tree: str, path: str) -> Any:
         return read_manifest(path, self.read(tree, path))
