@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 import click
 from rich.cells import cell_len, set_cell_size
 
-from mini_ork.cli.commands import register_command
-from mini_ork.cli.output import duration, echo_json, echo_unfollowed, gist, json_option, opened, printable
+from mini_ork.cli.commands import register_commands
+from mini_ork.cli.options import (
+    json_option,
+)
+from mini_ork.cli.output import duration, echo_json, echo_unfollowed, gist, opened, printable
 from mini_ork.errors import MiniOrkError
 from mini_ork.ide_pages import PAGES, page
 from mini_ork.wording import dollars
@@ -184,4 +187,4 @@ def _draw(limit: int) -> int:
         click.echo(_SCREEN_BACK, nl=False)
 
 
-register_command(board)
+register_commands(board)

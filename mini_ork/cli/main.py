@@ -13,7 +13,6 @@ import click
 
 from mini_ork import __version__
 from mini_ork.cli.commands import COMPLETE_VARIABLE, GROUPS, SUBCOMMAND_REGISTRY, register_subcommand
-from mini_ork.cli.summaries import summary
 from mini_ork.errors import INTERNAL, DiskFull, ExtensionError, MiniOrkError
 
 __all__ = ["SUBCOMMAND_REGISTRY", "main", "register_subcommand"]
@@ -23,7 +22,7 @@ def main(argv: list[str] | None = None) -> int:
     if argv is None:
         _collect_rarely()
     if instruction := os.environ.get(COMPLETE_VARIABLE):
-        from mini_ork.cli.completion_cmd import answer
+        from mini_ork.cli.completion import answer
 
         return answer(instruction)
     return guarded(lambda: dispatch(sys.argv[1:] if argv is None else argv))
@@ -80,8 +79,8 @@ def overview() -> str:
     page.write_paragraph()
     page.write_text("Compile agent recipes to Python and run them to a verified commit.")
     width = max(len(name) for names in GROUPS.values() for name in names)
-    for title, names in GROUPS.items():
-        page.write(f"\n{title}:\n" + "".join(f"  {name:{width}}  {summary(name)}\n" for name in names))
+    for title, group in GROUPS.items():
+        page.write(f"\n{title}:\n" + "".join(f"  {name:{width}}  {about}\n" for name, about in group.items()))
     page.write_paragraph()
     page.write_text("`mini-ork COMMAND --help` gives a command's options and an example.")
     return page.getvalue().rstrip()

@@ -1,5 +1,7 @@
 """Words from users and models, made fit for a terminal."""
 
+from __future__ import annotations
+
 import json
 import os
 import re
@@ -7,14 +9,14 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from mini_ork.context import RunContext
-from mini_ork.state.costs import write_off_dead_runs
-from mini_ork.state.db import Store, open_to_read
-from mini_ork.state.locks import unfollowed
+
+if TYPE_CHECKING:
+    from mini_ork.state.db import Store
 
 # Words from users and models, made fit for a terminal.
 
@@ -61,8 +63,6 @@ def level_lines(levels: dict[str, dict[str, str]]) -> str:
 
 # Rows as aligned columns, or as JSON.
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
 
 def echo_json(value: Any) -> int:
     click.echo(json.dumps(value, indent=2))
@@ -87,15 +87,13 @@ def echo_table(heads: Sequence[str], rows: Sequence[Sequence[object]], empty: st
 
 # What the commands that look at runs share.
 
-run_argument = click.argument("run", default="last")
-limit_option = click.option(
-    "-n", "--limit", type=click.IntRange(1, 1_000_000), default=20, show_default=True, help="How many to list."
-)
-
 
 @contextmanager
 def opened() -> Iterator[tuple[Store, Path]]:
-    """The database and the home."""
+    """The project's database and its home folder. Nothing is created where there is none."""
+    from mini_ork.state.costs import write_off_dead_runs
+    from mini_ork.state.db import open_to_read
+
     context = RunContext.from_env()
     with open_to_read(context.db) as store:
         write_off_dead_runs(store, context.home)
@@ -120,6 +118,8 @@ def echo_facts(facts: Iterable[tuple[str, str | None]]) -> None:
 
 def echo_unfollowed(only: str | None = None) -> int:
     """Such a run would otherwise show as running for ever."""
+    from mini_ork.state.locks import unfollowed
+
     for run_id in unfollowed(RunContext.from_env().home):
         if only in (None, run_id):
             click.echo(
@@ -138,10 +138,3 @@ def moment(at: float) -> str:
 
 def duration(seconds: float) -> str:
     return f"{seconds:.1f}s" if seconds < 60 else "{}m{:02}s".format(*divmod(round(seconds), 60))
-
-
-def hand_to_run(arguments: list[str], as_json: bool) -> int:
-    """Through `mini-ork run` itself, so signals, progress, result and exit code are the same."""
-    from mini_ork.cli.main import dispatch
-
-    return dispatch(["run", *arguments, *["--json"] * as_json])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -95,3 +96,9 @@ class LiveLines(Lines):
         from rich.text import Text
 
         self.live.console.print(Text.from_ansi(line), soft_wrap=True)
+
+
+def interrupt_on_termination() -> None:
+    """Treat SIGTERM and SIGHUP as Ctrl-C, so that the work in hand is saved."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)

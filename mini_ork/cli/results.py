@@ -1,20 +1,20 @@
 """A run's result, for a person."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from mini_ork.cli.output import fact_line, gist, level_lines, near, opened, printable, stopped_at
-from mini_ork.operations.inbox import answer_question, find_question
-from mini_ork.runtime import RunResult
-from mini_ork.runtime.artifact import SALVAGE
-from mini_ork.state.inbox import Kind
 from mini_ork.wording import dollars
 from mini_ork.workflow.ending import FINAL
 
-# A run's result, for a person.
+if TYPE_CHECKING:
+    from mini_ork.runtime import RunResult
 
 COLOURS = {"PROVEN": "green", "REFUTED": "red"}
 
@@ -63,6 +63,8 @@ def _verifier_facts(result: RunResult) -> Iterator[tuple[str, str]]:
 
 
 def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
+    from mini_ork.runtime.artifact import SALVAGE
+
     yield from _verifier_facts(result)
     if levels := level_lines(result.levels):
         yield "levels", levels
@@ -96,6 +98,9 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
 
 def ask_about_expectations(numbers: Sequence[int]) -> bool:
     """Whether any was answered. The others stay in the inbox."""
+    from mini_ork.operations.inbox import answer_question, find_question
+    from mini_ork.state.inbox import Kind
+
     answered = False
     with opened() as (store, _):
         for item in (find_question(store, number) for number in numbers):

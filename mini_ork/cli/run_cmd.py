@@ -1,7 +1,5 @@
 """`mini-ork run`, and `python run.py`, which is the same for one recipe and never loads the compiler."""
 
-import math
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -10,9 +8,19 @@ from typing import Any
 
 import click
 
-from mini_ork.cli.commands import register_command
-from mini_ork.cli.kickoffs import message_option, recipe_named, split_kickoff
-from mini_ork.cli.progress import progress
+from mini_ork.cli.commands import register_commands
+from mini_ork.cli.options import (
+    cap_option,
+    lane_option,
+    message_option,
+    outdated_option,
+    placement_option,
+    recipe_named,
+    sandbox_option,
+    split_kickoff,
+    verdict_json_option,
+)
+from mini_ork.cli.progress import interrupt_on_termination, progress
 from mini_ork.cli.results import report
 from mini_ork.config.text import read_text
 from mini_ork.errors import MiniOrkError, Taken
@@ -23,29 +31,6 @@ from mini_ork.state.runs import find_run
 from mini_ork.workflow.ending import FINAL
 
 _AGAIN = ("from_node", "note", "keep_edits", "refresh", "discard_edits")
-sandbox_option = click.option(
-    "--sandbox",
-    type=click.Choice(["auto", "bubblewrap", "landlock", "seatbelt", "none"]),
-    help="What confines the code that the run executes.  [default: auto]",
-)
-outdated_option = click.option(
-    "--outdated-tests",
-    multiple=True,
-    metavar="TEST",
-    help="A test, or a test file, whose old expectations the change may rewrite or remove. Give it once for each.",
-)
-placement_option = click.option(
-    "--placement",
-    type=click.Choice(["local", "temporal"]),
-    help="Drive runs here, or on workers.  [default: local, or where a resumed run last was]",
-)
-
-
-def usd(text: str) -> float:
-    amount = math.inf if text == "none" else float(text.removeprefix("$"))
-    if not amount >= 0:
-        raise ValueError("a cap is an amount of 0 or more, or none")
-    return amount
 
 
 def base(text: str) -> tuple[str, str]:
@@ -73,13 +58,11 @@ def new_id(text: str) -> str:
 @click.option("--discard-edits", is_flag=True, help="With --resume: set your own edits aside as a patch.")
 @click.option("--refresh", is_flag=True, help="With --resume: take the corrected recipe, reusing what is unchanged.")
 @click.option("--dry-run", is_flag=True, help="Show what would run. Calls no model and stores no run.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as verdict.json holds it.")
+@verdict_json_option
 @click.option("--jobs", type=click.IntRange(min=1), help="How many nodes may run at once.  [default: 8]")
-@click.option("--lane", metavar="NAME", help="Send every model node to this lane.")
-@click.option(
-    "--budget", type=usd, metavar="USD|none", help="The run's cap, in place of the recipe's and agents.yaml's."
-)
-@click.option("--daily-budget", type=usd, metavar="USD|none", help="The day's cap, as it applies to this run.")
+@lane_option
+@cap_option("--budget", "The run's cap, in place of the recipe's and agents.yaml's.")
+@cap_option("--daily-budget", "The day's cap, as it applies to this run.")
 @outdated_option
 @sandbox_option
 @placement_option
@@ -137,8 +120,7 @@ def _refusal_kept(file: Path | None) -> Iterator[None]:
 @contextmanager
 def running(chosen: dict[str, Any]) -> Iterator[Options]:
     """The options of a run that has this process and its terminal."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    interrupt_on_termination()
     with progress() as listener, redirect_stdout(sys.stderr):  # What a handler prints is no part of the result.
         yield Options(**chosen, listener=listener, owns_process=True)
 
@@ -195,4 +177,4 @@ def run_module(plan: Plan) -> int:
     return guarded(lambda: int(run.main(sys.argv[1:], f"python {sys.argv[0]}", standalone_mode=False, obj=plan) or 0))
 
 
-register_command(run)
+register_commands(run)

@@ -1,15 +1,19 @@
 """The result of `mini-ork verify` for other programs: Markdown, GitHub Actions annotations and SARIF."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from mini_ork import __version__
 from mini_ork.cli.output import printable
 from mini_ork.cli.results import headline
-from mini_ork.runtime import RunResult
+
+if TYPE_CHECKING:
+    from mini_ork.runtime import RunResult
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$!#]")
 # GitHub makes links and notifications of these, even after a backslash.

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from mini_ork import resources
-from mini_ork.cli.validate_cmd import validate
+from mini_ork.cli.commands.authoring import validate
 
 PAGE = (resources.ROOT / "docs/rules.md").read_text(encoding="utf-8")
 BASE = PAGE.partition("\n## ")[0]

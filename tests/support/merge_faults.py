@@ -13,8 +13,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import mini_ork.cli.publish_cmd
-import mini_ork.cli.status_cmd  # noqa: F401 (loaded once, for every fork)
+import mini_ork.cli.commands.delivering
+import mini_ork.cli.commands.inspecting
+import mini_ork.operations.publish  # noqa: F401 (loaded once, for every fork)
 from mini_ork.cli.main import main
 from support.delivering import disk
 from support.repos import git

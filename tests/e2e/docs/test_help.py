@@ -27,7 +27,7 @@ def test_the_overview_gives_each_command_one_whole_line(capsys):
 def test_the_overview_loads_no_command():
     code = "import sys; from mini_ork.cli.main import main; main(['--help']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert [name for name in loaded if name.endswith("_cmd")] == []
+    assert [name for name in loaded if name.endswith("_cmd") or name.startswith("mini_ork.cli.commands.")] == []
 
 
 @pytest.mark.parametrize("path", COMMANDS, ids=" ".join)

@@ -1,16 +1,19 @@
-"""`mini-ork publish`."""
+"""The commands under "Deliver": `publish` and `discard`."""
 
-import signal
+from __future__ import annotations
+
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
-from mini_ork.cli.commands import register_command
+from mini_ork.cli.commands import register_commands
 from mini_ork.cli.output import near, printable
-from mini_ork.cli.progress import Lines
-from mini_ork.operations.publish import Delivery, DeliveryStatus, Way, publish
-from mini_ork.runtime.options import Options
-from mini_ork.state.inbox import Item
+
+if TYPE_CHECKING:
+    from mini_ork.operations.discard import WouldLoseWork
+    from mini_ork.operations.publish import Delivery
+    from mini_ork.state.inbox import Item
 
 
 @click.command("publish", epilog="Example: mini-ork publish last --merge")
@@ -19,30 +22,35 @@ from mini_ork.state.inbox import Item
 @click.option("--push", is_flag=True, help="Push the change to a new remote branch.")
 @click.option("--pr", is_flag=True, help="Push, then open a pull request with gh.")
 @click.option("--remote", metavar="NAME", help="Where to push.  [default: the current branch's remote, or origin]")
-def command(run: str, remote: str | None, **flags: bool) -> int:
+def publish_command(run: str, remote: str | None, **flags: bool) -> int:
     """Deliver a PROVEN run's change.
 
     With no option, makes the run's branch. Exits 1 if the change fails on its new base or a person rejected it,
     2 for a conflict or a refusal, 3 if it could not be checked, and 4 while it waits for a person.
     """
+    from mini_ork.cli.progress import Lines, interrupt_on_termination
+    from mini_ork.operations.publish import Way, publish
+    from mini_ork.runtime.options import Options
+
     way, *others = [Way(name) for name, given in flags.items() if given] or [Way.BRANCH]
     if others:
         raise click.UsageError("Give one of --merge, --push and --pr.")
     if remote and way not in (Way.PUSH, Way.PR):
         raise click.UsageError("--remote goes with --push or --pr.")
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
-    confirm = _confirm if sys.stdin.isatty() and sys.stderr.isatty() else None
+    interrupt_on_termination()
+    confirm = _confirm_item if sys.stdin.isatty() and sys.stderr.isatty() else None
     delivery = publish(run, way, Options(listener=Lines().hear, owns_process=True), remote=remote, confirm=confirm)
-    click.echo(printable("\n".join(filter(None, (_told(delivery), delivery.url)))))
+    click.echo(printable("\n".join(filter(None, (_delivery_text(delivery), delivery.url)))))
     return delivery.exit_code
 
 
-def _confirm(item: Item) -> bool:
+def _confirm_item(item: Item) -> bool:
     return click.confirm(printable(f"{item.summary}\nThe change is in {near(item.evidence)}\nApprove it?"), err=True)
 
 
-def _told(delivery: Delivery) -> str:
+def _delivery_text(delivery: Delivery) -> str:
+    from mini_ork.operations.publish import DeliveryStatus
+
     run, item, again = f"run {delivery.run_id}", delivery.item, delivery.recheck
     if delivery.commit:
         state = "was already" if delivery.status is DeliveryStatus.ALREADY else "is now"
@@ -61,4 +69,28 @@ def _told(delivery: Delivery) -> str:
     )
 
 
-register_command(command)
+@click.command("discard", epilog="Example: mini-ork discard last")
+@click.argument("run")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask, even if the only copy of a patch, document or edit goes.")
+def discard_command(run: str, yes: bool) -> int:
+    """Remove a run with its worktree, branch and evidence.
+
+    Its children go too. What it cost stays in the ledger.
+    """
+    from mini_ork.operations.discard import discard
+
+    gone = discard(run, confirm=lambda warning: _confirm_loss(warning, yes))
+    children = f", with {', '.join(gone.children)}" if gone.children else ""
+    click.echo(printable("\n".join([f"Discarded run {gone.run_id}{children}.", *(f"Kept {it}." for it in gone.kept)])))
+    return 0
+
+
+def _confirm_loss(warning: WouldLoseWork, yes: bool) -> bool:
+    if yes:
+        click.echo(printable(f"warning: {warning.message}"), err=True)
+        return True
+    at_terminal = sys.stdin.isatty() and sys.stderr.isatty()
+    return at_terminal and click.confirm(printable(f"{warning.message}\nDiscard it?"), err=True)
+
+
+register_commands(publish_command, discard_command)

@@ -7,27 +7,13 @@ from contextlib import suppress
 import click
 from click.shell_completion import CompletionItem, shell_complete
 
-from mini_ork.cli.commands import COMPLETE_VARIABLE, SUBCOMMAND_REGISTRY, click_command, register_command
-from mini_ork.cli.summaries import summary
+from mini_ork.cli.commands import COMPLETE_VARIABLE, SUBCOMMAND_REGISTRY, click_command, summary
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 
 Source = Callable[[click.Context, str], list[CompletionItem]]
 RUNS = 20
 _PLAIN = re.compile(r"\w[\w.@+-]*")  # bash puts a suggestion on the line unquoted.
-
-
-@click.command(epilog='Example: eval "$(mini-ork completion bash)"')
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def completion(shell: str) -> int:
-    """Print the script that makes Tab complete mini-ork's words.
-
-    \b
-    bash  in ~/.bashrc:                 eval "$(mini-ork completion bash)"
-    zsh   in ~/.zshrc, after compinit:  eval "$(mini-ork completion zsh)"
-    fish  in config.fish:               mini-ork completion fish | source
-    """
-    return answer(f"{shell}_source")
 
 
 def answer(instruction: str) -> int:
@@ -106,5 +92,3 @@ _SOURCES: dict[str, Source] = {
     **dict.fromkeys(("[RECIPE] KICKOFF", "RECIPE KICKOFF..."), _recipe_then_files),
     **dict.fromkeys(("KICKOFF", "FILE", "CERTIFICATE"), _files),
 }
-
-register_command(completion)
