@@ -16,7 +16,7 @@ COMPLETE_VARIABLE = "_MINI_ORK_COMPLETE"
 # Each command's line in `--help`, by group. It repeats the docstring's first line, so that `--help` loads no command.
 GROUPS = {
     "Get started": {
-        "demo": "Watch a bug get fixed and verified. Needs no key.",
+        "demo": "Watch a bug get fixed and verified.",
         "init": "Write a configuration for this project and your models.",
         "doctor": "Check git, the sandbox, each lane and the project's commands.",
         "vault": "Store, list and remove the keys that lanes use.",
