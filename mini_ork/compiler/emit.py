@@ -5,6 +5,7 @@ from __future__ import annotations
 import keyword
 import math
 import re
+import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
@@ -15,7 +16,7 @@ from mini_ork import resources
 from mini_ork.compiler.lower import Body, Lowered
 from mini_ork.compiler.recipe import Mode
 from mini_ork.compiler.resolve import Gates
-from mini_ork.workflow.plan import ACCEPT, Condition, Gate, Node, Step, Verifier
+from mini_ork.workflow.plan import ACCEPT, Condition, Gate, Loop, Node, Route, Step, Verifier
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -24,7 +25,19 @@ if TYPE_CHECKING:
 # Python names for things that a recipe names as it likes.
 
 # What a run module uses itself, and the single letters that read as digits.
-_RESERVED = {"run", "stop", "outcome", "accept", "plan", "contract", "require_format", "run_module", "float", *"ilo"}
+_RESERVED = {
+    "run",
+    "stop",
+    "outcome",
+    "accept",
+    "plan",
+    "contract",
+    "steps",
+    "require_format",
+    "run_module",
+    "float",
+    *"ilo",
+}
 _LONGEST = 40
 
 
@@ -143,6 +156,20 @@ class Printer:
 # A lowered plan to the text of its run module.
 
 _FAN_OUT = {Mode.PARTITIONED: ("run.each(", "_item"), Mode.SPECULATIVE: ("run.race(", "_copy")}
+_PURPOSES = {
+    "planner": "A model plans the work.",
+    "researcher": "A model studies the task.",
+    "implementer": "A model does the work.",
+    "reviewer": "A model reviews the work.",
+    "reflector": "A model draws lessons from the run.",
+    "eval": "A model scores the work, and cannot stop the run.",
+    "verifier": "Runs a verifier.",
+    "command": "Runs a shell command.",
+    "transform": "Applies a transform.",
+    "subgraph": "Runs another recipe.",
+    "publisher": "Publishes what was accepted.",
+    "rollback": "Undoes the work.",
+}
 
 
 class Function(NamedTuple):
@@ -155,6 +182,11 @@ class Function(NamedTuple):
     after: list[str]
     branch: Code | None = None
     chain: dict[str, str] | None = None  # For `accept`: each result's variable, to its verifier's constant.
+
+
+class Commented(NamedTuple):
+    comment: str  # Names steps by their functions, so that it holds none of a recipe's raw text.
+    code: Code
 
 
 def emit_module(lowered: Lowered) -> str:
@@ -173,11 +205,18 @@ def _template() -> Template:
         keep_trailing_newline=True,
     )
     environment.filters["statement"] = _statement
+    environment.filters["comment"] = _comment
     return environment.get_template("run.py.jinja")
 
 
-def _statement(code: Code, start: str = "", depth: int = 0) -> str:
-    return "\n".join(code.labelled(start).lines("    " * depth)).lstrip()
+def _statement(code: Code, start: str = "", depth: int = 0, end: str = "") -> str:
+    return "\n".join(code.labelled(start).lines(_INDENT * depth, end)).lstrip()
+
+
+def _comment(text: str, depth: int = 0) -> str:
+    indent = _INDENT * depth
+    width = WIDTH - len(f"{indent}# ")
+    return "# " + f"\n{indent}# ".join(textwrap.wrap(text, width) if len(text) > width else [text])
 
 
 def _origin(body: Body) -> str:
@@ -194,14 +233,18 @@ class _Emitter:
         self.printer = Printer(self._constant)
         self.names: dict[object, str] = {}
         self.shared: dict[str, Code] = {}
+        self.routes: dict[str, Commented] = {}
 
     def text(self) -> str:
         plan, record = self.plan, self.printer.record
         contract = record(plan.contract, positional=0)
         nodes = {self.functions[step.name].upper(): record(step.node) for step in plan.steps if step.node}
         functions = [function for step in plan.steps for function in self._functions(step)]
-        steps = group("(", (record(step, function=Code(self.functions[step.name])) for step in plan.steps), ")")
-        whole = record(plan, positional=0, module=Code("__file__"), contract=Code("CONTRACT"), steps=steps)
+        steps = [
+            Commented(self._step_comment(step), record(step, function=Code(self.functions[step.name])))
+            for step in plan.steps
+        ]
+        whole = record(plan, positional=0, module=Code("__file__"), contract=Code("CONTRACT"), steps=Code("STEPS"))
         imports = list(map(Code, [*sorted(self.printer.used | {"Outcome", "Run"}), "require_format"]))
         return _template().render(
             format=plan.format,
@@ -210,6 +253,8 @@ class _Emitter:
             contract=contract,
             nodes=nodes,
             functions=functions,
+            routes=self.routes,
+            steps=steps,
             plan=whole,
         )
 
@@ -223,6 +268,8 @@ class _Emitter:
                 return self._share(value, (Verifier, value.name, value.script), value.name, "_verifier")
             case Condition():
                 return self._share(value, value.name, f"if {value.pointer or value.path}")
+            case Route():
+                return self._route(value)
         return None
 
     def _share(self, value: object, key: object, name: str, suffix: str = "") -> str:
@@ -230,6 +277,49 @@ class _Emitter:
             self.names[key] = self.identifiers.take(name, suffix).upper()
             self.shared[self.names[key]] = self.printer.record(value)
         return self.names[key]
+
+    def _route(self, route: Route) -> str:
+        """The name of a route's constant, such as RETRY_IMPLEMENTER_THEN_ROLLBACK."""
+        if (Route, route) not in self.names:
+            stages = [f"retry {loop.target}" for loop in route.retries[:1]]
+            stages += ["ask"] if route.ask else []
+            stages += route.escalates_to[:1]
+            text = " then ".join(stages) or "fail"
+            name = self.identifiers.take(text if route.retries or route.ask else f"go to {text}").upper()
+            self.names[Route, route] = name
+            self.routes[name] = Commented(self._route_comment(route), self.printer.record(route))
+        return self.names[Route, route]
+
+    def _route_comment(self, route: Route) -> str:
+        stages = [f"go back to {self._loop_words(loop)}" for loop in route.retries]
+        if route.ask:
+            stages.append("ask a person")
+        targets = " and ".join(self.functions[name] for name in route.escalates_to)
+        if targets or not route.ask:
+            stages.append(f"start {targets}" if targets else "fail the run")
+        return f"On a failure: {', then '.join(stages)}."
+
+    def _loop_words(self, loop: Loop) -> str:
+        times = "once" if loop.rounds == 1 else f"{loop.rounds} times"
+        return f"{self.functions[loop.target]} (at most {times}{', when its condition holds' if loop.when else ''})"
+
+    def _step_comment(self, step: Step) -> str:
+        if step.node is None:
+            sentences = ["Judges the work by the contract, once nothing else is left to run."]
+        else:
+            sentences = [_PURPOSES.get(step.node.type, "Calls a registered handler.")]
+        if step.standby:
+            sentences.append("It runs only after a failure.")
+        if step.exclusive:
+            sentences.append("No other step runs beside it.")
+        for edge in step.edges:
+            child = self.functions[edge.to]
+            if edge.order_only:
+                sentences.append(f"It holds back {child}, which other edges lead to.")
+            elif edge.when:
+                sentences.append(f"It leads on to {child} only when a condition holds.")
+        sentences += [f"A pass goes back to {self._loop_words(loop)}." for loop in step.repeats]
+        return " ".join(sentences)
 
     def _named(self, values: Iterable[object]) -> list[str]:
         return [self.printer.value(value).flat for value in values]

@@ -8,6 +8,7 @@ from mini_ork.compiler.load import Part
 from mini_ork.compiler.recipe import EdgeSpec, Flow, Mode, NodeSpec, Policy, Recipe
 from mini_ork.compiler.resolve import Gates, Resolved, accept_gates, approval, node_gates, rollback_nodes
 from mini_ork.config.verifiers import verifier_name
+from mini_ork.workflow.derive import complete, with_traits
 from mini_ork.workflow.outcome import Outcome
 from mini_ork.workflow.plan import (
     ACCEPT,
@@ -112,6 +113,13 @@ class Body(NamedTuple):
     mode: Mode = Mode.PARALLEL
     race: tuple[Verifier, ...] = ()
 
+    def calls(self, subject: Node | Contract) -> list[object]:
+        """The values that the function hands to the run, in order. `subject` is the contract for `accept`."""
+        before: list[object] = [*self.gates.before, *self.approvals.before]
+        if self.mode in (Mode.PARTITIONED, Mode.SPECULATIVE):
+            before = [*self.approvals.before, self.mode, *self.race, *self.gates.before]
+        return [*before, subject, *self.gates.after, *self.approvals.after, *self.conditions]
+
 
 class Lowered(NamedTuple):
     plan: Plan  # Complete, but for the functions of its steps.
@@ -142,7 +150,8 @@ def lower(resolved: Resolved) -> Lowered:
         max_parallel_runs=None if runs is None else int(runs),
         recursion=Recursion(*(workflow["recursion"].read(key, None) for key in Recursion._fields)),
     )
-    return Lowered(plan, {step.name: body for step, body in parts})
+    calls = {step.name: body.calls(step.node or contract) for step, body in parts}
+    return Lowered(complete(plan, calls), {step.name: body for step, body in parts})
 
 
 def _sources(resolved: Resolved) -> dict[str, str]:
@@ -203,20 +212,17 @@ class _Lowering:
             yield self._accept()
         if (rollback := self.resolved.rollback) and rollback.script:
             node = Node(rollback.name, "rollback", verifier=Verifier(verifier_name(rollback.script), rollback.script))
-            step = Step(_unemitted, node, standby=True, exclusive=True, role=Role.ROLLBACK)
+            step = Step(_unemitted, with_traits(node), standby=True, exclusive=True, role=Role.ROLLBACK)
             yield step, Body(self.resolved.recipe.files.contract["rollback_policy"])
-
-    def _waits(self, name: str) -> int:
-        return sum(parent not in self.graph.standby for parent in self.graph.dag.parents[name])
 
     def _accept(self) -> tuple[Step, Body]:
         recipe, publisher = self.resolved.recipe, self.graph.publisher
         then: tuple[str | Edge, ...] = ()
         if publisher:  # Where drawn edges lead to the publisher, they alone decide whether it is skipped.
-            then = (Edge(publisher, order_only=True) if self._waits(publisher) else publisher,)
+            drawn = any(parent not in self.graph.standby for parent in self.graph.dag.parents[publisher])
+            then = (Edge(publisher, order_only=True) if drawn else publisher,)
         step = Step(
             _unemitted,
-            waits=len(self.feeds_accept - self.graph.standby),
             then=then,
             on_failure=self.routes.policy,
             by_verifier=self.routes.of_accept(),
@@ -229,7 +235,6 @@ class _Lowering:
         return Step(
             _unemitted,
             self._node(spec),
-            waits=self._waits(spec.name) + (role is Role.PUBLISH),
             then=tuple(self._then(spec.name)),
             on_failure=self.routes.of_node(spec),
             repeats=self.routes.loops(spec.name, Flow.REPEAT),
@@ -252,12 +257,13 @@ class _Lowering:
     def _node(self, spec: NodeSpec) -> Node:
         outputs, reference = self.resolved.outputs, self.resolved.verifiers.of_node.get(spec.name)
         node = spec.node if self.resolved.reads_prompt(spec) else spec.node._replace(lane=None, prompt=None)
-        return node._replace(
+        node = node._replace(
             verifier=reference.verifier if reference else None,
             judges=outputs.judges(spec),
             inputs=outputs.inputs(spec, self.graph.entering[spec.name]),
             outputs=outputs.of_node[spec.name],
         )
+        return with_traits(node)
 
     def _body(self, spec: NodeSpec) -> Body:
         entering, leaving = self.graph.entering[spec.name], self.graph.leaving[spec.name]

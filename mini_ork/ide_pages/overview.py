@@ -4,7 +4,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from mini_ork.compiler.lower import Lowered
 from mini_ork.compiler.pipeline import analyse, emit
 from mini_ork.config.document import unsilenced
 from mini_ork.config.findings import Finding
@@ -12,13 +11,12 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.ide_pages.cutting import DIFF_CHARACTERS, excerpt
 from mini_ork.operations.catalog import RecipeListing, list_recipes
 from mini_ork.operations.inbox import list_questions
-from mini_ork.operations.inspecting.graph import Graph, plan_graph, run_graph
+from mini_ork.operations.inspecting.graph import plan_graph, run_graph
 from mini_ork.operations.inspecting.runs import list_runs, summary_of
 from mini_ork.registry import did_you_mean
 from mini_ork.state.costs import spent_today, sum_of, totals
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow, active_runs, count_open_items, page_of_runs
-from mini_ork.workflow.plan import Step
 
 # The pages that list many things.
 
@@ -107,18 +105,10 @@ def _named(name: str, listed: list[RecipeListing]) -> RecipeListing:
 def _opened(recipe: RecipeListing, home: Path) -> dict[str, Any]:
     analysis = analyse(folder := Path(recipe.path), home)
     return recipe._asdict() | {
-        "graph": _graph(analysis.lowered) if analysis.lowered else None,
+        "graph": plan_graph(analysis.lowered.plan) if analysis.lowered else None,
         "findings": [_finding(each, folder) for each in unsilenced(analysis.findings)],
         "module": excerpt(emit(analysis), DIFF_CHARACTERS) if analysis.lowered else None,
     }
-
-
-def _graph(lowered: Lowered) -> Graph:
-    def gates_of(step: Step) -> list[str]:
-        body = lowered.bodies[step.name]
-        return [gate.type for gates in (body.gates, body.approvals) for gate in (*gates.before, *gates.after)]
-
-    return plan_graph(lowered.plan, gates_of)
 
 
 def _finding(finding: Finding, folder: Path) -> dict[str, Any]:

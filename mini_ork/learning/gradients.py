@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from mini_ork.state.db import Store
 from mini_ork.workflow.outcome import Blame, Outcome, Result
-from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES, Node, Plan, Step
+from mini_ork.workflow.plan import ACCEPT, Node, Plan, Step
 
 # Gradients: what failed in a run, its evidence, and the change that then fixed it.
 
@@ -130,7 +130,7 @@ class Failure(NamedTuple):
 
 def makes_work(node: Node | None) -> bool:
     """Nodes that judge are taught nothing, so a lesson cannot sway a verdict."""
-    return node is not None and node.type in MODEL_TYPES - {"eval", "reflector"} and not node.judges
+    return node is not None and node.calls_model and not node.commentary
 
 
 class History:

@@ -48,7 +48,7 @@ class Censor:
         """A script can read a hidden file and print it in any form, and a child run can have hidden files."""
         node = step.node if step else None
         by_script = step is not None and not (node and node.judges)
-        withheld = (self._any_hidden and by_script) or (node and node.type == "subgraph")
+        withheld = (self._any_hidden and by_script) or (node and node.runs_child)
         return WITHHELD if withheld else self.clean(detail)
 
     def _unless_hidden(self, word: re.Match[str]) -> str:
@@ -119,7 +119,7 @@ class _Reflection:
     def _reflections(self) -> Iterator[tuple[str, str]]:
         ended = json.loads(self.run.row.result or "")["nodes"]
         for node in self.nodes.values():
-            if node.type == "reflector" and ended[node.name]["status"] == "succeeded":
+            if node.reflects and ended[node.name]["status"] == "succeeded":
                 texts = (self.run.evidence.text(each.path) for each in node.outputs if each.visibility != "system_only")
                 if text := self.run.censor.clean("\n".join(filter(None, texts))).strip():
                     yield node.name, text

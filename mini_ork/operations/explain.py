@@ -19,7 +19,6 @@ from mini_ork.wording import counted
 from mini_ork.workflow.plan import (
     ACCEPT,
     CORE_TYPES,
-    MODEL_TYPES,
     Condition,
     Edge,
     Gate,
@@ -280,7 +279,7 @@ class _Explainer:
     def _node(self, name: str, body: Body) -> NodeFacts:
         step, starts = self.graph.steps[name], self.starts[name]
         node = step.node or Node(ACCEPT, ACCEPT)
-        calls_model = node.type in MODEL_TYPES
+        calls_model = node.calls_model
         verifiers = (*body.race, node.verifier) if step.node else self.plan.contract.verifiers
         asks = calls_model + sum(self._is_judge(verifier) for verifier in verifiers if verifier)
         uncounted = _uncounted(step.node, starts * node.copies, asks) if step.node and starts else None
@@ -319,7 +318,7 @@ class _Explainer:
 
 def _uncounted(node: Node, times: int, asks: int) -> str | None:
     each = f" for each item of {node.partition_key}" if node.partition_key else ""
-    if node.type == "subgraph":
+    if node.runs_child:
         return f"{counted(times, 'run')} of the recipe {node.recipe}{each}"
     if node.type not in CORE_TYPES:
         return f"whatever the {node.type} handler asks, in {counted(times, 'call')}{each}"

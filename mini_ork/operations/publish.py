@@ -98,7 +98,7 @@ def _results(row: RunRow) -> list[tuple[str, str]]:
 
 def _summary(work: _Accepted) -> str:
     """The first paragraph of prose in the last implementer's write-up."""
-    nodes = [step.node for step in work.plan.steps if step.node and step.node.type == "implementer"]
+    nodes = [node for node in work.plan.nodes if node.implements]
     texts = (work.evidence.text(each.path) for node in reversed(nodes) for each in node.outputs if not each.declared)
     paragraphs = next(filter(None, texts), "").partition("```")[0].partition("<<<<<<<")[0].split("\n\n")
     prose = next((each for each in paragraphs if each.strip()[:1].isalpha()), "")

@@ -205,6 +205,9 @@ class _ScriptedRun:
     def collect(self, contract: Contract) -> Outcome | None:
         return _objection(self.script.next(self._scenario["nodes"][ACCEPT]))
 
+    def scan_for_secrets(self) -> Outcome | None:
+        return None
+
     def verify(self, verifier: Verifier) -> Outcome:
         """As in a live run, its node's result stands unless something was edited since."""
         name, earlier = verifier.name, self._results.get(verifier.name)
@@ -217,6 +220,9 @@ class _ScriptedRun:
 
     def conclude(self, *results: Outcome) -> Outcome:
         return conclude(list(zip(self._chain, results, strict=True)))
+
+    def check_plan(self, outcome: Outcome) -> Outcome:
+        return outcome
 
 
 def _objection(scripted: _ScriptedOutcome | None, source: str = "") -> Outcome | None:

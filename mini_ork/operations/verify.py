@@ -24,6 +24,7 @@ from mini_ork.vcs.repository import Repository, find_repository
 from mini_ork.vcs.settings import as_on_base, refuse_tracked_state
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine
+from mini_ork.workflow.narrowing import for_any_change
 from mini_ork.workflow.outcome import Outcome, Result, RunStatus, Verdict
 
 
@@ -97,7 +98,7 @@ def _plan(folder: Path | None, home: Path) -> tuple[Plan, Contents]:
     plan = plan_for(folder, home)
     if not plan.edits:
         raise MiniOrkError(f"the recipe {folder.name} judges no patch", "name one that edits the repository")
-    return verify_plan.for_any_change(plan), verify_plan.narrowed(read_recipe(folder, home), Path(plan.module))
+    return for_any_change(plan), verify_plan.for_recipe(read_recipe(folder, home), Path(plan.module))
 
 
 def _nothing_changed(plan: Plan, folder: Path | None, fork: ForkPoint, tree: str) -> RunResult:

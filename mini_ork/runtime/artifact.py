@@ -9,16 +9,10 @@ from mini_ork.runtime.workspace import Desk
 from mini_ork.state.evidence import ENGINE, Evidence, Record, digest_of
 from mini_ork.state.folder import Folder
 from mini_ork.workflow.outcome import Outcome, failed
-from mini_ork.workflow.plan import ACCEPT, Deliverable, Node, Plan
+from mini_ork.workflow.plan import ACCEPT, Deliverable, Plan
 
 PATCH = "artifact.patch"
 SALVAGE = "salvage.patch"
-
-
-def _comments_on_work(node: Node) -> bool:
-    """Its output is about the artifact and no part of it, so a new review does not make a new artifact."""
-    quiet_command = node.type == "command" and not any(output.declared for output in node.outputs)
-    return node.judges or node.type in ("eval", "reflector") or quiet_command
 
 
 class Artifact:
@@ -26,8 +20,8 @@ class Artifact:
         self.contract = contract = plan.contract
         self.evidence = evidence
         self.main = PATCH if contract.expected_artifact == "patch" else contract.artifact or PATCH
-        nodes = [step.node for step in plan.steps if step.node]
-        self._commentary = {ENGINE} | {node.name for node in nodes if _comments_on_work(node)}
+        nodes = plan.nodes
+        self._commentary = {ENGINE} | {node.name for node in nodes if node.commentary}
         self._promised = [path for path in (contract.artifact, *map(self._in_run, contract.outputs)) if path]
         owned = {output.path for node in nodes for output in node.outputs}
         self._edits = plan.edits

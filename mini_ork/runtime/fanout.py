@@ -172,8 +172,7 @@ def run_each(run: LiveRun, entry: Entry, node: Node, body: StepFunction) -> Outc
 
 
 def _empty(node: Node, key: str) -> Outcome:
-    checks = node.judges or node.type == "verifier" or (node.type == "command" and not node.edits)
-    return Outcome(Result.VACUOUS if checks else Result.PASS, "no_items", f'the list under "{key}" is empty')
+    return Outcome(Result.VACUOUS if node.checks else Result.PASS, "no_items", f'the list under "{key}" is empty')
 
 
 def _lists(run: LiveRun, node: Node, key: str) -> Iterator[list[Any]]:

@@ -27,7 +27,7 @@ from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.workflow.ending import FINAL, Ending
 from mini_ork.workflow.machine import Machine, Slot, State
 from mini_ork.workflow.outcome import RunStatus
-from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES
+from mini_ork.workflow.plan import ACCEPT
 
 if TYPE_CHECKING:
     from mini_ork.runtime.session import Session
@@ -120,7 +120,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
 
 def _learn(session: Session, ended: RunRow) -> None:
     """Before the run is recorded as over, so that a kill leaves the learning to its resume."""
-    teaches = session.options.learns and any(node.type in MODEL_TYPES for node in session.bindings.nodes)
+    teaches = session.options.learns and any(node.calls_model for node in session.bindings.nodes)
     if teaches and ended.status not in (RunStatus.INTERRUPTED, RunStatus.PLANNED):
         learn_from(session, ended)
 

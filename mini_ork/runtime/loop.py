@@ -11,7 +11,7 @@ from functools import partial
 from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.errors import Cancelled
 from mini_ork.runtime.options import DEFAULT_JOBS, Event
-from mini_ork.runtime.planned import planner_of, steps_to_the_plan
+from mini_ork.runtime.planned import steps_to_the_plan
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.step import perform
 from mini_ork.runtime.threads import in_background
@@ -50,7 +50,7 @@ class Loop:
 
     def _steps_wanted(self) -> frozenset[str] | None:
         session = self._session
-        planner = planner_of(session.plan) if session.options.plan_only else None
+        planner = session.plan.planner_node if session.options.plan_only else None
         if planner is None or self._traced.machine.slots[planner.name].state is State.SUCCEEDED:
             return None
         return steps_to_the_plan(session.plan, planner)

@@ -17,7 +17,7 @@ from mini_ork.runtime.outputs import Outputs
 from mini_ork.runtime.threads import in_background
 from mini_ork.state.evidence import Evidence
 from mini_ork.workflow.outcome import INTERNAL_ERROR, Outcome, Result, failed, unverified
-from mini_ork.workflow.plan import MODEL_TYPES, Node
+from mini_ork.workflow.plan import Node
 
 if TYPE_CHECKING:
     from mini_ork.runtime.step import LiveRun
@@ -73,7 +73,7 @@ class NodeCall:
             dispatch = self._prepared(handler)
             outcome = self._watched(handler, dispatch) if handler.phase == "main" else self._call(handler, dispatch)
         outcome = self._recorded(outcome)
-        advisory = self.node.type == "eval" and outcome.reason != INTERNAL_ERROR
+        advisory = self.node.advisory and outcome.reason != INTERNAL_ERROR
         if advisory and outcome.result in (Result.FAIL, Result.UNVERIFIED):
             return Outcome(Result.PASS, "advisory", outcome.detail)  # Neither its answer nor its absence stops a run.
         return outcome
@@ -96,7 +96,7 @@ class NodeCall:
             node_type=node.type,
             lane=self.lane,
             prompt_ref=node.prompt,
-            prompt=self._prompt() if handler.phase == "main" and (node.prompt or node.type in MODEL_TYPES) else "",
+            prompt=self._prompt() if handler.phase == "main" and (node.prompt or node.calls_model) else "",
             recipe=session.row.recipe,
             task_class=session.row.task_class,
             run_id=session.row.id,

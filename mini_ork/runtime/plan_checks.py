@@ -11,7 +11,7 @@ from mini_ork.planning.form import Form
 from mini_ork.planning.validation import complaints
 from mini_ork.process.command import Command, shell
 from mini_ork.runtime.commands import environment_for
-from mini_ork.runtime.planned import form_of, planner_of
+from mini_ork.runtime.planned import form_of
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.step import LiveRun
 from mini_ork.state import inbox
@@ -87,7 +87,7 @@ def _words(check: Any) -> str:
 def _refusal(session: Session, found: Any) -> str:
     if session.options.sandbox == "none":
         return "there is no sandbox"
-    planner = planner_of(session.plan)
+    planner = session.plan.planner_node
     form = form_of(session.plan, session.recipe, planner) if planner else Form()
     return "the plan is not valid" if complaints(found, form) else ""
 

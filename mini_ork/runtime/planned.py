@@ -9,18 +9,10 @@ from mini_ork.config.text import read_text
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.handlers import HANDLERS, is_built_in
 from mini_ork.runtime.outputs import is_json
-from mini_ork.workflow.plan import Node, Plan, reachable
+from mini_ork.workflow.plan import Node, Plan
 
 if TYPE_CHECKING:
     from mini_ork.planning.form import Form
-
-PLAN_FILE = "plan.json"
-
-
-def planner_of(plan: Plan) -> Node | None:
-    """The node whose first output is the run's plan."""
-    planners = [step.node for step in plan.steps if step.node and step.node.type == "planner" and step.node.outputs]
-    return next((node for node in planners if node.outputs[0].path == PLAN_FILE), planners[0] if planners else None)
 
 
 def writes_only_the_plan(node: Node) -> bool:
@@ -29,7 +21,7 @@ def writes_only_the_plan(node: Node) -> bool:
 
 def require_planner(plan: Plan, name: str) -> Node:
     """One for which a file can stand in."""
-    if (node := planner_of(plan)) is None:
+    if (node := plan.planner_node) is None:
         raise MiniOrkError(f"the recipe {name} has no planner", "use `mini-ork run` without a plan, or another recipe")
     if not (writes_only_the_plan(node) and is_built_in(HANDLERS[node.type])):
         message = f"{node.name}, the planner of {name}, does more than write one plan, so no file can stand in for it"
@@ -39,12 +31,7 @@ def require_planner(plan: Plan, name: str) -> Node:
 
 def steps_to_the_plan(plan: Plan, planner: Node) -> frozenset[str]:
     """The planner, what it waits for, and what their failures may call."""
-    parents: dict[str, list[str]] = {step.name: [] for step in plan.steps}
-    for step in plan.steps:
-        for child in step.children:
-            parents[child].append(step.name)
-    needed = reachable([planner.name], parents)
-    return frozenset(needed | {step.name for step in plan.steps if step.standby})
+    return frozenset(plan.upstream([planner.name]) | {step.name for step in plan.steps if step.standby})
 
 
 def form_of(plan: Plan, recipe: Path, planner: Node) -> Form:

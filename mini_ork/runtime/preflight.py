@@ -14,11 +14,10 @@ from mini_ork.context import RunContext, getenv
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.handlers import HANDLERS, SUBMODES, Submode, is_built_in
 from mini_ork.runtime.options import DEFAULT_JOBS, Options
-from mini_ork.runtime.planned import planner_of
 from mini_ork.runtime.recipe_modules import load_plan, load_register
 from mini_ork.runtime.recipe_snapshot import Child, pinned_children, pinned_folder
 from mini_ork.secrets.vault import Redactor
-from mini_ork.workflow.plan import MODEL_TYPES, MODULE, Node, Plan, Verifier
+from mini_ork.workflow.plan import MODULE, Node, Plan, Verifier
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.lanes import Lanes
@@ -55,7 +54,7 @@ class Bindings:
 
             self.settings = judge_settings(find_repository(options.cwd or Path.cwd()), self.home, judged_from)
         self.project = load_project(self.settings)
-        self.nodes = [step.node for step in plan.steps if step.node]
+        self.nodes = plan.nodes
         self.jobs = options.jobs or DEFAULT_JOBS
         self.part_slots = threading.Semaphore(self.jobs)  # The items and copies of all its nodes share them.
         self._kickoff = kickoff
@@ -66,7 +65,7 @@ class Bindings:
         for verifier in (*self.plan.contract.verifiers, *(node.verifier for node in self.nodes if node.verifier)):
             self.bound(verifier)
         for node in self.nodes:
-            if node.prompt and node.type in MODEL_TYPES and not (self.recipe / node.prompt).is_file():
+            if node.prompt and node.calls_model and not (self.recipe / node.prompt).is_file():
                 raise MiniOrkError(f"the prompt {node.prompt} of {node.name} is missing", "run `mini-ork validate`")
 
     def checked(self) -> Bindings:
@@ -90,15 +89,15 @@ class Bindings:
     def _check_node(self, node: Node) -> list[ProviderSpec]:
         """The providers that it may call."""
         handler = HANDLERS[node.type]
-        if self.options.plan is not None and node == planner_of(self.plan):
+        if self.options.plan is not None and node.name == self.plan.planner:
             return []
-        if node.type == "subgraph" and is_built_in(handler):
+        if node.runs_child and is_built_in(handler):
             self.child(node)
-        elif node.type == "transform" and is_built_in(handler):
+        elif node.runs_transform and is_built_in(handler):
             from mini_ork.runtime.handlers import TRANSFORMS
 
             TRANSFORMS[node.transform or ""]
-        calls = node.type in MODEL_TYPES and is_built_in(handler) and not self.submode_of(node)
+        calls = node.calls_model and is_built_in(handler) and not self.submode_of(node)
         lane = self.lane_of(node)
         able = self.chain(node, lane) if handler.phase == "main" and (node.capabilities or calls) else []
         return able if calls else []
@@ -143,7 +142,7 @@ class Bindings:
         return self._bound[key]
 
     def submode_of(self, node: Node) -> Submode | None:
-        return SUBMODES.get(f"{self.name}/{node.name}") if node.type == "implementer" else None
+        return SUBMODES.get(f"{self.name}/{node.name}") if node.implements else None
 
     @cached_property
     def redactor(self) -> Redactor:
@@ -191,7 +190,7 @@ class Bindings:
     def lane_of(self, node: Node, round: int = 1, run: tuple[Store, str] | None = None) -> str:
         """Only a node that names a lane, or calls a model, is routed. With a run, history counts and it is recorded."""
         named = node.lane or node.type
-        if not (node.lane or node.type in MODEL_TYPES):
+        if not (node.lane or node.calls_model):
             return self.options.lane or named
         from mini_ork.dispatch.health import route_in_run
         from mini_ork.dispatch.routing import RoutingContext, route

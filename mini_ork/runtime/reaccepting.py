@@ -9,23 +9,9 @@ from mini_ork.state.db import Store
 from mini_ork.state.evidence import ENGINE, Evidence, digest_of
 from mini_ork.state.home import private_folder
 from mini_ork.state.runs import RunRow, create_run
+from mini_ork.workflow.narrowing import accept_alone, narrowed
 from mini_ork.workflow.outcome import RunStatus
-from mini_ork.workflow.plan import MODULE, Contract, Node, Plan, Role, Step
-
-# The child's own module says so, and so no way of resuming the child can start a node.
-_NARROWING = f"\n\nfrom {__name__} import accept_alone\n\nPLAN = accept_alone(PLAN)\n"
-
-
-def accept_alone(plan: Plan) -> Plan:
-    accept = next(Step(step.function, role=Role.ACCEPT) for step in plan.steps if step.role is Role.ACCEPT)
-    asleep = [Step(step.function, step.node, standby=True) for step in plan.steps if step.node and _informs(step.node)]
-    contract = plan.contract._replace(path_template=Contract._field_defaults["path_template"])
-    return plan._replace(steps=(*asleep, accept), contract=contract, producer=None, max_parallel_runs=None)
-
-
-def _informs(node: Node) -> bool:
-    """Verifiers take their environment and time limit from their nodes, and the plan's path from the planner."""
-    return bool(node.verifier) or (node.type == "planner" and all(each.path != "plan.json" for each in node.outputs))
+from mini_ork.workflow.plan import MODULE
 
 
 def recheck_id(parent: RunRow, base: str, tree: str) -> str:
@@ -56,5 +42,5 @@ def _narrowed(home: Path, pin: str) -> str:
     recipe = pinned_folder(home, pin)
     with tempfile.TemporaryDirectory(prefix="mini-ork-") as folder:
         module = Path(folder, MODULE)
-        module.write_bytes((recipe / MODULE).read_bytes() + _NARROWING.encode())
+        module.write_bytes(narrowed((recipe / MODULE).read_bytes(), accept_alone))
         return pin_recipe(recipe, module, home)

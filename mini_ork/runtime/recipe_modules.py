@@ -20,14 +20,26 @@ _loading = threading.RLock()
 
 
 def require_format(needed: int) -> None:
-    """A module calls this before it builds anything that an older engine might not know."""
-    if needed > FORMAT:
+    """A module calls this before it builds anything, since the plan's types differ from one format to the next."""
+    if needed == FORMAT:
+        return
+    if needed < FORMAT:
+        error = _outdated("this module", needed, "mini-ork compile")
+    else:
         message = f"this module is in plan format {needed}, and this mini-ork reads up to {FORMAT}"
-        print(MiniOrkError(message, f"upgrade to a mini-ork with plan format {needed}").render(), file=sys.stderr)
-        raise SystemExit(2)
+        error = MiniOrkError(message, f"upgrade to a mini-ork with plan format {needed}")
+    print(error.render(), file=sys.stderr)
+    raise SystemExit(2)
+
+
+def _outdated(module: str, format: int, command: str) -> MiniOrkError:
+    message = f"{module} is in plan format {format}, and this mini-ork runs format {FORMAT}"
+    return MiniOrkError(message, f"compile again: run `{command}`")
 
 
 def require_fresh(plan: Plan, recipe: Path) -> None:
+    if plan.format < FORMAT:
+        raise _outdated(plan.module, plan.format, f"mini-ork compile {recipe}")
     for name, digest in plan.sources.items():
         if source_digest(recipe / name) != digest:
             raise MiniOrkError(
@@ -39,7 +51,12 @@ def require_fresh(plan: Plan, recipe: Path) -> None:
 def load_plan(file: Path) -> Plan:
     if not file.is_file():
         raise MiniOrkError(f"the run's plan {file} is missing", "`mini-ork run --resume RUN` restores it if it can")
-    plan: Plan = _import(file).PLAN
+    source = file.read_bytes()
+    if b"\nrequire_format(1)" in source:
+        from mini_ork.workflow.migration import load_format_1
+
+        return load_format_1(source, file)
+    plan: Plan = _import(source, file).PLAN
     return plan
 
 
@@ -57,12 +74,12 @@ def load_register(recipe: Path) -> None:
             raise ExtensionError(message, "mend register.py; nothing has run") from _without_loaders(error)
 
 
-def _import(file: Path) -> ModuleType:
+def _import(source: bytes, file: Path) -> ModuleType:
     """From its source alone: cached bytecode goes by size and time, and can stand in for a file edited since."""
     module = ModuleType(f"mini_ork_recipe_{hashlib.sha256(bytes(file)).hexdigest()[:16]}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module
-    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     return module
 
 

@@ -12,7 +12,8 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.recipe_modules import load_plan, require_fresh
 from mini_ork.state.folder import Folder
 from mini_ork.state.home import private_folder
-from mini_ork.workflow.plan import MODULE, Plan, Role
+from mini_ork.workflow.narrowing import as_child, narrowed
+from mini_ork.workflow.plan import MODULE, Plan
 
 # The copy of a recipe that a run keeps to, whatever happens to the original. It is named by its digest.
 
@@ -94,19 +95,12 @@ def _write(contents: Contents, folder: Path) -> None:
 
 MAX_DEPTH = 5
 _LIST = "mini-ork-children.json"
-_AS_CHILD = b"\nfrom mini_ork.runtime.recipe_snapshot import as_child\n\nPLAN = as_child(PLAN)\n"
 PlanFor = Callable[[Path, Path], Plan]  # From a recipe's folder and the home.
 
 
 class Child(NamedTuple):
     recipe_dir: str
     pin: str
-
-
-def as_child(plan: Plan) -> Plan:
-    """A child ends at `accept`: its publisher and what follows never start, and its files stay in its directory."""
-    steps = tuple(step._replace(then=()) if step.role is Role.ACCEPT else step for step in plan.steps)
-    return plan._replace(steps=steps, contract=plan.contract._replace(path_template="${MINI_ORK_RUN_DIR}/accepted"))
 
 
 def compiled_plan(recipe: Path, home: Path) -> Plan:
@@ -119,7 +113,7 @@ def compiled_plan(recipe: Path, home: Path) -> Plan:
 def pin_family(plan: Plan, recipe: Path, home: Path, plan_for: PlanFor, depth: int = 0) -> str:
     """The recipe's pin. It changes whenever that of a child does."""
     pin = pin_recipe(recipe, Path(plan.module), home)
-    names = sorted({step.node.recipe or "" for step in plan.steps if step.node and step.node.type == "subgraph"} - {""})
+    names = sorted({node.recipe for node in plan.nodes if node.runs_child and node.recipe})
     if not names and not depth:
         return pin
     from shutil import copytree
@@ -130,7 +124,7 @@ def pin_family(plan: Plan, recipe: Path, home: Path, plan_for: PlanFor, depth: i
         draft = Path(copytree(pinned_folder(home, pin), Path(scratch, "recipe")))
         (draft / _LIST).write_text(json.dumps(children), encoding="utf-8")
         if depth:
-            (draft / MODULE).write_bytes((draft / MODULE).read_bytes() + _AS_CHILD)
+            (draft / MODULE).write_bytes(narrowed((draft / MODULE).read_bytes(), as_child))
         return pin_recipe(draft, draft / MODULE, home)
 
 

@@ -12,7 +12,6 @@ from mini_ork.checkpoints.trace import sent_back
 from mini_ork.context import RunContext
 from mini_ork.runtime.artifact import PATCH, Artifact
 from mini_ork.runtime.options import Event, Options
-from mini_ork.runtime.planned import PLAN_FILE, planner_of
 from mini_ork.runtime.recipe_snapshot import pinned_folder
 from mini_ork.runtime.workspace import Desk
 from mini_ork.state.checks import Check, checks_of, record_check
@@ -52,8 +51,7 @@ class Session:
 
     @cached_property
     def plan_name(self) -> str:
-        planner = planner_of(self.plan)
-        return planner.outputs[0].path if planner else PLAN_FILE
+        return self.plan.plan_path
 
     @cached_property
     def plan_path(self) -> Path:

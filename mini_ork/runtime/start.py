@@ -17,7 +17,7 @@ from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.runtime.handlers import HANDLERS
 from mini_ork.runtime.lifecycle import drive
 from mini_ork.runtime.options import Event, Options, context_for, for_run, project_folder
-from mini_ork.runtime.planned import PLAN_FILE, given_plan
+from mini_ork.runtime.planned import given_plan
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.recipe_modules import load_register, require_fresh
 from mini_ork.runtime.recipe_snapshot import PlanFor, compiled_plan, pin_family, pinned_folder
@@ -32,7 +32,7 @@ from mini_ork.workflow.dry_run import DryRun, rehearse
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Start
 from mini_ork.workflow.outcome import SUCCEEDED, RunStatus
-from mini_ork.workflow.plan import CORE_TYPES, Plan
+from mini_ork.workflow.plan import PLAN_FILE, Plan
 
 # `max_parallel_runs`: a run holds a slot of its class while it is driven. A slot is a lease: it dies with the run.
 
@@ -77,8 +77,9 @@ def _take(stack: ExitStack, home: Path, name: str, limit: int) -> bool:
 
 def dry_run(bindings: Bindings) -> RunResult:
     bindings.check_files()
-    for type in {node.type for node in bindings.nodes} - CORE_TYPES:
-        HANDLERS[type]
+    for node in bindings.nodes:
+        if not HANDLERS.is_built_in(node.type):
+            HANDLERS[node.type]  # Raises if nothing registers it.
     runs: list[DryRun] = []
 
     def run_for(start: Start) -> DryRun:

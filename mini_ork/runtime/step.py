@@ -83,6 +83,9 @@ class LiveRun:
     def collect(self, contract: Contract) -> Outcome | None:
         return _unless_passed(self._journalled(lambda _: self._collect()))
 
+    def scan_for_secrets(self) -> Outcome | None:
+        return _unless_passed(self._journalled(lambda _: self._scan_for_secrets(), name="secret scan"))
+
     def verify(self, verifier: Verifier) -> Outcome:
         from mini_ork.runtime.verifiers import verify_for_acceptance
 
@@ -90,6 +93,11 @@ class LiveRun:
 
     def conclude(self, *results: Outcome) -> Outcome:
         return self._journalled(lambda _: self._conclude(results))
+
+    def check_plan(self, outcome: Outcome) -> Outcome:
+        if outcome.result is not Result.PASS or not self.session.evidence.record_of(self.session.plan_name):
+            return outcome
+        return self._journalled(lambda _: self._check_plan(outcome), name="plan checks")
 
     # For the handlers
 
@@ -145,8 +153,9 @@ class LiveRun:
         may_loop = outcome.result is Result.FAIL or outcome.revisable or outcome.matched or step.repeats
         return outcome._replace(digest=self.digest()) if may_loop else outcome
 
-    def _journalled(self, call: Callable[[Entry], Outcome]) -> Outcome:
-        entry = self._calls.next()
+    def _journalled(self, call: Callable[[Entry], Outcome], name: str = "") -> Outcome:
+        """A call with a name takes no position, so it moves none of the calls that a stored run has recorded."""
+        entry = self._calls.named(name) if name else self._calls.next()
         if (recorded := entry.recorded) is not None:
             return Outcome.from_json(recorded)
         outcome = call(entry)
@@ -161,10 +170,13 @@ class LiveRun:
         session.artifact.place_in_repository(self.desk)
         if self.desk.tree != before:
             session.write_patch()
+        return session.artifact.shortfall(self.desk) or SUCCEEDED._replace(digest=self.digest())
+
+    def _scan_for_secrets(self) -> Outcome:
         if files := self._files_adding_keys():
             named = first_few(files, 8)
             return failed("secret_in_patch", f"The change holds the value of a key, in {named}. Take it out.")
-        return session.artifact.shortfall(self.desk) or SUCCEEDED._replace(digest=self.digest())
+        return SUCCEEDED
 
     def _files_adding_keys(self) -> list[str]:
         desk, session = self.desk, self.session
@@ -181,15 +193,17 @@ class LiveRun:
         self.session.evidence.require_intact()
         contracts = [self.session.bindings.bound(each).contract for each in self.session.plan.contract.verifiers]
         outcome = conclude(list(zip(contracts, results, strict=True)))
-        if outcome.result is Result.PASS and self.session.evidence.record_of(self.session.plan_name):
-            from mini_ork.runtime.plan_checks import plan_veto
-
-            outcome = plan_veto(self) or outcome
-            self.session.evidence.require_intact()
         if outcome.result is Result.PASS:
             outcome = outcome._replace(evidence=self.evidence_path("artifact.json"))
             self.session.evidence.write(outcome.evidence, self.session.artifact.manifest(self.desk))
         return outcome._replace(digest=self.digest())
+
+    def _check_plan(self, passed: Outcome) -> Outcome:
+        from mini_ork.runtime.plan_checks import plan_veto
+
+        veto = plan_veto(self)
+        self.session.evidence.require_intact()
+        return veto._replace(digest=self.digest()) if veto else passed
 
 
 def _unless_passed(outcome: Outcome) -> Outcome | None:

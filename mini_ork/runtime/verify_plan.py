@@ -5,46 +5,36 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from mini_ork.runtime.reaccepting import accept_alone
 from mini_ork.runtime.recipe_snapshot import Contents
 from mini_ork.verify.execution import FUNCTION
+from mini_ork.workflow.narrowing import VERIFY_RETENTION_DAYS, for_any_change, narrowed
 from mini_ork.workflow.outcome import Outcome, Result, Verdict
 from mini_ork.workflow.plan import FORMAT, MODULE, Contract, Gate, Plan, Role, Run, Step, Verifier
 
-RETENTION_DAYS = 7
 _TYPECHECK = Verifier(
     "typecheck", kind=FUNCTION, settings={"check": "mini_ork.verify.checks.typecheck:check_available"}
 )
 _TEST = Verifier("test", kind=FUNCTION, settings={"check": "mini_ork.verify.delta.judge:check_change"})
-_CONTRACT = Contract("patch", "request_changes", (_TYPECHECK, _TEST), retention_days=RETENTION_DAYS)
+_CONTRACT = Contract("patch", "request_changes", (_TYPECHECK, _TEST), retention_days=VERIFY_RETENTION_DAYS)
 _GATE = Gate("hackability_gate", condition="deleted=ask")
-_NARROWING = f"\n\nfrom {__name__} import for_any_change\n\nPLAN = for_any_change(PLAN)\n"
 _LOCATED = re.compile(r"(?m)^(?:- )?([^\s:()]+\.\w+)(?::(\d+)(?::\d+)?|\((\d+),\d+\)):? +(.+)$")
 
 
 def accept(run: Run) -> Outcome:
-    if stop := run.collect(_CONTRACT) or run.gate(_GATE):
+    if stop := run.collect(_CONTRACT) or run.scan_for_secrets() or run.gate(_GATE):
         return stop
     if (typecheck := run.verify(_TYPECHECK)).stops:
         return typecheck
     return run.conclude(typecheck, run.verify(_TEST))
 
 
-PLAN = Plan(FORMAT, __file__, "verify", {}, _CONTRACT, (Step(accept, role=Role.ACCEPT),), edits=True)
+PLAN = Plan(FORMAT, __file__, "verify", {}, _CONTRACT, (Step(accept, gates=(_GATE,), role=Role.ACCEPT),), edits=True)
 DEFAULT_RECIPE: Contents = {MODULE: (f"from {__name__} import PLAN\n".encode(), 0)}
 
 
-def for_any_change(plan: Plan) -> Plan:
-    """A recipe's contract, without the files that only its nodes could have written."""
-    plan = accept_alone(plan)
-    steps = tuple(step for step in plan.steps if not step.node or step.node.verifier)
-    outputs = tuple(each for each in plan.contract.outputs if each.in_repository)
-    contract = plan.contract._replace(source_artifact=None, artifact=None, outputs=outputs, expected_artifact="patch")
-    return plan._replace(steps=steps, contract=contract._replace(retention_days=RETENTION_DAYS))
-
-
-def narrowed(contents: Contents, module: Path) -> Contents:
-    return dict(sorted({**contents, MODULE: (module.read_bytes() + _NARROWING.encode(), 0)}.items()))
+def for_recipe(contents: Contents, module: Path) -> Contents:
+    """A recipe's files, with a run module that only judges a change by the recipe's contract."""
+    return dict(sorted({**contents, MODULE: (narrowed(module.read_bytes(), for_any_change), 0)}.items()))
 
 
 def summary_of(result: Mapping[str, Any]) -> str:

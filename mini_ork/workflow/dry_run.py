@@ -39,12 +39,18 @@ class DryRun:
     def collect(self, contract: Contract) -> Outcome | None:
         return None
 
+    def scan_for_secrets(self) -> Outcome | None:
+        return None
+
     def verify(self, verifier: Verifier) -> Outcome:
         self.calls.append(verifier.name)
         return Outcome(Result.PASS, "passed", source=verifier.name)
 
     def conclude(self, *results: Outcome) -> Outcome:
         return SUCCEEDED
+
+    def check_plan(self, outcome: Outcome) -> Outcome:
+        return outcome
 
 
 def rehearse(machine: Machine, run_for: Callable[[Start], Run]) -> None:

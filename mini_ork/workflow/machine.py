@@ -117,12 +117,12 @@ def from_a_person(note: str | None) -> list[Outcome]:
 class Slot:
     """One step's place in the run."""
 
-    def __init__(self, index: int, step: Step) -> None:
+    def __init__(self, index: int, step: Step, waiting: int) -> None:
         self.index = index
         self.step = step
         self.name = step.name
         self.state = State.DORMANT if step.standby else State.PENDING
-        self.waiting = step.waits
+        self.waiting = waiting  # How many steps must settle before it may start.
         self.settled: dict[str, bool] = {}  # Parent to whether its edge was taken.
         self.round = 0
         self.reenter = False
@@ -135,7 +135,8 @@ class Slot:
 class Machine:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self._order = [Slot(index, step) for index, step in enumerate(plan.steps)]
+        standby = {step.name for step in plan.steps if step.standby}
+        self._order = [Slot(index, step, len(set(step.after) - standby)) for index, step in enumerate(plan.steps)]
         self.slots = {slot.name: slot for slot in self._order}
         self.running: dict[str, Slot] = {}
         self.stopped: dict[str, Slot] = {}  # Held, asking or failed, in the order that they stopped.

@@ -1,4 +1,4 @@
-"""The vocabulary of a run module: everything that the compiler decided, as plain values.
+"""The types that a run module is written in: everything that the compiler decided, as plain values.
 
 Paths of prompts and scripts are relative to the recipe, and those of outputs to the run directory, with `/`.
 """
@@ -7,17 +7,15 @@ from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from mini_ork.workflow.outcome import Outcome
 
-# The vocabulary of a run module: everything that the compiler decided, as plain values.
-#
-# Paths of prompts and scripts are relative to the recipe, and those of outputs to the run directory, with `/`.
-
-FORMAT = 1
+FORMAT = 2
 MODULE = "run.py"
 ACCEPT = "accept"
+PLAN_FILE = "plan.json"
+ABSENT = "absent"  # The source_digest of a file that is not there.
 MODEL_TYPES = frozenset({"planner", "researcher", "implementer", "reviewer", "reflector", "eval"})
 CORE_TYPES = MODEL_TYPES | {"verifier", "command", "transform", "publisher", "rollback", "subgraph"}
 # Names in the run directory that the engine writes, so no node may.
@@ -25,6 +23,9 @@ RESERVED_PATHS = frozenset(
     {"verdict.json", "kickoff.md", "artifact.patch", "salvage.patch", "retry-hint.json", "evidence"}
 )
 EMPTY: Mapping[str, Any] = MappingProxyType({})
+
+# The optional sections of a prompt.
+Section = Literal["lessons", "repository", "artifact", "change", "verifier_results", "failures"]
 
 
 class Gate(NamedTuple):
@@ -106,6 +107,16 @@ class Node(NamedTuple):
     inputs: tuple[Input, ...] = ()
     outputs: tuple[Output, ...] = ()
     extra: Mapping[str, Any] = EMPTY  # The node's x- keys.
+    # Traits. The type only selects a handler; whatever else depends on it is stated here.
+    calls_model: bool = False
+    sees: tuple[Section, ...] = ()
+    checks: bool = False  # It tests the work, so with nothing to test it is vacuous.
+    commentary: bool = False  # Its output is about the artifact and no part of it.
+    advisory: bool = False  # Neither its failure nor its absence stops a run.
+    implements: bool = False  # A submode may stand in for it, and its write-up goes into the commit message.
+    reflects: bool = False  # Its output is a source of lessons.
+    runs_child: bool = False
+    runs_transform: bool = False
 
 
 class Deliverable(NamedTuple):
@@ -149,18 +160,24 @@ class Run(Protocol):
     def collect(self, contract: Contract) -> Outcome | None:
         """Fix the artifact that `accept` judges. None when every required output is there and within its size."""
 
+    def scan_for_secrets(self) -> Outcome | None:
+        """None unless the change adds the value of a known key."""
+
     def verify(self, verifier: Verifier) -> Outcome:
         """Run one verifier of the contract, or reuse its node's result on the same artifact."""
 
     def conclude(self, *results: Outcome) -> Outcome:
         """The chain's answer, from each verifier's result in the contract's order."""
 
+    def check_plan(self, outcome: Outcome) -> Outcome:
+        """After a pass, run the shell checks that the planner wrote. `outcome` stands unless one of them fails."""
+
 
 StepFunction = Callable[[Run], Outcome]
 
 
 class Edge(NamedTuple):
-    """A forward edge with more to say than its target's name."""
+    """A forward edge. In `Step.then`, a plain one is written as its target's name."""
 
     to: str
     when: tuple[str, ...] = ()  # Taken if any of these conditions held; always, if there are none.
@@ -194,8 +211,9 @@ class Role(StrEnum):
 class Step(NamedTuple):
     function: StepFunction
     node: Node | None = None  # None for `accept`.
-    waits: int = 0  # Parents that are not on standby. The others count from the moment that they are woken.
-    then: tuple[str | Edge, ...] = ()  # At most one entry for each target.
+    after: tuple[str, ...] = ()  # Its parents. One that is on standby is waited for only once it has been woken.
+    then: tuple[str | Edge, ...] = ()  # Its children, each once.
+    gates: tuple[Gate, ...] = ()  # Those that its function asks.
     on_failure: Route = Route()
     by_verifier: Mapping[str, Route] = EMPTY  # For `accept`: the route of the verifier that failed.
     repeats: tuple[Loop, ...] = ()  # Recursive forward edges: they fire on success, while they have rounds.
@@ -203,10 +221,15 @@ class Step(NamedTuple):
     serial: bool = False
     exclusive: bool = False  # Has the workspace alone.
     role: Role = Role.NODE
+    digest: str = ""  # Of what its function asks for and the edges into it. Files and failure routes are left out.
 
     @property
     def name(self) -> str:
         return self.node.name if self.node else ACCEPT
+
+    @property
+    def edges(self) -> list[Edge]:
+        return [Edge(edge) if isinstance(edge, str) else edge for edge in self.then]
 
     @property
     def children(self) -> list[str]:
@@ -219,36 +242,54 @@ class Recursion(NamedTuple):
 
 
 class Plan(NamedTuple):
-    format: int
+    format: int  # The one that the module was compiled in.
     module: str  # The run module's __file__.
     task_class: str
     sources: Mapping[str, str]  # File in the recipe to its source_digest, for every file that shaped the plan.
     contract: Contract
     steps: tuple[Step, ...]  # In file order.
-    producer: str | None = None
+    planner: str | None = None  # The node whose first output is the run's plan.
+    producer: str | None = None  # The node whose work is the artifact.
     edits: bool = False  # The run needs a worktree.
     risk_class: str = "low"
     budget_cap_usd: float | None = None
     max_parallel_runs: int | None = None
     recursion: Recursion = Recursion()
 
+    @property
+    def nodes(self) -> list[Node]:
+        return [step.node for step in self.steps if step.node]
 
-# The digest that ties a run module to the files it was compiled from.
+    @property
+    def planner_node(self) -> Node | None:
+        return self.step(self.planner).node if self.planner else None
 
-ABSENT = "absent"
+    @property
+    def plan_path(self) -> str:
+        """Where the planner's plan lies in the run directory."""
+        planner = self.planner_node
+        return planner.outputs[0].path if planner else PLAN_FILE
+
+    def step(self, name: str) -> Step:
+        return next(step for step in self.steps if step.name == name)
+
+    def downstream(self, names: Iterable[str]) -> set[str]:
+        """These steps and their descendants. Listing those in each step would make a plan quadratic in size."""
+        return reachable(names, {step.name: step.children for step in self.steps})
+
+    def upstream(self, names: Iterable[str]) -> set[str]:
+        """These steps and their ancestors."""
+        return reachable(names, {step.name: step.after for step in self.steps})
 
 
 def source_digest(path: Path) -> str:
-    """The same for any line ends, with or without a byte order mark. A file that appears later changes it too."""
+    """Ties a run module to a file that it was compiled from. Line ends and a byte order mark make no difference."""
     import hashlib  # Loading OpenSSL is slow, and a recipe with errors needs no digest.
 
     if not path.is_file():
         return ABSENT
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
-
-
-# What can be reached in a graph of names.
 
 
 def reachable(starts: Iterable[str], children: Mapping[str, Iterable[str]]) -> set[str]:

@@ -56,7 +56,7 @@ def test_check_finds_a_missing_or_edited_module_and_writes_nothing(cli, good):
     assert "missing-module" in cli("compile", "--check").stdout
     assert cli("compile").stdout == "wrote recipes/good/run.py\n"
     assert cli("compile", "--check").returncode == 0
-    module.write_text(edited := module.read_text().replace("waits=1", "waits=0"))
+    module.write_text(edited := module.read_text().replace("after=", "gates="))
     done = cli("compile", "--check")
     assert (done.returncode, "stale-module" in done.stdout, module.read_text()) == (1, True, edited)
 

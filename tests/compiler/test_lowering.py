@@ -31,7 +31,7 @@ def test_edges_to_one_target_become_one(tmp_path):
         tmp_path, [node("a"), node("b"), node("c")], [*edges, edge("a", "c", condition=DONE), edge("a", "c")]
     )
     assert steps["a"].then == (Edge("b", ("edges[0]", "edges[1]")), "c")
-    assert (steps["b"].waits, steps["c"].waits) == (1, 1)
+    assert (steps["b"].after, steps["c"].after) == (("a",), ("a",))
 
 
 def test_an_undrawn_loop_goes_to_the_producer_and_then_escalates(tmp_path):

@@ -103,11 +103,17 @@ class ScriptedRun:
     def collect(self, contract):
         return None
 
+    def scan_for_secrets(self):
+        return None
+
     def verify(self, verifier):
         return self._answer(f"verify {verifier.name}", verifier.name)
 
     def conclude(self, *results):
         return self._answer("accept")
+
+    def check_plan(self, outcome):
+        return outcome
 
 
 def walk(plan, failing=(), holds=False):

@@ -1,6 +1,5 @@
 """A plan's graph, and a run's: its pinned plan with the state of each node."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,10 +9,8 @@ from mini_ork.operations.explain import _Arrow, _StepGraph
 from mini_ork.operations.inspecting.runs import nodes_of
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
-from mini_ork.workflow.dry_run import DryRun
 from mini_ork.workflow.ending import FINAL
-from mini_ork.workflow.machine import Start
-from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES, MODULE, Plan, Step
+from mini_ork.workflow.plan import ACCEPT, MODULE, Plan, Step
 
 
 class GraphNode(NamedTuple):
@@ -35,10 +32,10 @@ class Graph(NamedTuple):
     edges: list[_Arrow]
 
 
-def plan_graph(plan: Plan, gates_of: Callable[[Step], list[str]]) -> Graph:
+def plan_graph(plan: Plan) -> Graph:
     shape = _StepGraph(plan)
     layers = shape.layers()
-    nodes = (_node(step, layers[step.name])._replace(approval="human_gate" in gates_of(step)) for step in plan.steps)
+    nodes = (_node(step, layers[step.name]) for step in plan.steps)
     return Graph(sorted(nodes, key=lambda node: node.layer), shape.arrows)
 
 
@@ -58,16 +55,11 @@ def run_graph(store: Store, home: Path, row: RunRow, problems: list[str]) -> Gra
 
 
 def _node(step: Step, layer: int) -> GraphNode:
+    approval = any(gate.type == "human_gate" for gate in step.gates)
     if step.node is None:
-        return GraphNode(ACCEPT, ACCEPT, layer, step.standby)
-    lane = step.node.lane or (step.node.type if step.node.type in MODEL_TYPES else None)
-    return GraphNode(step.name, step.node.type, layer, step.standby, lane)
-
-
-def _rehearsed_calls(step: Step) -> list[str]:
-    """A step's gates are calls in its function, so only a rehearsal shows them."""
-    step.function(rehearsal := DryRun(Start(step, 1, (), 0)))
-    return rehearsal.calls
+        return GraphNode(ACCEPT, ACCEPT, layer, step.standby, approval=approval)
+    lane = step.node.lane or (step.node.type if step.node.calls_model else None)
+    return GraphNode(step.name, step.node.type, layer, step.standby, lane, approval)
 
 
 @lru_cache(maxsize=256)
@@ -79,7 +71,7 @@ def _pinned_graph(home: Path, pin: str) -> Graph:
     folder = pinned_folder(home, pin)
     try:
         if digest_of(read_recipe(folder, home)) == pin:
-            return plan_graph(load_plan(folder / MODULE), _rehearsed_calls)
+            return plan_graph(load_plan(folder / MODULE))
     except (Exception, SystemExit) as error:
         raise MiniOrkError(f"the run's plan in {folder} cannot be loaded: {error!r}") from error
     raise MiniOrkError(f"the run's plan in {folder} is missing or has changed")

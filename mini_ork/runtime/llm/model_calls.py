@@ -17,7 +17,7 @@ from mini_ork.process.disk import require_footing
 from mini_ork.runtime.commands import environment_for
 from mini_ork.runtime.handlers import NodeDispatch
 from mini_ork.runtime.llm.billing import paid_call
-from mini_ork.runtime.llm.prompts import section, wants_excerpt
+from mini_ork.runtime.llm.prompts import section
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.workspace import Desk, WorktreeDesk
 from mini_ork.secrets.redaction import strike_keys
@@ -190,7 +190,7 @@ def keep_outputs(nd: NodeDispatch, reply: Reply) -> None:
 def _prompt(nd: NodeDispatch, spec: ProviderSpec, guide: str) -> str:
     """The task comes last: small models that read it before the files tend to copy the files back unchanged."""
     parts = []
-    if spec.edits_in_reply and wants_excerpt(nd.call.node):
+    if spec.edits_in_reply and "repository" in nd.call.node.sees:
         from mini_ork.dispatch.tools.edits import EDIT_INSTRUCTIONS
 
         parts.append(select_excerpt(nd.workspace, nd.prompt, excerpt_room(spec.context_tokens)).text)

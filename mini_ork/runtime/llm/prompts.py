@@ -11,7 +11,6 @@ from mini_ork.config.document import read_text
 from mini_ork.runtime.artifact import PATCH
 from mini_ork.state.checks import last_gate_note
 from mini_ork.workflow.outcome import Result
-from mini_ork.workflow.plan import MODEL_TYPES, Node
 
 if TYPE_CHECKING:
     from mini_ork.runtime.node_call import NodeCall
@@ -43,11 +42,6 @@ def item_section(run: LiveRun) -> str:
     return section("Your item: work on this one alone", json.dumps(run.value, indent=2, ensure_ascii=False))
 
 
-def wants_excerpt(node: Node) -> bool:
-    """The other nodes are given the work itself."""
-    return node.edits or node.type in ("planner", "researcher")
-
-
 def section(title: str, text: str) -> str:
     """Fenced so that nothing inside can close the fence and pass for the recipe's own words."""
     if (excess := len(text) - SECTION_CHARACTERS) > 0:
@@ -62,20 +56,21 @@ def _material(call: NodeCall) -> Iterator[tuple[str, str | None]]:
     own = [output.path for output in node.outputs]
     yield LESSONS, _lessons(call)
     files = {plan: "Plan", **{each.path: f"Input: {each.port} ({each.path})" for each in node.inputs}}
-    if judging := node.judges or node.type in ("eval", "reflector"):
+    judging = "artifact" in node.sees
+    if judging:
         files.setdefault(session.artifact.main, "The work to judge")
     for name, title in files.items():
         for path in evidence.folder.files(name) if name not in (*own, PATCH) else ():
             if not session.bindings.hides(path):
                 yield title if path == name else f"Input: {path}", evidence.text(path)
-    if judging or node.type == "reviewer" or node.edits:
+    if "change" in node.sees:
         apart = call.desk is not session.desk
         change = call.desk.diff().decode(errors="replace") if apart else evidence.text(PATCH)
         yield "The change so far" if node.edits else "The change", change
-    if judging or node.type == "reviewer":
+    if "verifier_results" in node.sees:
         yield "Verifier results", _verifier_results(call)
         yield LEADS, last_gate_note(session.store, session.row.id, "hackability_gate")
-    if node.type == "reflector":
+    if "failures" in node.sees:
         failed = (each for each in session.checks if each.outcome.result is Result.FAIL)
         yield from ((f"{each.verifier} failed in round {each.round}", each.outcome.detail) for each in failed)
     if findings := call.run.start.findings:
@@ -88,7 +83,7 @@ def _material(call: NodeCall) -> Iterator[tuple[str, str | None]]:
 
 def _lessons(call: NodeCall) -> str:
     session, node = call.session, call.node
-    if not (session.options.learns and node.type in MODEL_TYPES) or node.judges:
+    if not (session.options.learns and "lessons" in node.sees):
         return ""
     clean = session.bindings.redactor.clean
     try:

@@ -26,7 +26,7 @@ from mini_ork.json_text import json_objects
 from mini_ork.process.command import Command, shell
 from mini_ork.process.disk import require_footing, standing
 from mini_ork.runtime.llm.billing import paid_call
-from mini_ork.runtime.llm.prompts import section, wants_excerpt
+from mini_ork.runtime.llm.prompts import section
 from mini_ork.verify.environment import GUEST, plain, project_environment
 
 if TYPE_CHECKING:
@@ -258,7 +258,7 @@ class _Agent:
         if (recorded := entry.recorded) is not None:
             return _Opening(*recorded)
         call, request, excerpt = self._call, self._request, Excerpt("", ())
-        if wants_excerpt(call.node):  # Half the usual, since most models fetch what they need.
+        if "repository" in call.node.sees:  # Half the usual, since most models fetch what they need.
             excerpt = select_excerpt(request.workspace, request.prompt, excerpt_room(self._spec.context_tokens) // 2)
         clean = call.session.bindings.redactor.clean
         opening = _Opening(

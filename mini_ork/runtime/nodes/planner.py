@@ -8,7 +8,7 @@ from mini_ork.planning.validation import as_text, complaints, read_plan
 from mini_ork.runtime.handlers import NodeDispatch, register_node_handler
 from mini_ork.runtime.llm.model_calls import Reply, converse, write_up
 from mini_ork.runtime.outputs import is_json
-from mini_ork.runtime.planned import form_of, planner_of, writes_only_the_plan
+from mini_ork.runtime.planned import form_of, writes_only_the_plan
 from mini_ork.workflow.outcome import SUCCEEDED, Blame, Outcome, Result, failed, unverified
 
 GUIDE = """\
@@ -32,7 +32,7 @@ class Draft(NamedTuple):
 
 def plan(nd: NodeDispatch) -> Outcome:
     session, node = nd.call.session, nd.call.node
-    if node != planner_of(session.plan):
+    if node.name != session.plan.planner:
         return write_up(nd)
     if session.options.plan is not None:
         nd.call.outputs.write(node.outputs[0], session.options.plan)

@@ -1,17 +1,15 @@
 """Move a run onto its corrected recipe, keeping the work of each step that the correction did not touch."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
-from types import FunctionType
 from typing import NamedTuple
 
 from mini_ork.checkpoints.trace import Began
 from mini_ork.gates.gate_registry import GATES
 from mini_ork.runtime.handlers import HANDLERS
-from mini_ork.runtime.resume.send_back import downstream, edits_from
+from mini_ork.runtime.resume.send_back import edits_from
 from mini_ork.workflow.machine import Carried, Machine, State
-from mini_ork.workflow.plan import MODEL_TYPES, MODULE, Edge, Gate, Plan, Role, Step
+from mini_ork.workflow.plan import MODULE, Plan, Role, Step
 
 _IN_THE_PLAN = {MODULE, "task_class.yaml", "workflow.yaml", "artifact_contract.yaml"}
 # Registrations that can change what any model node does.
@@ -26,11 +24,10 @@ class Refresh(NamedTuple):
 
 
 def refresh(old: Machine, old_folder: Path, plan: Plan, folder: Path, starts: list[Began]) -> Refresh:
-    new = Machine(plan)
     before, after = _fingerprints(old.plan, old_folder), _fingerprints(plan, folder)
-    redone = downstream(new, [name for name in after if before.get(name) != after[name]]) | before.keys() - after.keys()
+    redone = plan.downstream([name for name in after if before.get(name) != after[name]]) | before.keys() - after.keys()
     undone = edits_from(old, starts, redone)
-    redone |= downstream(new, [each.step for each in undone if each.step in after])
+    redone |= plan.downstream([each.step for each in undone if each.step in after])
     kept = {name: slot for name, slot in old.slots.items() if name not in redone and slot.step.role is Role.NODE}
     order = dict.fromkeys(each.step for each in reversed(starts) if each.step in kept)
     carried = old.carried()._replace(
@@ -46,7 +43,7 @@ def refresh(old: Machine, old_folder: Path, plan: Plan, folder: Path, starts: li
 
 
 def _fingerprints(plan: Plan, folder: Path) -> dict[str, object]:
-    """All that a step's work depends on: what its function uses, its parents, and its files."""
+    """All that a step's work depends on: its digest, its own files, and any of the recipe's code that it may run."""
     files = {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
     own = {step.name: _own_files(step) for step in plan.steps}
     claimed = _IN_THE_PLAN.union(*own.values(), (each.script or "" for each in plan.contract.verifiers))
@@ -54,27 +51,14 @@ def _fingerprints(plan: Plan, folder: Path) -> dict[str, object]:
     code = b"\n".join(data for name, data in shared.items() if name.endswith(".py"))
     replaced = {name.decode() for name in _REPLACEMENT.findall(code)}
     steers_models = bool(_MODEL_SEAMS.search(code))
-    parents: dict[str, set[object]] = {step.name: set() for step in plan.steps}
-    for step in plan.steps:
-        for edge in (Edge(each) if isinstance(each, str) else each for each in step.then):
-            parents[edge.to].add((step.name, edge))
     return {
         step.name: (
-            uses := _uses(step.function),
-            parents[step.name],
+            step.digest,
             [files.get(name) for name in own[step.name]],
-            shared if steers_models or _runs_recipe_code(step, uses, replaced) else None,
+            shared if steers_models or _runs_recipe_code(step, replaced) else None,
         )
         for step in plan.steps
     }
-
-
-def _uses(function: Callable[..., object]) -> list[object]:
-    """Its code without line numbers, and the constants of the module that it names."""
-    assert isinstance(function, FunctionType)
-    named = [function.__globals__.get(name) for name in function.__code__.co_names]
-    inner = [part for each in named if isinstance(each, FunctionType) and each is not function for part in _uses(each)]
-    return [function.__code__.co_code, *(each for each in named if isinstance(each, tuple)), *inner]
 
 
 def _own_files(step: Step) -> list[str]:
@@ -86,13 +70,13 @@ def _may_be_code(name: str) -> bool:
     return name.endswith(".py") or not (name.endswith((".md", ".pyc")) or name.startswith(("tests/", "prompts/")))
 
 
-def _runs_recipe_code(step: Step, uses: list[object], replaced: set[str]) -> bool:
+def _runs_recipe_code(step: Step, replaced: set[str]) -> bool:
     """If so, any of the recipe's other files might be one that a script or register.py imports.
 
     Only the new register.py is loaded, so `replaced` holds the names that this version's source registers.
     """
-    if not step.node or step.node.type not in MODEL_TYPES:
+    if not step.node or not step.node.calls_model:
         return True
-    gates = [each.type for each in uses if isinstance(each, Gate)]
+    gates = [gate.type for gate in step.gates]
     built_in = HANDLERS.is_built_in(step.node.type) and all(map(GATES.is_built_in, gates))
     return not built_in or not replaced.isdisjoint([step.node.type, *gates])

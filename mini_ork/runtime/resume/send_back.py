@@ -13,7 +13,7 @@ from mini_ork.state.evidence import Evidence
 from mini_ork.wording import first_few
 from mini_ork.workflow.machine import Machine, Slot, State, from_a_person
 from mini_ork.workflow.outcome import Outcome
-from mini_ork.workflow.plan import ACCEPT, MODEL_TYPES, reachable
+from mini_ork.workflow.plan import ACCEPT
 
 if TYPE_CHECKING:
     from mini_ork.vcs.workspace import Workspace
@@ -42,7 +42,7 @@ def from_node(machine: Machine, starts: list[Began], name: str, note: str | None
             f"{name} {'runs only after a failure' if slot.round else 'has not run'}", "name another node"
         )
     since = starts[next(i for i, each in enumerate(starts) if each[:2] == (name, slot.round)) :]
-    undone = edits_from(machine, since, downstream(machine, [name]))
+    undone = edits_from(machine, since, machine.plan.downstream([name]))
     steps = [name, *(each.step for each in undone), *_unsettled(machine)]
     return Rewind(steps, [*slot.findings, *from_a_person(note)], undone[0].tree if undone else None)
 
@@ -63,7 +63,7 @@ def after_hand_edits(machine: Machine, starts: list[Began], checkpoint: str | No
 
 def _refused(slot: Slot, starts: list[Began], checkpoint: str | None) -> bool:
     """Its model made edits, and one of its own gates failed them."""
-    by_model = slot.step.node is not None and slot.step.node.type in MODEL_TYPES
+    by_model = slot.step.node is not None and slot.step.node.calls_model
     by_gate = slot.outcome is not None and slot.outcome.reason == "gate_failed"
     return by_model and by_gate and any(each.step == slot.name and each.tree != checkpoint for each in starts)
 
@@ -72,10 +72,6 @@ def edits_from(machine: Machine, starts: list[Began], redone: Collection[str]) -
     """The first editing step that is to be redone, and all that edited after it, since they built on its work."""
     edits = [each for each in starts if (slot := machine.slots.get(each.step)) and _edits(slot)]
     return edits[next((i for i, each in enumerate(edits) if each.step in redone), len(edits)) :]
-
-
-def downstream(machine: Machine, names: list[str]) -> set[str]:
-    return reachable(names, {name: slot.step.children for name, slot in machine.slots.items()})
 
 
 def _unsettled(machine: Machine) -> list[str]:
