@@ -21,6 +21,7 @@ from mini_ork.verify.diagnosis import Invocation, blame_sandbox
 from mini_ork.verify.levels import LevelStatus, from_json
 from mini_ork.verify.report import Report, clip
 from mini_ork.verify.subject import DEFAULT_TIMEOUT, Subject
+from mini_ork.workflow.derive import with_traits
 from mini_ork.workflow.outcome import INTERNAL_ERROR, Blame, Outcome, Result, unverified
 from mini_ork.workflow.plan import Node, Verifier
 
@@ -90,7 +91,7 @@ def reviewer_node(contract: Verifier, host: Node | None = None) -> Node:
     """`host` is the verifier's own node, whose time, retries and variables apply."""
     node = (host or Node("", ""))._replace(name=contract.name, type="reviewer", judges=True, edits=False, outputs=())
     minutes = node.timeout_minutes or (contract.timeout_seconds or 600) / 60
-    return node._replace(lane=contract.settings.get("model_lane"), prompt=None, timeout_minutes=minutes)
+    return with_traits(node._replace(lane=contract.settings.get("model_lane"), prompt=None, timeout_minutes=minutes))
 
 
 # Runs one verifier on the work and reads its answer.
