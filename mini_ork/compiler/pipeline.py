@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
+from os.path import lexists
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mini_ork.compiler.load import load
+from mini_ork.compiler.load import Source, load
 from mini_ork.compiler.recipe import build
 from mini_ork.compiler.resolve import Resolved, resolve
-from mini_ork.compiler.rules.all import check
-from mini_ork.compiler.rules.secrets import concealed
+from mini_ork.compiler.rules import contract, files, flow, names, nodes, paths, secrets, verifiers
+from mini_ork.compiler.rules.secrets import concealed, literal_keys
+from mini_ork.config.document import load_document
+from mini_ork.config.extensions import misspelt_extension
 from mini_ork.config.findings import Finding, FindingsError, has_errors
+from mini_ork.config.schema import check_schema_paths
 
 if TYPE_CHECKING:
     from mini_ork.compiler.lower import Lowered
+
+
+# The compiler's stages in order: load, schema, typed recipe, resolve, rules, lower, emit.
 
 
 class Analysis:
@@ -36,7 +44,7 @@ def analyse(folder: Path, home: Path | None) -> Analysis:
     """Every finding in one pass. The home decides only what is found by name, never what the plan is."""
     findings: list[Finding] = []
     resolved = resolve(build(folder, load(folder, findings)), findings)
-    findings.extend(check(resolved, home))
+    findings.extend(_check_rules(resolved, home))
     return Analysis(folder, concealed(findings), resolved)
 
 
@@ -50,3 +58,47 @@ def emit(analysis: Analysis) -> str:
 
 def compile_recipe(folder: Path, home: Path | None) -> str:
     return emit(analyse(folder, home))
+
+
+def _check_rules(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
+    yield from names.check_names(resolved)
+    yield from nodes.check_nodes(resolved)
+    yield from nodes.check_gates(resolved)
+    yield from flow.check_flow(resolved)
+    yield from flow.check_conditions(resolved)
+    yield from flow.check_ports(resolved)
+    yield from paths.check_paths(resolved)
+    yield from paths.check_patterns(resolved)
+    yield from contract.check_rollback(resolved)
+    yield from secrets.check_secrets(resolved)
+    yield from nodes.check_unsupported(resolved)
+    yield from files.check_prompts(resolved)
+    yield from files.check_scripts(resolved)
+    yield from verifiers.check_verifiers(resolved, home)
+    yield from verifiers.check_behaviour(resolved, home)
+    yield from nodes.check_children(resolved, home)
+    yield from contract.check_contract(resolved, home)
+
+
+# The home's config files, checked as a run would read them.
+
+
+def check_home(home: Path) -> list[Finding]:
+    """Every file is optional. No key is read, and no lane is tried."""
+    files = (home / "config" / f"{name}.yaml" for name in ("agents", "project", "providers"))
+    return [finding for file in files for finding in concealed(_check(file))]
+
+
+def _check(file: Path) -> Iterator[Finding]:
+    if not lexists(file):
+        yield from filter(None, [misspelt_extension(file)])
+        return
+    try:
+        document = load_document(file, allow_empty=file.stem == "project")
+    except FindingsError as error:
+        yield from error.findings
+        return
+    keys = dict(literal_keys(Source(file.name, file, document).root))
+    yield from keys.values()
+    # The schema's message would quote the value.
+    yield from (finding for path, finding in check_schema_paths(document, file.stem) if path not in keys)

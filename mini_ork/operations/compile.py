@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.atomic import write_atomically
-from mini_ork.compiler.home import check_home
-from mini_ork.compiler.pipeline import Analysis, analyse, emit
+from mini_ork.compiler.pipeline import Analysis, analyse, check_home, emit
 from mini_ork.config.findings import Finding, Span
 from mini_ork.operations.recipes import discover
 from mini_ork.workflow.plan import FORMAT, MODULE

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.analysis.change import Change
-from mini_ork.compiler.home import check_home
+from mini_ork.compiler.pipeline import check_home
 from mini_ork.config.document import unsilenced
 from mini_ork.config.finding_formats import display_path
 from mini_ork.config.findings import FindingsError, Severity

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.compiler.home import check_home
 from mini_ork.compiler.load import Part, is_file
-from mini_ork.compiler.pipeline import Analysis, analyse
+from mini_ork.compiler.pipeline import Analysis, analyse, check_home
 from mini_ork.compiler.recipe import Recipe
 from mini_ork.config.finding_formats import display_path
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span

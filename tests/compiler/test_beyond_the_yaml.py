@@ -5,8 +5,7 @@ import subprocess
 
 import pytest
 
-from mini_ork.compiler.home import check_home
-from mini_ork.compiler.pipeline import analyse, compile_recipe
+from mini_ork.compiler.pipeline import analyse, check_home, compile_recipe
 from mini_ork.compiler.scripts import shell_faults
 from mini_ork.config.finding_formats import render_json, render_text
 from mini_ork.config.recipes import find_child

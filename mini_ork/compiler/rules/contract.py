@@ -7,8 +7,8 @@ from pathlib import Path
 from mini_ork.compiler.load import RUN_DIR, Part, is_plain, normal
 from mini_ork.compiler.recipe import Policy
 from mini_ork.compiler.resolve import Resolved, is_json, rollback_nodes
+from mini_ork.compiler.rules.files import Mentions
 from mini_ork.compiler.rules.names import Hints
-from mini_ork.compiler.rules.prompts import Mentions
 from mini_ork.config.findings import Finding, FindingsError, suggestion
 from mini_ork.config.verifiers import find_shared_verifier
 from mini_ork.workflow.plan import RESERVED_PATHS, Verifier
@@ -18,7 +18,7 @@ from mini_ork.workflow.plan import RESERVED_PATHS, Verifier
 _SUGGESTIONS = 20  # Each compares every output.
 
 
-def check(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
+def check_contract(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
     yield from _unwritten(resolved, Mentions(resolved, home))
     yield from _never_proven(resolved, home)
     yield from _silent_writer(resolved)

@@ -14,7 +14,7 @@ from mini_ork.workflow.plan import MODEL_TYPES, reachable
 # The graph must end, and must reach the publisher only through `accept`.
 
 
-def check(resolved: Resolved) -> Iterator[Finding]:
+def check_flow(resolved: Resolved) -> Iterator[Finding]:
     graph, complete = resolved.graph, resolved.complete
     yield from map(_cycle, graph.dag.cycles)
     yield from _bounds(resolved)

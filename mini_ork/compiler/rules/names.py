@@ -57,7 +57,7 @@ _UNFIT_FOR_FILES = re.compile(r"^\.*$|[/\\\x00-\x1f\ud800-\udfff]")
 _LONGEST = 200  # In bytes. Leaves room in a file's name for what the engine adds.
 
 
-def check(resolved: Resolved) -> Iterator[Finding]:
+def check_names(resolved: Resolved) -> Iterator[Finding]:
     yield from _class_names(resolved.recipe)
     yield from _node_names(resolved)
     yield from _duplicate_edges(resolved.recipe)

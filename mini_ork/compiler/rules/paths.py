@@ -14,7 +14,7 @@ from mini_ork.workflow.plan import RESERVED_PATHS
 _PLACEHOLDERS = re.compile(r"\{(run_id|task_class|timestamp)\}")
 
 
-def check(resolved: Resolved) -> Iterator[Finding]:
+def check_paths(resolved: Resolved) -> Iterator[Finding]:
     recipe, (_, workflow, contract) = resolved.recipe, resolved.recipe.files
     for at in contract["success_verifiers"].items():
         yield from _inside(at, at.text, "the recipe")

@@ -12,7 +12,7 @@ from mini_ork.config.secrets import conceal, holds_key
 _FIX = "keep the key in the environment, and give the variable's name in {}; if it was committed, revoke it"
 
 
-def check(resolved: Resolved) -> Iterator[Finding]:
+def check_secrets(resolved: Resolved) -> Iterator[Finding]:
     for spec in resolved.recipe.nodes:
         for at in (spec.at["run"], *spec.at["env"].entries().values()):
             if at.text and holds_key(at.text, str(at.path[-1])):

@@ -8,9 +8,9 @@ from pathlib import Path
 from mini_ork import resources
 from mini_ork.compiler.load import Part, Source
 from mini_ork.compiler.resolve import Reference, Resolved, Verifiers
+from mini_ork.compiler.rules.files import shell_finding
 from mini_ork.compiler.rules.names import Hints
 from mini_ork.compiler.rules.nodes import in_doubt
-from mini_ork.compiler.rules.scripts import shell_finding
 from mini_ork.compiler.scripts import Extensions, shell_faults
 from mini_ork.config.document import load_document
 from mini_ork.config.findings import Finding, FindingsError, suggestion
@@ -21,7 +21,7 @@ from mini_ork.verify.equivalence import RULES
 # The verifiers that a recipe names must be there.
 
 
-def check(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
+def check_verifiers(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
     missing = list(_shared_verifiers(resolved.verifiers, resolved.recipe.folder, home))
     yield from missing or _verifier_names(resolved.verifiers)
 
