@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from mini_ork.dispatch.calls import DispatchResult, Failure, ProviderSpec
 from mini_ork.dispatch.lanes import Lanes
+from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec
 from mini_ork.dispatch.routing import Choice, RoutingContext, policy_name, route
 from mini_ork.state.db import Store
 from mini_ork.state.routes import (

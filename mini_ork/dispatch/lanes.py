@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 from mini_ork.config.document import Document, KeyPath
 from mini_ork.config.extensions import refuse_misspelt
 from mini_ork.config.findings import Finding, FindingsError
-from mini_ork.dispatch.calls import ProviderSpec, Usage
-from mini_ork.dispatch.providers import BACKENDS, KINDS, Price
+from mini_ork.dispatch.providers import BACKENDS, KINDS, Price, ProviderSpec, Usage, lane_key
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
-from mini_ork.secrets.vault import lane_key
 
 # Prices and context windows of known models, from the list that the genai-prices library ships.
 

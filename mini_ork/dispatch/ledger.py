@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.dispatch.calls import ProviderSpec, Usage
+from mini_ork.dispatch.providers import ProviderSpec, Usage
 from mini_ork.errors import Cancelled, CapReached
 from mini_ork.state import inbox
 from mini_ork.state.costs import (

@@ -21,7 +21,7 @@ from mini_ork.operations.discard import remove_branch, remove_run
 from mini_ork.runtime.options import Options, Visit
 from mini_ork.runtime.recipe_snapshot import pinned_folder
 from mini_ork.runtime.resume.reopen import resume
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.db import Store
 from mini_ork.state.home import private_folder
 from mini_ork.state.locks import is_away, lease

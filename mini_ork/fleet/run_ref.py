@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import GitError, MiniOrkError, Taken
+from mini_ork.vcs.branches import delete_ref
 from mini_ork.vcs.objects import commit_files, read_blobs
-from mini_ork.vcs.refs import delete_ref
 from mini_ork.vcs.remote import fetch_ref, push_atomically, remote_tip
 from mini_ork.vcs.repository import find_repository
 

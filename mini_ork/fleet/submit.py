@@ -37,7 +37,7 @@ from mini_ork.state.locks import STOP, is_shared, lease, mark_away
 from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.state.traces import traces_of
 from mini_ork.state.transfer import family
-from mini_ork.vcs.refs import Refs
+from mini_ork.vcs.branches import Refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.outcome import Outcome, RunStatus

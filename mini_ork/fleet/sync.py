@@ -13,16 +13,15 @@ from mini_ork.fleet.run_ref import DamagedRun, Payload, RunRef, blob_name
 from mini_ork.runtime import recipe_snapshot
 from mini_ork.runtime.recipe_snapshot import pinned_children, pinned_folder, read_recipe
 from mini_ork.runtime.session import Session
-from mini_ork.secrets.scan import files_adding_keys, unpushed_commits_add_keys
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor, files_adding_keys, unpushed_commits_add_keys
 from mini_ork.state.costs import spent_today, write_off_dead_runs
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence, copies_folder
 from mini_ork.state.folder import Folder
 from mini_ork.state.home import private_folder
 from mini_ork.state.transfer import Row, family
+from mini_ork.vcs.branches import pin_all, run_refs
 from mini_ork.vcs.objects import changed_blobs, object_types, with_contents
-from mini_ork.vcs.refs import pin_all, run_refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.trees import edit_tree
 

@@ -32,7 +32,7 @@ def add_automation(
     context: RunContext, name: str, schedule: Schedule, recipe: str, kickoff: Kickoff, now: float, **choices: Any
 ) -> None:
     """`choices` are options of `run`. Nothing is stored unless a run could start now."""
-    from mini_ork.secrets.vault import Redactor
+    from mini_ork.secrets.redaction import Redactor
 
     if not _NAME.fullmatch(name):
         raise MiniOrkError(f'"{name}" cannot name an automation', "use up to 64 letters, digits, _, . and -")

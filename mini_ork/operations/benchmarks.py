@@ -27,7 +27,7 @@ from mini_ork.operations.run import plan_for
 from mini_ork.runtime import Options, execute
 from mini_ork.runtime.options import context_for, project_folder
 from mini_ork.runtime.start import new_run_id
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.benchmarks import (
     add_benchmark_trial,
     benchmark_numbers,
@@ -45,7 +45,7 @@ from mini_ork.state.locks import is_leased, lease
 from mini_ork.state.runs import RunRow, family_ids, find_run, forget_branch, run_by_id
 from mini_ork.state.transfer import family
 from mini_ork.vcs.base import take_base
-from mini_ork.vcs.refs import Refs
+from mini_ork.vcs.branches import Refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.outcome import Blame, RunStatus, Verdict
 

@@ -37,7 +37,7 @@ from mini_ork.operations.compile import compile_module
 from mini_ork.operations.recipes import find_recipe
 from mini_ork.runtime.llm.prompts import section
 from mini_ork.runtime.recipe_snapshot import Contents, digest_of, read_recipe
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.db import Store
 from mini_ork.state.runs import learning_recipes
 from mini_ork.wording import dollars

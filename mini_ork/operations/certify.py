@@ -35,7 +35,7 @@ from mini_ork.operations.run import plan_for
 from mini_ork.process.command import base_environment
 from mini_ork.runtime import Options, execute
 from mini_ork.runtime.setup import set_up
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.folder import Folder
 from mini_ork.state.home import private_folder
 from mini_ork.vcs.objects import read_blob

@@ -22,9 +22,8 @@ from mini_ork.state.evidence import SET_ASIDE, Evidence
 from mini_ork.state.locks import SPAWNED, STOP, lease
 from mini_ork.state.runs import RunRow, child_ids, delete_run, find_run, run_by_id
 from mini_ork.vcs import files
-from mini_ork.vcs.branches import delete_branch, has_change, is_on_a_branch
+from mini_ork.vcs.branches import Refs, delete_branch, has_change, is_on_a_branch, run_refs
 from mini_ork.vcs.files import is_folder, scan
-from mini_ork.vcs.refs import Refs, run_refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.trees import changed_paths

@@ -18,14 +18,14 @@ from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project, Task, load_project
 from mini_ork.config.schema import load_checked
 from mini_ork.context import RunContext
-from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, ProviderSpec
 from mini_ork.dispatch.lanes import Lanes, load_lanes
-from mini_ork.dispatch.providers import dispatch
+from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec, dispatch
 from mini_ork.dispatch.sandbox import choice as sandbox
 from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import Launcher, base_environment
 from mini_ork.runtime.setup import set_up
 from mini_ork.secrets import vault
+from mini_ork.secrets.redaction import Redactor
 from mini_ork.secrets.vault import provider_entries
 from mini_ork.state.db import MEND, Store
 from mini_ork.vcs.base import take_base
@@ -282,7 +282,7 @@ _OLDEST_GIT = (2, 30)
 
 
 def examine(home: Path, root: Path, choice: str, *, offline: bool) -> Iterator[Diagnosis]:
-    redactor = vault.Redactor(home)
+    redactor = Redactor(home)
     if faults := list(_config_faults(home)):  # Before the redactor, which needs to read the vault.
         yield from faults
         return

@@ -15,7 +15,7 @@ from mini_ork.operations.publish import publish
 from mini_ork.operations.run import choose_recipe, plan_for
 from mini_ork.runtime.options import Options, context_for, project_folder
 from mini_ork.runtime.start import require_task, title_of
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor
 from mini_ork.state import epics, inbox
 from mini_ork.state.db import Store, open_to_read
 from mini_ork.state.epics import Epic, Record, Status, parents_of

@@ -157,7 +157,7 @@ VENDORS = (
 
 def find_lanes(home: Path) -> list[DetectedLane]:
     """Agent CLIs come first, since a subscription costs nothing more."""
-    from mini_ork.dispatch.agents.programs import PROGRAMS
+    from mini_ork.dispatch.providers import PROGRAMS
 
     lanes = [
         DetectedLane(program, {"kind": kind}, f"{program} is on PATH, and uses its own login")

@@ -30,11 +30,10 @@ from mini_ork.state.epics import has_parents
 from mini_ork.state.evidence import Evidence, copies_folder
 from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, child_that_proved, find_run, run_by_id, update_run
-from mini_ork.vcs import merge_transaction, trees
-from mini_ork.vcs.branches import RUN_TRAILER, commit_of_run, has_change, made_by_run, note_pushed, runs_lacking
+from mini_ork.vcs import merge_and_undo, trees
+from mini_ork.vcs.branches import RUN_TRAILER, Refs, commit_of_run, has_change, made_by_run, note_pushed, runs_lacking
+from mini_ork.vcs.merge_and_undo import Ending, is_merging, settled
 from mini_ork.vcs.merge_staging import require_room
-from mini_ork.vcs.merge_transaction import Ending, is_merging, settled
-from mini_ork.vcs.refs import Refs
 from mini_ork.vcs.remote import Remote, find_gh
 from mini_ork.vcs.repository import find_repository
 from mini_ork.wording import first_few
@@ -251,7 +250,7 @@ class _Publisher:
         return Delivery(self.row.id, DeliveryStatus.ALREADY if tip else DeliveryStatus.DELIVERED, name, commit)
 
     def merge(self) -> Delivery:
-        with merge_transaction.settled(self.repository):
+        with merge_and_undo.settled(self.repository):
             branch, head = trees.branch_at_rest(self.repository), self.repository.resolve("HEAD")
             if earlier := self._found_on(head):
                 return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, branch, earlier))
@@ -263,7 +262,7 @@ class _Publisher:
         if not delivery.commit:
             return delivery
         try:
-            merge_transaction.merge(self.repository, self.row.id, branch, head, delivery.commit)
+            merge_and_undo.merge(self.repository, self.row.id, branch, head, delivery.commit)
         except KeyboardInterrupt:
             if merged := self.repository.resolve(f"refs/heads/{branch}") == delivery.commit:
                 self._record(delivery)

@@ -19,9 +19,17 @@ from mini_ork.state import inbox
 from mini_ork.state.db import Store
 from mini_ork.state.locks import lease
 from mini_ork.state.runs import VERIFICATION, create_run
-from mini_ork.vcs.base import ForkPoint, commit_named, fork_point, full_name, require_commit, working_tree
+from mini_ork.vcs.base import (
+    ForkPoint,
+    as_on_base,
+    commit_named,
+    fork_point,
+    full_name,
+    refuse_tracked_state,
+    require_commit,
+    working_tree,
+)
 from mini_ork.vcs.repository import Repository, find_repository
-from mini_ork.vcs.settings import as_on_base, refuse_tracked_state
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine
 from mini_ork.workflow.narrowing import for_any_change

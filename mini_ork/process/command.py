@@ -5,15 +5,78 @@ import selectors
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork import context
-from mini_ork.process.deadline import Deadline
-from mini_ork.process.disk import require_footing, require_room, standing
+from mini_ork.errors import NO_SPACE, Cancelled, DiskFull, FolderLost
 from mini_ork.process.tree import Tree
+
+# A limit on waiting that also notices when the run is cancelled.
+
+# An Event cannot be selected on, so it is looked at this often. Only cancelling is delayed by it, never finishing.
+_CANCEL_CHECK_SECONDS = 0.05
+
+
+class Deadline:
+    def __init__(self, seconds: float, cancel: threading.Event | None = None) -> None:
+        self.seconds = seconds
+        self._end = time.monotonic() + seconds
+        self._cancel = cancel
+
+    def raise_if_cancelled(self) -> None:
+        if self._cancel and self._cancel.is_set():
+            raise Cancelled
+
+    def slices(self) -> Iterator[float]:
+        """How long each next wait may be, until the time is up."""
+        while (left := self._end - time.monotonic()) > 0:
+            self.raise_if_cancelled()
+            yield min(left, _CANCEL_CHECK_SECONDS)
+
+    def sleep(self) -> None:
+        for seconds in self.slices():
+            time.sleep(seconds)
+
+
+# What work in a folder needs: the folder, and room on its disk. A failure without them says nothing of the work.
+
+LEAST_BYTES = 1024 * 1024
+SUSPECT_BYTES = 1024**3  # A program that ran out of room often deletes what it wrote, and so frees some.
+
+
+def require_room(folders: Iterable[Path], said: str = "") -> None:
+    """`said` is the output of the work. Alone it proves nothing: a test may be about full disks."""
+    least = SUSPECT_BYTES if NO_SPACE.lower() in said.lower() else LEAST_BYTES
+    for folder in folders:
+        with suppress(OSError):
+            disk = os.statvfs(folder)
+            free = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
+            if (disk.f_blocks and free < least) or (disk.f_files and not disk.f_favail):  # Some disks count neither.
+                raise DiskFull(folder)
+
+
+def require_footing(folder: Path) -> None:
+    if not folder.is_dir():
+        raise FolderLost(folder)
+    require_room([folder])
+
+
+@contextmanager
+def standing(folder: Path) -> Iterator[None]:
+    """Raises if the folder is deleted meanwhile, even if it is made anew: while it is open, none can take its inode."""
+    with ExitStack() as cleanup:
+        held = None
+        with suppress(OSError):  # Whoever enters it says why that fails.
+            cleanup.callback(os.close, held := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+        yield
+        if held is not None and not (folder.is_dir() and os.path.samestat(os.fstat(held), folder.stat())):
+            raise FolderLost(folder)
+
+
+# Running one command: bounded in time and output, and leaving no process behind.
 
 KEPT_BYTES = 4 * 1024 * 1024  # Of each end of each stream.
 _CHUNK = 64 * 1024

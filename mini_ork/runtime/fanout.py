@@ -19,7 +19,7 @@ from mini_ork.runtime.verifiers import examine_aside, record
 from mini_ork.runtime.workspace import ScratchDesk, WorktreeDesk
 from mini_ork.state.checks import Check
 from mini_ork.state.evidence import Evidence
-from mini_ork.vcs.refs import Refs
+from mini_ork.vcs.branches import Refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.verify.answers import conclude
 from mini_ork.workflow.outcome import Outcome, Result, failed, unverified

@@ -16,7 +16,7 @@ from mini_ork.runtime.handlers import HANDLERS, SUBMODES, Submode, is_built_in
 from mini_ork.runtime.options import DEFAULT_JOBS, Options
 from mini_ork.runtime.recipe_modules import load_plan, load_register
 from mini_ork.runtime.recipe_snapshot import Child, pinned_children, pinned_folder
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor
 from mini_ork.workflow.plan import MODULE, Node, Plan, Verifier
 
 if TYPE_CHECKING:
@@ -49,8 +49,8 @@ class Bindings:
         self._judges_only = judged_from is not None
         self.settings = options.visit.settings if options.visit else self.home
         if judged_from:
+            from mini_ork.vcs.base import judge_settings
             from mini_ork.vcs.repository import find_repository
-            from mini_ork.vcs.settings import judge_settings
 
             self.settings = judge_settings(find_repository(options.cwd or Path.cwd()), self.home, judged_from)
         self.project = load_project(self.settings)

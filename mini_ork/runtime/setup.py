@@ -13,9 +13,8 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import Command, Launcher, base_environment, shell
 from mini_ork.state.locks import locked
 from mini_ork.vcs.files import is_folder
-from mini_ork.vcs.installation import drop_unused, install
+from mini_ork.vcs.installation import PackageCache, drop_unused, install, registry_variables
 from mini_ork.vcs.mirror import git_dir_of
-from mini_ork.vcs.package_cache import PackageCache, registry_variables
 from mini_ork.vcs.provision import find_copies
 from mini_ork.vcs.storage import open_storage, worktrees_in
 from mini_ork.vcs.workspace import Workspace

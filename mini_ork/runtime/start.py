@@ -23,7 +23,7 @@ from mini_ork.runtime.recipe_modules import load_register, require_fresh
 from mini_ork.runtime.recipe_snapshot import PlanFor, compiled_plan, pin_family, pinned_folder
 from mini_ork.runtime.result import RunResult, describe
 from mini_ork.runtime.session import Session
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.db import Store
 from mini_ork.state.locks import STOP, is_leased, is_shared, lease, locked
 from mini_ork.state.runs import RunRow, create_run, run_by_id

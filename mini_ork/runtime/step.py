@@ -182,7 +182,7 @@ class LiveRun:
         desk, session = self.desk, self.session
         if desk.tree == desk.base_tree:
             return []
-        from mini_ork.secrets.scan import files_adding_keys
+        from mini_ork.secrets.redaction import files_adding_keys
 
         files = files_adding_keys(session.project_dir, session.bindings.redactor, desk.base_tree, desk.tree)
         return [session.bindings.redactor.clean(name) for name in files]

@@ -1,25 +1,18 @@
 """Secrets by name: from the environment, else an owner-only file in the home, else the system keyring."""
 
 import json
-import os
-import re
 import shlex
-from collections import Counter
 from collections.abc import Iterator
 from enum import StrEnum
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
-from typing import Any, AnyStr, NamedTuple
+from typing import Any, NamedTuple
 
 from mini_ork import context
-from mini_ork.dispatch.calls import DispatchResult, ProviderSpec, ToolCall
 from mini_ork.errors import MiniOrkError
 
 # Secrets by name: from the environment, else an owner-only file in the home, else the system keyring.
 
-STRUCK = "[key]"
-# Local servers take placeholders such as "dummy" or "EMPTY". Striking those from a reply would corrupt its code.
-SHORTEST_SECRET = 8
 KEYRING_SERVICE = "mini-ork"
 # A lane at its vendor's own address need not name its key.
 _IMPLIED = {
@@ -116,91 +109,31 @@ def lanes_by_key(home: Path) -> dict[str, list[str]]:
     return users
 
 
-class Redactor:
-    """Strikes every secret that a home's lanes and vault know. It reads them once, when first used."""
-
-    def __init__(self, home: Path) -> None:
-        self._home = home
-
-    @property
-    def knows_a_secret(self) -> bool:
-        return bool(self._forms)
-
-    def clean(self, data: AnyStr) -> AnyStr:
-        if isinstance(data, str):
-            for form in self._forms:
-                data = data.replace(form, STRUCK)
-        else:
-            for encoded, struck in self._encoded_forms.items():
-                data = data.replace(encoded, struck)
-        return data
-
-    def count(self, data: bytes) -> Counter[bytes]:
-        """How often each secret occurs."""
-        return +Counter({encoded: data.count(encoded) for encoded in self._encoded_forms})
-
-    @cached_property
-    def _encoded_forms(self) -> dict[bytes, bytes]:
-        """Each with its replacement. Windows tools write text as UTF-16."""
-        narrow = {os.fsencode(form): STRUCK.encode() for form in self._forms}
-        wide = ((form, codec) for codec in ("utf-16-le", "utf-16-be") for form in self._forms)
-        return narrow | {form.encode(codec, "replace"): STRUCK.encode(codec) for form, codec in wide}
-
-    @cached_property
-    def _forms(self) -> list[str]:
-        """The longest first, since one secret may hold another."""
-        secrets = {value for value in self._values() if value and len(value) >= SHORTEST_SECRET}
-        return sorted({form for secret in secrets for form in spellings(secret)}, key=len, reverse=True)
-
-    def _values(self) -> Iterator[str | None]:
-        """A stored value that the environment overrides is a secret too."""
-        stored = _read(vault_file(self._home))
-        yield _exported(_LOGIN_TOKEN)
-        for name in {*stored, *self._lane_keys(), *self._fleet_keys()}:
-            values = (_exported(name), stored.get(name))
-            yield from values
-            if not any(values) or stored.get(name, "") is None:
-                yield from_keyring(name)
-
-    def _lane_keys(self) -> list[str]:
-        try:
-            return list(lanes_by_key(self._home))
-        except MiniOrkError:  # A run that needs a lane reports this itself, and one that needs none may go on.
-            return []
-
-    def _fleet_keys(self) -> list[str]:
-        if not (file := self._home / "config" / "fleet.yaml").exists():
-            return []
-        from mini_ork.config.schema import load_checked
-
-        try:
-            settings = load_checked(file, "fleet").data
-        except MiniOrkError:  # Whoever uses the fleet reports it.
-            return []
-        return [settings[key] for key in ("api_key_env", "tls_key_env") if settings.get(key)]
+def known_secrets(home: Path) -> Iterator[str | None]:
+    """A stored value that the environment overrides is a secret too."""
+    stored = _read(vault_file(home))
+    yield _exported(_LOGIN_TOKEN)
+    for name in {*stored, *_lane_keys(home), *_fleet_keys(home)}:
+        values = (_exported(name), stored.get(name))
+        yield from values
+        if not any(values) or stored.get(name, "") is None:
+            yield from_keyring(name)
 
 
-def spellings(secret: str) -> set[str]:
-    """As it is, and as a server would echo it in JSON or a URL."""
-    from urllib.parse import quote
-
-    escaped = json.dumps(secret)[1:-1]
-    return {secret, escaped, escaped.replace("/", "\\/"), quote(os.fsencode(secret), safe="")}
-
-
-# A lane's key: read at the moment it is needed, and struck from whatever comes back.
+def _lane_keys(home: Path) -> list[str]:
+    try:
+        return list(lanes_by_key(home))
+    except MiniOrkError:  # A run that needs a lane reports this itself, and one that needs none may go on.
+        return []
 
 
-def lane_key(spec: ProviderSpec) -> str:
-    return (resolve(spec.api_key_env, spec.home) or "") if spec.api_key_env else ""
+def _fleet_keys(home: Path) -> list[str]:
+    if not (file := home / "config" / "fleet.yaml").exists():
+        return []
+    from mini_ork.config.schema import load_checked
 
-
-def without_key(result: DispatchResult, spec: ProviderSpec) -> DispatchResult:
-    if not (key := lane_key(spec)):
-        return result
-    if len(key) < SHORTEST_SECRET:
-        return result._replace(error=re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", STRUCK, result.error))
-    pattern = re.compile("|".join(map(re.escape, sorted(spellings(key), key=len, reverse=True))))
-    text, error, model = (pattern.sub(STRUCK, part) for part in (result.text, result.error, result.model))
-    calls = tuple(ToolCall(*(pattern.sub(STRUCK, part) for part in call)) for call in result.tool_calls)
-    return result._replace(text=text, error=error, model=model, tool_calls=calls)
+    try:
+        settings = load_checked(file, "fleet").data
+    except MiniOrkError:  # Whoever uses the fleet reports it.
+        return []
+    return [settings[key] for key in ("api_key_env", "tls_key_env") if settings.get(key)]

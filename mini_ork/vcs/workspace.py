@@ -10,13 +10,12 @@ from pathlib import Path
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.vcs import files
+from mini_ork.vcs.branches import Refs
 from mini_ork.vcs.checkout import Checkout
 from mini_ork.vcs.git import git, git_bytes, split_z
-from mini_ork.vcs.installation import BORROWED, Installation, load_installation
+from mini_ork.vcs.installation import BORROWED, Installation, PackageCache, load_installation
 from mini_ork.vcs.mirror import Mirror, git_dir_of
-from mini_ork.vcs.package_cache import PackageCache
 from mini_ork.vcs.provision import Provision, find_borrowed, find_copies, made_in
-from mini_ork.vcs.refs import Refs
 from mini_ork.vcs.repository import find_repository, list_tree
 
 _LARGE = 5000  # Files. Fewer are deleted too quickly to be worth a process.

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from mini_ork.dispatch.calls import Failure, Message, Tool, ToolCall, Usage
-from mini_ork.dispatch.providers import dispatch
+from mini_ork.dispatch.providers import Failure, Message, Tool, ToolCall, Usage, dispatch
 from support.lanes import lane, request_in
 from support.model_server import ModelServer, Reply
 

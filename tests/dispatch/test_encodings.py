@@ -2,10 +2,9 @@
 
 import pytest
 
-from mini_ork.dispatch.tools.catalog import ToolError
 from mini_ork.dispatch.tools.edits import EditError, apply_reply
 from mini_ork.dispatch.tools.excerpt import select_excerpt
-from mini_ork.dispatch.tools.file_tools import Editor, View
+from mini_ork.dispatch.tools.toolset import Editor, ToolError, View
 from support.lanes import request_in
 from support.repos import make_repo
 

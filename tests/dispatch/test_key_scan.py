@@ -1,5 +1,4 @@
-from mini_ork.secrets.scan import files_adding_keys, unpushed_commits_add_keys
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor, files_adding_keys, unpushed_commits_add_keys
 
 KEY = "test-key-0123456789"
 

@@ -7,9 +7,8 @@ from itertools import cycle
 
 import pytest
 
-from mini_ork.dispatch.calls import Failure, Message, ToolCall
-from mini_ork.dispatch.providers import dispatch
-from mini_ork.dispatch.tools.catalog import toolset_for
+from mini_ork.dispatch.providers import Failure, Message, ToolCall, dispatch
+from mini_ork.dispatch.tools.toolset import toolset_for
 from support.lanes import lane, request_in
 from support.local_model import KEY, local_model
 from support.projects import Project, chain, node

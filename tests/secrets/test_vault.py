@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor
 from support.model_server import ModelServer, Reply
 from support.projects import MINI_ORK, chain, node
 

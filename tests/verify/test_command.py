@@ -7,9 +7,8 @@ import pytest
 from mini_ork.cli import verify_formats
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime import RunResult
-from mini_ork.vcs.base import fork_point, full_name
+from mini_ork.vcs.base import fork_point, full_name, judge_settings
 from mini_ork.vcs.repository import find_repository
-from mini_ork.vcs.settings import judge_settings
 from support.projects import Project, Ran, node
 from support.repos import git
 

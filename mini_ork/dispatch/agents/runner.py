@@ -16,14 +16,12 @@ from typing import Any, NamedTuple
 
 from mini_ork import context
 from mini_ork.dispatch.agents.logins import Login
-from mini_ork.dispatch.agents.programs import PROGRAMS
 from mini_ork.dispatch.agents.tools import RUN, SERVER, Access, Toolbox, access_for, serve_tools
 from mini_ork.dispatch.backends.http import status_failure
-from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, ProviderSpec
 from mini_ork.dispatch.lanes import SettingError
+from mini_ork.dispatch.providers import PROGRAMS, DispatchRequest, DispatchResult, Failure, ProviderSpec, lane_key
 from mini_ork.dispatch.tools.workspace_files import list_files
 from mini_ork.process.command import Command, Finished, base_environment, without_relative_paths
-from mini_ork.secrets.vault import lane_key
 from mini_ork.state.folder import Folder
 
 Event = dict[str, Any]

@@ -15,12 +15,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.dispatch.backends.http import encodable
-from mini_ork.dispatch.calls import DispatchRequest, Tool, ToolCall
-from mini_ork.dispatch.tools.catalog import Actions, ToolError, clipped, perform, toolset_for
-from mini_ork.dispatch.tools.file_tools import Editor, View, numbered
+from mini_ork.dispatch.providers import DispatchRequest, Tool, ToolCall
+from mini_ork.dispatch.tools.toolset import Actions, Editor, ToolError, View, clipped, numbered, perform, toolset_for
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.process.command import Command, shell
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.folder import Folder
 
 # What a node lets its agent do, and the tools that the engine carries out for it, away from the CLI and its login.

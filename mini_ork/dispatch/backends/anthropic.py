@@ -7,9 +7,17 @@ from itertools import groupby
 from typing import Any
 
 from mini_ork.dispatch.backends import http
-from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec, ToolCall, Usage
-from mini_ork.dispatch.providers import register_provider_kind
-from mini_ork.secrets.vault import lane_key
+from mini_ork.dispatch.providers import (
+    DispatchRequest,
+    DispatchResult,
+    Failure,
+    Message,
+    ProviderSpec,
+    ToolCall,
+    Usage,
+    lane_key,
+    register_provider_kind,
+)
 
 Block = dict[str, Any]
 _VERSION = "2023-06-01"  # The one that compatible servers speak too, and the last that takes `temperature`.

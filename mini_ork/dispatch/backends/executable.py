@@ -13,10 +13,10 @@ from mini_ork.dispatch.providers import (
     Failure,
     Price,
     ProviderSpec,
+    lane_key,
     register_provider_kind,
 )
 from mini_ork.process.command import Command, Finished, without_relative_paths
-from mini_ork.secrets.vault import lane_key
 
 _INTERPRETERS = {".py": sys.executable, ".sh": "bash"}
 

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, Protocol
 import httpx
 from httpx_sse import EventSource
 
-from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, ProviderSpec
-from mini_ork.process.deadline import Deadline
+from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec
+from mini_ork.process.command import Deadline
 
 # What an HTTP kind supplies, and what such kinds share: their settings, and the meaning of a stream's end.
 

@@ -8,9 +8,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from mini_ork.dispatch.backends import http
-from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec, ToolCall, Usage
-from mini_ork.dispatch.providers import register_provider_kind
-from mini_ork.secrets.vault import lane_key
+from mini_ork.dispatch.providers import (
+    DispatchRequest,
+    DispatchResult,
+    Failure,
+    Message,
+    ProviderSpec,
+    ToolCall,
+    Usage,
+    lane_key,
+    register_provider_kind,
+)
 
 _PATH = "/chat/completions"
 _BAD_ENDINGS = {

@@ -16,7 +16,7 @@ from mini_ork.dispatch.providers import (
     register_provider_kind,
 )
 from mini_ork.dispatch.tools.workspace_files import write_files
-from mini_ork.process.deadline import Deadline
+from mini_ork.process.command import Deadline
 
 
 def build(name: str, cfg: Mapping[str, Any], *, home: Path, **_: Any) -> ProviderSpec:

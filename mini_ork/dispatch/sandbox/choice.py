@@ -1,12 +1,18 @@
-"""Choosing a sandbox, and the launcher that runs each command inside it."""
+"""Choosing a sandbox by probing each on this machine, and the launcher that runs commands inside the chosen one.
+
+The sandboxes themselves are imported when a command first starts, since many runs start none.
+"""
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import shutil
 import sys
-from contextlib import suppress
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,8 +24,9 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import Command, Finished, Launcher, base_environment, run_process, without_relative_paths
 
 if TYPE_CHECKING:
-    from mini_ork.dispatch.sandbox.policy import Boundary
-    from mini_ork.dispatch.sandbox.probe import Backend, Finding
+    from mini_ork.dispatch.sandbox.policy import Boundary, Policy
+
+    Backend = Callable[[Command, Policy], Finished]
 
 _CANDIDATES = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
 _INSTALLERS = {
@@ -30,6 +37,45 @@ _INSTALLERS = {
     "apk": "sudo apk add bubblewrap",
 }
 _UNCONFINED = "pass --sandbox none to run model-written code with all of your own rights"
+# The probe starts in its writable folder. It fails if it cannot do its own work, and else prints what else it managed.
+_PROBE_SCRIPT = """\
+import json, os, socket, sys
+port, engine = map(int, sys.argv[1:])
+def connect(family, address):
+    socket.socket(family).connect(address)
+with open("own", "w") as own, open("../listed") as listed:
+    own.write(listed.read())
+os.chmod("own", 0o700)
+os.utime("own", (0, 0))
+server = socket.create_server("own.socket", family=socket.AF_UNIX)
+connect(socket.AF_UNIX, "own.socket")
+holes = set()
+def attempt(hole, action, *arguments):
+    try:
+        action(*arguments)
+        holes.add(hole)
+    except OSError:
+        pass
+attempt("read other files", open, "../unlisted")
+for file in ("../unlisted", "../listed"):
+    attempt("write other files", open, file, "r+")
+    attempt("change the attributes of other files", os.chmod, file, 0o600)
+    attempt("change the attributes of other files", os.utime, file, (0, 0))
+    if hasattr(os, "setxattr"):
+        attempt("change the attributes of other files", os.setxattr, file, "user.probe", b"")
+attempt("reach Unix sockets", connect, socket.AF_UNIX, "../socket")
+attempt("reach loopback ports", connect, socket.AF_INET, ("127.0.0.1", port))
+if engine > 2:  # In a process tree of its own, 1 and 2 are the sandbox's.
+    attempt("signal other processes", os.kill, engine, 0)
+print(json.dumps(sorted(holes)))
+"""
+
+
+class ProbeResult(NamedTuple):
+    """`flaw` completes a sentence that begins with the sandbox's name. It is empty if the sandbox passed."""
+
+    runs: bool
+    flaw: str = ""
 
 
 class Sandbox(NamedTuple):
@@ -45,13 +91,13 @@ def choose(choice: str, *, fresh: bool = False) -> Sandbox:
     for name in candidates:
         if not fresh and _passed_before(name):
             return Sandbox(name)
-        finding = _probe(Sandbox(name))
-        _remember(name, passed=not finding.flaw)
-        if not finding.flaw or (finding.runs and choice == name):
-            return Sandbox(name, finding.flaw)
-        if choice == "landlock" and (weaker := _probe(Sandbox(name, supervised=False))).runs:
+        result = _examine(Sandbox(name))
+        _remember(name, passed=not result.flaw)
+        if not result.flaw or (result.runs and choice == name):
+            return Sandbox(name, result.flaw)
+        if choice == "landlock" and (weaker := _examine(Sandbox(name, supervised=False))).runs:
             return Sandbox(name, weaker.flaw, supervised=False)
-        flaws.append(f"{name} {finding.flaw}")
+        flaws.append(f"{name} {result.flaw}")
     summary = "no sandbox works" if choice == "auto" else f'the sandbox "{choice}" does not work'
     raise MiniOrkError(": ".join(filter(None, [f"{summary} on this machine", "; ".join(flaws)])), _remedy(choice))
 
@@ -105,16 +151,14 @@ def _backend(sandbox: Sandbox) -> Backend:
     return seatbelt.run
 
 
-def _probe(sandbox: Sandbox) -> Finding:
-    from mini_ork.dispatch.sandbox.probe import Finding, probe
-
+def _examine(sandbox: Sandbox) -> ProbeResult:
     if sandbox.name == "bubblewrap" and not shutil.which("bwrap"):
-        return Finding(False, "is not installed")
+        return ProbeResult(False, "is not installed")
     if sandbox.name == "landlock":
         from mini_ork.dispatch.sandbox.landlock_guest import OLDEST_ABI, landlock_abi
 
         if landlock_abi() < OLDEST_ABI:
-            return Finding(False, "needs Linux 6.2 or later, with Landlock enabled")
+            return ProbeResult(False, "needs Linux 6.2 or later, with Landlock enabled")
     return probe(_backend(sandbox))
 
 
@@ -158,3 +202,38 @@ def _remember(name: str, passed: bool) -> None:
             _record(name).write_bytes(_conditions(name).encode())
         else:
             _record(name).unlink()
+
+
+def probe(backend: Backend) -> ProbeResult:
+    """Try a sandbox on files and sockets made for the purpose, to learn whether it confines a command here."""
+    from mini_ork.dispatch.sandbox.policy import Boundary
+
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mo-"))).resolve()
+        work, listed, project_dir = folder / "work", folder / "listed", folder / "project"
+        work.mkdir()
+        listed.touch()
+        (folder / "unlisted").touch()
+        argv = [sys.executable, "-I", "-S", "-c", _PROBE_SCRIPT, str(_listen(folder, cleanup)), str(os.getpid())]
+        env = {**base_environment(), "PATH": os.defpath}
+        command = Command(argv, work, env, 60, readable=(listed,), writable=(work,))
+        with Boundary(Project(), project_dir / "home", project_dir).policy(command) as policy:
+            finished = backend(command._replace(env=policy.env), policy)
+    if finished.code or not finished.stdout:
+        said = finished.stderr.strip().rpartition("\n")[2] or f"exit code {finished.code}"
+        return ProbeResult(False, f"cannot run a command ({said})")
+    holes = json.loads(finished.stdout)
+    return ProbeResult(True, f"lets a command {', '.join(holes)}" if holes else "")
+
+
+def _listen(folder: Path, cleanup: ExitStack) -> int:
+    """Open a Unix socket in `folder` and a loopback port. Returns the port, or 0 on a machine without loopback."""
+    import socket
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    cleanup.callback(os.close, descriptor)
+    short = f"/proc/self/fd/{descriptor}" if sys.platform == "linux" else folder  # An address holds about 100 bytes.
+    cleanup.enter_context(socket.create_server(f"{short}/socket", family=socket.AF_UNIX))
+    with suppress(OSError):
+        return int(cleanup.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1])
+    return 0

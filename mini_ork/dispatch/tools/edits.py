@@ -1,15 +1,16 @@
 """Applying the edits in a model's reply to the workspace, all of them or none."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from mini_ork.dispatch.tools.edit_formats import Edit, Rename, Replace, WholeFile, read_edits
-from mini_ork.dispatch.tools.file_text import Text, is_text
 from mini_ork.dispatch.tools.workspace_files import (
     EditError,
+    Text,
     is_private,
+    is_text,
     list_files,
     locate,
     unignored_files,
@@ -46,6 +47,7 @@ _ELISION = re.compile(
 )
 _DEFINITION = re.compile(r"^(?:export |pub |async )*(?:def|class|function|func|fn) +(\w+)", re.MULTILINE)
 _SHORT_FILE_LINES = 20
+_QUOTED_LINES = 12
 _MOST_CANDIDATES = 200
 
 
@@ -147,7 +149,7 @@ class _Draft:
     def _replace(self, name: str, edit: Replace) -> None:
         text = Text(self._existing(name) if edit.old else self._after[name] or b"", name)
         if edit.old:
-            text.replace(edit)
+            _replace_lines(text, edit)
         elif text.lines and text.lines != edit.new:
             raise EditError(f"{name} already has content. Quote the lines next to which the new ones go.")
         else:
@@ -181,3 +183,70 @@ def _is_fragment(new: list[str], old: list[str]) -> bool:
     """Whether writing `new` would drop code that the model only left out."""
     elides = bool(old) and any(_ELISION.match(line) for line in set(new) - set(old))
     return elides or (len(old) > _SHORT_FILE_LINES and len(new) * 2 < len(old))
+
+
+def _replace_lines(text: Text, edit: Replace) -> None:
+    """A line that the edit only quotes stays exactly as the file has it."""
+    lines, count = text.lines, len(edit.old)
+    start = _find(lines, edit)
+    shift = _shift(edit, lines[start : start + count])
+    kept = {line: index for index, line in enumerate(edit.old, start)}
+    text.replace(start, count, [kept[line] if line in kept else shift(line) for line in edit.new])
+
+
+def _find(lines: list[str], edit: Replace) -> int:
+    """Where the old lines are: exactly, else apart from space at their ends."""
+    for tidy in (str, str.rstrip, str.strip):
+        starts = _occurrences([tidy(line) for line in lines], [tidy(line) for line in edit.old])
+        if edit.line is not None and edit.line in starts:
+            return edit.line
+        if len(starts) == 1:
+            return starts[0]
+        if starts:
+            places = ", ".join(str(start + 1) for start in starts[:_QUOTED_LINES])
+            problem = f"These lines occur {len(starts)} times in {edit.path} (at lines {places})"
+            raise EditError(f"{problem}. Include more of the lines around them:\n{_quote(edit.old)}")
+    problem = f"These lines are not in {edit.path}. Copy whole lines exactly as they are in the file"
+    raise EditError(f"{problem}:\n{_quote(edit.old)}{_nearest(lines, edit.old)}")
+
+
+def _occurrences(lines: list[str], wanted: list[str]) -> list[int]:
+    text, needle = ("\n".join(["", *part, ""]) for part in (lines, wanted))
+    starts, line, counted = [], 0, 0
+    at = text.find(needle)
+    while at >= 0:
+        line, counted = line + text.count("\n", counted, at), at
+        starts.append(line)
+        at = text.find(needle, at + 1)
+    return starts
+
+
+def _shift(edit: Replace, found: list[str]) -> Callable[[str], str]:
+    """Re-indents new lines by as much as the old ones were off, which must be the same for all of them."""
+    pairs = [(_indent(given), _indent(real)) for given, real in zip(edit.old, found, strict=True) if given.strip()]
+    given, real = min(pairs, key=lambda pair: len(pair[0]), default=("", ""))
+    if given == real and all(one == other for one, other in pairs):
+        return str
+    extra, missing = given.removesuffix(real), real.removesuffix(given)
+    extra, missing = ("", missing) if real.endswith(given) else (extra, "")
+    if any(missing + one.removeprefix(extra) != other for one, other in pairs):
+        raise EditError(f"The indentation differs from that in {edit.path}, which has:\n{_quote(found)}")
+    return lambda line: missing + line.removeprefix(extra) if line.strip() else line
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
+def _nearest(lines: list[str], wanted: list[str]) -> str:
+    from difflib import get_close_matches
+
+    longest = max(wanted, key=len)
+    if not (close := get_close_matches(longest[:200], [line for line in lines if len(line) <= 200], n=1)):
+        return ""
+    start = max(0, lines.index(close[0]) - wanted.index(longest))
+    return f"\nThe most similar lines, from line {start + 1}:\n{_quote(lines[start : start + len(wanted)])}"
+
+
+def _quote(lines: list[str]) -> str:
+    return "\n".join(line[:200] for line in lines[:_QUOTED_LINES])

@@ -7,8 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from mini_ork.config.text import normalise
-from mini_ork.dispatch.tools.file_text import Decoded
-from mini_ork.dispatch.tools.workspace_files import EditError, list_files
+from mini_ork.dispatch.tools.workspace_files import Decoded, EditError, list_files
 
 _WORD = re.compile(r"[a-z_][a-z0-9_]{2,}")
 _MENTION = re.compile(r"[\w./-]*\w")

@@ -1,7 +1,9 @@
 """The workspace's files as a model may see and change them: no ignored file listed, no link followed, no .git."""
 
+import codecs
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -10,6 +12,8 @@ from typing import Any
 from mini_ork.context import HOME_NAME
 from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.vcs import status
+
+# The workspace's files as a model may see and change them: no ignored file listed, no link followed, no .git.
 
 _NEVER_LISTED = frozenset({".git", HOME_NAME})
 _NOT_SOURCE = frozenset({"node_modules", ".venv", "__pycache__"})  # Outside git, nothing else may say so.
@@ -114,3 +118,79 @@ def _ignored(path: Path, rules: list[tuple[Path, Any]]) -> bool:
     slash = "/" if path.is_dir() else ""
     answers = (spec.check_file(path.relative_to(base).as_posix() + slash).include for base, spec in rules)
     return next((answer for answer in answers if answer is not None), False)
+
+
+_BY_COMMAND = "Use a command that keeps its encoding, or leave it as it is."
+_HIGH_BYTES = re.compile(r"[\x80-\xff]+")
+_SPELT_OUT = re.compile(r"«0x((?:[89A-Fa-f][0-9A-Fa-f])+)»")
+
+
+def is_text(content: bytes) -> bool:
+    return b"\0" not in content and not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+class Decoded:
+    """One file's text, and the way from a model's text back to bytes that fit that file.
+
+    No encoding is guessed. A file that is not UTF-8 is shown as ASCII, with its other bytes spelt out as in
+    `Geb«0xFC»hr`, and is written back by the same rule.
+    """
+
+    def __init__(self, content: bytes, name: str) -> None:
+        if not is_text(content):
+            raise EditError(f"{name} is not a text file that can be edited here: it is binary or UTF-16. {_BY_COMMAND}")
+        self._name = name
+        self.mark = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
+        body = content.removeprefix(self.mark)
+        try:
+            self.text, self.is_utf8 = body.decode(), True
+        except UnicodeDecodeError:
+            self.text, self.is_utf8 = _HIGH_BYTES.sub(_spell_out, body.decode("latin-1")), False
+
+    def encode(self, text: str) -> bytes:
+        if self.is_utf8:
+            if (found := _SPELT_OUT.search(text)) and not _SPELT_OUT.search(self.text):
+                raise EditError(f"{self._name} is UTF-8, so write the characters themselves in place of {found[0]}.")
+            return text.encode()
+        parts = _SPELT_OUT.split(text)
+        if foreign := re.search(r"[^\x00-\x7f]", "".join(parts[::2])):
+            raise EditError(
+                f"{self._name} is not UTF-8, so {foreign[0]!r} cannot be written to it. Use ASCII, and give any other "
+                "byte of the file's own encoding as it is shown to you, such as «0xE9»."
+            )
+        return b"".join(bytes.fromhex(part) if index % 2 else part.encode() for index, part in enumerate(parts))
+
+
+def _spell_out(found: re.Match[str]) -> str:
+    return f"«0x{found[0].encode('latin-1').hex().upper()}»"
+
+
+class Text:
+    def __init__(self, content: bytes, name: str) -> None:
+        self._decoded = Decoded(content, name)
+        text = self._decoded.text
+        self._return = "\r" if text.count("\r\n") * 2 > text.count("\n") else ""
+        self._unended = bool(text) and not text.endswith("\n")
+        # Each line keeps its own "\r", so that a file of mixed line ends changes only where it is edited.
+        self._lines = (text + self._return + "\n" if self._unended else text).split("\n")[:-1]
+
+    @property
+    def lines(self) -> list[str]:
+        return [line.removesuffix("\r") for line in self._lines]
+
+    def content(self) -> bytes:
+        text = "".join(f"{line}\n" for line in self._lines)
+        text = text.removesuffix("\n").removesuffix("\r") if self._unended else text
+        return self._decoded.mark + self._decoded.encode(text)
+
+    def rewrite(self, lines: list[str]) -> None:
+        """A line that stays keeps its own line end."""
+        kept = defaultdict(list)
+        for line in reversed(self._lines):
+            kept[line.removesuffix("\r")].append(line)
+        self._lines = [kept[line].pop() if kept[line] else line + self._return for line in lines]
+
+    def replace(self, start: int, count: int, lines: list[str | int]) -> None:
+        """Put `lines` in the place of `count` lines. A number stands for the line at that index, with its line end."""
+        new = [self._lines[line] if isinstance(line, int) else line + self._return for line in lines]
+        self._lines[start : start + count] = new

@@ -11,7 +11,7 @@ from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.health import note_health
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec, Usage, dispatch
 from mini_ork.errors import Cancelled
-from mini_ork.process.disk import require_footing
+from mini_ork.process.command import require_footing
 from mini_ork.state.costs import Charge
 from mini_ork.workflow.plan import Retry
 

@@ -13,7 +13,7 @@ from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Provide
 from mini_ork.dispatch.tools.excerpt import excerpt_room, select_excerpt
 from mini_ork.dispatch.tools.workspace_files import EditError
 from mini_ork.json_text import json_in, json_objects
-from mini_ork.process.disk import require_footing
+from mini_ork.process.command import require_footing
 from mini_ork.runtime.commands import environment_for
 from mini_ork.runtime.handlers import NodeDispatch
 from mini_ork.runtime.llm.billing import paid_call

@@ -15,16 +15,14 @@ from urllib.parse import quote
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.backends.http import encodable
-from mini_ork.dispatch.calls import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec, ToolCall
-from mini_ork.dispatch.tools.catalog import Actions, ToolError, clipped, perform, toolset_for
+from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec, ToolCall
 from mini_ork.dispatch.tools.edit_formats import read_edits
 from mini_ork.dispatch.tools.edits import EDIT_FORMS, EditError, apply_reply
 from mini_ork.dispatch.tools.excerpt import Excerpt, excerpt_room, select_excerpt
-from mini_ork.dispatch.tools.file_tools import Editor, View
+from mini_ork.dispatch.tools.toolset import Actions, Editor, ToolError, View, clipped, perform, toolset_for
 from mini_ork.errors import Cancelled
 from mini_ork.json_text import json_objects
-from mini_ork.process.command import Command, shell
-from mini_ork.process.disk import require_footing, standing
+from mini_ork.process.command import Command, require_footing, shell, standing
 from mini_ork.runtime.llm.billing import paid_call
 from mini_ork.runtime.llm.prompts import section
 from mini_ork.verify.environment import GUEST, plain, project_environment

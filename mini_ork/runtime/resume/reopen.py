@@ -22,7 +22,7 @@ from mini_ork.runtime.resume.refresh import refresh
 from mini_ork.runtime.resume.restore import restore_evidence, restore_recipe
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.start import class_slot
-from mini_ork.secrets.vault import Redactor
+from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence, forget_files

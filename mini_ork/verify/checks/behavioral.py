@@ -17,7 +17,7 @@ from jsonpointer import JsonPointerException, resolve_pointer, set_pointer
 
 from mini_ork.config.schema import users_validator
 from mini_ork.errors import MiniOrkError
-from mini_ork.secrets.vault import SHORTEST_SECRET, STRUCK, spellings
+from mini_ork.secrets.redaction import SHORTEST_SECRET, STRUCK, spellings
 from mini_ork.verify.checks.behavioral_guest import Observation, Probe, Trouble
 from mini_ork.verify.diagnosis import Invocation, add_setting
 from mini_ork.verify.environment import project_environment

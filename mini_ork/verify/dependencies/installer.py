@@ -18,9 +18,8 @@ from urllib.parse import urlsplit
 from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import Command, Finished, Launcher, shell
 from mini_ork.vcs import files
-from mini_ork.vcs.installation import Installation, drop_unused, install
+from mini_ork.vcs.installation import Installation, drop_unused, install, registry_variables
 from mini_ork.vcs.objects import read_blob
-from mini_ork.vcs.package_cache import registry_variables
 from mini_ork.vcs.provision import Provision
 from mini_ork.vcs.repository import list_tree
 from mini_ork.vcs.storage import open_storage, worktrees_in

@@ -9,8 +9,7 @@ import psutil
 import pytest
 
 from mini_ork.config.findings import FindingsError
-from mini_ork.dispatch.agents.programs import PROGRAMS
-from mini_ork.dispatch.providers import Failure, Usage, dispatch
+from mini_ork.dispatch.providers import PROGRAMS, Failure, Usage, dispatch
 from mini_ork.errors import Cancelled
 from mini_ork.process.command import run_process
 from support.lanes import lane, request_in

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from mini_ork.dispatch.agents.programs import PROGRAMS
+from mini_ork.dispatch.providers import PROGRAMS
 from support import agent_server
 from support.agent_server import KEY, NEXT_REFRESH, REFRESH, jwt
 from support.projects import MINI_ORK, Project, Ran, chain, node

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from mini_ork.dispatch.sandbox import choice
-from mini_ork.dispatch.sandbox.probe import probe
+from mini_ork.dispatch.sandbox.choice import probe
 from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import run_process
 

@@ -2,7 +2,7 @@
 
 import json
 
-from mini_ork.dispatch.calls import Failure
+from mini_ork.dispatch.providers import Failure
 from mini_ork.recovery.advice import TROUBLE
 from support.inspecting import FIXED, fixing, look, patch, refusal
 from support.projects import edge

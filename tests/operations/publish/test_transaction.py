@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.vcs import merge_transaction
+from mini_ork.vcs import merge_and_undo
 from mini_ork.vcs.base import take_base
 from mini_ork.vcs.repository import find_repository
 from support.delivering import LINES, commit, disk, prepare, proven
@@ -32,14 +32,14 @@ def change(root, files):
 
 
 def merge(root, target):
-    merge_transaction.merge(
+    merge_and_undo.merge(
         find_repository(root), "run", git(root, "branch", "--show-current"), git(root, "rev-parse", "HEAD"), target
     )
 
 
 def crash(root, target, monkeypatch, at):
     """Stop dead, as a kill does, when the file `at` is about to be put in place."""
-    move = merge_transaction._move
+    move = merge_and_undo._move
 
     def die(source, destination):
         if destination.name == at:
@@ -47,12 +47,12 @@ def crash(root, target, monkeypatch, at):
         return move(source, destination)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(merge_transaction, "_move", die)
+        patch.setattr(merge_and_undo, "_move", die)
         merge(root, target)
 
 
 def settle(root):
-    with merge_transaction.settled(find_repository(root)) as recoveries:
+    with merge_and_undo.settled(find_repository(root)) as recoveries:
         return [each.ending.name for each in recoveries]
 
 
@@ -113,7 +113,7 @@ def test_after_a_crash_a_ref_has_the_users_bytes_and_only_our_own_locks_are_clea
     (lock := root / ".git/index.lock").unlink()
     git(root, "add", "a")
     lock.touch()
-    monkeypatch.setattr(merge_transaction, "_LOCK_SECONDS", 0)
+    monkeypatch.setattr(merge_and_undo, "_LOCK_SECONDS", 0)
     with pytest.raises(MiniOrkError, match="another git process"):
         settle(root)
     lock.unlink()
@@ -123,9 +123,9 @@ def test_after_a_crash_a_ref_has_the_users_bytes_and_only_our_own_locks_are_clea
 
 
 def test_a_file_saved_after_the_preparation_is_kept(root, monkeypatch):
-    target, begin = change(root, dict.fromkeys("ab", f"new\n{LINES}")), merge_transaction._Journal.begin
+    target, begin = change(root, dict.fromkeys("ab", f"new\n{LINES}")), merge_and_undo._Journal.begin
     monkeypatch.setattr(
-        merge_transaction._Journal, "begin", lambda *args: (begin(*args), (root / "b").write_text("saved"))
+        merge_and_undo._Journal, "begin", lambda *args: (begin(*args), (root / "b").write_text("saved"))
     )
     with pytest.raises(MiniOrkError, match="b changed"):
         merge(root, target)

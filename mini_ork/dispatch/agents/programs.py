@@ -1,3 +1,0 @@
-"""The program behind each agent kind."""
-
-PROGRAMS: dict[str, str] = {"anthropic-native": "claude", "codex-native": "codex", "opencode-native": "opencode"}
