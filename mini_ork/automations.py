@@ -1,7 +1,7 @@
-"""Runs that start on a schedule.
+"""Start the runs of automations when their scheduled times come.
 
-A slot is taken by writing its row, with the id of its run, and only then is the run started. A tick that finds a row
-still `starting` starts the same id again, and one id never makes two runs: so a slot is neither lost nor doubled.
+A tick claims a slot by writing its row, with the id of its run, and only then starts the run. A later tick that finds
+the row still `starting` starts the same id again. One id never makes two runs, so no slot is lost or doubled.
 """
 
 import json
@@ -49,7 +49,10 @@ class AutomationListing(NamedTuple):
 
 
 def tick(context: RunContext, clock: Callable[[], float]) -> list[TickReport]:
-    """The clock is read once it is this tick's turn: an earlier reading would look like a clock that was set back."""
+    """Start the runs that are due.
+
+    The clock is read under the lock, since an earlier reading would look like a clock that was set back.
+    """
     with Store(context.db) as store:
         ticker = _Ticker(store, context)
         with automations_lock(context.home):
@@ -59,7 +62,7 @@ def tick(context: RunContext, clock: Callable[[], float]) -> list[TickReport]:
 
 
 def claim(store: Store, row: AutomationRow, now: float, new_id: Callable[[], str]) -> Slot | None:
-    """Take the latest slot that has come and is free. It stands for all that were missed before it."""
+    """Claim the latest free slot that is due. One run covers all the slots that were missed before it."""
     passed = Schedule(row.cron, row.zone).back_from(now, row.due_at)
     come = chain(passed, [row.due_at]) if row.due_at <= now else ()
     free = (each for each in come if not (each < row.created_at <= now or table.is_taken(store, row, each)))
@@ -77,7 +80,7 @@ def _next_free(store: Store, row: AutomationRow, now: float) -> float:
 
 
 def hold_reason(store: Store, home: Path, row: AutomationRow) -> str | None:
-    """Why no further run may start. A run that nobody drives and that waits for nobody holds nothing."""
+    """Why the automation may not start another run: an earlier one is still running, or waits for a person."""
     for run_id in table.runs_under_way(store, row):
         if background.is_live(home, run_id):
             return f"run {run_id} is still running"
@@ -102,6 +105,7 @@ def _listed(store: Store, home: Path, row: AutomationRow, each: Automation, now:
 
 
 def _observed(store: Store, home: Path, each: Automation) -> Automation:
+    """Correct the recorded status of the last run, whose process may have died or been refused."""
     if each.last_run_id and each.last_status == "running" and not is_leased(home, each.last_run_id):
         run = run_by_id(store, each.last_run_id)  # It may just have ended.
         return each._replace(last_status=run.status if run and run.status != "running" else "interrupted")
@@ -152,7 +156,7 @@ class _Ticker:
         return TickReport(row.name, TickAction.STARTING, slot.slot, slot.run_id)
 
     def _settled(self, run_id: str) -> Slot:
-        """The slot, with the refusal that its process left, if any."""
+        """The run's slot, marked as refused if its process reported a refusal or crashed."""
         if (slot := table.slot_of(self._store, run_id)) is None:  # Its automation was removed meanwhile.
             return Slot(0, run_id, SlotState.STARTED, None)
         if slot.state != SlotState.STARTING:
@@ -162,12 +166,13 @@ class _Ticker:
         return table.slot_of(self._store, run_id) or slot
 
     def _crash(self, run_id: str) -> str | None:
-        """A process that was killed is started again. One that failed by itself would only fail again."""
+        """Describe a process that failed by itself, and would only fail again. A killed one is restarted."""
         if (process := self._processes.get(run_id)) and (code := process.returncode or 0) > 0:
             return f"its process exited {code}; see {background.log_file(self._home, run_id)}"
         return None
 
     def heard(self, report: TickReport, give_up: float) -> TickReport:
+        """Wait until the report's run has started or been refused, or until `give_up`."""
         if not report.run_id:
             return report
         process = self._processes.get(report.run_id)

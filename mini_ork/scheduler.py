@@ -1,4 +1,4 @@
-"""Runs the epics that are ready. All that it knows is in state.db, so it may be killed at any moment."""
+"""Start the epics that are ready. All of its state is in state.db, so it may be killed at any moment."""
 
 import json
 import time
@@ -38,7 +38,7 @@ class Scheduler:
             time.sleep(POLL_SECONDS if busy else IDLE_SECONDS)
 
     def turn(self) -> bool:
-        """Whether anything moved or is running. `jobs` counts those of every scheduler on the home."""
+        """Update the queue and start what is ready. Returns whether any epic changed or is running."""
         with queue_lock(self._home):
             moved, put_off = reconcile(self._store, self._placement), False
             while epics.running(self._store) < self._jobs and (epic := self._next()):
@@ -52,13 +52,14 @@ class Scheduler:
         return busy
 
     def _next(self) -> Record | None:
-        """Begun work first. A run that died or was answered needs no room: its own ledger stops it if it must."""
+        """The next epic to run. Those that died or were answered come first, and enforce the daily cap themselves."""
         if begun := epics.next_begun(self._store, Status.QUEUED):
             return begun
         epic = epics.next_begun(self._store, Status.HELD) or epics.next_ready(self._store)
         return epic if epic and self._has_room() else None
 
     def _has_room(self) -> bool:
+        """Whether any of the daily budget is left."""
         try:
             cap = self._cap()
             write_off_dead_runs(self._store, self._home)
@@ -79,7 +80,7 @@ class Scheduler:
         return load_lanes(self._home).caps.get("day_usd", Caps().day)
 
     def _begin(self, epic: Record) -> bool:
-        """False if it must wait for a later turn."""
+        """Start or resume the epic's run. Returns False if it must be tried again later."""
         try:
             launch = self._resumption(epic) or self._first_start(epic)
         except Taken:  # A parent is being published.

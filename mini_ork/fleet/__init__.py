@@ -1,1 +1,1 @@
-"""Runs on other machines. A git remote carries each run, and Temporal says which worker drives it."""
+"""Runs on other machines. A git remote holds each run's state, and Temporal assigns the run to a worker."""

@@ -1,7 +1,7 @@
-"""One worker's turn at a run: claim it, resume it as any run is resumed, and push all that it records.
+"""The worker's side of a run: claim it, resume it, and push all that it records.
 
-As a script it is the run's own process. A line on its input interrupts the run, and the end of its input, which is
-the end of its worker, kills it.
+Run as a script, this is the run's own process. A line on stdin interrupts the run. The end of stdin means that the
+worker has died, and kills the process.
 """
 
 import os
@@ -39,6 +39,8 @@ class ClaimExit(IntEnum):
 
 
 class Claim(NamedTuple):
+    """One attempt by a worker to take a run."""
+
     run_id: str
     remote: str
     sandbox: str
@@ -46,6 +48,8 @@ class Claim(NamedTuple):
 
 
 class ClaimedRun:
+    """Drives one claimed run until it can be handed back to its submitter."""
+
     def __init__(self, context: RunContext, store: Store, claim: Claim, stop: threading.Event) -> None:
         self._context, self._store, self._claim, self._stop = context, store, claim, stop
         self._ref = RunRef(Path.cwd(), claim.remote, claim.run_id)
@@ -66,7 +70,7 @@ class ClaimedRun:
         return self._clear()
 
     def _take_ownership(self) -> None:
-        """The owner before may be pushing still. A claim that was held up never displaces a later one."""
+        """Push the claim, retrying while the previous owner still pushes. It never displaces a later claim."""
         ours = self._ownership
         while True:
             found = self._ref.fetch()
@@ -89,7 +93,7 @@ class ClaimedRun:
             self._push(self._ref.commit(self._ownership, self._sync.pack()), publishes=True)
 
     def _push_progress(self) -> None:
-        """A run that cannot be pushed must not take one more step, whatever its handlers catch."""
+        """Push a checkpoint. A failure ends the process, so that no handler can catch it and go on."""
         with self._pushing:
             try:
                 if not self._ownership.resting:  # A handler that outlived its time may still come here.
@@ -107,7 +111,7 @@ class ClaimedRun:
                     raise
 
     def _branch(self) -> tuple[str, str, str] | None:
-        """It replaces an earlier commit of this run, but nothing of anyone else's."""
+        """The update of the run's branch. It may replace an earlier commit of this run, and no other."""
         row = find_run(self._store, self._claim.run_id)
         if not (row.branch and row.commit_id and self._sync.has_sent(row.commit_id)):
             return None
@@ -119,7 +123,7 @@ class ClaimedRun:
         self._push(self._ref.commit(self._ownership._replace(resting=True, refusal=refusal)))
 
     def _clear(self) -> None:
-        """A worker keeps a run's costs and lessons, and nothing else of it."""
+        """Remove the run from this worker, which keeps only its costs and lessons."""
         for row in reversed(family(self._store, self._claim.run_id)):
             remove_branch(row)
             remove_run(self._store, self._context.home, row)
@@ -137,7 +141,7 @@ def _watch_stdin(stop: threading.Event) -> None:
 
 
 def command(claim: Claim) -> list[str]:
-    """-P: no file of the project may stand in for a module of the engine."""
+    """The command line of the run's process. With -P, no file of the project can shadow a module of the engine."""
     words = (claim.run_id, claim.remote, claim.sandbox, *map(str, claim.ownership[:3]))
     return [sys.executable, "-P", "-m", "mini_ork.fleet.claim", *words]
 

@@ -1,4 +1,4 @@
-"""config/fleet.yaml in the home: the Temporal server and the git remote that submitters and workers share."""
+"""Where runs are sent: the settings in config/fleet.yaml, and the interface to the server that assigns workers."""
 
 import json
 import re
@@ -30,7 +30,7 @@ class FleetSettings(NamedTuple):
 
 
 class Handover(NamedTuple):
-    """Where a run was last sent, whatever the settings have become."""
+    """The record of a run's latest submission, with the settings that applied then."""
 
     run_id: str
     handover: str
@@ -54,7 +54,7 @@ class HandoverPhase(Enum):
 
 
 class ServerUnreachable(MiniOrkError):
-    """From the dispatcher's server."""
+    """The dispatcher's server did not answer."""
 
 
 class Dispatcher(Protocol):

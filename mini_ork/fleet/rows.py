@@ -1,4 +1,4 @@
-"""The rows of a run and its children, without what holds on one machine alone: row numbers and paths."""
+"""Convert and validate the database rows of a run that moves between machines."""
 
 import json
 import re
@@ -19,6 +19,7 @@ _HEX = re.compile(r"[0-9a-f]{24,64}")
 
 
 def dump(store: Store, home: Path, root: str, other_costs: Set[int]) -> Tables:
+    """The rows of a run and its children, without row numbers and local paths."""
     tables = export_rows(store, root, other_costs)
     for item in tables["inbox"]:
         place = Path(item["evidence"])
@@ -27,7 +28,7 @@ def dump(store: Store, home: Path, root: str, other_costs: Set[int]) -> Tables:
 
 
 def check(store: Store, tables: Tables, root: str, pins: Set[str]) -> None:
-    """Nothing in them may name another run, another recipe, or a file outside the run's own."""
+    """Reject rows that name another run, another recipe, or a file outside the run's own folders."""
     _require(set(tables) == {"task_runs", "costs", *RUN_TABLES}, "its tables are not this version's")
     for table, rows in tables.items():
         columns = columns_of(store, table)
@@ -67,7 +68,7 @@ def _require(holds: bool, otherwise: str) -> None:
 
 
 def load(store: Store, home: Path, project: Path, tables: Tables) -> set[int]:
-    """Loading twice changes nothing. Gives the costs that this ledger has for the run, and the tables do not."""
+    """Store the rows; doing so twice changes nothing. Returns the ids of local costs that `tables` lacks."""
     runs = [_local(RunRow(**row), home, project)._asdict() for row in tables["task_runs"]]
     items = [{**item, "evidence": str(home / item["evidence"])} for item in tables["inbox"]]
     return import_rows(store, {**tables, "task_runs": runs, "inbox": items})

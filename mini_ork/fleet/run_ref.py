@@ -1,4 +1,4 @@
-"""A run's line of commits on the remote. Every push names the tip that it replaces, so one writer wins."""
+"""The ref on the git remote that holds a run's state. Each push names the tip it replaces, so one writer wins."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from mini_ork.vcs.repository import find_repository
 
 
 class Ownership(NamedTuple):
-    """Whose the run is. It is the message of each commit, so it can change while the contents stay."""
+    """Who owns the run. It is stored as each commit's message, so it can change while the files stay the same."""
 
     handover: str  # New each time that the submitter sends the run away.
     attempt: int = 0  # Temporal's count. 0 until a worker claims it.
@@ -32,6 +32,8 @@ class Payload(NamedTuple):
 
 
 class Fenced(Taken):
+    """A push lost to another owner of the run."""
+
     def __init__(self, run_id: str) -> None:
         super().__init__(f"run {run_id} has been taken over")
 
@@ -53,7 +55,7 @@ def blob_name(content: bytes) -> str:
 
 
 class RunRef:
-    """For one process of a repository at a time."""
+    """Reads and writes one run's ref. Only one process of a repository may use it at a time."""
 
     def __init__(self, project: Path, remote: str, run_id: str) -> None:
         self.repository = find_repository(project)
@@ -65,14 +67,14 @@ class RunRef:
         (self.repository.common_dir / f"{self._local}.lock").unlink(missing_ok=True)
 
     def remote_tip(self, ref: str) -> str:
-        """What the remote has under that name, or ""."""
+        """The commit that `ref` names on the remote, or "" if it has no such ref."""
         try:
             return remote_tip(self.repository.root, self._remote, ref)
         except GitError as error:
             raise RemoteUnreachable(error) from error
 
     def fetch(self) -> Ownership | None:
-        """None if the remote does not have the run."""
+        """Fetch the tip and return its owner, or None if the remote does not have the run."""
         try:
             fetch_ref(self.repository.root, self._remote, self.ref, self._local)
         except GitError as error:
@@ -93,7 +95,7 @@ class RunRef:
         return commit_files(self.repository.root, self._local, message, load.files, parent, load.commits)
 
     def push(self, commit: str, branch: tuple[str, str, str] | None = None) -> None:
-        """`branch` is a ref, what it holds and what it is to hold. Both move or neither does."""
+        """Move the ref to `commit`, atomically with `branch`, which is (ref, old commit, new commit)."""
         moves = [(self.ref, self.tip, commit), *([branch] if branch else [])]
         try:
             push_atomically(self.repository.root, self._remote, moves)
@@ -105,13 +107,13 @@ class RunRef:
         self.tip = commit
 
     def delete(self) -> None:
-        """Where the remote forbids it the line stays, at rest, and the next handover replaces it."""
+        """Delete the ref. If the remote forbids that, it stays until the next handover replaces it."""
         with suppress(RemoteUnreachable, Fenced):
             self.push("")
         delete_ref(self.repository.root, self._local)
 
     def read(self, names: Iterable[str]) -> dict[str, bytes]:
-        """Those of the files that the tip has."""
+        """The contents of the named files at the tip. Missing files are left out."""
         blobs = read_blobs(self.repository.root, [f"{self.tip}:{name}" for name in names])
         found = {name.partition(":")[2]: content for name, content in blobs.items()}
         for name, content in found.items():

@@ -1,4 +1,4 @@
-"""Drive a run on a worker. It is started and reopened here like any other, and then is away until it rests."""
+"""The submitter's side of a run: hand it to a worker, copy its progress into the home, and import its result."""
 
 import json
 import os
@@ -42,16 +42,52 @@ from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.outcome import Outcome, RunStatus
 
-# The submitter's side: hand a run over, copy its progress into the home, and take it back.
-
 POLL_SECONDS = 1.0
 SLOWEST_COPY_SECONDS = (
     10.0  # A long run's progress is fetched less often, to spare the remote. Its end is seen at once.
 )
 RECALL_SECONDS = 20.0  # For a worker to stop by itself. Less than `mini-ork stop` waits.
+Connect = Callable[[FleetSettings, Path], Dispatcher]
+
+
+def temporal(settings: FleetSettings, home: Path) -> Dispatcher:
+    require_temporal()
+    from mini_ork.fleet.temporal import TemporalDispatcher
+
+    return TemporalDispatcher(settings, home)
+
+
+def on_a_worker(options: Options, connect: Connect = temporal) -> Options:
+    """Options that make `execute` and `resume` drive their run on a worker."""
+    reached = connect_fleet(context_for(options).home, options.cwd or Path.cwd(), connect)
+    return options._replace(driver=partial(_send, *reached))
+
+
+def rejoin(run_id: str, options: Options, connect: Connect = temporal) -> RunResult:
+    """Follow a run that is on a worker, after the process that followed it has died."""
+    context = context_for(options)
+    with open_existing(context) as store, lease(context.home, run_id, following=True):
+        row, ticket = find_run(store, run_id), Handover.read(context.home, run_id)
+        dispatcher = connect(ticket.settings, context.home)
+        options = options._replace(driver=partial(_send, ticket.settings, dispatcher))
+        bindings = bind(row, row.pin, context, options)
+        options.tell(Event("run", text=run_id))
+        session = Session(bindings.plan, for_run(context, row), store, row, options, bindings)
+        (follower := Follower(session, ticket, dispatcher)).hand_over()
+        return _follow_to_end(session, follower)
+
+
+def connect_fleet(home: Path, project: Path, connect: Connect = temporal) -> tuple[FleetSettings, Dispatcher]:
+    """Connect to the server, and check that both it and the git remote answer."""
+    dispatcher = connect(settings := load_settings(home), home)
+    dispatcher.has_workers()
+    RunRef(project, settings.remote, "none").remote_tip("HEAD")
+    return settings, dispatcher
 
 
 class Follower:
+    """Copies a run's progress from the remote, and recalls the run when it is stopped."""
+
     def __init__(self, session: Session, ticket: Handover, dispatcher: Dispatcher) -> None:
         self._session, self._ticket, self._dispatcher = session, ticket, dispatcher
         self.ref = RunRef(session.project_dir, ticket.settings.remote, ticket.run_id)
@@ -71,14 +107,14 @@ class Follower:
         return self._recall_at is not None
 
     def hand_over(self) -> None:
-        """Unless the remote has this handover already."""
+        """Push the run to the remote, unless this handover is already there."""
         if (found := self.ref.fetch()) and found.handover == self._ticket.handover:
             return
         orders, load = pack_inputs(self._session), self._sync.pack()
         self.ref.push(self.ref.commit(self._ownership, load._replace(files={**orders, **load.files}), afresh=True))
 
     def follow(self) -> Ownership:
-        """Until no worker can add to the run. An outage of the server or the remote is waited out."""
+        """Follow the run until it is handed back. An outage of the server or the remote is waited out."""
         with _interruptible(self._stop):
             self._copy()
             while not self._ownership.resting:
@@ -131,7 +167,7 @@ class Follower:
             self._say_once(f'no worker serves the task queue "{queue}"; the run waits for a `mini-ork worker`')
 
     def _recall(self) -> None:
-        """The same push as a worker's claim, so it fences whoever still has the run."""
+        """Take the run back. This is the same push as a worker's claim, so it fences out the current worker."""
         while not self._ownership.resting:
             with suppress(Fenced):
                 self.ref.push(self.ref.commit(self._ownership._replace(resting=True)))
@@ -168,7 +204,7 @@ class Follower:
 
 @contextmanager
 def _interruptible(stop: threading.Event) -> Iterator[None]:
-    """The first Ctrl-C stops the run. A second leaves it where it is, and so does a terminal that closes."""
+    """The first Ctrl-C stops the run. A second one, or a closed terminal, leaves it running on its worker."""
 
     def first(number: int, _: object) -> None:
         stop.set()
@@ -183,13 +219,8 @@ def _interruptible(stop: threading.Event) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-# Drive a run on a worker. It is started and reopened here like any other, and then is away until it rests.
-
-# Leave a run that has come back as if it had been driven here: its branch, worktree, artifact and result.
-
-
 def _import_result(left: Session) -> RunResult:
-    """`left` is the session from before the handover."""
+    """Recreate the branch, worktree, artifact and result of a returned run. `left` predates the handover."""
     row = find_run(left.store, left.row.id)
     session = Session(left.plan, left.context, left.store, row, left.options, left.bindings)
     machine = replay(session.store, row.id, session.plan)
@@ -224,46 +255,6 @@ def _desk(session: Session, row: RunRow, status: RunStatus) -> WorktreeDesk | No
     workspace.open(row.tree)
     session.desk = desk = WorktreeDesk(workspace, row.tree)
     return desk
-
-
-# Drive a run on a worker. It is started and reopened here like any other, and then is away until it rests.
-
-Connect = Callable[[FleetSettings, Path], Dispatcher]
-
-
-def temporal(settings: FleetSettings, home: Path) -> Dispatcher:
-    require_temporal()
-    from mini_ork.fleet.temporal import TemporalDispatcher
-
-    return TemporalDispatcher(settings, home)
-
-
-def connect_fleet(home: Path, project: Path, connect: Connect = temporal) -> tuple[FleetSettings, Dispatcher]:
-    """Both the server and the remote have answered once this returns."""
-    dispatcher = connect(settings := load_settings(home), home)
-    dispatcher.has_workers()
-    RunRef(project, settings.remote, "none").remote_tip("HEAD")
-    return settings, dispatcher
-
-
-def on_a_worker(options: Options, connect: Connect = temporal) -> Options:
-    """Options with which `execute` and `resume` send their run away."""
-    reached = connect_fleet(context_for(options).home, options.cwd or Path.cwd(), connect)
-    return options._replace(driver=partial(_send, *reached))
-
-
-def rejoin(run_id: str, options: Options, connect: Connect = temporal) -> RunResult:
-    """Follow a run that is away, after its last follower died."""
-    context = context_for(options)
-    with open_existing(context) as store, lease(context.home, run_id, following=True):
-        row, ticket = find_run(store, run_id), Handover.read(context.home, run_id)
-        dispatcher = connect(ticket.settings, context.home)
-        options = options._replace(driver=partial(_send, ticket.settings, dispatcher))
-        bindings = bind(row, row.pin, context, options)
-        options.tell(Event("run", text=run_id))
-        session = Session(bindings.plan, for_run(context, row), store, row, options, bindings)
-        (follower := Follower(session, ticket, dispatcher)).hand_over()
-        return _follow_to_end(session, follower)
 
 
 def _send(settings: FleetSettings, dispatcher: Dispatcher, session: Session, notes: list[str]) -> RunResult:

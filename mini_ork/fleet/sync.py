@@ -1,4 +1,4 @@
-"""Put a run's rows, evidence and checkpoints on its line, and take them from it."""
+"""Copy a run to and from its ref: its inputs, rows, evidence and checkpoints. Known keys never leave the machine."""
 
 import json
 from collections.abc import Set
@@ -25,37 +25,41 @@ from mini_ork.vcs.objects import changed_blobs, object_types, with_contents
 from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.trees import edit_tree
 
-# Put a run's rows, evidence and checkpoints on its line, and take them from it.
-
-# Keep the keys that this machine knows out of the source that goes to the remote.
-
-
-def adds_a_key(project: Path, redactor: Redactor, old: str, new: str) -> bool:
-    return bool(files_adding_keys(project, redactor, old, new))
-
-
-def is_unpushed_with_a_key(project: Path, redactor: Redactor, head: str, pushed: str) -> bool:
-    """`pushed` is a commit that the remote has, or ""."""
-    return unpushed_commits_add_keys(project, redactor, head, pushed)
-
-
-def redacted_tree(project: Path, redactor: Redactor, base: str, tree: str) -> str:
-    """The tree with keys struck from the files that it changes, as they are from a model's reply."""
-    redacted = {}
-    for change, content in with_contents(project, changed_blobs(project, base, tree)):
-        if (clean := redactor.clean(content)) != content:
-            redacted[change.path] = clean
-    return edit_tree(find_repository(project), tree, written=redacted)
-
-
-# Put a run's rows, evidence and checkpoints on its line, and take them from it.
-
 STATE_FILE = "state.json"
+INPUTS_FILE = "orders.json"
 _WORK = ("tree", "salvaged")
+_PROJECT = "config/project.yaml"
+
+
+class RunInputs(NamedTuple):
+    """What the submitter fixes for a run: its recipes, the project's settings and the caps."""
+
+    pins: dict[str, dict[str, tuple[str, int]]]  # Each folder's files: the name of the blob, and the execute bit.
+    settings: str  # The pin that stands in for the home's project.yaml and verifiers.
+    caps: dict[str, float]
+    spent_today: float  # By the submitter's other runs.
+    sent_back: bool
+
+    @classmethod
+    def read(cls, ref: RunRef) -> Self:
+        try:
+            return cls(**json.loads(ref.read([INPUTS_FILE])[INPUTS_FILE]))
+        except (KeyError, TypeError, ValueError) as error:
+            raise DamagedRun("its orders are not this version's") from error
+
+    def install(self, ref: RunRef, home: Path) -> None:
+        for pin, files in self.pins.items():
+            if not (rows.is_hex(pin) and all(map(rows.is_inside, files))):
+                raise DamagedRun("a recipe has a file outside its folder")
+            if not pinned_folder(home, pin).is_dir():
+                blobs = ref.read(blob for blob, _ in files.values())
+                contents = {name: (blobs.get(blob, b""), mode & 0o100) for name, (blob, mode) in files.items()}
+                if recipe_snapshot.pin_contents(contents, home) != pin:
+                    raise DamagedRun("a recipe does not match its digest")
 
 
 class RunSync:
-    """Each load holds only what the line lacks, but for the rows, which git stores as differences."""
+    """Packs and unpacks a run. A payload holds only what the ref lacks, plus all rows, which git stores as deltas."""
 
     def __init__(self, store: Store, home: Path, ref: RunRef) -> None:
         self._store, self._home, self._ref = store, home, ref
@@ -67,7 +71,7 @@ class RunSync:
         self._other_costs: set[int] = set()  # Paid here after a takeover, and already written off there.
 
     def pack(self) -> Payload:
-        """The rows are read first: whatever they name was stored before they were."""
+        """The next payload. Rows are read first, since whatever they name was stored before them."""
         tables = rows.dump(self._store, self._home, self._ref.run_id, self._other_costs)
         runs = tables["task_runs"]
         base = runs[0]["base_commit"]
@@ -87,7 +91,7 @@ class RunSync:
         return Payload({**self._new_evidence(tables["files"]), STATE_FILE: state}, commits)
 
     def unpack(self, pins: Set[str]) -> None:
-        """From the line's tip. It may be cut short at any moment, and done again."""
+        """Load the run from the ref's tip. It is safe to interrupt and to repeat."""
         try:
             state = json.loads(self._ref.read([STATE_FILE])[STATE_FILE])
             tables, objects = state["tables"], state["objects"]
@@ -106,7 +110,7 @@ class RunSync:
         return name in self._sent
 
     def _stand_in(self, tree: str, base: str) -> str:
-        """Without one, all the work beside the key would be lost, and the run would go on as if it were there."""
+        """A redacted copy of a tree that holds a key, so that the rest of its work is not lost."""
         if tree not in self._redacted:
             self._redacted[tree] = redacted_tree(self._root, self._redactor, base, tree)
         return self._redacted[tree]
@@ -116,7 +120,7 @@ class RunSync:
         return {*filter(rows.is_hex, pinned), *filter(None, (run[name] for name in rows.OBJECT_COLUMNS))}
 
     def _cleared(self, names: set[str], base: str) -> dict[str, str]:
-        """The kind of each object that is yet to go. One that adds a key to the base never does."""
+        """The git type of each object that is still to be sent. Objects that add a key are withheld."""
         new = sorted(names - self._sent - self._withheld)
         self._withheld |= {name for name in new if adds_a_key(self._root, self._redactor, base, name)}
         self._sent |= (going := set(new) - self._withheld)
@@ -149,39 +153,26 @@ class RunSync:
         self._sent |= {file["digest"] for file in files}
 
 
-# What a submitter settles for a run, and a worker keeps to: recipes, the project's settings and the caps.
-
-INPUTS_FILE = "orders.json"
-_PROJECT = "config/project.yaml"
+def adds_a_key(project: Path, redactor: Redactor, old: str, new: str) -> bool:
+    return bool(files_adding_keys(project, redactor, old, new))
 
 
-class RunInputs(NamedTuple):
-    pins: dict[str, dict[str, tuple[str, int]]]  # Each folder's files: the name of the blob, and the execute bit.
-    settings: str  # The pin that stands in for the home's project.yaml and verifiers.
-    caps: dict[str, float]
-    spent_today: float  # By the submitter's other runs.
-    sent_back: bool
+def is_unpushed_with_a_key(project: Path, redactor: Redactor, head: str, pushed: str) -> bool:
+    """Whether a commit that is not on the remote adds a key. `pushed` is a commit that it has, or ""."""
+    return unpushed_commits_add_keys(project, redactor, head, pushed)
 
-    @classmethod
-    def read(cls, ref: RunRef) -> Self:
-        try:
-            return cls(**json.loads(ref.read([INPUTS_FILE])[INPUTS_FILE]))
-        except (KeyError, TypeError, ValueError) as error:
-            raise DamagedRun("its orders are not this version's") from error
 
-    def install(self, ref: RunRef, home: Path) -> None:
-        for pin, files in self.pins.items():
-            if not (rows.is_hex(pin) and all(map(rows.is_inside, files))):
-                raise DamagedRun("a recipe has a file outside its folder")
-            if not pinned_folder(home, pin).is_dir():
-                blobs = ref.read(blob for blob, _ in files.values())
-                contents = {name: (blobs.get(blob, b""), mode & 0o100) for name, (blob, mode) in files.items()}
-                if recipe_snapshot.pin_contents(contents, home) != pin:
-                    raise DamagedRun("a recipe does not match its digest")
+def redacted_tree(project: Path, redactor: Redactor, base: str, tree: str) -> str:
+    """A copy of the tree, with keys redacted from the files that differ from the base."""
+    redacted = {}
+    for change, content in with_contents(project, changed_blobs(project, base, tree)):
+        if (clean := redactor.clean(content)) != content:
+            redacted[change.path] = clean
+    return edit_tree(find_repository(project), tree, written=redacted)
 
 
 def pins_of(session: Session) -> set[str]:
-    """Of the run, its children so far, and those that it may yet start."""
+    """The recipe snapshots of the run, of its children, and of the children that it may still start."""
     pins = [row.pin for row in family(session.store, session.row.id)]
     for pin in pins:  # Grows as it is walked.
         pins += [child.pin for child in pinned_children(pinned_folder(session.context.home, pin)).values()]

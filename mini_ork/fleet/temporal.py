@@ -1,6 +1,6 @@
-"""Temporal's part: one workflow for each handover, whose one activity is tried until a worker brings it to rest.
+"""The Temporal client and worker. Each handover is a workflow, whose one activity is retried until the run returns.
 
-Its history holds the ids of a run and a handover, and nothing that a run says or does.
+Temporal's history holds only the ids of the run and the handover, and none of the run's content.
 """
 
 import asyncio
@@ -32,14 +32,12 @@ from mini_ork.fleet.run_ref import Ownership, RunRef
 from mini_ork.operations.background import is_run_id
 from mini_ork.secrets.vault import resolve
 
-# Temporal's part: one workflow for each handover, whose one activity is tried until a worker brings it to rest.
-#
-# Its history holds the ids of a run and a handover, and nothing that a run says or does.
-
 ACTIVITY = "mini-ork-drive"
 MAX_ATTEMPTS = 20
 ANSWER_SECONDS = 20.0
 T = TypeVar("T")
+HEARTBEAT = timedelta(seconds=2)  # A cancellation comes back with a heartbeat.
+_ENDINGS: dict[int, str] = {ClaimExit.HANDED_BACK: "handed back", ClaimExit.NOT_OURS: "not this worker's to drive"}
 
 
 @workflow.defn(name="mini-ork-run", sandboxed=False)
@@ -56,49 +54,8 @@ class HandoverWorkflow:
         )
 
 
-async def connect(settings: FleetSettings, home: Path) -> Client:
-    key, tls = _secret(settings.api_key_env, home), _tls(settings, home)
-    connecting = Client.connect(settings.address, namespace=settings.namespace, api_key=key, tls=tls)
-    client = await _with_timeout(connecting, settings)
-    await _with_timeout(_has_workers(client, settings), settings)  # The namespace and the key are first checked here.
-    return client
-
-
-def _secret(name: str | None, home: Path) -> str | None:
-    if name and not resolve(name, home):
-        raise MiniOrkError(f"fleet.yaml names the secret {name}, which is not set", f"`mini-ork vault set {name}`")
-    return name and resolve(name, home)
-
-
-def _tls(settings: FleetSettings, home: Path) -> TLSConfig | None:
-    """A key never travels without it."""
-    if not (settings.tls or settings.tls_ca or settings.tls_cert or settings.api_key_env):
-        return None
-    authority, certificate = (
-        (home / "config" / name).read_bytes() if name else None for name in (settings.tls_ca, settings.tls_cert)
-    )
-    key = _secret(settings.tls_key_env, home)
-    return TLSConfig(authority, client_cert=certificate, client_private_key=key.encode() if key else None)
-
-
-async def _with_timeout(call: Awaitable[T], settings: FleetSettings) -> T:
-    try:
-        return await asyncio.wait_for(call, ANSWER_SECONDS)
-    except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
-        fix = "start the server, or mend config/fleet.yaml"
-        raise ServerUnreachable(
-            f"cannot use Temporal at {settings.address}: {str(error) or 'no answer'}", fix
-        ) from error
-
-
-async def _has_workers(client: Client, settings: FleetSettings) -> bool:
-    queue, kind = TaskQueue(name=settings.task_queue), TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
-    request = DescribeTaskQueueRequest(namespace=settings.namespace, task_queue=queue, task_queue_type=kind)
-    return bool((await client.workflow_service.describe_task_queue(request)).pollers)
-
-
 class TemporalDispatcher:
-    """A `Dispatcher`, for a submitter, which has no event loop."""
+    """A `Dispatcher` with blocking methods, since a submitter has no event loop."""
 
     def __init__(self, settings: FleetSettings, home: Path) -> None:
         self._settings, self._home = settings, home
@@ -133,34 +90,9 @@ class TemporalDispatcher:
         return asyncio.run(_with_timeout(call, self._settings))
 
 
-def _workflow_id(ticket: Handover) -> str:
-    return f"mini-ork-{ticket.run_id}-{ticket.handover}"
-
-
-async def _phase(client: Client, ticket: Handover) -> HandoverPhase:
-    try:
-        found = await client.get_workflow_handle(_workflow_id(ticket)).describe()
-    except RPCError as error:
-        if error.status is RPCStatusCode.NOT_FOUND:
-            return HandoverPhase.UNKNOWN
-        raise
-    if found.status is not WorkflowExecutionStatus.RUNNING:
-        return HandoverPhase.CLOSED
-    queued = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
-    return (
-        HandoverPhase.QUEUED
-        if all(each.state == queued for each in found.raw_description.pending_activities)
-        else HandoverPhase.TAKEN
-    )
-
-
-# Serve a task queue: each run gets a process of its own, for which the worker heartbeats.
-
-HEARTBEAT = timedelta(seconds=2)  # A cancellation comes back with a heartbeat.
-_ENDINGS: dict[int, str] = {ClaimExit.HANDED_BACK: "handed back", ClaimExit.NOT_OURS: "not this worker's to drive"}
-
-
 class FleetWorker:
+    """Serves a task queue. Each run gets a process of its own, for which the worker sends heartbeats."""
+
     def __init__(
         self, context: RunContext, settings: FleetSettings, sandbox: str, say: Callable[[str], object]
     ) -> None:
@@ -168,7 +100,7 @@ class FleetWorker:
         self._name = f"{os.getpid()}@{socket.gethostname()}"
 
     async def serve(self, jobs: int) -> None:
-        """Until a signal. The runs that it has then go to other workers at once."""
+        """Serve until SIGINT or SIGTERM. Unfinished runs then go to other workers at once."""
         settings, leaving = self._settings, asyncio.Event()
         logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # It prints a traceback for each lost run.
         RunRef(Path.cwd(), settings.remote, "none").remote_tip("HEAD")
@@ -190,7 +122,7 @@ class FleetWorker:
 
     @activity.defn(name=ACTIVITY)
     async def drive(self, run_id: str, handover: str) -> None:
-        """Its errors go into Temporal's history, so they are fixed words."""
+        """Drive one run. Errors go into Temporal's history, so they hold none of the run's content."""
         if not is_run_id(run_id):
             raise ApplicationError("that is not the id of a run", non_retryable=True)
         ownership = Ownership(handover, activity.info().attempt, self._name)
@@ -212,8 +144,70 @@ class FleetWorker:
         )
 
 
+async def connect(settings: FleetSettings, home: Path) -> Client:
+    key, tls = _secret(settings.api_key_env, home), _tls(settings, home)
+    connecting = Client.connect(settings.address, namespace=settings.namespace, api_key=key, tls=tls)
+    client = await _with_timeout(connecting, settings)
+    await _with_timeout(_has_workers(client, settings), settings)  # The namespace and the key are first checked here.
+    return client
+
+
+def _secret(name: str | None, home: Path) -> str | None:
+    if name and not resolve(name, home):
+        raise MiniOrkError(f"fleet.yaml names the secret {name}, which is not set", f"`mini-ork vault set {name}`")
+    return name and resolve(name, home)
+
+
+def _tls(settings: FleetSettings, home: Path) -> TLSConfig | None:
+    """The TLS settings. An API key always turns TLS on."""
+    if not (settings.tls or settings.tls_ca or settings.tls_cert or settings.api_key_env):
+        return None
+    authority, certificate = (
+        (home / "config" / name).read_bytes() if name else None for name in (settings.tls_ca, settings.tls_cert)
+    )
+    key = _secret(settings.tls_key_env, home)
+    return TLSConfig(authority, client_cert=certificate, client_private_key=key.encode() if key else None)
+
+
+async def _with_timeout(call: Awaitable[T], settings: FleetSettings) -> T:
+    try:
+        return await asyncio.wait_for(call, ANSWER_SECONDS)
+    except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
+        fix = "start the server, or mend config/fleet.yaml"
+        raise ServerUnreachable(
+            f"cannot use Temporal at {settings.address}: {str(error) or 'no answer'}", fix
+        ) from error
+
+
+async def _has_workers(client: Client, settings: FleetSettings) -> bool:
+    queue, kind = TaskQueue(name=settings.task_queue), TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
+    request = DescribeTaskQueueRequest(namespace=settings.namespace, task_queue=queue, task_queue_type=kind)
+    return bool((await client.workflow_service.describe_task_queue(request)).pollers)
+
+
+def _workflow_id(ticket: Handover) -> str:
+    return f"mini-ork-{ticket.run_id}-{ticket.handover}"
+
+
+async def _phase(client: Client, ticket: Handover) -> HandoverPhase:
+    try:
+        found = await client.get_workflow_handle(_workflow_id(ticket)).describe()
+    except RPCError as error:
+        if error.status is RPCStatusCode.NOT_FOUND:
+            return HandoverPhase.UNKNOWN
+        raise
+    if found.status is not WorkflowExecutionStatus.RUNNING:
+        return HandoverPhase.CLOSED
+    queued = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+    return (
+        HandoverPhase.QUEUED
+        if all(each.state == queued for each in found.raw_description.pending_activities)
+        else HandoverPhase.TAKEN
+    )
+
+
 async def _watch(process: asyncio.subprocess.Process) -> int:
-    """A person's cancellation interrupts the run. After any other, it is for another worker to go on with."""
+    """Send heartbeats until the process exits. A user's cancellation interrupts the run; any other gives it up."""
     assert process.stdin
     while process.returncode is None:
         activity.heartbeat()

@@ -1,1 +1,1 @@
-"""What a surface can ask for: find, compile, start, resume and deliver runs."""
+"""The actions behind the command line and the web pages: find, compile, start, inspect and deliver runs."""

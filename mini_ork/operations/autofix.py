@@ -1,4 +1,4 @@
-"""Applies the findings' replacements, leaving every other byte of a file as it was."""
+"""`--fix`: apply the replacements that findings offer, and leave every other byte of a file as it was."""
 
 import json
 import os
@@ -23,7 +23,7 @@ class AppliedFix(NamedTuple):
 
 
 def fix_all(check: Callable[[], list[Finding]], tell: Callable[[AppliedFix], None]) -> list[Finding]:
-    """The findings that remain. One correction can uncover the next, so this repeats until nothing changes."""
+    """Apply fixes until nothing changes, since one can uncover the next. Returns the findings that remain."""
     seen: set[tuple[Path, str]] = set()
     while True:
         findings, before = check(), len(seen)
@@ -35,7 +35,7 @@ def fix_all(check: Callable[[], list[Finding]], tell: Callable[[AppliedFix], Non
 
 
 def _by_file(findings: Iterable[Finding]) -> dict[Path, list[Finding]]:
-    """Aliases can give one place two answers, and then neither is the right one."""
+    """The fixable findings of each file. A place with two different replacements (through aliases) is skipped."""
     answers: dict[Span, dict[str, Finding]] = defaultdict(dict)
     for finding in findings:
         if finding.replacement is not None and finding.span.line == finding.span.end_line:
@@ -61,7 +61,7 @@ def _fix_file(file: Path, findings: list[Finding], seen: set[tuple[Path, str]]) 
 
 
 def _edits(text: str, findings: list[Finding], *, is_yaml: bool) -> list[AppliedFix]:
-    """In file order. One that overlaps the last waits for the next round."""
+    """The edits in file order. One that overlaps the previous edit is left for the next pass."""
     starts = [match.end() for match in _LINE_START.finditer(text)]
     edits: list[AppliedFix] = []
     for finding in findings:
@@ -92,7 +92,7 @@ def _applied(text: str, edits: list[AppliedFix]) -> str:
 
 
 def _keeping_structure(text: str, edits: list[AppliedFix], file: Path) -> list[AppliedFix]:
-    """The edits after which the file still parses, to the same structure. Halving finds the ones that spoil it."""
+    """The edits after which the file parses to the same structure. The others are found by bisection."""
     shape = _shape_of(text, file)
 
     def extended(kept: list[AppliedFix], more: list[AppliedFix]) -> list[AppliedFix]:

@@ -24,14 +24,14 @@ _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
 def automations_lock(home: Path) -> AbstractContextManager[object]:
-    """Ticks and removals take turns."""
+    """Held by ticks, additions and removals, so that they never overlap."""
     return locked(private_folder(home, "locks") / "automations.lock")
 
 
 def add_automation(
     context: RunContext, name: str, schedule: Schedule, recipe: str, kickoff: Kickoff, now: float, **choices: Any
 ) -> None:
-    """`choices` are options of `run`. Nothing is stored unless a run could start now."""
+    """Store an automation, provided that its run could start now. `choices` are options of `run`."""
     from mini_ork.secrets.redaction import Redactor
 
     if not _NAME.fullmatch(name):
@@ -55,7 +55,7 @@ def add_automation(
 
 
 def remove_automation(context: RunContext, name: str) -> None:
-    """Its runs stay, and one that is running goes on."""
+    """Remove an automation. Its runs are kept, and one that is running goes on."""
     with open_to_read(context.db) as store:
         rows = {row.name: row for row in automation_rows(store)}
         if name not in rows:
@@ -65,7 +65,7 @@ def remove_automation(context: RunContext, name: str) -> None:
 
 
 def _preflight(recipe: str, kickoff: Kickoff, context: RunContext, options: Options) -> Path:
-    """A dry run, and then what only a live run asks for: lanes, keys and a sandbox."""
+    """Do a dry run, then check the lanes, keys and sandbox that a live run needs. Returns the recipe's folder."""
     from mini_ork.operations.recipes import find_recipe
     from mini_ork.operations.run import plan_for
 
@@ -77,7 +77,7 @@ def _preflight(recipe: str, kickoff: Kickoff, context: RunContext, options: Opti
 
 
 def _reference(recipe: Path, project: Path) -> str:
-    """One that still holds after an upgrade of mini-ork, or a move of the project."""
+    """A name for the recipe that survives an upgrade of mini-ork or a move of the project."""
     if recipe.parent == resources.RECIPES.resolve():
         return recipe.name
     return str(recipe.relative_to(project) if recipe.is_relative_to(project) else recipe)

@@ -1,4 +1,4 @@
-"""Start, watch and stop runs that have a process of their own, which outlives its starter."""
+"""Start, watch and stop runs in detached processes, which outlive the process that starts them."""
 
 import re
 import subprocess
@@ -30,7 +30,7 @@ def new_run_id() -> str:
 def spawn_run(
     home: Path, project: Path, recipe: str | Path | None, kickoff_text: str, run_id: str, **choices: object
 ) -> subprocess.Popen[bytes]:
-    """`choices` are options of `mini-ork run`, as in `daily_budget=5`. A second start of an id exits 2."""
+    """Start a run. `choices` are options of `mini-ork run`, as in `daily_budget=5`. A repeated id exits 2."""
     words = [f"--id={run_id}", *_flags(choices), "--", *([str(recipe)] if recipe else []), "-"]
     return _spawn(home, project, run_id, words, kickoff_text)
 
@@ -42,12 +42,12 @@ def spawn_resume(
 
 
 def is_live(home: Path, run_id: str) -> bool:
-    """True from the moment of a spawn, before the run has a row or a lease."""
+    """Whether a process has the run. True from the spawn on, even before the run has a row or a lease."""
     return is_shared(home, run_id, SPAWNED) or is_leased(home, run_id)
 
 
 def refusal(home: Path, run_id: str) -> str | None:
-    """Why the last spawn did not start or resume the run, unless the run has moved since."""
+    """Why the last spawn did not start or resume the run, or None if the run has been updated since."""
     try:
         file = _file(home, run_id, "refusal")
         message, at = file.read_text(encoding="utf-8"), file.stat().st_mtime
@@ -62,7 +62,7 @@ def log_file(home: Path, run_id: str) -> Path:
 
 
 def ticket_file(home: Path, run_id: str) -> Path:
-    """It exists for a run that was last driven on a worker."""
+    """The record of a fleet handover. It exists only if the run was last driven on a worker."""
     return _file(home, run_id, "ticket")
 
 
@@ -71,7 +71,7 @@ def is_run_id(text: str) -> bool:
 
 
 def stop_run(home: Path, run_id: str) -> str:
-    """Interrupt the run, or the one that it is part of, and wait until it rests. Gives that run's id."""
+    """Interrupt the run, or its root if it is a child, and wait for it to stop. Returns the stopped run's id."""
     if not (_RUN_ID.fullmatch(run_id) and is_shared(home, run_id, SPAWNED)):
         run_id = _running_run_id(home, run_id)
     with shared(home, run_id, STOP), open_to_read(_context(home).db) as store:
@@ -101,7 +101,7 @@ def _running_run_id(home: Path, name: str) -> str:
 
 
 def _spawn(home: Path, project: Path, run_id: str, words: list[str], stdin: str) -> subprocess.Popen[bytes]:
-    """The process inherits a lock, so there is no moment at which it exists unseen."""
+    """Start `mini-ork run`. The process inherits a lock, so `is_live` sees it from its first moment."""
     context, refused = _context(home), _file(home.resolve(), run_id, "refusal")
     for name in ("locks", "spawned"):
         private_folder(home, name)

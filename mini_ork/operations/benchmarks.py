@@ -1,4 +1,7 @@
-"""Run a recipe, and a candidate beside it, on the same kickoffs and base and under one cap."""
+"""`mini-ork benchmark`: run a recipe and a candidate on the same kickoffs and base, under one cap, and compare them.
+
+Each trial runs this module as a script, since what a register.py registers or patches lasts as long as its process.
+"""
 
 import json
 import math
@@ -49,9 +52,9 @@ from mini_ork.vcs.branches import Refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.outcome import Blame, RunStatus, Verdict
 
-# Stored benchmarks, and what their trials add up to.
-
 RECIPE, CANDIDATE = "recipe", "candidate"
+MAX_TRIALS = 10_000
+_DAILY_CAP = "USD for the day"
 
 
 class BenchmarkStatus(StrEnum):
@@ -70,6 +73,8 @@ class TrialResult(StrEnum):
 
 
 class BenchmarkTrial(NamedTuple):
+    """One run of one side. The two sides' trials of the same kickoff and repeat share a `pair` number."""
+
     pair: int
     side: str
     kickoff: str
@@ -117,8 +122,52 @@ class Benchmark(NamedTuple):
     trials: list[BenchmarkTrial]
 
 
-def lease_name(number: int) -> str:
-    return f"benchmark-{number}"
+class BenchmarkRequest(NamedTuple):
+    recipe: str
+    kickoffs: Sequence[Path]
+    candidate: int | None
+    repeat: int
+    budget: float
+
+
+class _TrialJob(NamedTuple):
+    recipe: Path
+    kickoff: Kickoff
+    options: Options
+
+
+class _TrialExit(NamedTuple):
+    interrupted: bool
+    refusal: str  # Why the run could not be made, if it could not.
+
+
+class _PlannedTrial(NamedTuple):
+    pair: int
+    side: str
+    name: str
+    kickoff: Kickoff
+
+
+_SCORES: dict[str | None, TrialResult] = {
+    Verdict.PROVEN: TrialResult.PASSED,
+    Verdict.UNVERIFIED: TrialResult.UNVERIFIED,
+}
+OnTrial = Callable[[int, int, BenchmarkTrial], None]  # How many trials have ended, how many are planned, and the last.
+
+
+def run_benchmark(request: BenchmarkRequest, options: Options, tell: OnTrial) -> Benchmark:
+    context, planned = context_for(options), list(_plan_trials(request))
+    home, original = context.home, read_recipe_files(find_recipe(request.recipe, context.home), context.home)
+    private_folder(home, "locks")
+    with Store(context.db) as store, TemporaryDirectory(prefix="mini-ork-") as scratch:
+        store.clean = Redactor(home).clean
+        sides = _sides(store, home, original, request.candidate, Path(scratch).resolve())
+        options = options._replace(base=_base(list(sides.values()), home, options))
+        number = _create(store, original.folder.name, request, options, len(planned))
+        with lease(home, lease_name(number)):
+            _Runner(store, home, number, sides, Path(scratch), options, request.budget).run(planned, tell)
+        (home / "locks" / f"{lease_name(number)}.lock").unlink()
+        return find_benchmark(store, home, number)
 
 
 def list_benchmarks(store: Store, home: Path, limit: int, candidate: int | None = None) -> list[Benchmark]:
@@ -137,6 +186,10 @@ def find_benchmark(store: Store, home: Path, number: int) -> Benchmark:
         comparison=_compare(trials) if row.candidate_id else None,
         trials=trials,
     )
+
+
+def lease_name(number: int) -> str:
+    return f"benchmark-{number}"
 
 
 def spent_on(trials: Sequence[BenchmarkTrial]) -> float:
@@ -165,22 +218,8 @@ def _compare(trials: list[BenchmarkTrial]) -> PairedComparison:
     )
 
 
-# One trial, in a process of its own: what a register.py registers or patches lasts as long as its process.
-
-
-class _TrialJob(NamedTuple):
-    recipe: Path
-    kickoff: Kickoff
-    options: Options
-
-
-class _TrialExit(NamedTuple):
-    interrupted: bool
-    refusal: str  # Why the run could not be made, if it could not.
-
-
 def _run_in_subprocess(order: _TrialJob, scratch: Path) -> _TrialExit:
-    """The trial stops when its lifeline closes, so it never outlives a benchmark that is killed."""
+    """Run one trial. It stops when the lifeline pipe closes, so it never outlives a killed benchmark."""
     file, (lifeline, held) = scratch / f"{order.options.run_id}.order", os.pipe()
     file.write_bytes(pickle.dumps(tuple(order)))
     command = [sys.executable, "-P", "-m", __name__, str(file), str(lifeline)]
@@ -197,7 +236,7 @@ def _run_in_subprocess(order: _TrialJob, scratch: Path) -> _TrialExit:
 
 
 def _wait(process: subprocess.Popen[bytes]) -> bool:
-    """Whether the wait was interrupted."""
+    """Wait for the process. Returns True if Ctrl-C interrupted the wait."""
     try:
         process.wait()
     except KeyboardInterrupt:
@@ -206,7 +245,7 @@ def _wait(process: subprocess.Popen[bytes]) -> bool:
 
 
 def _clean_up(store: Store, home: Path, run_id: str) -> None:
-    """The run's record, evidence and charges stay. Its branch, refs, worktree and questions go."""
+    """Remove a trial's branch, refs, worktree and questions. Its record, evidence and costs stay."""
     for row in family(store, run_id):
         supersede_all_but(store, row.id, [])
         if row.base_commit:
@@ -249,53 +288,8 @@ def _main(file: Path, lifeline: int) -> None:
         file.with_suffix(".refusal").write_text(error.render().removeprefix("error: "), encoding="utf-8")
 
 
-if __name__ == "__main__":
-    _main(Path(sys.argv[1]), int(sys.argv[2]))
-
-
-# Run a recipe, and a candidate beside it, on the same kickoffs and base and under one cap.
-
-MAX_TRIALS = 10_000
-_SCORES: dict[str | None, TrialResult] = {
-    Verdict.PROVEN: TrialResult.PASSED,
-    Verdict.UNVERIFIED: TrialResult.UNVERIFIED,
-}
-_DAILY_CAP = "USD for the day"
-OnTrial = Callable[[int, int, BenchmarkTrial], None]  # How many trials have ended, how many are planned, and the last.
-
-
-class BenchmarkRequest(NamedTuple):
-    recipe: str
-    kickoffs: Sequence[Path]
-    candidate: int | None
-    repeat: int
-    budget: float
-
-
-class _PlannedTrial(NamedTuple):
-    pair: int
-    side: str
-    name: str
-    kickoff: Kickoff
-
-
-def run_benchmark(request: BenchmarkRequest, options: Options, tell: OnTrial) -> Benchmark:
-    context, planned = context_for(options), list(_plan_trials(request))
-    home, original = context.home, read_recipe_files(find_recipe(request.recipe, context.home), context.home)
-    private_folder(home, "locks")
-    with Store(context.db) as store, TemporaryDirectory(prefix="mini-ork-") as scratch:
-        store.clean = Redactor(home).clean
-        sides = _sides(store, home, original, request.candidate, Path(scratch).resolve())
-        options = options._replace(base=_base(list(sides.values()), home, options))
-        number = _create(store, original.folder.name, request, options, len(planned))
-        with lease(home, lease_name(number)):
-            _Runner(store, home, number, sides, Path(scratch), options, request.budget).run(planned, tell)
-        (home / "locks" / f"{lease_name(number)}.lock").unlink()
-        return find_benchmark(store, home, number)
-
-
 def _plan_trials(request: BenchmarkRequest) -> Iterator[_PlannedTrial]:
-    """The sides take turns to go first. The candidate opens, so one that cannot start has cost nothing."""
+    """The trials in order. Sides alternate in going first; the candidate starts, so a broken one costs nothing."""
     sides = (RECIPE,) if request.candidate is None else (CANDIDATE, RECIPE)
     if len(request.kickoffs) * request.repeat * len(sides) > MAX_TRIALS:
         raise MiniOrkError(f"a benchmark has at most {MAX_TRIALS:,} trials", "give fewer kickoffs or a lower --repeat")
@@ -310,7 +304,7 @@ def _plan_trials(request: BenchmarkRequest) -> Iterator[_PlannedTrial]:
 
 
 def _sides(store: Store, home: Path, original: RecipeFiles, number: int | None, scratch: Path) -> dict[str, Path]:
-    """Copies, so that an edit to the recipe meanwhile changes neither."""
+    """Copy each side's recipe, so that edits made during the benchmark change neither."""
     plan_for(original.folder, home)  # A fault is shown at its place in the user's own files.
     sides = {RECIPE: original.draft(scratch / RECIPE)}
     if number is not None:
@@ -406,3 +400,7 @@ def _scored(trial_plan: _PlannedTrial, row: RunRow, left: float, end: _TrialExit
     return BenchmarkTrial(
         trial_plan.pair, trial_plan.side, trial_plan.name, row.id, score, row.cost_usd, seconds, detail[:500]
     )
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -1,4 +1,7 @@
-"""What a person does with candidates. Only `promote` writes to a recipe."""
+"""`mini-ork candidates`: propose, review and promote changes to recipes.
+
+Proposals come from recurring failures and lane statistics, with no model call. Only a promotion writes to a recipe.
+"""
 
 import copy
 import json
@@ -43,12 +46,68 @@ from mini_ork.state.runs import learning_recipes
 from mini_ork.wording import dollars
 from mini_ork.workflow.plan import MODEL_TYPES, MODULE, Node
 
-# What a person does with candidates. Only `promote` writes to a recipe.
+QUOTED_CHARACTERS = 1_500
+MIN_TRIALS = 5
+MIN_GAIN = 0.1
+MAX_PATTERNS = 10
+_BOM = "\ufeff"
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_OPENS_PLACEHOLDER = re.compile(r"\{(?=\{? ?[A-Za-z][\w -]{0,62}\})")
 
-# A recipe as it stands, and copies of it with a candidate's changes made.
+
+class Promoted(NamedTuple):
+    id: int
+    folder: str
+    copied: bool  # From the installation into the project.
+    files: list[str]
+    diff: str
+
+
+def propose(store: Store, home: Path) -> list[str]:
+    """Store new proposals as candidates. Returns a message for each that could not be made."""
+    problems: list[str] = []
+    for name, folder in learning_recipes(store):
+        try:
+            problems += _propose_for(store, home, read_recipe_files(current_folder(Path(folder).resolve(), home), home))
+        except MiniOrkError as error:
+            problems.append(f"nothing is proposed for {name}: {error.message}")
+    return problems
+
+
+def add_candidate(store: Store, home: Path, recipe: str, copy: Path, summary: str | None) -> Candidate:
+    original = read_recipe_files(find_recipe(recipe, home), home)
+    if not is_recipe(copy):
+        raise MiniOrkError(f"{copy} is not a recipe", f"copy the whole of {original.folder}, and edit the copy")
+    edited = read_recipe_files(copy.resolve(), home).contents
+    if not (changes := list(original.changes_to(edited))):
+        raise MiniOrkError(f"{copy} does not differ from {original.folder}", "edit the copy, not the recipe itself")
+    summary = summary or f"Edits to {', '.join(change.path for change in changes)}"
+    proposal = Proposal("edit", f"edit {digest_of(edited)}", summary, {"copy": str(copy)}, changes)
+    return find_candidate(store, save_proposal(store, home, original, proposal))
+
+
+def promote_candidate(store: Store, home: Path, number: int) -> Promoted:
+    with store.transaction():  # Of two promotions to one recipe, the second finds it changed.
+        original, changes = original_of(_open_candidate(store, number), home), changes_of(store, number)
+        edits = [*changes, *_recompiled(original, changes, home)]
+        folder = (
+            _copy_into_project(original, edits, home)
+            if is_shipped(original.folder)
+            else _edit_in_place(original, edits)
+        )
+        settle(store, number, Status.PROMOTED)
+    return Promoted(number, str(folder), folder != original.folder, [each.path for each in edits], as_diff(changes))
+
+
+def reject_candidate(store: Store, home: Path, number: int, note: str) -> Candidate:
+    with store.transaction():
+        settle(store, _open_candidate(store, number).id, Status.REJECTED, Redactor(home).clean(note))
+    return find_candidate(store, number)
 
 
 class RecipeFiles(NamedTuple):
+    """The current files of a recipe, from which changed copies can be made."""
+
     folder: Path
     contents: Contents  # Without run.py, which follows from the rest.
 
@@ -67,7 +126,7 @@ class RecipeFiles(NamedTuple):
                 yield Change(path, old[0], *new)
 
     def draft(self, parent: Path, changes: Sequence[Change] = ()) -> Path:
-        """Under the recipe's own name, beside links to its neighbours, among which a subgraph looks first."""
+        """Copy the recipe into `parent`, with the changes. Its neighbours are linked, for subgraphs to find."""
         folder = parent / self.folder.name
         write_changes(folder, [*(Change(path, None, *each) for path, each in self.contents.items()), *changes])
         for neighbour in recipes_in(self.folder.parent):
@@ -90,7 +149,7 @@ def is_shipped(folder: Path) -> bool:
 
 
 def current_folder(folder: Path, home: Path) -> Path:
-    """A shipped recipe gives way to the project's copy of it, and one that has moved is looked for by name."""
+    """Where the recipe is now. A project's copy replaces a shipped recipe, and a moved one is found by name."""
     return folder if is_recipe(folder) and not is_shipped(folder) else find_recipe(folder.name, home)
 
 
@@ -114,17 +173,6 @@ def write_changes(folder: Path, changes: Sequence[Change]) -> None:
             file.chmod(mode | (mode & 0o444) >> 2 if change.executable else mode & ~0o111)
 
 
-# What a person does with candidates. Only `promote` writes to a recipe.
-
-
-class Promoted(NamedTuple):
-    id: int
-    folder: str
-    copied: bool  # From the installation into the project.
-    files: list[str]
-    diff: str
-
-
 def with_staleness(candidate: Candidate, home: Path) -> Candidate:
     try:
         if candidate.status == Status.OPEN:
@@ -135,7 +183,7 @@ def with_staleness(candidate: Candidate, home: Path) -> Candidate:
 
 
 def save_proposal(store: Store, home: Path, original: RecipeFiles, proposal: Proposal) -> int:
-    """Once for each state of the recipe, and only if the recipe still compiles with it."""
+    """Store a proposal as a candidate if the recipe compiles with it. An identical open candidate is reused."""
     folder, redactor = original.folder, Redactor(home)
     for change in proposal.changes:
         if any(data and redactor.clean(data) != data for data in (change.old, change.new)):
@@ -151,35 +199,27 @@ def save_proposal(store: Store, home: Path, original: RecipeFiles, proposal: Pro
         return save_candidate(store, candidate, proposal.changes)
 
 
-def add_candidate(store: Store, home: Path, recipe: str, copy: Path, summary: str | None) -> Candidate:
-    original = read_recipe_files(find_recipe(recipe, home), home)
-    if not is_recipe(copy):
-        raise MiniOrkError(f"{copy} is not a recipe", f"copy the whole of {original.folder}, and edit the copy")
-    edited = read_recipe_files(copy.resolve(), home).contents
-    if not (changes := list(original.changes_to(edited))):
-        raise MiniOrkError(f"{copy} does not differ from {original.folder}", "edit the copy, not the recipe itself")
-    summary = summary or f"Edits to {', '.join(change.path for change in changes)}"
-    proposal = Proposal("edit", f"edit {digest_of(edited)}", summary, {"copy": str(copy)}, changes)
-    return find_candidate(store, save_proposal(store, home, original, proposal))
+def with_advice(prompt: bytes, title: str, advice: str, quoted: str) -> bytes:
+    """Append advice to a prompt. `quoted` comes from runs, so it is fenced and its placeholders are disabled."""
+    shown = "".join(each for each in quoted[:QUOTED_CHARACTERS] if each.isprintable() or each in "\n\t")
+    text = _OPENS_PLACEHOLDER.sub("\N{FULLWIDTH LEFT CURLY BRACKET}", f"\n{section(title, shown)}\n\n{advice}\n")
+    text = text if prompt.endswith(b"\n") else f"\n{text}"
+    return prompt + text.replace("\n", "\r\n" if b"\r\n" in prompt else "\n").encode()
 
 
-def reject_candidate(store: Store, home: Path, number: int, note: str) -> Candidate:
-    with store.transaction():
-        settle(store, _open_candidate(store, number).id, Status.REJECTED, Redactor(home).clean(note))
-    return find_candidate(store, number)
-
-
-def promote_candidate(store: Store, home: Path, number: int) -> Promoted:
-    with store.transaction():  # Of two promotions to one recipe, the second finds it changed.
-        original, changes = original_of(_open_candidate(store, number), home), changes_of(store, number)
-        edits = [*changes, *_recompiled(original, changes, home)]
-        folder = (
-            _copy_into_project(original, edits, home)
-            if is_shipped(original.folder)
-            else _edit_in_place(original, edits)
-        )
-        settle(store, number, Status.PROMOTED)
-    return Promoted(number, str(folder), folder != original.folder, [each.path for each in edits], as_diff(changes))
+def with_lane(workflow: bytes, index: int, lane: str) -> bytes | None:
+    """Set one node's lane, keeping all other bytes. None if that would change other nodes, as through an anchor."""
+    file, text = Path("workflow.yaml"), workflow.decode()
+    document = parse_document(text, file)
+    wanted = copy.deepcopy(document.data)
+    wanted["nodes"][index]["model_lane"] = lane
+    for edited in _lane_edits(text, document, index, lane):
+        try:
+            if parse_document(edited, file).data == wanted:
+                return edited.encode()
+        except FindingsError:
+            continue
+    return None
 
 
 def _open_candidate(store: Store, number: int) -> Candidate:
@@ -197,7 +237,7 @@ def _compile(draft: Path, home: Path) -> None:
 
 
 def _recompiled(original: RecipeFiles, changes: Sequence[Change], home: Path) -> list[Change]:
-    """Validates the changed recipe, and gives the change to its run.py if it has one."""
+    """Validate the changed recipe, and return the change to its run.py if it has one."""
     module = original.folder / MODULE
     with original.drafted(changes) as draft:
         _compile(draft, home)
@@ -235,39 +275,6 @@ def _copy_into_project(original: RecipeFiles, changes: Sequence[Change], home: P
         return original.draft(Path(scratch), changes).rename(folder)
 
 
-# Turn recurring failures and lane standings into candidates. No model is called.
-
-# The two edits that are proposed unasked. Each leaves every other byte of its file as it was.
-
-QUOTED_CHARACTERS = 1_500
-_BOM = "\ufeff"
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_OPENS_PLACEHOLDER = re.compile(r"\{(?=\{? ?[A-Za-z][\w -]{0,62}\})")
-
-
-def with_advice(prompt: bytes, title: str, advice: str, quoted: str) -> bytes:
-    """`quoted` comes from runs: it is fenced, and the braces of anything like a placeholder are made full-width."""
-    shown = "".join(each for each in quoted[:QUOTED_CHARACTERS] if each.isprintable() or each in "\n\t")
-    text = _OPENS_PLACEHOLDER.sub("\N{FULLWIDTH LEFT CURLY BRACKET}", f"\n{section(title, shown)}\n\n{advice}\n")
-    text = text if prompt.endswith(b"\n") else f"\n{text}"
-    return prompt + text.replace("\n", "\r\n" if b"\r\n" in prompt else "\n").encode()
-
-
-def with_lane(workflow: bytes, index: int, lane: str) -> bytes | None:
-    """None where no edit in place changes that node alone, as when an anchor shares its lane with others."""
-    file, text = Path("workflow.yaml"), workflow.decode()
-    document = parse_document(text, file)
-    wanted = copy.deepcopy(document.data)
-    wanted["nodes"][index]["model_lane"] = lane
-    for edited in _lane_edits(text, document, index, lane):
-        try:
-            if parse_document(edited, file).data == wanted:
-                return edited.encode()
-        except FindingsError:
-            continue
-    return None
-
-
 def _lane_edits(text: str, document: Document, index: int, lane: str) -> Iterator[str]:
     node, newline = document.data["nodes"][index], "\r\n" if "\r\n" in text else "\n"
     for written in (lane, json.dumps(lane)):
@@ -285,24 +292,6 @@ def _lane_edits(text: str, document: Document, index: int, lane: str) -> Iterato
 def _offset(text: str, line: int, column: int) -> int:
     before = _LINE.findall(text.removeprefix(_BOM))[: line - 1]
     return text.startswith(_BOM) + sum(map(len, before)) + column - 1
-
-
-# Turn recurring failures and lane standings into candidates. No model is called.
-
-MIN_TRIALS = 5
-MIN_GAIN = 0.1
-MAX_PATTERNS = 10
-
-
-def propose(store: Store, home: Path) -> list[str]:
-    """Files what is new. Returns what could not be proposed, and why."""
-    problems: list[str] = []
-    for name, folder in learning_recipes(store):
-        try:
-            problems += _propose_for(store, home, read_recipe_files(current_folder(Path(folder).resolve(), home), home))
-        except MiniOrkError as error:
-            problems.append(f"nothing is proposed for {name}: {error.message}")
-    return problems
 
 
 def _propose_for(store: Store, home: Path, original: RecipeFiles) -> Iterator[str]:
@@ -366,7 +355,7 @@ def _lane_proposals(store: Store, home: Path, original: RecipeFiles, recipe: Rec
 
 
 def _better_lane(node: Node, group: list[Standing], lanes: Lanes) -> tuple[Standing, Standing] | None:
-    """Never for a role with `choose:`, where the router follows the standings by itself."""
+    """The node's lane and a clearly better one, if any. Roles with `choose:` are left to the router."""
     role = node.lane or node.type
     now = next((each for each in group if each.lane == lanes.leader(role)), None)
     if now is None or lanes.choices(role):

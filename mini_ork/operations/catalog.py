@@ -1,4 +1,4 @@
-"""The recipes that can be run by name from here."""
+"""List the recipes that can be run by name, and score them against a kickoff."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -13,11 +13,9 @@ from mini_ork.config.recipes import is_recipe, recipes_in, search_folders
 from mini_ork.config.schema import load_checked
 from mini_ork.errors import MiniOrkError
 
-# The recipes that can be run by name from here.
-
 
 class RecipeOrigin(StrEnum):
-    """In the order of the search."""
+    """Where a recipe was found, in the order of the search."""
 
     PROJECT = "project"
     HOME = "home"
@@ -32,31 +30,6 @@ class RecipeListing(NamedTuple):
     task_class: str | None
     description: str
     problem: str | None  # The first reason that its files cannot be read.
-
-
-def list_recipes(home: Path) -> list[RecipeListing]:
-    listed: dict[Path, RecipeListing] = {}
-    names: set[str] = set()
-    for folder in search_folders(home):
-        origin = {home / "recipes": RecipeOrigin.HOME}.get(folder, RecipeOrigin.PROJECT)
-        origin = RecipeOrigin.SHIPPED if folder is resources.RECIPES else origin
-        for recipe in recipes_in(folder):
-            listed.setdefault(folder.resolve() / recipe.name, _describe(recipe, origin, recipe.name in names))
-            names.add(recipe.name)
-    return sorted(listed.values(), key=lambda each: each.name)
-
-
-def _describe(recipe: Path, origin: RecipeOrigin, shadowed: bool) -> RecipeListing:
-    findings: list[Finding] = []
-    task_class, workflow, _ = load(recipe, findings)
-    description = task_class["description"].text or workflow["description"].text or ""
-    problem = next((f"{each.span.file.name}:{each.span.line}: {each.message}" for each in findings), None)
-    return RecipeListing(
-        recipe.name, origin, str(recipe), shadowed, task_class["name"].text, description.strip(), problem
-    )
-
-
-# Score every recipe that can be run by name from here against a kickoff.
 
 
 class ScoredRecipe(NamedTuple):
@@ -90,8 +63,20 @@ class Classification(NamedTuple):
         return MiniOrkError(message, f"name one before the kickoff, as in `mini-ork run RECIPE KICKOFF`: {names}")
 
 
+def list_recipes(home: Path) -> list[RecipeListing]:
+    listed: dict[Path, RecipeListing] = {}
+    names: set[str] = set()
+    for folder in search_folders(home):
+        origin = {home / "recipes": RecipeOrigin.HOME}.get(folder, RecipeOrigin.PROJECT)
+        origin = RecipeOrigin.SHIPPED if folder is resources.RECIPES else origin
+        for recipe in recipes_in(folder):
+            listed.setdefault(folder.resolve() / recipe.name, _describe(recipe, origin, recipe.name in names))
+            names.add(recipe.name)
+    return sorted(listed.values(), key=lambda each: each.name)
+
+
 def classify(kickoff: Kickoff, home: Path) -> Classification:
-    """A recipe hides any later one of its name, and the shipped one of its task class."""
+    """Score each recipe. A recipe shadows later ones of its name, and the shipped one of its task class."""
     reading, problems = Reading(kickoff), list[str]()
     candidates: list[ScoredRecipe] = []
     for recipe in _recipes(home, problems):
@@ -105,6 +90,16 @@ def classify(kickoff: Kickoff, home: Path) -> Classification:
             candidates.append(ScoredRecipe(recipe.name, task_class, recipe, score.points, score.hits))
             problems += [f"{recipe.name}: {problem}" for problem in score.problems]
     return Classification(sorted(candidates, key=lambda each: (-each.score, each.recipe)), problems)
+
+
+def _describe(recipe: Path, origin: RecipeOrigin, shadowed: bool) -> RecipeListing:
+    findings: list[Finding] = []
+    task_class, workflow, _ = load(recipe, findings)
+    description = task_class["description"].text or workflow["description"].text or ""
+    problem = next((f"{each.span.file.name}:{each.span.line}: {each.message}" for each in findings), None)
+    return RecipeListing(
+        recipe.name, origin, str(recipe), shadowed, task_class["name"].text, description.strip(), problem
+    )
 
 
 def _recipes(home: Path, problems: list[str]) -> list[Path]:

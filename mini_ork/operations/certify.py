@@ -1,4 +1,4 @@
-"""Certify the change between two revisions, in checkouts that are thrown away."""
+"""`mini-ork certify`: certify the change between two revisions in temporary checkouts, and write the certificate."""
 
 from __future__ import annotations
 
@@ -46,12 +46,14 @@ from mini_ork.verify.levels import LEVELS, Level, LevelStatus
 from mini_ork.verify.sites import Sites
 from mini_ork.verify.subject import Subject
 
-# The certificate: a verdict, with all that is needed to reach it again.
-
 STAGES = ("reproduction", "delta", "relations", "differential")
 FILE = "certificate.json"
 Certificate = dict[str, Any]
+TRIES = 3
 _NOT_RUN = {"status": LevelStatus.UNVERIFIED.value, "detail": "Not run.", "skipped": True}
+_RECIPE = Path(package.__file__).with_name("reproduce")
+_SHOWN = 24_000  # Characters of the base's source.
+_BLOCK = re.compile(r"(?ms)^(`{3,})(?:py\w*)?[ \t]*\n(.*?)^\1[ \t]*$")
 
 
 class Revisions(NamedTuple):
@@ -59,76 +61,56 @@ class Revisions(NamedTuple):
     head: str
 
 
-def issue_certificate(
-    home: Path, revisions: Revisions, test: Reproduction, answer: dict[str, Any], written: dict[str, Any]
-) -> Certificate:
-    name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
-    (folder := private_folder(home, "certificates").resolve() / name).mkdir(mode=0o700)
-    stages = {name: answer["stages"].get(name, _NOT_RUN) for name in STAGES}
-    verdict = _worst(stages, STAGES).status
-    certificate = {
-        "verdict": verdict.value,
-        **revisions._asdict(),
-        "stages": stages,
-        "levels": levels.to_json(_levels(answer, stages, str(folder / FILE))),
-        "certificate": str(folder / FILE),
-        "check": f"mini-ork certify --check {shlex.quote(str(folder / FILE))}",
-        "test": test._asdict(),
-        "runs": [],
-        "cost_usd": 0.0,
-        **written,
-        "version": __version__,
-    }
-    files = {
-        "reproduction.py": test.source,
-        "inputs.txt": "\n\n".join(answer.get("inputs", ())),
-        "helpers.py": (GUEST / "mini_ork_helpers.py").read_text(encoding="utf-8"),
-        "log.txt": answer.get("log", ""),
-        FILE: json.dumps(certificate, indent=2),
-    }
-    clean = Redactor(home).clean
-    for file, text in files.items():
-        Folder(folder).write(file, clean(text).encode(errors="replace"))
-    return dict(json.loads(clean(files[FILE])))
+class CertifyRequest(NamedTuple):
+    base: str
+    head: str
+    test: Path | Reproduction | None = None
+    issue: str = ""
+    seconds: float = 1800.0
 
 
-def _worst(stages: dict[str, Any], names: tuple[str, ...]) -> Level:
-    found = [Level(LevelStatus(stages[name]["status"]), stages[name]["detail"]) for name in names]
-    return levels.merged({"contract": each} for each in found)["contract"]
+class Bench(NamedTuple):
+    workspace: Workspace
+    subject: Subject
+    seconds: float
+
+    def examine(self, test: Reproduction, until: str = "") -> dict[str, Any]:
+        """The oracle's answer, up to the stage `until`."""
+        sites = self.subject.sites
+        sites.cancel = threading.Event()
+        timer = threading.Timer(self.seconds, sites.cancel.set)
+        timer.start()
+        try:
+            answer = Oracle(self.subject, test).answer(until)
+        except Cancelled:
+            if not sites.cancel.is_set():
+                raise
+            stopped = {"status": "UNVERIFIED", "detail": f"It timed out after {self.seconds:.0f} s."}
+            answer = {"stages": {"reproduction": stopped}}
+        finally:
+            timer.cancel()
+        return {**answer, "log": "\n".join(sites.log)}
 
 
-def _levels(answer: dict[str, Any], stages: dict[str, Any], evidence: str) -> dict[str, Level]:
-    found = {
-        **dict.fromkeys(LEVELS, Level(LevelStatus.UNVERIFIED, "Not measured.")),
-        **levels.from_json(answer.get("levels")),
-        "applies": Level(LevelStatus.PROVEN, "Both revisions were checked out."),
-        "contract": _worst(stages, STAGES[2:]),
-    }
-    return {name: level._replace(evidence=evidence) for name, level in found.items()}
+def certify(request: CertifyRequest, options: Options) -> Certificate:
+    repository, home = _repository(), RunContext.from_env().home
+    revisions = Revisions(_commit(repository, request.base), _commit(repository, request.head))
+    test = _given(request.test, repository, revisions) if isinstance(request.test, Path) else request.test
+    with _bench(repository, home, revisions, request.seconds, options) as bench:
+        written: dict[str, Any] = {}
+        if test is None:
+            author = Author(bench, request.issue, options._replace(home=home))
+            test, answer = author.write()
+            written = {"runs": author.runs, "cost_usd": author.cost}
+        if not written or answer["stages"]["reproduction"]["status"] == "PROVEN":
+            answer = bench.examine(test)
+    return issue_certificate(home, revisions, test, answer, written)
 
 
-def read_certificate(file: Path) -> tuple[Revisions, Reproduction, str]:
-    try:
-        data = json.loads(read_text(file / FILE if file.is_dir() else file))
-        found = Revisions(data["base"], data["head"]), Reproduction(**data["test"]), data["verdict"]
-        path = Path(found[1].path)
-        if (
-            not all(isinstance(each, str) for each in (*found[0], *found[1]))
-            or path.is_absolute()
-            or ".." in path.parts
-        ):
-            raise ValueError
-    except (ValueError, LookupError, TypeError):
-        raise MiniOrkError(f"{file} is not a certificate", f"give a {FILE} that certify wrote") from None
-    return found
-
-
-# Have a model write the reproduction. Each try is a run, so lanes, caps, the ledger and redaction apply.
-
-TRIES = 3
-_RECIPE = Path(package.__file__).with_name("reproduce")
-_SHOWN = 24_000  # Characters of the base's source.
-_BLOCK = re.compile(r"(?ms)^(`{3,})(?:py\w*)?[ \t]*\n(.*?)^\1[ \t]*$")
+def check_again(file: Path, seconds: float, options: Options) -> tuple[Certificate, str]:
+    """A new certificate for the same commits and test, and the verdict that the old one gave."""
+    revisions, test, verdict = read_certificate(file)
+    return certify(CertifyRequest(*revisions, test, seconds=seconds), options), verdict
 
 
 class Author:
@@ -190,6 +172,70 @@ class Author:
         return self.options.budget if self.options.budget is not None else math.inf if cap == "none" else cap
 
 
+def issue_certificate(
+    home: Path, revisions: Revisions, test: Reproduction, answer: dict[str, Any], written: dict[str, Any]
+) -> Certificate:
+    name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
+    (folder := private_folder(home, "certificates").resolve() / name).mkdir(mode=0o700)
+    stages = {name: answer["stages"].get(name, _NOT_RUN) for name in STAGES}
+    verdict = _worst(stages, STAGES).status
+    certificate = {
+        "verdict": verdict.value,
+        **revisions._asdict(),
+        "stages": stages,
+        "levels": levels.to_json(_levels(answer, stages, str(folder / FILE))),
+        "certificate": str(folder / FILE),
+        "check": f"mini-ork certify --check {shlex.quote(str(folder / FILE))}",
+        "test": test._asdict(),
+        "runs": [],
+        "cost_usd": 0.0,
+        **written,
+        "version": __version__,
+    }
+    files = {
+        "reproduction.py": test.source,
+        "inputs.txt": "\n\n".join(answer.get("inputs", ())),
+        "helpers.py": (GUEST / "mini_ork_helpers.py").read_text(encoding="utf-8"),
+        "log.txt": answer.get("log", ""),
+        FILE: json.dumps(certificate, indent=2),
+    }
+    clean = Redactor(home).clean
+    for file, text in files.items():
+        Folder(folder).write(file, clean(text).encode(errors="replace"))
+    return dict(json.loads(clean(files[FILE])))
+
+
+def read_certificate(file: Path) -> tuple[Revisions, Reproduction, str]:
+    try:
+        data = json.loads(read_text(file / FILE if file.is_dir() else file))
+        found = Revisions(data["base"], data["head"]), Reproduction(**data["test"]), data["verdict"]
+        path = Path(found[1].path)
+        if (
+            not all(isinstance(each, str) for each in (*found[0], *found[1]))
+            or path.is_absolute()
+            or ".." in path.parts
+        ):
+            raise ValueError
+    except (ValueError, LookupError, TypeError):
+        raise MiniOrkError(f"{file} is not a certificate", f"give a {FILE} that certify wrote") from None
+    return found
+
+
+def _worst(stages: dict[str, Any], names: tuple[str, ...]) -> Level:
+    found = [Level(LevelStatus(stages[name]["status"]), stages[name]["detail"]) for name in names]
+    return levels.merged({"contract": each} for each in found)["contract"]
+
+
+def _levels(answer: dict[str, Any], stages: dict[str, Any], evidence: str) -> dict[str, Level]:
+    found = {
+        **dict.fromkeys(LEVELS, Level(LevelStatus.UNVERIFIED, "Not measured.")),
+        **levels.from_json(answer.get("levels")),
+        "applies": Level(LevelStatus.PROVEN, "Both revisions were checked out."),
+        "contract": _worst(stages, STAGES[2:]),
+    }
+    return {name: level._replace(evidence=evidence) for name, level in found.items()}
+
+
 def _excerpts(files: dict[str, str], issue: str, is_test: Callable[[str], bool]) -> str:
     words = set(re.findall(r"\w{3,}", issue.casefold()))
 
@@ -203,38 +249,6 @@ def _excerpts(files: dict[str, str], issue: str, is_test: Callable[[str], bool])
             shown.append(f"## {path}\n\n````python\n{files[path][:room]}\n````")
             room -= len(files[path])
     return "\n\n".join(["# The project's code", *shown])
-
-
-# Certify the change between two revisions, in checkouts that are thrown away.
-
-
-class CertifyRequest(NamedTuple):
-    base: str
-    head: str
-    test: Path | Reproduction | None = None
-    issue: str = ""
-    seconds: float = 1800.0
-
-
-def certify(request: CertifyRequest, options: Options) -> Certificate:
-    repository, home = _repository(), RunContext.from_env().home
-    revisions = Revisions(_commit(repository, request.base), _commit(repository, request.head))
-    test = _given(request.test, repository, revisions) if isinstance(request.test, Path) else request.test
-    with _bench(repository, home, revisions, request.seconds, options) as bench:
-        written: dict[str, Any] = {}
-        if test is None:
-            author = Author(bench, request.issue, options._replace(home=home))
-            test, answer = author.write()
-            written = {"runs": author.runs, "cost_usd": author.cost}
-        if not written or answer["stages"]["reproduction"]["status"] == "PROVEN":
-            answer = bench.examine(test)
-    return issue_certificate(home, revisions, test, answer, written)
-
-
-def check_again(file: Path, seconds: float, options: Options) -> tuple[Certificate, str]:
-    """A new certificate for the same commits and test, and the verdict that the old one gave."""
-    revisions, test, verdict = read_certificate(file)
-    return certify(CertifyRequest(*revisions, test, seconds=seconds), options), verdict
 
 
 def _repository() -> Repository:
@@ -262,29 +276,6 @@ def _given(file: Path, repository: Repository, revisions: Revisions) -> Reproduc
     if not file.exists():
         raise MiniOrkError(f"there is no file {file}, here or in either revision", "give a pytest or unittest file")
     return Reproduction(read_text(file), path)
-
-
-class Bench(NamedTuple):
-    workspace: Workspace
-    subject: Subject
-    seconds: float
-
-    def examine(self, test: Reproduction, until: str = "") -> dict[str, Any]:
-        """The oracle's answer, up to the stage `until`."""
-        sites = self.subject.sites
-        sites.cancel = threading.Event()
-        timer = threading.Timer(self.seconds, sites.cancel.set)
-        timer.start()
-        try:
-            answer = Oracle(self.subject, test).answer(until)
-        except Cancelled:
-            if not sites.cancel.is_set():
-                raise
-            stopped = {"status": "UNVERIFIED", "detail": f"It timed out after {self.seconds:.0f} s."}
-            answer = {"stages": {"reproduction": stopped}}
-        finally:
-            timer.cancel()
-        return {**answer, "log": "\n".join(sites.log)}
 
 
 @contextmanager

@@ -1,4 +1,7 @@
-"""Remove a run and its children, with all that they left but the ledger's rows."""
+"""Remove runs and their children, and find the work that removing them would lose.
+
+Work that cannot be checked counts as lost. The ledger's rows are never removed.
+"""
 
 import json
 from collections.abc import Callable, Iterator
@@ -32,14 +35,47 @@ from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import Verdict
 from mini_ork.workflow.plan import MODULE
 
-# What removing a run or a worktree would lose for good. What cannot be checked counts as lost.
-
 FILES_NAMED = 5
+_RUN_FOLDERS = ("runs", "records", "artifacts")
 
 
 class Loss(NamedTuple):
     text: str
     expires: bool = False  # `garden --prune --yes` may take it. Anything else goes only by `discard`.
+
+
+class Discarded(NamedTuple):
+    run_id: str
+    children: tuple[str, ...]
+    kept: tuple[str, ...]  # Each branch that stays, and why.
+
+
+class WouldLoseWork(MiniOrkError):
+    def __init__(self, run_id: str, losses: list[str]) -> None:
+        message = f"discarding run {run_id} would lose work: {'; '.join(losses)}"
+        super().__init__(message, "publish or copy what you want to keep, or give --yes")
+        self.losses = losses
+
+
+def discard(
+    run: str, options: Options | None = None, *, confirm: Callable[[WouldLoseWork], bool] | None = None
+) -> Discarded:
+    """Remove a run and its children. If work would be lost, raise WouldLoseWork first, unless `confirm` agrees."""
+    context = context_for(options or Options())
+    with open_existing(context) as store, ExitStack() as leases:
+        root, *children = family = list(_leased(store, context.home, find_run(store, run).id, leases))
+        if root.parent_id and run_by_id(store, root.parent_id):
+            raise MiniOrkError(f"run {root.id} is part of run {root.root_id}", "discard that one")
+        if losses := [loss.text for loss in losses_of(store, context.home, root)]:
+            warning = WouldLoseWork(root.id, losses)
+            if not (confirm and confirm(warning)):
+                raise warning
+        kept = tuple(filter(None, map(remove_branch, family)))
+        if root.branch and ticket_file(context.home, root.id).exists():
+            kept += (f"the fleet remote's branch {root.branch}: `git push REMOTE --delete {root.branch}` removes it",)
+        for row in reversed(family):  # The root goes last, so that a second try still finds the rest.
+            remove_run(store, context.home, row)
+        return Discarded(root.id, tuple(child.id for child in children), kept)
 
 
 def losses_of(store: Store, home: Path, row: RunRow) -> list[Loss]:
@@ -56,6 +92,75 @@ def losses_of(store: Store, home: Path, row: RunRow) -> list[Loss]:
         theirs = losses_of(store, home, find_run(store, child))
         losses += [loss._replace(text=f"in {child}, {loss.text}") for loss in theirs]
     return losses
+
+
+def remove_run(store: Store, home: Path, row: RunRow) -> None:
+    """Remove a run's files and rows, but not its branch or its recipe snapshot, which other runs share.
+
+    The caller holds the run's lease. The rows go last, so that a second try can finish the job.
+    """
+    if row.id == ".." or Path(row.id).parts != (row.id,):
+        raise MiniOrkError(f'the run id "{row.id}" is not the name of a folder', "remove its files by hand")
+    project = Path(row.project_dir)
+    remove_worktree(home, row.id)
+    if row.base_commit and (project / ".git").exists():
+        Refs(find_repository(project), row.id, row.base_commit).forget()
+    with files.explained(home):
+        for folder in _folders(home, row):
+            files.delete(folder)
+        for suffix in ("log", "refusal", "ticket"):
+            files.delete(home / "spawned" / f"{row.id}.{suffix}")
+        for suffix in (SPAWNED, STOP):
+            files.delete(home / "locks" / f"{row.id}.{suffix}")
+        with store.transaction():
+            write_off_lost_calls(store, row.id)
+            delete_run(store, row.id)
+        files.delete(home / "locks" / f"{row.id}.lock")
+
+
+def remove_branch(row: RunRow) -> str | None:
+    """Delete the run's branch, or say why it stays. Call it before `remove_run`, which drops refs that it needs."""
+    if not row.base_commit or not (Path(row.project_dir) / ".git").exists():
+        return None
+    repository = find_repository(Path(row.project_dir))
+    branch = Refs(repository, row.id, row.base_commit).branch
+    reason = delete_branch(repository, row.id, branch)
+    return reason and f"the branch {branch}: {reason}"
+
+
+def remove_worktree(home: Path, run_id: str) -> None:
+    folder = worktree_folder(home, run_id)
+    with files.explained(folder):
+        if files.is_folder(folder):
+            (folder / "main.tree").unlink(missing_ok=True)  # First, so that no remnant looks whole.
+        files.delete(folder)
+
+
+def work_in_worktree(row: RunRow, home: Path) -> str | None:
+    try:
+        return _hand_edits(row, home)
+    except MiniOrkError as error:
+        return _unchecked(error)
+
+
+def work_in_stray(folder: Path, home: Path) -> str | None:
+    """Describe any work in a worktree that the database does not know, judging by its run's refs."""
+    try:
+        return (
+            "it may hold the only copy of a change" if any(folder.iterdir()) and not _untouched(folder, home) else None
+        )
+    except MiniOrkError as error:
+        return _unchecked(error)
+
+
+def work_in_orphan(folder: Path) -> str | None:
+    """Describe any hand edits in a worktree whose repository is gone, judging by modification times."""
+    main, record = folder / "main", folder / "main.tree"
+    if not record.is_file() or not is_folder(main):
+        return None
+    written = record.stat().st_mtime_ns
+    edited = any((main / path).lstat().st_mtime_ns > written for path in scan(main, {".git"}))
+    return "it was edited by hand" if edited else None
 
 
 def _patches(store: Store, row: RunRow) -> Iterator[Loss]:
@@ -101,33 +206,6 @@ def _unchecked(error: MiniOrkError) -> str:
     return f"its work cannot be checked ({error.message})"
 
 
-def work_in_worktree(row: RunRow, home: Path) -> str | None:
-    try:
-        return _hand_edits(row, home)
-    except MiniOrkError as error:
-        return _unchecked(error)
-
-
-def work_in_stray(folder: Path, home: Path) -> str | None:
-    """A worktree that the database does not know. Its refs show whether its run ever changed anything."""
-    try:
-        return (
-            "it may hold the only copy of a change" if any(folder.iterdir()) and not _untouched(folder, home) else None
-        )
-    except MiniOrkError as error:
-        return _unchecked(error)
-
-
-def work_in_orphan(folder: Path) -> str | None:
-    """A worktree without its repository. Only the times of its files tell whether a person has edited it."""
-    main, record = folder / "main", folder / "main.tree"
-    if not record.is_file() or not is_folder(main):
-        return None
-    written = record.stat().st_mtime_ns
-    edited = any((main / path).lstat().st_mtime_ns > written for path in scan(main, {".git"}))
-    return "it was edited by hand" if edited else None
-
-
 def _hand_edits(row: RunRow, home: Path) -> str | None:
     if not row.base_commit or not (worktree_folder(home, row.id) / "main").is_dir():
         return None
@@ -147,98 +225,16 @@ def _untouched(folder: Path, home: Path) -> bool:
     return not workspace.whole or workspace.snapshot() == workspace.base_tree
 
 
-# Remove what a run left. The caller holds its lease. The rows go last, so a second try finishes the job.
-
-
-_RUN_FOLDERS = ("runs", "records", "artifacts")
-
-
-def remove_run(store: Store, home: Path, row: RunRow) -> None:
-    """Its branch stays, and so does the copy of its recipe, which other runs share."""
-    if row.id == ".." or Path(row.id).parts != (row.id,):
-        raise MiniOrkError(f'the run id "{row.id}" is not the name of a folder', "remove its files by hand")
-    project = Path(row.project_dir)
-    remove_worktree(home, row.id)
-    if row.base_commit and (project / ".git").exists():
-        Refs(find_repository(project), row.id, row.base_commit).forget()
-    with files.explained(home):
-        for folder in _folders(home, row):
-            files.delete(folder)
-        for suffix in ("log", "refusal", "ticket"):
-            files.delete(home / "spawned" / f"{row.id}.{suffix}")
-        for suffix in (SPAWNED, STOP):
-            files.delete(home / "locks" / f"{row.id}.{suffix}")
-        with store.transaction():
-            write_off_lost_calls(store, row.id)
-            delete_run(store, row.id)
-        files.delete(home / "locks" / f"{row.id}.lock")
-
-
-def remove_branch(row: RunRow) -> str | None:
-    """Before `remove_run`, whose refs tell the run's commits from the user's. Says why, if the branch stays."""
-    if not row.base_commit or not (Path(row.project_dir) / ".git").exists():
-        return None
-    repository = find_repository(Path(row.project_dir))
-    branch = Refs(repository, row.id, row.base_commit).branch
-    reason = delete_branch(repository, row.id, branch)
-    return reason and f"the branch {branch}: {reason}"
-
-
-def remove_worktree(home: Path, run_id: str) -> None:
-    folder = worktree_folder(home, run_id)
-    with files.explained(folder):
-        if files.is_folder(folder):
-            (folder / "main.tree").unlink(missing_ok=True)  # First, so that no remnant looks whole.
-        files.delete(folder)
-
-
 def _folders(home: Path, row: RunRow) -> Iterator[Path]:
-    """An artifact goes only from a folder in the home that bears the run's id."""
+    """The run's folders. Its artifact counts only inside a folder of the home that is named after the run."""
     yield from (home / name / row.id for name in _RUN_FOLDERS)
     if artifact := json.loads(row.result or "{}").get("artifact"):
         place = Path(artifact).resolve()
         yield from (each for each in (place, *place.parents) if each.name == row.id and home.resolve() in each.parents)
 
 
-# Remove a run and its children, with all that they left but the ledger's rows.
-
-
-class Discarded(NamedTuple):
-    run_id: str
-    children: tuple[str, ...]
-    kept: tuple[str, ...]  # Each branch that stays, and why.
-
-
-class WouldLoseWork(MiniOrkError):
-    def __init__(self, run_id: str, losses: list[str]) -> None:
-        message = f"discarding run {run_id} would lose work: {'; '.join(losses)}"
-        super().__init__(message, "publish or copy what you want to keep, or give --yes")
-        self.losses = losses
-
-
-def discard(
-    run: str, options: Options | None = None, *, confirm: Callable[[WouldLoseWork], bool] | None = None
-) -> Discarded:
-    """Raises WouldLoseWork, having removed nothing, unless `confirm` agrees to that loss."""
-    context = context_for(options or Options())
-    with open_existing(context) as store, ExitStack() as leases:
-        root, *children = family = list(_leased(store, context.home, find_run(store, run).id, leases))
-        if root.parent_id and run_by_id(store, root.parent_id):
-            raise MiniOrkError(f"run {root.id} is part of run {root.root_id}", "discard that one")
-        if losses := [loss.text for loss in losses_of(store, context.home, root)]:
-            warning = WouldLoseWork(root.id, losses)
-            if not (confirm and confirm(warning)):
-                raise warning
-        kept = tuple(filter(None, map(remove_branch, family)))
-        if root.branch and ticket_file(context.home, root.id).exists():
-            kept += (f"the fleet remote's branch {root.branch}: `git push REMOTE --delete {root.branch}` removes it",)
-        for row in reversed(family):  # The root goes last, so that a second try still finds the rest.
-            remove_run(store, context.home, row)
-        return Discarded(root.id, tuple(child.id for child in children), kept)
-
-
 def _leased(store: Store, home: Path, run_id: str, leases: ExitStack) -> Iterator[RunRow]:
-    """The run, then its descendants."""
+    """Lease and yield the run, then its descendants."""
     leases.enter_context(lease(home, run_id))
     yield find_run(store, run_id)
     for child in child_ids(store, run_id):

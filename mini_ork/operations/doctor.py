@@ -1,4 +1,4 @@
-"""The checks in order. One that depends on a failed one is left out."""
+"""`mini-ork doctor`: try everything that a run will need, and say how to fix what fails."""
 
 import re
 import secrets
@@ -47,7 +47,19 @@ from mini_ork.verify.subject import Subject
 from mini_ork.wording import dollars, first_few
 from mini_ork.workflow.outcome import Result
 
-# What one check found.
+_PROMPT = "Reply with the one word OK."
+_SECONDS = 90.0
+_FIXES = {
+    Failure.CONNECTION: "start the server, or correct base_url in providers.yaml",
+    Failure.RATE_LIMIT: "wait, or check the account's credit and limits",
+    Failure.SERVER: "the provider has trouble: try again, or give the lane a fallback in agents.yaml",
+    Failure.TIMEOUT: "check that the model is loaded and answers",
+}
+_SHOWN = 5
+_MIXED = re.compile(r"(?m)^# pass +[1-9]\d*\n# fail +[1-9]|^ *[1-9]\d* passing .*\n(.*\n)? *\d+ failing")  # TAP, mocha
+_INSTALL = "install the project's dependencies, or give project.yaml a `setup` command that does"
+_NO_TESTS = "add a test, or set `test` in project.yaml to the command that runs them. Without tests, no fix is PROVEN"
+_OLDEST_GIT = (2, 30)
 
 
 class DiagnosisStatus(StrEnum):
@@ -57,10 +69,36 @@ class DiagnosisStatus(StrEnum):
 
 
 class Diagnosis(NamedTuple):
+    """What one check found."""
+
     name: str
     status: DiagnosisStatus
     detail: str
     fix: str = ""
+
+
+def examine(home: Path, root: Path, choice: str, *, offline: bool) -> Iterator[Diagnosis]:
+    """Run the checks in order. A check that depends on a failed one is left out."""
+    redactor = Redactor(home)
+    if faults := list(_config_faults(home)):  # Before the redactor, which needs to read the vault.
+        yield from faults
+        return
+    yield Diagnosis("config", DiagnosisStatus.OK, f"{home / 'config'} is valid")
+    yield check_database(home, RunContext.from_env().db)
+    for found in _check_environment(home, root, choice, offline):
+        yield found._replace(detail=redactor.clean(found.detail), fix=redactor.clean(found.fix))
+
+
+def check_database(home: Path, path: Path) -> Diagnosis:
+    if not path.exists():
+        return Diagnosis("database", DiagnosisStatus.OK, f"the first run will create {path}")
+    try:
+        damage = _damage(home, path)
+    except MiniOrkError as error:
+        return _failure("database", error)
+    if damage:
+        return Diagnosis("database", DiagnosisStatus.FAILED, f"{path} is damaged: {damage}", MEND)
+    return Diagnosis("database", DiagnosisStatus.OK, f"{path} is whole")
 
 
 def _failure(name: str, error: MiniOrkError) -> Diagnosis:
@@ -71,20 +109,8 @@ def _failure(name: str, error: MiniOrkError) -> Diagnosis:
     )
 
 
-# Each lane: its settings, key, program and price, then one tiny call.
-
-_PROMPT = "Reply with the one word OK."
-_SECONDS = 90.0
-_FIXES = {
-    Failure.CONNECTION: "start the server, or correct base_url in providers.yaml",
-    Failure.RATE_LIMIT: "wait, or check the account's credit and limits",
-    Failure.SERVER: "the provider has trouble: try again, or give the lane a fallback in agents.yaml",
-    Failure.TIMEOUT: "check that the model is loaded and answers",
-}
-
-
 def _check_lanes(home: Path, launch: Launcher | None) -> Iterator[Diagnosis]:
-    """Without a launcher, no lane is called."""
+    """Check each lane's settings, key, program and price. Given a launcher, also make one tiny call to each."""
     if not (names := list(provider_entries(home))):
         yield Diagnosis(
             "lanes", DiagnosisStatus.FAILED, "there is no lane", f"add one to {home / 'config/providers.yaml'}"
@@ -148,15 +174,8 @@ def _lane_fix(cause: Failure, spec: ProviderSpec) -> str:
     return "log in with the agent's own CLI" if spec.subscription else "name its key with api_key_env in providers.yaml"
 
 
-# The project's setup, test and typecheck commands, run as a verifier would, in checkouts that are thrown away.
-
-_SHOWN = 5
-_MIXED = re.compile(r"(?m)^# pass +[1-9]\d*\n# fail +[1-9]|^ *[1-9]\d* passing .*\n(.*\n)? *\d+ failing")  # TAP, mocha
-_INSTALL = "install the project's dependencies, or give project.yaml a `setup` command that does"
-_NO_TESTS = "add a test, or set `test` in project.yaml to the command that runs them. Without tests, no fix is PROVEN"
-
-
 def _check_commands(root: Path, base: str, project: Project, home: Path, launch: Launcher) -> Iterator[Diagnosis]:
+    """Run the project's setup, test and typecheck commands as a verifier would, in a temporary checkout."""
     with tempfile.TemporaryDirectory(prefix="mini-ork-doctor-") as name:
         folder, run_id = Path(name).resolve() / "worktree", f"doctor-{secrets.token_hex(4)}"
         workspace = Workspace(root, folder, run_id, base, project.copy, borrow=not project.setup)
@@ -249,23 +268,6 @@ def _suite_diagnosis(result: SuiteResult, red: list[Test], suite: Suite) -> tupl
     return DiagnosisStatus.OK, passes, ""
 
 
-# The checks in order. One that depends on a failed one is left out.
-
-# Check that state.db is whole.
-
-
-def check_database(home: Path, path: Path) -> Diagnosis:
-    if not path.exists():
-        return Diagnosis("database", DiagnosisStatus.OK, f"the first run will create {path}")
-    try:
-        damage = _damage(home, path)
-    except MiniOrkError as error:
-        return _failure("database", error)
-    if damage:
-        return Diagnosis("database", DiagnosisStatus.FAILED, f"{path} is damaged: {damage}", MEND)
-    return Diagnosis("database", DiagnosisStatus.OK, f"{path} is whole")
-
-
 def _damage(home: Path, path: Path) -> str | None:
     if not path.stat().st_size and any(home.glob("runs/*")):  # SQLite would take it for a new database.
         return "it is empty, though there have been runs"
@@ -274,22 +276,6 @@ def _damage(home: Path, path: Path) -> str | None:
             return damage
         missing = sorted(fresh.schema_names() - store.schema_names())
     return f"it lacks {first_few(missing, 5)}" if missing else None
-
-
-# The checks in order. One that depends on a failed one is left out.
-
-_OLDEST_GIT = (2, 30)
-
-
-def examine(home: Path, root: Path, choice: str, *, offline: bool) -> Iterator[Diagnosis]:
-    redactor = Redactor(home)
-    if faults := list(_config_faults(home)):  # Before the redactor, which needs to read the vault.
-        yield from faults
-        return
-    yield Diagnosis("config", DiagnosisStatus.OK, f"{home / 'config'} is valid")
-    yield check_database(home, RunContext.from_env().db)
-    for found in _check_environment(home, root, choice, offline):
-        yield found._replace(detail=redactor.clean(found.detail), fix=redactor.clean(found.fix))
 
 
 def _config_faults(home: Path) -> Iterator[Diagnosis]:

@@ -1,4 +1,4 @@
-"""Add, cancel and retry epics."""
+"""The queue of epics: add, cancel and retry them, keep their status current, and find the commit each starts from."""
 
 import json
 import time
@@ -30,10 +30,9 @@ from mini_ork.wording import first_few
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import RunStatus, Verdict
 
-# Bring each epic's status into line with its run. Nothing is started here.
-
 MAX_DEATHS = 10
 REASON_CHARACTERS = 400
+PATHS_NAMED = 20
 _DAILY_CAP = "USD for the day"
 _PROVEN = (RunStatus.ACCEPTED, RunStatus.PUBLISHED)
 _DIED = "its process died"
@@ -44,9 +43,100 @@ class _State(NamedTuple):
     reason: str = ""
 
 
+def add_epic(recipe: str | None, kickoff: Kickoff, after: Sequence[int], priority: int, options: Options) -> Epic:
+    """Queue an epic. Its run gets those of the options that a run remembers."""
+    require_task(kickoff)
+    context, folder = context_for(options), choose_recipe(recipe, kickoff, options)
+    plan_for(folder, context.home)
+    if options.lane:
+        from mini_ork.dispatch.lanes import load_lanes
+
+        load_lanes(context.home, options.lane).chain(options.lane)
+    project = str(git_root(project_folder(options)) or project_folder(options))
+    with queue_lock(context.home), Store(context.db) as store:
+        store.clean = Redactor(context.home).clean
+        if strangers := [each for each in after if epics.record_of(store, each).project_dir != project]:
+            raise MiniOrkError(f"epic {strangers[0]} belongs to another project", "name parents in this one")
+        text = kickoff.text.encode(errors="replace").decode()
+        what = {"title": title_of(kickoff), "kickoff": text, "recipe": folder.name, "recipe_dir": str(folder)}
+        how = {"project_dir": project, "priority": priority, "choices": json.dumps(options.remembered())}
+        return epics.create_epic(store, list(after), **what, **how, created_at=time.time())
+
+
+def cancel_epic(context: RunContext, placement: Placement, number: int) -> Epic:
+    with up_to_date(context, placement) as store:
+        if (epic := epics.record_of(store, number)).status == Status.DONE:
+            raise MiniOrkError(f"epic {number} is done", f"`mini-ork discard {epic.run_id}` drops its work")
+        epics.move(store, epic, Status.CANCELLED)
+        cancelled = epics.find_epic(store, number)
+    if epic.run_id:
+        placement.stop(epic.run_id)
+        _withdraw_questions(context, epic.run_id)
+    return cancelled
+
+
+def retry_epic(context: RunContext, placement: Placement, number: int) -> Epic:
+    """Queue an epic again. Its run is resumed if it can go on; otherwise the epic gets a new run."""
+    with up_to_date(context, placement) as store:
+        if (epic := epics.record_of(store, number)).status not in (*epics.DEAD_ENDS, Status.STOPPED):
+            raise MiniOrkError(f"epic {number} is {epic.status}", "retry a failed, blocked, stopped or cancelled one")
+        row = run_by_id(store, epic.run_id or "")
+        goes_on = row and (row.status not in FINAL or row.verdict == Verdict.PROVEN)
+        run_id = epic.run_id if epic.run_id and (goes_on or placement.is_live(epic.run_id)) else None
+        epics.move(store, epic, Status.QUEUED, run_id=run_id, deaths=0, stopped=0, removed_as=None)
+        return epics.find_epic(store, number)
+
+
 def reconcile(store: Store, placement: Placement) -> list[int]:
-    """The epics whose status changed. The caller has the queue's turn."""
+    """Update each epic's status from its run, and return those that changed. The caller holds the queue's lock."""
     return [epic.id for epic in epics.in_motion(store) if _update(store, placement, epic)]
+
+
+def base_of(store: Store, home: Path, epic: Record) -> tuple[str, str] | None:
+    """HEAD, and a commit that merges the work of the epic's parents. None if no parent worked on a commit."""
+    runs = [(parent, run_by_id(store, parent.run_id or "")) for parent in parents_of(store, epic.id)]
+    if not (runs := [(parent, row) for parent, row in runs if (row.base_commit if row else parent.had_base)]):
+        return None
+    repository = find_repository(Path(epic.project_dir))
+    head, base = repository.resolve("HEAD"), ""
+    for parent, row in runs:
+        tip = (
+            _tip(repository, head, row, _commit(store, repository, home, row))
+            if row
+            else _tip_of_removed(repository, head, parent)
+        )
+        try:
+            base = branches.join(repository, base, tip, f"Merge the work of epic {parent.id}") if base else tip
+        except Conflict as conflict:
+            raise _conflict(epic, parent, conflict.paths) from conflict
+    return head, base
+
+
+@contextmanager
+def queue_lock(home: Path) -> Iterator[None]:
+    """Held by the one process that may change the queue."""
+    with locked(private_folder(home, "locks") / "queue"):
+        yield
+
+
+@contextmanager
+def up_to_date(context: RunContext, placement: Placement) -> Iterator[Store]:
+    """Open the store with each epic's status current, whether or not a scheduler is running."""
+    with open_to_read(context.db) as store:
+        if not context.db.exists():
+            yield store
+            return
+        with queue_lock(context.home):
+            reconcile(store, placement)
+            yield store
+
+
+def catch_up(store: Store, home: Path) -> None:
+    """Reconcile the queue for a reader, taking the lock only if some epic may have changed."""
+    place = LocalPlacement(home)
+    if any(epic.status != Status.RUNNING or not place.is_live(epic.run_id or "") for epic in epics.in_motion(store)):
+        with queue_lock(home):
+            reconcile(store, place)
 
 
 def _update(store: Store, placement: Placement, epic: Record) -> bool:
@@ -100,40 +190,15 @@ def _state_of_stopped_run(store: Store, epic: Record, row: RunRow) -> _State:
     return _State(Status.WAITING, f"see `{advice}`")
 
 
-# The commit that a dependent epic starts from: the work of its parents, merged.
-
-PATHS_NAMED = 20
-
-
-def base_of(store: Store, home: Path, epic: Record) -> tuple[str, str] | None:
-    """HEAD and the commit. None where no parent worked on a commit: the project as it is will do."""
-    runs = [(parent, run_by_id(store, parent.run_id or "")) for parent in parents_of(store, epic.id)]
-    if not (runs := [(parent, row) for parent, row in runs if (row.base_commit if row else parent.had_base)]):
-        return None
-    repository = find_repository(Path(epic.project_dir))
-    head, base = repository.resolve("HEAD"), ""
-    for parent, row in runs:
-        tip = (
-            _tip(repository, head, row, _commit(store, repository, home, row))
-            if row
-            else _tip_of_removed(repository, head, parent)
-        )
-        try:
-            base = branches.join(repository, base, tip, f"Merge the work of epic {parent.id}") if base else tip
-        except Conflict as conflict:
-            raise _conflict(epic, parent, conflict.paths) from conflict
-    return head, base
-
-
 def _tip(repository: Repository, head: str, row: RunRow, commit: str) -> str:
-    """The user's branch stands for work that it has merged, and has not reverted."""
+    """The commit to build on for one parent. It includes HEAD if the user has merged that work and not reverted it."""
     if not has_change(repository, head, row.base_commit or commit, commit, row.id):
         return commit
     return commit if any(branches.runs_lacking(repository, head, commit)) else branches.absorb(repository, head, commit)
 
 
 def _commit(store: Store, repository: Repository, home: Path, row: RunRow) -> str:
-    """A run that changed nothing hands its base on. One whose recipe has no publisher gets its branch now."""
+    """The commit with a run's work: its base if it changed nothing, or a new branch if it was never published."""
     if row.verdict != Verdict.PROVEN:
         raise MiniOrkError(f"run {row.id}, which it builds on, is no longer PROVEN", "retry the epic once it is")
     if row.commit_id:
@@ -157,82 +222,8 @@ def _conflict(epic: Record, parent: Record, paths: list[str]) -> MiniOrkError:
     return MiniOrkError(f"the work of epic {parent.id} conflicts with that of the other parents in {named}", fix)
 
 
-# Add, cancel and retry epics.
-
-
-@contextmanager
-def queue_lock(home: Path) -> Iterator[None]:
-    """One process at a time moves the queue."""
-    with locked(private_folder(home, "locks") / "queue"):
-        yield
-
-
-@contextmanager
-def up_to_date(context: RunContext, placement: Placement) -> Iterator[Store]:
-    """The queue as its runs have left it, whether or not a scheduler is running."""
-    with open_to_read(context.db) as store:
-        if not context.db.exists():
-            yield store
-            return
-        with queue_lock(context.home):
-            reconcile(store, placement)
-            yield store
-
-
-def catch_up(store: Store, home: Path) -> None:
-    """For those who only look, and so take the queue's turn only if a run has moved."""
-    place = LocalPlacement(home)
-    if any(epic.status != Status.RUNNING or not place.is_live(epic.run_id or "") for epic in epics.in_motion(store)):
-        with queue_lock(home):
-            reconcile(store, place)
-
-
-def add_epic(recipe: str | None, kickoff: Kickoff, after: Sequence[int], priority: int, options: Options) -> Epic:
-    """Of the options, those that a run remembers go to the epic's run."""
-    require_task(kickoff)
-    context, folder = context_for(options), choose_recipe(recipe, kickoff, options)
-    plan_for(folder, context.home)
-    if options.lane:
-        from mini_ork.dispatch.lanes import load_lanes
-
-        load_lanes(context.home, options.lane).chain(options.lane)
-    project = str(git_root(project_folder(options)) or project_folder(options))
-    with queue_lock(context.home), Store(context.db) as store:
-        store.clean = Redactor(context.home).clean
-        if strangers := [each for each in after if epics.record_of(store, each).project_dir != project]:
-            raise MiniOrkError(f"epic {strangers[0]} belongs to another project", "name parents in this one")
-        text = kickoff.text.encode(errors="replace").decode()
-        what = {"title": title_of(kickoff), "kickoff": text, "recipe": folder.name, "recipe_dir": str(folder)}
-        how = {"project_dir": project, "priority": priority, "choices": json.dumps(options.remembered())}
-        return epics.create_epic(store, list(after), **what, **how, created_at=time.time())
-
-
-def cancel_epic(context: RunContext, placement: Placement, number: int) -> Epic:
-    with up_to_date(context, placement) as store:
-        if (epic := epics.record_of(store, number)).status == Status.DONE:
-            raise MiniOrkError(f"epic {number} is done", f"`mini-ork discard {epic.run_id}` drops its work")
-        epics.move(store, epic, Status.CANCELLED)
-        cancelled = epics.find_epic(store, number)
-    if epic.run_id:
-        placement.stop(epic.run_id)
-        _withdraw_questions(context, epic.run_id)
-    return cancelled
-
-
 def _withdraw_questions(context: RunContext, run_id: str) -> None:
-    """An answer would set the cancelled work going. A retry asks again."""
+    """Withdraw a cancelled run's questions, since an answer would restart it. A retry asks them again."""
     with Store(context.db) as store:
         for asker in {item.run_id for item in inbox.open_under(store, run_id)}:
             inbox.supersede_all_but(store, asker, [])
-
-
-def retry_epic(context: RunContext, placement: Placement, number: int) -> Epic:
-    """A run that can go on is resumed. Where it has ended or is gone, the epic gets a new one."""
-    with up_to_date(context, placement) as store:
-        if (epic := epics.record_of(store, number)).status not in (*epics.DEAD_ENDS, Status.STOPPED):
-            raise MiniOrkError(f"epic {number} is {epic.status}", "retry a failed, blocked, stopped or cancelled one")
-        row = run_by_id(store, epic.run_id or "")
-        goes_on = row and (row.status not in FINAL or row.verdict == Verdict.PROVEN)
-        run_id = epic.run_id if epic.run_id and (goes_on or placement.is_live(epic.run_id)) else None
-        epics.move(store, epic, Status.QUEUED, run_id=run_id, deaths=0, stopped=0, removed_as=None)
-        return epics.find_epic(store, number)

@@ -1,4 +1,4 @@
-"""Where an epic's run happens. The queue starts, watches and stops runs through this alone."""
+"""The interface through which the queue starts, watches and stops the runs of epics."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,13 +26,13 @@ class Placement(Protocol):
     def resume(self, run_id: str, project: Path, choices: Mapping[str, object]) -> None: ...
 
     def is_live(self, run_id: str) -> bool:
-        """Whoever started it."""
+        """Whether the run is live, whoever started it."""
 
     def refusal(self, run_id: str) -> str | None:
-        """Why the last start or resume came to nothing. None after a kill."""
+        """Why the last start or resume was refused. None if its process was killed."""
 
     def stop(self, run_id: str) -> None:
-        """Wait until it rests, as it may already."""
+        """Stop the run and wait for it. A run that has already stopped is no error."""
 
 
 class LocalPlacement:

@@ -1,4 +1,4 @@
-"""Everything that `explain` says of a recipe, as values that become its JSON."""
+"""`mini-ork explain`: what a recipe will do, read from its plan, as JSON, text or a Mermaid flowchart."""
 
 import json
 import re
@@ -31,7 +31,12 @@ from mini_ork.workflow.plan import (
     Verifier,
 )
 
-# A plan as a graph: typed edges, an order and a layer for each step.
+_TROUBLE_NOTE = "Trouble that is not the work's fault spends no round: the run stops UNVERIFIED, and can be resumed."
+_NOT_COUNTED_NOTE = (
+    "Not counted: retries after a transient fault, one re-ask for a malformed reply, and rounds that a person grants."
+)
+_WIDEST = 32  # One long name does not push every row aside.
+_MARKUP = re.compile(r"[^A-Za-z0-9 ,()/-]")
 
 
 class EdgeKind(StrEnum):
@@ -39,6 +44,53 @@ class EdgeKind(StrEnum):
     RETRY = "retry"
     REPEAT = "repeat"
     ESCALATE = "escalate"
+
+
+class NodeFacts(NamedTuple):
+    name: str
+    type: str
+    layer: int
+    standby: bool
+    mode: str
+    lane: str | None
+    copies: int
+    gates_before: list[str]
+    gates_after: list[str]
+    on_failure: str
+    loops: list[str]
+    max_starts: int
+    max_dispatches: int
+    uncounted: str | None  # The dispatches that the graph alone does not bound.
+
+
+class EdgeFacts(NamedTuple):
+    source: str
+    target: str
+    type: EdgeKind
+    max_rounds: int | None
+    condition: str | None
+
+
+class CheckFacts(NamedTuple):
+    verifier: str
+    on_failure: str
+
+
+class Explanation(NamedTuple):
+    """All that `explain` says of a recipe. Its fields are the keys of the JSON output."""
+
+    recipe: str
+    task_class: str
+    failure_policy: str
+    nodes: list[NodeFacts]  # By layer, then as in the file.
+    edges: list[EdgeFacts]
+    required_outputs: list[str]
+    acceptance: list[CheckFacts]
+    max_dispatches: int
+
+    def to_json(self) -> dict[str, Any]:
+        nested = ("nodes", "edges", "acceptance")
+        return self._asdict() | {key: [each._asdict() for each in getattr(self, key)] for key in nested}
 
 
 class _Arrow(NamedTuple):
@@ -49,7 +101,42 @@ class _Arrow(NamedTuple):
     when: tuple[str, ...] = ()  # Names of conditions, of which one must hold.
 
 
+def explain_recipe(folder: Path, home: Path | None) -> Explanation:
+    analysis = analyse(folder, home)
+    if analysis.lowered is None:
+        raise FindingsError(finding for finding in analysis.findings if finding.severity is Severity.ERROR)
+    return _Explainer(analysis.lowered, home).explanation(folder.name)
+
+
+def render_text(explanation: Explanation) -> str:
+    sections = {
+        "Order": _table(_order(explanation)),
+        "Gates": _table(_gates(explanation.nodes)) or ["none"],
+        "Acceptance": list(_acceptance(explanation)),
+        "When a node fails": [*_table((node.name, node.on_failure) for node in explanation.nodes), _TROUBLE_NOTE],
+        "Other loops": _table((node.name, loop) for node in explanation.nodes for loop in node.loops),
+        _headline(explanation): [*_table(_dispatches(explanation.nodes)), _NOT_COUNTED_NOTE],
+    }
+    blocks = ("\n  ".join([title, *lines]) for title, lines in sections.items() if lines)
+    return "\n\n".join(
+        [
+            f"{explanation.recipe} (task class {explanation.task_class}, failure policy {explanation.failure_policy})",
+            *blocks,
+        ]
+    )
+
+
+def render_mermaid(explanation: Explanation) -> str:
+    """A Mermaid flowchart. Nodes get generated ids, so the recipe's own text appears only in labels."""
+    ids = {node.name: f"n{number}" for number, node in enumerate(explanation.nodes)}
+    nodes = (ids[node.name] + _box(node) for node in explanation.nodes)
+    edges = (f"{ids[edge.source]} {_arrow(edge)} {ids[edge.target]}" for edge in explanation.edges)
+    return "\n    ".join(["flowchart TD", *nodes, *edges])
+
+
 class _StepGraph:
+    """A plan as a graph, with typed edges and a topological order."""
+
     def __init__(self, plan: Plan) -> None:
         self.steps = {step.name: step for step in plan.steps}
         self.arrows = list(dict.fromkeys(arrow for step in plan.steps for arrow in _arrows(step)))
@@ -65,12 +152,16 @@ class _StepGraph:
         self.order = list(TopologicalSorter(self.parents).static_order())
 
     def layers(self) -> dict[str, int]:
-        """Distance from the start. A standby step goes below what wakes it, and moves no other step."""
+        """Each step's distance from the start. A standby step goes below its callers, and moves no other step."""
         layers: dict[str, int] = {}
         for name in sorted(self.order, key=lambda name: self.steps[name].standby):
             above = self.parents[name] + (self.callers[name] if self.steps[name].standby else [])
             layers[name] = max((layers[each] + 1 for each in above if each in layers), default=0)
         return layers
+
+
+def most_starts(graph: _StepGraph) -> dict[str, int]:
+    return _StartCounter(graph).starts()
 
 
 def _arrows(step: Step) -> Iterator[_Arrow]:
@@ -83,11 +174,6 @@ def _arrows(step: Step) -> Iterator[_Arrow]:
     yield from (_Arrow(step.name, target, EdgeKind.ESCALATE) for route in routes for target in route.escalates_to)
 
 
-# Everything that `explain` says of a recipe, as values that become its JSON.
-
-# Gates, conditions and failure routes in plain words.
-
-
 def _gate_names(gates: Iterable[Gate]) -> list[str]:
     return [f"{gate.type} ({gate.condition})" if gate.condition else gate.type for gate in gates]
 
@@ -98,7 +184,7 @@ def _describe_condition(condition: Condition) -> str:
 
 
 def _describe_route(route: Route, steps: Mapping[str, Step]) -> str:
-    """The stages in the order that the machine tries them."""
+    """A failure route in words, with its stages in the order that they are tried."""
     loops = [_describe_loop(loop) for loop in route.retries if loop.rounds and not loop.when]
     last = _escalation(route, steps)
     if route.ask:
@@ -124,21 +210,17 @@ def _escalation(route: Route, steps: Mapping[str, Step]) -> str:
     return " and ".join([*starts, *(f"roll back with {name}" for name in undoing)])
 
 
-# The most times that each step can start, however steps end and in whatever order.
-#
-# A step starts once, and once more each time that a loop or an escalation reopens it. Both reopen their target and all
-# that follows it. Sets of steps are integers, a bit a step, so that a plan of thousands stays quick.
-
-
-def most_starts(graph: _StepGraph) -> dict[str, int]:
-    return _StartCounter(graph).starts()
-
-
 def _union(sets: Iterable[int]) -> int:
     return reduce(or_, sets, 0)
 
 
 class _StartCounter:
+    """Finds the most times that each step can start, whatever the outcomes and their order.
+
+    A step starts once, and again each time that a loop or an escalation reopens it or a step before it. Sets of steps
+    are integer bit masks, so that a plan of thousands of steps stays quick.
+    """
+
     def __init__(self, graph: _StepGraph) -> None:
         self.graph = graph
         self.bit = {name: 1 << index for index, name in enumerate(graph.order)}
@@ -181,7 +263,7 @@ class _StartCounter:
             yield self.below[target], 1 + self._loops_fired_by(_union(map(self._free_after, sources)))
 
     def _redone_by(self, loop: _Arrow) -> int:
-        """What waits for the loop's source has not run yet, so the loop does not make it run again."""
+        """The steps that a loop runs again. Those that wait for its source have not run yet, so are left out."""
         source = self.bit[loop.source]
         waiting = self.below[loop.source] & ~source & ~self.early
         return self.below[loop.target] & ~waiting | (0 if self.graph.steps[loop.source].standby else source)
@@ -196,61 +278,6 @@ class _StartCounter:
             next((loop.rounds or 0 for loop in loops if self.bit[loop.source] & steps), 0)
             for loops in self.loops.values()
         )
-
-
-# Everything that `explain` says of a recipe, as values that become its JSON.
-
-
-class NodeFacts(NamedTuple):
-    name: str
-    type: str
-    layer: int
-    standby: bool
-    mode: str
-    lane: str | None
-    copies: int
-    gates_before: list[str]
-    gates_after: list[str]
-    on_failure: str
-    loops: list[str]
-    max_starts: int
-    max_dispatches: int
-    uncounted: str | None  # The dispatches that the graph alone does not bound.
-
-
-class EdgeFacts(NamedTuple):
-    source: str
-    target: str
-    type: EdgeKind
-    max_rounds: int | None
-    condition: str | None
-
-
-class CheckFacts(NamedTuple):
-    verifier: str
-    on_failure: str
-
-
-class Explanation(NamedTuple):
-    recipe: str
-    task_class: str
-    failure_policy: str
-    nodes: list[NodeFacts]  # By layer, then as in the file.
-    edges: list[EdgeFacts]
-    required_outputs: list[str]
-    acceptance: list[CheckFacts]
-    max_dispatches: int
-
-    def to_json(self) -> dict[str, Any]:
-        nested = ("nodes", "edges", "acceptance")
-        return self._asdict() | {key: [each._asdict() for each in getattr(self, key)] for key in nested}
-
-
-def explain_recipe(folder: Path, home: Path | None) -> Explanation:
-    analysis = analyse(folder, home)
-    if analysis.lowered is None:
-        raise FindingsError(finding for finding in analysis.findings if finding.severity is Severity.ERROR)
-    return _Explainer(analysis.lowered, home).explanation(folder.name)
 
 
 class _Explainer:
@@ -325,35 +352,6 @@ def _uncounted(node: Node, times: int, asks: int) -> str | None:
     return f"{counted(times * asks, 'dispatch', 'es')}{each}" if each and asks else None
 
 
-# An explanation for a terminal.
-
-# An explanation for a terminal.
-
-_TROUBLE_NOTE = "Trouble that is not the work's fault spends no round: the run stops UNVERIFIED, and can be resumed."
-_NOT_COUNTED_NOTE = (
-    "Not counted: retries after a transient fault, one re-ask for a malformed reply, and rounds that a person grants."
-)
-_WIDEST = 32  # One long name does not push every row aside.
-
-
-def render_text(explanation: Explanation) -> str:
-    sections = {
-        "Order": _table(_order(explanation)),
-        "Gates": _table(_gates(explanation.nodes)) or ["none"],
-        "Acceptance": list(_acceptance(explanation)),
-        "When a node fails": [*_table((node.name, node.on_failure) for node in explanation.nodes), _TROUBLE_NOTE],
-        "Other loops": _table((node.name, loop) for node in explanation.nodes for loop in node.loops),
-        _headline(explanation): [*_table(_dispatches(explanation.nodes)), _NOT_COUNTED_NOTE],
-    }
-    blocks = ("\n  ".join([title, *lines]) for title, lines in sections.items() if lines)
-    return "\n\n".join(
-        [
-            f"{explanation.recipe} (task class {explanation.task_class}, failure policy {explanation.failure_policy})",
-            *blocks,
-        ]
-    )
-
-
 def _table(rows: Iterable[tuple[str, str]]) -> list[str]:
     listed = list(rows)
     width = min(_WIDEST, max((len(name) for name, _ in listed), default=0))
@@ -402,20 +400,8 @@ def _dispatches(nodes: list[NodeFacts]) -> Iterator[tuple[str, str]]:
             yield node.name, f"{node.max_dispatches:,}{copies}"
 
 
-# An explanation as a Mermaid flowchart. Nodes get ids of our own, and a recipe's words appear only in labels.
-
-_MARKUP = re.compile(r"[^A-Za-z0-9 ,()/-]")
-
-
-def render_mermaid(explanation: Explanation) -> str:
-    ids = {node.name: f"n{number}" for number, node in enumerate(explanation.nodes)}
-    nodes = (ids[node.name] + _box(node) for node in explanation.nodes)
-    edges = (f"{ids[edge.source]} {_arrow(edge)} {ids[edge.target]}" for edge in explanation.edges)
-    return "\n    ".join(["flowchart TD", *nodes, *edges])
-
-
 def _quoted(text: str) -> str:
-    """Mermaid reads Markdown, HTML and its own directives inside quotes, but shows an entity code as its character."""
+    """Quote a label. Mermaid reads Markdown, HTML and directives inside quotes, so markup becomes entity codes."""
     return '"' + _MARKUP.sub(lambda found: f"#{ord(found[0])};", text) + '"'
 
 

@@ -1,4 +1,4 @@
-"""Subcommands and embedders that a project's recipes bring with them."""
+"""Load the subcommands and embedders that a project's recipes register."""
 
 import ast
 from contextlib import suppress
@@ -14,7 +14,7 @@ def load_provider_of_subcommand(name: str) -> None:
 
 
 def load_provider(registration: str, name: str) -> None:
-    """Run only a register.py that registers this very name, so that a mistyped one runs nobody's code."""
+    """Run the register.py that passes `name` to `registration`, and no other, so that a typo runs no code."""
     home = RunContext.from_env().home
     for folder in project_folders(home):
         for file in sorted(folder.glob("*/register.py")):

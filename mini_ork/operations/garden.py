@@ -1,4 +1,4 @@
-"""Every check, on the recipes that the paths mean and on the home."""
+"""`mini-ork garden`: find unused files, stale modules, unknown lanes and clashes across recipes and the home."""
 
 import posixpath
 import re
@@ -24,14 +24,35 @@ from mini_ork.resources import VERIFIERS
 from mini_ork.state.folder import Folder
 from mini_ork.workflow.plan import MODEL_TYPES, MODULE
 
-# Prompts and verifiers that nothing uses, prompts that are too long, and recipes that deliver nothing.
-
 PROMPT_BYTES = 32 * 1024
+Claims = Callable[[Recipe], Iterable[tuple[str, Part]]]
 _WORD = re.compile(r"[\w.-]*\w")
 _NOT_ENTRIES = frozenset({"readme", "__init__", "conftest"})
+_UNKNOWN_LANE = "unknown-lane"
+
+
+class GardenScope(NamedTuple):
+    recipes: list[Path]
+    folders: list[Path]  # The folders of recipes among them.
+    whole: bool  # It holds every recipe of the project.
+
+
+def find_scope(paths: Sequence[str], home: Path) -> GardenScope:
+    """The recipes that the paths mean. With no path, all of the project's, of which there may be none."""
+    if paths:
+        folders = [Path(path, below).resolve() for path in paths for below in ("", "recipes")]
+        return GardenScope(discover(paths, home), folders, whole=False)
+    folders = [(folder / "recipes").resolve() for folder in (Path.cwd(), home.parent, home)]
+    recipes = dict.fromkeys(recipe.resolve() for parent in dict.fromkeys(folders) for recipe in recipes_in(parent))
+    return GardenScope(list(recipes), folders, whole=True)
+
+
+def check_garden(scope: GardenScope, context: RunContext) -> list[Finding]:
+    return sorted(dict.fromkeys(_findings(scope, context)), key=lambda finding: finding.span)
 
 
 def _check_recipe(analysis: Analysis) -> Iterator[Finding]:
+    """Find unused files, oversized prompts, and a recipe that delivers nothing."""
     recipe = analysis.recipe
     yield from _oversized(recipe)
     if _readable(recipe):
@@ -44,7 +65,7 @@ def _check_recipe(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _check_shared_verifiers(recipes: list[Recipe], home: Path) -> Iterator[Finding]:
-    """One with the name of a shipped verifier stands in for it, in shipped recipes too."""
+    """Find unused verifiers in the home. One that overrides a shipped verifier counts as used."""
     if all(map(_readable, recipes)):
         used = {file.stem for file in _entries(VERIFIERS)}.union(*map(_verifier_names, recipes))
         files = _entries(home / "verifiers")
@@ -52,7 +73,7 @@ def _check_shared_verifiers(recipes: list[Recipe], home: Path) -> Iterator[Findi
 
 
 class _Mentions:
-    """Scripts and prompts may use one another: by file name, or by stem in an import."""
+    """The files that another script or prompt mentions, by file name or by stem in an import."""
 
     def __init__(self, files: Iterable[Path]) -> None:
         self._own = {file: _words(Folder(file.parent).read(file.name) or b"") for file in files}
@@ -69,7 +90,7 @@ def _words(content: bytes) -> set[str]:
 
 
 def _readable(recipe: Recipe) -> bool:
-    """Otherwise the part that could not be read may be what uses a file."""
+    """Whether all of the recipe was read. If not, the unread part may use a file that looks unused."""
     return recipe.whole and all(root.present for root in recipe.files)
 
 
@@ -100,7 +121,7 @@ def _unused_files(recipe: Recipe) -> Iterator[Finding]:
 
 
 def _other_texts(data: object) -> Iterator[str]:
-    """A command line or a rollback policy can name a file too."""
+    """Every string in the YAML but prompt_ref, since a command line or a rollback policy can name a file too."""
     if isinstance(data, str):
         yield data
     elif isinstance(data, list):
@@ -110,7 +131,7 @@ def _other_texts(data: object) -> Iterator[str]:
 
 
 def _unused_verifiers(files: list[Path], used: set[str], mentions: _Mentions) -> Iterator[Finding]:
-    """A script and the YAML beside it are one verifier."""
+    """One finding for each unused verifier. A script and the YAML beside it count as one."""
     used = used | {file.stem for file in files if file in mentions}
     unused = {file.stem: file for file in reversed(files) if file.stem not in used}
     for file in unused.values():
@@ -130,13 +151,8 @@ def _oversized(recipe: Recipe) -> Iterator[Finding]:
             yield at.warning("oversized-prompt", message, "shorten it, or split the node")
 
 
-# Lanes that recipes ask for and the home does not define. Keys are a matter for `run`, so CI needs none.
-
-_UNKNOWN_LANE = "unknown-lane"
-
-
 def _check_lanes(recipes: list[Recipe], home: Path) -> Iterator[Finding]:
-    """One finding a lane, at its first use."""
+    """Report each undefined lane at its first use. Keys are not checked, so CI needs none."""
     try:
         lanes = load_lanes(home)
     except FindingsError:
@@ -162,10 +178,8 @@ def _first_uses(recipes: list[Recipe]) -> dict[str, Part]:
     return uses
 
 
-# Run modules that no longer follow from a recipe. An absent one is no fault: `run` compiles what it needs.
-
-
 def _check_module(analysis: Analysis) -> list[Finding]:
+    """Report a stale run module. An absent one is no fault, since `run` compiles what it needs."""
     if analysis.lowered is None or not (analysis.folder / MODULE).exists():
         return []
     compiled = compile_analysed(analysis, check=True)
@@ -173,7 +187,7 @@ def _check_module(analysis: Analysis) -> list[Finding]:
 
 
 def _orphan_modules(folders: Iterable[Path]) -> Iterator[Finding]:
-    """`folders` are folders of recipes."""
+    """Find run modules whose recipe is gone, in these folders of recipes."""
     for module in (module for parent in folders for module in sorted(parent.glob(f"*/{MODULE}"))):
         text = b"" if is_recipe(module.parent) else Folder(module.parent).read(MODULE) or b""
         if text.startswith(b"# Generated by mini-ork compile"):
@@ -181,12 +195,8 @@ def _orphan_modules(folders: Iterable[Path]) -> Iterator[Finding]:
             yield Finding(Span(module), "orphan-module", message, fix, Severity.WARNING)
 
 
-# What only one recipe should claim: a task class, a keyword, a place for its output.
-
-Claims = Callable[[Recipe], Iterable[tuple[str, Part]]]
-
-
 def _check_overlaps(recipes: list[Recipe]) -> Iterator[Finding]:
+    """Find task classes, keywords and output paths that more than one recipe claims."""
     twins = set()
     for name, at, other in _clashes(recipes, _task_class):
         twins.add(at.source.file)
@@ -200,7 +210,7 @@ def _check_overlaps(recipes: list[Recipe]) -> Iterator[Finding]:
 
 
 def _clashes(recipes: list[Recipe], claims: Claims) -> Iterator[tuple[str, Part, str]]:
-    """Each claim that an earlier recipe made, once a recipe, with the place of the first."""
+    """Each claim that an earlier recipe also made, with the place of the earlier one."""
     first: dict[str, Part] = {}
     for recipe in recipes:
         for key, at in dict(claims(recipe)).items():
@@ -222,36 +232,13 @@ def _matchers(recipe: Recipe) -> Iterator[tuple[str, Part]]:
 
 
 def _destinations(recipe: Recipe) -> Iterator[tuple[str, Part]]:
-    """Each run has a directory of its own, so only the repository and a fixed artifact folder are shared."""
+    """The output paths that runs share: those in the repository, and those in a fixed artifact folder."""
     yield from ((output.path, at) for at, output in recipe.deliverables if output.in_repository)
     at = recipe.files.contract["artifact_path_template"]
     if at.text and "{" not in at.text:
         names = [recipe.source_artifact, *(output.path for _, output in recipe.deliverables)]
         names += ["artifact.patch"] if any(spec.node.edits for spec in recipe.nodes) else []
         yield from ((posixpath.normpath(f"{at.text}/{name}"), at) for name in names if name)
-
-
-# Every check, on the recipes that the paths mean and on the home.
-
-
-class GardenScope(NamedTuple):
-    recipes: list[Path]
-    folders: list[Path]  # The folders of recipes among them.
-    whole: bool  # It holds every recipe of the project.
-
-
-def find_scope(paths: Sequence[str], home: Path) -> GardenScope:
-    """With no path, the project's recipes, from whichever of its folders. It need have none."""
-    if paths:
-        folders = [Path(path, below).resolve() for path in paths for below in ("", "recipes")]
-        return GardenScope(discover(paths, home), folders, whole=False)
-    folders = [(folder / "recipes").resolve() for folder in (Path.cwd(), home.parent, home)]
-    recipes = dict.fromkeys(recipe.resolve() for parent in dict.fromkeys(folders) for recipe in recipes_in(parent))
-    return GardenScope(list(recipes), folders, whole=True)
-
-
-def check_garden(scope: GardenScope, context: RunContext) -> list[Finding]:
-    return sorted(dict.fromkeys(_findings(scope, context)), key=lambda finding: finding.span)
 
 
 def _findings(scope: GardenScope, context: RunContext) -> Iterator[Finding]:

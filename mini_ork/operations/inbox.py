@@ -1,4 +1,4 @@
-"""The inbox as a person meets it: each question, what either answer does, and the one way to answer."""
+"""List and answer the inbox's questions, each with what an approval or a rejection would do."""
 
 import shlex
 from typing import Any, NamedTuple
@@ -80,7 +80,7 @@ def answer_question(store: Store, number: int, *, approve: bool, note: str = "")
 
 
 def _approvable(item: Item) -> bool:
-    """As much again is nothing, where the cap is zero or the spend unknown."""
+    """An approval grants a cap's amount again, which does not help if it is zero or the spend is unknown."""
     return item.kind != Kind.BUDGET or bool(item.cap and item.cap[1])
 
 

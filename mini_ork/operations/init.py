@@ -1,4 +1,7 @@
-"""The text of the three configuration files. A line that starts with `# ` and a key is ready to uncomment."""
+"""`mini-ork init`: detect a project's commands and the user's lanes, and write the first configuration files.
+
+In those files, a line that starts with `# ` and a key is ready to uncomment.
+"""
 
 import json
 import os
@@ -23,10 +26,6 @@ from mini_ork.verify.checks.type_checkers import find_typechecks
 from mini_ork.verify.runners.adapter import TreeFiles
 from mini_ork.verify.runners.discovery import find_tests
 
-# How a project is set up and tested, as its own files tell.
-
-# How a project is set up and tested, as its own files tell.
-
 # A lock file, the folder that it fills, and the command that does so.
 _INSTALLERS = (
     ("uv.lock", ".venv", "uv sync --frozen --all-packages"),
@@ -49,30 +48,81 @@ class ServicePort(NamedTuple):
 
 
 class DetectedProject(NamedTuple):
+    """How a project is set up and tested, as its own files tell."""
+
     setup: Sequence[Task] = ()
-    borrows: bool = True  # What `setup` would install is in the checkout already.
+    borrows: bool = True  # Runs can borrow what `setup` would install from the checkout.
     test: Sequence[Task] = ()
     typecheck: Sequence[Task] = ()
-    generated: Sequence[str] = ()  # The code cannot be imported, or translate, without these.
+    generated: Sequence[str] = ()  # Ignored files that the code needs: versions and compiled translations.
     copy: Sequence[str] = ()
     env: Sequence[str] = ()
-    granted: Sequence[ServicePort] = ()  # The tests themselves name these.
+    granted: Sequence[ServicePort] = ()  # Ports that the tests themselves name.
     suggested: Sequence[ServicePort] = ()
 
 
-def project_files(root: Path) -> list[str]:
-    return unignored_files(root)
+class DetectedLane(NamedTuple):
+    name: str
+    settings: dict[str, Any]
+    why: str = ""
+
+
+class Initialised(NamedTuple):
+    files: dict[Path, bool]  # Whether each was written, or was there already.
+    names: list[str]  # The lanes that providers.yaml now has.
+    added: list[DetectedLane]
+    left_out: list[DetectedLane]  # Found, but providers.yaml was there already and lacks them.
+    project: DetectedProject | None  # None when project.yaml was there already.
+
+
+def _chat(name: str, key: str, base_url: str, model: str) -> DetectedLane:
+    return DetectedLane(name, {"kind": "openai-chat", "base_url": base_url, "model": model, "api_key_env": key})
+
+
+VENDORS = (
+    DetectedLane("anthropic", {"kind": "anthropic", "model": "claude-sonnet-4-6", "api_key_env": "ANTHROPIC_API_KEY"}),
+    _chat("openai", "OPENAI_API_KEY", "https://api.openai.com/v1", "gpt-5.2"),
+    _chat("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1", "anthropic/claude-sonnet-4.6"),
+    _chat("deepseek", "DEEPSEEK_API_KEY", "https://api.deepseek.com/v1", "deepseek-chat"),
+    _chat("groq", "GROQ_API_KEY", "https://api.groq.com/openai/v1", "openai/gpt-oss-120b"),
+)
+
+
+def initialise(home: Path, root: Path, server: DetectedLane | None) -> Initialised:
+    """Write the configuration files that the home lacks."""
+    providers, agents, project = (home / "config" / f"{name}.yaml" for name in ("providers", "agents", "project"))
+    lanes = [*([server] if server else []), *find_lanes(home)]
+    entries = provider_entries(home) if providers.exists() else {lane.name: lane.settings for lane in lanes}
+    found = detect_project(root) if git_root(root) else DetectedProject()
+    private_folder(home, "runs")
+    texts = (_providers_yaml(lanes), _agents_yaml(list(entries)), _project_yaml(found))
+    files = {file: _create(file, text) for file, text in zip((providers, agents, project), texts, strict=True)}
+    left_out = [
+        lane for lane in lanes if not any(_endpoint(entry) == _endpoint(lane.settings) for entry in entries.values())
+    ]
+    return Initialised(
+        files, list(entries), lanes if files[providers] else [], left_out, found if files[project] else None
+    )
+
+
+def project_root() -> Path:
+    return git_root(Path.cwd()) or Path.cwd()
+
+
+def project_home() -> Path:
+    """The home in use. A new one goes at the git root, where every subfolder finds it."""
+    home = RunContext.from_env().home
+    return home if home.is_dir() or getenv("MINI_ORK_HOME") else project_root() / HOME_NAME
 
 
 def detect_project(root: Path) -> DetectedProject:
-    paths = project_files(root)
+    paths = unignored_files(root)
     repository = find_repository(root)
     tree = repository.resolve("HEAD^{tree}") or empty_tree(root)
     is_test, files = Change(repository, tree, tree).is_test, TreeFiles(paths, lambda path: _text(root / path).encode())
     test, typecheck = find_tests(files, paths, is_test), find_typechecks(root, paths)
-    folders = sorted(
-        {Path(), *(up for task in (*test, *typecheck) for up in (Path(task.path), *Path(task.path).parents))}
-    )
+    places = [Path(task.path) for task in (*test, *typecheck)]
+    folders = sorted({Path(), *places, *(parent for place in places for parent in place.parents)})
     installs = list(_installs(root, folders))
     tests = [path for path in paths if is_test(path) and is_code(path)]
     settings = [path for path in paths if re.fullmatch(_SETTINGS, PurePosixPath(path).name)]
@@ -90,13 +140,38 @@ def detect_project(root: Path) -> DetectedProject:
     )
 
 
+def server_lane(base_url: str, model: str, key: str | None = None) -> DetectedLane:
+    """A lane for an OpenAI-compatible server. Only one on this machine is priced as free."""
+    settings: dict[str, Any] = {"kind": "openai-chat", "base_url": base_url.rstrip("/"), "model": model}
+    settings |= {"api_key_env": key} if key else {}
+    if _host(base_url) in ("localhost", "127.0.0.1", "::1"):
+        return DetectedLane("local", {**settings, "price": {"input": 0, "output": 0}}, "a server on this machine")
+    return DetectedLane("server", settings, "give it a price, unless its model is a well-known one")
+
+
+def find_lanes(home: Path) -> list[DetectedLane]:
+    """The lanes whose program or key is present, with agent CLIs first since they cost nothing extra."""
+    from mini_ork.dispatch.providers import PROGRAMS
+
+    lanes = [
+        DetectedLane(program, {"kind": kind}, f"{program} is on PATH, and uses its own login")
+        for kind, program in PROGRAMS.items()
+        if shutil.which(program)
+    ]
+    keyed = [(lane, lane.settings["api_key_env"]) for lane in VENDORS]
+    return lanes + [lane._replace(why=f"{key} is set") for lane, key in keyed if resolve(key, home)]
+
+
+def lane_lines(lane: DetectedLane) -> list[str]:
+    return [f"{lane.name}:  # {lane.why}", *(f"  {key}: {_value(value)}" for key, value in lane.settings.items())]
+
+
 def _installs(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Task, bool]]:
-    """Each install command, and whether its work is there to borrow. A folder gets one for each language."""
+    """Each install command, one for each folder and language, and whether its output already exists."""
     for folder in folders:
         by_product = {made: line for lock, made, line in reversed(_INSTALLERS) if (root / folder / lock).is_file()}
-        yield from (
-            (Task(folder.as_posix(), line), (root / folder / made).is_dir()) for made, line in by_product.items()
-        )
+        for made, line in by_product.items():
+            yield Task(folder.as_posix(), line), (root / folder / made).is_dir()
 
 
 def _env_files(root: Path, folders: Sequence[Path]) -> Iterator[str]:
@@ -133,50 +208,6 @@ def _text(file: Path) -> str:
     return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
 
 
-# The lanes that this user can have, found by the names of keys and programs. Nothing is called.
-
-
-class DetectedLane(NamedTuple):
-    name: str
-    settings: dict[str, Any]
-    why: str = ""
-
-
-def _chat(name: str, key: str, base_url: str, model: str) -> DetectedLane:
-    return DetectedLane(name, {"kind": "openai-chat", "base_url": base_url, "model": model, "api_key_env": key})
-
-
-VENDORS = (
-    DetectedLane("anthropic", {"kind": "anthropic", "model": "claude-sonnet-4-6", "api_key_env": "ANTHROPIC_API_KEY"}),
-    _chat("openai", "OPENAI_API_KEY", "https://api.openai.com/v1", "gpt-5.2"),
-    _chat("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1", "anthropic/claude-sonnet-4.6"),
-    _chat("deepseek", "DEEPSEEK_API_KEY", "https://api.deepseek.com/v1", "deepseek-chat"),
-    _chat("groq", "GROQ_API_KEY", "https://api.groq.com/openai/v1", "openai/gpt-oss-120b"),
-)
-
-
-def find_lanes(home: Path) -> list[DetectedLane]:
-    """Agent CLIs come first, since a subscription costs nothing more."""
-    from mini_ork.dispatch.providers import PROGRAMS
-
-    lanes = [
-        DetectedLane(program, {"kind": kind}, f"{program} is on PATH, and uses its own login")
-        for kind, program in PROGRAMS.items()
-        if shutil.which(program)
-    ]
-    keyed = [(lane, lane.settings["api_key_env"]) for lane in VENDORS]
-    return lanes + [lane._replace(why=f"{key} is set") for lane, key in keyed if resolve(key, home)]
-
-
-def server_lane(base_url: str, model: str, key: str | None = None) -> DetectedLane:
-    """Only a server on this machine is taken to be free."""
-    settings: dict[str, Any] = {"kind": "openai-chat", "base_url": base_url.rstrip("/"), "model": model}
-    settings |= {"api_key_env": key} if key else {}
-    if _host(base_url) in ("localhost", "127.0.0.1", "::1"):
-        return DetectedLane("local", {**settings, "price": {"input": 0, "output": 0}}, "a server on this machine")
-    return DetectedLane("server", settings, "give it a price, unless its model is a well-known one")
-
-
 def _host(url: str) -> str:
     refusal = MiniOrkError(
         "--base-url is not an http(s) address free of a login and a query",
@@ -191,34 +222,15 @@ def _host(url: str) -> str:
     return parts.hostname
 
 
-# Where a project's home is, or belongs.
-
-
-def project_root() -> Path:
-    return git_root(Path.cwd()) or Path.cwd()
-
-
-def project_home() -> Path:
-    """The home in use. A new one goes at the git root, where every subfolder finds it."""
-    home = RunContext.from_env().home
-    return home if home.is_dir() or getenv("MINI_ORK_HOME") else project_root() / HOME_NAME
-
-
-# The text of the three configuration files. A line that starts with `# ` and a key is ready to uncomment.
-
-# The text of the three configuration files. A line that starts with `# ` and a key is ready to uncomment.
-
-_EXAMPLES = (
-    VENDORS[0]._replace(why="an API key; store it with `mini-ork vault set ANTHROPIC_API_KEY`"),
-    DetectedLane(
-        "claude", {"kind": "anthropic-native"}, "an agent CLI; codex-native and opencode-native are the others"
-    ),
-    server_lane("http://127.0.0.1:8080/v1", "MODEL"),
-)
-
-
 def _providers_yaml(lanes: Sequence[DetectedLane]) -> str:
-    unused = [example for example in _EXAMPLES if example.name not in {lane.name for lane in lanes}]
+    examples = (
+        VENDORS[0]._replace(why="an API key; store it with `mini-ork vault set ANTHROPIC_API_KEY`"),
+        DetectedLane(
+            "claude", {"kind": "anthropic-native"}, "an agent CLI; codex-native and opencode-native are the others"
+        ),
+        server_lane("http://127.0.0.1:8080/v1", "MODEL"),
+    )
+    unused = [example for example in examples if example.name not in {lane.name for lane in lanes}]
     return _file_text(
         "# Each entry is a lane: a model or an agent that answers prompts. `mini-ork doctor` tries each.",
         "# api_key_env is the name of a key, never the key. A price is USD for a million tokens.",
@@ -226,10 +238,6 @@ def _providers_yaml(lanes: Sequence[DetectedLane]) -> str:
         *(f"  {line}" for lane in lanes for line in lane_lines(lane)),
         *(f"  # {line}" for lane in unused for line in lane_lines(lane)),
     )
-
-
-def lane_lines(lane: DetectedLane) -> list[str]:
-    return [f"{lane.name}:  # {lane.why}", *(f"  {key}: {_value(value)}" for key, value in lane.settings.items())]
 
 
 def _agents_yaml(names: Sequence[str]) -> str:
@@ -279,8 +287,11 @@ def _copies(found: DetectedProject) -> list[str]:
 
 
 def _checks(key: str, tasks: Sequence[Task], example: str) -> list[str]:
-    """Two commands in one folder are left to be found by each run: joined, one's old failure would hide the other."""
-    one_each = len({task.path for task in tasks}) == len(tasks) > 0
+    """The lines for `test` or `typecheck`.
+
+    Two commands in one folder are left commented out: if joined, an old failure of one would hide the other.
+    """
+    one_each = len({task.path for task in tasks}) == len(tasks) and bool(tasks)
     return _commented(_tasks(key, tasks or [Task(".", example)]), unless=one_each)
 
 
@@ -296,7 +307,7 @@ def _port(port: ServicePort) -> str:
 
 
 def _value(value: object) -> str:
-    """Bare where YAML can only read it as that text. JSON is YAML too."""
+    """A YAML value: bare if it can only be read as that text, and otherwise JSON, which is also YAML."""
     if isinstance(value, str) and re.fullmatch(r"(?!(?i:true|false|null)$)[A-Za-z][\w./-]*( [\w./-]+)*", value):
         return value
     return json.dumps(value, ensure_ascii=False)
@@ -308,33 +319,6 @@ def _commented(lines: Iterable[str], *, unless: bool = False) -> list[str]:
 
 def _file_text(*lines: str) -> str:
     return "\n".join(lines) + "\n"
-
-
-# Write the configuration files that a home lacks.
-
-
-class Initialised(NamedTuple):
-    files: dict[Path, bool]  # Whether each was written, or was there already.
-    names: list[str]  # The lanes that providers.yaml now has.
-    added: list[DetectedLane]
-    left_out: list[DetectedLane]  # Found, but providers.yaml was there already and lacks them.
-    project: DetectedProject | None  # None when project.yaml was there already.
-
-
-def initialise(home: Path, root: Path, server: DetectedLane | None) -> Initialised:
-    providers, agents, project = (home / "config" / f"{name}.yaml" for name in ("providers", "agents", "project"))
-    lanes = [*([server] if server else []), *find_lanes(home)]
-    entries = provider_entries(home) if providers.exists() else {lane.name: lane.settings for lane in lanes}
-    found = detect_project(root) if git_root(root) else DetectedProject()
-    private_folder(home, "runs")
-    texts = (_providers_yaml(lanes), _agents_yaml(list(entries)), _project_yaml(found))
-    files = {file: _create(file, text) for file, text in zip((providers, agents, project), texts, strict=True)}
-    left_out = [
-        lane for lane in lanes if not any(_endpoint(entry) == _endpoint(lane.settings) for entry in entries.values())
-    ]
-    return Initialised(
-        files, list(entries), lanes if files[providers] else [], left_out, found if files[project] else None
-    )
 
 
 def _endpoint(settings: dict[str, object]) -> tuple[object, object]:

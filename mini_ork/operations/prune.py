@@ -1,4 +1,4 @@
-"""Runs past their retention and abandoned worktrees: finding them, and pruning those that hold no work."""
+"""`mini-ork garden --prune`: find expired runs and abandoned worktrees, and remove those that hold no work."""
 
 import time
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ class Leftover(NamedTuple):
 
 
 def find_leftovers(context: RunContext, consent: bool = False) -> list[Leftover]:
-    """`consent` lets expired runs go with work that was never accepted for delivery."""
+    """All that could be pruned. With `consent`, expired runs may go with work that was never accepted."""
     home, rows = context.home, _rows(context)
     runs = dict(_expired_runs(rows, context, consent))
     folders = worktree_folders(home)
@@ -61,7 +61,7 @@ def find_leftovers(context: RunContext, consent: bool = False) -> list[Leftover]
 
 
 def prune(leftover: Leftover, context: RunContext, consent: bool = False) -> bool:
-    """Under the run's lease, and only if it is still as it was found."""
+    """Remove a leftover under its run's lease, if it is still as it was found. Returns whether it was removed."""
     home, run_id = context.home, leftover.run_id
     if leftover.stays(consent):
         return False
@@ -85,7 +85,7 @@ def prune(leftover: Leftover, context: RunContext, consent: bool = False) -> boo
 
 
 def _orphans() -> Iterator[Leftover]:
-    """What is kept for projects that were deleted, or were moved and have not been used since."""
+    """Worktrees and dependencies of projects that were deleted, or were moved and not used since."""
     for storage, home in orphaned_storage():
         folders = worktrees_in(storage)
         for folder in folders:
@@ -108,7 +108,7 @@ def _prune_orphan(leftover: Leftover, storage: Path) -> bool:
 
 
 def _rows(context: RunContext, run_id: str | None = None) -> dict[str, RunRow]:
-    """Oldest first, which puts a parent before its children."""
+    """The runs by id, oldest first, which puts a parent before its children."""
     if not context.db.is_file():
         return {}
     with Store(context.db) as store:
@@ -139,7 +139,7 @@ def _expired(row: RunRow, context: RunContext) -> Leftover | None:
 
 
 def _abandoned(folder: Path, row: RunRow | None, home: Path) -> Leftover | None:
-    """A failed run's worktree is there to be looked at, so it goes only with its run."""
+    """The worktree as a leftover, if no run needs it. A failed run's is kept for inspection until the run expires."""
     if row is None:
         return Leftover(folder.name, folder, "no recorded run owns this worktree", False, work_in_stray(folder, home))
     if row.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK) or (row.status in FINAL and is_delivered(row)):

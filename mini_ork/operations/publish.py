@@ -1,4 +1,7 @@
-"""Deliver a PROVEN run: to its own branch, into the current one, to a remote, or as a pull request."""
+"""`mini-ork publish`: deliver a PROVEN run to its own branch, into the current one, to a remote, or as a pull request.
+
+A tree other than the verified one must pass a second acceptance, and a high risk class needs a person's approval.
+"""
 
 import json
 import shlex
@@ -41,132 +44,12 @@ from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import Verdict
 from mini_ork.workflow.plan import ACCEPT, MODULE, Plan
 
-# What stands between a PROVEN run and its delivery: a second acceptance on another tree, and a person's approval.
-
-# What a PROVEN run has to deliver, as `accept` recorded it, and the words that go with it.
-
 FILES_NAMED = 20
 SUMMARY_CHARACTERS = 600
-_WIDTH = 72
-
-
-class _Accepted(NamedTuple):
-    row: RunRow
-    plan: Plan
-    evidence: Evidence
-    tree: str
-    digest: str
-
-
-def _accepted_work(store: Store, home: Path, row: RunRow) -> _Accepted:
-    if row.verdict != Verdict.PROVEN or row.status not in FINAL:
-        fix = f"see why with `mini-ork show {row.id}`" if row.status in FINAL else f"`mini-ork run --resume {row.id}`"
-        raise MiniOrkError(f"run {row.id} is {row.status}, and only a finished, PROVEN run is published", fix)
-    evidence = Evidence(store, home, row.id)
-    if changed := evidence.changed():
-        copy = copies_folder(home, row.id) / evidence.records()[changed[0]].digest
-        message = f"the evidence of run {row.id} has changed since it was recorded: {', '.join(changed)}"
-        raise MiniOrkError(message, f"put it back; the recorded {changed[0]} is {copy}")
-    plan = load_plan(pinned_folder(home, row.pin) / MODULE)
-    outcome = replay(store, row.id, plan).slots[ACCEPT].outcome
-    if not outcome or not (manifest := evidence.text(outcome.evidence)):
-        raise MiniOrkError(f"run {row.id} has no record of what was accepted", "start a new run")
-    return _Accepted(row, plan, evidence, json.loads(manifest)["tree"], outcome.digest)
-
-
-def _commit_message(work: _Accepted, judged: RunRow, paths: list[str]) -> str:
-    """`judged` is the run whose verifiers saw the delivered tree: the run itself, or its second acceptance."""
-    row, named = work.row, first_few(paths, FILES_NAMED)
-    results = ", ".join(f"{name} ({result})" for name, result in _results(judged))
-    paragraphs = filter(None, map(_wrapped, (_summary(work), f"Changes {named}.", f"Verified by {results}.")))
-    return "\n\n".join([row.title, *paragraphs, f"Mini-Ork-Recipe: {row.recipe}\n{RUN_TRAILER}: {row.id}"])
-
-
-def _pull_request_body(work: _Accepted, judged: RunRow) -> str:
-    """The model's words are a code block, where they can mention nobody and close no issue."""
-    row = work.row
-    again = f", checked again on this base as `{judged.id}`" if judged.id != row.id else ""
-    verdict = f"**{judged.verdict}** by mini-ork: run `{row.id}` of the recipe `{row.recipe}`{again}."
-    table = ["| Verifier | Result |", "|---|---|", *(f"| `{name}` | {result} |" for name, result in _results(judged))]
-    return "\n\n".join(filter(None, (verdict, textwrap.indent(_wrapped(_summary(work)), "    "), "\n".join(table))))
-
-
-def _results(row: RunRow) -> list[tuple[str, str]]:
-    return [(each["name"], each["result"]) for each in json.loads(row.result or "{}")["verifiers"]]
-
-
-def _summary(work: _Accepted) -> str:
-    """The first paragraph of prose in the last implementer's write-up."""
-    nodes = [node for node in work.plan.nodes if node.implements]
-    texts = (work.evidence.text(each.path) for node in reversed(nodes) for each in node.outputs if not each.declared)
-    paragraphs = next(filter(None, texts), "").partition("```")[0].partition("<<<<<<<")[0].split("\n\n")
-    prose = next((each for each in paragraphs if each.strip()[:1].isalpha()), "")
-    return textwrap.shorten(prose, SUMMARY_CHARACTERS, placeholder="...")
-
-
-def _wrapped(text: str) -> str:
-    plain = "".join(filter(str.isprintable, text))
-    return textwrap.fill(plain, _WIDTH, break_long_words=False, break_on_hyphens=False)
-
-
-# What stands between a PROVEN run and its delivery: a second acceptance on another tree, and a person's approval.
-
 NEEDS_APPROVAL = ("high", "critical")
 STEP = "publish"
-
 Confirm = Callable[[inbox.Item], bool]
-
-
-def _accept_again(store: Store, home: Path, parent: RunRow, base: str, tree: str, options: Options) -> RunRow:
-    """A pass on this base and tree stands, and one that waits goes on. A failure is tried afresh."""
-    run_id = recheck_id(parent, base, tree)
-    with lease(home, run_id):
-        earlier = run_by_id(store, run_id)
-        if earlier and earlier.status in FINAL and earlier.verdict != Verdict.PROVEN:
-            _keep_hand_edits(store, home, parent, earlier)
-            remove_run(store, home, earlier)
-            earlier = None
-        if not earlier:
-            create_recheck(store, home, parent, base, tree)
-    if resume(run_id, options).verdict == Verdict.PROVEN:
-        remove_worktree(home, run_id)
-    return find_run(store, run_id)
-
-
-def _keep_hand_edits(store: Store, home: Path, parent: RunRow, child: RunRow) -> None:
-    workspace = workspace_of(child, home, load_project(home))
-    if child.tree and (edited := edited_tree(workspace, child.tree)):
-        set_edits_aside(workspace, Evidence(store, home, parent.id), edited, child.tree)
-
-
-def _ask_approval(store: Store, run: _Accepted, judged: _Accepted, action: str, confirm: Confirm | None) -> inbox.Item:
-    """The item that asks about this action on this very artifact. Any earlier question of the run is withdrawn."""
-    summary = f'{action}: "{run.row.title}" has risk_class {run.plan.risk_class}'
-    patch = str(judged.evidence.folder.path / PATCH)
-    question = inbox.Question(run.row.id, STEP, inbox.Kind.HUMAN, action, judged.digest, summary, patch)
-    item = inbox.ask(store, question)
-    inbox.supersede_all_but(store, run.row.id, [item.id])
-    if item.status == inbox.Status.OPEN and confirm and confirm(item):
-        inbox.answer(store, item.id, inbox.Status.APPROVED, "confirmed at a terminal")
-    return inbox.ask(store, question)
-
-
-# Deal with a merge that was cut short, before a command looks at the repository.
-
-
-def settle_merges(project: Path, context: RunContext, *, strict: bool) -> None:
-    if is_merging(repository := find_repository(project)):
-        return
-    with settled(repository, strict=strict) as recoveries:
-        finished = [each.run_id for each in recoveries if each.ending is Ending.FINISHED]
-    if finished and context.db.is_file():
-        with Store(context.db) as store:
-            for run_id in finished:
-                if (row := run_by_id(store, run_id)) and not row.delivered_at:
-                    update_run(store, run_id, delivered_at=time.time())
-
-
-# Deliver a PROVEN run: to its own branch, into the current one, to a remote, or as a pull request.
+_WIDTH = 72
 
 
 class Way(StrEnum):
@@ -200,6 +83,16 @@ class Delivery(NamedTuple):
         return {DeliveryStatus.WAITING: 4, DeliveryStatus.REJECTED: 1}.get(self.status, 0)
 
 
+class _Accepted(NamedTuple):
+    """What a PROVEN run has to deliver, as `accept` recorded it."""
+
+    row: RunRow
+    plan: Plan
+    evidence: Evidence
+    tree: str
+    digest: str
+
+
 def publish(
     run: str,
     way: Way = Way.BRANCH,
@@ -208,7 +101,7 @@ def publish(
     remote: str | None = None,
     confirm: Confirm | None = None,
 ) -> Delivery:
-    """`confirm` asks a person at a terminal. A conflict or a refusal raises MiniOrkError, and changes nothing."""
+    """Deliver a run. `confirm` asks a person. A conflict or a refusal raises MiniOrkError, and changes nothing."""
     options = options or Options()
     context = context_for(options)
     with open_existing(context) as store, lease(context.home, run_id := find_run(store, run).id):
@@ -221,6 +114,104 @@ def publish(
         if way is Way.BRANCH:
             return publisher.branch()
         return publisher.merge() if way is Way.MERGE else publisher.push(remote, way is Way.PR)
+
+
+def settle_merges(project: Path, context: RunContext, *, strict: bool) -> None:
+    """Finish or undo interrupted merges, before a command looks at the repository."""
+    if is_merging(repository := find_repository(project)):
+        return
+    with settled(repository, strict=strict) as recoveries:
+        finished = [each.run_id for each in recoveries if each.ending is Ending.FINISHED]
+    if finished and context.db.is_file():
+        with Store(context.db) as store:
+            for run_id in finished:
+                if (row := run_by_id(store, run_id)) and not row.delivered_at:
+                    update_run(store, run_id, delivered_at=time.time())
+
+
+def _accepted_work(store: Store, home: Path, row: RunRow) -> _Accepted:
+    if row.verdict != Verdict.PROVEN or row.status not in FINAL:
+        fix = f"see why with `mini-ork show {row.id}`" if row.status in FINAL else f"`mini-ork run --resume {row.id}`"
+        raise MiniOrkError(f"run {row.id} is {row.status}, and only a finished, PROVEN run is published", fix)
+    evidence = Evidence(store, home, row.id)
+    if changed := evidence.changed():
+        copy = copies_folder(home, row.id) / evidence.records()[changed[0]].digest
+        message = f"the evidence of run {row.id} has changed since it was recorded: {', '.join(changed)}"
+        raise MiniOrkError(message, f"put it back; the recorded {changed[0]} is {copy}")
+    plan = load_plan(pinned_folder(home, row.pin) / MODULE)
+    outcome = replay(store, row.id, plan).slots[ACCEPT].outcome
+    if not outcome or not (manifest := evidence.text(outcome.evidence)):
+        raise MiniOrkError(f"run {row.id} has no record of what was accepted", "start a new run")
+    return _Accepted(row, plan, evidence, json.loads(manifest)["tree"], outcome.digest)
+
+
+def _commit_message(work: _Accepted, judged: RunRow, paths: list[str]) -> str:
+    """`judged` is the run whose verifiers saw the delivered tree: the run itself, or its second acceptance."""
+    row, named = work.row, first_few(paths, FILES_NAMED)
+    results = ", ".join(f"{name} ({result})" for name, result in _results(judged))
+    paragraphs = filter(None, map(_wrapped, (_summary(work), f"Changes {named}.", f"Verified by {results}.")))
+    return "\n\n".join([row.title, *paragraphs, f"Mini-Ork-Recipe: {row.recipe}\n{RUN_TRAILER}: {row.id}"])
+
+
+def _pull_request_body(work: _Accepted, judged: RunRow) -> str:
+    """The model's summary goes in a code block, where it can mention nobody and close no issue."""
+    row = work.row
+    again = f", checked again on this base as `{judged.id}`" if judged.id != row.id else ""
+    verdict = f"**{judged.verdict}** by mini-ork: run `{row.id}` of the recipe `{row.recipe}`{again}."
+    table = ["| Verifier | Result |", "|---|---|", *(f"| `{name}` | {result} |" for name, result in _results(judged))]
+    return "\n\n".join(filter(None, (verdict, textwrap.indent(_wrapped(_summary(work)), "    "), "\n".join(table))))
+
+
+def _results(row: RunRow) -> list[tuple[str, str]]:
+    return [(each["name"], each["result"]) for each in json.loads(row.result or "{}")["verifiers"]]
+
+
+def _summary(work: _Accepted) -> str:
+    """The first paragraph of prose in the last implementer's write-up."""
+    nodes = [node for node in work.plan.nodes if node.implements]
+    texts = (work.evidence.text(each.path) for node in reversed(nodes) for each in node.outputs if not each.declared)
+    paragraphs = next(filter(None, texts), "").partition("```")[0].partition("<<<<<<<")[0].split("\n\n")
+    prose = next((each for each in paragraphs if each.strip()[:1].isalpha()), "")
+    return textwrap.shorten(prose, SUMMARY_CHARACTERS, placeholder="...")
+
+
+def _wrapped(text: str) -> str:
+    plain = "".join(filter(str.isprintable, text))
+    return textwrap.fill(plain, _WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def _accept_again(store: Store, home: Path, parent: RunRow, base: str, tree: str, options: Options) -> RunRow:
+    """Run the acceptance on another base and tree. An earlier pass is reused, and an earlier failure is retried."""
+    run_id = recheck_id(parent, base, tree)
+    with lease(home, run_id):
+        earlier = run_by_id(store, run_id)
+        if earlier and earlier.status in FINAL and earlier.verdict != Verdict.PROVEN:
+            _keep_hand_edits(store, home, parent, earlier)
+            remove_run(store, home, earlier)
+            earlier = None
+        if not earlier:
+            create_recheck(store, home, parent, base, tree)
+    if resume(run_id, options).verdict == Verdict.PROVEN:
+        remove_worktree(home, run_id)
+    return find_run(store, run_id)
+
+
+def _keep_hand_edits(store: Store, home: Path, parent: RunRow, child: RunRow) -> None:
+    workspace = workspace_of(child, home, load_project(home))
+    if child.tree and (edited := edited_tree(workspace, child.tree)):
+        set_edits_aside(workspace, Evidence(store, home, parent.id), edited, child.tree)
+
+
+def _ask_approval(store: Store, run: _Accepted, judged: _Accepted, action: str, confirm: Confirm | None) -> inbox.Item:
+    """Ask for approval of this action on this exact artifact, and withdraw the run's earlier questions."""
+    summary = f'{action}: "{run.row.title}" has risk_class {run.plan.risk_class}'
+    patch = str(judged.evidence.folder.path / PATCH)
+    question = inbox.Question(run.row.id, STEP, inbox.Kind.HUMAN, action, judged.digest, summary, patch)
+    item = inbox.ask(store, question)
+    inbox.supersede_all_but(store, run.row.id, [item.id])
+    if item.status == inbox.Status.OPEN and confirm and confirm(item):
+        inbox.answer(store, item.id, inbox.Status.APPROVED, "confirmed at a terminal")
+    return inbox.ask(store, question)
 
 
 class _Publisher:
@@ -238,7 +229,7 @@ class _Publisher:
         self.refs = Refs(self.repository, row.id, self.base)
 
     def branch(self) -> Delivery:
-        """As the publisher makes it: the verified tree, on the run's base."""
+        """Commit the verified tree on the run's base, as the publisher node does."""
         name = self.refs.branch
         tip = self.repository.resolve(f"refs/heads/{name}")
         if tip and not (made_by_run(self.repository, self.row.id, tip) and self._tree(tip) == self.work.tree):
@@ -305,12 +296,12 @@ class _Publisher:
         return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, place, commit))
 
     def _left_by_worker(self, remote: Remote) -> str:
-        """The commit that a worker pushed is no delivery: it lies on the run's base, and nobody has approved it."""
+        """The commit that a fleet worker pushed to the branch, or "". It is unapproved, so no delivery."""
         tip = remote.fetch(self.refs.branch)
         return tip if tip == self.row.commit_id and ticket_file(self.home, self.row.id).exists() else ""
 
     def _push_anew(self, remote: Remote) -> Delivery:
-        """On the newest commit of the current branch that the remote has, so that it gets one commit and no more."""
+        """Push one commit, on top of the newest commit of the current branch that the remote has."""
         target, tip = f"{remote.name}/{remote.target}", remote.fetch(remote.target)
         if not (base := self.repository.merge_base("HEAD", tip)):
             raise MiniOrkError(f"your branch and {target} share no commit", "push your branch first")
@@ -330,7 +321,7 @@ class _Publisher:
         return self._record(delivery)
 
     def _require_own_hook(self, remote: Remote, commit: str) -> None:
-        """A pre-push hook runs unconfined, and may start any file of the checkout."""
+        """Refuse to run a pre-push hook, which is unconfined, in a checkout that has the model's files."""
         if not remote.has_push_hook:
             return
         if commit_of_run(self.repository, self.row.id, f"{self.base}..HEAD") or self._has_change("HEAD"):
@@ -344,7 +335,7 @@ class _Publisher:
         return trees.carry(self.repository, self.base_tree, self.work.tree, self._tree(onto), name, fix)
 
     def _require_parents(self, onto: str, name: str) -> None:
-        """An epic's change neither goes without the work that it builds on, nor takes that work along unasked."""
+        """Refuse to deliver an epic's change to a place that lacks the work it builds on."""
         if runs := self._parents_lacking(onto):
             message = f"run {self.row.id} builds on work that {name} lacks: {', '.join(reversed(runs))}"
             fix = f"publish those runs in that order, until {name} has their work; then publish this one"
@@ -354,7 +345,7 @@ class _Publisher:
         return list(runs_lacking(self.repository, onto, self.base)) if has_parents(self.store, self.row.id) else []
 
     def _checked_commit(self, place: str, action: str, base: str, tree: str) -> Delivery:
-        """With a commit of `tree` on `base`, once that tree is PROVEN and has any approval that it needs."""
+        """Commit `tree` on `base` if it is PROVEN and approved. Otherwise the delivery has no commit."""
         delivery, judged = Delivery(self.row.id, DeliveryStatus.UNPROVEN, place), self.work
         if tree != self.work.tree:
             self._say(f"the tree to deliver is not the one that was verified, so it is checked on {base[:12]}")

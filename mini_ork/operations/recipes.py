@@ -8,12 +8,8 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
 
 
-def _enclosing(path: Path) -> Path | None:
-    return next(filter(is_recipe, (path, *path.parents)), None)
-
-
 def find_recipe(name_or_path: str, home: Path) -> Path:
-    """By path, else by name in ./recipes, in the home, then among the shipped ones."""
+    """Find a recipe by path, or else by name in ./recipes, in the home, then among the shipped ones."""
     path, folders = Path(name_or_path).resolve(), search_folders(home)
     candidates = [path, *(folder / name_or_path for folder in folders)]
     if found := next(filter(is_recipe, candidates), None) or (path.is_file() and _enclosing(path)):
@@ -28,6 +24,10 @@ def discover(paths: Iterable[str | Path], home: Path, *, allow_empty: bool = Fal
     if not found and not allow_empty:
         raise MiniOrkError(f"there is no recipe in ./recipes or {home / 'recipes'}", "give the path of one")
     return list(dict.fromkeys(recipe.resolve() for recipe in found))
+
+
+def _enclosing(path: Path) -> Path | None:
+    return next(filter(is_recipe, (path, *path.parents)), None)
 
 
 def _meant_by(path: Path, home: Path) -> list[Path]:

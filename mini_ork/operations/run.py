@@ -1,4 +1,4 @@
-"""Start a recipe by name, compiling it first if its module is absent or stale."""
+"""Start, plan and resume runs of a recipe, compiling it first."""
 
 import hashlib
 import json
@@ -22,53 +22,6 @@ from mini_ork.state.home import private_folder
 from mini_ork.state.runs import find_run
 from mini_ork.workflow.plan import MODULE, Output
 
-# Start a recipe by name, compiling it first if its module is absent or stale.
-
-
-def plan_for(recipe: Path, home: Path) -> Plan:
-    """Only text that the compiler has just emitted is ever loaded: a module edited by hand counts as stale."""
-    from mini_ork.compiler.pipeline import compile_recipe
-
-    source = compile_recipe(recipe, home).encode()
-    if Folder(recipe.resolve()).read(MODULE) == source:
-        return load_plan(recipe / MODULE)
-    cache, name = private_folder(home, "cache"), f"{hashlib.sha256(source).hexdigest()[:24]}.py"
-    Folder(cache).write(name, source)
-    return load_plan(cache / name)
-
-
-def choose_recipe(name: str | None, kickoff: Kickoff, options: Options) -> Path:
-    """The one that is named, else the one that the kickoff calls for."""
-    home = context_for(options).home
-    if name is not None:
-        from mini_ork.operations.recipes import find_recipe
-
-        return find_recipe(name, home)
-    from mini_ork.operations.catalog import classify
-
-    found = classify(kickoff, home)
-    for problem in found.problems:
-        options.tell(Event("note", text=problem))
-    if not (chosen := found.chosen):
-        raise found.refusal()
-    options.tell(Event("note", text=f"chose the recipe {chosen.recipe} (score {chosen.score}): {chosen.why}"))
-    return chosen.path.resolve()
-
-
-def run_recipe(name: str | None, kickoff: Kickoff, options: Options) -> RunResult:
-    recipe = choose_recipe(name, kickoff, options)
-    return execute(plan_for(recipe, context_for(options).home), kickoff, options._replace(recipe_dir=recipe), plan_for)
-
-
-# Resume a run, compiling its recipe again if it is to be refreshed.
-
-
-def resume_run(run_id: str, options: Options | None = None, again: Again | None = None) -> RunResult:
-    return resume(run_id, options, again, plan_for)
-
-
-# Stop a run at its plan, and find the run that a plan file came from.
-
 
 class Planned(NamedTuple):
     result: RunResult
@@ -82,7 +35,17 @@ class PlanOrigin(NamedTuple):
     kickoff: Kickoff
 
 
+def run_recipe(name: str | None, kickoff: Kickoff, options: Options) -> RunResult:
+    recipe = choose_recipe(name, kickoff, options)
+    return execute(plan_for(recipe, context_for(options).home), kickoff, options._replace(recipe_dir=recipe), plan_for)
+
+
+def resume_run(run_id: str, options: Options | None = None, again: Again | None = None) -> RunResult:
+    return resume(run_id, options, again, plan_for)
+
+
 def make_plan(name: str | None, kickoff: Kickoff, options: Options, file: Path | None = None) -> Planned:
+    """Run a recipe as far as its plan, and save the plan to a file that a person can edit."""
     if file and (file.exists() or not file.parent.is_dir()):
         problem = "exists" if file.exists() else "is in no folder that exists"
         raise MiniOrkError(f"{file} {problem}", "name a new file for the plan")
@@ -100,8 +63,48 @@ def make_plan(name: str | None, kickoff: Kickoff, options: Options, file: Path |
     return Planned(result, file, text, is_json(output))
 
 
+def plan_for(recipe: Path, home: Path) -> Plan:
+    """Compile the recipe and load its plan. Only freshly emitted text is loaded, never a module edited by hand."""
+    from mini_ork.compiler.pipeline import compile_recipe
+
+    source = compile_recipe(recipe, home).encode()
+    if Folder(recipe.resolve()).read(MODULE) == source:
+        return load_plan(recipe / MODULE)
+    cache, name = private_folder(home, "cache"), f"{hashlib.sha256(source).hexdigest()[:24]}.py"
+    Folder(cache).write(name, source)
+    return load_plan(cache / name)
+
+
+def choose_recipe(name: str | None, kickoff: Kickoff, options: Options) -> Path:
+    """The named recipe, or else the one that best fits the kickoff."""
+    home = context_for(options).home
+    if name is not None:
+        from mini_ork.operations.recipes import find_recipe
+
+        return find_recipe(name, home)
+    from mini_ork.operations.catalog import classify
+
+    found = classify(kickoff, home)
+    for problem in found.problems:
+        options.tell(Event("note", text=problem))
+    if not (chosen := found.chosen):
+        raise found.refusal()
+    options.tell(Event("note", text=f"chose the recipe {chosen.recipe} (score {chosen.score}): {chosen.why}"))
+    return chosen.path.resolve()
+
+
+def origin_of(text: str, file: Path, options: Options) -> PlanOrigin | None:
+    """The recipe and kickoff of the run that wrote the plan file, while this home has that run."""
+    plan = parse_document(text, file).data if ORIGIN in text else None
+    if isinstance(plan, dict) and isinstance(run_id := plan.get(ORIGIN), str):
+        with suppress(MiniOrkError), open_existing(context_for(options)) as store:
+            row = find_run(store, run_id)
+            return PlanOrigin(row.recipe_dir, stored_kickoff(row.kickoff))
+    return None
+
+
 def _editable(written: str, run_id: str, title: str) -> str:
-    """A reply in prose becomes the one step of a plan, for the person to work on."""
+    """The plan as editable text. A reply in prose becomes a plan of one step."""
     try:
         plan = json.loads(written)
     except (ValueError, RecursionError):
@@ -115,13 +118,3 @@ def _save(file: Path, text: str, run_dir: Path, output: Output) -> None:
             stream.write(text)
     except OSError as error:
         raise MiniOrkError(f"cannot write {file}: {error.strerror}", f"copy it from {run_dir / output.path}") from None
-
-
-def origin_of(text: str, file: Path, options: Options) -> PlanOrigin | None:
-    """The recipe and kickoff of the run that wrote the plan file, while this home has that run."""
-    plan = parse_document(text, file).data if ORIGIN in text else None
-    if isinstance(plan, dict) and isinstance(run_id := plan.get(ORIGIN), str):
-        with suppress(MiniOrkError), open_existing(context_for(options)) as store:
-            row = find_run(store, run_id)
-            return PlanOrigin(row.recipe_dir, stored_kickoff(row.kickoff))
-    return None

@@ -1,4 +1,7 @@
-"""Run every scenario of a recipe. Nothing of the recipe's runs but its module, and nothing is kept."""
+"""`mini-ork test`: play a recipe's scenarios, and check what they expect.
+
+The compiled step functions run on the real state machine, with scripted outcomes in place of models and commands.
+"""
 
 import json
 import tempfile
@@ -25,9 +28,38 @@ from mini_ork.workflow.machine import Crossing, Machine, Start, Way
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, RunStatus
 from mini_ork.workflow.plan import ACCEPT, MODULE, Condition, Contract, Gate, Node, Plan, StepFunction, Verifier
 
-# Hold a scenario against its recipe: its names before it plays, its expectations after, then the edges left over.
-
 _SHOWN = 12  # The most names that a fix lists.
+
+
+class ScenarioResult(NamedTuple):
+    title: str
+    findings: list[Finding]
+    expected: list[str] | None = None
+    path: list[str] | None = None  # None when it could not be played.
+    crossed: frozenset[Crossing] = frozenset()
+
+
+class ScenarioReport(NamedTuple):
+    recipe: Path
+    played: list[ScenarioResult]
+    findings: list[Finding]  # Those of the scenarios too.
+    edges: tuple[int, int] | None = None  # Taken and drawn. Known only when every scenario passes.
+
+
+def run_scenarios(folder: Path, home: Path) -> ScenarioReport:
+    analysis = analyse(folder, home)
+    if (lowered := analysis.lowered) is None:
+        return ScenarioReport(folder, [], analysis.findings)
+    findings: list[Finding] = []
+    plan = _load(emit(analysis))
+    chain = [bind(verifier, folder, home).contract for verifier in plan.contract.verifiers]
+    played = [_play(scenario, lowered, plan, chain) for scenario in _scenarios(folder, findings)]
+    findings += [finding for each in played for finding in each.findings]
+    if findings or not played:
+        return ScenarioReport(folder, played, findings or [_no_scenarios(analysis.recipe.files.workflow.source.file)])
+    untaken = list(_untaken_edges(analysis.recipe, lowered, {edge for each in played for edge in each.crossed}))
+    drawn = len(analysis.recipe.edges)
+    return ScenarioReport(folder, played, untaken, (drawn - len(untaken), drawn))
 
 
 def _unknown_names(scenario: Part, lowered: Lowered) -> Iterator[Finding]:
@@ -85,9 +117,6 @@ def _untaken_edges(recipe: Recipe, lowered: Lowered, crossed: set[Crossing]) -> 
             yield edge.at.warning("untaken-edge", message, "add a scenario that does, or remove it if no run can")
 
 
-# What a scenario says will happen, handed out one scripted at a time.
-
-
 class _ScriptedOutcome(NamedTuple):
     """One outcome as written: a word, or a mapping with `result` and `output`."""
 
@@ -102,7 +131,7 @@ class _ScriptedOutcome(NamedTuple):
         return Outcome(Result.VACUOUS if revisable else Result(self.word), self.word, "", source, revisable=revisable)
 
     def text(self, path: str) -> str | None:
-        """The node's output, whichever of its files a condition reads. Nulls in it are the user's own JSON."""
+        """The node's output, whichever of its files a condition reads. It is read raw, to keep its nulls."""
         output, document = self.at["output"], self.at.source.document
         if not (output.present and document):
             return None
@@ -111,7 +140,7 @@ class _ScriptedOutcome(NamedTuple):
 
 
 class _Script:
-    """A single value holds every time. A list is used up in order, and says nothing of the times after it."""
+    """Hands out a scenario's outcomes. A single value holds every time, and a list is used up in order."""
 
     def __init__(self, scenario: Part) -> None:
         self.scenario = scenario
@@ -134,9 +163,6 @@ class _Script:
                     asked = {0: "is never asked", 1: "is asked only once"}.get(times, f"is asked only {times} times")
                     message = f"this is never used: in this scenario, {quote(name)} {asked}"
                     yield left[0].error("unused-outcome", message, "remove it, or script the outcomes that lead to it")
-
-
-# Play a scenario: the module's own functions on the real machine, with a script where the world would be.
 
 
 class _ScriptedRun:
@@ -209,7 +235,7 @@ class _ScriptedRun:
         return None
 
     def verify(self, verifier: Verifier) -> Outcome:
-        """As in a live run, its node's result stands unless something was edited since."""
+        """As in a live run, the result of the verifier's node is reused unless something was edited since."""
         name, earlier = verifier.name, self._results.get(verifier.name)
         if earlier and not earlier.stops and name in self._current:
             return earlier
@@ -229,42 +255,8 @@ def _objection(scripted: _ScriptedOutcome | None, source: str = "") -> Outcome |
     return scripted.outcome(source) if scripted and scripted.outcome().result is not Result.PASS else None
 
 
-# Run every scenario of a recipe. Nothing of the recipe's runs but its module, and nothing is kept.
-
-
-class ScenarioResult(NamedTuple):
-    title: str
-    findings: list[Finding]
-    expected: list[str] | None = None
-    path: list[str] | None = None  # None when it could not be played.
-    crossed: frozenset[Crossing] = frozenset()
-
-
-class ScenarioReport(NamedTuple):
-    recipe: Path
-    played: list[ScenarioResult]
-    findings: list[Finding]  # Those of the scenarios too.
-    edges: tuple[int, int] | None = None  # Taken and drawn. Known only when every scenario passes.
-
-
-def run_scenarios(folder: Path, home: Path) -> ScenarioReport:
-    analysis = analyse(folder, home)
-    if (lowered := analysis.lowered) is None:
-        return ScenarioReport(folder, [], analysis.findings)
-    findings: list[Finding] = []
-    plan = _load(emit(analysis))
-    chain = [bind(verifier, folder, home).contract for verifier in plan.contract.verifiers]
-    played = [_play(scenario, lowered, plan, chain) for scenario in _scenarios(folder, findings)]
-    findings += [finding for each in played for finding in each.findings]
-    if findings or not played:
-        return ScenarioReport(folder, played, findings or [_no_scenarios(analysis.recipe.files.workflow.source.file)])
-    untaken = list(_untaken_edges(analysis.recipe, lowered, {edge for each in played for edge in each.crossed}))
-    drawn = len(analysis.recipe.edges)
-    return ScenarioReport(folder, played, untaken, (drawn - len(untaken), drawn))
-
-
 def _load(source: str) -> Plan:
-    """What the YAML compiles to now, so that a stale run.py is never what passes."""
+    """Load freshly compiled source, so that a stale run.py is never what passes."""
     with tempfile.TemporaryDirectory() as scratch:
         module = Path(scratch, MODULE)
         module.write_bytes(source.encode())

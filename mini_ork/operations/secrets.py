@@ -21,7 +21,7 @@ class SecretListing(NamedTuple):
 
 
 def check_name(name: str) -> None:
-    """The message does not repeat it, since it may be the key."""
+    """Reject a bad name without repeating it, since it may be the key itself."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or holds_key(name, ""):
         fix = "give only a name, such as OPENAI_API_KEY; the value comes from a prompt or stdin"
         raise MiniOrkError("a secret's name is letters, digits and underscores", fix)

@@ -76,7 +76,7 @@ def _name(folder: Path | None) -> str:
 
 
 def _context(repository: Repository, options: Options) -> RunContext:
-    """A new home goes at the repository's root. It holds only state, which it keeps out of git."""
+    """The run's context. If there is no home yet, it goes at the repository's root."""
     context = context_for(options)
     if not (context.home.is_dir() or options.home or getenv("MINI_ORK_HOME")):
         context = context_for(options._replace(cwd=repository.root))
@@ -85,7 +85,7 @@ def _context(repository: Repository, options: Options) -> RunContext:
 
 
 def _find_recipe(name: str, repository: Repository, home: Path, base: str) -> Path:
-    """As the base has it, or among the user's untracked files: a recipe's register.py runs outside the sandbox."""
+    """Find the recipe in the base or among untracked files, never in the change: register.py runs unconfined."""
     from mini_ork.operations.recipes import find_recipe
 
     for candidate in (Path(name), *(folder / name for folder in search_folders(home))):
@@ -110,7 +110,7 @@ def _plan(folder: Path | None, home: Path) -> tuple[Plan, Contents]:
 
 
 def _nothing_changed(plan: Plan, folder: Path | None, fork: ForkPoint, tree: str) -> RunResult:
-    """No run is recorded."""
+    """The VACUOUS result for an empty change. No run is recorded."""
     summary = f"Nothing was shown: no file differs from {fork.name} ({fork.commit[:10]}). Name another with --base."
     end = Ending(RunStatus.VACUOUS, Verdict.VACUOUS, None, Outcome(Result.VACUOUS, "vacuous", summary))
     absent = dict.fromkeys(("commit", "worktree", "artifact"))

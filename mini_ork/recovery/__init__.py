@@ -1,1 +1,1 @@
-"""Why a run stopped, and the step that takes it further. Nothing here moves a run."""
+"""Why a run stopped, and what to do next. Nothing here changes a run."""

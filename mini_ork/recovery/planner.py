@@ -1,4 +1,4 @@
-"""From a run's durable state to a hint: what failed, who is to blame, and the next command."""
+"""Work out from a run's stored state what failed, what is to blame, and which command to run next."""
 
 import json
 import math
@@ -25,13 +25,59 @@ from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import Blame, RunStatus
 from mini_ork.workflow.plan import source_digest
 
-# What has changed around a run since it stopped: its recipe, its worktree and its lanes.
-
 RECENT_CALLS = 500
+HINT = "retry-hint.json"
+FILES_NAMED = 5
+_STOPPED = (RunStatus.INTERRUPTED, RunStatus.PLANNED, RunStatus.UNVERIFIED)
+_WAITING = (RunStatus.BLOCKED, RunStatus.ESCALATED)
+_JUDGED = (RunStatus.FAILED, RunStatus.ROLLED_BACK, RunStatus.VACUOUS)
+
+
+class Hint(NamedTuple):
+    run_id: str
+    status: str
+    verdict: str | None
+    step: str | None
+    reason: str
+    detail: str
+    blame: str | None
+    evidence: str | None
+    advice: str
+    command: str | None
+    apply: list[str] | None  # The arguments for `mini-ork run`; None where a person must act.
+
+
+class _Cause(NamedTuple):
+    step: str | None = None
+    reason: str = ""
+    detail: str = ""
+    blame: str | None = None
+    evidence: str | None = None
+
+
+class _NextStep(NamedTuple):
+    advice: str
+    words: tuple[str, ...] = ()  # The command, after `mini-ork`.
+    applies: bool = False  # It is a resume that leaves a person nothing to fill in.
+
+
+def plan_recovery(store: Store, home: Path, name: str) -> Hint:
+    """The hint for a run. A child can only be resumed through its root, so it gets the root's hint."""
+    row = observe(store, home, find_run(store, name).root_id)
+    cause = _cause(row)
+    step = _next_step(store, home, row, cause)
+    command = shlex.join(["mini-ork", *step.words]) if step.words else None
+    arguments = list(step.words[1:]) if step.applies else None
+    return Hint(row.id, row.status, row.verdict, *cause, step.advice, command, arguments)
+
+
+def write_hint(home: Path, hint: Hint) -> None:
+    if (folder := home / "runs" / hint.run_id).is_dir():
+        Folder(folder).write(HINT, json.dumps(hint._asdict(), indent=2).encode() + b"\n")
 
 
 def _recipe_changes(home: Path, row: RunRow) -> list[str]:
-    """Files that differ from the run's copy. Not run.py, which follows from the others."""
+    """The recipe's files that differ from the run's snapshot, apart from the generated run.py."""
     pinned, recipe = home / "plans" / row.pin, Path(row.recipe_dir)
     if not recipe.is_dir() or not pinned.is_dir():
         return []
@@ -56,7 +102,7 @@ def _hand_edits(home: Path, row: RunRow) -> list[str]:
 
 
 def _fallback_lane(store: Store, home: Path, row: RunRow) -> str | None:
-    """Where the lane that last failed this run is resting: another that is configured and answered its last call."""
+    """If the lane that last failed this run is cooling down, a configured one that answered its last call."""
     from mini_ork.dispatch.health import resting
     from mini_ork.dispatch.lanes import load_lanes
 
@@ -67,58 +113,6 @@ def _fallback_lane(store: Store, home: Path, row: RunRow) -> str | None:
             if load_lanes(home).named(lane):
                 return lane
     return None
-
-
-# From a run's durable state to a hint: what failed, who is to blame, and the next command.
-
-HINT = "retry-hint.json"
-FILES_NAMED = 5
-_STOPPED = (RunStatus.INTERRUPTED, RunStatus.PLANNED, RunStatus.UNVERIFIED)
-_WAITING = (RunStatus.BLOCKED, RunStatus.ESCALATED)
-_JUDGED = (RunStatus.FAILED, RunStatus.ROLLED_BACK, RunStatus.VACUOUS)
-
-
-class _Cause(NamedTuple):
-    step: str | None = None
-    reason: str = ""
-    detail: str = ""
-    blame: str | None = None
-    evidence: str | None = None
-
-
-class _NextStep(NamedTuple):
-    advice: str
-    words: tuple[str, ...] = ()  # The command, after `mini-ork`.
-    applies: bool = False  # It is a resume that leaves a person nothing to fill in.
-
-
-class Hint(NamedTuple):
-    run_id: str
-    status: str
-    verdict: str | None
-    step: str | None
-    reason: str
-    detail: str
-    blame: str | None
-    evidence: str | None
-    advice: str
-    command: str | None
-    apply: list[str] | None  # The arguments for `mini-ork run`; None where a person must act.
-
-
-def plan_recovery(store: Store, home: Path, name: str) -> Hint:
-    """A child goes on only with its root, so the hint is the root's."""
-    row = observe(store, home, find_run(store, name).root_id)
-    cause = _cause(row)
-    step = _next_step(store, home, row, cause)
-    command = shlex.join(["mini-ork", *step.words]) if step.words else None
-    arguments = list(step.words[1:]) if step.applies else None
-    return Hint(row.id, row.status, row.verdict, *cause, step.advice, command, arguments)
-
-
-def write_hint(home: Path, hint: Hint) -> None:
-    if (folder := home / "runs" / hint.run_id).is_dir():
-        Folder(folder).write(HINT, json.dumps(hint._asdict(), indent=2).encode() + b"\n")
 
 
 def _cause(row: RunRow) -> _Cause:
@@ -195,7 +189,7 @@ def _for_cap(store: Store, row: RunRow, item: inbox.Item) -> _NextStep:
 
 
 def _with_changes(home: Path, row: RunRow, step: _NextStep) -> _NextStep:
-    """A person's own edits or corrected recipe answer the failure, so they take the place of a stock note."""
+    """Add flags for hand edits and a changed recipe. Either answers the failure, so it replaces a stock note."""
     edits = _hand_edits(home, row) if row.result and row.status != RunStatus.INTERRUPTED else []
     changed = _recipe_changes(home, row)
     if (edits or changed) and "--note" in step.words:

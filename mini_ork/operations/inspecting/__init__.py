@@ -1,1 +1,1 @@
-"""Read-only views of runs, for every surface. Nothing here executes a recipe's code."""
+"""Read-only views of runs, for the command line and the web pages. Nothing here executes a recipe's code."""

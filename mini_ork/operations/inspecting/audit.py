@@ -49,7 +49,7 @@ def _files(evidence: Evidence) -> Iterator[Discrepancy]:
 
 
 def _branch_problem(row: RunRow, evidence: Evidence) -> str | None:
-    """A branch that was deleted is no difference while its commit can still be checked."""
+    """What is wrong with the run's branch. A deleted branch is fine while its commit can still be checked."""
     try:
         repository = find_repository(Path(row.project_dir))
     except MiniOrkError as error:

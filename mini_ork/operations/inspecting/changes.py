@@ -20,7 +20,7 @@ class FileStat(NamedTuple):
 
 
 def run_patch(store: Store, home: Path, name: str) -> bytes:
-    """From the run's base to its last checkpoint, or to what a rollback undid. `git apply` takes it."""
+    """The patch from the run's base to its last checkpoint, or to what a rollback undid, for `git apply`."""
     row = find_run(store, name)
     if not row.base_commit or not row.tree:
         return b""

@@ -91,7 +91,7 @@ def _event_fields(kind: str, data: Any) -> tuple[str, str, str]:
 
 
 def _paths_by_round(store: Store, evidence: Evidence, run_id: str, node: str) -> dict[str, set[str]]:
-    """Its files lie in evidence/NODE/ROUND[.ITEM]/, but a result that `accept` reused cites another node's."""
+    """A node's files by round: those in evidence/NODE/ROUND[.ITEM]/, and those of results that it reused."""
     paths: dict[str, set[str]] = {}
     for path in evidence.records():
         match path.split("/"):

@@ -1,4 +1,4 @@
-"""The list of runs, and one run with its nodes."""
+"""The list of runs, one run with its nodes, and the actions that a run allows."""
 
 import json
 import time
@@ -14,8 +14,6 @@ from mini_ork.state.runs import Attempt, RunRow, attempts_of, children_of, costs
 from mini_ork.vcs.branches import is_delivered
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import Result, RunStatus, Verdict
-
-# The list of runs, and one run with its nodes.
 
 _STATES: dict[str, str] = {
     Result.PASS: "succeeded",
@@ -127,7 +125,7 @@ def state_of(attempt: Attempt, row: RunRow) -> str:
 
 
 def seconds_of(attempt: Attempt, row: RunRow) -> float:
-    """Nobody recorded when an interrupted attempt ended, so it counts for nothing."""
+    """An attempt's duration. An interrupted one has no recorded end, and counts as 0."""
     unended = time.time() if row.status == RunStatus.RUNNING else attempt.started_at
     return (attempt.ended_at or unended) - attempt.started_at
 
@@ -143,9 +141,6 @@ def summary_of(row: RunRow) -> RunSummary:
     return RunSummary(row.id, *(getattr(row, field) for field in RunSummary._fields[1:]))
 
 
-# What is worth offering for a run as it stands. Each operation still checks for itself.
-
-
 class RunAction(StrEnum):
     STOP = "stop"
     RESUME = "resume"
@@ -154,7 +149,7 @@ class RunAction(StrEnum):
 
 
 def actions_for(row: RunRow, *, changed: bool) -> list[RunAction]:
-    """A child is steered through its root."""
+    """The actions to offer for a run; each still checks for itself. A child has none, since its root decides."""
     if row.parent_id:
         return []
     if row.status == RunStatus.RUNNING:
@@ -168,5 +163,5 @@ def actions_for(row: RunRow, *, changed: bool) -> list[RunAction]:
 
 
 def needs_note(row: RunRow) -> bool:
-    """A run that has ended goes on only if it is sent back."""
+    """Whether a resume needs a note, as it does once the run has ended."""
     return row.status in FINAL
