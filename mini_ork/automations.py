@@ -56,9 +56,9 @@ def tick(context: RunContext, clock: Callable[[], float]) -> list[TickReport]:
     with Store(context.db) as store:
         ticker = _Ticker(store, context)
         with automations_lock(context.home):
-            reports = [ticker.attend(row, clock()) for row in table.automation_rows(store)]
+            reports = [ticker.process_row(row, clock()) for row in table.automation_rows(store)]
         give_up = time.monotonic() + START_SECONDS
-        return [ticker.heard(report, give_up) for report in reports if report]
+        return [ticker.wait_for_start(report, give_up) for report in reports if report]
 
 
 def claim(store: Store, row: AutomationRow, now: float, new_id: Callable[[], str]) -> Slot | None:
@@ -84,7 +84,7 @@ def hold_reason(store: Store, home: Path, row: AutomationRow) -> str | None:
     for run_id in table.runs_under_way(store, row):
         if background.is_live(home, run_id):
             return f"run {run_id} is still running"
-    if waiting := table.waiting_run(store, row):  # Asked second, for a run that stops to ask between the two.
+    if waiting := table.waiting_run(store, row):  # Checked second, in case a run starts to wait meanwhile.
         return f"run {waiting} waits for a person; answer it in `mini-ork inbox` and resume it, or discard it"
     return None
 
@@ -98,7 +98,7 @@ def overview(store: Store, home: Path, now: float) -> list[AutomationListing]:
 def _listed(store: Store, home: Path, row: AutomationRow, each: Automation, now: float) -> AutomationListing:
     each = _observed(store, home, each)
     try:
-        upcoming = Schedule(row.cron, row.zone).local(row.due_at) + " (due)" * (row.due_at <= now)
+        upcoming = Schedule(row.cron, row.zone).local(row.due_at) + (" (due)" if row.due_at <= now else "")
     except MiniOrkError as error:
         return AutomationListing(each._replace(refusal=_error_text(error)), "-", None)
     return AutomationListing(each, upcoming, hold_reason(store, home, row))
@@ -106,14 +106,12 @@ def _listed(store: Store, home: Path, row: AutomationRow, each: Automation, now:
 
 def _observed(store: Store, home: Path, each: Automation) -> Automation:
     """Correct the recorded status of the last run, whose process may have died or been refused."""
-    if each.last_run_id and each.last_status == "running" and not is_leased(home, each.last_run_id):
+    if not each.last_run_id:
+        return each
+    if each.last_status == "running" and not is_leased(home, each.last_run_id):
         run = run_by_id(store, each.last_run_id)  # It may just have ended.
         return each._replace(last_status=run.status if run and run.status != "running" else "interrupted")
-    if (
-        each.last_run_id
-        and each.last_status == SlotState.STARTING
-        and (why := background.refusal(home, each.last_run_id))
-    ):
+    if each.last_status == SlotState.STARTING and (why := background.refusal(home, each.last_run_id)):
         return each._replace(last_status=SlotState.REFUSED, refusal=why)
     return each
 
@@ -123,13 +121,13 @@ class _Ticker:
         self._store, self._context, self._home = store, context, context.home
         self._processes: dict[str, Popen[bytes]] = {}
 
-    def attend(self, row: AutomationRow, now: float) -> TickReport | None:
+    def process_row(self, row: AutomationRow, now: float) -> TickReport | None:
         try:
-            return self._attend(row, now)
+            return self._process_row(row, now)
         except (MiniOrkError, OSError, ValueError) as error:
             return TickReport(row.name, TickAction.REFUSED, row.due_at, detail=_error_text(error))
 
-    def _attend(self, row: AutomationRow, now: float) -> TickReport | None:
+    def _process_row(self, row: AutomationRow, now: float) -> TickReport | None:
         last = table.last_slot(self._store, row)
         if (
             last
@@ -171,7 +169,7 @@ class _Ticker:
             return f"its process exited {code}; see {background.log_file(self._home, run_id)}"
         return None
 
-    def heard(self, report: TickReport, give_up: float) -> TickReport:
+    def wait_for_start(self, report: TickReport, give_up: float) -> TickReport:
         """Wait until the report's run has started or been refused, or until `give_up`."""
         if not report.run_id:
             return report
@@ -184,4 +182,4 @@ class _Ticker:
 
 
 def _error_text(error: Exception) -> str:
-    return error.render().removeprefix("error: ") if isinstance(error, MiniOrkError) else str(error)
+    return error.describe() if isinstance(error, MiniOrkError) else str(error)

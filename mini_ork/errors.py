@@ -22,6 +22,10 @@ class MiniOrkError(Exception):
     def render(self) -> str:
         return f"error: {self.message}" + (f"\n  Fix: {self.fix}" if self.fix else "")
 
+    def describe(self) -> str:
+        """The rendered error without its prefix, for quoting in another message."""
+        return self.render().removeprefix("error: ")
+
 
 class ExtensionError(MiniOrkError):
     """A recipe's register.py raised. Its exception is the cause, and is printed too."""

@@ -40,14 +40,16 @@ class Scheduler:
     def turn(self) -> bool:
         """Update the queue and start what is ready. Returns whether any epic changed or is running."""
         with queue_lock(self._home):
-            moved, put_off = reconcile(self._store, self._placement), False
+            moved = reconcile(self._store, self._placement)
+            put_off = False
             while epics.running(self._store) < self._jobs and (epic := self._next()):
-                if put_off := not self._begin(epic):
+                if not self._begin(epic):
+                    put_off = True
                     break
                 moved.append(epic.id)
             busy = bool(moved or put_off or epics.running(self._store))
             news = [epics.find_epic(self._store, number) for number in dict.fromkeys(moved)]
-        for each in news:  # Not in the turn, where a reader that is slow would hold everyone up.
+        for each in news:  # Outside the lock, so that a slow terminal blocks nobody.
             self._say(f"epic {each.id} is {each.status}: {each.reason or each.run_id}")
         return busy
 
@@ -86,7 +88,7 @@ class Scheduler:
         except Taken:  # A parent is being published.
             return False
         except MiniOrkError as error:
-            epics.move(self._store, epic, Status.BLOCKED, _error_text(error), run_id=None)
+            epics.move(self._store, epic, Status.BLOCKED, error.describe(), run_id=None)
             return True
         run_id, start = launch
         epics.move(self._store, epic, Status.RUNNING, run_id=run_id, started_at=time.time())
@@ -94,14 +96,14 @@ class Scheduler:
             if not self._placement.is_live(run_id):
                 start()
         except MiniOrkError as error:
-            epics.move(self._store, epic, Status.FAILED, _error_text(error))
+            epics.move(self._store, epic, Status.FAILED, error.describe())
         return True
 
     def _resumption(self, epic: Record) -> tuple[str, Callable[[], None]] | None:
         if not (row := run_by_id(self._store, epic.run_id or "")):
             return None
 
-        def resume() -> None:  # A cap that the run remembers gives way to the queue's, or it would stop again at once.
+        def resume() -> None:  # The queue's cap replaces one that the run remembers, or the run would stop again.
             cap = self._cap() if "daily_budget" in json.loads(row.options) else self._daily_budget
             self._placement.resume(row.id, Path(row.project_dir), {"daily_budget": cap})
 
@@ -109,10 +111,7 @@ class Scheduler:
 
     def _first_start(self, epic: Record) -> tuple[str, Callable[[], None]]:
         choices = {**json.loads(epic.choices), "daily_budget": self._daily_budget}
-        places, base = (Path(epic.project_dir), Path(epic.recipe_dir)), base_of(self._store, self._home, epic)
-        start = RunRequest(epic.run_id or new_run_id(), *places, epic.kickoff, base, choices)
-        return start.run_id, lambda: self._placement.start(start)
-
-
-def _error_text(error: MiniOrkError) -> str:
-    return error.render().removeprefix("error: ")
+        base = base_of(self._store, self._home, epic)
+        run_id = epic.run_id or new_run_id()
+        start = RunRequest(run_id, Path(epic.project_dir), Path(epic.recipe_dir), epic.kickoff, base, choices)
+        return run_id, lambda: self._placement.start(start)

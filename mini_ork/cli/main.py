@@ -45,9 +45,9 @@ def dispatch(argv: list[str]) -> int:
         click.echo(f"mini-ork {__version__}")
         return 0
     if name not in SUBCOMMAND_REGISTRY:
-        from mini_ork.operations.extensions import load_provider_of_subcommand
+        from mini_ork.operations.extensions import load_provider
 
-        load_provider_of_subcommand(name)
+        load_provider("register_subcommand", name)
     from mini_ork.context import RunContext
 
     _settle_merges(strict=name == "run")

@@ -113,7 +113,7 @@ def _refusal_kept(file: Path | None) -> Iterator[None]:
         yield
     except MiniOrkError as error:
         if file and not isinstance(error, Taken):
-            file.write_text(error.render().removeprefix("error: "), encoding="utf-8", errors="replace")
+            file.write_text(error.describe(), encoding="utf-8", errors="replace")
         raise
 
 

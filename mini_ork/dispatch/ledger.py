@@ -96,7 +96,7 @@ class Ledger:
             used = spent_in_iteration(self._store, self._run, iteration)
             yield self._limit("USD for an iteration", self._caps.iteration, used, reserved, more)
             everyone, more = sum(flight.reserved_usd for flight in flights), "resume tomorrow, or with --daily-budget"
-            yield self._limit("USD for the day", self._caps.day, self._day_spend(), everyone, more)
+            yield self._limit(inbox.DAILY_CAP, self._caps.day, self._day_spend(), everyone, more)
         calls = spec.max_calls or (SUBSCRIPTION_CALLS if spec.subscription else math.inf)
         minutes = spec.max_minutes or (SUBSCRIPTION_MINUTES if spec.subscription else math.inf)
         flying, more = sum(flight.lane == spec.name for flight in ours), "raise the lane's {} in providers.yaml"

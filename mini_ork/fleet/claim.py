@@ -28,7 +28,7 @@ from mini_ork.state.locks import is_away, lease
 from mini_ork.state.runs import find_run
 from mini_ork.state.transfer import family
 
-PUSH_RETRY_SECONDS = 300.0  # With a remote that is down. Giving up loses what has not been pushed.
+PUSH_RETRY_SECONDS = 300.0  # How long to retry a remote that is down. Giving up loses unpushed work.
 _PAUSE_SECONDS = 2.0
 
 
@@ -57,7 +57,7 @@ class ClaimedRun:
         self._pushing = threading.Lock()
         self._ownership = claim.ownership
 
-    def visit(self) -> None:
+    def run(self) -> None:
         self._take_ownership()
         if is_away(self._context.home, self._claim.run_id):
             return self._refuse(MiniOrkError("it shares its home with the submitter", "start it in a clone of its own"))
@@ -119,7 +119,7 @@ class ClaimedRun:
         return (ref, old, row.commit_id) if not old or self._sync.has_sent(old) else None
 
     def _refuse(self, error: MiniOrkError) -> None:
-        refusal = Redactor(self._context.home).clean(error.render().removeprefix("error: "))
+        refusal = Redactor(self._context.home).clean(error.describe())
         self._push(self._ref.commit(self._ownership._replace(resting=True, refusal=refusal)))
 
     def _clear(self) -> None:
@@ -142,7 +142,8 @@ def _watch_stdin(stop: threading.Event) -> None:
 
 def command(claim: Claim) -> list[str]:
     """The command line of the run's process. With -P, no file of the project can shadow a module of the engine."""
-    words = (claim.run_id, claim.remote, claim.sandbox, *map(str, claim.ownership[:3]))
+    owner = claim.ownership
+    words = (claim.run_id, claim.remote, claim.sandbox, owner.handover, str(owner.attempt), owner.worker)
     return [sys.executable, "-P", "-m", "mini_ork.fleet.claim", *words]
 
 
@@ -150,11 +151,11 @@ def main(run_id: str, remote: str, sandbox: str, handover: str, attempt: str, wo
     context, stop = RunContext.from_env(), threading.Event()
     threading.Thread(target=_watch_stdin, args=[stop], daemon=True).start()
     private_folder(context.home, "locks")
+    claim = Claim(run_id, remote, sandbox, Ownership(handover, int(attempt), worker))
+    name = f"{run_id}.visit"
     try:
-        with Store(context.db) as store, lease(context.home, name := f"{run_id}.visit"):
-            ClaimedRun(
-                context, store, Claim(run_id, remote, sandbox, Ownership(handover, int(attempt), worker)), stop
-            ).visit()
+        with Store(context.db) as store, lease(context.home, name):
+            ClaimedRun(context, store, claim, stop).run()
             (context.home / "locks" / f"{name}.lock").unlink()
     except MiniOrkError as error:
         _give_up(error)

@@ -31,8 +31,7 @@ def check(store: Store, tables: Tables, root: str, pins: Set[str]) -> None:
     """Reject rows that name another run, another recipe, or a file outside the run's own folders."""
     _require(set(tables) == {"task_runs", "costs", *RUN_TABLES}, "its tables are not this version's")
     for table, rows in tables.items():
-        columns = columns_of(store, table)
-        columns -= set() if table == "task_runs" else {"id"}
+        columns = columns_of(store, table) - (set() if table == "task_runs" else {"id"})
         _require(all(set(row) == columns for row in rows), f"its columns of {table} are not this version's")
     ids = [row["id"] for row in tables["task_runs"]]
     _require(ids[:1] == [root] and all(map(_CHILD.fullmatch, ids[1:])), "it holds another run")

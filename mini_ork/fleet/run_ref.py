@@ -20,7 +20,7 @@ class Ownership(NamedTuple):
     handover: str  # New each time that the submitter sends the run away.
     attempt: int = 0  # Temporal's count. 0 until a worker claims it.
     worker: str = ""
-    resting: bool = False  # It is the submitter's again.
+    resting: bool = False  # The run has been handed back to the submitter.
     refusal: str = ""
 
 
@@ -89,10 +89,10 @@ class RunRef:
         except (ValueError, TypeError) as error:
             raise DamagedRun("its last commit is not a run's") from error
 
-    def commit(self, ownership: Ownership, load: Payload | None = None, *, afresh: bool = False) -> str:
-        load = load or Payload()
+    def commit(self, ownership: Ownership, payload: Payload | None = None, *, afresh: bool = False) -> str:
+        payload = payload or Payload()
         message, parent = json.dumps(ownership._asdict()), "" if afresh else self.tip
-        return commit_files(self.repository.root, self._local, message, load.files, parent, load.commits)
+        return commit_files(self.repository.root, self._local, message, payload.files, parent, payload.commits)
 
     def push(self, commit: str, branch: tuple[str, str, str] | None = None) -> None:
         """Move the ref to `commit`, atomically with `branch`, which is (ref, old commit, new commit)."""

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from mini_ork.checkpoints.trace import replay
 from mini_ork.errors import MiniOrkError
@@ -23,7 +22,7 @@ from mini_ork.fleet.dispatcher import (
     require_temporal,
 )
 from mini_ork.fleet.run_ref import DamagedRun, Fenced, Ownership, RemoteUnreachable, RunRef
-from mini_ork.fleet.sync import RunSync, adds_a_key, is_unpushed_with_a_key, pack_inputs, pins_of
+from mini_ork.fleet.sync import RunSync, pack_inputs, pins_of
 from mini_ork.operations.discard import remove_worktree
 from mini_ork.runtime.finish import VERDICT, deliver_artifact
 from mini_ork.runtime.lifecycle import open_folders, workspace_of
@@ -32,6 +31,7 @@ from mini_ork.runtime.result import RunResult, describe
 from mini_ork.runtime.resume.reopen import bind
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.workspace import WorktreeDesk
+from mini_ork.secrets.redaction import files_adding_keys, unpushed_commits_add_keys
 from mini_ork.state import inbox
 from mini_ork.state.locks import STOP, is_shared, lease, mark_away
 from mini_ork.state.runs import RunRow, find_run, update_run
@@ -43,9 +43,7 @@ from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.outcome import Outcome, RunStatus
 
 POLL_SECONDS = 1.0
-SLOWEST_COPY_SECONDS = (
-    10.0  # A long run's progress is fetched less often, to spare the remote. Its end is seen at once.
-)
+SLOWEST_COPY_SECONDS = 10.0  # A long run's progress is fetched less often, to spare the remote.
 RECALL_SECONDS = 20.0  # For a worker to stop by itself. Less than `mini-ork stop` waits.
 Connect = Callable[[FleetSettings, Path], Dispatcher]
 
@@ -73,13 +71,15 @@ def rejoin(run_id: str, options: Options, connect: Connect = temporal) -> RunRes
         bindings = bind(row, row.pin, context, options)
         options.tell(Event("run", text=run_id))
         session = Session(bindings.plan, for_run(context, row), store, row, options, bindings)
-        (follower := Follower(session, ticket, dispatcher)).hand_over()
+        follower = Follower(session, ticket, dispatcher)
+        follower.hand_over()
         return _follow_to_end(session, follower)
 
 
 def connect_fleet(home: Path, project: Path, connect: Connect = temporal) -> tuple[FleetSettings, Dispatcher]:
     """Connect to the server, and check that both it and the git remote answer."""
-    dispatcher = connect(settings := load_settings(home), home)
+    settings = load_settings(home)
+    dispatcher = connect(settings, home)
     dispatcher.has_workers()
     RunRef(project, settings.remote, "none").remote_tip("HEAD")
     return settings, dispatcher
@@ -96,11 +96,11 @@ class Follower:
         self._ownership = Ownership(ticket.handover)
         self._copied = ""
         self._began = self._copied_at = time.monotonic()
-        self._told = max((trace[0] for trace in self._traces(0)), default=0)
+        self._last_trace = max((row.id for row in traces_of(session.store, ticket.run_id)), default=0)
         self._said: set[str] = set()
         self._stop = session.options.stop or threading.Event()
         self._recall_at: float | None = None
-        self.gave_up = False  # The workers did, unasked.
+        self.gave_up = False  # The run came back unfinished, though nobody stopped it.
 
     @property
     def _stopping(self) -> bool:
@@ -110,8 +110,9 @@ class Follower:
         """Push the run to the remote, unless this handover is already there."""
         if (found := self.ref.fetch()) and found.handover == self._ticket.handover:
             return
-        orders, load = pack_inputs(self._session), self._sync.pack()
-        self.ref.push(self.ref.commit(self._ownership, load._replace(files={**orders, **load.files}), afresh=True))
+        inputs, payload = pack_inputs(self._session), self._sync.pack()
+        payload = payload._replace(files={**inputs, **payload.files})
+        self.ref.push(self.ref.commit(self._ownership, payload, afresh=True))
 
     def follow(self) -> Ownership:
         """Follow the run until it is handed back. An outage of the server or the remote is waited out."""
@@ -119,7 +120,7 @@ class Follower:
             self._copy()
             while not self._ownership.resting:
                 try:
-                    self._turn()
+                    self._poll()
                 except RemoteUnreachable as error:
                     if self._recall_at and time.monotonic() > self._recall_at:
                         raise
@@ -127,22 +128,17 @@ class Follower:
                 time.sleep(0 if self._ownership.resting else POLL_SECONDS)
         return self._ownership
 
-    def _turn(self) -> None:
+    def _poll(self) -> None:
         asked = self._stop.is_set() or is_shared(self._session.context.home, self._ticket.run_id, STOP)
         if asked and not self._recall_at:
             self._recall_at = time.monotonic() + RECALL_SECONDS
             self._session.say("stopping the run")
         phase = self._dispatch()
         pause = min((self._copied_at - self._began) / 10, SLOWEST_COPY_SECONDS)
-        if (
-            asked
-            or phase is HandoverPhase.CLOSED
-            or (phase is HandoverPhase.TAKEN and time.monotonic() > self._copied_at + pause)
-        ):
+        closed = phase is HandoverPhase.CLOSED
+        if asked or closed or (phase is HandoverPhase.TAKEN and time.monotonic() > self._copied_at + pause):
             self._copy()
-        if phase is HandoverPhase.CLOSED or (
-            self._recall_at and (phase is HandoverPhase.QUEUED or time.monotonic() > self._recall_at)
-        ):
+        if closed or (self._recall_at and (phase is HandoverPhase.QUEUED or time.monotonic() > self._recall_at)):
             self._recall()
 
     def _dispatch(self) -> HandoverPhase:
@@ -183,18 +179,14 @@ class Follower:
                 self._session.say(f"worker {found.worker} has {'taken over ' if found.attempt > 1 else ''}the run")
             self._sync.unpack(self._pins)
             self._copied, self._ownership = self.ref.tip, found
-            self._tell()
+            self._report_steps()
 
-    def _tell(self) -> None:
-        for number, kind, step, round, data in self._traces(self._told):
-            self._told = number
-            if kind in ("start", "finish"):
-                outcome = Outcome.from_json(data) if kind == "finish" else None
-                self._session.options.tell(Event(kind, step, round, outcome))
-
-    def _traces(self, after: int) -> list[tuple[int, str, str, int, Any]]:
-        rows = traces_of(self._session.store, self._ticket.run_id, after=after)
-        return [(row.id, row.kind, row.step, row.round, row.data) for row in rows]
+    def _report_steps(self) -> None:
+        for row in traces_of(self._session.store, self._ticket.run_id, after=self._last_trace):
+            self._last_trace = row.id
+            if row.kind in ("start", "finish"):
+                outcome = Outcome.from_json(row.data) if row.kind == "finish" else None
+                self._session.options.tell(Event(row.kind, row.step, row.round, outcome))
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:
@@ -260,14 +252,15 @@ def _desk(session: Session, row: RunRow, status: RunStatus) -> WorktreeDesk | No
 def _send(settings: FleetSettings, dispatcher: Dispatcher, session: Session, notes: list[str]) -> RunResult:
     home, row = session.context.home, session.row
     session.store.clean = session.bindings.redactor.clean
-    (ticket := Handover(row.id, os.urandom(6).hex(), settings)).write(home)
+    ticket = Handover(row.id, os.urandom(6).hex(), settings)
+    ticket.write(home)
     session.options.tell(Event("run", text=row.id))
     for note in notes:
         session.say(note)
     open_folders(session)
     follower = Follower(session, ticket, dispatcher)
     _require_no_key(session, follower.ref)
-    for each in family(session.store, row.id):  # They would fall behind, and then pass for edits by hand.
+    for each in family(session.store, row.id):  # Stale worktrees would later look like edits by hand.
         remove_worktree(home, each.id)
     follower.hand_over()  # No worker hears of it before it is marked, so a failure here leaves the run at home.
     mark_away(home, row.id, True)
@@ -279,11 +272,11 @@ def _require_no_key(session: Session, ref: RunRef) -> None:
     if not redactor.knows_a_secret:
         return
     head, base, holds = row.head_commit or "", row.base_commit or "", "the value of a key, and would go to the remote"
-    if adds_a_key(project, redactor, head, base):
+    if files_adding_keys(project, redactor, head, base):
         raise MiniOrkError(f"your uncommitted changes hold {holds}", "take the key out, and start a new run")
-    if is_unpushed_with_a_key(project, redactor, head, ref.remote_tip("HEAD")):
+    if unpushed_commits_add_keys(project, redactor, head, ref.remote_tip("HEAD")):
         raise MiniOrkError(f"an unpushed commit holds {holds}", "take the key out of that commit, and start a new run")
-    if row.tree and adds_a_key(project, redactor, base, row.tree):
+    if row.tree and files_adding_keys(project, redactor, base, row.tree):
         raise MiniOrkError(f"the run's worktree holds {holds}", "take the key out there, and resume with --keep-edits")
 
 

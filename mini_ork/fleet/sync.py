@@ -13,7 +13,7 @@ from mini_ork.fleet.run_ref import DamagedRun, Payload, RunRef, blob_name
 from mini_ork.runtime import recipe_snapshot
 from mini_ork.runtime.recipe_snapshot import pinned_children, pinned_folder, read_recipe
 from mini_ork.runtime.session import Session
-from mini_ork.secrets.redaction import Redactor, files_adding_keys, unpushed_commits_add_keys
+from mini_ork.secrets.redaction import Redactor, files_adding_keys
 from mini_ork.state.costs import spent_today, write_off_dead_runs
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence, copies_folder
@@ -26,7 +26,7 @@ from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.trees import edit_tree
 
 STATE_FILE = "state.json"
-INPUTS_FILE = "orders.json"
+INPUTS_FILE = "inputs.json"
 _WORK = ("tree", "salvaged")
 _PROJECT = "config/project.yaml"
 
@@ -67,8 +67,8 @@ class RunSync:
         self._redactor = Redactor(home)
         self._sent: set[str] = set()  # Git objects, and digests of evidence.
         self._withheld: set[str] = set()
-        self._redacted: dict[str, str] = {}  # What goes in a withheld tree's place.
-        self._other_costs: set[int] = set()  # Paid here after a takeover, and already written off there.
+        self._redacted: dict[str, str] = {}  # The copy that is sent in place of each withheld tree.
+        self._other_costs: set[int] = set()  # Local costs from after a takeover, which the new owner wrote off.
 
     def pack(self) -> Payload:
         """The next payload. Rows are read first, since whatever they name was stored before them."""
@@ -76,12 +76,14 @@ class RunSync:
         runs = tables["task_runs"]
         base = runs[0]["base_commit"]
         held = {run["id"]: self._objects_of(run) for run in runs}
-        new = self._cleared({name for names in held.values() for name in names}, base)
+        new = self._unsent_objects({name for names in held.values() for name in names}, base)
         for run in runs:
-            stand_ins = {column: self._stand_in(run[column], base) for column in _WORK if run[column] in self._withheld}
-            run |= stand_ins
-            held[run["id"]] |= set(stand_ins.values())
-            new |= self._cleared(set(stand_ins.values()), base)
+            copies = {
+                column: self._redacted_copy(run[column], base) for column in _WORK if run[column] in self._withheld
+            }
+            run |= copies
+            held[run["id"]] |= set(copies.values())
+            new |= self._unsent_objects(set(copies.values()), base)
             run |= {column: None for column in (*_WORK, "commit_id") if run[column] in self._withheld}
         objects = {run_id: sorted(names - self._withheld) for run_id, names in held.items()}
         state = json.dumps({"tables": tables, "objects": objects}, indent=0).encode()
@@ -109,7 +111,7 @@ class RunSync:
     def has_sent(self, name: str) -> bool:
         return name in self._sent
 
-    def _stand_in(self, tree: str, base: str) -> str:
+    def _redacted_copy(self, tree: str, base: str) -> str:
         """A redacted copy of a tree that holds a key, so that the rest of its work is not lost."""
         if tree not in self._redacted:
             self._redacted[tree] = redacted_tree(self._root, self._redactor, base, tree)
@@ -119,11 +121,12 @@ class RunSync:
         pinned = run_refs(self._root, run["id"])
         return {*filter(rows.is_hex, pinned), *filter(None, (run[name] for name in rows.OBJECT_COLUMNS))}
 
-    def _cleared(self, names: set[str], base: str) -> dict[str, str]:
+    def _unsent_objects(self, names: set[str], base: str) -> dict[str, str]:
         """The git type of each object that is still to be sent. Objects that add a key are withheld."""
         new = sorted(names - self._sent - self._withheld)
-        self._withheld |= {name for name in new if adds_a_key(self._root, self._redactor, base, name)}
-        self._sent |= (going := set(new) - self._withheld)
+        self._withheld |= {name for name in new if files_adding_keys(self._root, self._redactor, base, name)}
+        going = set(new) - self._withheld
+        self._sent |= going
         return object_types(self._root, sorted(going))
 
     def _new_evidence(self, files: list[Row]) -> dict[str, bytes]:
@@ -151,15 +154,6 @@ class RunSync:
             for name, content in self._ref.read(lacking).items():
                 copies.write(name.removeprefix("blobs/"), content)
         self._sent |= {file["digest"] for file in files}
-
-
-def adds_a_key(project: Path, redactor: Redactor, old: str, new: str) -> bool:
-    return bool(files_adding_keys(project, redactor, old, new))
-
-
-def is_unpushed_with_a_key(project: Path, redactor: Redactor, head: str, pushed: str) -> bool:
-    """Whether a commit that is not on the remote adds a key. `pushed` is a commit that it has, or ""."""
-    return unpushed_commits_add_keys(project, redactor, head, pushed)
 
 
 def redacted_tree(project: Path, redactor: Redactor, base: str, tree: str) -> str:
@@ -192,11 +186,11 @@ def pack_inputs(session: Session) -> dict[str, bytes]:
     }
     write_off_dead_runs(store, session.context.home)
     others = spent_today(store) - spent_today(store, session.row.id)
-    orders = RunInputs(
+    inputs = RunInputs(
         pins, recipe_snapshot.digest_of(settings), load_lanes(home).caps, others, session.reusable_from > 0
     )
     blobs = {blob_name(data): data for folder in folders.values() for data, _ in folder.values()}
-    return {**blobs, INPUTS_FILE: json.dumps(orders._asdict()).encode()}
+    return {**blobs, INPUTS_FILE: json.dumps(inputs._asdict()).encode()}
 
 
 def _settings(home: Path) -> recipe_snapshot.Contents:

@@ -199,11 +199,8 @@ async def _phase(client: Client, ticket: Handover) -> HandoverPhase:
     if found.status is not WorkflowExecutionStatus.RUNNING:
         return HandoverPhase.CLOSED
     queued = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
-    return (
-        HandoverPhase.QUEUED
-        if all(each.state == queued for each in found.raw_description.pending_activities)
-        else HandoverPhase.TAKEN
-    )
+    activities = found.raw_description.pending_activities
+    return HandoverPhase.QUEUED if all(each.state == queued for each in activities) else HandoverPhase.TAKEN
 
 
 async def _watch(process: asyncio.subprocess.Process) -> int:

@@ -49,7 +49,8 @@ def _by_file(findings: Iterable[Finding]) -> dict[Path, list[Finding]]:
 
 def _fix_file(file: Path, findings: list[Finding], seen: set[tuple[Path, str]]) -> list[AppliedFix]:
     text = file.read_bytes().decode(errors="surrogateescape")
-    edits = _edits(text, findings, is_yaml=(is_yaml := file.suffix in (".yaml", ".yml", ".json")))
+    is_yaml = file.suffix in (".yaml", ".yml", ".json")
+    edits = _edits(text, findings, is_yaml=is_yaml)
     if is_yaml:
         edits = _keeping_structure(text, edits, file)
     fixed = _applied(text, edits)

@@ -15,7 +15,7 @@ from mini_ork.state.db import open_to_read
 from mini_ork.state.epics import note_stop
 from mini_ork.state.home import private_folder
 from mini_ork.state.locks import SPAWNED, STOP, is_away, is_leased, is_shared, shared
-from mini_ork.state.runs import RunRow, find_run, run_by_id
+from mini_ork.state.runs import find_run, run_by_id
 from mini_ork.workflow.outcome import RunStatus
 
 STOP_SECONDS = 30.0
@@ -53,7 +53,8 @@ def refusal(home: Path, run_id: str) -> str | None:
         message, at = file.read_text(encoding="utf-8"), file.stat().st_mtime
     except FileNotFoundError:
         return None
-    row = _row(home, run_id)
+    with open_to_read(_context(home).db) as store:
+        row = run_by_id(store, run_id)
     return None if row and row.updated_at > at else message or None
 
 
@@ -72,7 +73,7 @@ def is_run_id(text: str) -> bool:
 
 def stop_run(home: Path, run_id: str) -> str:
     """Interrupt the run, or its root if it is a child, and wait for it to stop. Returns the stopped run's id."""
-    if not (_RUN_ID.fullmatch(run_id) and is_shared(home, run_id, SPAWNED)):
+    if not (is_run_id(run_id) and is_shared(home, run_id, SPAWNED)):
         run_id = _running_run_id(home, run_id)
     with shared(home, run_id, STOP), open_to_read(_context(home).db) as store:
         note_stop(store, run_id)
@@ -94,7 +95,7 @@ def _running_run_id(home: Path, name: str) -> str:
         root = find_run(store, row.root_id)
     if is_away(home, root.id):
         return root.id
-    for each in (root, row):  # A second acceptance is driven while its root is at rest.
+    for each in (root, row):  # A second acceptance runs after its root has ended.
         if is_shared(home, each.id, SPAWNED) or (each.status == RunStatus.RUNNING and is_live(home, each.id)):
             return each.id
     raise MiniOrkError(f"run {row.id} is not running", f"`mini-ork show {row.id}` says how it ended")
@@ -138,15 +139,10 @@ def _flags(choices: dict[str, object]) -> list[str]:
 
 
 def _file(home: Path, run_id: str, suffix: str) -> Path:
-    if not _RUN_ID.fullmatch(run_id):
+    if not is_run_id(run_id):
         raise MiniOrkError(f'"{run_id}" cannot be the id of a run', "use letters, digits, dots and hyphens")
     return home / "spawned" / f"{run_id}.{suffix}"
 
 
 def _context(home: Path) -> RunContext:
     return RunContext.from_env({**environ(), "MINI_ORK_HOME": str(home)})
-
-
-def _row(home: Path, run_id: str) -> RunRow | None:
-    with open_to_read(_context(home).db) as store:
-        return run_by_id(store, run_id)

@@ -43,7 +43,7 @@ from mini_ork.state.benchmarks import (
 from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.db import Store
 from mini_ork.state.home import private_folder
-from mini_ork.state.inbox import supersede_all_but
+from mini_ork.state.inbox import DAILY_CAP, supersede_all_but
 from mini_ork.state.locks import is_leased, lease
 from mini_ork.state.runs import RunRow, family_ids, find_run, forget_branch, run_by_id
 from mini_ork.state.transfer import family
@@ -54,7 +54,6 @@ from mini_ork.workflow.outcome import Blame, RunStatus, Verdict
 
 RECIPE, CANDIDATE = "recipe", "candidate"
 MAX_TRIALS = 10_000
-_DAILY_CAP = "USD for the day"
 
 
 class BenchmarkStatus(StrEnum):
@@ -163,7 +162,9 @@ def run_benchmark(request: BenchmarkRequest, options: Options, tell: OnTrial) ->
         store.clean = Redactor(home).clean
         sides = _sides(store, home, original, request.candidate, Path(scratch).resolve())
         options = options._replace(base=_base(list(sides.values()), home, options))
-        number = _create(store, original.folder.name, request, options, len(planned))
+        base_commit = options.base[1] if options.base else None
+        budget = request.budget if math.isfinite(request.budget) else None
+        number = create_benchmark(store, original.folder.name, request.candidate, base_commit, len(planned), budget)
         with lease(home, lease_name(number)):
             _Runner(store, home, number, sides, Path(scratch), options, request.budget).run(planned, tell)
         (home / "locks" / f"{lease_name(number)}.lock").unlink()
@@ -218,10 +219,11 @@ def _compare(trials: list[BenchmarkTrial]) -> PairedComparison:
     )
 
 
-def _run_in_subprocess(order: _TrialJob, scratch: Path) -> _TrialExit:
+def _run_in_subprocess(job: _TrialJob, scratch: Path) -> _TrialExit:
     """Run one trial. It stops when the lifeline pipe closes, so it never outlives a killed benchmark."""
-    file, (lifeline, held) = scratch / f"{order.options.run_id}.order", os.pipe()
-    file.write_bytes(pickle.dumps(tuple(order)))
+    file = scratch / f"{job.options.run_id}.job"
+    lifeline, held = os.pipe()
+    file.write_bytes(pickle.dumps(tuple(job)))
     command = [sys.executable, "-P", "-m", __name__, str(file), str(lifeline)]
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=2, pass_fds=[lifeline], start_new_session=True
@@ -229,7 +231,7 @@ def _run_in_subprocess(order: _TrialJob, scratch: Path) -> _TrialExit:
         interrupted = _wait(process)
         os.close(held)
         os.close(lifeline)
-        if interrupted and _wait(process):  # Asked twice.
+        if interrupted and _wait(process):  # A second Ctrl-C.
             process.kill()
     refusal = file.with_suffix(".refusal")
     return _TrialExit(interrupted, refusal.read_text(encoding="utf-8") if refusal.exists() else "")
@@ -260,13 +262,13 @@ def _forget_refs(store: Store, row: RunRow, base: str) -> None:
     forget_branch(store, row.id, result)
 
 
-def _run_trial(order: _TrialJob, stop: threading.Event) -> None:
-    context = context_for(order.options)
-    plan = plan_for(order.recipe, context.home)
+def _run_trial(job: _TrialJob, stop: threading.Event) -> None:
+    context = context_for(job.options)
+    plan = plan_for(job.recipe, context.home)
     contract = plan.contract._replace(path_template="${MINI_ORK_RUN_DIR}/accepted")  # Never among the user's files.
-    options = order.options._replace(recipe_dir=order.recipe, stop=stop, owns_process=True, learns=False)
+    options = job.options._replace(recipe_dir=job.recipe, stop=stop, owns_process=True, learns=False)
     try:
-        execute(plan._replace(contract=contract), order.kickoff, options, plan_for)
+        execute(plan._replace(contract=contract), job.kickoff, options, plan_for)
     finally:
         with Store(context.db) as store:
             _clean_up(store, context.home, str(options.run_id))
@@ -285,7 +287,7 @@ def _main(file: Path, lifeline: int) -> None:
     try:
         _run_trial(_TrialJob(*pickle.loads(file.read_bytes())), stop)
     except MiniOrkError as error:
-        file.with_suffix(".refusal").write_text(error.render().removeprefix("error: "), encoding="utf-8")
+        file.with_suffix(".refusal").write_text(error.describe(), encoding="utf-8")
 
 
 def _plan_trials(request: BenchmarkRequest) -> Iterator[_PlannedTrial]:
@@ -317,16 +319,11 @@ def _sides(store: Store, home: Path, original: RecipeFiles, number: int | None, 
 
 
 def _base(recipes: list[Path], home: Path, options: Options) -> tuple[str, str] | None:
-    if not any([plan_for(recipe, home).edits for recipe in recipes]):  # noqa: C419 - each must compile.
+    plans = [plan_for(recipe, home) for recipe in recipes]  # Each must compile.
+    if not any(plan.edits for plan in plans):
         return None
     base = take_base(git_root(project_folder(options)) or project_folder(options), home)
     return base.head, base.commit
-
-
-def _create(store: Store, recipe: str, request: BenchmarkRequest, options: Options, planned: int) -> int:
-    base_commit = options.base[1] if options.base else None
-    budget = request.budget if math.isfinite(request.budget) else None
-    return create_benchmark(store, recipe, request.candidate, base_commit, planned, budget)
 
 
 class _Runner(NamedTuple):
@@ -341,7 +338,7 @@ class _Runner(NamedTuple):
     def run(self, planned: list[_PlannedTrial], tell: OnTrial) -> None:
         status, trials = BenchmarkStatus.INTERRUPTED, list[BenchmarkTrial]()
         try:
-            status = self._take(planned, trials, tell)
+            status = self._run_trials(planned, trials, tell)
         except KeyboardInterrupt:
             pass
         except MiniOrkError as error:
@@ -353,12 +350,15 @@ class _Runner(NamedTuple):
         finally:
             set_benchmark_status(self.store, self.number, status)
 
-    def _take(self, planned: list[_PlannedTrial], trials: list[BenchmarkTrial], tell: OnTrial) -> BenchmarkStatus:
-        for trial_plan in planned:
-            if (left := self.budget - spent_on(trials)) <= 0 and spent_on(trials):
+    def _run_trials(self, planned: list[_PlannedTrial], trials: list[BenchmarkTrial], tell: OnTrial) -> BenchmarkStatus:
+        for todo in planned:
+            spent = spent_on(trials)
+            left = self.budget - spent
+            if spent and left <= 0:
                 return BenchmarkStatus.CAPPED
-            row, end = self._run_of(trial_plan, left)
-            trials.append(trial := _scored(trial_plan, row, left, end))
+            row, end = self._run_one(todo, left)
+            trial = _scored(todo, row, left, end)
+            trials.append(trial)
             add_benchmark_trial(self.store, self.number, trial._asdict())
             tell(len(trials), len(planned), trial)
             if end.interrupted or row.status == RunStatus.INTERRUPTED:
@@ -367,24 +367,24 @@ class _Runner(NamedTuple):
                 return BenchmarkStatus.CAPPED
         return BenchmarkStatus.FINISHED
 
-    def _run_of(self, trial_plan: _PlannedTrial, left: float) -> tuple[RunRow, _TrialExit]:
+    def _run_one(self, todo: _PlannedTrial, left: float) -> tuple[RunRow, _TrialExit]:
         run_id = new_run_id(time.time())
         options = self.options._replace(run_id=run_id, ceiling=left)
-        end = _run_in_subprocess(_TrialJob(self.sides[trial_plan.side], trial_plan.kickoff, options), self.scratch)
+        end = _run_in_subprocess(_TrialJob(self.sides[todo.side], todo.kickoff, options), self.scratch)
         if not run_by_id(self.store, run_id):
             if end.interrupted:
                 raise KeyboardInterrupt
-            raise MiniOrkError(
-                f"the {trial_plan.side} cannot run: {end.refusal or 'its process ended before it began'}"
-            )
+            raise MiniOrkError(f"the {todo.side} cannot run: {end.refusal or 'its process ended before it began'}")
         for member in family_ids(self.store, run_id):
             write_off_lost_calls(self.store, member)
-        if (row := find_run(self.store, run_id)).status == RunStatus.RUNNING:  # Its process died, and could not tidy.
+        if (
+            row := find_run(self.store, run_id)
+        ).status == RunStatus.RUNNING:  # Its process died, and could not clean up.
             _clean_up(self.store, self.home, run_id)
         return row, end
 
 
-def _scored(trial_plan: _PlannedTrial, row: RunRow, left: float, end: _TrialExit) -> BenchmarkTrial:
+def _scored(todo: _PlannedTrial, row: RunRow, left: float, end: _TrialExit) -> BenchmarkTrial:
     cause = json.loads(row.result or "{}").get("cause") or {}
     detail = cause.get("detail") or cause.get("reason") or end.refusal or ("" if row.result else "its process died")
     if row.verdict:
@@ -392,14 +392,12 @@ def _scored(trial_plan: _PlannedTrial, row: RunRow, left: float, end: _TrialExit
     elif row.status == RunStatus.INTERRUPTED or end.interrupted:
         score = TrialResult.UNFINISHED
     elif cause.get("blame") == Blame.BUDGET:  # Only a cap of its own is the recipe's failure.
-        shared = row.cost_usd is None or row.cost_usd >= left or _DAILY_CAP in detail
+        shared = row.cost_usd is None or row.cost_usd >= left or DAILY_CAP in detail
         score = TrialResult.UNFINISHED if shared else TrialResult.FAILED
     else:
         score = TrialResult.WAITING if row.status == RunStatus.BLOCKED else TrialResult.UNVERIFIED
     seconds = row.updated_at - row.created_at
-    return BenchmarkTrial(
-        trial_plan.pair, trial_plan.side, trial_plan.name, row.id, score, row.cost_usd, seconds, detail[:500]
-    )
+    return BenchmarkTrial(todo.pair, todo.side, todo.name, row.id, score, row.cost_usd, seconds, detail[:500])
 
 
 if __name__ == "__main__":

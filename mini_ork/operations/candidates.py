@@ -194,8 +194,17 @@ def save_proposal(store: Store, home: Path, original: RecipeFiles, proposal: Pro
     with store.transaction():
         if same := select_candidates(store, known, str(folder), proposal.subject, original.digest):
             return same[0].id
-        about = (proposal.kind, proposal.subject, redactor.clean(proposal.summary), proposal.evidence)
-        candidate = Candidate(0, folder.name, str(folder), original.digest, *about, time.time())
+        candidate = Candidate(
+            id=0,
+            recipe=folder.name,
+            recipe_dir=str(folder),
+            digest=original.digest,
+            kind=proposal.kind,
+            subject=proposal.subject,
+            summary=redactor.clean(proposal.summary),
+            evidence=proposal.evidence,
+            created_at=time.time(),
+        )
         return save_candidate(store, candidate, proposal.changes)
 
 
@@ -291,7 +300,7 @@ def _lane_edits(text: str, document: Document, index: int, lane: str) -> Iterato
 
 def _offset(text: str, line: int, column: int) -> int:
     before = _LINE.findall(text.removeprefix(_BOM))[: line - 1]
-    return text.startswith(_BOM) + sum(map(len, before)) + column - 1
+    return int(text.startswith(_BOM)) + sum(map(len, before)) + column - 1
 
 
 def _propose_for(store: Store, home: Path, original: RecipeFiles) -> Iterator[str]:
@@ -347,10 +356,8 @@ def _lane_proposals(store: Store, home: Path, original: RecipeFiles, recipe: Rec
             "now": _describe_standing(now),
             "proposed": _describe_standing(best),
         }
-        summary, subject = (
-            f"Move {spec.name} from {now.lane} to {best.lane}",
-            f"lane {spec.name} {now.lane} {best.lane}",
-        )
+        summary = f"Move {spec.name} from {now.lane} to {best.lane}"
+        subject = f"lane {spec.name} {now.lane} {best.lane}"
         yield Proposal("lane", subject, summary, evidence, [original.edit(path, new)] if new else [])
 
 

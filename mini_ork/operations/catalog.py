@@ -67,8 +67,10 @@ def list_recipes(home: Path) -> list[RecipeListing]:
     listed: dict[Path, RecipeListing] = {}
     names: set[str] = set()
     for folder in search_folders(home):
-        origin = {home / "recipes": RecipeOrigin.HOME}.get(folder, RecipeOrigin.PROJECT)
-        origin = RecipeOrigin.SHIPPED if folder is resources.RECIPES else origin
+        if folder is resources.RECIPES:
+            origin = RecipeOrigin.SHIPPED
+        else:
+            origin = RecipeOrigin.HOME if folder == home / "recipes" else RecipeOrigin.PROJECT
         for recipe in recipes_in(folder):
             listed.setdefault(folder.resolve() / recipe.name, _describe(recipe, origin, recipe.name in names))
             names.add(recipe.name)

@@ -146,11 +146,10 @@ def work_in_worktree(row: RunRow, home: Path) -> str | None:
 def work_in_stray(folder: Path, home: Path) -> str | None:
     """Describe any work in a worktree that the database does not know, judging by its run's refs."""
     try:
-        return (
-            "it may hold the only copy of a change" if any(folder.iterdir()) and not _untouched(folder, home) else None
-        )
+        untouched = not any(folder.iterdir()) or _untouched(folder, home)
     except MiniOrkError as error:
         return _unchecked(error)
+    return None if untouched else "it may hold the only copy of a change"
 
 
 def work_in_orphan(folder: Path) -> str | None:
@@ -167,7 +166,7 @@ def _patches(store: Store, row: RunRow) -> Iterator[Loss]:
     if not row.base_commit or is_recheck(row) or row.is_verification:
         return
     if row.parent_id and row.verdict == Verdict.PROVEN and not run_by_id(store, row.parent_id):
-        return  # It was weighed with its parent, which has been pruned.
+        return  # Its work was counted with its parent, which has been pruned.
     repository, base = find_repository(Path(row.project_dir)), row.base_commit
     parent = run_by_id(store, row.parent_id or "")
     handed_to = [tree for tree in (parent.tree, parent.salvaged) if tree] if parent else []

@@ -133,7 +133,8 @@ def _check_roles(home: Path, lanes: Lanes) -> Iterator[Diagnosis]:
         )
     for name in dict.fromkeys(names):
         try:
-            lanes.chain(name) if name == agents.get("default_lane") else lanes.named(name)
+            resolve = lanes.chain if name == agents.get("default_lane") else lanes.named
+            resolve(name)
         except MiniOrkError as error:
             yield _failure("agents", error)
 
@@ -204,11 +205,8 @@ def _in_workspace(workspace: Workspace, project: Project, home: Path, launch: La
     for task in project.typecheck or detect_checkers(TreeFiles.of(change, tree), paths):
         report = check_base(subject, task)
         if report.verdict is Result.PASS:
-            yield Diagnosis(
-                _task_title("typecheck", task),
-                DiagnosisStatus.NOTE if report.already_failing else DiagnosisStatus.OK,
-                report.detail,
-            )
+            status = DiagnosisStatus.NOTE if report.already_failing else DiagnosisStatus.OK
+            yield Diagnosis(_task_title("typecheck", task), status, report.detail)
         else:
             fix = remedy(report.detail) or "mend `typecheck` in project.yaml"
             yield Diagnosis(_task_title("typecheck", task), DiagnosisStatus.FAILED, report.detail, fix)

@@ -33,7 +33,7 @@ from mini_ork.workflow.outcome import RunStatus, Verdict
 MAX_DEATHS = 10
 REASON_CHARACTERS = 400
 PATHS_NAMED = 20
-_DAILY_CAP = "USD for the day"
+
 _PROVEN = (RunStatus.ACCEPTED, RunStatus.PUBLISHED)
 _DIED = "its process died"
 
@@ -95,16 +95,16 @@ def reconcile(store: Store, placement: Placement) -> list[int]:
 def base_of(store: Store, home: Path, epic: Record) -> tuple[str, str] | None:
     """HEAD, and a commit that merges the work of the epic's parents. None if no parent worked on a commit."""
     runs = [(parent, run_by_id(store, parent.run_id or "")) for parent in parents_of(store, epic.id)]
-    if not (runs := [(parent, row) for parent, row in runs if (row.base_commit if row else parent.had_base)]):
+    runs = [(parent, row) for parent, row in runs if (row.base_commit if row else parent.had_base)]
+    if not runs:
         return None
     repository = find_repository(Path(epic.project_dir))
     head, base = repository.resolve("HEAD"), ""
     for parent, row in runs:
-        tip = (
-            _tip(repository, head, row, _commit(store, repository, home, row))
-            if row
-            else _tip_of_removed(repository, head, parent)
-        )
+        if row:
+            tip = _tip(repository, head, row, _commit(store, repository, home, row))
+        else:
+            tip = _tip_of_removed(repository, head, parent)
         try:
             base = branches.join(repository, base, tip, f"Merge the work of epic {parent.id}") if base else tip
         except Conflict as conflict:
@@ -143,7 +143,7 @@ def _update(store: Store, placement: Placement, epic: Record) -> bool:
     run_id = epic.run_id or ""
     if epic.status == Status.RUNNING and placement.is_live(run_id):
         return False
-    with store.transaction():  # No run moves meanwhile, so no change is lost with the mark.
+    with store.transaction():  # No run can change meanwhile, so clearing `stale` loses no update.
         epic = epics.record_of(store, epic.id)
         epics.update_epic(store, epic.id, stale=0)
         if epic.status == Status.CANCELLED or not epic.run_id:
@@ -152,7 +152,8 @@ def _update(store: Store, placement: Placement, epic: Record) -> bool:
             return False
         resumed = now.status is Status.RUNNING and epic.status == Status.STOPPED
         stopped = epic.stopped and now.status in (Status.RUNNING, Status.STOPPED) and not resumed
-        epics.move(store, epic, *now, deaths=epic.deaths + (now.reason == _DIED), stopped=stopped)
+        deaths = epic.deaths + 1 if now.reason == _DIED else epic.deaths
+        epics.move(store, epic, now.status, now.reason, deaths=deaths, stopped=stopped)
     return True
 
 
@@ -184,7 +185,7 @@ def _state_of_stopped_run(store: Store, epic: Record, row: RunRow) -> _State:
     if inbox.answered_since(store, row.id, epic.started_at or 0):
         return _State(Status.QUEUED, "its question is answered")
     items = inbox.open_under(store, row.id)
-    if any(item.cap and item.cap[0] == _DAILY_CAP for item in items):
+    if any(item.cap and item.cap[0] == inbox.DAILY_CAP for item in items):
         return _State(Status.HELD, "the daily budget is spent")
     advice = f"mini-ork inbox show {items[0].id}" if items else f"mini-ork recover {row.id}"
     return _State(Status.WAITING, f"see `{advice}`")

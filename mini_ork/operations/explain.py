@@ -257,7 +257,8 @@ class _StartCounter:
         for loops in self.loops.values():
             counted = 0  # The loops of one target share its rounds, so the largest bound that reaches a step counts.
             for loop in loops:
-                yield (steps := self._redone_by(loop)) & ~counted, loop.rounds or 0
+                steps = self._redone_by(loop)
+                yield steps & ~counted, loop.rounds or 0
                 counted |= steps
         for target, sources in self.escalations.items():
             yield self.below[target], 1 + self._loops_fired_by(_union(map(self._free_after, sources)))
@@ -308,7 +309,7 @@ class _Explainer:
         node = step.node or Node(ACCEPT, ACCEPT)
         calls_model = node.calls_model
         verifiers = (*body.race, node.verifier) if step.node else self.plan.contract.verifiers
-        asks = calls_model + sum(self._is_judge(verifier) for verifier in verifiers if verifier)
+        asks = int(calls_model) + sum(self._is_judge(verifier) for verifier in verifiers if verifier)
         uncounted = _uncounted(step.node, starts * node.copies, asks) if step.node and starts else None
         return NodeFacts(
             name=name,
@@ -364,10 +365,14 @@ def _order(explanation: Explanation) -> Iterator[tuple[str, str]]:
         if edge.type is EdgeKind.FORWARD:
             parents[edge.target].append(edge.source + (f" (if {edge.condition})" if edge.condition else ""))
     for node in sorted(explanation.nodes, key=lambda node: node.standby):
-        when = ["only when called"] if node.standby else [] if parents[node.name] else ["at the start"]
-        when += [f"after {', '.join(parents[node.name])}"] if parents[node.name] else []
+        when = ["only when called"] if node.standby else []
+        if parents[node.name]:
+            when.append(f"after {', '.join(parents[node.name])}")
         mode = "" if node.mode == "parallel" else f"{node.mode} "
-        yield node.name, f"{mode}{node.type}{f' on lane {node.lane}' if node.lane else ''}, {', '.join(when)}"
+        yield (
+            node.name,
+            f"{mode}{node.type}{f' on lane {node.lane}' if node.lane else ''}, {', '.join(when) or 'at the start'}",
+        )
 
 
 def _gates(nodes: list[NodeFacts]) -> Iterator[tuple[str, str]]:

@@ -9,10 +9,6 @@ from mini_ork.context import RunContext
 from mini_ork.runtime.recipe_modules import load_register
 
 
-def load_provider_of_subcommand(name: str) -> None:
-    load_provider("register_subcommand", name)
-
-
 def load_provider(registration: str, name: str) -> None:
     """Run the register.py that passes `name` to `registration`, and no other, so that a typo runs no code."""
     home = RunContext.from_env().home

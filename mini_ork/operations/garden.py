@@ -33,7 +33,7 @@ _UNKNOWN_LANE = "unknown-lane"
 
 class GardenScope(NamedTuple):
     recipes: list[Path]
-    folders: list[Path]  # The folders of recipes among them.
+    folders: list[Path]  # Folders that hold recipes.
     whole: bool  # It holds every recipe of the project.
 
 
@@ -57,9 +57,8 @@ def _check_recipe(analysis: Analysis) -> Iterator[Finding]:
     yield from _oversized(recipe)
     if _readable(recipe):
         yield from _unused_files(recipe)
-    if analysis.lowered and not (
-        (plan := analysis.lowered.plan).edits or plan.contract.artifact or recipe.deliverables
-    ):
+    plan = analysis.lowered.plan if analysis.lowered else None
+    if plan and not (plan.edits or plan.contract.artifact or recipe.deliverables):
         message = "the contract names no output and no node makes an artifact, so an accepted run delivers nothing"
         yield recipe.files.contract["expected_artifact"].warning("no-outputs", message, "list its files under outputs")
 
@@ -81,7 +80,7 @@ class _Mentions:
 
     def __contains__(self, file: Path) -> bool:
         names = (file.name, file.stem) if file.suffix == ".py" else (file.name,)
-        return any(self._all[name] > (name in self._own[file]) for name in names)
+        return any(self._all[name] > (1 if name in self._own[file] else 0) for name in names)
 
 
 def _words(content: bytes) -> set[str]:
@@ -107,9 +106,7 @@ def _verifier_names(recipe: Recipe) -> set[str]:
 def _unused_files(recipe: Recipe) -> Iterator[Finding]:
     folder = recipe.folder
     prompts, verifiers = _entries(folder / "prompts", "**/*"), _entries(folder / "verifiers")
-    scripts = [
-        file for file in (*folder.glob("*.py"), *folder.glob("*/*.py"), *folder.glob("**/*.sh")) if is_file(file)
-    ]
+    scripts = [file for pattern in ("*.py", "*/*.py", "**/*.sh") for file in folder.glob(pattern) if is_file(file)]
     mentions = _Mentions({*prompts, *verifiers, *scripts} - {folder / "run.py"})
     named = {folder / spec.node.prompt for spec in recipe.nodes if spec.node.prompt}
     in_yaml = set(_WORD.findall(" ".join(text for root in recipe.files for text in _other_texts(root.data))))

@@ -28,12 +28,14 @@ DAY = 86_400
 
 
 class Leftover(NamedTuple):
+    """An expired run, an abandoned worktree, or what is stored for a project that is gone."""
+
     run_id: str
     path: Path
     what: str
-    expired: bool  # The whole run, not just its worktree.
-    work: str | None  # Why it must stay.
-    storage: Path | None = None  # That of another project, which is gone.
+    work: str | None = None  # The work that removing it would lose.
+    expired: bool = False  # The whole run, not just its worktree.
+    storage: Path | None = None  # The storage folder that holds it, if its project is gone.
     expires: bool = False  # That work may go with the user's consent.
 
     def stays(self, consent: bool) -> bool:
@@ -92,9 +94,9 @@ def _orphans() -> Iterator[Leftover]:
             what = f"this worktree's home, {home}, is gone"
             edits = work_in_orphan(folder)
             work = edits or "it may hold the only copy of a patch"
-            yield Leftover(folder.name, folder, what, False, work, storage, expires=not edits)
+            yield Leftover(folder.name, folder, what, work, storage=storage, expires=not edits)
         if not folders and (storage / "installed").exists():
-            yield Leftover(storage.name, storage, f"these dependencies' home, {home}, is gone", False, None, storage)
+            yield Leftover(storage.name, storage, f"these dependencies' home, {home}, is gone", storage=storage)
 
 
 def _prune_orphan(leftover: Leftover, storage: Path) -> bool:
@@ -135,14 +137,14 @@ def _expired(row: RunRow, context: RunContext) -> Leftover | None:
     with Store(context.db) as store:
         losses = losses_of(store, context.home, row)
     work, expires = "; ".join(loss.text for loss in losses) or None, all(loss.expires for loss in losses)
-    return Leftover(row.id, context.home / "runs" / row.id, what, True, work, expires=expires)
+    return Leftover(row.id, context.home / "runs" / row.id, what, work, expired=True, expires=expires)
 
 
 def _abandoned(folder: Path, row: RunRow | None, home: Path) -> Leftover | None:
     """The worktree as a leftover, if no run needs it. A failed run's is kept for inspection until the run expires."""
     if row is None:
-        return Leftover(folder.name, folder, "no recorded run owns this worktree", False, work_in_stray(folder, home))
+        return Leftover(folder.name, folder, "no recorded run owns this worktree", work_in_stray(folder, home))
     if row.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK) or (row.status in FINAL and is_delivered(row)):
         what = f"the {row.status} run {row.id} has no more use for this worktree"
-        return Leftover(row.id, folder, what, False, work_in_worktree(row, home))
+        return Leftover(row.id, folder, what, work_in_worktree(row, home))
     return None

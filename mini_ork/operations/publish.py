@@ -247,7 +247,7 @@ class _Publisher:
                 return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, branch, earlier))
             if (tree := self._rebased_tree(head, f"the branch {branch}", "commit")) == self._tree(head):
                 return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, branch, head))
-            if tree != self.work.tree or self.work.plan.risk_class in NEEDS_APPROVAL:  # Before anyone waits.
+            if tree != self.work.tree or self.work.plan.risk_class in NEEDS_APPROVAL:  # Fail before a long wait.
                 require_room(self.repository, head, tree)
         delivery = self._checked_commit(branch, f"merge into {branch}", head, tree)
         if not delivery.commit:
@@ -255,7 +255,8 @@ class _Publisher:
         try:
             merge_and_undo.merge(self.repository, self.row.id, branch, head, delivery.commit)
         except KeyboardInterrupt:
-            if merged := self.repository.resolve(f"refs/heads/{branch}") == delivery.commit:
+            merged = self.repository.resolve(f"refs/heads/{branch}") == delivery.commit
+            if merged:
                 self._record(delivery)
             self._say("interrupted, but the merge is complete" if merged else "interrupted; nothing was merged")
             raise

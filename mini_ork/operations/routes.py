@@ -29,7 +29,7 @@ class RouteTaken(NamedTuple):
     lane: str
     reason: str
     answered: list[str]
-    stood: bool | None  # None if the round taught nothing.
+    stood: bool | None  # Whether the round's work was kept; None if that is not known.
 
 
 def preview_routes(
@@ -45,9 +45,21 @@ def _previews(
     store: Store, context: RunContext, lanes: Lanes, task_class: str, node_type: str, need: Need
 ) -> Iterator[RoutePreview]:
     for round in (1, 2) if need.revises and lanes.choices(need.role) else (1,):
-        place = (node_type, need.role, str(context.root), task_class, "", round, context.db, lanes, store)
+        routing = RoutingContext(
+            node_type,
+            current_lane=need.role,
+            root=str(context.root),
+            task_class=task_class,
+            round=round,
+            db=context.db,
+            lanes=lanes,
+            store=store,
+            capabilities=need.capabilities,
+            revises=need.revises,
+            failures=round - 1,
+        )
         try:
-            choice = route(RoutingContext(*place, need.capabilities, need.revises, failures=round - 1), lanes)
+            choice = route(routing, lanes)
             yield RoutePreview(task_class, node_type, need.role, round, str(choice), choice.reason)
         except MiniOrkError as error:  # A policy from a recipe's register.py, say: the standings are still wanted.
             yield RoutePreview(task_class, node_type, need.role, round, None, error.message)
@@ -55,10 +67,13 @@ def _previews(
 
 def routes_taken(store: Store, run_id: str, root_id: str) -> list[RouteTaken]:
     stood = rounds_that_stood(store, run_id)
-    answers = [each for each in answers_in(store, root_id, run_id) if not each.failure]
+    answered: dict[tuple[str, int], list[str]] = {}
+    for answer in answers_in(store, root_id, run_id):
+        if not answer.failure:
+            answered.setdefault((answer.step, answer.round), []).append(answer.lane)
     found = []
     for row in routes_of(store, run_id):
         place = (row.step, row.round)
-        lanes = list(dict.fromkeys(each.lane for each in answers if (each.step, each.round) == place))
+        lanes = list(dict.fromkeys(answered.get(place, ())))
         found.append(RouteTaken(row.step, row.round, row.policy, row.lane, row.reason, lanes, stood.get(place)))
     return found

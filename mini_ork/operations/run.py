@@ -51,7 +51,8 @@ def make_plan(name: str | None, kickoff: Kickoff, options: Options, file: Path |
         raise MiniOrkError(f"{file} {problem}", "name a new file for the plan")
     context = context_for(options)
     recipe = choose_recipe(name, kickoff, options)
-    output = require_planner(plan := plan_for(recipe, context.home), recipe.name).outputs[0]
+    plan = plan_for(recipe, context.home)
+    output = require_planner(plan, recipe.name).outputs[0]
     result = execute(plan, kickoff, options._replace(recipe_dir=recipe, plan_only=True), plan_for)
     with open_existing(context) as store:
         row = find_run(store, result.run_id)

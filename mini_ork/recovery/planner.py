@@ -58,7 +58,7 @@ class _Cause(NamedTuple):
 class _NextStep(NamedTuple):
     advice: str
     words: tuple[str, ...] = ()  # The command, after `mini-ork`.
-    applies: bool = False  # It is a resume that leaves a person nothing to fill in.
+    applies: bool = False  # It is a resume that needs nothing more from a person.
 
 
 def plan_recovery(store: Store, home: Path, name: str) -> Hint:
@@ -68,7 +68,9 @@ def plan_recovery(store: Store, home: Path, name: str) -> Hint:
     step = _next_step(store, home, row, cause)
     command = shlex.join(["mini-ork", *step.words]) if step.words else None
     arguments = list(step.words[1:]) if step.applies else None
-    return Hint(row.id, row.status, row.verdict, *cause, step.advice, command, arguments)
+    return Hint(
+        row.id, row.status, row.verdict, **cause._asdict(), advice=step.advice, command=command, apply=arguments
+    )
 
 
 def write_hint(home: Path, hint: Hint) -> None:
@@ -182,8 +184,9 @@ def _for_cap(store: Store, row: RunRow, item: inbox.Item) -> _NextStep:
     name, size = item.cap
     if not name.startswith("USD"):
         return _NextStep(f"An approval allows as many {name} again.", ("inbox", "approve", str(item.id), "--resume"))
-    daily = name == "USD for the day"
-    amount = math.ceil(200 * max(size, spent_today(store) if daily else row.cost_usd)) / 100 or 1
+    daily = name == inbox.DAILY_CAP
+    spent = spent_today(store) if daily else row.cost_usd
+    amount = math.ceil(200 * max(size, spent)) / 100 or 1  # Twice as much, rounded up to a cent.
     advice = f"This raises the {'day' if daily else 'run'}'s cap to ${amount:.2f}."
     return _resume(row, advice, "--daily-budget" if daily else "--budget", f"{amount:.2f}")
 
@@ -199,7 +202,7 @@ def _with_changes(home: Path, row: RunRow, step: _NextStep) -> _NextStep:
         (changed, "--refresh", "Changed in the recipe"),
     ):
         if files:
-            names = ", ".join(files[:FILES_NAMED]) + ", ..." * (len(files) > FILES_NAMED)
+            names = ", ".join(files[:FILES_NAMED]) + (", ..." if len(files) > FILES_NAMED else "")
             step = _NextStep(f"{step.advice}\n{what}, and taken by {flag}: {names}.", (*step.words, flag), step.applies)
     return step
 

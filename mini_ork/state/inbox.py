@@ -8,6 +8,8 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store, marks
 from mini_ork.state.runs import VERIFICATION, RunRow
 
+DAILY_CAP = "USD for the day"  # The name of that cap in a budget question.
+
 
 class Kind(StrEnum):
     ESCALATION = "escalation"
