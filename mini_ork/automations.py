@@ -19,7 +19,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.operations import background
 from mini_ork.operations.automations import automations_lock
 from mini_ork.state import automations as table
-from mini_ork.state.automations import Automation, AutomationRow, Slot, SlotState
+from mini_ork.state.automations import Automation, AutomationRow, SlotState, TakenSlot
 from mini_ork.state.db import Store
 from mini_ork.state.locks import is_leased
 from mini_ork.state.runs import run_by_id
@@ -61,7 +61,7 @@ def tick(context: RunContext, clock: Callable[[], float]) -> list[TickReport]:
         return [ticker.wait_for_start(report, give_up) for report in reports if report]
 
 
-def claim(store: Store, row: AutomationRow, now: float, new_id: Callable[[], str]) -> Slot | None:
+def claim(store: Store, row: AutomationRow, now: float, new_id: Callable[[], str]) -> TakenSlot | None:
     """Claim the latest free slot that is due. One run covers all the slots that were missed before it."""
     passed = Schedule(row.cron, row.zone).back_from(now, row.due_at)
     come = chain(passed, [row.due_at]) if row.due_at <= now else ()
@@ -141,7 +141,7 @@ class _Ticker:
         slot = claim(self._store, row, now, background.new_run_id)
         return slot and self._start(row, slot)
 
-    def _start(self, row: AutomationRow, slot: Slot) -> TickReport:
+    def _start(self, row: AutomationRow, slot: TakenSlot) -> TickReport:
         project = (self._home / row.project_dir).resolve()
         try:
             with scoped_environ({"PATH": row.search_path, "MINI_ORK_DB": str(self._context.db)}):
@@ -153,10 +153,10 @@ class _Ticker:
             table.refuse_slot(self._store, slot.run_id, _error_text(error))
         return TickReport(row.name, TickAction.STARTING, slot.slot, slot.run_id)
 
-    def _settled(self, run_id: str) -> Slot:
+    def _settled(self, run_id: str) -> TakenSlot:
         """The run's slot, marked as refused if its process reported a refusal or crashed."""
         if (slot := table.slot_of(self._store, run_id)) is None:  # Its automation was removed meanwhile.
-            return Slot(0, run_id, SlotState.STARTED, None)
+            return TakenSlot(0, run_id, SlotState.STARTED, None)
         if slot.state != SlotState.STARTING:
             return slot
         if why := background.refusal(self._home, run_id) or self._crash(run_id):

@@ -12,7 +12,7 @@ from mini_ork.operations.epics_placement import Placement, RunRequest
 from mini_ork.state import epics
 from mini_ork.state.costs import spent_today, write_off_dead_runs
 from mini_ork.state.db import Store
-from mini_ork.state.epics import Record, Status
+from mini_ork.state.epics import EpicRow, EpicStatus
 from mini_ork.state.runs import run_by_id
 
 POLL_SECONDS = 0.1
@@ -53,11 +53,11 @@ class Scheduler:
             self._say(f"epic {each.id} is {each.status}: {each.reason or each.run_id}")
         return busy
 
-    def _next(self) -> Record | None:
+    def _next(self) -> EpicRow | None:
         """The next epic to run. Those that died or were answered come first, and enforce the daily cap themselves."""
-        if begun := epics.next_begun(self._store, Status.QUEUED):
+        if begun := epics.next_begun(self._store, EpicStatus.QUEUED):
             return begun
-        epic = epics.next_begun(self._store, Status.HELD) or epics.next_ready(self._store)
+        epic = epics.next_begun(self._store, EpicStatus.HELD) or epics.next_ready(self._store)
         return epic if epic and self._has_room() else None
 
     def _has_room(self) -> bool:
@@ -81,25 +81,25 @@ class Scheduler:
             return self._daily_budget
         return load_lanes(self._home).caps.get("day_usd", Caps().day)
 
-    def _begin(self, epic: Record) -> bool:
+    def _begin(self, epic: EpicRow) -> bool:
         """Start or resume the epic's run. Returns False if it must be tried again later."""
         try:
             launch = self._resumption(epic) or self._first_start(epic)
         except Taken:  # A parent is being published.
             return False
         except MiniOrkError as error:
-            epics.move(self._store, epic, Status.BLOCKED, error.describe(), run_id=None)
+            epics.move(self._store, epic, EpicStatus.BLOCKED, error.describe(), run_id=None)
             return True
         run_id, start = launch
-        epics.move(self._store, epic, Status.RUNNING, run_id=run_id, started_at=time.time())
+        epics.move(self._store, epic, EpicStatus.RUNNING, run_id=run_id, started_at=time.time())
         try:
             if not self._placement.is_live(run_id):
                 start()
         except MiniOrkError as error:
-            epics.move(self._store, epic, Status.FAILED, error.describe())
+            epics.move(self._store, epic, EpicStatus.FAILED, error.describe())
         return True
 
-    def _resumption(self, epic: Record) -> tuple[str, Callable[[], None]] | None:
+    def _resumption(self, epic: EpicRow) -> tuple[str, Callable[[], None]] | None:
         if not (row := run_by_id(self._store, epic.run_id or "")):
             return None
 
@@ -109,7 +109,7 @@ class Scheduler:
 
         return row.id, resume
 
-    def _first_start(self, epic: Record) -> tuple[str, Callable[[], None]]:
+    def _first_start(self, epic: EpicRow) -> tuple[str, Callable[[], None]]:
         choices = {**json.loads(epic.choices), "daily_budget": self._daily_budget}
         base = base_of(self._store, self._home, epic)
         run_id = epic.run_id or new_run_id()

@@ -99,12 +99,12 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
 def ask_about_expectations(numbers: Sequence[int]) -> bool:
     """Whether any was answered. The others stay in the inbox."""
     from mini_ork.operations.inbox import answer_question, find_question
-    from mini_ork.state.inbox import Kind
+    from mini_ork.state.inbox import InboxKind
 
     answered = False
     with opened() as (store, _):
         for item in (find_question(store, number) for number in numbers):
-            if item.kind != Kind.EXPECTATION:
+            if item.kind != InboxKind.EXPECTATION:
                 continue
             click.echo(printable(f"\n{item.summary}\n"), err=True)
             try:

@@ -56,7 +56,7 @@ class Ledger:
         self._home = home
         self._run = run
         self._caps = caps
-        self._approved = set(inbox.approved_subjects(store, run.root_id, inbox.Kind.BUDGET))
+        self._approved = set(inbox.approved_subjects(store, run.root_id, inbox.InboxKind.BUDGET))
         self.run_cap = self._size("USD for the run", caps.run)
         self.run_subject = f"USD for the run: {self.run_cap:g}"
 

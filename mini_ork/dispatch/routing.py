@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mini_ork.context import getenv
+from mini_ork.dispatch.health import lanes_down
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import Registry
+from mini_ork.state.routes import RouteRow, save_route, saved_route
+from mini_ork.state.traces import count_failed_attempts
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.lanes import Lanes
@@ -51,6 +55,19 @@ class Choice(str):
         return choice
 
 
+class Need(NamedTuple):
+    """What a node asks of routing, beside its type and task class."""
+
+    role: str
+    capabilities: tuple[str, ...]
+    revises: bool
+
+    @classmethod
+    def from_json(cls, text: str) -> Need:
+        role, capabilities, revises = json.loads(text)
+        return cls(role, tuple(capabilities), revises)
+
+
 Policy = Callable[[RoutingContext], str]
 POLICIES: Registry[Policy] = Registry("routing policy")
 
@@ -79,6 +96,26 @@ def route(ctx: RoutingContext, lanes: Lanes) -> Choice:
     except Exception as error:
         raise MiniOrkError(f'routing policy "{name}" raised {error!r}', "mend it, or choose another") from error
     return lane if isinstance(lane, Choice) else Choice(lane, "the policy's answer")
+
+
+def route_in_run(ctx: RoutingContext, lanes: Lanes, store: Store, run_id: str) -> Choice:
+    """A resume, and each item or copy of a node, gets the recorded choice, unless the user has changed its settings."""
+    policy = "--lane" if lanes.override else policy_name(lanes)
+    need = json.dumps(Need(ctx.current_lane, ctx.capabilities, ctx.revises))
+    tiers = [ctx.setting("frontier_lane"), ctx.setting("cheap_lane")]
+    basis = json.dumps([policy, need, lanes.override, *tiers, lanes.outline()])
+    saved = saved_route(store, run_id, ctx.node_id, ctx.round, basis)
+    if not saved:
+        choice = route(replace(ctx, store=store, failures=count_failed_attempts(store, run_id)), lanes)
+        with store.transaction():  # The policy may be a user's and slow, so it runs outside.
+            saved = saved_route(store, run_id, ctx.node_id, ctx.round, basis)
+            if not saved:
+                row = RouteRow(
+                    ctx.node_id, ctx.round, policy, str(choice), list(choice.among), choice.reason, need, basis
+                )
+                save_route(store, run_id, row)
+                return choice
+    return Choice(saved.lane, saved.reason, saved.among)
 
 
 def as_written(ctx: RoutingContext) -> Choice:
@@ -111,12 +148,12 @@ def learning_governed(ctx: RoutingContext) -> str:
     """The best of a role's `choose` lanes, by what verified runs have shown."""
     if not (ctx.lanes and ctx.store and (names := ctx.lanes.choices(ctx.current_lane))):
         return as_written(ctx)
-    from mini_ork.learning.advantage import Record, records
+    from mini_ork.learning.advantage import LaneRecord, records
     from mini_ork.learning.policies import UNEXAMINED, Ranking, rank_first_round, rank_revision
 
     ready, spare, passed_over = _sift(ctx, names)
     known = records(ctx.store, ctx.task_class, ctx.node_type)
-    group = {name: known.get(name, Record()) for name in ready}
+    group = {name: known.get(name, LaneRecord()) for name in ready}
     if not known.keys() & group:
         ranking = Ranking(ready, "no history, so the order as written")
     elif ctx.round > 1:
@@ -129,9 +166,7 @@ def learning_governed(ctx: RoutingContext) -> str:
 
 def _sift(ctx: RoutingContext, names: list[str]) -> tuple[list[str], list[str], str]:
     """The providers that can take the work now, the others, and why those cannot. If none can, none is set aside."""
-    from mini_ork.dispatch.health import resting
-
-    down = resting(ctx.store) if ctx.store else ()
+    down = lanes_down(ctx.store) if ctx.store else ()
     specs = ctx.lanes.providers(names) if ctx.lanes and ctx.capabilities else ()
     unable = {spec.name for spec in specs if not set(ctx.capabilities) <= set(spec.capabilities)}
     able = [name for name in names if name not in unable] or names

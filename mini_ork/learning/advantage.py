@@ -119,7 +119,7 @@ class Tally(NamedTuple):
         return (self.wins + 0.5) / (self.weight + 1)
 
 
-class Record(NamedTuple):
+class LaneRecord(NamedTuple):
     """Revisions get the tasks that proved hard, so they are not compared with first rounds."""
 
     first: Tally = Tally()
@@ -127,7 +127,7 @@ class Record(NamedTuple):
     both: Tally = Tally()
 
 
-class Standing(NamedTuple):
+class LaneStanding(NamedTuple):
     task_class: str
     node_type: str
     lane: str
@@ -161,7 +161,7 @@ def _next_turn(store: Store, *group: str) -> int:
     return turn
 
 
-def records(store: Store, task_class: str, node_type: str) -> dict[str, Record]:
+def records(store: Store, task_class: str, node_type: str) -> dict[str, LaneRecord]:
     query = f"SELECT turn, lane, round, success, cost_usd FROM lane_trials WHERE {_GROUP} ORDER BY turn DESC"
     rows, by_lane = store.execute(query, [task_class, node_type]), defaultdict(list)
     for turn, lane, round, success, cost in rows:
@@ -169,14 +169,14 @@ def records(store: Store, task_class: str, node_type: str) -> dict[str, Record]:
     return {lane: _record(rounds) for lane, rounds in by_lane.items()}
 
 
-def _record(rounds: list[_Faded]) -> Record:
+def _record(rounds: list[_Faded]) -> LaneRecord:
     firsts = [index for index, each in enumerate(rounds) if each.round == 1]
     if (recent := since_change([rounds[index].success for index in firsts])) < len(firsts):
         cut, older = firsts[recent], sum(rounds[index].weight for index in firsts[recent:])
         scale = min(1, max(CONVINCING - recent, 0.01) / older)
         rounds = rounds[:cut] + [each._replace(weight=each.weight * scale) for each in rounds[cut:]]
     first, revised = [each for each in rounds if each.round == 1], [each for each in rounds if each.round > 1]
-    return Record(_tally(first), _tally(revised), _tally(rounds))
+    return LaneRecord(_tally(first), _tally(revised), _tally(rounds))
 
 
 def reward(success: float, cost_share: float, cost_weight: float = COST_WEIGHT) -> float:
@@ -189,20 +189,20 @@ def _tally(rounds: Sequence[_Faded]) -> Tally:
     return Tally(len(rounds), sum(x.weight for x in rounds), sum(x.weight for x in rounds if x.success), cost)
 
 
-def relative_cost(record: Record, group: Iterable[Record]) -> float:
+def relative_cost(record: LaneRecord, group: Iterable[LaneRecord]) -> float:
     """As a share of the dearest lane's. An unknown price counts as the dearest, and an untried lane as free."""
     if record.both.cost_usd is None:
         return float(record.both.trials > 0)
     return record.both.cost_usd / (max(each.both.cost_usd or 0 for each in group) or 1)
 
 
-def standings(store: Store, task_class: str | None = None) -> list[Standing]:
+def standings(store: Store, task_class: str | None = None) -> list[LaneStanding]:
     """Each group's best lane first."""
     query = "SELECT DISTINCT task_class, node_type FROM lane_trials WHERE ?1 IS NULL OR task_class = ?1 ORDER BY 1, 2"
     return [each for group in store.execute(query, [task_class]) for each in _standings(store, *group)]
 
 
-def _standings(store: Store, task_class: str, node_type: str) -> list[Standing]:
+def _standings(store: Store, task_class: str, node_type: str) -> list[LaneStanding]:
     group = records(store, task_class, node_type)
     rewards = {
         lane: reward((its.first if its.first.trials else its.both).likely, relative_cost(its, group.values()))
@@ -210,7 +210,7 @@ def _standings(store: Store, task_class: str, node_type: str) -> list[Standing]:
     }
     mean = fmean(rewards.values())
     found = [
-        Standing(task_class, node_type, lane, both.trials, both.success, both.cost_usd, rewards[lane] - mean)
+        LaneStanding(task_class, node_type, lane, both.trials, both.success, both.cost_usd, rewards[lane] - mean)
         for lane, (_, _, both) in group.items()
     ]
     return sorted(found, key=lambda each: -each.advantage)

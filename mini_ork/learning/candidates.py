@@ -14,14 +14,14 @@ from mini_ork.state.db import Store
 # Candidates: proposed changes to a recipe's files, with their evidence.
 
 
-class Status(StrEnum):
+class CandidateStatus(StrEnum):
     OPEN = "open"
     STALE = "stale"  # Never stored: open, but the recipe has changed since.
     PROMOTED = "promoted"
     REJECTED = "rejected"
 
 
-class Change(NamedTuple):
+class CandidateFile(NamedTuple):
     path: str
     old: bytes | None
     new: bytes | None
@@ -33,7 +33,7 @@ class Proposal(NamedTuple):
     subject: str
     summary: str
     evidence: dict[str, Any]
-    changes: Sequence[Change]
+    changes: Sequence[CandidateFile]
 
 
 class Candidate(NamedTuple):
@@ -46,11 +46,11 @@ class Candidate(NamedTuple):
     summary: str
     evidence: dict[str, Any]
     created_at: float
-    status: str = Status.OPEN
+    status: str = CandidateStatus.OPEN
     note: str = ""
 
 
-def save_candidate(store: Store, candidate: Candidate, changes: Sequence[Change]) -> int:
+def save_candidate(store: Store, candidate: Candidate, changes: Sequence[CandidateFile]) -> int:
     row = {**candidate._asdict(), "id": None, "evidence": json.dumps(candidate.evidence)}
     with store.transaction():
         number = store.insert("candidates", row)
@@ -73,20 +73,20 @@ def find_candidate(store: Store, number: int) -> Candidate:
     return found[0]
 
 
-def changes_of(store: Store, number: int) -> list[Change]:
-    query = f"SELECT {', '.join(Change._fields)} FROM candidate_files WHERE candidate_id = ? ORDER BY path"
-    return [Change(*row) for row in store.execute(query, [number])]
+def changes_of(store: Store, number: int) -> list[CandidateFile]:
+    query = f"SELECT {', '.join(CandidateFile._fields)} FROM candidate_files WHERE candidate_id = ? ORDER BY path"
+    return [CandidateFile(*row) for row in store.execute(query, [number])]
 
 
-def settle(store: Store, number: int, status: Status, note: str = "") -> None:
+def decide_candidate(store: Store, number: int, status: CandidateStatus, note: str = "") -> None:
     store.execute("UPDATE candidates SET status = ?, note = ? WHERE id = ?", [status, note, number])
 
 
-def as_diff(changes: Sequence[Change]) -> str:
+def as_diff(changes: Sequence[CandidateFile]) -> str:
     return "".join(line for change in changes for line in _diff_lines(change))
 
 
-def _diff_lines(change: Change) -> Iterator[str]:
+def _diff_lines(change: CandidateFile) -> Iterator[str]:
     if change.old == change.new:
         yield f"{change.path} is {'now' if change.executable else 'no longer'} executable\n"
     sides = {"a": change.old, "b": change.new}

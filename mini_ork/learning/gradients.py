@@ -118,7 +118,7 @@ class Work(NamedTuple):
     round: int  # The last that its author finished.
 
 
-class Failure(NamedTuple):
+class WorkFailure(NamedTuple):
     node: str
     step: Step | None  # The one that failed; None where a person sent accepted work back.
     source: str
@@ -133,11 +133,11 @@ def makes_work(node: Node | None) -> bool:
     return node is not None and node.calls_model and not node.commentary
 
 
-class History:
+class FailureHistory:
     """`failures` holds the last of each kind, by node and signature, since the fix came after that one."""
 
     def __init__(self, store: Store, run_id: str, plan: Plan) -> None:
-        self.failures: dict[tuple[str, str], Failure] = {}
+        self.failures: dict[tuple[str, str], WorkFailure] = {}
         self._producer = plan.producer
         self._steps = {step.name: step for step in plan.steps}
         self._tree = ""
@@ -178,7 +178,7 @@ class History:
         if node is None:
             return
         key = node, signature_of(source, detail)
-        new = Failure(node, step, source, detail, Work(self._tree, self._rounds.get(node, 0)))
+        new = WorkFailure(node, step, source, detail, Work(self._tree, self._rounds.get(node, 0)))
         self.failures[key] = new._replace(notes=self.failures.get(key, new).notes)
         self._open.add(key)
 

@@ -19,21 +19,21 @@ FAILURES_TO_RETIRE = 2
 TASK_CHARACTERS = 4_000
 
 
-class Status(StrEnum):
+class LessonStatus(StrEnum):
     ACTIVE = "active"
     RETIRED = "retired"
     WITHDRAWN = "withdrawn"  # Its run was sent back, and no longer bears it out.
     FORGOTTEN = "forgotten"
 
 
-class Kind(StrEnum):
+class LessonKind(StrEnum):
     FIX = "fix"
     REFLECTION = "reflection"
 
 
-class Draft(NamedTuple):
+class LessonDraft(NamedTuple):
     node: str
-    kind: Kind
+    kind: LessonKind
     signature: str
     summary: str
     text: str
@@ -94,7 +94,7 @@ def forget_lesson(store: Store, number: int) -> Lesson:
     """A trigger erases its words. Its row stays, so that its run cannot teach it again."""
     with store.transaction():
         find_lesson(store, number)
-        _end(store, number, Status.FORGOTTEN)
+        _end(store, number, LessonStatus.FORGOTTEN)
     return find_lesson(store, number)
 
 
@@ -106,7 +106,7 @@ def project_of(store: Store, run: RunRow) -> str:
     return os.path.relpath(run.project_dir, store.path.parent)
 
 
-def replace_lessons(store: Store, run: RunRow, task: str, drafts: list[Draft]) -> None:
+def replace_lessons(store: Store, run: RunRow, task: str, drafts: list[LessonDraft]) -> None:
     """What the run taught at an earlier rest is withdrawn, unless it is among `drafts`."""
     with store.transaction():
         store.execute("UPDATE lessons SET status = 'withdrawn' WHERE run_id = ? AND status = 'active'", [run.id])
@@ -121,12 +121,12 @@ def judge_sightings(store: Store, run_id: str, verdict: str | None, failures: Co
     query = "SELECT l.id, l.node, signature, kind FROM lesson_sightings s JOIN lessons l ON l.id = lesson_id"
     with store.transaction():
         for number, node, signature, kind in store.execute(f"{query} WHERE s.run_id = ?", [run_id]):
-            again = verdict == Verdict.REFUTED if kind == Kind.REFLECTION else (node, signature) in failures
+            again = verdict == Verdict.REFUTED if kind == LessonKind.REFLECTION else (node, signature) in failures
             update = "UPDATE lesson_sightings SET outcome = ? WHERE run_id = ? AND lesson_id = ?"
             store.execute(update, (_outcome(verdict, again), run_id, number))
             lesson = find_lesson(store, number)
-            if lesson.status == Status.ACTIVE and lesson.failed >= max(FAILURES_TO_RETIRE, lesson.held + 1):
-                _end(store, number, Status.RETIRED)
+            if lesson.status == LessonStatus.ACTIVE and lesson.failed >= max(FAILURES_TO_RETIRE, lesson.held + 1):
+                _end(store, number, LessonStatus.RETIRED)
 
 
 def _outcome(verdict: str | None, failed_again: bool) -> str | None:
@@ -135,7 +135,7 @@ def _outcome(verdict: str | None, failed_again: bool) -> str | None:
     return "held" if verdict == Verdict.PROVEN else None
 
 
-def _was_no_help(store: Store, run: RunRow, draft: Draft) -> bool:
+def _was_no_help(store: Store, run: RunRow, draft: LessonDraft) -> bool:
     """The same words would come back under a new number, with a clean record."""
     same = "recipe = ? AND node = ? AND signature = ? AND text = ? AND run_id != ?5"
     seen = "id IN (SELECT lesson_id FROM lesson_sightings WHERE run_id = ?5)"
@@ -143,7 +143,7 @@ def _was_no_help(store: Store, run: RunRow, draft: Draft) -> bool:
     return store.one(query, (run.recipe, draft.node, draft.signature, draft.text, run.id)) is not None
 
 
-def _keep(store: Store, run: RunRow, draft: Draft) -> int | None:
+def _keep(store: Store, run: RunRow, draft: LessonDraft) -> int | None:
     """Its number, if it is active and memory does not hold it yet."""
     words = (draft.node, draft.kind, draft.signature, draft.summary, draft.text)
     row = store.one(
@@ -156,7 +156,7 @@ def _keep(store: Store, run: RunRow, draft: Draft) -> int | None:
     return row["id"] if row and row["memory_id"] is None else None
 
 
-def _remember(store: Store, run: RunRow, task: str, draft: Draft, number: int) -> None:
+def _remember(store: Store, run: RunRow, task: str, draft: LessonDraft, number: int) -> None:
     """Under its task, since a later task is all that there is to match before anything has failed."""
     from mini_ork.memory.semantic import Memory, Origin
 
@@ -165,7 +165,7 @@ def _remember(store: Store, run: RunRow, task: str, draft: Draft, number: int) -
     store.execute("UPDATE lessons SET memory_id = ? WHERE id = ?", (entry, number))
 
 
-def _end(store: Store, number: int, status: Status) -> None:
+def _end(store: Store, number: int, status: LessonStatus) -> None:
     from mini_ork.memory.semantic import Memory
 
     entry = store.execute("SELECT memory_id FROM lessons WHERE id = ?", [number])[0][0]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mini_ork.learning.advantage import COST_WEIGHT, Record, Tally, relative_cost, reward
+from mini_ork.learning.advantage import COST_WEIGHT, LaneRecord, Tally, relative_cost, reward
 from mini_ork.wording import dollars
 
 LAST_CHANCE_COST_WEIGHT = 0.02  # With no revise round, a failed round is a failed run.
@@ -20,14 +20,14 @@ class Ranking(NamedTuple):
 
 
 def rank_first_round(
-    group: Mapping[str, Record], as_implementer: Mapping[str, Record], *, revises: bool, explores: bool
+    group: Mapping[str, LaneRecord], as_implementer: Mapping[str, LaneRecord], *, revises: bool, explores: bool
 ) -> Ranking:
     """By success net of cost. Thin or faded evidence gets the benefit of the doubt, which is all the exploring.
 
     No verifier examines a plan or a review, so their outcomes say little: the lanes' work as implementers counts too.
     """
     weight = COST_WEIGHT if revises else LAST_CHANCE_COST_WEIGHT
-    proxy = {lane: as_implementer.get(lane, Record()).first for lane in group}
+    proxy = {lane: as_implementer.get(lane, LaneRecord()).first for lane in group}
     borrows = all(tally.trials for tally in proxy.values())
 
     def net(lane: str, success: float) -> float:
@@ -41,10 +41,10 @@ def rank_first_round(
     return Ranking(order, f"{lead}: {'; '.join(_figures(lane, group[lane].first) + notes[lane] for lane in order)}")
 
 
-def rank_revision(group: Mapping[str, Record]) -> Ranking:
+def rank_revision(group: Mapping[str, LaneRecord]) -> Ranking:
     """A revision is what saves a run, so it goes to the dearest lane unless another is clearly better at it."""
 
-    def chance(its: Record) -> float:
+    def chance(its: LaneRecord) -> float:
         prior = _hoped(its.first) if its.both.trials else 0
         return (its.revised.wins + PRIOR_REVISIONS * prior) / (its.revised.weight + PRIOR_REVISIONS)
 

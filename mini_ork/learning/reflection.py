@@ -7,16 +7,16 @@ from difflib import unified_diff
 from typing import NamedTuple
 
 from mini_ork.learning.gradients import (
-    Failure,
+    FailureHistory,
     Gradient,
-    History,
     Work,
+    WorkFailure,
     makes_work,
     replace_gradients,
     shortened,
     summary_of,
 )
-from mini_ork.learning.lessons import Draft, Kind, judge_sightings, replace_lessons
+from mini_ork.learning.lessons import LessonDraft, LessonKind, judge_sightings, replace_lessons
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow
@@ -73,7 +73,7 @@ class RunRecord(NamedTuple):
 
 def reflect(store: Store, run: RunRecord) -> None:
     """Again after a resume, it replaces what the run taught."""
-    history = History(store, run.row.id, run.plan)
+    history = FailureHistory(store, run.row.id, run.plan)
     reflection = _Reflection(store, run, history)
     gradients = [reflection.gradient(signature, failure) for (_, signature), failure in history.failures.items()]
     replace_gradients(store, run.row.id, run.row.recipe, gradients)
@@ -82,14 +82,14 @@ def reflect(store: Store, run: RunRecord) -> None:
 
 
 class _Reflection:
-    def __init__(self, store: Store, run: RunRecord, history: History) -> None:
+    def __init__(self, store: Store, run: RunRecord, history: FailureHistory) -> None:
         self.store = store
         self.run = run
         self.history = history
         self.proven = run.row.verdict == Verdict.PROVEN
         self.nodes = {step.name: step.node for step in run.plan.steps if step.node}
 
-    def gradient(self, signature: str, failure: Failure) -> Gradient:
+    def gradient(self, signature: str, failure: WorkFailure) -> Gradient:
         censor = self.run.censor
         evidence = censor.findings(failure.step, failure.detail)
         fix = censor.clean(self._change(self.nodes[failure.node], failure.work)) if self.proven else ""
@@ -105,16 +105,20 @@ class _Reflection:
             lane=self._answered(failure.node, failure.work.round)[0],
         )
 
-    def drafts(self, gradients: list[Gradient]) -> Iterator[Draft]:
+    def drafts(self, gradients: list[Gradient]) -> Iterator[LessonDraft]:
         """A failure that went away with no change was luck, and teaches nothing."""
         for each in gradients:
             if each.fix and makes_work(self.nodes[each.node]):
                 summary = f"{each.source}: {each.summary}"
-                yield Draft(each.node, Kind.FIX, each.signature, summary, _worded(each), self._model(each.node))
+                yield LessonDraft(
+                    each.node, LessonKind.FIX, each.signature, summary, _worded(each), self._model(each.node)
+                )
         if self.proven and makes_work(self.nodes.get(producer := self.run.plan.producer or "")):
             for name, text in self._reflections():
                 words = f"A model's reflection on the run:\n{shortened(text, REFLECTION_CHARACTERS)}"
-                yield Draft(producer, Kind.REFLECTION, f"by {name}", summary_of(text), words, self._model(name))
+                yield LessonDraft(
+                    producer, LessonKind.REFLECTION, f"by {name}", summary_of(text), words, self._model(name)
+                )
 
     def _reflections(self) -> Iterator[tuple[str, str]]:
         ended = json.loads(self.run.row.result or "")["nodes"]

@@ -22,7 +22,7 @@ class Origin(NamedTuple):
     model: str | None
 
 
-class Entry(NamedTuple):
+class MemoryEntry(NamedTuple):
     id: int
     namespace: str
     text: str
@@ -43,19 +43,19 @@ class Recalled(NamedTuple):
     score: float  # From 0 to 1, whatever else was found.
 
 
-def find_entries(store: Store, ids: Collection[int]) -> list[Entry]:
+def find_entries(store: Store, ids: Collection[int]) -> list[MemoryEntry]:
     rows = store.execute("SELECT * FROM memories WHERE id IN (SELECT value FROM json_each(?))", [json.dumps([*ids])])
     return [_entry(row) for row in rows]
 
 
-def list_entries(store: Store, namespace: str | None, limit: int, before: int | None = None) -> list[Entry]:
+def list_entries(store: Store, namespace: str | None, limit: int, before: int | None = None) -> list[MemoryEntry]:
     """The newest first."""
     where, values = ("", []) if namespace is None else ("namespace = ? AND", [storable(namespace)])
     query = f"SELECT * FROM memories WHERE {where} id < ? ORDER BY id DESC LIMIT ?"
     return [_entry(row) for row in store.execute(query, [*values, before or LARGEST_ID, limit])]
 
 
-def embedded_otherwise(store: Store, namespace: str, embedder: str, limit: int) -> list[Entry]:
+def embedded_otherwise(store: Store, namespace: str, embedder: str, limit: int) -> list[MemoryEntry]:
     # Two ranges of the index: `!=` would read every entry to find none.
     sides = (f"SELECT id FROM memories WHERE namespace = ?1 AND embedder {side} ?2" for side in "<>")
     rows = store.execute(f"{' UNION ALL '.join(sides)} LIMIT ?3", [namespace, embedder, limit])
@@ -71,9 +71,11 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", " ")
 
 
-def _entry(row: sqlite3.Row) -> Entry:
+def _entry(row: sqlite3.Row) -> MemoryEntry:
     origin = Origin(row["run_id"], row["node"], row["model"])
-    return Entry(row["id"], row["namespace"], row["text"], json.loads(row["data"]), origin, row["at"], row["embedder"])
+    return MemoryEntry(
+        row["id"], row["namespace"], row["text"], json.loads(row["data"]), origin, row["at"], row["embedder"]
+    )
 
 
 # Text as the stems that are indexed, searched for and hashed. A stem is letters and digits, nothing else.

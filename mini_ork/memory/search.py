@@ -94,7 +94,7 @@ BLOCK = 256
 BLOCKS_AT_ONCE = 4  # So that a scan's memory stays small, and in the processor's cache.
 
 
-class Shelf:
+class VectorIndex:
     """The vectors that may be compared with each other. Write inside a transaction."""
 
     def __init__(self, store: Store, namespace: str, embedder: str) -> None:

@@ -14,8 +14,16 @@ from mini_ork.memory.embedders import (
     register_embedder_provider,
     selected_provider,
 )
-from mini_ork.memory.entries import Entry, Origin, Recalled, embedded_otherwise, find_entries, list_entries, storable
-from mini_ork.memory.search import Shelf
+from mini_ork.memory.entries import (
+    MemoryEntry,
+    Origin,
+    Recalled,
+    embedded_otherwise,
+    find_entries,
+    list_entries,
+    storable,
+)
+from mini_ork.memory.search import VectorIndex
 from mini_ork.state.db import Store
 
 __all__ = ["Embedder", "Memory", "Origin", "Recalled", "register_embedder_provider"]
@@ -46,7 +54,7 @@ class Memory:
         shared = {"namespace": namespace, "embedder": embedder, "at": time.time(), **origin._asdict()}
         with self._store.transaction():
             ids = [self._insert(shared, text, data) for text, (_, data) in zip(texts, items, strict=True)]
-            Shelf(self._store, namespace, embedder).put(dict(zip(ids, vectors, strict=True)))
+            VectorIndex(self._store, namespace, embedder).put(dict(zip(ids, vectors, strict=True)))
         return ids
 
     def recall(self, namespace: str, query: str, limit: int = 5) -> list[Recalled]:
@@ -64,11 +72,11 @@ class Memory:
         """Whether there was such an entry."""
         return bool(self.forget_all([id]))
 
-    def forget_all(self, ids: Collection[int]) -> list[Entry]:
+    def forget_all(self, ids: Collection[int]) -> list[MemoryEntry]:
         with self._store.transaction():
             if entries := find_entries(self._store, ids):
                 for entry in entries:
-                    Shelf(self._store, entry.namespace, entry.embedder).put({entry.id: None})
+                    VectorIndex(self._store, entry.namespace, entry.embedder).put({entry.id: None})
                     self._store.execute("DELETE FROM memories WHERE id = ?", [entry.id])
                 words.unindex(self._store, [entry.id for entry in entries])
         return entries
@@ -85,7 +93,7 @@ class Memory:
     def _scores(self, namespace: str, query: str, candidates: int) -> dict[int, float]:
         embedder, (vector,) = embed([query])
         self._embed_again(namespace, embedder)
-        distances = Shelf(self._store, namespace, embedder).compare(vector)
+        distances = VectorIndex(self._store, namespace, embedder).compare(vector)
         search = words.WordSearch(self._store, namespace, query)
         overlaps = search.overlaps({*search.candidates(candidates), *distances.nearest(candidates)})
         scores = {id: _score(overlap, distances.similarity(id)) for id, overlap in overlaps.items()}
@@ -99,9 +107,9 @@ class Memory:
         with self._store.transaction():
             # Read again, since another process may have forgotten or embedded some meanwhile.
             for entry in (entries := find_entries(self._store, fresh)):
-                Shelf(self._store, namespace, entry.embedder).put({entry.id: None})
+                VectorIndex(self._store, namespace, entry.embedder).put({entry.id: None})
                 self._store.execute("UPDATE memories SET embedder = ? WHERE id = ?", [embedder, entry.id])
-            Shelf(self._store, namespace, embedder).put({entry.id: fresh[entry.id] for entry in entries})
+            VectorIndex(self._store, namespace, embedder).put({entry.id: fresh[entry.id] for entry in entries})
 
 
 def _score(overlap: words.Overlap, similarity: float | None) -> float:

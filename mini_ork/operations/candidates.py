@@ -22,18 +22,18 @@ from mini_ork.config.findings import FindingsError, has_errors
 from mini_ork.config.recipes import is_recipe, recipes_in
 from mini_ork.dispatch.lanes import Lanes, load_lanes
 from mini_ork.errors import MiniOrkError
-from mini_ork.learning.advantage import Standing, standings
+from mini_ork.learning.advantage import LaneStanding, standings
 from mini_ork.learning.candidates import (
     Candidate,
-    Change,
+    CandidateFile,
+    CandidateStatus,
     Proposal,
-    Status,
     as_diff,
     changes_of,
+    decide_candidate,
     find_candidate,
     save_candidate,
     select_candidates,
-    settle,
 )
 from mini_ork.learning.gradients import Pattern, list_patterns
 from mini_ork.operations.compile import compile_module
@@ -95,13 +95,13 @@ def promote_candidate(store: Store, home: Path, number: int) -> Promoted:
             if is_shipped(original.folder)
             else _edit_in_place(original, edits)
         )
-        settle(store, number, Status.PROMOTED)
+        decide_candidate(store, number, CandidateStatus.PROMOTED)
     return Promoted(number, str(folder), folder != original.folder, [each.path for each in edits], as_diff(changes))
 
 
 def reject_candidate(store: Store, home: Path, number: int, note: str) -> Candidate:
     with store.transaction():
-        settle(store, _open_candidate(store, number).id, Status.REJECTED, Redactor(home).clean(note))
+        decide_candidate(store, _open_candidate(store, number).id, CandidateStatus.REJECTED, Redactor(home).clean(note))
     return find_candidate(store, number)
 
 
@@ -115,27 +115,27 @@ class RecipeFiles(NamedTuple):
     def digest(self) -> str:
         return digest_of(self.contents)
 
-    def edit(self, path: str, new: bytes) -> Change:
+    def edit(self, path: str, new: bytes) -> CandidateFile:
         old, executable = self.contents[path]
-        return Change(path, old, new, executable)
+        return CandidateFile(path, old, new, executable)
 
-    def changes_to(self, contents: Contents) -> Iterator[Change]:
+    def changes_to(self, contents: Contents) -> Iterator[CandidateFile]:
         for path in sorted({*self.contents, *contents}):
             old, new = self.contents.get(path, (None, 0)), contents.get(path, (None, 0))
             if old != new:
-                yield Change(path, old[0], *new)
+                yield CandidateFile(path, old[0], *new)
 
-    def draft(self, parent: Path, changes: Sequence[Change] = ()) -> Path:
+    def draft(self, parent: Path, changes: Sequence[CandidateFile] = ()) -> Path:
         """Copy the recipe into `parent`, with the changes. Its neighbours are linked, for subgraphs to find."""
         folder = parent / self.folder.name
-        write_changes(folder, [*(Change(path, None, *each) for path, each in self.contents.items()), *changes])
+        write_changes(folder, [*(CandidateFile(path, None, *each) for path, each in self.contents.items()), *changes])
         for neighbour in recipes_in(self.folder.parent):
             if neighbour.name != folder.name:
                 (parent / neighbour.name).symlink_to(neighbour)
         return folder
 
     @contextmanager
-    def drafted(self, changes: Sequence[Change]) -> Iterator[Path]:
+    def drafted(self, changes: Sequence[CandidateFile]) -> Iterator[Path]:
         with TemporaryDirectory(prefix="mini-ork-") as scratch:
             yield self.draft(Path(scratch).resolve(), changes)
 
@@ -161,7 +161,7 @@ def original_of(candidate: Candidate, home: Path) -> RecipeFiles:
     return original
 
 
-def write_changes(folder: Path, changes: Sequence[Change]) -> None:
+def write_changes(folder: Path, changes: Sequence[CandidateFile]) -> None:
     for change in changes:
         file = folder / change.path
         if change.new is None:
@@ -175,10 +175,10 @@ def write_changes(folder: Path, changes: Sequence[Change]) -> None:
 
 def with_staleness(candidate: Candidate, home: Path) -> Candidate:
     try:
-        if candidate.status == Status.OPEN:
+        if candidate.status == CandidateStatus.OPEN:
             original_of(candidate, home)
     except MiniOrkError:
-        return candidate._replace(status=Status.STALE)
+        return candidate._replace(status=CandidateStatus.STALE)
     return candidate
 
 
@@ -232,7 +232,7 @@ def with_lane(workflow: bytes, index: int, lane: str) -> bytes | None:
 
 
 def _open_candidate(store: Store, number: int) -> Candidate:
-    if (candidate := find_candidate(store, number)).status != Status.OPEN:
+    if (candidate := find_candidate(store, number)).status != CandidateStatus.OPEN:
         raise MiniOrkError(f"candidate {number} is already {candidate.status}", "see `mini-ork candidates list`")
     return candidate
 
@@ -245,7 +245,7 @@ def _compile(draft: Path, home: Path) -> None:
         raise MiniOrkError(f"the recipe would not be valid with this change:\n{shown}") from None
 
 
-def _recompiled(original: RecipeFiles, changes: Sequence[Change], home: Path) -> list[Change]:
+def _recompiled(original: RecipeFiles, changes: Sequence[CandidateFile], home: Path) -> list[CandidateFile]:
     """Validate the changed recipe, and return the change to its run.py if it has one."""
     module = original.folder / MODULE
     with original.drafted(changes) as draft:
@@ -255,10 +255,10 @@ def _recompiled(original: RecipeFiles, changes: Sequence[Change], home: Path) ->
         (draft / MODULE).write_bytes(old := module.read_bytes())
         if has_errors(findings := compile_module(draft, home).findings):
             raise MiniOrkError(f"cannot recompile {module}: {findings[-1].message}", findings[-1].fix)
-        return [Change(MODULE, old, (draft / MODULE).read_bytes(), module.stat().st_mode & 0o100)]
+        return [CandidateFile(MODULE, old, (draft / MODULE).read_bytes(), module.stat().st_mode & 0o100)]
 
 
-def _edit_in_place(original: RecipeFiles, changes: Sequence[Change]) -> Path:
+def _edit_in_place(original: RecipeFiles, changes: Sequence[CandidateFile]) -> Path:
     folder = original.folder
     for change in changes:
         if (real := (folder / change.path).resolve()) != folder / change.path:
@@ -269,12 +269,12 @@ def _edit_in_place(original: RecipeFiles, changes: Sequence[Change]) -> Path:
         for change in changes:
             executable = original.contents.get(change.path, (None, change.executable))[1]
             with suppress(OSError):
-                write_changes(folder, [Change(change.path, change.new, change.old, executable)])
+                write_changes(folder, [CandidateFile(change.path, change.new, change.old, executable)])
         raise
     return folder
 
 
-def _copy_into_project(original: RecipeFiles, changes: Sequence[Change], home: Path) -> Path:
+def _copy_into_project(original: RecipeFiles, changes: Sequence[CandidateFile], home: Path) -> Path:
     recipes = (home.parent if Path.cwd().is_relative_to(home.parent) else Path.cwd()) / "recipes"
     if (folder := recipes / original.folder.name).exists():
         message = f"the shipped recipe {folder.name} cannot be copied to {folder}, which exists"
@@ -361,7 +361,7 @@ def _lane_proposals(store: Store, home: Path, original: RecipeFiles, recipe: Rec
         yield Proposal("lane", subject, summary, evidence, [original.edit(path, new)] if new else [])
 
 
-def _better_lane(node: Node, group: list[Standing], lanes: Lanes) -> tuple[Standing, Standing] | None:
+def _better_lane(node: Node, group: list[LaneStanding], lanes: Lanes) -> tuple[LaneStanding, LaneStanding] | None:
     """The node's lane and a clearly better one, if any. Roles with `choose:` are left to the router."""
     role = node.lane or node.type
     now = next((each for each in group if each.lane == lanes.leader(role)), None)
@@ -377,7 +377,7 @@ def _can_take(node: Node, lane: str, lanes: Lanes) -> bool:
     return not node.capabilities or set(node.capabilities) <= set(lanes.named(lane)[0].capabilities)
 
 
-def _describe_standing(standing: Standing) -> str:
+def _describe_standing(standing: LaneStanding) -> str:
     cost = "an unknown cost" if standing.cost_usd is None else dollars(standing.cost_usd)
     record = f"{standing.success:.0%} of {standing.trials} rounds passed, at {cost} each"
     return f"{standing.lane}: {record}; advantage {standing.advantage:+.2f}"

@@ -18,7 +18,7 @@ from mini_ork.runtime.start import require_task, title_of
 from mini_ork.secrets.redaction import Redactor
 from mini_ork.state import epics, inbox
 from mini_ork.state.db import Store, open_to_read
-from mini_ork.state.epics import Epic, Record, Status, parents_of
+from mini_ork.state.epics import Epic, EpicRow, EpicStatus, parents_of
 from mini_ork.state.home import private_folder
 from mini_ork.state.locks import locked
 from mini_ork.state.runs import RunRow, run_by_id
@@ -39,7 +39,7 @@ _DIED = "its process died"
 
 
 class _State(NamedTuple):
-    status: Status
+    status: EpicStatus
     reason: str = ""
 
 
@@ -65,9 +65,9 @@ def add_epic(recipe: str | None, kickoff: Kickoff, after: Sequence[int], priorit
 
 def cancel_epic(context: RunContext, placement: Placement, number: int) -> Epic:
     with up_to_date(context, placement) as store:
-        if (epic := epics.record_of(store, number)).status == Status.DONE:
+        if (epic := epics.record_of(store, number)).status == EpicStatus.DONE:
             raise MiniOrkError(f"epic {number} is done", f"`mini-ork discard {epic.run_id}` drops its work")
-        epics.move(store, epic, Status.CANCELLED)
+        epics.move(store, epic, EpicStatus.CANCELLED)
         cancelled = epics.find_epic(store, number)
     if epic.run_id:
         placement.stop(epic.run_id)
@@ -78,12 +78,12 @@ def cancel_epic(context: RunContext, placement: Placement, number: int) -> Epic:
 def retry_epic(context: RunContext, placement: Placement, number: int) -> Epic:
     """Queue an epic again. Its run is resumed if it can go on; otherwise the epic gets a new run."""
     with up_to_date(context, placement) as store:
-        if (epic := epics.record_of(store, number)).status not in (*epics.DEAD_ENDS, Status.STOPPED):
+        if (epic := epics.record_of(store, number)).status not in (*epics.DEAD_ENDS, EpicStatus.STOPPED):
             raise MiniOrkError(f"epic {number} is {epic.status}", "retry a failed, blocked, stopped or cancelled one")
         row = run_by_id(store, epic.run_id or "")
         goes_on = row and (row.status not in FINAL or row.verdict == Verdict.PROVEN)
         run_id = epic.run_id if epic.run_id and (goes_on or placement.is_live(epic.run_id)) else None
-        epics.move(store, epic, Status.QUEUED, run_id=run_id, deaths=0, stopped=0, removed_as=None)
+        epics.move(store, epic, EpicStatus.QUEUED, run_id=run_id, deaths=0, stopped=0, removed_as=None)
         return epics.find_epic(store, number)
 
 
@@ -92,7 +92,7 @@ def reconcile(store: Store, placement: Placement) -> list[int]:
     return [epic.id for epic in epics.in_motion(store) if _update(store, placement, epic)]
 
 
-def base_of(store: Store, home: Path, epic: Record) -> tuple[str, str] | None:
+def base_of(store: Store, home: Path, epic: EpicRow) -> tuple[str, str] | None:
     """HEAD, and a commit that merges the work of the epic's parents. None if no parent worked on a commit."""
     runs = [(parent, run_by_id(store, parent.run_id or "")) for parent in parents_of(store, epic.id)]
     runs = [(parent, row) for parent, row in runs if (row.base_commit if row else parent.had_base)]
@@ -134,61 +134,67 @@ def up_to_date(context: RunContext, placement: Placement) -> Iterator[Store]:
 def catch_up(store: Store, home: Path) -> None:
     """Reconcile the queue for a reader, taking the lock only if some epic may have changed."""
     place = LocalPlacement(home)
-    if any(epic.status != Status.RUNNING or not place.is_live(epic.run_id or "") for epic in epics.in_motion(store)):
+    if any(
+        epic.status != EpicStatus.RUNNING or not place.is_live(epic.run_id or "") for epic in epics.in_motion(store)
+    ):
         with queue_lock(home):
             reconcile(store, place)
 
 
-def _update(store: Store, placement: Placement, epic: Record) -> bool:
+def _update(store: Store, placement: Placement, epic: EpicRow) -> bool:
     run_id = epic.run_id or ""
-    if epic.status == Status.RUNNING and placement.is_live(run_id):
+    if epic.status == EpicStatus.RUNNING and placement.is_live(run_id):
         return False
     with store.transaction():  # No run can change meanwhile, so clearing `stale` loses no update.
         epic = epics.record_of(store, epic.id)
         epics.update_epic(store, epic.id, stale=0)
-        if epic.status == Status.CANCELLED or not epic.run_id:
+        if epic.status == EpicStatus.CANCELLED or not epic.run_id:
             return False
         if (now := _state_from_run(store, placement, epic, run_id)) == (epic.status, epic.reason):
             return False
-        resumed = now.status is Status.RUNNING and epic.status == Status.STOPPED
-        stopped = epic.stopped and now.status in (Status.RUNNING, Status.STOPPED) and not resumed
+        resumed = now.status is EpicStatus.RUNNING and epic.status == EpicStatus.STOPPED
+        stopped = epic.stopped and now.status in (EpicStatus.RUNNING, EpicStatus.STOPPED) and not resumed
         deaths = epic.deaths + 1 if now.reason == _DIED else epic.deaths
         epics.move(store, epic, now.status, now.reason, deaths=deaths, stopped=stopped)
     return True
 
 
-def _state_from_run(store: Store, placement: Placement, epic: Record, run_id: str) -> _State:
+def _state_from_run(store: Store, placement: Placement, epic: EpicRow, run_id: str) -> _State:
     if epic.removed_as:
-        return _State(Status.DONE) if epic.removed_as in _PROVEN else _State(Status.FAILED, "its run was discarded")
+        return (
+            _State(EpicStatus.DONE)
+            if epic.removed_as in _PROVEN
+            else _State(EpicStatus.FAILED, "its run was discarded")
+        )
     if placement.is_live(run_id):
-        return _State(Status.RUNNING)
+        return _State(EpicStatus.RUNNING)
     row = run_by_id(store, run_id)
     if row and row.status in _PROVEN:
-        return _State(Status.DONE)
+        return _State(EpicStatus.DONE)
     unfinished = not row or row.status in (RunStatus.RUNNING, RunStatus.INTERRUPTED)
     if unfinished and epic.stopped:
-        return _State(Status.STOPPED, f"`mini-ork epics retry {epic.id}` goes on with it")
+        return _State(EpicStatus.STOPPED, f"`mini-ork epics retry {epic.id}` goes on with it")
     if refused := placement.refusal(run_id):
-        return _State(Status.FAILED, refused[:REASON_CHARACTERS])
+        return _State(EpicStatus.FAILED, refused[:REASON_CHARACTERS])
     if row and not unfinished:
         return _state_of_stopped_run(store, epic, row)
     if epic.deaths + 1 >= MAX_DEATHS:
-        return _State(Status.FAILED, f"{_DIED} {MAX_DEATHS} times; see spawned/{run_id}.log in the home")
-    return _State(Status.QUEUED, _DIED)
+        return _State(EpicStatus.FAILED, f"{_DIED} {MAX_DEATHS} times; see spawned/{run_id}.log in the home")
+    return _State(EpicStatus.QUEUED, _DIED)
 
 
-def _state_of_stopped_run(store: Store, epic: Record, row: RunRow) -> _State:
+def _state_of_stopped_run(store: Store, epic: EpicRow, row: RunRow) -> _State:
     if row.status not in (RunStatus.BLOCKED, RunStatus.ESCALATED):
         cause = json.loads(row.result or "{}").get("cause") or {}
         words = (f"its run is {row.verdict}", cause.get("source"), cause.get("detail") or cause.get("reason"))
-        return _State(Status.FAILED, ": ".join(filter(None, words))[:REASON_CHARACTERS])
+        return _State(EpicStatus.FAILED, ": ".join(filter(None, words))[:REASON_CHARACTERS])
     if inbox.answered_since(store, row.id, epic.started_at or 0):
-        return _State(Status.QUEUED, "its question is answered")
+        return _State(EpicStatus.QUEUED, "its question is answered")
     items = inbox.open_under(store, row.id)
     if any(item.cap and item.cap[0] == inbox.DAILY_CAP for item in items):
-        return _State(Status.HELD, "the daily budget is spent")
+        return _State(EpicStatus.HELD, "the daily budget is spent")
     advice = f"mini-ork inbox show {items[0].id}" if items else f"mini-ork recover {row.id}"
-    return _State(Status.WAITING, f"see `{advice}`")
+    return _State(EpicStatus.WAITING, f"see `{advice}`")
 
 
 def _tip(repository: Repository, head: str, row: RunRow, commit: str) -> str:
@@ -209,7 +215,7 @@ def _commit(store: Store, repository: Repository, home: Path, row: RunRow) -> st
     return publish(row.id, options=Options(cwd=repository.root, home=home, db=store.path)).commit or ""
 
 
-def _tip_of_removed(repository: Repository, head: str, parent: Record) -> str:
+def _tip_of_removed(repository: Repository, head: str, parent: EpicRow) -> str:
     commit = commit_of_run(repository, parent.run_id or "", head)
     if commit and has_change(repository, head, f"{commit}^", commit, parent.run_id or ""):
         return head
@@ -217,7 +223,7 @@ def _tip_of_removed(repository: Repository, head: str, parent: Record) -> str:
     raise MiniOrkError(message, "add both epics again")
 
 
-def _conflict(epic: Record, parent: Record, paths: list[str]) -> MiniOrkError:
+def _conflict(epic: EpicRow, parent: EpicRow, paths: list[str]) -> MiniOrkError:
     named = first_few(paths, PATHS_NAMED)
     fix = f"`git merge` the parents' branches into your own, then `mini-ork epics retry {epic.id}`"
     return MiniOrkError(f"the work of epic {parent.id} conflicts with that of the other parents in {named}", fix)

@@ -7,7 +7,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.state import inbox
 from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
-from mini_ork.state.inbox import Item, Kind, Status
+from mini_ork.state.inbox import InboxItem, InboxKind, InboxStatus
 from mini_ork.state.runs import RunRow, find_run
 from mini_ork.workflow.outcome import Result, RunStatus
 
@@ -18,18 +18,18 @@ _REJECTED_GATE = (
 )
 _DELIVERY = ("Publishing again goes on from here, for the work as it is now.", "The work is not delivered as it is.")
 _EFFECTS: dict[str, tuple[str, str]] = {
-    Kind.ESCALATION: (
+    InboxKind.ESCALATION: (
         "The work gets one more round, with the findings and your note. Failed work is never accepted.",
         "{step} stays failed, and the run takes its escalates_to edge (often a rollback) or ends.",
     ),
-    Kind.HUMAN: ("The run goes on at {step}. The approval lapses if the work changes.", _REJECTED_GATE),
-    Kind.GATE: ("The gate counts as passed at {step}, for the work as it is now.", _REJECTED_GATE),
-    Kind.CHECK: ("The check no longer counts in this run, which goes on. The verifiers still do.", _REJECTED_GATE),
-    Kind.EXPECTATION: (
+    InboxKind.HUMAN: ("The run goes on at {step}. The approval lapses if the work changes.", _REJECTED_GATE),
+    InboxKind.GATE: ("The gate counts as passed at {step}, for the work as it is now.", _REJECTED_GATE),
+    InboxKind.CHECK: ("The check no longer counts in this run, which goes on. The verifiers still do.", _REJECTED_GATE),
+    InboxKind.EXPECTATION: (
         "The old expectations count as outdated, for the work as it is now. The run goes on, and no test runs again.",
         "The change fails at {step} with your note. It gets another round if the recipe has one.",
     ),
-    Kind.BUDGET: (
+    InboxKind.BUDGET: (
         "The cap grows by its first amount again, and the run goes on.",
         "The run spends no more. It stays stopped, with its work kept.",
     ),
@@ -76,18 +76,20 @@ def answer_question(store: Store, number: int, *, approve: bool, note: str = "")
     if approve and not _approvable(item):
         root = find_run(store, item.run_id).root_id
         raise MiniOrkError(f"approving item {number} would not lift its cap", f"see `mini-ork recover {root}`")
-    return _explained(store, inbox.answer(store, number, Status.APPROVED if approve else Status.REJECTED, note))
+    return _explained(
+        store, inbox.answer(store, number, InboxStatus.APPROVED if approve else InboxStatus.REJECTED, note)
+    )
 
 
-def _approvable(item: Item) -> bool:
+def _approvable(item: InboxItem) -> bool:
     """An approval grants a cap's amount again, which does not help if it is zero or the spend is unknown."""
-    return item.kind != Kind.BUDGET or bool(item.cap and item.cap[1])
+    return item.kind != InboxKind.BUDGET or bool(item.cap and item.cap[1])
 
 
-def _explained(store: Store, item: Item) -> InboxQuestion:
+def _explained(store: Store, item: InboxItem) -> InboxQuestion:
     row = find_run(store, item.run_id)
     delivers = find_run(store, row.root_id).status in (RunStatus.ACCEPTED, RunStatus.PUBLISHED)
-    effects = _DELIVERY if delivers else _EFFECTS.get(item.kind, _EFFECTS[Kind.GATE])
+    effects = _DELIVERY if delivers else _EFFECTS.get(item.kind, _EFFECTS[InboxKind.GATE])
     approved, rejected = (text.format(step=item.step) for text in effects)
     return InboxQuestion(
         **item._asdict(),
@@ -97,20 +99,20 @@ def _explained(store: Store, item: Item) -> InboxQuestion:
         if_approved=approved if _approvable(item) else _NO_APPROVAL,
         if_rejected=rejected,
         see=[shlex.join(["mini-ork", *words]) for words in _views(item, row)],
-        expectations=_expectations(store, item) if item.kind == Kind.EXPECTATION else [],
+        expectations=_expectations(store, item) if item.kind == InboxKind.EXPECTATION else [],
     )
 
 
-def _expectations(store: Store, item: Item) -> list[dict[str, Any]]:
+def _expectations(store: Store, item: InboxItem) -> list[dict[str, Any]]:
     checks = (each for each in checks_of(store, item.run_id) if each.outcome.digest == item.digest)
     return next((each.report["expectations"] for each in checks if each.outcome.result is Result.BLOCKED), [])
 
 
-def _views(item: Item, row: RunRow) -> list[tuple[str, ...]]:
+def _views(item: InboxItem, row: RunRow) -> list[tuple[str, ...]]:
     views = {
-        ("cost", row.root_id): item.kind == Kind.BUDGET,
+        ("cost", row.root_id): item.kind == InboxKind.BUDGET,
         ("diff", row.id): bool(row.base_commit),
-        ("logs", row.id, item.step): item.kind == Kind.ESCALATION,
+        ("logs", row.id, item.step): item.kind == InboxKind.ESCALATION,
         ("show", row.id): True,
     }
     return [words for words, helps in views.items() if helps]

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.memory.embedders import EMBEDDER_REGISTRY, asked_provider, selected_provider
-from mini_ork.memory.entries import Entry, Recalled, find_entries, list_entries, namespaces
+from mini_ork.memory.entries import MemoryEntry, Recalled, find_entries, list_entries, namespaces
 from mini_ork.memory.semantic import Memory
 from mini_ork.registry import did_you_mean
 from mini_ork.state.db import Store
@@ -17,12 +17,12 @@ def search_memories(store: Store, namespace: str | None, query: str, limit: int)
     return sorted(found, key=lambda entry: (entry.score, entry.id), reverse=True)[:limit]
 
 
-def list_memories(store: Store, namespace: str | None, limit: int, before: int | None) -> list[Entry]:
+def list_memories(store: Store, namespace: str | None, limit: int, before: int | None) -> list[MemoryEntry]:
     _chosen(store, namespace)
     return list_entries(store, namespace, limit, before)
 
 
-def forget_memories(store: Store, ids: Collection[int]) -> list[Entry]:
+def forget_memories(store: Store, ids: Collection[int]) -> list[MemoryEntry]:
     if missing := set(ids) - {entry.id for entry in find_entries(store, ids)}:
         raise MiniOrkError(f"there is no memory {min(missing)}, so none was forgotten", "see `mini-ork memory list`")
     return Memory(store).forget_all(ids)

@@ -48,7 +48,7 @@ FILES_NAMED = 20
 SUMMARY_CHARACTERS = 600
 NEEDS_APPROVAL = ("high", "critical")
 STEP = "publish"
-Confirm = Callable[[inbox.Item], bool]
+Confirm = Callable[[inbox.InboxItem], bool]
 _WIDTH = 72
 
 
@@ -74,7 +74,7 @@ class Delivery(NamedTuple):
     commit: str | None = None
     url: str | None = None
     recheck: RunResult | None = None  # The second acceptance, if the tree needed one.
-    item: inbox.Item | None = None  # The approval, if the risk class needs one.
+    item: inbox.InboxItem | None = None  # The approval, if the risk class needs one.
 
     @property
     def exit_code(self) -> int:
@@ -202,15 +202,17 @@ def _keep_hand_edits(store: Store, home: Path, parent: RunRow, child: RunRow) ->
         set_edits_aside(workspace, Evidence(store, home, parent.id), edited, child.tree)
 
 
-def _ask_approval(store: Store, run: _Accepted, judged: _Accepted, action: str, confirm: Confirm | None) -> inbox.Item:
+def _ask_approval(
+    store: Store, run: _Accepted, judged: _Accepted, action: str, confirm: Confirm | None
+) -> inbox.InboxItem:
     """Ask for approval of this action on this exact artifact, and withdraw the run's earlier questions."""
     summary = f'{action}: "{run.row.title}" has risk_class {run.plan.risk_class}'
     patch = str(judged.evidence.folder.path / PATCH)
-    question = inbox.Question(run.row.id, STEP, inbox.Kind.HUMAN, action, judged.digest, summary, patch)
+    question = inbox.Question(run.row.id, STEP, inbox.InboxKind.HUMAN, action, judged.digest, summary, patch)
     item = inbox.ask(store, question)
     inbox.supersede_all_but(store, run.row.id, [item.id])
-    if item.status == inbox.Status.OPEN and confirm and confirm(item):
-        inbox.answer(store, item.id, inbox.Status.APPROVED, "confirmed at a terminal")
+    if item.status == inbox.InboxStatus.OPEN and confirm and confirm(item):
+        inbox.answer(store, item.id, inbox.InboxStatus.APPROVED, "confirmed at a terminal")
     return inbox.ask(store, question)
 
 
@@ -360,8 +362,8 @@ class _Publisher:
         if self.work.plan.risk_class in NEEDS_APPROVAL:
             item = _ask_approval(self.store, self.work, judged, action, self.confirm)
             delivery = delivery._replace(item=item)
-            if item.status != inbox.Status.APPROVED:
-                refused = item.status == inbox.Status.REJECTED
+            if item.status != inbox.InboxStatus.APPROVED:
+                refused = item.status == inbox.InboxStatus.REJECTED
                 return delivery._replace(status=DeliveryStatus.REJECTED if refused else DeliveryStatus.WAITING)
         commit = self._commit(tree, base, self._message(judged.row, base, tree))
         self.refs.open()

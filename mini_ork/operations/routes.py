@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mini_ork.context import RunContext
-from mini_ork.dispatch.health import Need
 from mini_ork.dispatch.lanes import Lanes
-from mini_ork.dispatch.routing import RoutingContext, route
+from mini_ork.dispatch.routing import Need, RoutingContext, route
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.costs import answers_in
 from mini_ork.state.db import Store

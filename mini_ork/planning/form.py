@@ -50,27 +50,29 @@ def lists_in(document: Any, key: str) -> Iterator[list[Any]]:
 # The dependencies between a plan's steps.
 
 
-class Fault(NamedTuple):
+class PlanFault(NamedTuple):
     path: KeyPath
     rule: str
     message: str
     fix: str
 
 
-def step_faults(steps: list[Any]) -> Iterator[Fault]:
+def step_faults(steps: list[Any]) -> Iterator[PlanFault]:
     places = _places(steps)
     for index, step in enumerate(steps):
         if (name := id_of(step)) is not None and places[name] != index:
-            yield Fault(("steps", index, "id"), "duplicate-step", f'two steps have the id "{name}"', "rename one")
+            yield PlanFault(("steps", index, "id"), "duplicate-step", f'two steps have the id "{name}"', "rename one")
         for number, need in enumerate(_needs(step)):
             if need not in places:
                 fix = did_you_mean(need, places) if places else "give each step an id"
-                yield Fault(("steps", index, "depends_on", number), "unknown-step", f'no step has the id "{need}"', fix)
+                yield PlanFault(
+                    ("steps", index, "depends_on", number), "unknown-step", f'no step has the id "{need}"', fix
+                )
     try:
         _sorter(steps).prepare()
     except CycleError as error:
         message = f"steps wait for each other: {' -> '.join(str(id_of(steps[index])) for index in error.args[1])}"
-        yield Fault(("steps", error.args[1][0], "depends_on"), "step-cycle", message, "remove one dependency")
+        yield PlanFault(("steps", error.args[1][0], "depends_on"), "step-cycle", message, "remove one dependency")
 
 
 def in_order(plan: Any) -> Any:

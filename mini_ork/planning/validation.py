@@ -14,7 +14,7 @@ from mini_ork.config.findings import Finding, FindingsError
 from mini_ork.config.schema import check_schema, users_validator
 from mini_ork.errors import MiniOrkError
 from mini_ork.json_text import fenced_blocks, json_objects
-from mini_ork.planning.form import KEYS, Fault, Form, has_list, id_of, step_faults
+from mini_ork.planning.form import KEYS, Form, PlanFault, has_list, id_of, step_faults
 
 # Mend a planner's reply where it has one right reading. Nothing is invented: a reply that breaks off stays so.
 
@@ -149,12 +149,12 @@ def _encodable(plan: Any) -> Any:
     return json.loads(as_text(plan))
 
 
-def _beyond_the_schema(plan: Any, form: Form) -> Iterator[Fault]:
+def _beyond_the_schema(plan: Any, form: Form) -> Iterator[PlanFault]:
     if isinstance(plan, dict) and isinstance(steps := plan.get("steps"), list):
         yield from step_faults(steps)
     for key in form.lists:
         if not has_list(plan, key):
-            yield Fault((), "missing-list", f'a later node needs a list under "{key}"', "add that list")
+            yield PlanFault((), "missing-list", f'a later node needs a list under "{key}"', "add that list")
 
 
 def _misspelt(document: Document, form: Form) -> Iterator[Finding]:

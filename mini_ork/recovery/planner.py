@@ -105,10 +105,10 @@ def _hand_edits(home: Path, row: RunRow) -> list[str]:
 
 def _fallback_lane(store: Store, home: Path, row: RunRow) -> str | None:
     """If the lane that last failed this run is cooling down, a configured one that answered its last call."""
-    from mini_ork.dispatch.health import resting
+    from mini_ork.dispatch.health import lanes_down
     from mini_ork.dispatch.lanes import load_lanes
 
-    if last_failed_lane(store, row.id) not in resting(store):
+    if last_failed_lane(store, row.id) not in lanes_down(store):
         return None
     for lane in answering_lanes(store, RECENT_CALLS):
         with suppress(MiniOrkError):
@@ -165,7 +165,7 @@ def _for_cause(store: Store, home: Path, row: RunRow, cause: _Cause) -> _NextSte
 def _for_waiting(store: Store, row: RunRow, cause: _Cause) -> _NextStep:
     items = inbox.open_under(store, row.id)
     if cause.blame == Blame.BUDGET and (cap := inbox.last_budget_item(store, row.id)):
-        if cap.status != inbox.Status.APPROVED and (items == [] or cap in items):
+        if cap.status != inbox.InboxStatus.APPROVED and (items == [] or cap in items):
             return _for_cap(store, row, cap)
         items = [item for item in items if item.subject != cap.subject]  # One approval lifts the cap for all.
     if not items:
@@ -174,8 +174,8 @@ def _for_waiting(store: Store, row: RunRow, cause: _Cause) -> _NextStep:
     return _NextStep(f"A person must answer in the inbox: {numbers}.", ("inbox", "show", str(items[0].id)))
 
 
-def _for_cap(store: Store, row: RunRow, item: inbox.Item) -> _NextStep:
-    if item.status == inbox.Status.REJECTED:
+def _for_cap(store: Store, row: RunRow, item: inbox.InboxItem) -> _NextStep:
+    if item.status == inbox.InboxStatus.REJECTED:
         advice = f"More was refused in inbox item {item.id}. To go on even so, name a cap."
         return _resume(row, advice, "--budget", "USD")._replace(applies=False)
     if not item.cap or row.cost_usd is None:

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
 
 from mini_ork.runtime.workspace import Desk
-from mini_ork.state.evidence import ENGINE, Evidence, Record, digest_of
+from mini_ork.state.evidence import ENGINE, Evidence, FileRecord, digest_of
 from mini_ork.state.folder import Folder
 from mini_ork.workflow.outcome import Outcome, failed
 from mini_ork.workflow.plan import ACCEPT, Deliverable, Plan
@@ -61,7 +61,7 @@ class Artifact:
         settled = [path for path, record in self._work() if record.author not in writing and path not in theirs]
         self.evidence.require_intact(settled)
 
-    def _work(self) -> Iterator[tuple[str, Record]]:
+    def _work(self) -> Iterator[tuple[str, FileRecord]]:
         for path, record in self.evidence.records().items():
             if record.author not in self._commentary or path in self._promised or path == PATCH:
                 yield path, record

@@ -14,6 +14,6 @@ if TYPE_CHECKING:
 def blocked_by(run: LiveRun, subject: str, why: str) -> Outcome:
     """The question is about the cap, not about any artifact, so it has no digest."""
     session = run.session
-    question = inbox.Question(session.row.id, run.name, inbox.Kind.BUDGET, subject, "", why, str(session.run_dir))
+    question = inbox.Question(session.row.id, run.name, inbox.InboxKind.BUDGET, subject, "", why, str(session.run_dir))
     inbox.ask(session.store, question)
     return Outcome(Result.BLOCKED, "cap_reached", why, blame=Blame.BUDGET)

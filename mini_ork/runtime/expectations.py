@@ -53,7 +53,7 @@ def settle(run: LiveRun, contract: Verifier, report: Report, evidence: str) -> t
         return query, report
     text = _question(report["expectations"], _reason(run))
     session.evidence.write(path := run.evidence_path("expectations.txt"), text)
-    place = (session.row.id, run.name, inbox.Kind.EXPECTATION, subject)
+    place = (session.row.id, run.name, inbox.InboxKind.EXPECTATION, subject)
     inbox.ask(session.store, inbox.Question(*place, run.digest(), text, str(session.run_dir / path)))
     return waiting, report
 
@@ -68,19 +68,19 @@ def _subject(expectations: list[Mapping[str, Any]]) -> str:
     return f"expectations {digest_of(json.dumps(changes).encode())[:16]}"
 
 
-def _standing_answer(run: LiveRun, subject: str) -> inbox.Item | None:
+def _standing_answer(run: LiveRun, subject: str) -> inbox.InboxItem | None:
     """An answer holds for its artifact, also in a later `verify` of it, and for that artifact's delivery."""
     row, digest = run.session.row, run.digest()
     for item, root_id in inbox.answers_about(run.session.store, subject):
         same_run = item.run_id == row.id or (row.is_verification and item.run_id.startswith(VERIFICATION))
-        delivers = is_recheck(row) and root_id == row.root_id and item.status == inbox.Status.APPROVED
+        delivers = is_recheck(row) and root_id == row.root_id and item.status == inbox.InboxStatus.APPROVED
         if (same_run and item.digest == digest) or delivers:
             return item
     return None
 
 
-def _answered(contract: Verifier, report: Report, evidence: str, answer: inbox.Item) -> tuple[Outcome, Report]:
-    if answer.status == inbox.Status.APPROVED:
+def _answered(contract: Verifier, report: Report, evidence: str, answer: inbox.InboxItem) -> tuple[Outcome, Report]:
+    if answer.status == inbox.InboxStatus.APPROVED:
         return _approved(contract, report, evidence)
     tests = first_few([each["test"] for each in report["expectations"]], 8)
     summary = f"A person rejected the changed expectations of {tests}: {answer.note}"

@@ -69,12 +69,12 @@ def restore_stray_tests(run_dir: Path) -> None:
 VERDICT = "verdict.json"
 
 
-def escalation(session: Session, slot: Slot) -> inbox.Item:
+def escalation(session: Session, slot: Slot) -> inbox.InboxItem:
     assert slot.outcome
     cause = slot.outcome
     evidence = str(session.run_dir / cause.evidence)
     summary = f"{cause.source} failed: {cause.detail or cause.reason}"
-    place = (session.row.id, slot.name, inbox.Kind.ESCALATION, f"round {slot.round}")
+    place = (session.row.id, slot.name, inbox.InboxKind.ESCALATION, f"round {slot.round}")
     return inbox.ask(session.store, inbox.Question(*place, cause.digest, summary, evidence))
 
 

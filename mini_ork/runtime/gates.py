@@ -63,11 +63,11 @@ def _context(run: LiveRun) -> dict[str, Any]:
 
 def _ask_a_person(run: LiveRun, gate: Gate, deferred: Answer, evidence: str) -> Answer:
     subject = " ".join(filter(None, (gate.type, gate.condition, run.item)))
-    kind = inbox.Kind.HUMAN if gate.type == "human_gate" else inbox.Kind.GATE
+    kind = inbox.InboxKind.HUMAN if gate.type == "human_gate" else inbox.InboxKind.GATE
     question = inbox.Question(run.session.row.id, run.name, kind, subject, run.digest(), deferred.why, evidence)
     item = inbox.ask(run.session.store, question)
-    if item.status == inbox.Status.APPROVED:
+    if item.status == inbox.InboxStatus.APPROVED:
         return Answer(PASS, f"approved in inbox item {item.id}")
-    if item.status == inbox.Status.REJECTED:
+    if item.status == inbox.InboxStatus.REJECTED:
         return Answer(FAIL, f"A person rejected the work. {item.note}".strip())
     return deferred

@@ -164,8 +164,8 @@ def _run_to_rest(session: Session, traced: TracedMachine) -> Ending:
     traced.tell("resume")
     for slot in [slot for slot in traced.machine.stopped.values() if slot.state is State.ASKING]:
         item = escalation(session, slot)
-        if item.status != inbox.Status.OPEN and slot.state is State.ASKING:
-            traced.tell("answer", slot.name, {"approved": item.status == inbox.Status.APPROVED, "note": item.note})
+        if item.status != inbox.InboxStatus.OPEN and slot.state is State.ASKING:
+            traced.tell("answer", slot.name, {"approved": item.status == inbox.InboxStatus.APPROVED, "note": item.note})
     if Loop(session, traced).drive():
         return ending(traced.machine)
     return Ending(RunStatus.PLANNED if session.paused_at_plan else RunStatus.INTERRUPTED, None)

@@ -54,7 +54,7 @@ def _record(run: LiveRun, gate: Gate, result: str, notes: list[str]) -> None:
 
 def _judge(run: LiveRun, line: str, number: int) -> Outcome:
     store, row, subject = run.session.store, run.session.row, f"plan check {digest_of(line.encode(errors='replace'))}"
-    if subject in inbox.approved_subjects(store, row.root_id, inbox.Kind.CHECK):
+    if subject in inbox.approved_subjects(store, row.root_id, inbox.InboxKind.CHECK):
         return _not_run("a person set it aside")
     if (outcome := _run(run, line, number)).result is not Result.FAIL:
         return outcome
@@ -67,8 +67,10 @@ def _judge(run: LiveRun, line: str, number: int) -> Outcome:
 def _ask_a_person(run: LiveRun, subject: str, failure: Outcome) -> Outcome:
     session, evidence = run.session, str(run.session.run_dir / failure.evidence)
     summary = f"the verifiers passed the work and a check of the plan did not: approve if it is wrong. {failure.detail}"
-    question = inbox.Question(session.row.id, run.name, inbox.Kind.CHECK, subject, failure.digest, summary, evidence)
-    if (item := inbox.ask(session.store, question)).status == inbox.Status.REJECTED:
+    question = inbox.Question(
+        session.row.id, run.name, inbox.InboxKind.CHECK, subject, failure.digest, summary, evidence
+    )
+    if (item := inbox.ask(session.store, question)).status == inbox.InboxStatus.REJECTED:
         return failure._replace(detail=f"{failure.detail}\nA person upheld the check. {item.note}")
     return failure._replace(result=Result.BLOCKED, reason="plan_check_in_doubt", detail=summary)
 

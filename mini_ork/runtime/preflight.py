@@ -192,8 +192,7 @@ class Bindings:
         named = node.lane or node.type
         if not (node.lane or node.calls_model):
             return self.options.lane or named
-        from mini_ork.dispatch.health import route_in_run
-        from mini_ork.dispatch.routing import RoutingContext, route
+        from mini_ork.dispatch.routing import RoutingContext, route, route_in_run
 
         place = (node.type, named, str(self.context.root), self.plan.task_class, node.name, round, self.context.db)
         ctx = RoutingContext(*place, self.lanes, None, node.capabilities, self._revises, self.options.learns)

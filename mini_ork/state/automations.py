@@ -27,7 +27,7 @@ class AutomationRow(NamedTuple):
     id: int | None = None
 
 
-class Slot(NamedTuple):
+class TakenSlot(NamedTuple):
     slot: float
     run_id: str
     state: str
@@ -51,7 +51,7 @@ class Automation(NamedTuple):
 
 
 _ROWS = f"SELECT {', '.join(AutomationRow._fields)} FROM automations"
-_SLOTS = f"SELECT {', '.join(Slot._fields)} FROM automation_slots"
+_SLOTS = f"SELECT {', '.join(TakenSlot._fields)} FROM automation_slots"
 # From the few runs of a status to their slots, rather than through every slot that was ever taken.
 _ITS_RUNS = "SELECT r.id FROM task_runs r CROSS JOIN automation_slots s ON s.run_id = r.id WHERE +s.automation_id = ?"
 
@@ -89,23 +89,23 @@ def set_due(store: Store, row: AutomationRow, due_at: float) -> None:
         store.execute("UPDATE automations SET due_at = ? WHERE id = ?", [due_at, row.id])
 
 
-def last_slot(store: Store, row: AutomationRow) -> Slot | None:
+def last_slot(store: Store, row: AutomationRow) -> TakenSlot | None:
     """In the order of taking, which a wrong clock cannot disturb."""
     found = store.one(f"{_SLOTS} WHERE automation_id = ? ORDER BY id DESC LIMIT 1", [row.id])
-    return Slot(*found) if found else None
+    return TakenSlot(*found) if found else None
 
 
-def slot_of(store: Store, run_id: str) -> Slot | None:
+def slot_of(store: Store, run_id: str) -> TakenSlot | None:
     found = store.one(f"{_SLOTS} WHERE run_id = ?", [run_id])
-    return Slot(*found) if found else None
+    return TakenSlot(*found) if found else None
 
 
 def is_taken(store: Store, row: AutomationRow, slot: float) -> bool:
     return bool(store.one("SELECT 1 FROM automation_slots WHERE automation_id = ? AND slot = ?", [row.id, slot]))
 
 
-def take_slot(store: Store, row: AutomationRow, slot: float, run_id: str) -> Slot:
-    taken = Slot(slot, run_id, SlotState.STARTING, None)
+def take_slot(store: Store, row: AutomationRow, slot: float, run_id: str) -> TakenSlot:
+    taken = TakenSlot(slot, run_id, SlotState.STARTING, None)
     store.insert("automation_slots", {"automation_id": row.id, **taken._asdict()})
     return taken
 

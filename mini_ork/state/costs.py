@@ -37,7 +37,7 @@ class CallInFlight(NamedTuple):
     reserved_usd: float
 
 
-class Answer(NamedTuple):
+class AnsweredCall(NamedTuple):
     """A call of a run, and who took it."""
 
     step: str
@@ -80,10 +80,10 @@ def dearest_recent_call(store: Store, lane: str) -> float:
     return float(store.execute(f"SELECT max(cost_usd) FROM ({recent})", [lane])[0][0] or 0)
 
 
-def answers_in(store: Store, root_id: str, run_id: str) -> list[Answer]:
+def answers_in(store: Store, root_id: str, run_id: str) -> list[AnsweredCall]:
     """Oldest first."""
-    query = f"SELECT {', '.join(Answer._fields)} FROM costs WHERE root_id = ? AND run_id = ? ORDER BY id"
-    return [Answer(*row) for row in store.execute(query, [root_id, run_id])]
+    query = f"SELECT {', '.join(AnsweredCall._fields)} FROM costs WHERE root_id = ? AND run_id = ? ORDER BY id"
+    return [AnsweredCall(*row) for row in store.execute(query, [root_id, run_id])]
 
 
 def last_failed_lane(store: Store, root_id: str) -> str | None:

@@ -9,7 +9,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store
 
 
-class Status(StrEnum):
+class EpicStatus(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
     HELD = "held"  # The daily budget stopped its run.
@@ -21,7 +21,7 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
-DEAD_ENDS = (Status.FAILED, Status.BLOCKED, Status.CANCELLED)
+DEAD_ENDS = (EpicStatus.FAILED, EpicStatus.BLOCKED, EpicStatus.CANCELLED)
 
 
 class Epic(NamedTuple):
@@ -36,7 +36,7 @@ class Epic(NamedTuple):
     parents: list[int]
 
 
-class Record(NamedTuple):
+class EpicRow(NamedTuple):
     """All that a scheduler needs of an epic."""
 
     id: int
@@ -56,7 +56,7 @@ class Record(NamedTuple):
 
 _PARENTS = "(SELECT json_group_array(parent) FROM epic_parents WHERE child = id)"
 _EPICS = f"SELECT {', '.join(Epic._fields[:-1])}, {_PARENTS} FROM epics"
-_RECORDS = f"SELECT {', '.join(Record._fields)} FROM epics"
+_RECORDS = f"SELECT {', '.join(EpicRow._fields)} FROM epics"
 _IN_TURN = "ORDER BY priority DESC, id LIMIT 1"
 
 
@@ -64,8 +64,8 @@ def _epics(store: Store, clause: str, *values: object) -> list[Epic]:
     return [Epic._make((*row[:-1], json.loads(row[-1]))) for row in store.execute(f"{_EPICS} {clause}", values)]
 
 
-def _records(store: Store, clause: str, *values: object) -> list[Record]:
-    return [Record(*row) for row in store.execute(f"{_RECORDS} {clause}", values)]
+def _records(store: Store, clause: str, *values: object) -> list[EpicRow]:
+    return [EpicRow(*row) for row in store.execute(f"{_RECORDS} {clause}", values)]
 
 
 def list_epics(store: Store, limit: int = 50, status: str | None = None) -> list[Epic]:
@@ -80,11 +80,11 @@ def find_epic(store: Store, number: int) -> Epic:
     raise MiniOrkError(f"there is no epic {number}", "`mini-ork epics list` shows them")
 
 
-def record_of(store: Store, number: int) -> Record:
+def record_of(store: Store, number: int) -> EpicRow:
     return _records(store, "WHERE id = ?", find_epic(store, number).id)[0]
 
 
-def parents_of(store: Store, number: int) -> list[Record]:
+def parents_of(store: Store, number: int) -> list[EpicRow]:
     return _records(store, "JOIN epic_parents ON id = parent WHERE child = ? ORDER BY id", number)
 
 
@@ -92,7 +92,7 @@ def has_parents(store: Store, run_id: str) -> bool:
     return bool(store.one("SELECT 1 FROM epics JOIN epic_parents ON id = child WHERE run_id = ?", [run_id]))
 
 
-def in_motion(store: Store) -> list[Record]:
+def in_motion(store: Store) -> list[EpicRow]:
     return _records(store, "WHERE status = 'running'") + _records(store, "WHERE stale AND +status != 'running'")
 
 
@@ -104,12 +104,12 @@ def counts(store: Store) -> dict[str, int]:
     return {row[0]: row[1] for row in store.execute("SELECT status, count(*) FROM epics GROUP BY 1")}
 
 
-def next_begun(store: Store, status: Status) -> Record | None:
+def next_begun(store: Store, status: EpicStatus) -> EpicRow | None:
     clause = f"INDEXED BY epics_begun WHERE status = ? AND run_id IS NOT NULL {_IN_TURN}"
     return next(iter(_records(store, clause, status)), None)
 
 
-def next_ready(store: Store) -> Record | None:
+def next_ready(store: Store) -> EpicRow | None:
     return next(iter(_records(store, f"WHERE status = 'queued' AND waits = 0 {_IN_TURN}")), None)
 
 
@@ -132,13 +132,13 @@ def note_stop(store: Store, run_id: str) -> None:
     store.execute("UPDATE epics SET stopped = 1 WHERE run_id = ?", [run_id])
 
 
-def move(store: Store, epic: Record, status: Status, reason: str = "", **values: Any) -> None:
+def move(store: Store, epic: EpicRow, status: EpicStatus, reason: str = "", **values: Any) -> None:
     """Set the status, and block or free the descendants that have not begun."""
     with store.transaction():
         update_epic(store, epic.id, status=status, reason=reason, **values)
-        if status is Status.QUEUED:
+        if status is EpicStatus.QUEUED:
             _follow_parents(store, epic.id)
-        if {epic.status, status} & {Status.DONE, *DEAD_ENDS}:
+        if {epic.status, status} & {EpicStatus.DONE, *DEAD_ENDS}:
             _tell_descendants(store, epic.id)
 
 
@@ -161,13 +161,13 @@ def _follow_parents(store: Store, number: int) -> bool:
     query = "SELECT id, status, reason FROM epic_parents JOIN epics ON id = parent WHERE child = ? AND status != 'done'"
     unfinished = store.execute(query, [number])
     reason = next((_blame(*parent) for parent in unfinished if parent["status"] in DEAD_ENDS), "")
-    status = Status.BLOCKED if reason else Status.QUEUED
+    status = EpicStatus.BLOCKED if reason else EpicStatus.QUEUED
     update_epic(store, number, status=status, reason=reason, waits=len(unfinished))
     return (status, reason) != tuple(before)
 
 
 def _blame(parent: int, status: str, reason: str) -> str:
     """The first cause, however long the chain from it."""
-    if status == Status.BLOCKED and reason.startswith("needs epic "):
+    if status == EpicStatus.BLOCKED and reason.startswith("needs epic "):
         return reason
     return f"needs epic {parent} ({status})" + (f": {reason}" if reason else "")

@@ -19,7 +19,7 @@ ENGINE = ""
 SET_ASIDE = "evidence/displaced/"
 
 
-class Record(NamedTuple):
+class FileRecord(NamedTuple):
     digest: str
     size: int
     author: str
@@ -65,13 +65,13 @@ class Evidence:
         self._copies = Folder(copies_folder(home, run_id))
         self._lock = threading.Lock()
         rows = store.execute("SELECT path, digest, size, author FROM files WHERE run_id = ?", [run_id])
-        self._records = {path: Record(*rest) for path, *rest in rows}
+        self._records = {path: FileRecord(*rest) for path, *rest in rows}
 
-    def records(self) -> dict[str, Record]:
+    def records(self) -> dict[str, FileRecord]:
         with self._lock:
             return dict(self._records)
 
-    def record_of(self, path: str) -> Record | None:
+    def record_of(self, path: str) -> FileRecord | None:
         return self._records.get(path)
 
     def write(self, path: str, data: bytes | str, author: str = ENGINE) -> None:
@@ -140,7 +140,7 @@ class Evidence:
         return self._store.clean(content) if self._store.clean else content
 
     def _record(self, path: str, content: bytes, author: str) -> None:
-        record = Record(digest_of(content), len(content), author)
+        record = FileRecord(digest_of(content), len(content), author)
         if self.record_of(path) == record:
             return
         _write(self._copies, record.digest, content)

@@ -11,7 +11,7 @@ from mini_ork.state.runs import VERIFICATION, RunRow
 DAILY_CAP = "USD for the day"  # The name of that cap in a budget question.
 
 
-class Kind(StrEnum):
+class InboxKind(StrEnum):
     ESCALATION = "escalation"
     HUMAN = "human"
     BUDGET = "budget"
@@ -20,7 +20,7 @@ class Kind(StrEnum):
     EXPECTATION = "expectation"
 
 
-class Status(StrEnum):
+class InboxStatus(StrEnum):
     OPEN = "open"
     APPROVED = "approved"
     REJECTED = "rejected"
@@ -37,7 +37,7 @@ class Question(NamedTuple):
     evidence: str
 
 
-class Item(NamedTuple):
+class InboxItem(NamedTuple):
     id: int
     run_id: str
     step: str
@@ -55,26 +55,26 @@ class Item(NamedTuple):
     def cap(self) -> tuple[str, float] | None:
         """The name and size of the limit that a budget item is about, where it has a size."""
         name, colon, size = self.subject.rpartition(": ")
-        return (name, float(size)) if self.kind == Kind.BUDGET and colon else None
+        return (name, float(size)) if self.kind == InboxKind.BUDGET and colon else None
 
 
-COLUMNS = ", ".join(Item._fields)
+COLUMNS = ", ".join(InboxItem._fields)
 
 
-def ask(store: Store, question: Question) -> Item:
+def ask(store: Store, question: Question) -> InboxItem:
     """The item for this question about this artifact: the one already there, with any answer, or a new one."""
     key = (question.run_id, question.step, question.subject, question.digest)
     where = "run_id = ? AND step = ? AND subject = ? AND digest = ?"
     with store.transaction():
-        row = {**question._asdict(), "status": Status.OPEN, "created_at": time.time()}
+        row = {**question._asdict(), "status": InboxStatus.OPEN, "created_at": time.time()}
         store.insert("inbox", row, verb="INSERT OR IGNORE")
         store.execute(f"UPDATE inbox SET status = 'open' WHERE {where} AND status = 'superseded'", key)
-        return Item(*store.execute(f"SELECT {COLUMNS} FROM inbox WHERE {where}", key)[0])
+        return InboxItem(*store.execute(f"SELECT {COLUMNS} FROM inbox WHERE {where}", key)[0])
 
 
-def open_items(store: Store, run_id: str) -> list[Item]:
+def open_items(store: Store, run_id: str) -> list[InboxItem]:
     rows = store.execute(f"SELECT {COLUMNS} FROM inbox WHERE run_id = ? AND status = 'open' ORDER BY id", [run_id])
-    return [Item(*row) for row in rows]
+    return [InboxItem(*row) for row in rows]
 
 
 def open_in_children(store: Store, root_id: str) -> list[int]:
@@ -93,7 +93,7 @@ def supersede_all_but(store: Store, run_id: str, kept: list[int]) -> None:
     )
 
 
-def approved_subjects(store: Store, root_id: str, kind: Kind) -> list[str]:
+def approved_subjects(store: Store, root_id: str, kind: InboxKind) -> list[str]:
     """In a run and its children."""
     rows = store.execute(
         "SELECT DISTINCT subject FROM inbox JOIN task_runs ON task_runs.id = run_id"
@@ -103,14 +103,14 @@ def approved_subjects(store: Store, root_id: str, kind: Kind) -> list[str]:
     return [subject for (subject,) in rows]
 
 
-def answers_about(store: Store, subject: str) -> list[tuple[Item, str]]:
+def answers_about(store: Store, subject: str) -> list[tuple[InboxItem, str]]:
     """The answered items of any run, newest first, each with the id of its root run."""
     rows = store.execute(
         f"SELECT {COLUMNS}, (SELECT root_id FROM task_runs WHERE task_runs.id = run_id) FROM inbox"
         " WHERE status IN ('approved', 'rejected') AND subject = ? ORDER BY answered_at DESC",
         [subject],
     )
-    return [(Item(*row[:-1]), row[-1]) for row in rows]
+    return [(InboxItem(*row[:-1]), row[-1]) for row in rows]
 
 
 def supersede_in_verifications(store: Store, row: RunRow) -> None:
@@ -122,27 +122,27 @@ def supersede_in_verifications(store: Store, row: RunRow) -> None:
     )
 
 
-def find_item(store: Store, number: int) -> Item:
+def find_item(store: Store, number: int) -> InboxItem:
     if row := store.one(f"SELECT {COLUMNS} FROM inbox WHERE id = ?", [str(number)]):
-        return Item(*row)
+        return InboxItem(*row)
     raise MiniOrkError(f"there is no inbox item {number}", "`mini-ork inbox` lists the open ones")
 
 
-def page_of_items(store: Store, limit: int, *, only_open: bool = True, before: int | None = None) -> list[Item]:
+def page_of_items(store: Store, limit: int, *, only_open: bool = True, before: int | None = None) -> list[InboxItem]:
     """Newest first. `before` is the last item of the page before."""
     where = " AND ".join(("status = 'open'" if only_open else "1", "id < ?" if before else "1"))
     query = f"SELECT {COLUMNS} FROM inbox WHERE {where} ORDER BY id DESC LIMIT ?"
-    return [Item(*row) for row in store.execute(query, [str(before), limit] if before else [limit])]
+    return [InboxItem(*row) for row in store.execute(query, [str(before), limit] if before else [limit])]
 
 
-def open_under(store: Store, run_id: str | None) -> list[Item]:
+def open_under(store: Store, run_id: str | None) -> list[InboxItem]:
     """The open items of a run, and of its children if it is a root. None stands for every run."""
     rows = store.execute(
         f"SELECT {COLUMNS} FROM inbox WHERE status = 'open'"
         " AND (?1 IS NULL OR ?1 IN (run_id, (SELECT root_id FROM task_runs WHERE task_runs.id = run_id))) ORDER BY id",
         [run_id],
     )
-    return [Item(*row) for row in rows]
+    return [InboxItem(*row) for row in rows]
 
 
 def answered_since(store: Store, root_id: str, moment: float) -> bool:
@@ -151,14 +151,14 @@ def answered_since(store: Store, root_id: str, moment: float) -> bool:
     return bool(store.one(query, [moment, root_id]))
 
 
-def answer(store: Store, number: int, status: Status, note: str) -> Item:
+def answer(store: Store, number: int, status: InboxStatus, note: str) -> InboxItem:
     """Of two people who answer at once, one is told that the other came first."""
     with store.transaction():
         item = find_item(store, number)
-        if item.status == Status.SUPERSEDED:
+        if item.status == InboxStatus.SUPERSEDED:
             message = f"inbox item {number} is superseded: its run has moved on"
             raise MiniOrkError(message, "`mini-ork inbox` lists the open ones")
-        if item.status != Status.OPEN:
+        if item.status != InboxStatus.OPEN:
             message = f"inbox item {number} is already {item.status}, and an answer is final"
             raise MiniOrkError(message, f"`mini-ork recover {item.run_id}` gives the run's next step")
         store.execute(
@@ -167,11 +167,11 @@ def answer(store: Store, number: int, status: Status, note: str) -> Item:
         return find_item(store, number)
 
 
-def last_budget_item(store: Store, root_id: str) -> Item | None:
+def last_budget_item(store: Store, root_id: str) -> InboxItem | None:
     """In a run and its children."""
     row = store.one(
         f"SELECT {COLUMNS} FROM inbox WHERE kind = ? AND status != 'superseded'"
         " AND (SELECT root_id FROM task_runs WHERE task_runs.id = run_id) = ? ORDER BY id DESC LIMIT 1",
-        [Kind.BUDGET, root_id],
+        [InboxKind.BUDGET, root_id],
     )
-    return Item(*row) if row else None
+    return InboxItem(*row) if row else None

@@ -6,7 +6,7 @@ Usage: python tests/benchmarks/bench_lessons.py
 import tempfile
 from pathlib import Path
 
-from mini_ork.learning.lessons import Draft, Kind, lessons_for, replace_lessons
+from mini_ork.learning.lessons import LessonDraft, LessonKind, lessons_for, replace_lessons
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
 
@@ -43,7 +43,9 @@ def run_row(name, folder):
 
 def shown(earlier, later):
     with tempfile.TemporaryDirectory() as folder, Store(Path(folder, "state.db"), in_memory=True) as store:
-        replace_lessons(store, run_row("earlier", folder), earlier, [Draft("coder", Kind.FIX, "s", "s", "text")])
+        replace_lessons(
+            store, run_row("earlier", folder), earlier, [LessonDraft("coder", LessonKind.FIX, "s", "s", "text")]
+        )
         return bool(lessons_for(store, run_row("later", folder), "coder", later))
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.memory.entries import list_entries
-from mini_ork.memory.search import Shelf
+from mini_ork.memory.search import VectorIndex
 from mini_ork.memory.semantic import EMBEDDED_AGAIN, LONGEST_TEXT, Memory, Origin, register_embedder_provider
 from mini_ork.state.db import Store
 
@@ -104,7 +104,7 @@ def test_vectors_stay_with_their_entries_across_blocks_and_forgetting(memory, us
 
 @pytest.mark.parametrize("limit", [1, 3, 40])
 def test_the_scan_finds_the_nearest(store, limit):
-    rng, shelf = random.Random(limit), Shelf(store, "n", "random/16")
+    rng, shelf = random.Random(limit), VectorIndex(store, "n", "random/16")
     vectors = {id: rng.randbytes(16) for id in range(1, 2000)}
     shelf.put(vectors)
     distances = shelf.compare(vectors[7])

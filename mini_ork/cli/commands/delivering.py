@@ -13,7 +13,7 @@ from mini_ork.cli.output import near, printable
 if TYPE_CHECKING:
     from mini_ork.operations.discard import WouldLoseWork
     from mini_ork.operations.publish import Delivery
-    from mini_ork.state.inbox import Item
+    from mini_ork.state.inbox import InboxItem
 
 
 @click.command("publish", epilog="Example: mini-ork publish last --merge")
@@ -44,7 +44,7 @@ def publish_command(run: str, remote: str | None, **flags: bool) -> int:
     return delivery.exit_code
 
 
-def _confirm_item(item: Item) -> bool:
+def _confirm_item(item: InboxItem) -> bool:
     return click.confirm(printable(f"{item.summary}\nThe change is in {near(item.evidence)}\nApprove it?"), err=True)
 
 

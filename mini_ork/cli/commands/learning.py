@@ -29,9 +29,9 @@ from mini_ork.state.db import Store, open_to_read
 from mini_ork.wording import dollars
 
 if TYPE_CHECKING:
-    from mini_ork.learning.advantage import Standing
+    from mini_ork.learning.advantage import LaneStanding
     from mini_ork.learning.candidates import Difference, Estimate
-    from mini_ork.memory.entries import Entry, Recalled
+    from mini_ork.memory.entries import MemoryEntry, Recalled
     from mini_ork.operations.benchmarks import Benchmark, BenchmarkTrial, SideSummary
 
 recipe_option = click.option("--recipe", metavar="RECIPE", help="Only this recipe's.")
@@ -175,7 +175,7 @@ def memory_forget(ids: Sequence[int], as_json: bool) -> int:
     return 0
 
 
-def _memory_row(entry: Entry | Recalled) -> tuple[object, ...]:
+def _memory_row(entry: MemoryEntry | Recalled) -> tuple[object, ...]:
     run, node, _ = entry.origin
     return entry.id, entry.namespace, moment(entry.at), run or "", node or "", gist(entry.text, 60)
 
@@ -227,7 +227,7 @@ def _echo_standings(store: Store, context: RunContext, task_class: str | None, a
     return echo_table(("task class", "node type", "role", "round>", "lane", "why"), rows, hint)
 
 
-def _standing_row(each: Standing) -> tuple[object, ...]:
+def _standing_row(each: LaneStanding) -> tuple[object, ...]:
     return (*each[:4], f"{each.success:.0%}", dollars(each.cost_usd), f"{each.advantage:+.2f}")
 
 
@@ -245,14 +245,14 @@ def candidates(context: click.Context, /, as_json: bool) -> int:
 @json_option
 def candidates_list(everything: bool, limit: int, as_json: bool) -> int:
     """Propose what past runs suggest, and list the open candidates."""
-    from mini_ork.learning.candidates import Status, select_candidates
+    from mini_ork.learning.candidates import CandidateStatus, select_candidates
     from mini_ork.operations.candidates import propose, with_staleness
 
     with opened() as (store, home):
         for problem in propose(store, home):
             click.echo(printable(f"note: {problem}"), err=True)
         found = [with_staleness(each, home) for each in select_candidates(store)]
-    found = [each for each in found if everything or each.status == Status.OPEN][:limit]
+    found = [each for each in found if everything or each.status == CandidateStatus.OPEN][:limit]
     if as_json:
         return echo_record(found)
     rows = [(each.id, each.status, each.recipe, each.kind, gist(each.summary, 80)) for each in found]

@@ -264,7 +264,7 @@ def inbox(context: click.Context, /, everything: bool, before: int | None, limit
 def inbox_show(number: int, as_json: bool) -> int:
     """Show an item, and what each answer does."""
     from mini_ork.operations.inbox import find_question
-    from mini_ork.state.inbox import Kind, Status
+    from mini_ork.state.inbox import InboxKind, InboxStatus
 
     with opened() as (store, _):
         item = find_question(store, number)
@@ -273,10 +273,10 @@ def inbox_show(number: int, as_json: bool) -> int:
     click.secho(
         printable(f"Item {item.id} ({item.kind}) is {item.status}: {item.step} in run {item.run_id}"), bold=True
     )
-    question = item.summary if item.kind == Kind.EXPECTATION else opening(item.summary)
+    question = item.summary if item.kind == InboxKind.EXPECTATION else opening(item.summary)
     echo_facts([("title", item.title), ("asked", moment(item.created_at)), ("question", question)])
     echo_facts([("evidence", near(item.evidence)), ("see the work", "\n".join(item.see)), ("note", item.note)])
-    if item.status == Status.OPEN:
+    if item.status == InboxStatus.OPEN:
         echo_facts([("approve", f"{item.if_approved}\nmini-ork inbox approve {item.id} --resume")])
         echo_facts([("reject", f"{item.if_rejected}\nmini-ork inbox reject {item.id} --note TEXT --resume")])
     return 0
@@ -319,9 +319,9 @@ def _answer(number: int, approved: bool, note: str, resume: bool, as_json: bool)
 
 
 def _receipt(item: InboxQuestion) -> str:
-    from mini_ork.state.inbox import Status
+    from mini_ork.state.inbox import InboxStatus
 
-    effect = item.if_approved if item.status == Status.APPROVED else item.if_rejected
+    effect = item.if_approved if item.status == InboxStatus.APPROVED else item.if_rejected
     return printable(f"Item {item.id} is {item.status}. {effect}")
 
 

@@ -29,7 +29,7 @@ from mini_ork.cli.options import (
 from mini_ork.cli.output import echo_facts, echo_json, echo_record, echo_table, gist, opened, printable
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
-from mini_ork.state.epics import Status
+from mini_ork.state.epics import EpicStatus
 
 if TYPE_CHECKING:
     from mini_ork.automations import AutomationListing
@@ -178,7 +178,7 @@ def epics_add(
 
 
 @epics.command("list", epilog="Example: mini-ork epics list --status waiting")
-@click.option("--status", type=click.Choice([each.value for each in Status]), help="List only these.")
+@click.option("--status", type=click.Choice([each.value for each in EpicStatus]), help="List only these.")
 @limit_option
 @json_option
 def epics_list(status: str | None, limit: int, as_json: bool) -> int:
@@ -276,15 +276,15 @@ def _say(text: str) -> None:
 
 
 def _echo_queue(tally: dict[str, int], as_json: bool) -> int:
-    from mini_ork.state.epics import Status
+    from mini_ork.state.epics import EpicStatus
 
     if as_json:
         echo_json(tally)
     else:
         click.echo(", ".join(f"{count} {status}" for status, count in tally.items()) or "The queue is empty.")
-    if Status.FAILED in tally or Status.BLOCKED in tally:
+    if EpicStatus.FAILED in tally or EpicStatus.BLOCKED in tally:
         return 1
-    return 4 if set(tally) - {Status.DONE, Status.CANCELLED} else 0
+    return 4 if set(tally) - {EpicStatus.DONE, EpicStatus.CANCELLED} else 0
 
 
 @click.command(epilog="Example: mini-ork worker --jobs 4")
