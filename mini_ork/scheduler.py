@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from mini_ork.dispatch.lanes import load_lanes
+from mini_ork.dispatch.ledger import Caps
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.operations.background import new_run_id
 from mini_ork.operations.epics import base_of, queue_lock, reconcile
@@ -74,9 +76,6 @@ class Scheduler:
         return not holding
 
     def _cap(self) -> float:
-        from mini_ork.dispatch.lanes import load_lanes
-        from mini_ork.dispatch.ledger import Caps
-
         if self._daily_budget is not None:
             return self._daily_budget
         return load_lanes(self._home).caps.get("day_usd", Caps().day)

@@ -12,9 +12,12 @@ from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.schedule import Schedule
 from mini_ork.context import RunContext, getenv, git_root
 from mini_ork.errors import MiniOrkError
+from mini_ork.operations.recipes import find_recipe
+from mini_ork.operations.run import plan_for
 from mini_ork.registry import did_you_mean
 from mini_ork.runtime import Options, execute
 from mini_ork.runtime.preflight import Bindings
+from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.automations import AutomationRow, add_automation_row, automation_rows, delete_automation
 from mini_ork.state.db import Store, open_to_read
 from mini_ork.state.home import private_folder
@@ -32,8 +35,6 @@ def add_automation(
     context: RunContext, name: str, schedule: Schedule, recipe: str, kickoff: Kickoff, now: float, **choices: Any
 ) -> None:
     """Store an automation, provided that its run could start now. `choices` are options of `run`."""
-    from mini_ork.secrets.redaction import Redactor
-
     if not _NAME.fullmatch(name):
         raise MiniOrkError(f'"{name}" cannot name an automation', "use up to 64 letters, digits, _, . and -")
     due_at, home = next(schedule.after(now)), context.home
@@ -66,9 +67,6 @@ def remove_automation(context: RunContext, name: str) -> None:
 
 def _preflight(recipe: str, kickoff: Kickoff, context: RunContext, options: Options) -> Path:
     """Do a dry run, then check the lanes, keys and sandbox that a live run needs. Returns the recipe's folder."""
-    from mini_ork.operations.recipes import find_recipe
-    from mini_ork.operations.run import plan_for
-
     folder = find_recipe(recipe, context.home)
     plan = plan_for(folder, context.home)
     execute(plan, kickoff, options._replace(dry_run=True, recipe_dir=folder), plan_for)

@@ -47,16 +47,18 @@ from mini_ork.verify.subject import Subject
 from mini_ork.wording import dollars, first_few
 from mini_ork.workflow.outcome import Result
 
-_PROMPT = "Reply with the one word OK."
-_SECONDS = 90.0
-_FIXES = {
+_PING_PROMPT = "Reply with the one word OK."
+_PING_SECONDS = 90.0
+_LANE_FIXES = {
     Failure.CONNECTION: "start the server, or correct base_url in providers.yaml",
     Failure.RATE_LIMIT: "wait, or check the account's credit and limits",
     Failure.SERVER: "the provider has trouble: try again, or give the lane a fallback in agents.yaml",
     Failure.TIMEOUT: "check that the model is loaded and answers",
 }
-_SHOWN = 5
-_MIXED = re.compile(r"(?m)^# pass +[1-9]\d*\n# fail +[1-9]|^ *[1-9]\d* passing .*\n(.*\n)? *\d+ failing")  # TAP, mocha
+_NAMES_SHOWN = 5
+_SOME_FAIL = re.compile(
+    r"(?m)^# pass +[1-9]\d*\n# fail +[1-9]|^ *[1-9]\d* passing .*\n(.*\n)? *\d+ failing"
+)  # TAP, mocha
 _INSTALL = "install the project's dependencies, or give project.yaml a `setup` command that does"
 _NO_TESTS = "add a test, or set `test` in project.yaml to the command that runs them. Without tests, no fix is PROVEN"
 _OLDEST_GIT = (2, 30)
@@ -163,13 +165,13 @@ def _check_lane(lanes: Lanes, name: str, launch: Launcher | None) -> Diagnosis:
 def _ping(spec: ProviderSpec, launch: Launcher) -> DispatchResult:
     with tempfile.TemporaryDirectory(prefix="mini-ork-doctor-") as name:
         folder = Path(name).resolve()
-        request = DispatchRequest(_PROMPT, "doctor", "researcher", folder, folder, timeout=_SECONDS)
+        request = DispatchRequest(_PING_PROMPT, "doctor", "researcher", folder, folder, timeout=_PING_SECONDS)
         return dispatch(request._replace(env=base_environment(), launch=launch), spec)
 
 
 def _lane_fix(cause: Failure, spec: ProviderSpec) -> str:
     if cause is not Failure.AUTH:
-        return _FIXES.get(cause, "check the lane's model and other settings in providers.yaml")
+        return _LANE_FIXES.get(cause, "check the lane's model and other settings in providers.yaml")
     if spec.api_key_env:
         return f"export a valid {spec.api_key_env}, or unset it and run `mini-ork vault set {spec.api_key_env}`"
     return "log in with the agent's own CLI" if spec.subscription else "name its key with api_key_env in providers.yaml"
@@ -223,7 +225,7 @@ def _check_tests(subject: Subject, suite: Suite) -> Diagnosis:
         stopped = stopped_tests(subject, site, suite, {test.id: [result.output_of(test)] for test in red})
     status, detail, fix = _suite_diagnosis(result, red, suite)
     if stopped:
-        detail = f"is stopped by the sandbox or a missing service in {first_few(list(stopped), _SHOWN)}"
+        detail = f"is stopped by the sandbox or a missing service in {first_few(list(stopped), _NAMES_SHOWN)}"
         status, fix = (
             DiagnosisStatus.FAILED,
             "\n".join(dict.fromkeys(each for fixes in stopped.values() for each in fixes)),
@@ -233,7 +235,7 @@ def _check_tests(subject: Subject, suite: Suite) -> Diagnosis:
         if revived:
             status, detail, fix = (
                 DiagnosisStatus.FAILED,
-                f"needs git-ignored files in {first_few(revived, _SHOWN)}",
+                f"needs git-ignored files in {first_few(revived, _NAMES_SHOWN)}",
                 setting,
             )
     return Diagnosis(_task_title("test", suite.task), status, f"`{suite.task.command}` {detail}", fix)
@@ -249,7 +251,7 @@ def _suite_diagnosis(result: SuiteResult, red: list[Test], suite: Suite) -> tupl
         return DiagnosisStatus.FAILED, f"{exits}\n{result.problem or 'It timed out.'}", "mend `test` in project.yaml"
     if not tests and not result.load_errors and any(step.role is StepRole.RUNNER for step in suite.steps):
         return DiagnosisStatus.FAILED, f"finds no test, and {exits}", _NO_TESTS
-    if not tests and red and _MIXED.search(result.output):
+    if not tests and red and _SOME_FAIL.search(result.output):
         return (
             DiagnosisStatus.NOTE,
             "already has failing tests. Only its exit code is read, so a patch must mend them all",
@@ -262,7 +264,11 @@ def _suite_diagnosis(result: SuiteResult, red: list[Test], suite: Suite) -> tupl
         return DiagnosisStatus.FAILED, "skips every test", "see why the tests are skipped in a fresh clone"
     passes = f"passes {passed}" if tests else "passes, by its exit code alone"
     if red:
-        return DiagnosisStatus.NOTE, f"{passes}; already failing: {first_few([test.id for test in red], _SHOWN)}", ""
+        return (
+            DiagnosisStatus.NOTE,
+            f"{passes}; already failing: {first_few([test.id for test in red], _NAMES_SHOWN)}",
+            "",
+        )
     return DiagnosisStatus.OK, passes, ""
 
 

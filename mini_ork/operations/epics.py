@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.context import RunContext, git_root
+from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.epics_placement import LocalPlacement, Placement
 from mini_ork.operations.publish import publish
@@ -49,8 +50,6 @@ def add_epic(recipe: str | None, kickoff: Kickoff, after: Sequence[int], priorit
     context, folder = context_for(options), choose_recipe(recipe, kickoff, options)
     plan_for(folder, context.home)
     if options.lane:
-        from mini_ork.dispatch.lanes import load_lanes
-
         load_lanes(context.home, options.lane).chain(options.lane)
     project = str(git_root(project_folder(options)) or project_folder(options))
     with queue_lock(context.home), Store(context.db) as store:

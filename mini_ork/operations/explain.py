@@ -35,7 +35,7 @@ _TROUBLE_NOTE = "Trouble that is not the work's fault spends no round: the run s
 _NOT_COUNTED_NOTE = (
     "Not counted: retries after a transient fault, one re-ask for a malformed reply, and rounds that a person grants."
 )
-_WIDEST = 32  # One long name does not push every row aside.
+_MAX_COLUMN = 32  # One long name does not push every row aside.
 _MARKUP = re.compile(r"[^A-Za-z0-9 ,()/-]")
 
 
@@ -160,10 +160,6 @@ class _StepGraph:
         return layers
 
 
-def most_starts(graph: _StepGraph) -> dict[str, int]:
-    return _StartCounter(graph).starts()
-
-
 def _arrows(step: Step) -> Iterator[_Arrow]:
     for edge in (Edge(each) if isinstance(each, str) else each for each in step.then):
         yield _Arrow(step.name, edge.to, EdgeKind.FORWARD, when=edge.when)
@@ -285,7 +281,7 @@ class _Explainer:
     def __init__(self, lowered: Lowered, home: Path | None) -> None:
         self.plan, self.bodies, self.home = lowered.plan, lowered.bodies, home
         self.graph = _StepGraph(self.plan)
-        self.layers, self.starts = self.graph.layers(), most_starts(self.graph)
+        self.layers, self.starts = self.graph.layers(), _StartCounter(self.graph).starts()
         tests = (condition for body in self.bodies.values() for condition in body.conditions)
         self.conditions = {condition.name: _describe_condition(condition) for condition in tests}
 
@@ -355,7 +351,7 @@ def _uncounted(node: Node, times: int, asks: int) -> str | None:
 
 def _table(rows: Iterable[tuple[str, str]]) -> list[str]:
     listed = list(rows)
-    width = min(_WIDEST, max((len(name) for name, _ in listed), default=0))
+    width = min(_MAX_COLUMN, max((len(name) for name, _ in listed), default=0))
     return [f"{name:<{width}}  {' '.join(text.split())}" for name, text in listed]
 
 

@@ -46,8 +46,8 @@ from mini_ork.workflow.plan import ACCEPT, MODULE, Plan
 
 FILES_NAMED = 20
 SUMMARY_CHARACTERS = 600
-NEEDS_APPROVAL = ("high", "critical")
-STEP = "publish"
+NEEDS_APPROVAL = ("high", "critical")  # Risk classes.
+STEP = "publish"  # The step that its questions in the inbox belong to.
 Confirm = Callable[[inbox.InboxItem], bool]
 _WIDTH = 72
 

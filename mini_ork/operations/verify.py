@@ -7,6 +7,7 @@ from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.recipes import is_recipe, search_folders
 from mini_ork.context import RunContext, getenv
 from mini_ork.errors import MiniOrkError
+from mini_ork.operations.recipes import find_recipe
 from mini_ork.runtime import Options, Plan, RunResult, verify_plan
 from mini_ork.runtime.lifecycle import drive
 from mini_ork.runtime.options import context_for, for_run, project_folder
@@ -86,8 +87,6 @@ def _context(repository: Repository, options: Options) -> RunContext:
 
 def _find_recipe(name: str, repository: Repository, home: Path, base: str) -> Path:
     """Find the recipe in the base or among untracked files, never in the change: register.py runs unconfined."""
-    from mini_ork.operations.recipes import find_recipe
-
     for candidate in (Path(name), *(folder / name for folder in search_folders(home))):
         if is_recipe(folder := as_on_base(repository, home, base, candidate)):
             return folder.resolve()

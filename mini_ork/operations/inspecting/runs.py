@@ -50,7 +50,7 @@ class NodeSummary(NamedTuple):
 class RunDetail(NamedTuple):
     run: RunSummary
     run_dir: str
-    nodes: list[NodeSummary]  # Those that started, in that order; once the run rests, the others too.
+    nodes: list[NodeSummary]  # Those that started, in that order; once the run has stopped, the others too.
     verifiers: list[dict[str, Any]]  # These two as verdict.json holds them.
     cause: dict[str, Any] | None
     inbox: list[int]
@@ -93,7 +93,7 @@ def _worktree(home: Path, row: RunRow) -> str | None:
 
 
 def result_of(row: RunRow) -> dict[str, Any]:
-    """Empty unless the run rests with it: a resumed run still holds the result of its last rest."""
+    """The run's recorded result. Empty if it has been resumed since, which makes that result out of date."""
     with suppress(ValueError):
         result: dict[str, Any] = json.loads(row.result or "{}")
         moved_on = row.status in (RunStatus.RUNNING, RunStatus.INTERRUPTED) and result.get("status") != row.status
@@ -102,7 +102,7 @@ def result_of(row: RunRow) -> dict[str, Any]:
 
 
 def nodes_of(store: Store, row: RunRow) -> list[NodeSummary]:
-    rested: dict[str, Any] = result_of(row).get("nodes", {})
+    recorded: dict[str, Any] = result_of(row).get("nodes", {})
     costs, started = costs_by_round(store, row), dict[str, list[Attempt]]()
     for attempt in attempts_of(store, row.id):
         started.setdefault(attempt.step, []).append(attempt)
@@ -110,11 +110,11 @@ def nodes_of(store: Store, row: RunRow) -> list[NodeSummary]:
     for name, attempts in started.items():
         last, cost = attempts[-1], _total(costs.get((name, each.round), 0.0) for each in attempts)
         state, seconds = state_of(last, row), sum(seconds_of(each, row) for each in attempts)
-        if state == "succeeded" and name in rested:  # A later round may have withdrawn its pass.
-            state = rested[name]["status"]
+        if state == "succeeded" and name in recorded:  # A later round may have withdrawn its pass.
+            state = recorded[name]["status"]
         nodes.append(NodeSummary(name, state, last.finish_reason, last.round, seconds, cost))
     return nodes + [
-        NodeSummary(name, n["status"], None, 0, 0.0, 0.0) for name, n in rested.items() if name not in started
+        NodeSummary(name, n["status"], None, 0, 0.0, 0.0) for name, n in recorded.items() if name not in started
     ]
 
 
