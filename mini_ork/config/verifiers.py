@@ -167,7 +167,7 @@ def _stray(document: Document, at: KeyPath, partner: str) -> Finding:
 
 
 def _missing(document: Document, at: KeyPath, message: str) -> Finding:
-    return Finding(document.key_span(*at), "missing-key", message, "see docs/behaviour.md for an example")
+    return Finding(document.key_span(*at), "missing-key", message, "see docs/reference/verifiers.md for an example")
 
 
 def _bad(document: Document, at: KeyPath, message: str, fix: str) -> Finding:

@@ -1,9 +1,10 @@
-"""docs/rules.md has every rule, and each example prints what the page says."""
+"""The manual lists every rule, and each example in rule_examples.md prints what is shown."""
 
 import ast
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -11,7 +12,8 @@ from click.testing import CliRunner
 from mini_ork import resources
 from mini_ork.cli.commands.authoring import validate
 
-PAGE = (resources.ROOT / "docs/rules.md").read_text(encoding="utf-8")
+PAGE = Path(__file__).with_name("rule_examples.md").read_text(encoding="utf-8")
+MANUAL = (resources.ROOT / "docs/reference/rules.md").read_text(encoding="utf-8")
 BASE = PAGE.partition("\n## ")[0]
 ENTRIES = dict(re.findall(r"^### (\S+)\n(.*?^```text\n.*?^```$)", PAGE, re.M | re.S))
 REPORTERS = {"Finding", "error", "warning", "unknown", "_report", "_refusal"}
@@ -63,3 +65,10 @@ def rules_in(file):
 def test_every_rule_has_an_entry():
     files = [file for floor in ("compiler", "config") for file in (resources.PACKAGE / floor).rglob("*.py")]
     assert {rule for file in files for rule in rules_in(file)} == set(ENTRIES)
+
+
+def test_the_manual_lists_every_rule_and_shows_real_output():
+    section = MANUAL.partition("\n## validate\n")[2].partition("\n## ")[0]
+    first_cells = "".join(re.findall(r"^\| (.*?) \|", section, re.M))
+    assert set(re.findall(r"`(.+?)`", first_cells)) == set(ENTRIES)
+    assert re.search(r"```text\n.*?```", MANUAL, re.S)[0] in ENTRIES["unknown-node"]

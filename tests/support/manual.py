@@ -12,7 +12,7 @@ from mini_ork.cli.main import dispatch
 from support.projects import CHECKOUT
 
 DOCS = CHECKOUT / "docs"
-PAGES = [CHECKOUT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted(DOCS.rglob("*.md"))]
 _START = re.compile(r"(?:^|[$|&:] |\$\(|run: |=)(?:\S*bin/)?(?:mini-ork|python3? -m mini_ork) +(?=[a-z-])", re.M)
 _ARGUMENTS = re.compile(r"""(?:"[^"]*"|'[^']*'|(?! [|#&<>])[^\n;)"'])*""")
 _PLACEHOLDER = re.compile(r"[A-Z][A-Z_]*")

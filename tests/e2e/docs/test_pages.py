@@ -84,7 +84,7 @@ def test_links_resolve(page):
 
 @each_page
 def test_yaml_fits_its_schema(page, tmp_path):
-    samples = fences(page, "yaml") if page.name != "rules.md" else []  # Those are wrong on purpose.
+    samples = fences(page, "yaml")
     assert [fault for text in samples for fault in yaml_faults(text, tmp_path / "sample.yaml")] == []
 
 
@@ -113,10 +113,10 @@ def test_planted_faults_are_found(tmp_path):
 
 
 def test_the_index_lists_every_page():
-    assert set(DOCS.glob("*.md")) - {file for _, file, _ in links(DOCS / "README.md")} == {DOCS / "README.md"}
+    assert set(DOCS.rglob("*.md")) - {file for _, file, _ in links(DOCS / "README.md")} == {DOCS / "README.md"}
 
 
 def test_the_recipe_reference_is_current():
     script = Path(__file__).with_name("write_reference.py")
     written = runpy.run_path(str(script))["reference"]()
-    assert (DOCS / "recipe-reference.md").read_text(encoding="utf-8") == written, f"run: python {script}"
+    assert (DOCS / "reference/recipe-keys.md").read_text(encoding="utf-8") == written, f"run: python {script}"

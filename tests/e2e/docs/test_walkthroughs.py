@@ -31,19 +31,19 @@ def test_getting_started(tmp_path):
     }
     replies = {"planner": [{"reply": PLAN}], "reviewer": [{"reply": {"verdict": "approve"}}]}
     project.script({**replies, "implementer": [{"reply": "Done.", "files": fix}]})
-    assert "+    return 0 if total >= 50 else 5" in follow(project, "getting-started.md")
+    assert "+    return 0 if total >= 50 else 5" in follow(project, "guide/getting-started.md")
     assert project.git("show", "HEAD:shop.py") == fix["shop.py"].strip()
 
 
 def test_first_recipe(tmp_path):
     project = Project(tmp_path / "shop", {"shop.py": f"import os\n{CODE.format('>')}", "test_shop.py": TESTS})
     project.script({"fix": [{"reply": "Done.", "files": {"shop.py": CODE.format(">")}}]})
-    follow(project, "first-recipe.md")
+    follow(project, "guide/writing-recipes.md")
     assert project.sql("SELECT recipe, verdict FROM task_runs") == [("lint-fix", "PROVEN")]
 
 
 def test_the_example_workflow_takes_the_paths_that_its_page_gives(project):
-    for text in fences(DOCS / "workflows.md", "yaml"):
+    for text in fences(DOCS / "reference/workflows.md", "yaml")[:4]:
         project.write(f"recipes/mend/{text.split()[1]}", text)
     shell(project, "mini-ork validate --strict && mini-ork test --strict")
 
@@ -53,7 +53,7 @@ def test_a_backup_restores_a_run(project):
     project.recipe([node("implementer"), node("publisher")], [{"from": "implementer", "to": "publisher"}])
     project.script({"implementer": [{"reply": "Done.", "files": {"app.txt": "fixed\n"}}]})
     ran = project.run()
-    backup, restore = fences(DOCS / "operating.md", "sh")[:2]
+    backup, restore = fences(DOCS / "guide/operating.md", "sh")[:2]
     shell(project, backup)
     shutil.rmtree(project.home)
     for ref in project.git("for-each-ref", "--format=%(refname)", "refs/mini-ork", "refs/heads/mini-ork").split():

@@ -1,4 +1,4 @@
-"""Writes docs/recipe-reference.md from the schemas: python tests/e2e/docs/write_reference.py"""
+"""Writes docs/reference/recipe-keys.md from the schemas: python tests/e2e/docs/write_reference.py"""
 
 import json
 import re
@@ -16,7 +16,7 @@ FILES = {
 INTRODUCTION = """\
 <!-- Written from schemas/ by `python tests/e2e/docs/write_reference.py`. Edit the schemas, not this page. -->
 
-# Recipe reference
+# Recipe keys
 
 A recipe is a folder with the first three files below. [Workflows](workflows.md) says how their parts act together.
 
@@ -29,6 +29,7 @@ IDLE = {
     "The engine does not read it.": "Notes for people, which the engine does not read",
     "Not supported": "Not supported, and warned of",
 }
+SAME = {".nodes[].gates[]": "The keys of [`default_gates[]`](#default_gates)."}
 
 
 def reference():
@@ -40,11 +41,11 @@ def file_blocks(name):
     schema = load_schema(name)
     about = schema["description"].removeprefix(f"{FILES[name]}: ")
     about = about if about.startswith("verifiers/") else about[0].upper() + about[1:]
-    yield from (f"## {FILES[name]}", f"{prose(about)} ([Schema](../schemas/{name}.schema.json))")
+    yield from (f"## {FILES[name]}", f"{prose(about)} ([Schema](../../schemas/{name}.schema.json))")
     for place, mapping in mappings(schema, ""):
         if place:
-            yield from (f"### `{place.removeprefix('.')}`", prose(mapping["description"]))
-        yield from table(mapping)
+            yield f"### `{place.removeprefix('.')}`"
+        yield from [SAME[place]] if place in SAME else table(mapping)
 
 
 def mappings(schema, place):
@@ -103,4 +104,4 @@ def prose(text):
 
 
 if __name__ == "__main__":
-    (Path(__file__).parents[3] / "docs/recipe-reference.md").write_text(reference(), encoding="utf-8")
+    (Path(__file__).parents[3] / "docs/reference/recipe-keys.md").write_text(reference(), encoding="utf-8")

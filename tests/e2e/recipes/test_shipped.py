@@ -37,4 +37,4 @@ def test_an_example_kickoff_matches_its_own_recipe_best(name):
 def test_each_is_listed_and_has_a_section_in_the_manual(project):
     listed = json.loads(project.cli("recipes", "--json").stdout)
     assert [(each["name"], each["problem"]) for each in listed] == [(name, None) for name in NAMES]
-    assert sorted(re.findall(r"(?m)^## (.+)", (CHECKOUT / "docs/recipes.md").read_text())) == NAMES
+    assert sorted(re.findall(r"(?m)^## (.+)", (CHECKOUT / "docs/guide/recipes.md").read_text())) == NAMES

@@ -1,4 +1,4 @@
-"""The examples of docs/extending.md, and those that it links to."""
+"""The examples of docs/extending.md."""
 
 import inspect
 import pkgutil
@@ -14,14 +14,14 @@ PORT = {"from_output": "text", "to_input": "text"}
 WRITER = node("write", "researcher", outputs=[{"name": "text", "path": "text.md"}])
 
 
-def example(registration, page="extending"):
-    blocks = re.findall(r"^```python\n(.*?)^```$", (DOCS / f"{page}.md").read_text(encoding="utf-8"), re.M | re.S)
+def example(registration):
+    blocks = re.findall(r"^```python\n(.*?)^```$", (DOCS / "extending.md").read_text(encoding="utf-8"), re.M | re.S)
     (code,) = [block for block in blocks if f"\n{registration}(" in block]
     return code
 
 
-def extended(project, registration, nodes, edges=(), page="extending", **keys):
-    project.recipe(nodes, edges, files={"register.py": example(registration, page)}, **keys)
+def extended(project, registration, nodes, edges=(), **keys):
+    project.recipe(nodes, edges, files={"register.py": example(registration)}, **keys)
 
 
 def test_the_table_gives_every_seam_as_it_is():
@@ -68,11 +68,11 @@ def test_a_dispatch_backend_and_a_subcommand(project):
 
 
 def test_a_provider_kind_and_a_transform(project):
-    extended(project, "register_provider_kind", [WRITER], page="providers")
+    extended(project, "register_provider_kind", [WRITER])
     project.lane({"kind": "greeter", "greeting": "Hello. ", "price": {"input": 0, "output": 0}})
     assert project.run().text("text.md").startswith("Hello. ")
     loud = node("transform", transform="shout", inputs={"text": {}}, outputs=[{"name": "loud", "path": "loud.md"}])
-    extended(project, "register_transform", [WRITER, loud], [edge("write", "transform", **PORT)], page="fan-out")
+    extended(project, "register_transform", [WRITER, loud], [edge("write", "transform", **PORT)])
     project.script({})
     assert project.run().text("loud.md").strip() == "DONE"
 
@@ -80,7 +80,7 @@ def test_a_provider_kind_and_a_transform(project):
 def test_a_gate(project):
     gates = [{"type": "few_files", "condition": "1"}]
     edges = [edge("implementer", "implementer", "retries")]
-    extended(project, "register_gate_evaluator", [node("implementer", gates=gates)], edges, page="gates")
+    extended(project, "register_gate_evaluator", [node("implementer", gates=gates)], edges)
     project.script({"implementer": [{"files": {"a": "1", "b": "2"}}, {"files": {"b": False}}]})
     ran = project.run()
     assert (ran.verdict, ran.attempts["implementer"]) == ("PROVEN", 2)

@@ -7,7 +7,7 @@ from support.projects import CHECKOUT, chain, edge, node
 
 
 def test_the_example_in_the_manual_is_real_output(project):
-    page = (CHECKOUT / "docs/explain.md").read_text()
+    page = (CHECKOUT / "docs/guide/writing-recipes.md").read_text()
     command, shown = re.search(r"```console\n\$ mini-ork (.*?)\n(.*?)```", page, re.DOTALL).groups()
     assert project.cli(*command.split()).stdout == shown
 

@@ -9,7 +9,7 @@ import pytest
 
 from support.projects import CHECKOUT, SHARED, node
 
-PAGE = (CHECKOUT / "docs/garden.md").read_text()
+PAGE = (CHECKOUT / "docs/reference/rules.md").read_text().partition("\n## garden\n")[2]
 RULES = set(re.findall(r"^\| `([a-z-]+)` \| (?:error|warning)", PAGE, re.MULTILINE))
 
 

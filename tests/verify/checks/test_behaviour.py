@@ -19,7 +19,7 @@ from support.compiling import findings_of
 from support.projects import Project, edge, node
 from support.repos import write_files
 
-PAGE = (resources.ROOT / "docs/behaviour.md").read_text(encoding="utf-8")
+PAGE = (resources.ROOT / "docs/reference/verifiers.md").read_text(encoding="utf-8")
 EXAMPLES = dict(re.findall(r"^```\w+\n# (\S+)\n(.*?)^```$", PAGE, re.M | re.S))
 SHOP = """\
 import json, sys
