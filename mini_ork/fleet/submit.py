@@ -30,7 +30,7 @@ from mini_ork.runtime.options import Event, Options, context_for, for_run, open_
 from mini_ork.runtime.result import RunResult, describe
 from mini_ork.runtime.resume.reopen import bind
 from mini_ork.runtime.session import Session
-from mini_ork.runtime.workspace import WorktreeDesk
+from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.secrets.redaction import files_adding_keys, unpushed_commits_add_keys
 from mini_ork.state import inbox
 from mini_ork.state.locks import STOP, is_shared, lease, mark_away
@@ -221,11 +221,11 @@ def _import_result(left: Session) -> RunResult:
     facts = {"run_id": row.id, "run_dir": str(session.run_dir), "cost_usd": row.cost_usd, "recipe": row.recipe}
     result = RunResult(json.loads(row.result)) if row.result else describe(machine, end, session.checks, None, **facts)
     _take_branch(session, row)
-    desk = _desk(session, row, status)
+    workspace = _open_workspace(session, row, status)
     result["artifact"] = deliver_artifact(session, machine, end)
-    if desk and status is RunStatus.PUBLISHED:
-        desk.workspace.remove()
-    result["worktree"] = str(desk.path) if desk and status is not RunStatus.PUBLISHED else None
+    if workspace and status is RunStatus.PUBLISHED:
+        workspace.worktree.remove()
+    result["worktree"] = str(workspace.path) if workspace and status is not RunStatus.PUBLISHED else None
     result["inbox"] = [item.id for item in inbox.open_under(session.store, row.id)]
     session.evidence.write(VERDICT, text := json.dumps(result, indent=2) + "\n")
     update_run(session.store, row.id, status=status, result=text)
@@ -237,16 +237,16 @@ def _take_branch(session: Session, row: RunRow) -> None:
         Refs(find_repository(session.project_dir), row.id, row.base_commit).adopt(row.commit_id)
 
 
-def _desk(session: Session, row: RunRow, status: RunStatus) -> WorktreeDesk | None:
+def _open_workspace(session: Session, row: RunRow, status: RunStatus) -> WorktreeWorkspace | None:
     """A worktree, where a person may want to look at the work or the artifact is read from one."""
     in_tree = any(each.in_repository for each in session.plan.contract.outputs)
     wanted = in_tree if status is RunStatus.PUBLISHED else status is not RunStatus.ROLLED_BACK and session.plan.edits
     if not (wanted and row.tree):
         return None
-    workspace = workspace_of(row, session.context.home, session.bindings.project)
-    workspace.open(row.tree)
-    session.desk = desk = WorktreeDesk(workspace, row.tree)
-    return desk
+    worktree = workspace_of(row, session.context.home, session.bindings.project)
+    worktree.open(row.tree)
+    session.workspace = workspace = WorktreeWorkspace(worktree, row.tree)
+    return workspace
 
 
 def _send(settings: FleetSettings, dispatcher: Dispatcher, session: Session, notes: list[str]) -> RunResult:

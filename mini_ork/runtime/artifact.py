@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
 
-from mini_ork.runtime.workspace import Desk
+from mini_ork.runtime.workspace import RunWorkspace
 from mini_ork.state.evidence import ENGINE, Evidence, FileRecord, digest_of
 from mini_ork.state.folder import Folder
 from mini_ork.workflow.outcome import Outcome, failed
@@ -48,12 +48,12 @@ class Artifact:
             if not self.evidence.intact(path):
                 self.evidence.adopt(path, author)
 
-    def manifest(self, desk: Desk) -> str:
+    def manifest(self, workspace: RunWorkspace) -> str:
         files = {path: record.digest for path, record in self._work()}
-        return json.dumps({"tree": desk.tree, "files": files}, indent=2, sort_keys=True)
+        return json.dumps({"tree": workspace.tree, "files": files}, indent=2, sort_keys=True)
 
-    def digest(self, desk: Desk) -> str:
-        return digest_of(self.manifest(desk).encode())
+    def digest(self, workspace: RunWorkspace) -> str:
+        return digest_of(self.manifest(workspace).encode())
 
     def require_intact(self, writing: Collection[str]) -> None:
         """Apart from the files that the steps in `writing` may be rewriting."""
@@ -66,18 +66,18 @@ class Artifact:
             if record.author not in self._commentary or path in self._promised or path == PATCH:
                 yield path, record
 
-    def place_in_repository(self, desk: Desk) -> None:
+    def place_in_repository(self, workspace: RunWorkspace) -> None:
         placed = {each.path: source for each in self.contract.outputs if (source := self._source_for(each))}
         if placed:
-            desk.reset()
+            workspace.reset()
             for path, source in placed.items():
-                Folder(desk.path, 0o666).write(path, self.evidence.read(source) or b"")
-            desk.checkpoint()
+                Folder(workspace.path, 0o666).write(path, self.evidence.read(source) or b"")
+            workspace.checkpoint()
 
-    def shortfall(self, desk: Desk) -> Outcome | None:
+    def shortfall(self, workspace: RunWorkspace) -> Outcome | None:
         """A required output that is missing, or any that is too large."""
         limit = self.contract.max_size_bytes
-        for path, required, size in self._sizes(desk):
+        for path, required, size in self._sizes(workspace):
             if size is None and required:
                 what = "the run changed no file" if path == PATCH else f"the required output {path} was not produced"
                 return failed("missing_output", what)
@@ -85,13 +85,13 @@ class Artifact:
                 return failed("oversized_output", f"{path} is {size:,} bytes; the contract allows {limit:,}")
         return None
 
-    def accepted_files(self, desk: Desk, manifest: str) -> Iterator[tuple[str, bytes]]:
+    def accepted_files(self, workspace: RunWorkspace, manifest: str) -> Iterator[tuple[str, bytes]]:
         """The bytes that `accept` judged, whatever a later node has written."""
         digests: dict[str, str] = json.loads(manifest)["files"]
         for path in self._files([PATCH, *self._promised]):
             if path in digests and ((content := self.evidence.copy_of(digests[path])) or path != PATCH):
                 yield path, content or b""
-        with desk.lease() if any(each.in_repository for each in self.contract.outputs) else nullcontext() as tree:
+        with workspace.lease() if any(each.in_repository for each in self.contract.outputs) else nullcontext() as tree:
             for each in self.contract.outputs:
                 if tree and each.in_repository and (content := Folder(tree).read(each.path)) is not None:
                     yield each.path, content
@@ -113,14 +113,14 @@ class Artifact:
         folders = tuple(f"{name.rstrip('/')}/" for name in names)
         return [path for path in self.evidence.records() if path in names or path.startswith(folders)]
 
-    def _sizes(self, desk: Desk) -> Iterator[tuple[str, bool, int | None]]:
+    def _sizes(self, workspace: RunWorkspace) -> Iterator[tuple[str, bool, int | None]]:
         contract = self.contract
-        yield PATCH, contract.expected_artifact == "patch" and bool(desk.tree), self._size(PATCH) or None
+        yield PATCH, contract.expected_artifact == "patch" and bool(workspace.tree), self._size(PATCH) or None
         if contract.artifact:
             yield contract.artifact, contract.source_artifact is not None, self._size(contract.artifact)
         for each in contract.outputs:
             if each.in_repository:
-                found = Folder(desk.path).stat(each.path)
+                found = Folder(workspace.path).stat(each.path)
                 yield each.path, each.required, found and found.st_size
             else:
                 yield each.path, each.required, self._size(each.path)

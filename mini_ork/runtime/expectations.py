@@ -6,7 +6,7 @@ from textwrap import indent
 from typing import Any
 
 from mini_ork.runtime.reaccepting import is_recheck
-from mini_ork.runtime.step import LiveRun
+from mini_ork.runtime.step_context import StepContext
 from mini_ork.state import inbox
 from mini_ork.state.checks import Check
 from mini_ork.state.evidence import digest_of
@@ -27,39 +27,39 @@ _TO_THE_IMPLEMENTER = (
 )
 
 
-def earlier_report(run: LiveRun, verifier: Verifier) -> Check | None:
+def earlier_report(step: StepContext, verifier: Verifier) -> Check | None:
     """The check that found changed expectations in this very tree. Neither a reason nor an answer reruns the suite."""
-    session = run.session
+    session = step.session
     checks = session.checks[session.reusable_from :]
     for check in checks[::-1]:
         found = check.verifier == verifier.name and check.outcome.reason in (_SENT_BACK, _WAITING)
-        if found and check.report.get("inputs") == _inputs(run):
+        if found and check.report.get("inputs") == _inputs(step):
             return check
     return None
 
 
-def settle(run: LiveRun, contract: Verifier, report: Report, evidence: str) -> tuple[Outcome, Report]:
+def settle(step: StepContext, contract: Verifier, report: Report, evidence: str) -> tuple[Outcome, Report]:
     """What a BLOCKED report comes to: one more round, a question, or a person's answer."""
-    session, report = run.session, {**report, "inputs": _inputs(run)}
+    session, report = step.session, {**report, "inputs": _inputs(step)}
     waiting = shipped_outcome(contract, report)._replace(reason=_WAITING, evidence=evidence)
     subject = _subject(report["expectations"])
-    if not run.asks_people:
+    if not step.asks_people:
         return _approved(contract, report, evidence)
-    if answer := _standing_answer(run, subject):
+    if answer := _standing_answer(step, subject):
         return _answered(contract, report, evidence, answer)
     detail = f"{waiting.detail}\n\n{_TO_THE_IMPLEMENTER}"
     query = waiting._replace(result=Result.FAIL, reason=_SENT_BACK, detail=detail, free_round=True)
-    if not session.sent_back.by_hand and run.start.would_retry(query):
+    if not session.sent_back.by_hand and step.start.would_retry(query):
         return query, report
-    text = _question(report["expectations"], _reason(run))
-    session.evidence.write(path := run.evidence_path("expectations.txt"), text)
-    place = (session.row.id, run.name, inbox.InboxKind.EXPECTATION, subject)
-    inbox.ask(session.store, inbox.Question(*place, run.digest(), text, str(session.run_dir / path)))
+    text = _question(report["expectations"], _reason(step))
+    session.evidence.write(path := step.evidence_path("expectations.txt"), text)
+    place = (session.row.id, step.name, inbox.InboxKind.EXPECTATION, subject)
+    inbox.ask(session.store, inbox.Question(*place, step.digest(), text, str(session.run_dir / path)))
     return waiting, report
 
 
-def _inputs(run: LiveRun) -> list[object]:
-    return [run.desk.tree, run.session.sent_back.proven_tree, list(run.session.bindings.kickoff.outdated_tests)]
+def _inputs(step: StepContext) -> list[object]:
+    return [step.workspace.tree, step.session.sent_back.proven_tree, list(step.session.bindings.kickoff.outdated_tests)]
 
 
 def _subject(expectations: list[Mapping[str, Any]]) -> str:
@@ -68,10 +68,10 @@ def _subject(expectations: list[Mapping[str, Any]]) -> str:
     return f"expectations {digest_of(json.dumps(changes).encode())[:16]}"
 
 
-def _standing_answer(run: LiveRun, subject: str) -> inbox.InboxItem | None:
+def _standing_answer(step: StepContext, subject: str) -> inbox.InboxItem | None:
     """An answer holds for its artifact, also in a later `verify` of it, and for that artifact's delivery."""
-    row, digest = run.session.row, run.digest()
-    for item, root_id in inbox.answers_about(run.session.store, subject):
+    row, digest = step.session.row, step.digest()
+    for item, root_id in inbox.answers_about(step.session.store, subject):
         same_run = item.run_id == row.id or (row.is_verification and item.run_id.startswith(VERIFICATION))
         delivers = is_recheck(row) and root_id == row.root_id and item.status == inbox.InboxStatus.APPROVED
         if (same_run and item.digest == digest) or delivers:
@@ -94,9 +94,9 @@ def _approved(contract: Verifier, report: Report, evidence: str) -> tuple[Outcom
     return shipped_outcome(contract, report["if_approved"])._replace(evidence=evidence), report["if_approved"]
 
 
-def _reason(run: LiveRun) -> str:
+def _reason(step: StepContext) -> str:
     """The implementer's last summary, if it was asked for a reason."""
-    session = run.session
+    session = step.session
     if not any(check.outcome.reason == _SENT_BACK for check in session.checks):
         return ""
     outputs = (each for node in session.bindings.nodes if node.name == session.plan.producer for each in node.outputs)

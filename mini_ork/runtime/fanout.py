@@ -14,18 +14,21 @@ from mini_ork.errors import Cancelled
 from mini_ork.planning.form import in_order, lists_in
 from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.outputs import is_json
-from mini_ork.runtime.step import LiveRun
+from mini_ork.runtime.resume.skip_finished import unless_finished
+from mini_ork.runtime.step_context import StepContext
 from mini_ork.runtime.verifiers import examine_aside, record
-from mini_ork.runtime.workspace import ScratchDesk, WorktreeDesk
+from mini_ork.runtime.workspace import ScratchWorkspace, WorktreeWorkspace
 from mini_ork.state.checks import Check
 from mini_ork.state.evidence import Evidence
 from mini_ork.vcs.branches import Refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.verify.answers import conclude
 from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
-from mini_ork.workflow.plan import Node, Output, StepFunction, Verifier
+from mini_ork.workflow.plan import Node, Output, Verifier
 
 # One item or copy of a node that fans out: a `Run` with its own journal, outputs and way of being stopped.
+
+Body = Callable[[StepContext], Outcome]  # What each part runs.
 
 _POLL_SECONDS = 0.05
 _WORST_FIRST = (Result.UNVERIFIED, Result.BLOCKED, Result.FAIL, Result.VACUOUS, Result.PASS)
@@ -48,8 +51,8 @@ class LinkedEvent(threading.Event):
         return self.is_set()
 
 
-class Part(LiveRun):
-    def __init__(self, whole: LiveRun, number: int, title: str, variables: Mapping[str, str]) -> None:
+class Part(StepContext):
+    def __init__(self, whole: StepContext, number: int, title: str, variables: Mapping[str, str]) -> None:
         super().__init__(whole.session, whole.start, str(number))
         self.whole = whole
         self.title = title
@@ -57,15 +60,15 @@ class Part(LiveRun):
         self.folder = f"{parts_folder(whole)}/{number}"
         self.variables = {**variables, "MINI_ORK_OUTPUT_DIR": str(self.session.run_dir / self.folder)}
 
-    def dispatch(self, node: Node) -> Outcome:
+    def prepare(self, node: Node) -> Node:
         outputs = tuple(output._replace(path=self.place(output.path)) for output in node.outputs)
-        return super().dispatch(node._replace(outputs=outputs, env={**node.env, **self.variables}))
+        return node._replace(outputs=outputs, env={**node.env, **self.variables})
 
     def place(self, path: str) -> str:
         """Where this part keeps the node's output of that path."""
         return f"{self.folder}/{path}"
 
-    def play(self, body: StepFunction) -> Outcome:
+    def play(self, body: Body) -> Outcome:
         with self.session.bindings.part_slots:
             return self.unless_stopped(lambda: body(self))
 
@@ -84,12 +87,12 @@ class Part(LiveRun):
 P = TypeVar("P", bound=Part)
 
 
-def parts_folder(run: LiveRun) -> str:
-    return f"{run.evidence_folder}/parts"
+def parts_folder(step: StepContext) -> str:
+    return f"{step.evidence_folder}/parts"
 
 
 @contextmanager
-def side_by_side(parts: Sequence[P], body: StepFunction) -> Iterator[dict[Future[Outcome], P]]:
+def side_by_side(parts: Sequence[P], body: Body) -> Iterator[dict[Future[Outcome], P]]:
     """Leaving stops the parts that are still at work, and waits until their calls are charged."""
     with ThreadPoolExecutor(parts[0].session.bindings.jobs) as pool:
         try:
@@ -133,7 +136,7 @@ MAX_NAME_BYTES = 32_000  # A name travels in a variable, whose size the system l
 
 
 class Item(Part):
-    def __init__(self, whole: LiveRun, number: int, key: str, value: Any) -> None:
+    def __init__(self, whole: StepContext, number: int, key: str, value: Any) -> None:
         self.key = value[key] if isinstance(value, dict) and key in value else value
         self.label = self.key if isinstance(self.key, str) else json.dumps(self.key, ensure_ascii=False)
         super().__init__(whole, number, f"item {number} ({' '.join(self.label.split())[:60]})", {})
@@ -143,31 +146,31 @@ class Item(Part):
             "MINI_ORK_ITEM_FILE": str(self.session.run_dir / self.evidence_path("item.json")),
         }
 
-    def dispatch(self, node: Node) -> Outcome:
-        self.session.evidence.write(self.evidence_path("item.json"), json.dumps(self.value))
-        self.session.evidence.folder.make_parents(self.place("output"))
-        return super().dispatch(node)
+    def prepare(self, node: Node) -> Node:
+        self.evidence.write(self.evidence_path("item.json"), json.dumps(self.value))
+        self.evidence.folder.make_parents(self.place("output"))
+        return super().prepare(node)
 
 
-def run_each(run: LiveRun, entry: Entry, node: Node, body: StepFunction) -> Outcome:
+def run_each(step: StepContext, entry: Entry, node: Node, body: Body) -> Outcome:
     key = node.partition_key or ""
     if (values := (listed := entry.named("items")).recorded) is None:
-        if (values := next(_lists(run, node, key), None)) is None:
+        if (values := next(_lists(step, node, key), None)) is None:
             return failed("missing_list", f'neither the inputs of {node.name} nor the plan hold a list under "{key}"')
         if len(values) > MAX_ITEMS:
             return failed("too_many_items", f'"{key}" has {len(values):,} items, and the limit is {MAX_ITEMS:,}')
         listed.record(values)
-    items = [Item(run, number, key, value) for number, value in enumerate(values, 1)]
+    items = [Item(step, number, key, value) for number, value in enumerate(values, 1)]
     if bad := [x for x in items if "\0" in x.label or len(x.label.encode(errors="replace")) > MAX_NAME_BYTES]:
         return failed("bad_item", f'item {bad[0].item} of "{key}" holds a NUL or more than {MAX_NAME_BYTES:,} bytes')
-    _drop_surplus(run, len(items))
+    _drop_surplus(step, len(items))
     outcomes = _in_turn(items, body) if node.edits or not items else _at_once(items, body)
     outcome = together(outcomes) if items else _empty(node, key)
     if outcome.result not in (Result.UNVERIFIED, Result.BLOCKED):
         for output in node.outputs:
-            _gather(run, key, output, outcomes)
+            _gather(step, key, output, outcomes)
         if node.verifier:  # With no digest, so `accept` never takes it for a check of the whole artifact.
-            run.session.add_check(Check(run.name, run.start.round, "", node.verifier.name, outcome, {}))
+            step.session.add_check(Check(step.name, step.round, "", node.verifier.name, outcome, {}))
     return outcome
 
 
@@ -175,8 +178,8 @@ def _empty(node: Node, key: str) -> Outcome:
     return Outcome(Result.VACUOUS if node.checks else Result.PASS, "no_items", f'the list under "{key}" is empty')
 
 
-def _lists(run: LiveRun, node: Node, key: str) -> Iterator[list[Any]]:
-    session = run.session
+def _lists(step: StepContext, node: Node, key: str) -> Iterator[list[Any]]:
+    session = step.session
     names = (*(each.path for each in node.inputs), session.plan_name)
     for name in names:
         if name not in (output.path for output in node.outputs) and not (node.prompt and session.bindings.hides(name)):
@@ -191,15 +194,15 @@ def _parsed(text: str) -> Any:
         return text
 
 
-def _drop_surplus(run: LiveRun, count: int) -> None:
+def _drop_surplus(step: StepContext, count: int) -> None:
     """What an earlier round's longer list left."""
-    evidence, folder = run.session.evidence, parts_folder(run)
+    evidence, folder = step.evidence, parts_folder(step)
     for path in recorded_under(evidence, folder):
         if int(path.removeprefix(f"{folder}/").partition("/")[0]) > count:
             evidence.drop(path)
 
 
-def _in_turn(items: list[Item], body: StepFunction) -> dict[Item, Outcome]:
+def _in_turn(items: list[Item], body: Body) -> dict[Item, Outcome]:
     """Each builds on the tree before it, so none starts after one that a resume must finish."""
     outcomes = {}
     for item in items:
@@ -209,26 +212,26 @@ def _in_turn(items: list[Item], body: StepFunction) -> dict[Item, Outcome]:
     return outcomes
 
 
-def _at_once(items: list[Item], body: StepFunction) -> dict[Item, Outcome]:
+def _at_once(items: list[Item], body: Body) -> dict[Item, Outcome]:
     with side_by_side(items, body) as playing:
         return {item: future.result() for future, item in playing.items()}
 
 
-def _gather(run: LiveRun, key: str, output: Output, outcomes: dict[Item, Outcome]) -> None:
-    evidence = run.session.evidence
+def _gather(step: StepContext, key: str, output: Output, outcomes: dict[Item, Outcome]) -> None:
+    evidence = step.evidence
     texts = {item: evidence.text(item.place(output.path)) for item in outcomes}
     drop_under(evidence, output.path)
     if any(text is None and recorded_under(evidence, item.place(output.path)) for item, text in texts.items()):
         for item in outcomes:
-            copy_output(evidence, item.place(output.path), f"{output.path.rstrip('/')}/{item.item}", run.name)
+            copy_output(evidence, item.place(output.path), f"{output.path.rstrip('/')}/{item.item}", step.name)
     elif is_json(output):
         rows = [
             {"result": outcomes[x].result, "output": text and _parsed(text), key: x.key} for x, text in texts.items()
         ]
-        evidence.write(output.path, json.dumps({"items": rows}, indent=2, ensure_ascii=False) + "\n", run.name)
+        evidence.write(output.path, json.dumps({"items": rows}, indent=2, ensure_ascii=False) + "\n", step.name)
     else:
         sections = (f"## {item.title}\n\n{(text or '').strip()}\n" for item, text in texts.items())
-        evidence.write(output.path, "\n".join(sections), run.name)
+        evidence.write(output.path, "\n".join(sections), step.name)
 
 
 # `speculative`: copies of a node work apart, and the first whose work passes the verifiers is kept.
@@ -239,21 +242,21 @@ def _gather(run: LiveRun, key: str, output: Output, outcomes: dict[Item, Outcome
 class Copy(Part):
     asks_people = False  # Changed expectations wait until a copy has won, and its work is judged as the run's.
 
-    def __init__(self, whole: LiveRun, number: int, node: Node) -> None:
+    def __init__(self, whole: StepContext, number: int, node: Node) -> None:
         super().__init__(whole, number, f"copy {number}", {"MINI_ORK_COPY": str(number)})
         self.node = node
         self.passed = -1  # How many verifiers its work got past.
-        self._tree = self._calls.named("tree")
-        self._judgement = self._calls.named("judgement")
+        self._tree = self.journal.named("tree")
+        self._judgement = self.journal.named("judgement")
 
     @property
     def won(self) -> bool:
         """In an earlier process, which died before it could keep the work."""
         return bool(self._judgement.recorded == Result.PASS)
 
-    def set_apart(self, stack: ExitStack, main: WorktreeDesk, pin: Callable[[str], bool]) -> None:
-        checkout = stack.enter_context(main.workspace.scratch(self._tree.recorded or main.tree))
-        self.desk = ScratchDesk(main.workspace, checkout, pin)
+    def set_apart(self, stack: ExitStack, main: WorktreeWorkspace, pin: Callable[[str], bool]) -> None:
+        checkout = stack.enter_context(main.worktree.scratch(self._tree.recorded or main.tree))
+        self.workspace = ScratchWorkspace(main.worktree, checkout, pin)
 
     def write_patch(self) -> None:
         """The run's patch shows a copy's work only while that is judged."""
@@ -262,13 +265,13 @@ class Copy(Part):
         """Its tree is no checkpoint of the run."""
         with self.session.store.transaction():
             entry.record(value)
-            self._tree.record(self.desk.tree)
+            self._tree.record(self.workspace.tree)
 
     def present(self) -> None:
         for output in self.node.outputs:
-            copy_output(self.session.evidence, self.place(output.path), output.path, self.name)
+            copy_output(self.evidence, self.place(output.path), output.path, self.name)
         if self.node.edits:
-            self.session.evidence.write(PATCH, self.desk.diff())
+            self.evidence.write(PATCH, self.workspace.diff())
 
     def judge(self, verifiers: tuple[Verifier, ...]) -> Outcome:
         self.present()
@@ -282,41 +285,41 @@ class Copy(Part):
         return verdict._replace(source="")
 
     def _examined(self, verifier: Verifier) -> Outcome:
-        return self._journalled(lambda entry: record(self, verifier, *examine_aside(self, verifier, entry)))
+        return unless_finished(self, lambda entry: record(self, verifier, *examine_aside(self, verifier, entry)))
 
 
-def run_race(run: LiveRun, entry: Entry, node: Node, body: StepFunction, verifiers: tuple[Verifier, ...]) -> Outcome:
-    copies = [Copy(run, number, node) for number in range(1, node.copies + 1)]
+def run_race(step: StepContext, entry: Entry, node: Node, body: Body, verifiers: tuple[Verifier, ...]) -> Outcome:
+    copies = [Copy(step, number, node) for number in range(1, node.copies + 1)]
     copies = [copy for copy in copies if copy.won] or copies
     if not (begun := entry.named("begun")).recorded:
-        _hand_out(run, node, copies)
+        _hand_out(step, node, copies)
         begun.record(True)
     with ExitStack() as stack:
-        if node.edits and isinstance(run.desk, WorktreeDesk):
-            stack.callback(run.write_patch)
-            pin = _pinner(run)
+        if node.edits and isinstance(step.workspace, WorktreeWorkspace):
+            stack.callback(step.write_patch)
+            pin = _pinner(step)
             for copy in copies:
-                copy.set_apart(stack, run.desk, pin)
-        return _keep_best(run, node, _first_to_pass(copies, body, verifiers))
+                copy.set_apart(stack, step.workspace, pin)
+        return _keep_best(step, node, _first_to_pass(copies, body, verifiers))
 
 
-def clear_copies(run: LiveRun) -> None:
+def clear_copies(step: StepContext) -> None:
     """Once the race is on record. Their prompts, replies and results stay as evidence."""
-    drop_under(run.session.evidence, parts_folder(run))
+    drop_under(step.evidence, parts_folder(step))
 
 
-def _hand_out(run: LiveRun, node: Node, copies: list[Copy]) -> None:
+def _hand_out(step: StepContext, node: Node, copies: list[Copy]) -> None:
     """Each starts from the attempt that the last round kept."""
     for copy in copies:
-        run.session.evidence.folder.make_parents(copy.place("output"))
+        step.evidence.folder.make_parents(copy.place("output"))
         for output in node.outputs:
-            copy_output(run.session.evidence, output.path, copy.place(output.path), run.name)
+            copy_output(step.evidence, output.path, copy.place(output.path), step.name)
 
 
-def _pinner(run: LiveRun) -> Callable[[str], bool]:
+def _pinner(step: StepContext) -> Callable[[str], bool]:
     """Keeps the copies' trees from git's garbage collection while the run waits for a resume."""
-    row, turn = run.session.row, threading.Lock()
-    refs = Refs(find_repository(run.session.project_dir), row.id, row.base_commit or "")
+    row, turn = step.session.row, threading.Lock()
+    refs = Refs(find_repository(step.session.project_dir), row.id, row.base_commit or "")
 
     def pin(tree: str) -> bool:
         with turn:
@@ -326,7 +329,7 @@ def _pinner(run: LiveRun) -> Callable[[str], bool]:
     return pin
 
 
-def _first_to_pass(copies: list[Copy], body: StepFunction, verifiers: tuple[Verifier, ...]) -> dict[Copy, Outcome]:
+def _first_to_pass(copies: list[Copy], body: Body, verifiers: tuple[Verifier, ...]) -> dict[Copy, Outcome]:
     """The winner alone, or else every copy, in order."""
     outcomes = {}
     with side_by_side(copies, body) as playing:
@@ -342,14 +345,14 @@ def _judged(copy: Copy, verifiers: tuple[Verifier, ...]) -> Outcome:
     return copy.unless_stopped(lambda: copy.judge(verifiers))
 
 
-def _keep_best(run: LiveRun, node: Node, outcomes: dict[Copy, Outcome]) -> Outcome:
+def _keep_best(step: StepContext, node: Node, outcomes: dict[Copy, Outcome]) -> Outcome:
     best = max(outcomes, key=lambda copy: (not outcomes[copy].stops, copy.passed))
     outcome = together(outcomes) if outcomes[best].stops else outcomes[best]
     if outcome.result in (Result.UNVERIFIED, Result.BLOCKED):
         return outcome
     best.present()
     if node.edits:
-        run.take_tree(best.desk.tree)
+        step.take_tree(best.workspace.tree)
     if outcome.stops:
         return outcome._replace(detail=f"No copy passed; {best.title} is kept.\n\n{outcome.detail}")
     return outcome

@@ -17,8 +17,8 @@ from mini_ork.runtime.artifact import PATCH, SALVAGE
 from mini_ork.runtime.result import Judged, RunResult, describe
 from mini_ork.runtime.resume.send_back import edited_tree, set_edits_aside
 from mini_ork.runtime.session import Session
-from mini_ork.runtime.step import evidence_folder
-from mini_ork.runtime.workspace import WorktreeDesk
+from mini_ork.runtime.step_context import evidence_folder
+from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state import inbox
 from mini_ork.state.checks import gate_notes
 from mini_ork.state.folder import Folder
@@ -83,9 +83,9 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     done_with = end.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK)  # Its work is on a branch or in a patch.
     done_with |= end.status is RunStatus.PLANNED  # A resume checks the work out again.
     done_with |= row.is_verification  # Its work is in the user's own checkout or commits.
-    desk = session.desk if isinstance(session.desk, WorktreeDesk) else None
-    if desk and not done_with:
-        _tidy(session, desk, row.tree or desk.base_tree)
+    workspace = session.workspace if isinstance(session.workspace, WorktreeWorkspace) else None
+    if workspace and not done_with:
+        _tidy(session, workspace, row.tree or workspace.base_tree)
     result = describe(
         machine,
         end,
@@ -97,7 +97,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         branch=row.branch,
         commit=row.commit_id,
         recipe=row.recipe,
-        worktree=str(desk.path) if desk and not done_with else None,
+        worktree=str(workspace.path) if workspace and not done_with else None,
         artifact=None if row.is_verification else deliver_artifact(session, machine, end),
         inbox=_questions(session, machine, end),
         notes=_notes(session, machine.slots[ACCEPT]),
@@ -110,10 +110,10 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     session.evidence.write(VERDICT, text)
     disable_stray_tests(session.run_dir, session.evidence.records())
     _learn(session, row._replace(status=end.status, verdict=end.verdict, result=text))
-    if desk and done_with:
-        desk.workspace.remove(project_storage(session.context.home) / "trash")
-    if desk and row.is_verification and end.status in FINAL:
-        desk.workspace.forget()
+    if workspace and done_with:
+        workspace.worktree.remove(project_storage(session.context.home) / "trash")
+    if workspace and row.is_verification and end.status in FINAL:
+        workspace.worktree.forget()
     update_run(session.store, row.id, status=end.status, verdict=end.verdict, result=text)
     return result
 
@@ -128,21 +128,23 @@ def _learn(session: Session, ended: RunRow) -> None:
 def _judged(session: Session, machine: Machine, end: Ending) -> Judged:
     """Acceptance and rollback both move on from the work that the last check saw."""
     moved_on = end.status is RunStatus.ROLLED_BACK or machine.slots[ACCEPT].state is State.SUCCEEDED
-    digest = session.checks[-1].outcome.digest if moved_on and session.checks else session.artifact.digest(session.desk)
+    digest = (
+        session.checks[-1].outcome.digest if moved_on and session.checks else session.artifact.digest(session.workspace)
+    )
     patch = SALVAGE if end.status is RunStatus.ROLLED_BACK else PATCH
     written = session.evidence.folder.stat(patch)
-    return Judged(digest, (patch if written and written.st_size else "") if session.desk.tree else None)
+    return Judged(digest, (patch if written and written.st_size else "") if session.workspace.tree else None)
 
 
 def _notes(session: Session, accept: Slot) -> list[str]:
     return [] if accept.state is State.PENDING else gate_notes(session.store, session.row.id, ACCEPT, accept.round)
 
 
-def _tidy(session: Session, desk: WorktreeDesk, tree: str) -> None:
+def _tidy(session: Session, workspace: WorktreeWorkspace, tree: str) -> None:
     """Leave the worktree at its checkpoint, so that any difference found later is a person's."""
-    if edited := edited_tree(desk.workspace, tree):
-        session.say(set_edits_aside(desk.workspace, session.evidence, edited, tree))
-        desk.workspace.restore(tree)
+    if edited := edited_tree(workspace.worktree, tree):
+        session.say(set_edits_aside(workspace.worktree, session.evidence, edited, tree))
+        workspace.worktree.restore(tree)
 
 
 def deliver_artifact(session: Session, machine: Machine, end: Ending) -> str | None:
@@ -154,7 +156,7 @@ def deliver_artifact(session: Session, machine: Machine, end: Ending) -> str | N
     try:
         place.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         for path, content in session.artifact.accepted_files(
-            session.desk, session.evidence.text(accepted.evidence) or ""
+            session.workspace, session.evidence.text(accepted.evidence) or ""
         ):
             if (there := place.read(path)) not in (None, content):
                 session.say(
@@ -225,8 +227,8 @@ def _reflect(session: Session, row: RunRow) -> None:
 
 
 def _diff(session: Session, old: str, new: str) -> str:
-    assert isinstance(session.desk, WorktreeDesk)
-    return session.desk.workspace.diff(new, old).decode(errors="replace")
+    assert isinstance(session.workspace, WorktreeWorkspace)
+    return session.workspace.worktree.diff(new, old).decode(errors="replace")
 
 
 def _reply(session: Session, node: str, round: int) -> str:

@@ -5,17 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from mini_ork.registry import Registry
 from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
 from mini_ork.workflow.plan import CORE_TYPES
-
-if TYPE_CHECKING:
-    from mini_ork.runtime.node_call import NodeCall
-
-
-# Node types: the table of handlers, and what a handler is given.
 
 
 @dataclass
@@ -39,19 +33,11 @@ class NodeDispatch:
     findings: tuple[str, ...] = ()  # Why this round was asked for.
     item: Any = None  # For a partitioned node.
     extra: Mapping[str, Any] = field(default_factory=dict)  # The node's x- keys.
-    engine: NodeCall | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         self.run_dir = Path(self.run_dir)
         self.plan_path = self.plan_path or self.run_dir / "plan.json"
         self.workspace = self.workspace or self.run_dir
-
-    @property
-    def call(self) -> NodeCall:
-        """The run behind this dispatch, which the built-in handlers need."""
-        if self.engine is None:
-            raise ValueError("a built-in handler runs only inside a run")
-        return self.engine
 
 
 HandlerFunction = Callable[[NodeDispatch], tuple[int, str] | Outcome]
@@ -59,8 +45,11 @@ Phase = Literal["early", "main"]
 
 
 class Handler(NamedTuple):
-    function: HandlerFunction
-    phase: Phase
+    """A registered function. An extension's takes a NodeDispatch, and a built-in one takes the engine's NodeCall."""
+
+    function: Callable[..., object]
+    phase: Phase = "main"
+    built_in: bool = False
 
 
 _MODULES = {name: name for name in CORE_TYPES}
@@ -91,10 +80,6 @@ def register_implementer_submode(recipe: str, node_id: str, results_artifact: st
     SUBMODES.register(f"{recipe}/{node_id}", Submode(results_artifact, script))
 
 
-def is_built_in(handler: Handler) -> bool:
-    return getattr(handler.function, "__module__", "").startswith("mini_ork.runtime.nodes.")
-
-
 def as_outcome(answer: object) -> Outcome:
     match answer:
         case Outcome():
@@ -111,9 +96,9 @@ def as_outcome(answer: object) -> Outcome:
 # The functions behind `transform` nodes.
 
 Transform = Callable[[NodeDispatch], tuple[int, str] | Outcome | None]
-TRANSFORMS: Registry[Transform] = Registry("transform", {"panel.anonymize@v1": "mini_ork.runtime.nodes.transform"})
+TRANSFORMS: Registry[Handler] = Registry("transform", {"panel.anonymize@v1": "mini_ork.runtime.nodes.transform"})
 
 
 def register_transform(name: str, fn: Transform) -> None:
     """`fn(nd)` reads `nd.inputs` and writes `nd.outputs`. It returns None, or `(rc, finish_reason)`."""
-    TRANSFORMS.register(name, fn)
+    TRANSFORMS.register(name, Handler(fn))

@@ -14,13 +14,13 @@ from mini_ork.context import scoped_environ
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.finish import close_run, escalation, restore_stray_tests
 from mini_ork.runtime.loop import Loop
-from mini_ork.runtime.node_call import TRACEBACK, internal_error
 from mini_ork.runtime.options import Event
 from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.resume.restore import restore_evidence
 from mini_ork.runtime.session import Session
+from mini_ork.runtime.step_context import TRACEBACK, internal_error
 from mini_ork.runtime.threads import in_background
-from mini_ork.runtime.workspace import WorktreeDesk
+from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state import inbox
 from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.locks import STOP, is_shared
@@ -77,33 +77,33 @@ def _users_commit(store: Store, row: RunRow) -> str:
     return _users_commit(store, parent) if parent and parent.base_commit else row.head_commit
 
 
-def _set_up(session: Session, workspace: Workspace) -> None:
+def _set_up(session: Session, worktree: Workspace) -> None:
     from mini_ork.runtime.setup import set_up
 
     bindings, commit = session.bindings, _users_commit(session.store, session.row)
-    workspace.keep_base()
-    log = set_up(bindings.project, workspace, bindings.home, bindings.launch, commit, session.say, session.stopping)
+    worktree.keep_base()
+    log = set_up(bindings.project, worktree, bindings.home, bindings.launch, commit, session.say, session.stopping)
     if log or not session.evidence.record_of(SETUP_LOG):
         session.evidence.write(SETUP_LOG, log or "An earlier run installed the same, so setup did not run again.\n")
 
 
 def _open_workspace(session: Session) -> None:
     row, project = session.row, session.bindings.project
-    workspace = workspace_of(row, session.context.home, project)
-    tree = row.tree or workspace.base_tree
+    worktree = workspace_of(row, session.context.home, project)
+    tree = row.tree or worktree.base_tree
     if project.setup:
-        _set_up(session, workspace)
-    workspace.open(tree)
+        _set_up(session, worktree)
+    worktree.open(tree)
     update_run(session.store, row.id, tree=tree)
-    session.desk = WorktreeDesk(workspace, tree)
-    if tree == workspace.base_tree and _checks_types(session):
+    session.workspace = WorktreeWorkspace(worktree, tree)
+    if tree == worktree.base_tree and _checks_types(session):
         from mini_ork.process.command import base_environment
         from mini_ork.verify.checks.type_checkers import require_checkers
 
-        require_checkers(workspace.path, base_environment(project.env), project.typecheck)
+        require_checkers(worktree.path, base_environment(project.env), project.typecheck)
     if any(session.bindings.bound(each).shipped for each in session.plan.contract.verifiers):
-        in_background(workspace.warm_up)  # They compare with the base, which can be checked out while models think.
-    if tree != workspace.base_tree or not row.salvaged:
+        in_background(worktree.warm_up)  # They compare with the base, which can be checked out while models think.
+    if tree != worktree.base_tree or not row.salvaged:
         session.write_patch()
 
 

@@ -87,7 +87,7 @@ class Loop:
             if ended:
                 self._traced.finish(*ended)
             while self._workers - 1 + len(starts) < self._jobs and (name := self._traced.machine.next()):
-                starts.append(self._traced.start(name, self._session.desk.tree))
+                starts.append(self._traced.start(name, self._session.workspace.tree))
         return starts
 
     def _tell(self, ended: tuple[Start, Outcome] | None, starts: list[Start]) -> None:

@@ -3,56 +3,45 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.context import scoped_environ
-from mini_ork.errors import INTERNAL, Cancelled, CapReached, MiniOrkError
-from mini_ork.runtime.budget import blocked_by
-from mini_ork.runtime.handlers import HANDLERS, Handler, NodeDispatch, as_outcome, is_built_in
+from mini_ork.errors import Cancelled, CapReached, MiniOrkError
+from mini_ork.runtime.handlers import HANDLERS, Handler, NodeDispatch, Phase, as_outcome
 from mini_ork.runtime.outputs import Outputs
+from mini_ork.runtime.step_context import TRACEBACK, StepContext
 from mini_ork.runtime.threads import in_background
-from mini_ork.state.evidence import Evidence
 from mini_ork.workflow.outcome import INTERNAL_ERROR, Outcome, Result, failed, unverified
 from mini_ork.workflow.plan import Node
-
-if TYPE_CHECKING:
-    from mini_ork.runtime.step import LiveRun
-
-
-# A bug in the engine stops a run UNVERIFIED, with its traceback in the evidence. It is never a verdict on the work.
-
-TRACEBACK = "traceback.txt"
-
-
-def internal_error(evidence: Evidence, path: str, trace: str) -> Outcome:
-    """Keep the traceback at `path`, or in the outcome itself if that cannot be written."""
-    with suppress(MiniOrkError, OSError):
-        evidence.write(path, trace)
-        detail = f"{INTERNAL}: {trace.strip().splitlines()[-1]}\nFix: report it with {evidence.folder.path / path}"
-        return unverified(INTERNAL_ERROR, detail)._replace(evidence=path)
-    return unverified(INTERNAL_ERROR, f"{INTERNAL}:\n{trace}")
-
-
-# One dispatch of one node: the preamble, the handler under its watchdog, and the record of what it left.
 
 DEFAULT_MINUTES = 30.0
 GRACE_SECONDS = 2.0  # For a handler that was told to stop to end its processes.
 
 
+def register_built_in(type: str, function: Callable[[NodeCall], Outcome], phase: Phase = "main") -> None:
+    HANDLERS.register(type, Handler(function, phase, built_in=True))
+
+
 class NodeCall:
-    def __init__(self, run: LiveRun, node: Node, entry: Entry) -> None:
-        self.run = run
-        self.session = run.session
-        self.desk = run.desk
+    """One call of one node, and what a built-in handler is given. An extension's gets a NodeDispatch made from it."""
+
+    def __init__(self, step: StepContext, node: Node, entry: Entry) -> None:
+        self.step = step
+        self.session = step.session
+        self.workspace = step.workspace
+        self.evidence = step.evidence
+        self.redact = step.session.bindings.redactor.clean
+        self.say = step.session.say
         self.node = node
         self.entry = entry
-        self.outputs = Outputs(run.session.evidence, node.name, node.outputs)
+        self.outputs = Outputs(step.evidence, node.name, node.outputs)
         self.seconds = 60 * (node.timeout_minutes or DEFAULT_MINUTES)
         self.lane = ""
+        self.prompt = ""
         self.label = ""  # Starts the names of its prompts and replies, where it shares a step with other calls.
         self.began = time.time()
         self._deadline = time.monotonic() + self.seconds
@@ -68,18 +57,21 @@ class NodeCall:
         if not self.entry.begun:
             self.outputs.prepare()
         if self.node.edits:
-            self.desk.reset()
+            self.workspace.reset()
         with scoped_environ({"MINI_ORK_NODE": self.node.name, **self.node.env}, private=True):
-            dispatch = self._prepared(handler)
-            outcome = self._watched(handler, dispatch) if handler.phase == "main" else self._call(handler, dispatch)
+            self._prepare(handler)
+            outcome = self._watched(handler) if handler.phase == "main" else self._call(handler)
         outcome = self._recorded(outcome)
         advisory = self.node.advisory and outcome.reason != INTERNAL_ERROR
         if advisory and outcome.result in (Result.FAIL, Result.UNVERIFIED):
             return Outcome(Result.PASS, "advisory", outcome.detail)  # Neither its answer nor its absence stops a run.
         return outcome
 
+    def invoke(self, handler: Handler) -> object:
+        return handler.function(self if handler.built_in else self._for_extension())
+
     def _check_inputs(self) -> Outcome | None:
-        evidence = self.session.evidence
+        evidence = self.evidence
         evidence.require_intact([each.path for each in self.node.inputs if evidence.record_of(each.path)])
         if not any(each.required for each in self.node.inputs):
             return None
@@ -87,78 +79,79 @@ class NodeCall:
         absent = sorted({each.port for each in self.node.inputs if each.required} - bound)
         return failed("missing_input", f"nothing arrived on {', '.join(absent)}") if absent else None
 
-    def _prepared(self, handler: Handler) -> NodeDispatch:
+    def _prepare(self, handler: Handler) -> None:
         node, session = self.node, self.session
-        self.lane = session.bindings.lane_of(node, self.run.start.round, (session.store, session.row.id))
+        self.lane = session.bindings.lane_of(node, self.step.round, (session.store, session.row.id))
+        if handler.phase == "main" and (node.prompt or node.calls_model):
+            from mini_ork.runtime.llm.prompts import assemble_prompt
+
+            self.prompt = assemble_prompt(self.step, node)
+
+    def _for_extension(self) -> NodeDispatch:
+        node, session = self.node, self.session
         return NodeDispatch(
             run_dir=session.run_dir,
             node_id=node.name,
             node_type=node.type,
             lane=self.lane,
             prompt_ref=node.prompt,
-            prompt=self._prompt() if handler.phase == "main" and (node.prompt or node.calls_model) else "",
+            prompt=self.prompt,
             recipe=session.row.recipe,
             task_class=session.row.task_class,
             run_id=session.row.id,
-            round=self.run.start.round,
+            round=self.step.round,
             plan_path=session.plan_path,
-            workspace=self.desk.path,
-            inputs=self.inputs(),
+            workspace=self.workspace.path,
+            inputs=self._inputs(),
             outputs={output.name: session.run_dir / output.path for output in node.outputs},
-            findings=tuple(f"{each.source}: {each.detail or each.reason}" for each in self.run.start.findings),
-            item=self.run.value,
+            findings=tuple(f"{each.source}: {each.detail or each.reason}" for each in self.step.start.findings),
+            item=self.step.value,
             extra=node.extra,
-            engine=self,
         )
 
-    def _prompt(self) -> str:
-        from mini_ork.runtime.llm.prompts import assemble_prompt
-
-        return assemble_prompt(self)
-
-    def inputs(self) -> dict[str, Path | list[Path]]:
+    def _inputs(self) -> dict[str, Path | list[Path]]:
         ports: dict[str, list[Path]] = {}
         for each in self.node.inputs:
-            if self.session.evidence.folder.files(each.path):
+            if self.evidence.folder.files(each.path):
                 ports.setdefault(each.port, []).append(self.session.run_dir / each.path)
         many = {each.port for each in self.node.inputs if each.many}
         return {port: paths if port in many else paths[-1] for port, paths in ports.items()}
 
-    def _call(self, handler: Handler, dispatch: NodeDispatch) -> Outcome:
+    def _call(self, handler: Handler) -> Outcome:
         try:
-            return as_outcome(handler.function(dispatch))
+            return as_outcome(self.invoke(handler))
         except CapReached as cap:
-            return blocked_by(self.run, cap.subject, cap.detail)
+            return self.step.blocked_by_cap(cap.subject, cap.detail)
         except MiniOrkError:
             raise
         except (Exception, SystemExit) as error:
-            if is_built_in(handler) and not isinstance(error, SystemExit):
+            if handler.built_in and not isinstance(error, SystemExit):
                 raise
             import traceback
 
-            evidence = self.run.evidence_path(TRACEBACK)
-            self.session.evidence.write(evidence, traceback.format_exc())
+            evidence = self.step.evidence_path(TRACEBACK)
+            self.evidence.write(evidence, traceback.format_exc())
             return unverified("handler_error", f"{type(error).__name__}: {error}")._replace(evidence=evidence)
 
-    def _watched(self, handler: Handler, dispatch: NodeDispatch) -> Outcome:
+    def _watched(self, handler: Handler) -> Outcome:
         """A thread cannot be killed, so one that outlives its time is told to stop and is left behind."""
         answers: SimpleQueue[Outcome | BaseException] = SimpleQueue()
 
         def work() -> None:
             try:
-                answers.put(self._call(handler, dispatch))
+                answers.put(self._call(handler))
             except BaseException as error:
                 answers.put(error)
 
         in_background(work)
-        deadline = self._deadline + GRACE_SECONDS * is_built_in(handler)  # Those keep time themselves.
-        while not self.run.cancel.is_set() and (left := deadline - time.monotonic()) > 0:
+        deadline = self._deadline + (GRACE_SECONDS if handler.built_in else 0)  # Built-in ones keep time themselves.
+        while not self.step.cancel.is_set() and (left := deadline - time.monotonic()) > 0:
             with suppress(Empty):
                 if isinstance(answer := answers.get(timeout=min(left, 0.1)), BaseException):
                     raise answer
                 return answer
-        stopped = self.run.cancel.is_set()
-        self.run.cancel.set()
+        stopped = self.step.cancel.is_set()
+        self.step.cancel.set()
         with suppress(Empty):
             answers.get(timeout=GRACE_SECONDS)
         if stopped:
@@ -172,5 +165,5 @@ class NodeCall:
         if outcome.result in (Result.UNVERIFIED, Result.BLOCKED):
             return outcome
         if self.node.edits:
-            self.run.checkpoint()
+            self.step.checkpoint()
         return outcome if outcome.stops else self.outputs.missing() or self.outputs.incomplete(self.began) or outcome

@@ -10,10 +10,9 @@ from mini_ork.planning.checks import SECONDS, checks_in, line_of, why_it_did_not
 from mini_ork.planning.form import Form
 from mini_ork.planning.validation import complaints
 from mini_ork.process.command import Command, shell
-from mini_ork.runtime.commands import environment_for
 from mini_ork.runtime.planned import form_of
 from mini_ork.runtime.session import Session
-from mini_ork.runtime.step import LiveRun
+from mini_ork.runtime.step_context import StepContext
 from mini_ork.state import inbox
 from mini_ork.state.checks import failed_before, record_gate
 from mini_ork.state.evidence import digest_of
@@ -26,21 +25,21 @@ SOURCE = "plan checks"
 MAX_CHECKS = 20
 
 
-def plan_veto(run: LiveRun) -> Outcome | None:
+def plan_veto(step: StepContext) -> Outcome | None:
     """The first check that ran and failed. What became of the others goes into the run's notes."""
-    session, notes = run.session, []
+    session, notes = step.session, []
     found = _plan(session)
     if not (checks := checks_in(found)):
         return None
     refusal = _refusal(session, found)
     for number, check in enumerate(checks[:MAX_CHECKS], 1):
         line = line_of(check)
-        outcome = _judge(run, line, number) if line and not refusal else _not_run(refusal if line else "it is prose")
+        outcome = _judge(step, line, number) if line and not refusal else _not_run(refusal if line else "it is prose")
         notes.append(f"plan check {number} {outcome.reason}: {' '.join((line or _words(check)).split())}")
         if outcome.result in (Result.FAIL, Result.BLOCKED):
-            _record(run, _gate(number), "fail" if outcome.result is Result.FAIL else "defer", notes)
+            _record(step, _gate(number), "fail" if outcome.result is Result.FAIL else "defer", notes)
             return outcome
-    _record(run, Gate(SOURCE), "pass", notes)
+    _record(step, Gate(SOURCE), "pass", notes)
     return None
 
 
@@ -48,27 +47,27 @@ def _gate(number: int) -> Gate:
     return Gate(SOURCE, str(number))
 
 
-def _record(run: LiveRun, gate: Gate, result: str, notes: list[str]) -> None:
-    record_gate(run.session.store, run.session.row.id, run.name, run.start.round, gate, result, "\n".join(notes))
+def _record(step: StepContext, gate: Gate, result: str, notes: list[str]) -> None:
+    record_gate(step.session.store, step.session.row.id, step.name, step.round, gate, result, "\n".join(notes))
 
 
-def _judge(run: LiveRun, line: str, number: int) -> Outcome:
-    store, row, subject = run.session.store, run.session.row, f"plan check {digest_of(line.encode(errors='replace'))}"
+def _judge(step: StepContext, line: str, number: int) -> Outcome:
+    store, row, subject = step.session.store, step.session.row, f"plan check {digest_of(line.encode(errors='replace'))}"
     if subject in inbox.approved_subjects(store, row.root_id, inbox.InboxKind.CHECK):
         return _not_run("a person set it aside")
-    if (outcome := _run(run, line, number)).result is not Result.FAIL:
+    if (outcome := _run(step, line, number)).result is not Result.FAIL:
         return outcome
-    failure = outcome._replace(source=SOURCE, reason="plan_check_failed", digest=run.digest())
-    if run.start.would_retry(failure) and not failed_before(store, row.id, _gate(number), run.start.round):
+    failure = outcome._replace(source=SOURCE, reason="plan_check_failed", digest=step.digest())
+    if step.start.would_retry(failure) and not failed_before(store, row.id, _gate(number), step.round):
         return failure
-    return _ask_a_person(run, subject, failure)
+    return _ask_a_person(step, subject, failure)
 
 
-def _ask_a_person(run: LiveRun, subject: str, failure: Outcome) -> Outcome:
-    session, evidence = run.session, str(run.session.run_dir / failure.evidence)
+def _ask_a_person(step: StepContext, subject: str, failure: Outcome) -> Outcome:
+    session, evidence = step.session, str(step.session.run_dir / failure.evidence)
     summary = f"the verifiers passed the work and a check of the plan did not: approve if it is wrong. {failure.detail}"
     question = inbox.Question(
-        session.row.id, run.name, inbox.InboxKind.CHECK, subject, failure.digest, summary, evidence
+        session.row.id, step.name, inbox.InboxKind.CHECK, subject, failure.digest, summary, evidence
     )
     if (item := inbox.ask(session.store, question)).status == inbox.InboxStatus.REJECTED:
         return failure._replace(detail=f"{failure.detail}\nA person upheld the check. {item.note}")
@@ -98,17 +97,17 @@ def _not_run(why: str) -> Outcome:
     return Outcome(Result.SKIPPED, f"does not count, as {why}")
 
 
-def _run(run: LiveRun, line: str, number: int) -> Outcome:
-    session, desk, bindings = run.session, run.desk, run.session.bindings
+def _run(step: StepContext, line: str, number: int) -> Outcome:
+    session, workspace, bindings = step.session, step.workspace, step.session.bindings
     shown = (path for path in session.evidence.records() if not (path.startswith("evidence/") or bindings.hides(path)))
-    with desk.lease() as workspace:
-        readable = (workspace, *desk.borrowed, *(session.run_dir / path for path in shown))
-        env = desk.environment(environment_for(run, None), workspace)
-        command = Command(shell(line), workspace, env, SECONDS, cancel=run.cancel)
-        command = command._replace(readable=readable, writable=(workspace,) if desk.tree else ())
+    with workspace.lease() as checkout:
+        readable = (checkout, *workspace.borrowed, *(session.run_dir / path for path in shown))
+        env = workspace.environment(step.environment(None), checkout)
+        command = Command(shell(line), checkout, env, SECONDS, cancel=step.cancel)
+        command = command._replace(readable=readable, writable=(checkout,) if workspace.tree else ())
         finished = bindings.launch(command)
         said = f"$ {line}\n{finished.stdout}{finished.stderr}"
-        session.evidence.write(evidence := run.evidence_path(f"plan-check-{number}.log"), said)
+        session.evidence.write(evidence := step.evidence_path(f"plan-check-{number}.log"), said)
         if why := why_it_did_not_run(finished):
             return _not_run(why)
         if not finished.code:

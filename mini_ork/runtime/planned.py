@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from mini_ork.config.text import read_text
 from mini_ork.errors import MiniOrkError
-from mini_ork.runtime.handlers import HANDLERS, is_built_in
+from mini_ork.runtime.handlers import HANDLERS
 from mini_ork.runtime.outputs import is_json
 from mini_ork.workflow.plan import Node, Plan
 
@@ -23,7 +23,7 @@ def require_planner(plan: Plan, name: str) -> Node:
     """One for which a file can stand in."""
     if (node := plan.planner_node) is None:
         raise MiniOrkError(f"the recipe {name} has no planner", "use `mini-ork run` without a plan, or another recipe")
-    if not (writes_only_the_plan(node) and is_built_in(HANDLERS[node.type])):
+    if not (writes_only_the_plan(node) and HANDLERS[node.type].built_in):
         message = f"{node.name}, the planner of {name}, does more than write one plan, so no file can stand in for it"
         raise MiniOrkError(message, "use `mini-ork run` without a plan; `review_after_nodes` pauses a run at a node")
     return node

@@ -12,7 +12,7 @@ from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import load_project
 from mini_ork.context import RunContext, getenv
 from mini_ork.errors import MiniOrkError
-from mini_ork.runtime.handlers import HANDLERS, SUBMODES, Submode, is_built_in
+from mini_ork.runtime.handlers import HANDLERS, SUBMODES, TRANSFORMS, Submode
 from mini_ork.runtime.options import DEFAULT_JOBS, Options
 from mini_ork.runtime.recipe_modules import load_plan, load_register
 from mini_ork.runtime.recipe_snapshot import Child, pinned_children, pinned_folder
@@ -91,13 +91,11 @@ class Bindings:
         handler = HANDLERS[node.type]
         if self.options.plan is not None and node.name == self.plan.planner:
             return []
-        if node.runs_child and is_built_in(handler):
+        if node.runs_child and handler.built_in:
             self.child(node)
-        elif node.runs_transform and is_built_in(handler):
-            from mini_ork.runtime.handlers import TRANSFORMS
-
+        elif node.runs_transform and handler.built_in:
             TRANSFORMS[node.transform or ""]
-        calls = node.calls_model and is_built_in(handler) and not self.submode_of(node)
+        calls = node.calls_model and handler.built_in and not self.submode_of(node)
         lane = self.lane_of(node)
         able = self.chain(node, lane) if handler.phase == "main" and (node.capabilities or calls) else []
         return able if calls else []

@@ -13,7 +13,7 @@ from mini_ork.context import RunContext
 from mini_ork.runtime.artifact import PATCH, Artifact
 from mini_ork.runtime.options import Event, Options
 from mini_ork.runtime.recipe_snapshot import pinned_folder
-from mini_ork.runtime.workspace import Desk
+from mini_ork.runtime.workspace import RunWorkspace
 from mini_ork.state.checks import Check, checks_of, record_check
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
@@ -44,7 +44,7 @@ class Session:
         self.checks = checks_of(store, row.id)
         self.sent_back = sent_back(store, row.id)
         self.reusable_from = self.sent_back.checks  # The first check that `accept` may reuse.
-        self.desk = Desk(self.project_dir)
+        self.workspace = RunWorkspace(self.project_dir)
         self.paused_at_plan = False
         self.stopping = threading.Event()
         self.in_flight: dict[str, threading.Event] = {}  # Each step, and the event that tells it to stop.
@@ -70,7 +70,7 @@ class Session:
         return Ledger(self.store, self.context.home, self.row, self.bindings.caps, at_home)
 
     def write_patch(self) -> None:
-        self.evidence.write(PATCH, self.desk.diff())
+        self.evidence.write(PATCH, self.workspace.diff())
 
     def add_check(self, check: Check) -> None:
         record_check(self.store, self.row.id, check)

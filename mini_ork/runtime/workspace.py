@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mini_ork.vcs.workspace import Workspace
 
 
-class Desk:
+class RunWorkspace:
     """The project, which no node changes: it has no trees and no diff."""
 
     tree = base_tree = ""
@@ -50,45 +50,45 @@ class Desk:
         yield self.path
 
 
-class WorktreeDesk(Desk):
-    def __init__(self, workspace: Workspace, tree: str) -> None:
-        super().__init__(workspace.path)
-        self.workspace = workspace
+class WorktreeWorkspace(RunWorkspace):
+    def __init__(self, worktree: Workspace, tree: str) -> None:
+        super().__init__(worktree.path)
+        self.worktree = worktree
         self.tree = tree
-        self.base_tree = workspace.base_tree
-        self._changed_in = lru_cache(maxsize=1)(workspace.changed)  # Every gate and verifier asks.
+        self.base_tree = worktree.base_tree
+        self._changed_in = lru_cache(maxsize=1)(worktree.changed)  # Every gate and verifier asks.
 
     @property
     def borrowed(self) -> tuple[Path, ...]:
-        return (*self.workspace.borrowed, *self.workspace.git_folders, GUEST)
+        return (*self.worktree.borrowed, *self.worktree.git_folders, GUEST)
 
     def environment(self, env: Mapping[str, str], checkout: Path) -> dict[str, str]:
-        packages = self.workspace.packages
-        return redirecting({**env, **(packages.variables if packages else {})}, checkout, self.workspace.origins)
+        packages = self.worktree.packages
+        return redirecting({**env, **(packages.variables if packages else {})}, checkout, self.worktree.origins)
 
     def reset(self) -> None:
-        self.workspace.restore(self.tree)
+        self.worktree.restore(self.tree)
 
     def checkpoint(self) -> None:
-        self.tree = self.workspace.checkpoint()
+        self.tree = self.worktree.checkpoint()
 
     def diff(self) -> bytes:
-        return self.workspace.diff(self.tree)
+        return self.worktree.diff(self.tree)
 
     def changed(self) -> list[str]:
         return list(self._changed_in(self.tree))
 
     @contextmanager
     def lease(self) -> Iterator[Path]:
-        with self.workspace.lease(self.tree) as path:
+        with self.worktree.lease(self.tree) as path:
             yield path
 
 
-class ScratchDesk(WorktreeDesk):
+class ScratchWorkspace(WorktreeWorkspace):
     """A checkout of its own, for work that may never join the run's. `pin` keeps each tree that it makes."""
 
-    def __init__(self, workspace: Workspace, checkout: Checkout, pin: Callable[[str], bool]) -> None:
-        super().__init__(workspace, checkout.tree)
+    def __init__(self, worktree: Workspace, checkout: Checkout, pin: Callable[[str], bool]) -> None:
+        super().__init__(worktree, checkout.tree)
         self.path = checkout.path
         self._checkout = checkout
         self._pin = pin

@@ -5,18 +5,15 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.health import note_health
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec, Usage, dispatch
 from mini_ork.errors import Cancelled
 from mini_ork.process.command import require_footing
+from mini_ork.runtime.node_call import NodeCall
 from mini_ork.state.costs import Charge
 from mini_ork.workflow.plan import Retry
-
-if TYPE_CHECKING:
-    from mini_ork.runtime.node_call import NodeCall
 
 CHARACTERS_A_TOKEN = 3.5
 REPLY_TOKENS = 4096  # What a call in flight is taken to answer, where its lane sets no limit.
@@ -31,7 +28,7 @@ def paid_call(
 ) -> DispatchResult:
     if (recorded := entry.recorded) is not None:
         return DispatchResult.from_json(recorded)
-    clean = call.session.bindings.redactor.clean
+    clean = call.redact
     messages = tuple(message._replace(text=clean(message.text)) for message in request.messages)
     request, attempt = request._replace(prompt=clean(request.prompt), messages=messages), 0
     while True:
@@ -43,8 +40,8 @@ def paid_call(
         pause = max(result.retry_after or 0, _backoff(call.node.retry, attempt))
         if pause > min(call.seconds_left, max(LONGEST_WAIT, call.node.retry.max_interval)):
             return result
-        call.session.say(f"{call.node.name}: lane {spec.name} failed ({result.failure}); trying again in {pause:.1f} s")
-        if call.run.cancel.wait(pause):
+        call.say(f"{call.node.name}: lane {spec.name} failed ({result.failure}); trying again in {pause:.1f} s")
+        if call.step.cancel.wait(pause):
             raise Cancelled
 
 
@@ -56,7 +53,7 @@ def _attempt(
     sent = _tokens(request.prompt, *(message.text for message in request.messages), *arguments)
     charge = _charge(call, spec, DispatchResult(model=spec.model), sent, 0.0)._replace(failure="interrupted")
     most = spec.price and spec.price.of(Usage(sent, spec.max_tokens or REPLY_TOKENS))
-    ticket, began = ledger.admit(spec, most or 0.0, charge, call.run.cancel), time.monotonic()
+    ticket, began = ledger.admit(spec, most or 0.0, charge, call.step.cancel), time.monotonic()
     try:
         call.session.options.keep()
         result = dispatch(request._replace(timeout=max(call.seconds_left, 0.001)), spec)
@@ -71,7 +68,7 @@ def _attempt(
     with store.transaction():  # Neither the charge nor the reply is ever on record alone.
         ledger.settle(ticket, charge)
         if not result.failure:
-            call.run.record(entry, result.to_json())
+            call.step.record(entry, result.to_json())
     call.session.options.keep()
     return result
 
@@ -84,7 +81,7 @@ def _charge(call: NodeCall, spec: ProviderSpec, result: DispatchResult, sent: in
         elif spec.price and (cost := spec.price.of(usage)) is None:
             usage = Usage(sent, _tokens(result.text))
             cost, estimated = spec.price.of(usage), True
-    row, start = call.session.row, call.run.start
+    row, start = call.session.row, call.step.start
     place = (row.id, row.root_id, call.node.name, start.round, start.iteration, call.node.type)
     return Charge(*place, spec.name, result.model, result.failure, *usage, cost, estimated, seconds)
 

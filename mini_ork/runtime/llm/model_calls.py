@@ -14,19 +14,17 @@ from mini_ork.dispatch.tools.excerpt import excerpt_room, select_excerpt
 from mini_ork.dispatch.tools.workspace_files import EditError
 from mini_ork.json_text import json_in, json_objects
 from mini_ork.process.command import require_footing
-from mini_ork.runtime.commands import environment_for
-from mini_ork.runtime.handlers import NodeDispatch
 from mini_ork.runtime.llm.billing import paid_call
 from mini_ork.runtime.llm.prompts import section
+from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.outputs import is_json
-from mini_ork.runtime.workspace import Desk, WorktreeDesk
+from mini_ork.runtime.workspace import RunWorkspace, WorktreeWorkspace
 from mini_ork.secrets.redaction import strike_keys
 from mini_ork.workflow.outcome import SUCCEEDED, Blame, Outcome, failed, unverified
 from mini_ork.workflow.plan import Output
 
 if TYPE_CHECKING:
     from mini_ork.config.project import Task
-    from mini_ork.runtime.node_call import NodeCall
 
 
 # One question to a model, down the node's chain of lanes until one answers.
@@ -48,19 +46,19 @@ def ask_model(call: NodeCall, prompt: Prompt, schema: Mapping[str, Any] | None =
     entry = call.entry.next()
     if (recorded := entry.recorded) is not None:
         return Reply(*recorded)
-    evidence, number = call.session.evidence, entry.position.rpartition(".")[2]
+    evidence, number = call.evidence, entry.position.rpartition(".")[2]
     suffix, errors = "" if number == "1" else f"-{number}", []
     crashed = None
     for spec in _lanes(call, entry):
         request = _request(call, prompt(spec), schema)
-        evidence.write(call.run.evidence_path(f"{call.label}prompt{suffix}.md"), request.prompt)
+        evidence.write(call.step.evidence_path(f"{call.label}prompt{suffix}.md"), request.prompt)
         result = _ask(call, entry.named(spec.name), spec, request)
         if not result.failure:
-            evidence.write(call.run.evidence_path(f"{call.label}reply{suffix}.md"), result.text)
+            evidence.write(call.step.evidence_path(f"{call.label}reply{suffix}.md"), result.text)
             reply = Reply(result.text, call.outputs.adopt(), spec.edits_in_reply)
-            call.run.record(entry, reply)
+            call.step.record(entry, reply)
             return reply
-        crashed = call.run.internal_error(result.trace) if result.trace else crashed
+        crashed = call.step.internal_error(result.trace) if result.trace else crashed
         errors.append(f"lane {spec.name}: {result.error}")
         if call.seconds_left <= 0:
             break
@@ -88,36 +86,36 @@ def _ask(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequ
 def _settle(call: NodeCall, spec: ProviderSpec, result: DispatchResult) -> DispatchResult:
     """Keep what an agent did if it answered, or left whole outputs without answering. Otherwise undo it."""
     if result.failure and not call.node.strict_handshake and call.outputs.complete(call.began):
-        call.session.say(f"{call.node.name}: lane {spec.name} failed ({result.failure}), but its outputs are complete")
+        call.say(f"{call.node.name}: lane {spec.name} failed ({result.failure}), but its outputs are complete")
         result = result._replace(failure=None, error="")
     if result.failure:
         call.outputs.prepare()
     else:
         call.outputs.adopt()
     if call.node.edits and not spec.edits_in_reply:
-        call.desk.reset() if result.failure else call.run.checkpoint()
+        call.workspace.reset() if result.failure else call.step.checkpoint()
     return result
 
 
 def _request(call: NodeCall, prompt: str, schema: Mapping[str, Any] | None) -> DispatchRequest:
-    run, node, session = call.run, call.node, call.session
+    step, node, session = call.step, call.node, call.session
     return DispatchRequest(
         prompt=prompt,
         node=node.name,
         node_type=node.type,
-        workspace=call.desk.path,
+        workspace=call.workspace.path,
         run_dir=session.run_dir,
-        round=run.start.round,
-        item=run.item,
+        round=step.round,
+        item=step.item,
         edits=node.edits,
         tools=node.tools,
         timeout=call.seconds_left,
-        env=call.desk.environment(environment_for(run, node), call.desk.path),
+        env=call.workspace.environment(step.environment(node), call.workspace.path),
         schema=schema,
-        cancel=run.cancel,
+        cancel=step.cancel,
         launch=session.bindings.launch,
         commands=_project_commands(call) if node.edits else (),
-        readable=(session.recipe, *call.desk.borrowed),
+        readable=(session.recipe, *call.workspace.borrowed),
         outputs=tuple(session.run_dir / output.path for output in node.outputs),
     )
 
@@ -125,19 +123,19 @@ def _request(call: NodeCall, prompt: str, schema: Mapping[str, Any] | None) -> D
 def _project_commands(call: NodeCall) -> tuple[str, ...]:
     bindings = call.session.bindings
     project, given = bindings.project, bindings.kickoff.test_command
-    tasks = (*(project.test or (() if given else _found_tests(call.desk))), *project.lint, *project.typecheck)
+    tasks = (*(project.test or (() if given else _found_tests(call.workspace))), *project.lint, *project.typecheck)
     lines = (task.command if task.path == "." else f"cd {shlex.quote(task.path)} && {task.command}" for task in tasks)
     return tuple(dict.fromkeys(filter(None, (given, *lines))))
 
 
-def _found_tests(desk: Desk) -> list[Task]:
-    if not isinstance(desk, WorktreeDesk):
+def _found_tests(workspace: RunWorkspace) -> list[Task]:
+    if not isinstance(workspace, WorktreeWorkspace):
         return []
     from mini_ork.analysis.change import Change
     from mini_ork.verify.runners.adapter import TreeFiles
     from mini_ork.verify.runners.discovery import find_tests
 
-    change = Change(desk.workspace.repository, desk.base_tree, desk.tree)
+    change = Change(workspace.worktree.repository, workspace.base_tree, workspace.tree)
     files = TreeFiles.of(change, change.head)
     return find_tests(files, files.sources, change.is_test)
 
@@ -147,55 +145,57 @@ def _found_tests(desk: Desk) -> list[Task]:
 Complaint = Callable[[Reply], str | None]
 
 
-def write_up(nd: NodeDispatch, guide: str = "") -> Outcome:
+def write_up(call: NodeCall, guide: str = "") -> Outcome:
     """A node whose whole job is its outputs, and its edits if it may make any."""
     try:
-        return _write_up(nd, guide or _guide_for(nd.call.outputs.all))
+        return _write_up(call, guide or _guide_for(call.outputs.all))
     except EditError as error:
-        require_footing(nd.workspace)
+        require_footing(call.workspace.path)
         return failed("edits_rejected", str(error))
 
 
-def _write_up(nd: NodeDispatch, guide: str) -> Outcome:
-    reply = converse(nd, guide, lambda reply: _not_json(nd, reply))
+def _write_up(call: NodeCall, guide: str) -> Outcome:
+    reply = converse(call, guide, lambda reply: _not_json(call, reply))
     if isinstance(reply, Outcome):
         return reply
-    keep_outputs(nd, reply)
-    if complaint := _not_json(nd, reply):
+    keep_outputs(call, reply)
+    if complaint := _not_json(call, reply):
         return failed("malformed_output", complaint)
-    if nd.call.node.edits and reply.edits_in_reply:
+    if call.node.edits and reply.edits_in_reply:
         from mini_ork.dispatch.tools.edits import apply_reply
 
-        apply_reply(reply.text, nd.workspace, select_excerpt(nd.workspace, nd.prompt, excerpt_room(None)).shown)
+        apply_reply(
+            reply.text, call.workspace.path, select_excerpt(call.workspace.path, call.prompt, excerpt_room(None)).shown
+        )
     return SUCCEEDED
 
 
 def converse(
-    nd: NodeDispatch, guide: str, complain: Complaint, schema: Mapping[str, Any] | None = None
+    call: NodeCall, guide: str, complain: Complaint, schema: Mapping[str, Any] | None = None
 ) -> Reply | Outcome:
     """Ask, and once more if the reply is not in the form that was asked for."""
-    reply = ask_model(nd.call, lambda spec: _prompt(nd, spec, guide), schema)
+    reply = ask_model(call, lambda spec: _prompt(call, spec, guide), schema)
     if isinstance(reply, Outcome) or not (complaint := complain(reply)):
         return reply
     again = f"{section('Your last reply', reply.text)}\n\nIt could not be used: {complaint}\n\n{guide}"
-    nd.call.outputs.prepare()
-    return ask_model(nd.call, lambda spec: _prompt(nd, spec, again), schema)
+    call.outputs.prepare()
+    return ask_model(call, lambda spec: _prompt(call, spec, again), schema)
 
 
-def keep_outputs(nd: NodeDispatch, reply: Reply) -> None:
-    for output, text in _texts(nd, reply).items():
-        nd.call.outputs.write(output, text)
+def keep_outputs(call: NodeCall, reply: Reply) -> None:
+    for output, text in _texts(call, reply).items():
+        call.outputs.write(output, text)
 
 
-def _prompt(nd: NodeDispatch, spec: ProviderSpec, guide: str) -> str:
+def _prompt(call: NodeCall, spec: ProviderSpec, guide: str) -> str:
     """The task comes last: small models that read it before the files tend to copy the files back unchanged."""
     parts = []
-    if spec.edits_in_reply and "repository" in nd.call.node.sees:
+    if spec.edits_in_reply and "repository" in call.node.sees:
         from mini_ork.dispatch.tools.edits import EDIT_INSTRUCTIONS
 
-        parts.append(select_excerpt(nd.workspace, nd.prompt, excerpt_room(spec.context_tokens)).text)
-        parts.append(EDIT_INSTRUCTIONS if nd.call.node.edits else "")
-    return "\n\n".join(filter(None, [*parts, nd.prompt.rstrip(), guide])) + "\n"
+        parts.append(select_excerpt(call.workspace.path, call.prompt, excerpt_room(spec.context_tokens)).text)
+        parts.append(EDIT_INSTRUCTIONS if call.node.edits else "")
+    return "\n\n".join(filter(None, [*parts, call.prompt.rstrip(), guide])) + "\n"
 
 
 def _guide_for(outputs: tuple[Output, ...]) -> str:
@@ -207,10 +207,10 @@ def _guide_for(outputs: tuple[Output, ...]) -> str:
     return ""
 
 
-def _texts(nd: NodeDispatch, reply: Reply) -> dict[Output, str]:
+def _texts(call: NodeCall, reply: Reply) -> dict[Output, str]:
     """The reply becomes each output that the agent did not write itself."""
-    wanted = [output for output in nd.call.outputs.all if output.path not in reply.written]
-    if len(nd.call.outputs.all) > 1:
+    wanted = [output for output in call.outputs.all if output.path not in reply.written]
+    if len(call.outputs.all) > 1:
         named = next((found for found in json_objects(reply.text) if any(each.name in found for each in wanted)), None)
         if named:
             return {each: _as_text(named[each.name]) for each in wanted if each.name in named}
@@ -221,7 +221,7 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False) + "\n"
 
 
-def _not_json(nd: NodeDispatch, reply: Reply) -> str | None:
-    texts = _texts(nd, reply).items()
+def _not_json(call: NodeCall, reply: Reply) -> str | None:
+    texts = _texts(call, reply).items()
     broken = [each.path for each, text in texts if each.declared and each.kind == "json" and not json_in(text)]
     return f"{', '.join(broken)} must be JSON" if broken else None

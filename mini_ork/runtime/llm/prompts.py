@@ -1,20 +1,15 @@
 """A node's prompt: the recipe's own words, then whatever they did not place."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from mini_ork.config.document import read_text
 from mini_ork.runtime.artifact import PATCH
+from mini_ork.runtime.step_context import StepContext
 from mini_ork.state.checks import last_gate_note
 from mini_ork.workflow.outcome import Result
-
-if TYPE_CHECKING:
-    from mini_ork.runtime.node_call import NodeCall
-    from mini_ork.runtime.step import LiveRun
+from mini_ork.workflow.plan import Node
 
 KICKOFF, RUN_DIR = "{{KICKOFF_CONTENT}}", "${MINI_ORK_RUN_DIR}"
 SECTION_CHARACTERS = 200_000
@@ -23,8 +18,8 @@ LEADS = "Leads from the hackability gate (suspicions to check, not findings)"
 _PLACEHOLDER = re.compile(f"{re.escape(KICKOFF)}|{re.escape(RUN_DIR)}")
 
 
-def assemble_prompt(call: NodeCall) -> str:
-    session, node = call.session, call.node
+def assemble_prompt(step: StepContext, node: Node) -> str:
+    session = step.session
     template = read_text(session.recipe / node.prompt) if node.prompt else f"You are the {node.type} of this task."
     values = {KICKOFF: session.bindings.kickoff.body.strip(), RUN_DIR: str(session.run_dir)}
     parts = [_PLACEHOLDER.sub(lambda found: values[found[0]], template).strip()]
@@ -32,29 +27,29 @@ def assemble_prompt(call: NodeCall) -> str:
         parts.append(f"## Task\n\n{values[KICKOFF]}")
     if node.edits and (scope := session.bindings.kickoff.scope):
         parts.append(f"Change only files that match: {', '.join(scope)}")
-    parts += [section(title, text) for title, text in _material(call) if text]
-    return "\n\n".join(filter(None, (*parts, item_section(call.run)))) + "\n"
+    parts += [section(title, text) for title, text in _material(step, node) if text]
+    return "\n\n".join(filter(None, (*parts, item_section(step)))) + "\n"
 
 
-def item_section(run: LiveRun) -> str:
-    if not (run.start.step.node and run.start.step.node.partition_key):
+def item_section(step: StepContext) -> str:
+    if not (step.start.step.node and step.start.step.node.partition_key):
         return ""
-    return section("Your item: work on this one alone", json.dumps(run.value, indent=2, ensure_ascii=False))
+    return section("Your item: work on this one alone", json.dumps(step.value, indent=2, ensure_ascii=False))
 
 
 def section(title: str, text: str) -> str:
     """Fenced so that nothing inside can close the fence and pass for the recipe's own words."""
     if (excess := len(text) - SECTION_CHARACTERS) > 0:
         text = f"{text[:SECTION_CHARACTERS]}\n[{excess:,} more characters are left out]"
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`{3,}", text))])
     return f"## {title}\n\n{fence}\n{text.strip(chr(10))}\n{fence}"
 
 
-def _material(call: NodeCall) -> Iterator[tuple[str, str | None]]:
-    session, node, evidence = call.session, call.node, call.session.evidence
+def _material(step: StepContext, node: Node) -> Iterator[tuple[str, str | None]]:
+    session, evidence = step.session, step.evidence
     plan = session.plan_path.relative_to(session.run_dir).as_posix()
     own = [output.path for output in node.outputs]
-    yield LESSONS, _lessons(call)
+    yield LESSONS, _lessons(step, node)
     files = {plan: "Plan", **{each.path: f"Input: {each.port} ({each.path})" for each in node.inputs}}
     judging = "artifact" in node.sees
     if judging:
@@ -64,16 +59,16 @@ def _material(call: NodeCall) -> Iterator[tuple[str, str | None]]:
             if not session.bindings.hides(path):
                 yield title if path == name else f"Input: {path}", evidence.text(path)
     if "change" in node.sees:
-        apart = call.desk is not session.desk
-        change = call.desk.diff().decode(errors="replace") if apart else evidence.text(PATCH)
+        apart = step.workspace is not session.workspace
+        change = step.workspace.diff().decode(errors="replace") if apart else evidence.text(PATCH)
         yield "The change so far" if node.edits else "The change", change
     if "verifier_results" in node.sees:
-        yield "Verifier results", _verifier_results(call)
+        yield "Verifier results", _verifier_results(step)
         yield LEADS, last_gate_note(session.store, session.row.id, "hackability_gate")
     if "failures" in node.sees:
         failed = (each for each in session.checks if each.outcome.result is Result.FAIL)
         yield from ((f"{each.verifier} failed in round {each.round}", each.outcome.detail) for each in failed)
-    if findings := call.run.start.findings:
+    if findings := step.start.findings:
         if not (node.edits or judging):
             shown = (output.path for output in node.outputs if output.visibility != "system_only")
             yield from ((f"Your last {path}", evidence.text(path)) for path in shown)
@@ -81,8 +76,8 @@ def _material(call: NodeCall) -> Iterator[tuple[str, str | None]]:
         yield from ((f"{lead}, from {each.source}", each.detail or each.reason) for each in findings)
 
 
-def _lessons(call: NodeCall) -> str:
-    session, node = call.session, call.node
+def _lessons(step: StepContext, node: Node) -> str:
+    session = step.session
     if not (session.options.learns and "lessons" in node.sees):
         return ""
     clean = session.bindings.redactor.clean
@@ -95,7 +90,7 @@ def _lessons(call: NodeCall) -> str:
         return ""
 
 
-def _verifier_results(call: NodeCall) -> str:
-    digest = call.run.digest()
-    latest = {check.verifier: check.outcome for check in call.session.checks if check.outcome.digest == digest}
+def _verifier_results(step: StepContext) -> str:
+    digest = step.digest()
+    latest = {check.verifier: check.outcome for check in step.session.checks if check.outcome.digest == digest}
     return "\n".join(f"{name}: {outcome.result}. {outcome.detail}".strip() for name, outcome in latest.items())

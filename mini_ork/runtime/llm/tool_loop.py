@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from mini_ork.checkpoints.journal import Entry
@@ -25,11 +25,8 @@ from mini_ork.json_text import json_objects
 from mini_ork.process.command import Command, require_footing, shell, standing
 from mini_ork.runtime.llm.billing import paid_call
 from mini_ork.runtime.llm.prompts import section
+from mini_ork.runtime.node_call import NodeCall
 from mini_ork.verify.environment import GUEST, plain, project_environment
-
-if TYPE_CHECKING:
-    from mini_ork.runtime.node_call import NodeCall
-
 
 # A conversation that stays within the model's context window.
 #
@@ -136,50 +133,50 @@ class Workbench:
             self._stop_if_cancelled()
             if any(each.name in ("edit", "write", "run") for each in calls):
                 self._keep_work()
-            call.run.record(entry, texts)
+            call.step.record(entry, texts)
         return [Message("tool", text, call_id=each.id) for each, text in zip(calls, texts, strict=True)]
 
     def _perform(self, call: ToolCall) -> str:
         self._stop_if_cancelled()
         said = perform(call, self.toolset, self._actions)
-        return clipped(encodable(self._call.session.bindings.redactor.clean(said)))
+        return clipped(encodable(self._call.redact(said)))
 
     def _stop_if_cancelled(self) -> None:
         """A node whose time ran out must not go on changing the workspace behind the run's back."""
-        if self._call.run.cancel.is_set():
+        if self._call.step.cancel.is_set():
             raise Cancelled
 
     def _keep_work(self) -> None:
         self._call.outputs.adopt()
         if self._request.edits:
-            self._call.run.checkpoint()
+            self._call.step.checkpoint()
 
     def _run(self, command: str, seconds: int = 300) -> str:
         call, request = self._call, self._request
-        if not call.desk.tree and call.session.options.sandbox == "none":
+        if not call.workspace.tree and call.session.options.sandbox == "none":
             raise ToolError("commands cannot be run here: without a sandbox they could change the user's files.")
-        with nullcontext(request.workspace) if request.edits else call.desk.lease() as workspace:
-            done = request.launch(self._command(command, workspace, max(1, min(seconds, call.seconds_left))))
+        with nullcontext(request.workspace) if request.edits else call.workspace.lease() as checkout:
+            done = request.launch(self._command(command, checkout, max(1, min(seconds, call.seconds_left))))
         self._view.refresh()
         ending = "Stopped: its time ran out." if done.timed_out else f"Exit code {done.code}."
-        return f"{plain(done.stdout + done.stderr, workspace.resolve())}\n{ending}".lstrip("\n")
+        return f"{plain(done.stdout + done.stderr, checkout.resolve())}\n{ending}".lstrip("\n")
 
-    def _environment(self, workspace: Path) -> dict[str, str]:
+    def _environment(self, checkout: Path) -> dict[str, str]:
         """What a verifier's commands get, to find the project's tools and code."""
-        checkout, origins = workspace.resolve(), [self._call.session.project_dir]
+        checkout, origins = checkout.resolve(), [self._call.session.project_dir]
         env = project_environment(self._request.env, checkout, ".", origins)
-        return self._call.desk.environment({**env, "PYTHONDONTWRITEBYTECODE": "1"}, checkout)
+        return self._call.workspace.environment({**env, "PYTHONDONTWRITEBYTECODE": "1"}, checkout)
 
-    def _command(self, line: str, workspace: Path, seconds: float) -> Command:
+    def _command(self, line: str, checkout: Path, seconds: float) -> Command:
         request = self._request
         return Command(
             shell(f"exec 2>&1\n{line}"),
-            workspace,
-            self._environment(workspace),
+            checkout,
+            self._environment(checkout),
             seconds,
             cancel=request.cancel,
-            readable=(*request.readable, *self._call.desk.borrowed, GUEST),
-            writable=(request.run_dir, *([workspace] if self._call.desk.tree else [])),
+            readable=(*request.readable, *self._call.workspace.borrowed, GUEST),
+            writable=(request.run_dir, *([checkout] if self._call.workspace.tree else [])),
         )
 
 
@@ -250,7 +247,7 @@ class _Agent:
         name = (
             f"{self._call.label}transcript-{quote(self._spec.name, safe='')}{'' if number == '1' else f'-{number}'}.md"
         )
-        self._call.session.evidence.write(self._call.run.evidence_path(name), "\n\n".join(self._transcript) + "\n")
+        self._call.evidence.write(self._call.step.evidence_path(name), "\n\n".join(self._transcript) + "\n")
 
     def _open(self, entry: Entry) -> _Opening:
         if (recorded := entry.recorded) is not None:
@@ -258,11 +255,11 @@ class _Agent:
         call, request, excerpt = self._call, self._request, Excerpt("", ())
         if "repository" in call.node.sees:  # Half the usual, since most models fetch what they need.
             excerpt = select_excerpt(request.workspace, request.prompt, excerpt_room(self._spec.context_tokens) // 2)
-        clean = call.session.bindings.redactor.clean
+        clean = call.redact
         opening = _Opening(
-            clean(excerpt.text), excerpt.shown, clean(_guidance(request) + request.prompt), call.desk.tree
+            clean(excerpt.text), excerpt.shown, clean(_guidance(request) + request.prompt), call.workspace.tree
         )
-        call.run.record(entry, opening)
+        call.step.record(entry, opening)
         return opening
 
     def _converse(self) -> DispatchResult:
@@ -336,7 +333,7 @@ class _Agent:
         )
         result = paid_call(self._call, entry, self._spec, request)
         if setback := self._setback(result, final):
-            self._call.run.record(entry, setback)
+            self._call.step.record(entry, setback)
             return setback
         if result.failure in (Failure.BAD_REQUEST, Failure.SERVER) and _ABOUT_TOOLS.search(result.error):
             advice = f'if it has no tool calls, set `tools: false` on "{self._spec.name}" in providers.yaml'
@@ -354,18 +351,18 @@ class _Agent:
             return
         if (complaint := entry.recorded) is None:
             complaint = self._try_edits(result.text)
-            call.run.record(entry, complaint)
+            call.step.record(entry, complaint)
         if complaint:
             raise EditError(complaint)
 
     def _try_edits(self, reply: str) -> str:
         """A model that looked around and offers no edit means that none is needed."""
         call = self._call
-        idle = not self._used_tools and call.desk.tree == call.desk.base_tree
+        idle = not self._used_tools and call.workspace.tree == call.workspace.base_tree
         try:
-            if call.desk.tree == self._opening.tree and (idle or read_edits(reply)):
+            if call.workspace.tree == self._opening.tree and (idle or read_edits(reply)):
                 apply_reply(reply, self._request.workspace, self._opening.shown)
-                call.run.checkpoint()
+                call.step.checkpoint()
         except EditError as error:
             return error.message
         return ""

@@ -3,8 +3,7 @@
 from contextlib import nullcontext
 
 from mini_ork.json_text import json_objects
-from mini_ork.runtime.commands import line_command
-from mini_ork.runtime.handlers import NodeDispatch, register_node_handler
+from mini_ork.runtime.node_call import NodeCall, register_built_in
 from mini_ork.runtime.verifiers import examine, record
 from mini_ork.verify.answers import read_answer
 from mini_ork.verify.diagnosis import Invocation, blame_sandbox
@@ -13,40 +12,41 @@ from mini_ork.workflow.outcome import Outcome
 # `command`: a shell line, judged like a verifier. Its output can feed a prompt, and its edits can join the work.
 
 
-def run_command(nd: NodeDispatch) -> Outcome:
-    call, node, bindings = nd.call, nd.call.node, nd.call.session.bindings
+def run_command(call: NodeCall) -> Outcome:
+    node, bindings = call.node, call.session.bindings
     assert node.run
-    with nullcontext(nd.workspace) if node.edits else call.desk.lease() as workspace:
-        command = line_command(call.run, node, node.run, workspace, call.seconds)
+    with nullcontext(call.workspace.path) if node.edits else call.workspace.lease() as checkout:
+        command = call.step.shell_command(node, node.run, checkout, call.seconds)
         finished = bindings.launch(command)
         scene = Invocation(command, bindings.launch, call.session.project_dir, bindings.project.sandbox)
         outcome = blame_sandbox(read_answer(finished, node.pass_codes)[0], scene)
-    evidence = call.run.evidence_path("stdout")
-    call.session.evidence.write(evidence, finished.stdout)
+    evidence = call.step.evidence_path("stdout")
+    call.evidence.write(evidence, finished.stdout)
     if finished.stderr:
-        call.session.evidence.write(call.run.evidence_path("stderr"), finished.stderr)
+        call.evidence.write(call.step.evidence_path("stderr"), finished.stderr)
     if len(node.outputs) == 1 and not call.outputs.adopt():
         structured = node.outputs[0].declared or any(json_objects(finished.stdout))
         call.outputs.write(node.outputs[0], finished.stdout + ("" if structured else finished.stderr))
     return outcome._replace(evidence=evidence)
 
 
-register_node_handler("command", run_command, phase="early")
+register_built_in("command", run_command, phase="early")
 
 
 # `verifier`: runs one verifier on the work so far.
 
 
-def verify(nd: NodeDispatch) -> Outcome:
-    call = nd.call
+def verify(call: NodeCall) -> Outcome:
     assert call.node.verifier
-    before = call.run.digest()
-    outcome, report = examine(call.run, call.node.verifier, call.node, call.entry)
+    before = call.step.digest()
+    outcome, report = examine(call.step, call.node.verifier, call.node, call.entry)
     call.session.artifact.require_intact(call.session.in_flight)
-    undisturbed = call.run.digest() == before  # Else a node beside it wrote meanwhile, and `accept` must look again.
+    undisturbed = call.step.digest() == before
     call.outputs.adopt()
-    call.session.artifact.adopt_loose(nd.node_id)
-    return record(call.run, call.node.verifier, outcome._replace(digest=call.run.digest() * undisturbed), report)
+    call.session.artifact.adopt_loose(call.node.name)
+    # If another node wrote meanwhile, the result names no artifact, so `accept` runs the verifier again.
+    digest = call.step.digest() if undisturbed else ""
+    return record(call.step, call.node.verifier, outcome._replace(digest=digest), report)
 
 
-register_node_handler("verifier", verify, phase="early")
+register_built_in("verifier", verify, phase="early")

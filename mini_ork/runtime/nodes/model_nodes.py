@@ -6,53 +6,48 @@ import sys
 from typing import Any
 
 from mini_ork.json_text import json_objects
-from mini_ork.runtime.commands import run_line
-from mini_ork.runtime.handlers import NodeDispatch, Submode, register_node_handler
+from mini_ork.runtime.handlers import Submode
 from mini_ork.runtime.llm.model_calls import Reply, converse, keep_outputs, write_up
+from mini_ork.runtime.node_call import NodeCall, register_built_in
 from mini_ork.runtime.outputs import Outputs
+from mini_ork.verify.answers import read_answer
 from mini_ork.workflow.outcome import Blame, Outcome, Result, failed, unverified
 from mini_ork.workflow.plan import Output
 
 # `implementer`: a model edits the workspace, or the script of a registered submode does.
 
 
-def implement(nd: NodeDispatch) -> Outcome:
-    if submode := nd.call.session.bindings.submode_of(nd.call.node):
-        return _run_submode(nd, submode)
-    from mini_ork.runtime.llm.model_calls import write_up
-
-    return write_up(nd)
+def implement(call: NodeCall) -> Outcome:
+    if submode := call.session.bindings.submode_of(call.node):
+        return _run_submode(call, submode)
+    return write_up(call)
 
 
-def _run_submode(nd: NodeDispatch, submode: Submode) -> Outcome:
-    from mini_ork.verify.answers import read_answer
-
-    call, evidence = nd.call, nd.call.session.evidence
-    results = Outputs(evidence, nd.node_id, (Output("results", submode.results_artifact),))
+def _run_submode(call: NodeCall, submode: Submode) -> Outcome:
+    evidence = call.evidence
+    results = Outputs(evidence, call.node.name, (Output("results", submode.results_artifact),))
     results.prepare()
     script = call.session.recipe / submode.script
     interpreter = {".py": [sys.executable], ".sh": ["bash"]}.get(script.suffix, [])
-    finished = run_line(call.run, call.node, shlex.join([*interpreter, str(script)]), nd.workspace, call.seconds_left)
-    log = call.run.evidence_path("script.log")
+    line = shlex.join([*interpreter, str(script)])
+    command = call.step.shell_command(call.node, line, call.workspace.path, call.seconds_left)
+    finished = call.session.bindings.launch(command)
+    log = call.step.evidence_path("script.log")
     evidence.write(log, finished.stdout + finished.stderr)
     results.adopt()
     outcome = read_answer(finished, (0,))[0]._replace(evidence=log)
     return outcome if outcome.stops else results.missing() or results.incomplete(call.began) or outcome
 
 
-register_node_handler("implementer", implement)
+register_built_in("implementer", implement)
 
 
 # `researcher`, `reflector` and `eval`: the reply is the output, and any edits join the work.
 
 
-def write(nd: NodeDispatch) -> Outcome:
-    return write_up(nd)
-
-
-register_node_handler("researcher", write)
-register_node_handler("reflector", write)
-register_node_handler("eval", write)
+register_built_in("researcher", write_up)
+register_built_in("reflector", write_up)
+register_built_in("eval", write_up)
 
 
 # `reviewer`: a veto. Its approval lets the work go on to `accept`, and proves nothing.
@@ -72,25 +67,25 @@ _VETOES = ("request_changes", "changes_requested", "needs_revision", "revise", "
 _WORDS = {**dict.fromkeys(_APPROVALS, True), **dict.fromkeys((*_VETOES, "refuted", "block", "escalate"), False)}
 
 
-def review(nd: NodeDispatch) -> Outcome:
-    if not nd.call.node.judges:
-        return write_up(nd)
-    own_form = any(output.declared for output in nd.call.outputs.all)  # The recipe's prompt may ask for more keys.
-    reply = converse(nd, GUIDE, lambda reply: _complaint(nd, reply), None if own_form else SCHEMA)
+def review(call: NodeCall) -> Outcome:
+    if not call.node.judges:
+        return write_up(call)
+    own_form = any(output.declared for output in call.outputs.all)  # The recipe's prompt may ask for more keys.
+    reply = converse(call, GUIDE, lambda reply: _complaint(call, reply), None if own_form else SCHEMA)
     if isinstance(reply, Outcome):
         return reply
-    keep_outputs(nd, reply)
-    reviews = _reviews(nd, reply)
+    keep_outputs(call, reply)
+    reviews = _reviews(call, reply)
     if vetoes := [each for each in reviews if False in _answers(each)]:
         return failed("changes_requested", _findings(vetoes[0]))
-    if complaint := _complaint(nd, reply):
-        nd.call.entry.forget()
+    if complaint := _complaint(call, reply):
+        call.entry.forget()
         return unverified("unreadable_review", complaint, Blame.PROVIDER)
     return Outcome(Result.PASS, "approved")
 
 
-def _reviews(nd: NodeDispatch, reply: Reply) -> list[dict[str, Any]]:
-    texts = [reply.text, *(nd.call.session.evidence.text(path) or "" for path in reply.written)]
+def _reviews(call: NodeCall, reply: Reply) -> list[dict[str, Any]]:
+    texts = [reply.text, *(call.evidence.text(path) or "" for path in reply.written)]
     return [found for text in texts for found in json_objects(text) if _answers(found)]
 
 
@@ -102,8 +97,8 @@ def _answers(review: dict[str, Any]) -> list[bool | None]:
     return answers
 
 
-def _complaint(nd: NodeDispatch, reply: Reply) -> str | None:
-    answers = [answer for each in _reviews(nd, reply) for answer in _answers(each)]
+def _complaint(call: NodeCall, reply: Reply) -> str | None:
+    answers = [answer for each in _reviews(call, reply) for answer in _answers(each)]
     readable = False in answers or (answers and None not in answers)
     return None if readable else 'the review has no JSON "verdict" of "approve" or "request_changes"'
 
@@ -115,4 +110,4 @@ def _findings(review: dict[str, Any]) -> str:
     return json.dumps(review, indent=2, ensure_ascii=False)
 
 
-register_node_handler("reviewer", review)
+register_built_in("reviewer", review)

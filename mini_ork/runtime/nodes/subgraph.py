@@ -11,10 +11,9 @@ from mini_ork.config.recipes import find_child
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.artifact import Artifact
 from mini_ork.runtime.fanout import LinkedEvent
-from mini_ork.runtime.handlers import NodeDispatch, register_node_handler
 from mini_ork.runtime.lifecycle import workspace_of
 from mini_ork.runtime.llm.prompts import RUN_DIR, item_section, section
-from mini_ork.runtime.node_call import NodeCall
+from mini_ork.runtime.node_call import NodeCall, register_built_in
 from mini_ork.runtime.options import Event, Options
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.result import RunResult
@@ -26,9 +25,9 @@ from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.outcome import Blame, Outcome, Result, RunStatus, Verdict, failed, unverified
 
 
-def run_child(nd: NodeDispatch) -> Outcome:
-    call, run, session = nd.call, nd.call.run, nd.call.session
-    place = json.dumps([session.row.id, run.name, run.start.round, run.item])  # A resume finds the same child.
+def run_child(call: NodeCall) -> Outcome:
+    step, session = call.step, call.session
+    place = json.dumps([session.row.id, step.name, step.round, step.item])  # A resume finds the same child.
     child_id = f"child-{hashlib.sha256(place.encode()).hexdigest()[:16]}"
     if not run_by_id(session.store, child_id):
         create_run(session.store, _new_child(call, child_id))
@@ -49,15 +48,15 @@ def _new_child(call: NodeCall, child_id: str) -> RunRow:
     if not parent.base_commit:
         return with_base(row, session.context.home)[0] if bound.plan.edits else row
     message = f"The work of run {parent.id} before {call.node.name}"
-    base = find_repository(session.project_dir).commit(call.desk.tree, parent.base_commit, message)
+    base = find_repository(session.project_dir).commit(call.workspace.tree, parent.base_commit, message)
     return row._replace(head_commit=parent.head_commit, base_commit=base)
 
 
 def _kickoff(call: NodeCall) -> str:
     findings = (
-        section(f"Findings, from {each.source}", each.detail or each.reason) for each in call.run.start.findings
+        section(f"Findings, from {each.source}", each.detail or each.reason) for each in call.step.start.findings
     )
-    return "\n\n".join(filter(None, (_task(call).rstrip(), item_section(call.run), *findings))) + "\n"
+    return "\n\n".join(filter(None, (_task(call).rstrip(), item_section(call.step), *findings))) + "\n"
 
 
 def _task(call: NodeCall) -> str:
@@ -90,14 +89,14 @@ def _options(call: NodeCall) -> Options:
 
 def _drive(call: NodeCall, child_id: str) -> RunResult:
     """Its nodes have time limits of their own, so the child has one only where the node sets it."""
-    timer = threading.Timer(call.seconds, (stop := LinkedEvent(call.run.cancel)).set)
+    timer = threading.Timer(call.seconds, (stop := LinkedEvent(call.step.cancel)).set)
     if call.node.timeout_minutes:
         timer.start()
     try:
         return resume(child_id, _options(call)._replace(stop=stop))
     finally:
         timer.cancel()
-        if call.run.cancel.is_set():
+        if call.step.cancel.is_set():
             raise Cancelled
 
 
@@ -130,7 +129,7 @@ def _take_work(call: NodeCall, row: RunRow, result: RunResult) -> None:
         call.outputs.write(output, json.dumps(_steady(summary), indent=2) + "\n" if text is None else text)
     if proven and row.tree:
         if call.node.edits:
-            call.run.take_tree(row.tree)
+            call.step.take_tree(row.tree)
         workspace_of(row, session.context.home, session.bindings.project).remove()
 
 
@@ -138,4 +137,4 @@ def _steady(result: dict[str, object]) -> dict[str, object]:
     return {key: result[key] for key in ("run_id", "status", "verdict", "cause", "verifiers", "artifact")}
 
 
-register_node_handler("subgraph", run_child, phase="early")
+register_built_in("subgraph", run_child, phase="early")

@@ -5,21 +5,25 @@ import json
 import re
 from string import ascii_uppercase
 
-from mini_ork.runtime.handlers import TRANSFORMS, NodeDispatch, as_outcome, register_node_handler, register_transform
+from mini_ork.runtime.handlers import (
+    TRANSFORMS,
+    Handler,
+    as_outcome,
+)
 from mini_ork.runtime.llm.prompts import section
-from mini_ork.runtime.node_call import NodeCall
+from mini_ork.runtime.node_call import NodeCall, register_built_in
 from mini_ork.state.costs import answers_in
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, failed
 
 # `transform`: a registered function turns the node's inputs into its outputs.
 
 
-def transform(nd: NodeDispatch) -> Outcome:
-    answer = TRANSFORMS[nd.call.node.transform or ""](nd)
+def transform(call: NodeCall) -> Outcome:
+    answer = call.invoke(TRANSFORMS[call.node.transform or ""])
     return SUCCEEDED if answer is None else as_outcome(answer)
 
 
-register_node_handler("transform", transform)
+register_built_in("transform", transform)
 
 
 # `panel.anonymize@v1`: a panel's reports under letters, so that whoever weighs them cannot tell who wrote which.
@@ -27,12 +31,14 @@ register_node_handler("transform", transform)
 STRUCK = "[redacted]"
 
 
-def anonymize(nd: NodeDispatch) -> Outcome:
-    call, evidence = nd.call, nd.call.session.evidence
+def anonymize(call: NodeCall) -> Outcome:
+    evidence = call.evidence
     authors = {path: each.source for each in call.node.inputs for path in evidence.folder.files(each.path)}
     if not authors:
-        return failed("missing_input", f"no report reached {nd.node_id}")
-    order = sorted(authors, key=lambda path: hashlib.sha256(f"{nd.run_id}/{nd.round}/{path}".encode()).digest())
+        return failed("missing_input", f"no report reached {call.node.name}")
+    order = sorted(
+        authors, key=lambda path: hashlib.sha256(f"{call.session.row.id}/{call.step.round}/{path}".encode()).digest()
+    )
     paths = {f"Response {_letters(number)}": path for number, path in enumerate(order)}
     names = _pattern({*authors, *_names(call, set(authors.values()))})
     panel = "\n\n".join(section(label, names.sub(STRUCK, evidence.text(path) or "")) for label, path in paths.items())
@@ -63,4 +69,4 @@ def _pattern(names: set[str]) -> re.Pattern[str]:
     return re.compile(rf"(?<![^\W_])(?:{'|'.join(spellings)})(?![^\W_])", re.IGNORECASE)
 
 
-register_transform("panel.anonymize@v1", anonymize)
+TRANSFORMS.register("panel.anonymize@v1", Handler(anonymize, built_in=True))

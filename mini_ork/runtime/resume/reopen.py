@@ -137,21 +137,21 @@ class _Reopening:
 
     def _hand_edits(self) -> str | None:
         """The tree to keep. What a killed run left cannot be told from a person's edits, so it asks no questions."""
-        row, workspace = self.row, workspace_of(self.row, self.home, self.bindings.project)
+        row, worktree = self.row, workspace_of(self.row, self.home, self.bindings.project)
         options = self.bindings.options
         needs_none = options.plan_only or options.driver or options.visit or row.is_verification
-        lost = not workspace.whole and attempts_of(self.store, row.id)  # Before its first step, it had none.
+        lost = not worktree.whole and attempts_of(self.store, row.id)  # Before its first step, it had none.
         if lost and row.tree and row.status not in FINAL and not needs_none:
             self.notes.append("the worktree was lost, and is rebuilt from the last checkpoint")
-        edited = send_back.edited_tree(workspace, row.tree)
+        edited = send_back.edited_tree(worktree, row.tree)
         if self.again.keep_edits and not edited:
-            workspace.open(tree := self._last_work())
+            worktree.open(tree := self._last_work())
             update_run(self.store, row.id, tree=tree)
-            raise send_back.nothing_to_keep(workspace.path)
+            raise send_back.nothing_to_keep(worktree.path)
         if edited and row.tree and not self.again.keep_edits:
             if row.status != RunStatus.RUNNING and not self.again.discard_edits:
-                raise send_back.unclaimed(workspace, edited, row.tree)
-            self.notes.append(send_back.set_edits_aside(workspace, self.evidence, edited, row.tree))
+                raise send_back.unclaimed(worktree, edited, row.tree)
+            self.notes.append(send_back.set_edits_aside(worktree, self.evidence, edited, row.tree))
         return edited if self.again.keep_edits else None
 
     def _last_work(self) -> str | None:
