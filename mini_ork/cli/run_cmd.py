@@ -21,7 +21,7 @@ from mini_ork.cli.options import (
     verdict_json_option,
 )
 from mini_ork.cli.progress import interrupt_on_termination, progress
-from mini_ork.cli.results import report
+from mini_ork.cli.run_view import report
 from mini_ork.config.text import read_text
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.runtime import Options, Plan, RunResult, execute
@@ -99,7 +99,7 @@ def answer_at_terminal(result: RunResult) -> RunResult:
     """Ask whoever is there about changed expectations, and go on with the run for as long as they answer."""
     if not (result.get("inbox") and sys.stdin.isatty() and sys.stderr.isatty()):
         return result
-    from mini_ork.cli.results import ask_about_expectations
+    from mini_ork.cli.run_view import ask_about_expectations
 
     while ask_about_expectations(result.inbox):
         with running({}) as options:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from mini_ork import __version__
 from mini_ork.cli.output import printable
-from mini_ork.cli.results import headline
+from mini_ork.cli.run_view import headline
 
 if TYPE_CHECKING:
     from mini_ork.runtime import RunResult

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from mini_ork.config.document import Document, KeyPath, load_document
-from mini_ork.config.extensions import misspelt_extension
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span
 from mini_ork.config.schema import check_schema_paths
+from mini_ork.config.text import misspelt_extension
 
 # A value in a recipe file together with its place, readable even where the file broke its schema.
 

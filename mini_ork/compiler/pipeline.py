@@ -14,9 +14,9 @@ from mini_ork.compiler.resolve import Resolved, resolve
 from mini_ork.compiler.rules import contract, files, flow, names, nodes, paths, secrets, verifiers
 from mini_ork.compiler.rules.secrets import concealed, literal_keys
 from mini_ork.config.document import load_document
-from mini_ork.config.extensions import misspelt_extension
 from mini_ork.config.findings import Finding, FindingsError, has_errors
 from mini_ork.config.schema import check_schema_paths
+from mini_ork.config.text import misspelt_extension
 
 if TYPE_CHECKING:
     from mini_ork.compiler.lower import Lowered

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from mini_ork.config.extensions import refuse_misspelt
+from mini_ork.config.text import refuse_misspelt
 
 
 class Task(NamedTuple):

@@ -3,9 +3,12 @@
 import re
 from bisect import bisect_right
 from functools import cached_property
+from os.path import isfile
 from pathlib import Path
 
 from mini_ork.config.findings import Finding, FindingsError, Span
+
+# The text of a file that a person wrote, and places in it.
 
 MAX_BYTES = 16 * 2**20
 _USUAL_BYTES = 2**16
@@ -94,3 +97,18 @@ def _not_utf8(file: Path, content: bytes, offset: int) -> FindingsError:
     likely = "UTF-16 or binary data" if 0 in content else "Latin-1 or Windows-1252"
     message = f"the file is not UTF-8: byte 0x{content[offset]:02x} suggests {likely}"
     return Source(before, file).error(len(before), len(before) + 1, "bad-encoding", message, "save the file as UTF-8")
+
+
+# A file saved as .yml where only .yaml is read.
+
+
+def misspelt_extension(absent: Path) -> Finding | None:
+    if isfile(short := absent.with_suffix(".yml")):  # noqa: PTH113  (Path raises on a long name.)
+        return Finding(Span(short), "yml-extension", f"{short.name} is never read", f"rename it to {absent.name}")
+    return None
+
+
+def refuse_misspelt(absent: Path) -> None:
+    """An optional file's caps and commands must not be dropped in silence."""
+    if finding := misspelt_extension(absent):
+        raise FindingsError([finding])

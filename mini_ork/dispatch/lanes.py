@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.config.document import Document, KeyPath
-from mini_ork.config.extensions import refuse_misspelt
 from mini_ork.config.findings import Finding, FindingsError
+from mini_ork.config.text import refuse_misspelt
 from mini_ork.dispatch.providers import BACKENDS, KINDS, Price, ProviderSpec, Usage, lane_key
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean

@@ -8,7 +8,7 @@ from mini_ork.compiler.pipeline import analyse, emit
 from mini_ork.config.document import unsilenced
 from mini_ork.config.findings import Finding
 from mini_ork.errors import MiniOrkError
-from mini_ork.ide_pages.cutting import DIFF_CHARACTERS, excerpt
+from mini_ork.ide_pages.runs import DIFF_CHARACTERS, excerpt
 from mini_ork.operations.catalog import RecipeListing, list_recipes
 from mini_ork.operations.inbox import list_questions
 from mini_ork.operations.inspecting.graph import plan_graph, run_graph

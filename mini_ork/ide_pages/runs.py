@@ -2,10 +2,9 @@
 
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.ide_pages.cutting import CHANGED_FILES, DIFF_CHARACTERS, FILE_CHARACTERS, NODE_CHARACTERS, excerpt
 from mini_ork.operations.inbox import find_question
 from mini_ork.operations.inspecting.changes import FileStat, changed_files, run_patch
 from mini_ork.operations.inspecting.graph import run_graph
@@ -14,6 +13,29 @@ from mini_ork.operations.inspecting.runs import RunDetail, actions_for, needs_no
 from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow, attempts_of, costs_by_round, observe
+
+# How much text a page carries.
+
+FILE_CHARACTERS = 100_000
+NODE_CHARACTERS = 2_000_000  # All the files of a node share these.
+DIFF_CHARACTERS = 500_000
+CHANGED_FILES = 1_000
+
+
+class Excerpt(NamedTuple):
+    text: str | None  # None if it is damaged.
+    size: int  # Characters in the whole.
+    cut: bool
+
+
+def excerpt(text: str | None, most: int = FILE_CHARACTERS) -> Excerpt:
+    """The start of the text, up to the end of a line if one is near."""
+    if text is None or len(text) <= most:
+        return Excerpt(text, len(text or ""), False)
+    return Excerpt(text[: text.rfind("\n", most // 2, most) + 1 or most], len(text), True)
+
+
+# The pages of one run. What is damaged is named in `problems`, and the rest is shown.
 
 
 def run_page(store: Store, home: Path, *, run: str) -> dict[str, Any]:

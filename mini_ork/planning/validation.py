@@ -8,10 +8,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from mini_ork.config.catalog import load_schema
 from mini_ork.config.document import Document, KeyPath, parse_document
 from mini_ork.config.findings import Finding, FindingsError
-from mini_ork.config.schema import check_schema, users_validator
+from mini_ork.config.schema import check_schema, load_schema, users_validator
 from mini_ork.errors import MiniOrkError
 from mini_ork.json_text import fenced_blocks, json_objects
 from mini_ork.planning.form import KEYS, Form, PlanFault, has_list, id_of, step_faults

@@ -3,9 +3,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from mini_ork.config.catalog import load_schema
 from mini_ork.config.document import load_document, parse_document
-from mini_ork.config.schema import check_schema, check_schema_paths
+from mini_ork.config.schema import check_schema, check_schema_paths, load_schema
 from mini_ork.resources import SCHEMAS
 
 REAL = Path(__file__).resolve().parents[3] / "shared" / "recipes"

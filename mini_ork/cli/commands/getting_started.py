@@ -33,7 +33,7 @@ def demo(folder: Path | None) -> int:
     It works in FOLDER, which must be new or empty, or else in a temporary one.
     """
     from mini_ork.cli.progress import progress
-    from mini_ork.cli.results import report
+    from mini_ork.cli.run_view import report
     from mini_ork.operations.templates import set_up_demo
     from mini_ork.runtime import Options, execute
     from mini_ork.runtime.recipe_modules import load_plan

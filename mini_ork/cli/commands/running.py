@@ -39,7 +39,7 @@ from mini_ork.cli.output import (
     opening,
     printable,
 )
-from mini_ork.cli.results import report
+from mini_ork.cli.run_view import report
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.wording import dollars

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from mini_ork.config.catalog import load_schema
+from mini_ork.config.schema import load_schema
 
 FILES = {
     "task_class": "task_class.yaml",

@@ -13,9 +13,10 @@ import jsonschema
 import pytest
 from rich.cells import cell_len
 
-from mini_ork.config.catalog import load_schema
+from mini_ork.config.schema import load_schema
 from mini_ork.errors import MiniOrkError
-from mini_ork.ide_pages import PAGES, cutting, page
+from mini_ork.ide_pages import PAGES, page
+from mini_ork.ide_pages import runs as cutting
 from mini_ork.operations.inspecting.graph import _pinned_graph
 from mini_ork.state.costs import Charge, record_charge, totals
 from mini_ork.state.db import MIGRATIONS, Store, open_to_read
