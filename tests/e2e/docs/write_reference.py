@@ -30,6 +30,11 @@ IDLE = {
     "Not supported": "Not supported, and warned of",
 }
 SAME = {".nodes[].gates[]": "The keys of [`default_gates[]`](#default_gates)."}
+# An editor's tooltip can explain every choice of these keys. A table cell links to the page that does.
+EXPLAINED = {
+    "edge_type": "What [the edge](workflows.md#edges) means.",
+    "dispatch_mode": "Whether nodes overlap, take turns or [fan out](workflows.md#fan-out).",
+}
 
 
 def reference():
@@ -73,7 +78,8 @@ def table(mapping):
 
 def row(key, schema, required):
     default = f"`{literal(schema['default'])}`" if "default" in schema else ""
-    cells = (f"**`{key}`**" if required else f"`{key}`", value(schema), default, prose(schema["description"]))
+    meaning = EXPLAINED.get(key) or prose(schema["description"])
+    cells = (f"**`{key}`**" if required else f"`{key}`", value(schema), default, meaning)
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
