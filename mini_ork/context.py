@@ -71,6 +71,8 @@ def find_home(start: Path) -> Path:
 
 @dataclass(frozen=True)
 class RunContext:
+    """Where mini-ork keeps things and which run is current, as the MINI_ORK_* variables give them."""
+
     root: Path
     home: Path
     db: Path

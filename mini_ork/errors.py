@@ -16,7 +16,7 @@ class MiniOrkError(Exception):
 
     @property
     def detail(self) -> str:
-        """As the outcome of a step holds it."""
+        """The message and its fix, as the outcome of a step records them."""
         return self.message + (f"\nFix: {self.fix}" if self.fix else "")
 
     def render(self) -> str:
@@ -37,7 +37,7 @@ class ExtensionError(MiniOrkError):
 
 
 class Taken(MiniOrkError):
-    """The run is another process's, or exists already. Nothing is wrong with the run itself."""
+    """Another process holds the run's lease, or its id is in use. Nothing is wrong with the run itself."""
 
 
 class CapReached(MiniOrkError):

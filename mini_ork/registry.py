@@ -1,4 +1,4 @@
-"""The one table type behind every extension seam."""
+"""The table of names to implementations that every extension point uses."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 def counted(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{plural * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}{plural}"
 
 
 def first_few(names: Sequence[str], most: int) -> str:
@@ -12,4 +12,6 @@ def first_few(names: Sequence[str], most: int) -> str:
 
 
 def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+    if cost is None:
+        return "unknown"
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"

@@ -1,21 +1,14 @@
 """A YAML file as plain JSON values, with the place of every key and value."""
 
-import re
-from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mini_ork.config.findings import Finding, Severity, Span
-from mini_ork.config.text import Source, normalise, read_text, shown_lines
+from mini_ork.config.findings import Span
+from mini_ork.config.text import SourceText, normalise, read_text
 
 if TYPE_CHECKING:
     from mini_ork.config.yaml_parser import Entry, Place
 
-
-# A YAML file as plain JSON values, with the place of every key and value.
-
-__all__ = ["Document", "KeyPath", "load_document", "parse_document", "read_text"]
 
 KeyPath = tuple[str | int, ...]
 
@@ -23,7 +16,7 @@ KeyPath = tuple[str | int, ...]
 class Document:
     """`data` leaves out the keys that are null, and `raw` keeps them. What an alias brings is placed at its anchor."""
 
-    def __init__(self, source: Source, data: Any, raw: Any, root: "Place") -> None:
+    def __init__(self, source: SourceText, data: Any, raw: Any, root: "Place") -> None:
         self.file = source.file
         self.data = data
         self.raw = raw
@@ -32,7 +25,7 @@ class Document:
 
     def span(self, *path: str | int) -> Span:
         """The value at `path`, or its nearest ancestor that exists."""
-        start, end, _ = self._find(path)[2]
+        start, end, _ = self._place(path)
         return self._source.span(start, end)
 
     def key_span(self, *path: str | int) -> Span:
@@ -41,24 +34,30 @@ class Document:
         return self._source.span(start, end)
 
     def line(self, *path: str | int) -> int:
-        return self._source.line(self._find(path)[2][0])
+        return self._source.line(self._place(path)[0])
 
     def literal(self, *path: str | int) -> str:
         """The scalar at `path` as it was written: `3.10`, where `data` has the number 3.1."""
-        inside = self._find(path)[2][2]
+        inside = self._place(path)[2]
         return inside if isinstance(inside, str) else ""
 
+    def _place(self, path: KeyPath) -> "Place":
+        return self._find(path)[2]
+
     def _find(self, path: KeyPath) -> "Entry":
-        entry = self._root[0], self._root[1], self._root
+        """The key's offsets and the value's place, as far down `path` as exists."""
+        place = self._root
+        key_start, key_end, inside = place
         for step in path:
-            inside = entry[2][2]
             if isinstance(inside, dict) and step in inside:
-                entry = inside[step]
+                key_start, key_end, place = inside[step]
             elif isinstance(inside, list) and isinstance(step, int) and 0 <= step < len(inside):
-                entry = inside[step][0], inside[step][1], inside[step]
+                place = inside[step]
+                key_start, key_end, _ = place
             else:
                 break
-        return entry
+            inside = place[2]
+        return key_start, key_end, place
 
 
 def load_document(file: Path, *, allow_empty: bool = False) -> Document:
@@ -67,9 +66,9 @@ def load_document(file: Path, *, allow_empty: bool = False) -> Document:
 
 def parse_document(text: str, file: Path, first_line: int = 1, *, allow_empty: bool = False) -> Document:
     """`first_line` is the line of `file` where `text` starts. With `allow_empty`, no content is an empty mapping."""
-    from mini_ork.config.yaml_parser import parse
+    from mini_ork.config.yaml_parser import parse  # Not at the top: a compiled run often reads no YAML.
 
-    source = Source(normalise(text), file, first_line)
+    source = SourceText(normalise(text), file, first_line)
     raw, root = parse(source)
     if raw is None and not allow_empty:
         raise source.error(0, 0, "empty-file", f"{file.name} is empty, or holds only comments", "write its keys in it")
@@ -79,7 +78,7 @@ def parse_document(text: str, file: Path, first_line: int = 1, *, allow_empty: b
     return document
 
 
-def _expand(source: Source, raw: Any) -> Any:
+def _expand(source: SourceText, raw: Any) -> Any:
     """A copy in which aliases share nothing, and null means absent outside the parts that hold the user's own JSON."""
     from mini_ork.config.yaml_parser import MAX_DEPTH, too_deep
 
@@ -100,23 +99,3 @@ def _expand(source: Source, raw: Any) -> Any:
 
 def _is_verbatim(key: str) -> bool:
     return key in ("match", "schema", "body", "stdin") or key.startswith("x-")
-
-
-# The comment `# mini-ork: ignore[rule, ...]`, which silences warnings on its own line.
-
-_COMMENT = re.compile(r"(?:#|<!--) *mini-ork: *ignore\[([\w, -]*)\]")
-
-
-def unsilenced(findings: Iterable[Finding]) -> list[Finding]:
-    """No comment silences an error."""
-    lines_of = cache(shown_lines)
-
-    @cache
-    def ignored(line: str) -> set[str]:
-        return {rule for rules in _COMMENT.findall(line) for rule in rules.replace(",", " ").split()}
-
-    def silenced(finding: Finding) -> bool:
-        lines, number = lines_of(finding.span.file), finding.span.line
-        return 0 < number <= len(lines) and finding.rule in ignored(lines[number - 1])
-
-    return [finding for finding in findings if finding.severity is Severity.ERROR or not silenced(finding)]

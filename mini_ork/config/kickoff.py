@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mini_ork.config.text import Source, normalise, read_text
+from mini_ork.config.text import SourceText, normalise, read_text
 
 _OPENING = re.compile(r"\s*^---[ \t]*\n", re.MULTILINE)
 _CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$\n?", re.MULTILINE)
@@ -34,7 +34,8 @@ def load_kickoff(file: Path) -> Kickoff:
 
 def parse_kickoff(text: str, file: Path) -> Kickoff:
     """A kickoff from a person. Settings that would be taken for prose are an error, since one may be a `scope`."""
-    source = Source(text := normalise(text), file)
+    text = normalise(text)
+    source = SourceText(text, file)
     if byte := _SURROGATE.search(text):
         raise source.error(*byte.span(), "bad-encoding", "the kickoff is not UTF-8", "give it as UTF-8")
     kickoff = stored_kickoff(text, file)
@@ -68,7 +69,8 @@ def _unread_setting(body: str) -> tuple[int, int] | None:
 
 def stored_kickoff(text: str, file: Path = Path("kickoff.md")) -> Kickoff:
     """A kickoff that a run already has, or that the engine has put together. Its body may hold anything."""
-    source = Source(text := normalise(text), file)
+    text = normalise(text)
+    source = SourceText(text, file)
     if not (opening := _OPENING.match(text)):
         return Kickoff(text, text)
     start = opening.end()
@@ -80,9 +82,14 @@ def stored_kickoff(text: str, file: Path = Path("kickoff.md")) -> Kickoff:
         return Kickoff(text, text)
     data = _front_matter(text[start : closing.start()], file, source.line(start))
     scope = data.get("scope", ())
-    globs = (scope,) if isinstance(scope, str) else tuple(scope)
-    lists = (tuple(data.get(key, ())) for key in ("relations", "outdated_tests"))
-    return Kickoff(text, text[closing.end() :], globs, data.get("test_command"), *lists)
+    return Kickoff(
+        text=text,
+        body=text[closing.end() :],
+        scope=(scope,) if isinstance(scope, str) else tuple(scope),
+        test_command=data.get("test_command"),
+        relations=tuple(data.get("relations", ())),
+        outdated_tests=tuple(data.get("outdated_tests", ())),
+    )
 
 
 def _front_matter(text: str, file: Path, first_line: int) -> Any:

@@ -23,7 +23,8 @@ class Schedule(NamedTuple):
         """The slots that are later than `moment`, in order and without end."""
         for slot in self._walk(datetime.fromtimestamp(moment, time_zone(self.zone))):
             if slot.timestamp() > moment:  # In a repeated hour, cronsim may name the first pass, which is over.
-                yield (moment := slot.timestamp())
+                moment = slot.timestamp()
+                yield moment
         raise MiniOrkError(f'"{self.cron}" never comes', "choose a day that its month has")
 
     def back_from(self, end: float, start: float) -> Iterator[float]:

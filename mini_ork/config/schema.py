@@ -1,4 +1,4 @@
-"""Checks a document against one of the shipped JSON Schemas."""
+"""Checks a document against a shipped JSON Schema, and reports each cause once, with its place and a fix."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -14,167 +14,10 @@ if TYPE_CHECKING:
     from jsonschema_rs import Draft202012Validator, Validator
 
 
-# The shipped JSON Schemas, and look-ups in them.
-
 Schema = dict[str, Any]
 
 _RECIPE_FILES = ("task_class", "workflow", "artifact_contract")
 
-
-@cache
-def load_schema(name: str) -> Schema:
-    schema: Schema = json.loads((SCHEMAS / f"{name}.schema.json").read_bytes())
-    return schema
-
-
-def follow(root: Schema, steps: Iterable[str | int]) -> Schema:
-    """The part of `root` at the end of an evaluation path."""
-    part: Any = root
-    for step in steps:
-        if step == "$ref":
-            part = follow(root, part["$ref"].split("/")[1:])
-        else:
-            part = part[int(step)] if isinstance(part, list) else part[str(step)]
-    return part if isinstance(part, dict) else {}
-
-
-def resolved(root: Schema, schema: Any) -> Schema:
-    """The schema together with what it refers to."""
-    if not isinstance(schema, dict):
-        return {}
-    return follow(root, schema["$ref"].split("/")[1:]) | schema if "$ref" in schema else schema
-
-
-def home_of(key: str, name: str) -> str | None:
-    """Where `key` is allowed, in words: in schema `name` if anywhere there, else in another file of the recipe."""
-    if places := _places(name).get(key):
-        return either(f"under {place}" if place else "at the top level" for place in places)
-    for other in _RECIPE_FILES if name in _RECIPE_FILES else ():
-        if places := _places(other).get(key):
-            return f"in {other}.yaml" + (f", under {places[0]}" if places[0] else "")
-    return None
-
-
-@cache
-def _places(name: str) -> dict[str, list[str]]:
-    places: dict[str, list[str]] = {}
-    for key, place in dict.fromkeys(_keys(load_schema(name), load_schema(name), "", ())):
-        places.setdefault(key, []).append(place.removeprefix("."))
-    return places
-
-
-def _keys(root: Schema, schema: Any, place: str, followed: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    if not isinstance(schema, dict) or schema.get("$ref") in followed:
-        return
-    followed += (schema["$ref"],) if "$ref" in schema else ()
-    schema = resolved(root, schema)
-    for key, child in schema.get("properties", {}).items():
-        yield key, place
-        yield from _keys(root, child, f"{place}.{key}", followed)
-    yield from _keys(root, schema.get("items"), f"{place}[]", followed)
-    yield from _keys(root, schema.get("additionalProperties"), f"{place}.NAME", followed)
-    for branch in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
-        yield from _keys(root, branch, place, followed)
-
-
-# Checks a document against one of the shipped JSON Schemas.
-
-
-def load_checked(file: Path, name: str, *, allow_empty: bool = False) -> Document:
-    return require_schema(load_document(file, allow_empty=allow_empty), name)
-
-
-def require_schema(document: Document, name: str) -> Document:
-    if findings := check_schema(document, name):
-        raise FindingsError(findings)
-    return document
-
-
-def check_schema(document: Document, name: str) -> list[Finding]:
-    """In file order. A fault in an anchor is reported once, however many aliases repeat it."""
-    return list(dict.fromkeys(finding for _, finding in check_schema_paths(document, name)))
-
-
-def check_schema_paths(document: Document, name: str) -> list[tuple[KeyPath, Finding]]:
-    """Each finding with the path of the value at fault. That of an unknown or missing key ends in the key."""
-    validator = _validator(name)
-    # The raw values count too, because an unknown key is a mistake even when it has no value.
-    same = document.raw == document.data
-    if validator.is_valid(document.data) and (same or validator.is_valid(document.raw)):
-        return []
-
-    raw_errors = () if same else validator.iter_errors(document.raw)
-    return explain(document, name, validator.iter_errors(document.data), raw_errors)
-
-
-def users_validator(schema: Any) -> "Validator":
-    """For a schema that a recipe holds. Nothing that it refers to is fetched or read."""
-    from jsonschema_rs import validator_for
-
-    return validator_for(schema, retriever=_refuse)
-
-
-@cache
-def _validator(name: str) -> "Draft202012Validator":
-    from jsonschema_rs import Draft202012Validator
-
-    return Draft202012Validator(load_schema(name), retriever=_refuse)
-
-
-def _refuse(uri: str) -> None:
-    raise LookupError(f"a schema must be self-contained, but one refers to {uri}")
-
-
-# Reduces the schema validator's errors to their causes.
-
-# Reduces the schema validator's errors to their causes.
-
-
-class Fault(NamedTuple):
-    path: KeyPath
-    keyword: str  # The schema keyword that failed.
-    detail: dict[str, Any]
-    value: Any
-    schema: Schema  # The one that holds the keyword.
-    message: str  # The validator's own words.
-    in_key: bool = False
-
-
-def causes(errors: Iterable[Any], root: Schema) -> Iterator[Fault]:
-    for error in errors:
-        keyword, detail = error.kind.name, error.kind.as_dict()
-        path = tuple(error.instance_path)
-        schema = follow(root, error.evaluation_path[:-1])
-        if keyword == "not" and schema["not"] == {}:
-            # How the schemas forbid a key: with propertyNames, the validator copies the mapping for each bad one.
-            yield Fault(path, keyword, detail, path[-1], schema, error.message, in_key=True)
-        elif keyword in ("anyOf", "oneOf") and all(detail.get("context") or [None]):
-            yield from _intended_branch([list(causes(branch, root)) for branch in detail["context"]], path, schema)
-        else:
-            yield Fault(path, keyword, detail, error.instance, resolved(root, schema), error.message)
-
-
-def _intended_branch(branches: list[list[Fault]], path: KeyPath, schema: Schema) -> list[Fault]:
-    """The faults of the alternative that the author most nearly wrote."""
-    mismatches = [[fault for fault in branch if fault.keyword == "type" and fault.path == path] for branch in branches]
-    if fitting := [branch for branch, mismatch in zip(branches, mismatches, strict=True) if not mismatch]:
-        return min(fitting, key=_distance)
-    types = [name for mismatch in mismatches for name in mismatch[0].detail["types"]]
-    return [mismatches[0][0]._replace(detail={"types": types}, schema=schema)]
-
-
-def _distance(faults: list[Fault]) -> tuple[int, int]:
-    """A key that the alternative has never heard of says more against it than any other fault."""
-    foreign = [
-        key
-        for fault in faults
-        for key in fault.detail.get("unexpected", ())
-        if not close_matches(key, fault.schema.get("properties", ()))
-    ]
-    return len(foreign), len(faults)
-
-
-# Turns schema faults into findings: one for each cause, with its exact place and a fix.
 
 Located = tuple[KeyPath, Finding]
 
@@ -195,19 +38,117 @@ _BOUNDS = {
 _TRUTHS = {"yes": "true", "on": "true", "true": "true", "no": "false", "off": "false", "false": "false"}
 
 
-def explain(document: Document, name: str, errors: Iterable[Any], raw_errors: Iterable[Any]) -> list[Located]:
+class SchemaFault(NamedTuple):
+    """One cause of a validation error."""
+
+    path: KeyPath
+    keyword: str  # The schema keyword that failed.
+    detail: dict[str, Any]
+    value: Any
+    schema: Schema  # The one that holds the keyword.
+    message: str  # The validator's own words.
+    in_key: bool = False
+
+
+@cache
+def load_schema(name: str) -> Schema:
+    schema: Schema = json.loads((SCHEMAS / f"{name}.schema.json").read_bytes())
+    return schema
+
+
+def load_checked(file: Path, name: str, *, allow_empty: bool = False) -> Document:
+    return require_schema(load_document(file, allow_empty=allow_empty), name)
+
+
+def require_schema(document: Document, name: str) -> Document:
+    if findings := check_schema(document, name):
+        raise FindingsError(findings)
+    return document
+
+
+def check_schema(document: Document, name: str) -> list[Finding]:
+    """In file order. A fault in an anchor is reported once, however many aliases repeat it."""
+    return list(dict.fromkeys(finding for _, finding in check_schema_paths(document, name)))
+
+
+def check_schema_paths(document: Document, name: str) -> list[tuple[KeyPath, Finding]]:
+    """Each finding with the path of the value at fault. For an unknown or missing key, it ends in that key."""
+    validator = _validator(name)
+    # The raw values count too, because an unknown key is a mistake even when it has no value.
+    same = document.raw == document.data
+    if validator.is_valid(document.data) and (same or validator.is_valid(document.raw)):
+        return []
+
+    raw_errors = () if same else validator.iter_errors(document.raw)
+    return _explain(document, name, validator.iter_errors(document.data), raw_errors)
+
+
+def users_validator(schema: Any) -> "Validator":
+    """A validator for a schema that a recipe holds. Nothing that it refers to is fetched or read."""
+    from jsonschema_rs import validator_for
+
+    return validator_for(schema, retriever=_refuse)
+
+
+@cache
+def _validator(name: str) -> "Draft202012Validator":
+    from jsonschema_rs import Draft202012Validator
+
+    return Draft202012Validator(load_schema(name), retriever=_refuse)
+
+
+def _refuse(uri: str) -> None:
+    raise LookupError(f"a schema must be self-contained, but one refers to {uri}")
+
+
+def _explain(document: Document, name: str, errors: Iterable[Any], raw_errors: Iterable[Any]) -> list[Located]:
+    """The validator's errors as findings, one for each cause, in file order."""
     root = load_schema(name)
-    faults = list(causes(errors, root))
-    strays = [fault for fault in (*faults, *causes(raw_errors, root)) if fault.keyword == "additionalProperties"]
+    faults = list(_causes(errors, root))
+    unknown = [fault for fault in (*faults, *_causes(raw_errors, root)) if fault.keyword == "additionalProperties"]
     missing = {(*fault.path, fault.detail["property"]): fault for fault in faults if fault.keyword == "required"}
-    found = list(_unknown_keys(document, name, strays, missing))
+    found = list(_unknown_keys(document, name, unknown, missing))
     found += [(path, _missing_key(document, root, fault)) for path, fault in missing.items()]
     found += [(fault.path, _value_finding(document, fault)) for fault in _one_for_each_value(faults)]
     return sorted(found, key=lambda located: located[1].span[1:3])
 
 
-def _one_for_each_value(faults: list[Fault]) -> Iterable[Fault]:
-    chosen: dict[KeyPath, Fault] = {}
+def _causes(errors: Iterable[Any], root: Schema) -> Iterator[SchemaFault]:
+    for error in errors:
+        keyword, detail = error.kind.name, error.kind.as_dict()
+        path = tuple(error.instance_path)
+        schema = _follow(root, error.evaluation_path[:-1])
+        if keyword == "not" and schema["not"] == {}:
+            # How the schemas forbid a key: with propertyNames, the validator copies the mapping for each bad one.
+            yield SchemaFault(path, keyword, detail, path[-1], schema, error.message, in_key=True)
+        elif keyword in ("anyOf", "oneOf") and all(detail.get("context") or [None]):
+            yield from _intended_branch([list(_causes(branch, root)) for branch in detail["context"]], path, schema)
+        else:
+            yield SchemaFault(path, keyword, detail, error.instance, _resolved(root, schema), error.message)
+
+
+def _intended_branch(branches: list[list[SchemaFault]], path: KeyPath, schema: Schema) -> list[SchemaFault]:
+    """The faults of the alternative that the author most nearly wrote."""
+    mismatches = [[fault for fault in branch if fault.keyword == "type" and fault.path == path] for branch in branches]
+    if fitting := [branch for branch, mismatch in zip(branches, mismatches, strict=True) if not mismatch]:
+        return min(fitting, key=_distance)
+    types = [name for mismatch in mismatches for name in mismatch[0].detail["types"]]
+    return [mismatches[0][0]._replace(detail={"types": types}, schema=schema)]
+
+
+def _distance(faults: list[SchemaFault]) -> tuple[int, int]:
+    """A key that the alternative has never heard of says more against it than any other fault."""
+    foreign = [
+        key
+        for fault in faults
+        for key in fault.detail.get("unexpected", ())
+        if not close_matches(key, fault.schema.get("properties", ()))
+    ]
+    return len(foreign), len(faults)
+
+
+def _one_for_each_value(faults: list[SchemaFault]) -> Iterable[SchemaFault]:
+    chosen: dict[KeyPath, SchemaFault] = {}
     for fault in sorted(faults, key=lambda fault: fault.keyword != "type"):
         if fault.keyword not in ("additionalProperties", "required"):
             chosen.setdefault(fault.path, fault)
@@ -215,23 +156,23 @@ def _one_for_each_value(faults: list[Fault]) -> Iterable[Fault]:
 
 
 def _unknown_keys(
-    document: Document, name: str, strays: list[Fault], missing: dict[KeyPath, Fault]
+    document: Document, name: str, unknown: list[SchemaFault], missing: dict[KeyPath, SchemaFault]
 ) -> Iterator[Located]:
     """A required key that was only misspelt is taken out of `missing`."""
-    by_path = {(*stray.path, key): stray for stray in strays for key in stray.detail["unexpected"]}
+    by_path = {(*fault.path, key): fault for fault in unknown for key in fault.detail["unexpected"]}
     for path, fault in by_path.items():
         key = str(path[-1])
         unused = [known for known in fault.schema.get("properties", ()) if known not in fault.value]
-        sure, home = sure_match(key, unused), home_of(key, name)
+        sure, home = sure_match(key, unused), _where_allowed(key, name)
         meant = sure or (None if home else next(iter(close_matches(key, unused)), None))
         message = f"unknown key {quote(key)}"
         if meant and missing.pop((*fault.path, meant), None):
             message += f", where the required key {quote(meant)} is missing"
-        fix = f"did you mean {quote(meant)}?" if meant else _stray_fix(key, home, fault.schema)
+        fix = f"did you mean {quote(meant)}?" if meant else _unknown_key_fix(key, home, fault.schema)
         yield path, Finding(document.key_span(*path), "unknown-key", message, fix, replacement=sure)
 
 
-def _stray_fix(key: str, home: str | None, schema: Schema) -> str:
+def _unknown_key_fix(key: str, home: str | None, schema: Schema) -> str:
     if home and not schema.get("properties", {}).get(key):
         return f"{quote(key)} belongs {home}; move it, or remove it"
     if ":" in key:
@@ -243,9 +184,9 @@ def _stray_fix(key: str, home: str | None, schema: Schema) -> str:
     return f"remove it{note}" + (f"; the keys here are {', '.join(known)}" if known else "")
 
 
-def _missing_key(document: Document, root: Schema, fault: Fault) -> Finding:
+def _missing_key(document: Document, root: Schema, fault: SchemaFault) -> Finding:
     key = fault.detail["property"]
-    wanted = resolved(root, fault.schema.get("properties", {}).get(key))
+    wanted = _resolved(root, fault.schema.get("properties", {}).get(key))
     hint = f"one of {_options(wanted['enum'])}" if "enum" in wanted else _description(wanted)
     span = _first_line(document, (*fault.path, key))
     message = f"the required key {quote(key)} is missing from {_subject(document, fault.path)}"
@@ -263,7 +204,7 @@ def _first_line(document: Document, path: KeyPath) -> Span:
     return document.key_span(*path[:-1], *list(mapping)[:1])
 
 
-def _value_finding(document: Document, fault: Fault) -> Finding:
+def _value_finding(document: Document, fault: SchemaFault) -> Finding:
     span = document.key_span(*fault.path) if fault.in_key else document.span(*fault.path)
     subject = _subject(document, fault.path)
     if fault.keyword == "type":
@@ -273,7 +214,7 @@ def _value_finding(document: Document, fault: Fault) -> Finding:
     return Finding(span, "bad-value", *_complaint(subject, fault))
 
 
-def _wrong_type(span: Span, subject: str, fault: Fault, literal: str) -> Finding:
+def _wrong_type(span: Span, subject: str, fault: SchemaFault, literal: str) -> Finding:
     types = [name for name in _TYPE_WORDS if name in fault.detail["types"]]
     wanted = either([_TYPE_WORDS[name] for name in types] or ["empty"])
     message = f"{subject} must be {wanted}, not {_shown(fault.value)}"
@@ -305,7 +246,7 @@ def _retyped(value: Any, literal: str, types: list[str]) -> str | None:
     return value if {"integer", "number"} & set(types) and digits.isascii() and digits.isdigit() else None
 
 
-def _not_an_option(span: Span, subject: str, fault: Fault) -> Finding:
+def _not_an_option(span: Span, subject: str, fault: SchemaFault) -> Finding:
     options = fault.detail["options"]
     words = [option for option in options if isinstance(option, str)]
     written = fault.value if isinstance(fault.value, str) else ""
@@ -314,7 +255,7 @@ def _not_an_option(span: Span, subject: str, fault: Fault) -> Finding:
     return Finding(span, "bad-value", message, fix, replacement=sure_match(written, words))
 
 
-def _complaint(subject: str, fault: Fault) -> tuple[str, str]:
+def _complaint(subject: str, fault: SchemaFault) -> tuple[str, str]:
     if fault.keyword in _BOUNDS:
         bound = f"{_BOUNDS[fault.keyword]} {fault.detail['limit']}"
         return f"{subject} must be {bound}, not {quote(fault.value)}", f"write a number that is {bound}"
@@ -348,3 +289,53 @@ def _options(options: list[Any]) -> str:
 def _description(schema: Schema) -> str:
     text: str = schema.get("description", "").removesuffix(".")
     return text if text[1:2].isupper() else text[:1].lower() + text[1:]
+
+
+def _follow(root: Schema, steps: Iterable[str | int]) -> Schema:
+    """The part of `root` at the end of an evaluation path."""
+    part: Any = root
+    for step in steps:
+        if step == "$ref":
+            part = _follow(root, part["$ref"].split("/")[1:])
+        else:
+            part = part[int(step)] if isinstance(part, list) else part[str(step)]
+    return part if isinstance(part, dict) else {}
+
+
+def _resolved(root: Schema, schema: Any) -> Schema:
+    """The schema together with what it refers to."""
+    if not isinstance(schema, dict):
+        return {}
+    return _follow(root, schema["$ref"].split("/")[1:]) | schema if "$ref" in schema else schema
+
+
+def _where_allowed(key: str, name: str) -> str | None:
+    """Where `key` is allowed, in words: in schema `name` if anywhere there, else in another file of the recipe."""
+    if places := _places(name).get(key):
+        return either(f"under {place}" if place else "at the top level" for place in places)
+    for other in _RECIPE_FILES if name in _RECIPE_FILES else ():
+        if places := _places(other).get(key):
+            return f"in {other}.yaml" + (f", under {places[0]}" if places[0] else "")
+    return None
+
+
+@cache
+def _places(name: str) -> dict[str, list[str]]:
+    places: dict[str, list[str]] = {}
+    for key, place in dict.fromkeys(_keys(load_schema(name), load_schema(name), "", ())):
+        places.setdefault(key, []).append(place.removeprefix("."))
+    return places
+
+
+def _keys(root: Schema, schema: Any, place: str, followed: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    if not isinstance(schema, dict) or schema.get("$ref") in followed:
+        return
+    followed += (schema["$ref"],) if "$ref" in schema else ()
+    schema = _resolved(root, schema)
+    for key, child in schema.get("properties", {}).items():
+        yield key, place
+        yield from _keys(root, child, f"{place}.{key}", followed)
+    yield from _keys(root, schema.get("items"), f"{place}[]", followed)
+    yield from _keys(root, schema.get("additionalProperties"), f"{place}.NAME", followed)
+    for branch in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
+        yield from _keys(root, branch, place, followed)

@@ -1,4 +1,4 @@
-"""The text of a file that a person wrote, and places in it."""
+"""Reads the files that people write as UTF-8 text, and finds places in them."""
 
 import re
 from bisect import bisect_right
@@ -6,16 +6,13 @@ from functools import cached_property
 from os.path import isfile
 from pathlib import Path
 
-from mini_ork.config.findings import Finding, FindingsError, Span
+from mini_ork.config.findings import MAX_BYTES, Finding, FindingsError, Span
 
-# The text of a file that a person wrote, and places in it.
-
-MAX_BYTES = 16 * 2**20
 _USUAL_BYTES = 2**16
 
 
-class Source:
-    """Text with `\\n` line ends. Places are kept as offsets, and become lines and columns only when asked for."""
+class SourceText:
+    """A file's text, with `\\n` line ends. It turns offsets into lines and columns when asked."""
 
     def __init__(self, text: str, file: Path, first_line: int = 1) -> None:
         self.text = text
@@ -57,17 +54,21 @@ def read_text(file: Path) -> str:
     return text
 
 
-def shown_lines(file: Path) -> list[str]:
-    """Whatever can be shown: the fault may be that the file is missing, or is not text."""
-    try:
-        if not file.is_file():  # A pipe cannot be read twice.
-            return []
-        return normalise(_head(file).decode(errors="replace")).split("\n")
-    except OSError:
-        return []
+def misspelt_extension(absent: Path) -> Finding | None:
+    """A finding if the absent .yaml file was saved as .yml, which is never read."""
+    short = absent.with_suffix(".yml")
+    if isfile(short):  # noqa: PTH113  (Path raises on a long name.)
+        return Finding(Span(short), "yml-extension", f"{short.name} is never read", f"rename it to {absent.name}")
+    return None
 
 
-def _head(file: Path) -> bytes:
+def refuse_misspelt(absent: Path) -> None:
+    """Raise if an optional file was saved as .yml, so that its settings are not silently ignored."""
+    if finding := misspelt_extension(absent):
+        raise FindingsError([finding])
+
+
+def _read_limited(file: Path) -> bytes:
     """Up to one byte past the limit. A read allocates all that it asks for, so the first asks for little."""
     with file.open("rb") as stream:
         content = stream.read(_USUAL_BYTES)
@@ -76,7 +77,7 @@ def _head(file: Path) -> bytes:
 
 def _read_bytes(file: Path) -> bytes:
     try:
-        content = _head(file)
+        content = _read_limited(file)
     except FileNotFoundError:
         raise _refusal(file, "missing-file", f"{file.name} does not exist", "create it, or correct the path") from None
     except (OSError, ValueError) as error:
@@ -96,19 +97,6 @@ def _not_utf8(file: Path, content: bytes, offset: int) -> FindingsError:
     before = normalise(content[:offset].decode())
     likely = "UTF-16 or binary data" if 0 in content else "Latin-1 or Windows-1252"
     message = f"the file is not UTF-8: byte 0x{content[offset]:02x} suggests {likely}"
-    return Source(before, file).error(len(before), len(before) + 1, "bad-encoding", message, "save the file as UTF-8")
-
-
-# A file saved as .yml where only .yaml is read.
-
-
-def misspelt_extension(absent: Path) -> Finding | None:
-    if isfile(short := absent.with_suffix(".yml")):  # noqa: PTH113  (Path raises on a long name.)
-        return Finding(Span(short), "yml-extension", f"{short.name} is never read", f"rename it to {absent.name}")
-    return None
-
-
-def refuse_misspelt(absent: Path) -> None:
-    """An optional file's caps and commands must not be dropped in silence."""
-    if finding := misspelt_extension(absent):
-        raise FindingsError([finding])
+    return SourceText(before, file).error(
+        len(before), len(before) + 1, "bad-encoding", message, "save the file as UTF-8"
+    )

@@ -1,4 +1,4 @@
-"""Finds a verifier: a script, a contract in YAML, or both under one stem."""
+"""Finds a verifier (a script, a contract in YAML, or both under one stem) and checks its contract."""
 
 import os.path
 from collections.abc import Iterator, Mapping
@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 from mini_ork import resources
 from mini_ork.config.document import Document, KeyPath
 from mini_ork.config.findings import Finding, FindingsError
-from mini_ork.config.schema import users_validator
+from mini_ork.config.schema import load_checked, users_validator
 from mini_ork.workflow.plan import Verifier
 
-# Finds a verifier: a script, a contract in YAML, or both under one stem.
-
 _SCRIPT_SUFFIXES = (".py", ".sh", "")
+_KIND_OF = {"service": "behavioral", "checks": "behavioral", "rubric": "llm_judge", "model_lane": "llm_judge"}
+_RELATION_OF = {"filter": "filtered_subset_of_unfiltered", "reorder": "order_invariant"}
 
 
 def verifier_name(ref: str) -> str:
@@ -58,12 +58,10 @@ def _describe(stem: PurePosixPath, script: str | None, folder: Path) -> Verifier
 
 
 def _read_contract(file: Path, verifier: Verifier) -> Verifier:
-    from mini_ork.config.schema import load_checked
-
     document = load_checked(file, "verifier")
     data = dict(document.data)
-    in_engine = file.parent == resources.VERIFIERS  # A shipped verifier needs no script.
-    if not in_engine and (found := list(faults(document, verifier.name, verifier.script))):
+    shipped = file.parent == resources.VERIFIERS  # A shipped verifier needs no script.
+    if not shipped and (found := list(_contract_faults(document, verifier.name, verifier.script))):
         raise FindingsError(found)
     data.pop("description", None)
     return verifier._replace(
@@ -81,41 +79,38 @@ def _is_file(folder: Path, name: str | PurePosixPath) -> bool:
     return os.path.isfile(os.path.join(folder, name))  # noqa: PTH113, PTH118
 
 
-# What a verifier contract's schema cannot say: which keys go together.
-
-_KIND_OF = {"service": "behavioral", "checks": "behavioral", "rubric": "llm_judge", "model_lane": "llm_judge"}
-_RELATION_OF = {"filter": "filtered_subset_of_unfiltered", "reorder": "order_invariant"}
-
-
-def faults(document: Document, name: str, script: str | None) -> Iterator[Finding]:
+def _contract_faults(document: Document, name: str, script: str | None) -> Iterator[Finding]:
+    """What the schema cannot say: which keys go together."""
     data = document.data
     kind = data.get("kind")
-    if strays := [key for key in data if _KIND_OF.get(key, kind) != kind]:
-        yield from (_stray(document, (key,), f"kind: {_KIND_OF[key]}") for key in strays)
+    if misplaced := [key for key in data if _KIND_OF.get(key, kind) != kind]:
+        yield from (_misplaced(document, (key,), f"kind: {_KIND_OF[key]}") for key in misplaced)
     elif kind == "llm_judge" or "checks" in data or "service" in data:
-        yield from _unscripted(document, "rubric" if kind == "llm_judge" else "checks", script)
+        yield from _check_unscripted(document, "rubric" if kind == "llm_judge" else "checks", script)
     elif script is None and "command" not in data:
         fix = f'set "command", or put {name}.py or {name}.sh beside this file'
         fix = 'list its "checks"' if kind == "behavioral" else fix
         yield Finding(document.span(), "missing-key", f'the verifier "{name}" has nothing to run', fix)
 
 
-def _unscripted(document: Document, needed: str, script: str | None) -> Iterator[Finding]:
+def _check_unscripted(document: Document, needed: str, script: str | None) -> Iterator[Finding]:
     data = document.data
     if needed not in data:
         yield _missing(document, ("kind",), f'a {data["kind"]} verifier needs "{needed}"')
     elif script:
         yield _bad(document, ("kind",), f'with "{needed}", {script} would never run', "rename the script")
-    yield from (_stray(document, (key,), "a script or a command") for key in ("command", "pass_codes") if key in data)
+    yield from (
+        _misplaced(document, (key,), "a script or a command") for key in ("command", "pass_codes") if key in data
+    )
     if "service" in data:
-        yield from _service(document, data["service"])
+        yield from _check_service(document, data["service"])
     for index, check in enumerate(data.get("checks", ())):
-        yield from _probe(document, ("checks", index), check)
-        yield from _relations(document, ("checks", index), check)
-        yield from _schema(document, ("checks", index, "schema"), check.get("schema", True))
+        yield from _check_probe(document, ("checks", index), check)
+        yield from _check_relations(document, ("checks", index), check)
+        yield from _check_schema(document, ("checks", index, "schema"), check.get("schema", True))
 
 
-def _service(document: Document, service: Mapping[str, Any]) -> Iterator[Finding]:
+def _check_service(document: Document, service: Mapping[str, Any]) -> Iterator[Finding]:
     if ("start" in service) == ("url" in service):
         yield _missing(document, ("service",), 'a service needs either "start" or "url"')
     try:
@@ -124,21 +119,21 @@ def _service(document: Document, service: Mapping[str, Any]) -> Iterator[Finding
         yield _bad(document, ("service", "url"), f"this is no URL: {error}", "write it like http://127.0.0.1:8000")
 
 
-def _probe(document: Document, at: KeyPath, check: Mapping[str, Any]) -> Iterator[Finding]:
+def _check_probe(document: Document, at: KeyPath, check: Mapping[str, Any]) -> Iterator[Finding]:
     if ("request" in check) == ("command" in check):
         yield _missing(document, (*at, "name"), 'a check needs either "request" or "command"')
     elif "request" in check:
-        yield from (_stray(document, (*at, key), "a command") for key in ("args", "stdin") if key in check)
+        yield from (_misplaced(document, (*at, key), "a command") for key in ("args", "stdin") if key in check)
         if "service" not in document.data:
             yield _missing(document, (*at, "request"), 'a request needs a "service" at the top level')
     elif ("args" in check or "filter" in check) and not any(mark in check["command"] for mark in ("$@", "$1", "${")):
         yield _bad(document, (*at, "command"), "the command never reads its arguments", 'put "$@" where they go')
 
 
-def _relations(document: Document, at: KeyPath, check: Mapping[str, Any]) -> Iterator[Finding]:
+def _check_relations(document: Document, at: KeyPath, check: Mapping[str, Any]) -> Iterator[Finding]:
     relations = check.get("relations", ())
     unused = (key for key, relation in _RELATION_OF.items() if key in check and relation not in relations)
-    yield from (_stray(document, (*at, key), f"the relation {_RELATION_OF[key]}") for key in unused)
+    yield from (_misplaced(document, (*at, key), f"the relation {_RELATION_OF[key]}") for key in unused)
     if _RELATION_OF["filter"] in relations and "filter" not in check:
         yield _missing(document, (*at, "relations"), f'{_RELATION_OF["filter"]} needs "filter"')
     if "filter" in check and isinstance(check["filter"], list) != ("command" in check):
@@ -152,7 +147,7 @@ def _relations(document: Document, at: KeyPath, check: Mapping[str, Any]) -> Ite
             yield _bad(document, (*at, "reorder"), "what is sent has no list there", "point at a list, like /items")
 
 
-def _schema(document: Document, at: KeyPath, schema: Any) -> Iterator[Finding]:
+def _check_schema(document: Document, at: KeyPath, schema: Any) -> Iterator[Finding]:
     from jsonschema_rs import ReferencingError
 
     try:
@@ -162,7 +157,7 @@ def _schema(document: Document, at: KeyPath, schema: Any) -> Iterator[Finding]:
         yield _bad(document, at, f'"schema" is no JSON Schema: {cause}', "write it whole, like {type: object}")
 
 
-def _stray(document: Document, at: KeyPath, partner: str) -> Finding:
+def _misplaced(document: Document, at: KeyPath, partner: str) -> Finding:
     return Finding(document.key_span(*at), "unknown-key", f'"{at[-1]}" goes only with {partner}', "remove or match it")
 
 

@@ -1,4 +1,8 @@
-"""What a scalar means under the core schema of YAML 1.2, where `no`, `on` and dates are text."""
+"""Parses YAML into plain values, with the place that each came from.
+
+Scalars follow the core schema of YAML 1.2, where `no`, `on` and dates are text. Values are built here from the
+parser's events, because the library's own composer keeps duplicate keys and crashes the process on deep nesting.
+"""
 
 import math
 import re
@@ -18,9 +22,7 @@ from ruamel.yaml.events import (
 )
 
 from mini_ork.config.findings import Finding, FindingsError, quote, suggestion
-from mini_ork.config.text import Source
-
-# What a scalar means under the core schema of YAML 1.2, where `no`, `on` and dates are text.
+from mini_ork.config.text import SourceText
 
 Scalar = str | int | float | bool | None
 
@@ -39,6 +41,61 @@ _NUMBER = re.compile(
 )
 _TYPES = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (float, int)}
 SCALAR_TAGS = frozenset({"!", CORE_TAG + "str", *(CORE_TAG + name for name in _TYPES)})
+MAX_DEPTH = 64
+MAX_ITEMS = 50_000  # In one list, and so the most nodes or edges in a workflow.
+MAX_ALIASED_CHARACTERS = 8_000_000
+
+# Start offset, end offset, and what is inside: a scalar's text, a list's places, or a mapping's entries.
+# Plain tuples, because a large workflow has hundreds of thousands.
+Place = tuple[int, int, Any]
+Entry = tuple[int, int, Place]  # The key's start and end, and the value's place.
+Built = tuple[Any, Place]
+
+_TAGS = SCALAR_TAGS | {CORE_TAG + "map", CORE_TAG + "seq"}
+_ANCHOR_AND_TAG = re.compile(r"(?:[&!]\S*\s*)*")
+_CONTROL = "[\0-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]"  # Slow to compile, and seldom needed.
+_CONFLICT = re.compile(r"^<{7}( .*)?$", re.MULTILINE)
+_TAB = re.compile(r" *(- *)?(\t)")
+
+# What pasting from a web page or a chat leaves behind: its pattern, the cause, and the fix.
+_PASTED = (
+    (r"^(```)", "a Markdown code fence is not YAML", "delete the ``` lines"),
+    (r"^ *(?:-|(?:- +)?[\w-]+:)?(\xa0)", "this is a no-break space (U+00A0)", "replace it with a plain space"),
+)
+
+_QUOTE = "put the value in quotes"
+_ALIGN = "line it up with its neighbours; a value that only starts with a quote or bracket needs quotes around it all"
+# A phrase of either parser's complaint, whether the fault lies where its construct began, the cause, and the fix.
+_CAUSES = (
+    ("escape", False, "this backslash is not a valid escape in double quotes", "use 'single quotes', or double it"),
+    ("quoted scalar", True, "this quote is never closed", "add the closing quote"),
+    ("flow sequence", True, "this [ list lacks a comma or its closing ]", "add it, or quote items that hold [ ] { }"),
+    ("flow mapping", True, "this { mapping lacks a comma or its closing }", "add it, or quote values with [ ] { }"),
+    (
+        "mapping values",
+        False,
+        'a ": " cannot stand here',
+        f"{_QUOTE} if it is text; if it is a key, check the indentation",
+    ),
+    ("simple key", True, "this line is not a key and a value", 'write "key: value", with a space after the colon'),
+    ("cannot start any token", False, "an unquoted value cannot start with this character", _QUOTE),
+    ("an alias", True, "an unquoted value cannot start with *", _QUOTE),
+    ("entries are not allowed", False, "a list item cannot start here", f"start it on a new line, or {_QUOTE}"),
+    ("while parsing a block", False, "this does not fit the indentation or the value before it", _ALIGN),
+    ("document start", False, "this does not fit the indentation of the lines above", _ALIGN),
+    ("flow node", False, "a value or a closing bracket is missing here", "close the [ or {, or remove a stray comma"),
+)
+
+
+def parse(source: SourceText) -> Built:
+    """The document's value and its place. Raises FindingsError, in plain words, if it is not good YAML."""
+    _check_characters(source)
+    try:
+        return _TreeBuilder(source, CParser(source.text).get_event).document()
+    except MarkedYAMLError as error:
+        return _parse_slowly(source, error)
+    except UnicodeDecodeError as error:  # The C parser lets any bytes into a tag, as %XX.
+        raise source.error(0, 0, "unknown-tag", "a tag holds a broken % escape", "remove the tag") from error
 
 
 def plain_value(text: str) -> Scalar:
@@ -56,53 +113,15 @@ def plain_value(text: str) -> Scalar:
     raise ValueError(f"{text} is not a finite number")
 
 
-def tagged_value(text: str, tag: str) -> Scalar:
-    """The value of text under one of SCALAR_TAGS. ValueError where they disagree."""
-    name = tag.removeprefix(CORE_TAG)
-    if name not in _TYPES:
-        return text
-    if type(value := plain_value(text)) not in _TYPES[name]:
-        raise ValueError(f"this value does not suit its tag !!{name}")
-    return value
-
-
-def whole_characters(text: str) -> str:
-    """JSON writes a character beyond U+FFFF as two escapes. ValueError for half of such a pair."""
-    if text.isascii():
-        return text
-    try:
-        return text.encode("utf-16", "surrogatepass").decode("utf-16")
-    except UnicodeDecodeError:
-        raise ValueError("a \\u escape here is only half of a character") from None
-
-
-# Builds values, and the places that they came from, out of a YAML parser's events.
-#
-# The library's own composer keeps duplicate keys, and crashes the process on deep nesting.
-
-MAX_DEPTH = 64
-MAX_ITEMS = 50_000  # In one list, and so the most nodes or edges in a workflow.
-MAX_ALIASED_CHARACTERS = 8_000_000
-
-# Start offset, end offset, and what is inside: a scalar's text, a list's places, or a mapping's entries.
-# Plain tuples, because a large workflow has hundreds of thousands.
-Place = tuple[int, int, Any]
-Entry = tuple[int, int, Place]  # The key's start and end, and the value's place.
-Built = tuple[Any, Place]
-
-_TAGS = SCALAR_TAGS | {CORE_TAG + "map", CORE_TAG + "seq"}
-_ANCHOR_AND_TAG = re.compile(r"(?:[&!]\S*\s*)*")
-
-
-def too_deep(source: Source, offset: int) -> FindingsError:
+def too_deep(source: SourceText, offset: int) -> FindingsError:
     message = f"values are nested deeper than the limit of {MAX_DEPTH} levels"
     return source.error(offset, offset + 1, "too-deep", message, "flatten the structure")
 
 
-class TreeBuilder:
+class _TreeBuilder:
     """Reads one document. Faults that leave the rest readable are gathered, and raised together at the end."""
 
-    def __init__(self, source: Source, next_event: Callable[[], Any]) -> None:
+    def __init__(self, source: SourceText, next_event: Callable[[], Any]) -> None:
         self._source = source
         self._next = next_event
         self._anchors: dict[str, tuple[Built, int]] = {}  # With the characters that each stands for.
@@ -152,9 +171,9 @@ class TreeBuilder:
         try:
             if not event.style and event.ctag is None:
                 return plain_value(text), (start, end, text)
-            text = whole_characters(text)
+            text = _whole_characters(text)
             end = start + len(self._source.text[start:end].rstrip())  # A block takes in the blank lines after it.
-            return text if event.ctag is None else tagged_value(text, event.tag), (start, end, text)
+            return text if event.ctag is None else _tagged_value(text, event.tag), (start, end, text)
         except ValueError as error:
             self._report(
                 (start, end), "bad-value", str(error), "correct it, or put it in 'single quotes' if it is text"
@@ -237,60 +256,34 @@ class TreeBuilder:
         self._findings.append(Finding(self._source.span(*where), rule, message, fix))
 
 
+def _tagged_value(text: str, tag: str) -> Scalar:
+    """The value of text under one of SCALAR_TAGS. ValueError where they disagree."""
+    name = tag.removeprefix(CORE_TAG)
+    if name not in _TYPES:
+        return text
+    if type(value := plain_value(text)) not in _TYPES[name]:
+        raise ValueError(f"this value does not suit its tag !!{name}")
+    return value
+
+
+def _whole_characters(text: str) -> str:
+    """JSON writes a character beyond U+FFFF as two escapes. ValueError for half of such a pair."""
+    if text.isascii():
+        return text
+    try:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise ValueError("a \\u escape here is only half of a character") from None
+
+
 def _marks(event: Any) -> tuple[int, int]:
     return event.start_mark.index, event.end_mark.index
 
 
-# Runs the YAML parsers, and says in plain words why they refuse a file.
-
-_CONTROL = "[\0-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]"  # Slow to compile, and seldom needed.
-_CONFLICT = re.compile(r"^<{7}( .*)?$", re.MULTILINE)
-_TAB = re.compile(r" *(- *)?(\t)")
-
-# What pasting from a web page or a chat leaves behind: its pattern, the cause, and the fix.
-_PASTED = (
-    (r"^(```)", "a Markdown code fence is not YAML", "delete the ``` lines"),
-    (r"^ *(?:-|(?:- +)?[\w-]+:)?(\xa0)", "this is a no-break space (U+00A0)", "replace it with a plain space"),
-)
-
-_QUOTE = "put the value in quotes"
-_ALIGN = "line it up with its neighbours; a value that only starts with a quote or bracket needs quotes around it all"
-# A phrase of either parser's complaint, whether the fault lies where its construct began, the cause, and the fix.
-_CAUSES = (
-    ("escape", False, "this backslash is not a valid escape in double quotes", "use 'single quotes', or double it"),
-    ("quoted scalar", True, "this quote is never closed", "add the closing quote"),
-    ("flow sequence", True, "this [ list lacks a comma or its closing ]", "add it, or quote items that hold [ ] { }"),
-    ("flow mapping", True, "this { mapping lacks a comma or its closing }", "add it, or quote values with [ ] { }"),
-    (
-        "mapping values",
-        False,
-        'a ": " cannot stand here',
-        f"{_QUOTE} if it is text; if it is a key, check the indentation",
-    ),
-    ("simple key", True, "this line is not a key and a value", 'write "key: value", with a space after the colon'),
-    ("cannot start any token", False, "an unquoted value cannot start with this character", _QUOTE),
-    ("an alias", True, "an unquoted value cannot start with *", _QUOTE),
-    ("entries are not allowed", False, "a list item cannot start here", f"start it on a new line, or {_QUOTE}"),
-    ("while parsing a block", False, "this does not fit the indentation or the value before it", _ALIGN),
-    ("document start", False, "this does not fit the indentation of the lines above", _ALIGN),
-    ("flow node", False, "a value or a closing bracket is missing here", "close the [ or {, or remove a stray comma"),
-)
-
-
-def parse(source: Source) -> Built:
-    _check_characters(source)
-    try:
-        return TreeBuilder(source, CParser(source.text).get_event).document()
-    except MarkedYAMLError as error:
-        return _parse_slowly(source, error)
-    except UnicodeDecodeError as error:  # The C parser lets any bytes into a tag, as %XX.
-        raise source.error(0, 0, "unknown-tag", "a tag holds a broken % escape", "remove the tag") from error
-
-
-def _parse_slowly(source: Source, refusal: Any) -> Built:
+def _parse_slowly(source: SourceText, refusal: Any) -> Built:
     """The C parser is some forty times faster, but refuses good YAML such as `{url: http://x}`."""
     try:
-        return TreeBuilder(source, YAML(typ="safe", pure=True).parse(source.text).__next__).document()
+        return _TreeBuilder(source, YAML(typ="safe", pure=True).parse(source.text).__next__).document()
     except MarkedYAMLError as error:
         # Each parser has its own blind spots, so the one that read further met the real fault.
         raise _explain(source, max(error, refusal, key=_offset)) from None
@@ -300,7 +293,7 @@ def _parse_slowly(source: Source, refusal: Any) -> Built:
         raise _explain(source, refusal) from None
 
 
-def _check_characters(source: Source) -> None:
+def _check_characters(source: SourceText) -> None:
     if not source.text.replace("\n", "").isprintable() and (found := re.search(_CONTROL, source.text)):
         message = f"YAML does not allow the control character U+{ord(found[0]):04X}"
         raise source.error(*found.span(), "control-character", message, "delete it")
@@ -314,7 +307,7 @@ def _offset(error: Any) -> int:
     return int(mark.index) if mark else 0
 
 
-def _explain(source: Source, error: Any) -> FindingsError:
+def _explain(source: SourceText, error: Any) -> FindingsError:
     offset = min(_offset(error), len(source.text))
     if tab := _TAB.match(source.text, source.text.rfind("\n", 0, offset) + 1):
         return source.error(*tab.span(2), "tab-indent", "YAML cannot be indented with a tab", "indent with spaces")

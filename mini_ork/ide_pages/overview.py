@@ -1,15 +1,13 @@
-"""The pages that list many things."""
+"""The pages that list things: the board, runs, the inbox, costs, lessons, the queue and recipes.
+
+The compiler, the lessons and the queue are imported by the page that needs them, so that `board` starts quickly.
+"""
 
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mini_ork.compiler.pipeline import analyse, emit
-from mini_ork.config.document import unsilenced
-from mini_ork.config.findings import Finding
 from mini_ork.errors import MiniOrkError
-from mini_ork.ide_pages.runs import DIFF_CHARACTERS, excerpt
-from mini_ork.operations.catalog import RecipeListing, list_recipes
 from mini_ork.operations.inbox import list_questions
 from mini_ork.operations.inspecting.graph import plan_graph, run_graph
 from mini_ork.operations.inspecting.runs import list_runs, summary_of
@@ -18,21 +16,23 @@ from mini_ork.state.costs import spent_today, sum_of, totals
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow, active_runs, count_open_items, page_of_runs
 
-# The pages that list many things.
+if TYPE_CHECKING:
+    from mini_ork.config.findings import Finding
+    from mini_ork.operations.catalog import RecipeListing
 
 BOARD_DAYS = 30
 
 
 def board_page(store: Store, home: Path, *, limit: int = 10) -> dict[str, Any]:
-    def told(row: RunRow) -> dict[str, Any]:
+    def with_nodes(row: RunRow) -> dict[str, Any]:
         return {"run": summary_of(row), "nodes": run_graph(store, home, row, []).nodes}
 
     active = active_runs(store, home, limit)
     listed = {row.id for row in active}
     recent = [row for row in page_of_runs(store, home, limit + len(active), None, None) if row.id not in listed]
     return {
-        "active": [told(row) for row in active],
-        "recent": [told(row) for row in recent[:limit]],
+        "active": [with_nodes(row) for row in active],
+        "recent": [with_nodes(row) for row in recent[:limit]],
         "inbox": list_questions(store, limit),
         "waiting": count_open_items(store),
         "spend": _spend(store, BOARD_DAYS),
@@ -86,15 +86,15 @@ def _spend(store: Store, days: int) -> dict[str, Any]:
     return {"days": days, "today_usd": spent_today(store), "total": sum_of(totals(store, "day", days))}
 
 
-# The list of recipes, or one with its graph, findings and module. Nothing of a recipe is run or written.
-
-
 def recipes_page(store: Store, home: Path, *, recipe: str | None = None) -> dict[str, Any]:
+    """The list of recipes, and one with its graph, findings and module. Nothing is run or written."""
+    from mini_ork.operations.catalog import list_recipes
+
     listed = list_recipes(home)
-    return {"recipes": listed, "recipe": _opened(_named(recipe, listed), home) if recipe else None}
+    return {"recipes": listed, "recipe": _recipe_detail(_listed_recipe(recipe, listed), home) if recipe else None}
 
 
-def _named(name: str, listed: list[RecipeListing]) -> RecipeListing:
+def _listed_recipe(name: str, listed: list["RecipeListing"]) -> "RecipeListing":
     """Never by path: a page reads no folder that the list does not hold."""
     runnable = {each.name: each for each in listed if not each.shadowed}
     if name not in runnable:
@@ -102,8 +102,13 @@ def _named(name: str, listed: list[RecipeListing]) -> RecipeListing:
     return runnable[name]
 
 
-def _opened(recipe: RecipeListing, home: Path) -> dict[str, Any]:
-    analysis = analyse(folder := Path(recipe.path), home)
+def _recipe_detail(recipe: "RecipeListing", home: Path) -> dict[str, Any]:
+    from mini_ork.compiler.pipeline import analyse, emit
+    from mini_ork.config.findings import unsilenced
+    from mini_ork.ide_pages.runs import DIFF_CHARACTERS, excerpt
+
+    folder = Path(recipe.path)
+    analysis = analyse(folder, home)
     return recipe._asdict() | {
         "graph": plan_graph(analysis.lowered.plan) if analysis.lowered else None,
         "findings": [_finding(each, folder) for each in unsilenced(analysis.findings)],
@@ -111,7 +116,7 @@ def _opened(recipe: RecipeListing, home: Path) -> dict[str, Any]:
     }
 
 
-def _finding(finding: Finding, folder: Path) -> dict[str, Any]:
+def _finding(finding: "Finding", folder: Path) -> dict[str, Any]:
     file, line, column, *_ = finding.span
     place = {"file": str(file.relative_to(folder) if file.is_relative_to(folder) else file), "line": line}
     words = {"rule": finding.rule, "message": finding.message, "fix": finding.fix}

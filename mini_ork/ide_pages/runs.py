@@ -14,28 +14,10 @@ from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow, attempts_of, costs_by_round, observe
 
-# How much text a page carries.
-
 FILE_CHARACTERS = 100_000
 NODE_CHARACTERS = 2_000_000  # All the files of a node share these.
 DIFF_CHARACTERS = 500_000
 CHANGED_FILES = 1_000
-
-
-class Excerpt(NamedTuple):
-    text: str | None  # None if it is damaged.
-    size: int  # Characters in the whole.
-    cut: bool
-
-
-def excerpt(text: str | None, most: int = FILE_CHARACTERS) -> Excerpt:
-    """The start of the text, up to the end of a line if one is near."""
-    if text is None or len(text) <= most:
-        return Excerpt(text, len(text or ""), False)
-    return Excerpt(text[: text.rfind("\n", most // 2, most) + 1 or most], len(text), True)
-
-
-# The pages of one run. What is damaged is named in `problems`, and the rest is shown.
 
 
 def run_page(store: Store, home: Path, *, run: str) -> dict[str, Any]:
@@ -86,9 +68,25 @@ def diff_page(store: Store, home: Path, *, run: str) -> dict[str, Any]:
     }
 
 
+class PageText(NamedTuple):
+    """As much of a text as a page carries."""
+
+    text: str | None  # None if it is damaged.
+    size: int  # Characters in the whole.
+    cut: bool
+
+
+def excerpt(text: str | None, most: int = FILE_CHARACTERS) -> PageText:
+    """The start of the text, up to the end of a line if one is near."""
+    if text is None or len(text) <= most:
+        return PageText(text, len(text or ""), False)
+    return PageText(text[: text.rfind("\n", most // 2, most) + 1 or most], len(text), True)
+
+
 def _change(store: Store, home: Path, row: RunRow, problems: list[str]) -> tuple[bytes, list[FileStat]]:
     try:
-        return (patch := run_patch(store, home, row.id)), changed_files(patch)
+        patch = run_patch(store, home, row.id)
+        return patch, changed_files(patch)
     except MiniOrkError as error:
         problems.append(f"the change cannot be read: {error.message}")
         return b"", []
@@ -112,7 +110,7 @@ def _timeline(store: Store, row: RunRow) -> list[dict[str, Any]]:
 
 
 def _verifiers(store: Store, detail: RunDetail) -> list[dict[str, Any]]:
-    """Until the run rests, the latest answer of each."""
+    """Each verifier's result. While the run is under way, its latest one."""
     latest = {} if detail.verifiers else {each.verifier: each.outcome for each in checks_of(store, detail.run.run_id)}
     so_far = [
         {"name": name, "result": outcome.result, "evidence": outcome.evidence, "detail": outcome.detail}

@@ -11,9 +11,7 @@ from typing import NamedTuple
 
 from mini_ork.analysis.change import Change
 from mini_ork.compiler.pipeline import check_home
-from mini_ork.config.document import unsilenced
-from mini_ork.config.finding_formats import display_path
-from mini_ork.config.findings import FindingsError, Severity
+from mini_ork.config.findings import FindingsError, Severity, display_path, unsilenced
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.project import Project, Task, load_project
 from mini_ork.config.schema import load_checked

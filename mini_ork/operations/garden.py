@@ -10,8 +10,7 @@ from typing import NamedTuple
 from mini_ork.compiler.load import Part, is_file
 from mini_ork.compiler.pipeline import Analysis, analyse, check_home
 from mini_ork.compiler.recipe import Recipe
-from mini_ork.config.finding_formats import display_path
-from mini_ork.config.findings import Finding, FindingsError, Severity, Span
+from mini_ork.config.findings import Finding, FindingsError, Severity, Span, display_path
 from mini_ork.config.recipes import is_recipe, recipes_in
 from mini_ork.config.verifiers import verifier_name
 from mini_ork.context import RunContext

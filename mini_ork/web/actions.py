@@ -1,4 +1,4 @@
-"""What a page can ask for. Whatever runs a recipe's code does so in a process of its own."""
+"""The requests that change something. A recipe's code always runs in a process of its own."""
 
 import sys
 import threading
@@ -17,15 +17,50 @@ from mini_ork.operations.discard import WouldLoseWork, discard
 from mini_ork.operations.inbox import InboxQuestion, answer_question
 from mini_ork.state.inbox import open_under
 from mini_ork.state.runs import RunRow
-from mini_ork.web.site import Site, answer, parsed, read_body
-
-# `mini-ork publish --merge` as a process: a second acceptance runs the recipe's code, and must not be cut short.
+from mini_ork.web.site import ProjectSite, answer, parse_error, read_body
 
 WAITS = 4  # The exit code of a command that waits for a person.
 
 
-class Merge:
-    def __init__(self, site: Site, run_id: str) -> None:
+async def start(site: ProjectSite, request: Request) -> Response:
+    body = await read_body(request)
+    recipe, kickoff = site.recipe(body.text("recipe")), body.text("kickoff")
+    if not kickoff.strip():
+        raise MiniOrkError("the kickoff is empty", "say what the run should do")
+    run_id = background.new_run_id()
+    process = await run_in_threadpool(background.spawn_run, site.home, site.project, str(recipe), kickoff, run_id)
+    await _wait(site, process, lambda: site.row(run_id))
+    if not site.row(run_id):
+        raise _refused(site, run_id, "the run ended before it began")
+    return answer({"run_id": run_id})
+
+
+async def stop(site: ProjectSite, request: Request) -> Response:
+    run = site.run(request.path_params["run"])
+    return answer({"run_id": await site.wait_for(lambda: background.stop_run(site.home, run.id))})
+
+
+async def resume(site: ProjectSite, request: Request) -> Response:
+    run, body = site.run(request.path_params["run"]), await read_body(request)
+    caps = {name: body.cap(name) for name in ("budget", "daily_budget")}
+    await _resume(site, run, body.text("note").strip() or None, **caps)
+    return answer({"run_id": run.id})
+
+
+async def merge(site: ProjectSite, request: Request) -> Response:
+    run = site.run(request.path_params["run"])
+    with _MergeProcess(site, run.id) as merging:
+        await site.wait_for(merging.process.wait)
+        if merging.process.returncode == WAITS and (items := await run_in_threadpool(_questions, site, run)):
+            error, fix = "the merge waits for you", f"answer inbox item {items[0]}, then merge again"
+            return answer({"error": error, "fix": fix, "inbox": items}, 409)
+        return answer({"run_id": run.id, "message": merging.outcome()})
+
+
+class _MergeProcess:
+    """`mini-ork publish --merge` as a process of its own, so that it is not cut short when the server ends."""
+
+    def __init__(self, site: ProjectSite, run_id: str) -> None:
         self._output = TemporaryFile()  # noqa: SIM115 - Not a pipe, which would break when the server ends.
         command = [sys.executable, "-P", "-m", "mini_ork", "publish", "--merge", "--", run_id]
         self.process = Popen(
@@ -39,58 +74,20 @@ class Merge:
         self._output.close()
 
     def outcome(self) -> str:
-        """What was delivered. Anything else is raised."""
+        """The line that says what was delivered. Raises the command's error if it failed."""
         self._output.seek(0)
         said = self._output.read().decode(errors="replace").strip()
         if self.process.returncode:
-            raise parsed(said or f"the merge ended with code {self.process.returncode}")
+            raise parse_error(said or f"the merge ended with code {self.process.returncode}")
         return said.rpartition("\n")[2]
 
 
-# What a page can ask for. Whatever runs a recipe's code does so in a process of its own.
-
-
-async def start(site: Site, request: Request) -> Response:
-    body = await read_body(request)
-    recipe, kickoff = site.recipe(body.text("recipe")), body.text("kickoff")
-    if not kickoff.strip():
-        raise MiniOrkError("the kickoff is empty", "say what the run should do")
-    run_id = background.new_run_id()
-    process = await run_in_threadpool(background.spawn_run, site.home, site.project, str(recipe), kickoff, run_id)
-    await _wait(site, process, lambda: site.row(run_id))
-    if not site.row(run_id):
-        raise _refused(site, run_id, "the run ended before it began")
-    return answer({"run_id": run_id})
-
-
-async def stop(site: Site, request: Request) -> Response:
-    run = site.run(request.path_params["run"])
-    return answer({"run_id": await site.wait_for(lambda: background.stop_run(site.home, run.id))})
-
-
-async def resume(site: Site, request: Request) -> Response:
-    run, body = site.run(request.path_params["run"]), await read_body(request)
-    caps = {name: body.cap(name) for name in ("budget", "daily_budget")}
-    await _resume(site, run, body.text("note").strip() or None, **caps)
-    return answer({"run_id": run.id})
-
-
-async def merge(site: Site, request: Request) -> Response:
-    run = site.run(request.path_params["run"])
-    with Merge(site, run.id) as merging:
-        await site.wait_for(merging.process.wait)
-        if merging.process.returncode == WAITS and (items := await run_in_threadpool(_questions, site, run)):
-            error, fix = "the merge waits for you", f"answer inbox item {items[0]}, then merge again"
-            return answer({"error": error, "fix": fix, "inbox": items}, 409)
-        return answer({"run_id": run.id, "message": merging.outcome()})
-
-
-def _questions(site: Site, run: RunRow) -> list[int]:
+def _questions(site: ProjectSite, run: RunRow) -> list[int]:
     with site.store() as store:
         return [item.id for item in open_under(store, run.id)]
 
 
-async def discard_run(site: Site, request: Request) -> Response:
+async def discard_run(site: ProjectSite, request: Request) -> Response:
     run, force = site.run(request.path_params["run"]), (await read_body(request)).flag("force")
     try:
         gone = await site.wait_for(lambda: discard(run.id, confirm=lambda _: force))
@@ -100,7 +97,7 @@ async def discard_run(site: Site, request: Request) -> Response:
     return answer(gone._asdict())
 
 
-async def answer_item(approve: bool, site: Site, request: Request) -> Response:
+async def answer_item(approve: bool, site: ProjectSite, request: Request) -> Response:
     note = (await read_body(request)).text("note")
     item = await run_in_threadpool(_record, site, request.path_params["number"], approve, note)
     resumes = not item.delivers  # The answer to a merge's question takes effect at the next merge.
@@ -113,13 +110,13 @@ async def answer_item(approve: bool, site: Site, request: Request) -> Response:
     return answer({"run_id": item.root_id, "status": item.status, "resumed": resumes})
 
 
-def _record(site: Site, number: int, approve: bool, note: str) -> InboxQuestion:
+def _record(site: ProjectSite, number: int, approve: bool, note: str) -> InboxQuestion:
     with site.store() as store:
         return answer_question(store, number, approve=approve, note=note)
 
 
-async def _resume(site: Site, run: RunRow, note: str | None, **caps: str | None) -> None:
-    if not await _let_go(site, run.root_id):
+async def _resume(site: ProjectSite, run: RunRow, note: str | None, **caps: str | None) -> None:
+    if not await _lease_is_freed(site, run.root_id):
         raise MiniOrkError(f"another process is driving run {run.root_id}", "wait for it to end, or stop it first")
     run = site.run(run.id)
 
@@ -132,8 +129,8 @@ async def _resume(site: Site, run: RunRow, note: str | None, **caps: str | None)
         raise _refused(site, run.id, f"run {run.id} has nothing more to do")
 
 
-async def _let_go(site: Site, run_id: str) -> bool:
-    """A page shows a run at rest a moment before its process ends."""
+async def _lease_is_freed(site: ProjectSite, run_id: str) -> bool:
+    """Wait briefly: a page shows a run as stopped a moment before its process ends."""
     for _ in range(40):
         if not background.is_live(site.home, run_id):
             return True
@@ -141,12 +138,12 @@ async def _let_go(site: Site, run_id: str) -> bool:
     return False
 
 
-async def _wait(site: Site, process: Popen[bytes], enough: Callable[[], object]) -> None:
-    """Until the process ends, or has done enough."""
+async def _wait(site: ProjectSite, process: Popen[bytes], done: Callable[[], object]) -> None:
+    """Wait until the process ends or `done` holds."""
     threading.Thread(target=process.wait, daemon=True).start()  # So that it leaves no zombie.
-    while process.returncode is None and not await run_in_threadpool(enough):
+    while process.returncode is None and not await run_in_threadpool(done):
         await site.pause()
 
 
-def _refused(site: Site, run_id: str, otherwise: str) -> MiniOrkError:
-    return parsed(background.refusal(site.home, run_id) or otherwise)
+def _refused(site: ProjectSite, run_id: str, otherwise: str) -> MiniOrkError:
+    return parse_error(background.refusal(site.home, run_id) or otherwise)

@@ -1,4 +1,4 @@
-"""What has changed in state.db since the last look, whichever process changed it."""
+"""Streams the changes that any process makes to state.db, as server-sent events."""
 
 import asyncio
 import json
@@ -16,15 +16,15 @@ from mini_ork.state.inbox import open_under
 from mini_ork.state.locks import is_driven
 from mini_ork.state.runs import running_or_named
 from mini_ork.state.traces import newest_trace, traces_since
-from mini_ork.web.site import Site
-
-# What has changed in state.db since the last look, whichever process changed it.
+from mini_ork.web.site import ProjectSite
 
 BATCH = 500
+POLL_SECONDS = 0.05
+KEEP_ALIVE_SECONDS = 15
 
 
 class Cursor(NamedTuple):
-    """A row of `traces`. With its time, since a discarded run's ids are used again."""
+    """How far a client has read: a trace's id, and its time, since a discarded run's ids are used again."""
 
     trace: int = 0
     at: float = 0.0
@@ -40,7 +40,7 @@ class Cursor(NamedTuple):
         return None
 
 
-class Change(NamedTuple):
+class ChangeEvent(NamedTuple):
     cursor: Cursor
     run_id: str | None
     kind: str
@@ -48,9 +48,9 @@ class Change(NamedTuple):
 
 
 class Watcher:
-    """Of every run, or of one and its children. It holds a connection, which SQLite tells of others' commits."""
+    """Watches every run, or one and its children. It keeps a connection open, to learn of others' commits."""
 
-    def __init__(self, site: Site, run_id: str | None, cursor: Cursor | None) -> None:
+    def __init__(self, site: ProjectSite, run_id: str | None, cursor: Cursor | None) -> None:
         self._site, self._run_id, self._given = site, run_id, cursor
         self._store: Store | None = None
         self._cursor = cursor or Cursor()
@@ -59,8 +59,8 @@ class Watcher:
         self._driven: dict[str, str] = {}  # The root of each run that a process drives.
         self._items: set[tuple[int, str, str]] = set()
 
-    def begin(self) -> list[Change]:
-        """Only traces have a history. `sync` stands for all else that happened while nobody listened."""
+    def begin(self) -> list[ChangeEvent]:
+        """Note the present state. Only traces can be replayed, so a `sync` event tells the client to reload."""
         if self._site.context.db.exists():
             store = self._store = self._site.store()
             self._version = None if self._given else store.data_version()
@@ -74,19 +74,19 @@ class Watcher:
         if self._store:
             self._store.close()
 
-    def stirred(self) -> bool:
-        """Reads no table, so it can be asked many times a second."""
+    def has_news(self) -> bool:
+        """Whether anything may have changed. It reads no table, so it can be asked many times a second."""
         if not self._store:
             return self._site.context.db.exists()
         return self._store.data_version() != self._version or bool(self._abandoned())
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[ChangeEvent]:
         store = self._store = self._store or self._site.store()
         self._version = store.data_version()
         found = [*self._traces(store), *self._statuses(store), *self._inbox(store)]
         return found if self._run_id else [*found, self._change(None, "state")]
 
-    def _traces(self, store: Store) -> Iterator[Change]:
+    def _traces(self, store: Store) -> Iterator[ChangeEvent]:
         rows = traces_since(store, self._cursor.trace, self._cursor.at, BATCH, self._run_id)
         if len(rows) == BATCH:
             self._version = None
@@ -95,7 +95,7 @@ class Watcher:
             if wanted:
                 yield self._change(row.run_id, row.kind, row.step or None)
 
-    def _statuses(self, store: Store) -> Iterator[Change]:
+    def _statuses(self, store: Store) -> Iterator[ChangeEvent]:
         rows = running_or_named(store, self._run_id)
         before, self._runs = self._runs, {row.id: tuple(row) for row in rows}
         changed = {run for run in before.keys() | self._runs.keys() if before.get(run) != self._runs.get(run)}
@@ -107,44 +107,38 @@ class Watcher:
         yield from (self._change(run, "status") for run in sorted(stale))
 
     def _abandoned(self) -> list[str]:
-        """A process that dies writes nothing, but its lease is let go."""
+        """Runs whose process has died. That writes nothing to the database, but it frees the lease."""
         return [run for run, root in self._driven.items() if not is_driven(self._site.home, root)]
 
-    def _inbox(self, store: Store) -> Iterator[Change]:
+    def _inbox(self, store: Store) -> Iterator[ChangeEvent]:
         before, self._items = (
             self._items,
             {(item.id, item.run_id, item.step) for item in open_under(store, self._run_id)},
         )
         yield from (self._change(run, "inbox", step) for _, run, step in sorted(before ^ self._items))
 
-    def _change(self, run_id: str | None, kind: str, step: str | None = None) -> Change:
-        return Change(self._cursor, run_id, kind, step)
+    def _change(self, run_id: str | None, kind: str, step: str | None = None) -> ChangeEvent:
+        return ChangeEvent(self._cursor, run_id, kind, step)
 
 
-# Changes as server-sent events.
-
-POLL_SECONDS = 0.05
-PULSE_SECONDS = 15
-
-
-async def events(site: Site, request: Request) -> Response:
+async def events(site: ProjectSite, request: Request) -> Response:
     cursor = Cursor.parse(request.headers.get("last-event-id", ""))
     watcher = Watcher(site, request.query_params.get("run") or None, cursor)
     first = await run_in_threadpool(watcher.begin)
     return StreamingResponse(_follow(site, watcher, first), media_type="text/event-stream")
 
 
-async def _follow(site: Site, watcher: Watcher, changes: list[Change]) -> AsyncIterator[str]:
+async def _follow(site: ProjectSite, watcher: Watcher, changes: list[ChangeEvent]) -> AsyncIterator[str]:
     with closing(watcher):
-        pulse = 0.0
+        next_keep_alive = 0.0
         while not site.closing.is_set():
-            if changes or time.monotonic() > pulse:
+            if changes or time.monotonic() > next_keep_alive:
                 yield "".join(map(_event, changes)) or ":\n\n"
-                pulse = time.monotonic() + PULSE_SECONDS
+                next_keep_alive = time.monotonic() + KEEP_ALIVE_SECONDS
             await asyncio.sleep(POLL_SECONDS)
-            changes = await run_in_threadpool(watcher.changes) if watcher.stirred() else []
+            changes = await run_in_threadpool(watcher.changes) if watcher.has_news() else []
 
 
-def _event(change: Change) -> str:
+def _event(change: ChangeEvent) -> str:
     data = json.dumps({"run_id": change.run_id, "kind": change.kind, "step": change.step})
     return f"id: {change.cursor}\nevent: change\ndata: {data}\n\n"

@@ -1,4 +1,4 @@
-"""Listen on loopback, and serve until a signal comes."""
+"""The web app's routes, and the server that offers them on loopback."""
 
 import errno
 import secrets
@@ -11,7 +11,7 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import FileResponse, RedirectResponse, Response
+from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -19,101 +19,22 @@ from mini_ork import ide_pages
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.folder import Folder
-from mini_ork.web import actions
-from mini_ork.web import events as stream
-from mini_ork.web.guard import Guard, same_secret
-from mini_ork.web.site import Refused, Site, answer, refusal
-
-# The routes.
+from mini_ork.web import actions, events
+from mini_ork.web.guard import Guard, Ticket
+from mini_ork.web.site import ProjectSite, Refused, answer, refusal
 
 # Pages, and the files of a run.
 
 MAX_FILE = 16 * 2**20
-
-
-def page_data(site: Site, request: Request) -> Response:
-    parameters = dict(request.query_params)
-    with site.store() as store:
-        return answer(ide_pages.page(request.path_params["name"], store, site.home, **parameters))
-
-
-def run_file(site: Site, request: Request) -> Response:
-    run, name = site.run(request.path_params["run"]), request.path_params["path"]
-    folder = Folder(site.home / "runs" / run.id)
-    found = None if "\0" in name else folder.stat(name)
-    if found and found.st_size > MAX_FILE:
-        raise Refused(413, f"{name} is larger than 16 MiB", f"open it in {folder.path}")
-    if not found or (data := folder.read(name)) is None:
-        raise Refused(404, f"run {run.id} has no plain file named {name}")
-    return Response(data, media_type="text/plain")
-
-
-# The routes.
-
 STATIC = Path(__file__).parent / "static"
-_API = (
-    ("GET", "/pages/{name}", page_data),
-    ("GET", "/runs/{run}/files/{path:path}", run_file),
-    ("GET", "/events", stream.events),
-    ("POST", "/runs", actions.start),
-    ("POST", "/runs/{run}/stop", actions.stop),
-    ("POST", "/runs/{run}/resume", actions.resume),
-    ("POST", "/runs/{run}/merge", actions.merge),
-    ("POST", "/runs/{run}/discard", actions.discard_run),
-    ("POST", "/inbox/{number:int}/approve", partial(actions.answer_item, True)),
-    ("POST", "/inbox/{number:int}/reject", partial(actions.answer_item, False)),
-)
-
-
-class Ticket:
-    """Leads to the address once. Every user can read a browser's command line, so the token stays off it."""
-
-    def __init__(self, address: str) -> None:
-        self._address = address
-        self._secret: str | None = None
-
-    def issue(self) -> str:
-        self._secret = secrets.token_urlsafe(32)
-        return self._secret
-
-    async def redeem(self, request: Request) -> Response:
-        if not (self._secret and same_secret(request.path_params["secret"], self._secret)):
-            raise Refused(403, "this link works only once", "open the address that `mini-ork serve` printed")
-        self._secret = None
-        return RedirectResponse(self._address, 303)
-
-
-def build_app(site: Site, ticket: Ticket) -> Starlette:
-    routes = [
-        Route("/", lambda _: FileResponse(STATIC / "index.html")),
-        Route("/open/{secret}", ticket.redeem),
-        Mount("/static", StaticFiles(directory=STATIC, check_dir=False)),
-        *(Route(f"/api{path}", partial(handler, site), methods=[method]) for method, path, handler in _API),
-    ]
-    kinds = (MiniOrkError, HTTPException, OSError, ClientDisconnect, Exception)
-    return Starlette(routes=routes, exception_handlers=dict.fromkeys(kinds, _explain))
-
-
-async def _explain(request: Request, error: Exception) -> Response:
-    if isinstance(error, MiniOrkError):
-        return refusal(error)
-    if isinstance(error, HTTPException):
-        return refusal(Refused(error.status_code, error.detail.lower()))
-    if isinstance(error, OSError):
-        return refusal(Refused(500, str(error)))
-    return refusal(Refused(500, "the server failed", "the terminal of `mini-ork serve` shows why"))
-
-
-# Listen on loopback, and serve until a signal comes.
-
 LOOPBACK = "127.0.0.1"
 
 
 class Server(uvicorn.Server):
-    """It listens from the moment that it is made, so its address can be used at once."""
+    """The app on loopback. It listens as soon as it is made, so its address can be used at once."""
 
     def __init__(self, context: RunContext, project: Path, port: int) -> None:
-        self._site = Site(context, project)
+        self._site = ProjectSite(context, project)
         self._site.store().close()  # A database that cannot be used is reported now.
         self._socket = _listen(port)
         port, token = self._socket.getsockname()[1], secrets.token_urlsafe(32)
@@ -142,6 +63,56 @@ class Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._site.closing.set()
         super().handle_exit(sig, frame)
+
+
+def build_app(site: ProjectSite, ticket: Ticket) -> Starlette:
+    api = (
+        ("GET", "/pages/{name}", page_data),
+        ("GET", "/runs/{run}/files/{path:path}", run_file),
+        ("GET", "/events", events.events),
+        ("POST", "/runs", actions.start),
+        ("POST", "/runs/{run}/stop", actions.stop),
+        ("POST", "/runs/{run}/resume", actions.resume),
+        ("POST", "/runs/{run}/merge", actions.merge),
+        ("POST", "/runs/{run}/discard", actions.discard_run),
+        ("POST", "/inbox/{number:int}/approve", partial(actions.answer_item, True)),
+        ("POST", "/inbox/{number:int}/reject", partial(actions.answer_item, False)),
+    )
+    routes = [
+        Route("/", lambda _: FileResponse(STATIC / "index.html")),
+        Route("/open/{secret}", ticket.redeem),
+        Mount("/static", StaticFiles(directory=STATIC, check_dir=False)),
+        *(Route(f"/api{path}", partial(handler, site), methods=[method]) for method, path, handler in api),
+    ]
+    kinds = (MiniOrkError, HTTPException, OSError, ClientDisconnect, Exception)
+    return Starlette(routes=routes, exception_handlers=dict.fromkeys(kinds, _error_response))
+
+
+def page_data(site: ProjectSite, request: Request) -> Response:
+    parameters = dict(request.query_params)
+    with site.store() as store:
+        return answer(ide_pages.page(request.path_params["name"], store, site.home, **parameters))
+
+
+def run_file(site: ProjectSite, request: Request) -> Response:
+    run, name = site.run(request.path_params["run"]), request.path_params["path"]
+    folder = Folder(site.home / "runs" / run.id)
+    found = None if "\0" in name else folder.stat(name)
+    if found and found.st_size > MAX_FILE:
+        raise Refused(413, f"{name} is larger than 16 MiB", f"open it in {folder.path}")
+    if not found or (data := folder.read(name)) is None:
+        raise Refused(404, f"run {run.id} has no plain file named {name}")
+    return Response(data, media_type="text/plain")
+
+
+async def _error_response(request: Request, error: Exception) -> Response:
+    if isinstance(error, MiniOrkError):
+        return refusal(error)
+    if isinstance(error, HTTPException):
+        return refusal(Refused(error.status_code, error.detail.lower()))
+    if isinstance(error, OSError):
+        return refusal(Refused(500, str(error)))
+    return refusal(Refused(500, "the server failed", "the terminal of `mini-ork serve` shows why"))
 
 
 def _listen(port: int) -> socket.socket:

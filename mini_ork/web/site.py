@@ -1,4 +1,4 @@
-"""The project that a server shows, and the names that a request may use in it."""
+"""What request handlers share: the project that is served, request bodies and JSON responses."""
 
 import asyncio
 import json
@@ -20,13 +20,12 @@ from mini_ork.registry import did_you_mean
 from mini_ork.state.db import Store, open_to_read
 from mini_ork.state.runs import RunRow, run_by_id
 
-# Request bodies in, JSON and refusals out.
-
 MAX_BODY = 2**20
+T = TypeVar("T")
 
 
 class Refused(MiniOrkError):
-    """With an HTTP status of its own. Any other MiniOrkError is a 400."""
+    """An error with an HTTP status of its own. Any other MiniOrkError is a 400."""
 
     def __init__(self, status: int, message: str, fix: str = "") -> None:
         super().__init__(message, fix)
@@ -34,7 +33,7 @@ class Refused(MiniOrkError):
 
 
 def answer(value: object, status: int = 200) -> Response:
-    """In ASCII, which can carry even the lone surrogates of a file name or a reply."""
+    """A JSON response in ASCII, which can carry even the lone surrogates of a file name or a reply."""
     return Response(json.dumps(value, separators=(",", ":")), status, media_type="application/json")
 
 
@@ -42,7 +41,7 @@ def refusal(error: MiniOrkError) -> Response:
     return answer({"error": error.message, "fix": error.fix}, error.status if isinstance(error, Refused) else 400)
 
 
-class Body:
+class RequestBody:
     def __init__(self, fields: dict[str, Any]) -> None:
         self._fields = fields
 
@@ -53,7 +52,7 @@ class Body:
         return (value or "").encode(errors="replace").decode()
 
     def cap(self, name: str) -> str | None:
-        """As `--budget` takes it."""
+        """A spending cap, as `--budget` takes it."""
         text = self.text(name).strip()
         if not re.fullmatch(r"\$?(\d{1,12}\.?|\d{0,12}\.\d{1,12})|none|", text, re.ASCII):
             raise MiniOrkError(f'"{text[:40]}" is not a cap', "give an amount of USD such as 2.50, or none")
@@ -65,7 +64,7 @@ class Body:
         return value
 
 
-async def read_body(request: Request) -> Body:
+async def read_body(request: Request) -> RequestBody:
     data = bytearray()
     async for chunk in request.stream():
         data += chunk
@@ -77,22 +76,19 @@ async def read_body(request: Request) -> Body:
         fields = None
     if not isinstance(fields, dict):
         raise MiniOrkError("the request's body is not a JSON object")
-    return Body(fields)
+    return RequestBody(fields)
 
 
-def parsed(printed: str) -> MiniOrkError:
-    """The refusal that a command printed. Where it lists several, each keeps its own fix."""
+def parse_error(printed: str) -> MiniOrkError:
+    """The error that a command printed. Where it lists several, each keeps its own fix."""
     parts = printed.strip().removeprefix("error: ").split("\n  Fix: ")
     return MiniOrkError(*parts) if len(parts) <= 2 else MiniOrkError(printed.strip())
 
 
-# The project that a server shows, and the names that a request may use in it.
-
-T = TypeVar("T")
-
-
 @dataclass(frozen=True)
-class Site:
+class ProjectSite:
+    """The project that the server shows."""
+
     context: RunContext
     project: Path
     closing: threading.Event = field(default_factory=threading.Event)  # Whatever waits gives up once it is set.
@@ -109,13 +105,13 @@ class Site:
             return run_by_id(store, run_id)
 
     def run(self, run_id: str) -> RunRow:
-        """By its whole id: `last`, or a part of one, could come to mean another run than the page shows."""
+        """The run with this whole id. `last` or a prefix could come to mean a run that the page does not show."""
         if row := self.row(run_id):
             return row
         raise Refused(404, f'no run is named "{run_id}"', "it may have been discarded")
 
     def recipe(self, name: str) -> Path:
-        """One of those that `mini-ork recipes` lists, and never a path."""
+        """The folder of a recipe that `mini-ork recipes` lists. A path is refused."""
         found = {each.name: each for folder in reversed(search_folders(self.home)) for each in recipes_in(folder)}
         if name not in found:
             raise Refused(404, f'no recipe is named "{name[:100]}"', did_you_mean(name[:100], found))
@@ -127,7 +123,7 @@ class Site:
         await asyncio.sleep(0.05)
 
     async def wait_for(self, work: Callable[[], T]) -> T:
-        """In a thread that, unlike a pool's, cannot keep the server from ending."""
+        """Do the work in a daemon thread, which unlike a pool's cannot keep the server from ending."""
         outcome: Future[T] = Future()
 
         def attempt() -> None:

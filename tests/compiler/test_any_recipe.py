@@ -8,7 +8,7 @@ import pytest
 
 from mini_ork import resources
 from mini_ork.compiler.pipeline import analyse
-from mini_ork.config.finding_formats import render_text
+from mini_ork.config.findings import render_text
 from support.compiling import chain, check, edge, load_plan, node, walk, write_recipe
 
 SHARED = resources.ROOT.parent / "shared"

@@ -7,7 +7,8 @@ import pytest
 
 from mini_ork.compiler.pipeline import analyse, check_home, compile_recipe
 from mini_ork.compiler.scripts import shell_faults
-from mini_ork.config.finding_formats import render_json, render_text
+from mini_ork.config.finding_formats import render_json
+from mini_ork.config.findings import render_text
 from mini_ork.config.recipes import find_child
 from support.compiling import check, edge, findings_of, node, write_recipe
 

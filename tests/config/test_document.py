@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from mini_ork.config.document import load_document, parse_document
-from mini_ork.config.findings import FindingsError
+from mini_ork.config.findings import MAX_BYTES, FindingsError
 from mini_ork.config.schema import check_schema
-from mini_ork.config.text import MAX_BYTES
 
 FILE = Path("f.yaml")
 CLEAN = "version: 1.10\nname: café\nnote: |\n  a\n  b\n"

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from mini_ork.config.finding_formats import render_json, render_text
-from mini_ork.config.findings import Finding, Span
+from mini_ork.config.finding_formats import render_json
+from mini_ork.config.findings import Finding, Span, render_text
 
 
 @pytest.fixture

@@ -12,8 +12,7 @@ import click
 
 from mini_ork.cli.commands import register_commands
 from mini_ork.cli.output import echo_json, gist, near, printable
-from mini_ork.config.document import unsilenced
-from mini_ork.config.findings import Finding, Severity, has_errors
+from mini_ork.config.findings import Finding, Severity, display_path, has_errors, render_text, unsilenced
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.wording import counted
@@ -79,14 +78,15 @@ def explain(recipe: str, style: str) -> int:
 
     RECIPE is a name or a path. Nothing is run.
     """
-    from mini_ork.operations.explain import explain_recipe, render_mermaid, render_text
+    from mini_ork.operations.explain import explain_recipe, render_mermaid
+    from mini_ork.operations.explain import render_text as render_prose
     from mini_ork.operations.recipes import find_recipe
 
     home = RunContext.from_env().home
     explanation = explain_recipe(find_recipe(recipe, home), home)
     if style == "json":
         return echo_json(explanation.to_json())
-    click.echo(printable(render_text(explanation) if style == "text" else render_mermaid(explanation)))
+    click.echo(printable(render_prose(explanation) if style == "text" else render_mermaid(explanation)))
     return 0
 
 
@@ -219,7 +219,6 @@ def _report_findings(
 
 
 def _apply_fixes(check: Check) -> list[Finding]:
-    from mini_ork.config.finding_formats import display_path
     from mini_ork.operations.autofix import AppliedFix, fix_all
 
     def tell(edit: AppliedFix) -> None:
@@ -231,13 +230,11 @@ def _apply_fixes(check: Check) -> list[Finding]:
 
 
 def _render_findings(findings: list[Finding], style: str) -> str:
-    from mini_ork.config.finding_formats import render_json, render_text
+    if style == "text":
+        return render_text(findings)
+    from mini_ork.config.finding_formats import render_github, render_json, render_sarif
 
-    if style in ("text", "json"):
-        return render_text(findings) if style == "text" else render_json(findings)
-    from mini_ork.config.finding_formats import render_github, render_sarif
-
-    return render_sarif(findings) if style == "sarif" else render_github(findings)
+    return {"json": render_json, "sarif": render_sarif, "github": render_github}[style](findings)
 
 
 def _findings_summary(findings: list[Finding], scope: str, *, offer_fix: bool) -> str:

@@ -13,7 +13,7 @@ from mini_ork.compiler.rules.names import Hints
 from mini_ork.compiler.scripts import ShellFault, parse_python, shell_faults
 from mini_ork.config.document import load_document
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span, sure_match
-from mini_ork.config.text import Source, read_text
+from mini_ork.config.text import SourceText, read_text
 
 # A prompt must be there and readable, and its placeholders ones that get filled in.
 
@@ -30,12 +30,12 @@ def check_prompts(resolved: Resolved) -> Iterator[Finding]:
             yield at.error("missing-prompt", f"the recipe has no {at.text}", hints.file(prompt, folder))
             continue
         try:
-            yield from _placeholders(Source(read_text(folder / prompt), folder / prompt))
+            yield from _placeholders(SourceText(read_text(folder / prompt), folder / prompt))
         except FindingsError as error:
             yield from error.findings
 
 
-def _placeholders(source: Source) -> Iterator[Finding]:
+def _placeholders(source: SourceText) -> Iterator[Finding]:
     seen = set()
     for found in _BRACED.finditer(source.text):
         written, name = found[0], found[1]
@@ -119,7 +119,7 @@ def check_scripts(resolved: Resolved) -> Iterator[Finding]:
             yield from error.findings
     lines = list(_lines(resolved))
     faults = shell_faults([*scripts.values(), *(line for line, _ in lines)])
-    yield from (_in_script(Source(text, file), faults[text]) for file, text in scripts.items() if text in faults)
+    yield from (_in_script(SourceText(text, file), faults[text]) for file, text in scripts.items() if text in faults)
     yield from (shell_finding(span, faults[line]) for line, span in lines if line in faults)
 
 
@@ -154,7 +154,7 @@ def _line_ends(file: Path) -> Iterator[Finding]:
         yield Finding(Span(file, line, 1, line, 1), "script-line-ends", message, fix, Severity.WARNING)
 
 
-def _in_script(source: Source, fault: ShellFault) -> Finding:
+def _in_script(source: SourceText, fault: ShellFault) -> Finding:
     lines = source.text.rstrip().split("\n")
     number = min(fault.line, len(lines))  # Bash puts an early end on the line after the last.
     line, token = lines[number - 1], re.search(r"token `(.+)'", fault.cause)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from mini_ork.config.document import read_text
+from mini_ork.config.text import read_text
 from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.state.checks import last_gate_note

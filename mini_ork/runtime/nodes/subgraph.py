@@ -5,9 +5,9 @@ import json
 import threading
 from pathlib import Path, PurePosixPath
 
-from mini_ork.config.document import read_text
 from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.config.recipes import find_child
+from mini_ork.config.text import read_text
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.artifact import Artifact
 from mini_ork.runtime.fanout import LinkedEvent

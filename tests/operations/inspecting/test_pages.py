@@ -16,7 +16,7 @@ from rich.cells import cell_len
 from mini_ork.config.schema import load_schema
 from mini_ork.errors import MiniOrkError
 from mini_ork.ide_pages import PAGES, page
-from mini_ork.ide_pages import runs as cutting
+from mini_ork.ide_pages import runs as run_pages
 from mini_ork.operations.inspecting.graph import _pinned_graph
 from mini_ork.state.costs import Charge, record_charge, totals
 from mini_ork.state.db import MIGRATIONS, Store, open_to_read
@@ -182,10 +182,10 @@ def test_long_replies_and_diffs_are_cut(project):
     fixing(project, [patch("fixed\n" + "a line of the file\n" * 40_000, reply="a line of the reply\n" * 10_000)])
     project.run()
     diff = read(project, "diff", run="last")["patch"]
-    assert diff["cut"] and len(diff["text"]) <= cutting.DIFF_CHARACTERS < diff["size"]
+    assert diff["cut"] and len(diff["text"]) <= run_pages.DIFF_CHARACTERS < diff["size"]
     files = read(project, "node", run="last", node="implementer")["rounds"][0]["files"]
     reply = next(each for each in files if each["cut"])
-    assert len(reply["text"]) <= cutting.FILE_CHARACTERS < reply["size"] and reply["text"].endswith("reply\n")
+    assert len(reply["text"]) <= run_pages.FILE_CHARACTERS < reply["size"] and reply["text"].endswith("reply\n")
 
 
 def test_a_broken_recipe_has_findings_and_an_edit_is_seen_at_once(project):

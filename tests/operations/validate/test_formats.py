@@ -5,9 +5,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from mini_ork.config.document import unsilenced
 from mini_ork.config.finding_formats import render_github
-from mini_ork.config.findings import Finding, Severity, Span
+from mini_ork.config.findings import Finding, Severity, Span, unsilenced
 from support.projects import node
 
 
