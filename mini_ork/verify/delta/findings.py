@@ -25,12 +25,12 @@ _TITLES = {
 _OUTSIDE = "With the patch, these fail outside any one test, as in a hook or with an unhandled error:"
 
 
-def objection(found: SuiteComparison, outdated: Sequence[str]) -> Report | None:
+def objection(comparison: SuiteComparison, outdated: Sequence[str]) -> Report | None:
     """What counts against the change, or keeps it from being judged. Tests named `outdated` may be skipped or gone."""
-    facts, head = found.facts, found.head
+    facts, head = comparison.facts, comparison.head
     skipped, gone = ([test for test in tests if not is_named(test, outdated)] for tests in (facts.skipped, facts.gone))
     if facts.broken or skipped or gone:
-        return _harm(facts.broken, skipped, gone, head)
+        return _regression_report(facts.broken, skipped, gone, head)
     if facts.intermittent:
         title = (
             "These failed with the patch, but not steadily, or not steadily passed without it. "
@@ -40,14 +40,16 @@ def objection(found: SuiteComparison, outdated: Sequence[str]) -> Report | None:
     if facts.unaccounted:
         title = "These have no result on one side, so nothing shows that the patch leaves them as they were:"
         return Report(Result.UNVERIFIED, failures(title, facts.unaccounted, head))
-    if head.problem or (found.base.problem and not found.base.tests):
-        side, result = ("with", head) if head.problem else ("without", found.base)
-        detail = f"The results of `{found.suite.name}` {side} the patch are incomplete: {result.problem}"
+    if head.problem or (comparison.base.problem and not comparison.base.tests):
+        side, result = ("with", head) if head.problem else ("without", comparison.base)
+        detail = f"The results of `{comparison.suite.name}` {side} the patch are incomplete: {result.problem}"
         return Report(Result.UNVERIFIED, f"{detail}\n\n{clip(result.output, 3000)}")
     return None
 
 
-def _harm(broken: Sequence[Test], skipped: Sequence[Test], gone: Sequence[Test], head: SuiteResult) -> Report:
+def _regression_report(
+    broken: Sequence[Test], skipped: Sequence[Test], gone: Sequence[Test], head: SuiteResult
+) -> Report:
     titled = {title: [test for test in broken if _title(test) == title] for title in (*_TITLES.values(), _OUTSIDE)}
     parts = [failures(title, tests, head) for title, tests in titled.items() if tests]
     if lost := [*skipped, *gone]:
@@ -73,9 +75,9 @@ def _place(test: Test, output: str, what: str) -> Place:
     return Place(test.file, int(lines[-1]) if lines else 0, f"{test.id} {what}.\n{clip(output, 1000)}".strip())
 
 
-def expectations(found: SuiteComparison, outdated: Sequence[str]) -> list[Expectation]:
-    """One for each definition, however many cases it has."""
-    facts, split = found.facts, found.split
+def expectations(comparison: SuiteComparison, outdated: Sequence[str]) -> list[Expectation]:
+    """The changed expectations that a person must accept: one for each definition, however many cases it has."""
+    facts, split = comparison.facts, comparison.split
     tests = [test for test in (*facts.outdated, *facts.removed) if not is_named(test, outdated)]
     # When an old file no longer loads, all of its tests fail. The edited ones show why.
     edited = {(test.file, test.output) for test in facts.outdated if split.versions(test)}
@@ -88,24 +90,25 @@ def expectations(found: SuiteComparison, outdated: Sequence[str]) -> list[Expect
         elif (test.file, test.output) in edited:
             continue
         elif test in facts.outdated:
-            each = Expectation(test.id, test.file, 0, *_edited_lines(found, test), test.output)
+            each = Expectation(test.id, test.file, 0, *_edited_lines(comparison, test), test.output)
         else:
             each = Expectation(test.id, test.file, 0, test.id, "", "")
         asked.setdefault((each.file, test.name, each.line), each._replace(failure=clip(each.failure, 2000)))
     return list(asked.values())
 
 
-def _edited_lines(found: SuiteComparison, test: Test) -> tuple[str, str]:
+def _edited_lines(comparison: SuiteComparison, test: Test) -> tuple[str, str]:
     """For a test whose own definition is not what changed: the lines of its file, or of the fixtures, on each side."""
-    split = found.split
+    split = comparison.split
     paths = [test.file] if test.file in split.edits else split.shared or list(split.edits)
-    hunks = [(path, hunk) for path in paths[:_SHOWN] for hunk in found.change.hunks(path)]
+    hunks = [(path, hunk) for path in paths[:_SHOWN] for hunk in comparison.change.hunks(path)]
     before = "\n".join(f"{path}: {line}" for path, hunk in hunks for line in hunk.removed)
     after = "\n".join(f"{path}: {line}" for path, hunk in hunks for line in hunk.added)
     return clip(before, 2000) or "(no line was removed)", clip(after, 2000) or "(no line was added)"
 
 
 def question(asked: Sequence[Expectation]) -> str:
+    """What a person is asked about changed expectations."""
     parts = [f"The patch changes what {counted(len(asked), 'existing test')} expected. Only a person can accept that."]
     for each in asked[:_SHOWN]:
         after = f"after:\n{clip(each.after, 700)}" if each.after else "after: removed"
@@ -118,29 +121,29 @@ def question(asked: Sequence[Expectation]) -> str:
 
 def nothing_turned_green(suites: Sequence[SuiteComparison]) -> Report:
     parts = ["No test went from red to green because of the fix."]
-    for found in suites:
-        if found.facts.still_red:
+    for comparison in suites:
+        if comparison.facts.still_red:
             title = "These fail with and without the patch. If one is about this bug, the bug is not fixed yet:"
-            parts.append(failures(title, found.facts.still_red, found.head))
-    if lacking := [test.id for found in suites for test in found.facts.lacking]:
+            parts.append(failures(title, comparison.facts.still_red, comparison.head))
+    if lacking := [test.id for comparison in suites for test in comparison.facts.lacking]:
         listed = first_few(lacking, _NAMED)
         parts.append(f"Without the fix, {listed} fails only because a new name is missing. Use names that exist there.")
     ask = (
         f"Add a test, in a test file that `{suites[0].suite.name}` runs, that fails without the fix and passes with it."
     )
-    still_red = any(found.facts.still_red for found in suites)
+    still_red = any(comparison.facts.still_red for comparison in suites)
     return Report(Result.VACUOUS, "\n\n".join([*parts, ("Otherwise: " if still_red else "") + ask]), revisable=True)
 
 
-def notes(found: SuiteComparison) -> Iterator[str]:
-    if found.head.tests and not found.has_results:
-        yield f"`{found.suite.name}` was judged by its exit code alone."
-    if found.facts.flaky:
-        yield f"Flaky, so no evidence either way: {first_few(sorted(found.facts.flaky), _SHOWN)}"
-    differing = [t.id for t in found.facts.still_red if _error(found.head, t) != _error(found.base, t)]
+def notes(comparison: SuiteComparison) -> Iterator[str]:
+    if comparison.head.tests and not comparison.has_results:
+        yield f"`{comparison.suite.name}` was judged by its exit code alone."
+    if comparison.facts.flaky:
+        yield f"Flaky, so no evidence either way: {first_few(sorted(comparison.facts.flaky), _SHOWN)}"
+    differing = [t.id for t in comparison.facts.still_red if _error(comparison.head, t) != _error(comparison.base, t)]
     if differing:
         yield f"Red before the patch, but with another error now: {first_few(differing, _SHOWN)}"
-    if thin := thin_evidence(found):
+    if thin := thin_evidence(comparison):
         yield thin
 
 
@@ -148,61 +151,66 @@ def _error(result: SuiteResult, test: Test) -> list[str]:
     return [_INCIDENTAL.sub("", line).strip() for line in result.output_of(test).splitlines() if _ERROR.match(line)]
 
 
-def thin_evidence(found: SuiteComparison) -> str:
-    red = len(_red_tests(found))
-    if not red or red < _THIN * len(kept_green(found)):
+def thin_evidence(comparison: SuiteComparison) -> str:
+    """A warning, if so many tests are red on both sides that the green ones show little."""
+    red = len(_red_tests(comparison))
+    if not red or red < _THIN * len(kept_green(comparison)):
         return ""
-    return f"Thin evidence against harm: {red} of the base's {len(_countable(found, found.base))} tests stay red."
+    return f"Thin evidence against harm: {red} of the base's {len(_countable(comparison, comparison.base))} tests stay red."
 
 
-def blind(found: SuiteComparison) -> Report | None:
+def could_hide_harm(comparison: SuiteComparison) -> Report | None:
     """Red on both sides, where that could hide harm: a step that gives only an exit code, or nearly all tests."""
-    if steps := [test for test in found.facts.still_red if test.id in found.suite.opaque_steps]:
+    if steps := [test for test in comparison.facts.still_red if test.id in comparison.suite.opaque_steps]:
         title = "This fails with and without the patch, and gives no result for each test, so it could hide harm:"
-        return Report(Result.UNVERIFIED, failures(title, steps, found.head))
-    if len(_red_tests(found)) < _THIN or not (thin := thin_evidence(found)):
+        return Report(Result.UNVERIFIED, failures(title, steps, comparison.head))
+    if len(_red_tests(comparison)) < _THIN or not (thin := thin_evidence(comparison)):
         return None
     advice = "Make them pass, or set `test_command` in the kickoff to the tests that work here."
     return Report(Result.UNVERIFIED, f"{thin} {advice}")
 
 
-def _red_tests(found: SuiteComparison) -> list[Test]:
-    return [test for test in found.facts.still_red if test.kind is not Kind.LINT]
+def _red_tests(comparison: SuiteComparison) -> list[Test]:
+    return [test for test in comparison.facts.still_red if test.kind is not Kind.LINT]
 
 
-def _countable(found: SuiteComparison, result: SuiteResult) -> list[Test]:
+def _countable(comparison: SuiteComparison, result: SuiteResult) -> list[Test]:
     """Its tests, or for a runner that gives only an exit code, its commands."""
-    kinds = (Kind.TEST, Kind.LOAD) if found.has_results else (Kind.STEP,)
+    kinds = (Kind.TEST, Kind.LOAD) if comparison.has_results else (Kind.STEP,)
     return [test for test in result.tests.values() if test.kind in kinds]
 
 
-def green(found: SuiteComparison) -> list[Test]:
-    return [test for test in _countable(found, found.head) if test.status is Status.PASSED]
+def green(comparison: SuiteComparison) -> list[Test]:
+    return [test for test in _countable(comparison, comparison.head) if test.status is Status.PASSED]
 
 
-def kept_green(found: SuiteComparison) -> list[Test]:
+def kept_green(comparison: SuiteComparison) -> list[Test]:
     """The base's tests that are green with the change, and are not known to have been anything else."""
-    turned = {test.id for test in found.facts.turned_green}
-    passing = {test.id for test in green(found)} | found.facts.renamed | found.facts.unstable
-    before = (test for test in _countable(found, found.base) if test.status in (Status.PASSED, Status.NOT_RUN))
+    turned = {test.id for test in comparison.facts.turned_green}
+    passing = {test.id for test in green(comparison)} | comparison.facts.renamed | comparison.facts.unstable
+    before = (
+        test for test in _countable(comparison, comparison.base) if test.status in (Status.PASSED, Status.NOT_RUN)
+    )
     return [test for test in before if test.id in passing and test.id not in turned]
 
 
 def executes(suites: Sequence[SuiteComparison]) -> Level:
-    if unloaded := [test.id for found in suites for test in found.facts.broken if test.kind is Kind.LOAD and test.file]:
+    if unloaded := [
+        test.id for comparison in suites for test in comparison.facts.broken if test.kind is Kind.LOAD and test.file
+    ]:
         return Level(LevelStatus.REFUTED, f"No longer loads: {first_few(unloaded, _SHOWN)}")
-    if passed := sum(len(green(found)) for found in suites):
+    if passed := sum(len(green(comparison)) for comparison in suites):
         return Level(LevelStatus.PROVEN, f"The tests ran with the patch: {passed} passed.")
     return Level(LevelStatus.UNVERIFIED, "No test passed with the patch.")
 
 
 def preserved(suites: Sequence[SuiteComparison]) -> Level:
-    """For a change that did no harm."""
-    if not (sound := [found for found in suites if kept_green(found) and not thin_evidence(found)]):
+    """The level `preserve`, for a change that has no regression."""
+    if not (sound := [comparison for comparison in suites if kept_green(comparison) and not thin_evidence(comparison)]):
         thin = next(filter(None, map(thin_evidence, suites)), "")
         return Level(LevelStatus.UNVERIFIED, thin or "No test was green on the base, so none could show harm.")
-    kept = sum(len(kept_green(found)) for found in sound)
-    total = sum(len(_countable(found, found.base)) for found in sound)
+    kept = sum(len(kept_green(comparison)) for comparison in sound)
+    total = sum(len(_countable(comparison, comparison.base)) for comparison in sound)
     return Level(LevelStatus.PROVEN, f"Still green: {kept} of the base's {total}.")
 
 

@@ -115,19 +115,21 @@ def _patterns(repo: Path, files: Sequence[str]) -> list[str]:
 _SHOWN = 8
 
 
-def explain(subject: Subject, found: SuiteComparison, report: Report) -> Report:
+def explain(subject: Subject, comparison: SuiteComparison, report: Report) -> Report:
     """`report`, or in its place what the tests lack. Harm that has another cause is reported first."""
     if report.verdict is Result.FAIL and not report.broken:
         return report
-    fixes = _fixes(subject, found)
-    stopped = [test for test in found.facts.still_red if fixes.get(test.id)]
+    fixes = _fixes(subject, comparison)
+    stopped = [test for test in comparison.facts.still_red if fixes.get(test.id)]
     if stopped and all(fixes.get(name) for name in report.broken):
-        advice = list(dict.fromkeys(fix for test in (*stopped, *found.facts.broken) for fix in fixes.get(test.id, ())))
-        found.facts.still_red = [test for test in found.facts.still_red if test not in stopped]
+        advice = list(
+            dict.fromkeys(fix for test in (*stopped, *comparison.facts.broken) for fix in fixes.get(test.id, ()))
+        )
+        comparison.facts.still_red = [test for test in comparison.facts.still_red if test not in stopped]
         title = "The sandbox or a missing service stops these, even without the patch:"
         lines = [f"{len(stopped)} of the tests could not run.", *advice[:_SHOWN]]
-        return Report(Result.UNVERIFIED, "\n".join([*lines, "", findings.failures(title, stopped, found.head)]))
-    return report if report.verdict is Result.FAIL else _without_data(subject, found) or report
+        return Report(Result.UNVERIFIED, "\n".join([*lines, "", findings.failures(title, stopped, comparison.head)]))
+    return report if report.verdict is Result.FAIL else _without_data(subject, comparison) or report
 
 
 def stopped_tests(
@@ -147,25 +149,28 @@ def lacking_data(subject: Subject, suite: Suite, idle: Sequence[Test]) -> tuple[
     return revived_by_ignored_data(subject.sites, suite, subject.change.base, selecting(tests))
 
 
-def _fixes(subject: Subject, found: SuiteComparison) -> dict[str, list[str]]:
+def _fixes(subject: Subject, comparison: SuiteComparison) -> dict[str, list[str]]:
     """What would let each red test run, by both sides: a patch can make a stopped test fail sooner."""
-    facts = found.facts
+    facts = comparison.facts
     if not facts.still_red:
         return {}
-    outputs = {test.id: [found.base.output_of(test), found.head.output_of(test)] for test in facts.still_red}
-    outputs |= {test.id: [found.head.output_of(test)] for test in facts.broken}
-    return stopped_tests(subject, found.runs.site(found.change.head), found.suite, outputs)
+    outputs = {test.id: [comparison.base.output_of(test), comparison.head.output_of(test)] for test in facts.still_red}
+    outputs |= {test.id: [comparison.head.output_of(test)] for test in facts.broken}
+    return stopped_tests(subject, comparison.runs.site(comparison.change.head), comparison.suite, outputs)
 
 
-def _without_data(subject: Subject, found: SuiteComparison) -> Report | None:
-    idle = [*found.facts.still_red, *filter(lambda test: _skipped_before(found, test), found.head.tests.values())]
-    revived, fix = lacking_data(subject, found.suite, idle)
+def _without_data(subject: Subject, comparison: SuiteComparison) -> Report | None:
+    idle = [
+        *comparison.facts.still_red,
+        *filter(lambda test: _skipped_before(comparison, test), comparison.head.tests.values()),
+    ]
+    revived, fix = lacking_data(subject, comparison.suite, idle)
     if not revived:
         return None
-    found.facts.still_red = [test for test in found.facts.still_red if test.id not in revived]
+    comparison.facts.still_red = [test for test in comparison.facts.still_red if test.id not in revived]
     detail = f"Tests pass only with git-ignored files of your checkout: {first_few(revived, _SHOWN)}\n{fix}"
     return Report(Result.UNVERIFIED, detail)
 
 
-def _skipped_before(found: SuiteComparison, test: Test) -> bool:
-    return test.status is Status.SKIPPED and found.base.status_of(test) is Status.SKIPPED
+def _skipped_before(comparison: SuiteComparison, test: Test) -> bool:
+    return test.status is Status.SKIPPED and comparison.base.status_of(test) is Status.SKIPPED
