@@ -27,11 +27,17 @@ _DOCTEST = re.compile(r"(?m)^[ \t]*(?:[rRuU]?[\"']{3})?>>>.*(?:\n[ \t]*\S.*)*")
 
 
 class Definition(NamedTuple):
+    """A test as its file has it."""
+
     file: str
     name: str  # As runners report it: the function's name, or the title.
     scope: tuple[str, ...]  # The classes, suites or modules around it.
     line: int
     text: str  # With its decorators or attributes.
+
+    @property
+    def lines(self) -> range:
+        return range(self.line, self.line + self.text.count("\n") + 1)
 
 
 @dataclass(frozen=True, eq=False)

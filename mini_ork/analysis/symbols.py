@@ -1,4 +1,4 @@
-"""The names that a change adds: lending them to the old code, and knowing a failure that only their absence causes."""
+"""The names that a change adds: copying them into the old code, and recognising a failure for lack of one."""
 
 from __future__ import annotations
 
@@ -70,21 +70,21 @@ def with_new_names(path: str, old: bytes | None, new: bytes) -> bytes:
         if _takes_members(before, item) and item.body
     }
     ends[()] = len(before.text)
-    lent: dict[tuple[tuple[str, ...], str], OutlineItem] = {}
+    added: dict[tuple[tuple[str, ...], str], OutlineItem] = {}
     for item in outline(after):
         lacking = [name for name in _bound(item) if (item.scope, name) not in had]
         if lacking and item.scope in ends and _can_stand_alone(after, item):
             if lacking == _bound(item):
                 own = item.alone and " ".join([*(each.text() for each in item.attributes), item.alone])
-                lent[item.scope, own or after.text[slice(*item.span)]] = item
+                added[item.scope, own or after.text[slice(*item.span)]] = item
             elif all(name.startswith("export ") for name in lacking):  # It was there, and was private.
-                lent[(), f"export {{ {', '.join(name.removeprefix('export ') for name in lacking)} }};"] = item
+                added[(), f"export {{ {', '.join(name.removeprefix('export ') for name in lacking)} }};"] = item
     used = set(
-        re.findall(r"\w+", " ".join(text for (_, text), item in lent.items() if item.role is not ItemRole.IMPORT))
+        re.findall(r"\w+", " ".join(text for (_, text), item in added.items() if item.role is not ItemRole.IMPORT))
     )
     top = next((item.span[1] for item in outline(before) if item.node.kind().startswith("package_")), 0)
     edits = []
-    for (scope, text), item in lent.items():
+    for (scope, text), item in added.items():
         if item.role is not ItemRole.IMPORT or before.language not in ("go", "java"):
             edits.append((ends[scope], ends[scope], f"\n{text}\n"))
         elif before.language == "java" or item.names[0] in used:  # Go refuses an import that nothing uses.

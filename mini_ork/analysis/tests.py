@@ -25,20 +25,6 @@ from mini_ork.analysis.syntax import ParsedSource, edited, is_code, language_of,
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
 
-
-# What a change does to a project's tests, and which tests it can reach.
-
-__all__ = [
-    "Definition",
-    "TestEdits",
-    "compare_tests",
-    "likely_tests",
-    "overwrites_state",
-    "test_edits",
-    "users_of",
-    "with_tests_of",
-]
-
 _T = TypeVar("_T")
 _HOOK = re.compile(r"(?i:pytest.*|(set|tear)_?(up|down).*)|load_tests|collect_ignore.*|__\w+__|init|TestMain|export .*")
 _FOR_EVERY_TEST = re.compile(r"(?i)(^|/)(conftest\.py$|__mocks__/|[^/]*setup[^/]*$)")
@@ -46,6 +32,7 @@ _SETTINGS = re.compile(r"(^|/)(package\.json|[^/]*\.(config\.\w+|toml|ini|cfg|op
 _PYTEST_SECTION = re.compile(rb"(?ms)^\[(?:tool[.:])?pytest(?:\.\w+)?\].*?(?=^\[|\Z)")
 _ASSIGNS_INTO = re.compile(r"\s*(\w+)(?:\.\w+|\[[^\]]*\])+\s*=(?!=)")
 _RUNS_CODE = ("call", "call_expression", "new_expression", "await_expression", "assignment_expression")
+_FOLDERS = re.compile(r"(?:[^\s:\[]*/)?\W*")  # A slash in a title or a parameter is no folder's.
 
 
 class TestEdits(NamedTuple):
@@ -75,14 +62,16 @@ def test_edits(change: Change, path: str) -> TestEdits:
         added=tuple(test.definition for test in found.added),
         unchanged=tuple(after.definition for _, after in found.unchanged),
         changed=tuple((before.definition, after.definition) for before, after in found.changed),
-        removed=tuple((test.definition, heir.definition if heir else None) for test, heir in found.removed.items()),
+        removed=tuple(
+            (test.definition, successor.definition if successor else None) for test, successor in found.removed.items()
+        ),
         shared=_is_shared(change, path, found),
-        replaced=tuple(test.definition for test, heir in found.removed.items() if heir and not _continues(heir, test)),
+        replaced=tuple(
+            test.definition
+            for test, successor in found.removed.items()
+            if successor and not _continues(successor, test)
+        ),
     )
-
-
-def _continues(heir: ParsedTest, test: ParsedTest) -> bool:
-    return heir.definition.name == test.definition.name or test.assertions <= heir.assertions
 
 
 @lru_cache(maxsize=2)
@@ -98,6 +87,87 @@ def compare_tests(change: Change) -> dict[str, FileTests]:
     if any(found.removed for found in files.values()):
         _find_successors(change, files)
     return files
+
+
+def with_tests_of(path: str, source: bytes, other: bytes) -> bytes:
+    """`source` with the inline tests of `other` in place of its own: Rust's test items and doc tests, and doctests.
+
+    The result differs from `source` exactly when the tests do. Those with no place to go are named in a comment.
+    pytest's section of a shared settings file counts as a test.
+    """
+    if PurePosixPath(path).name in ("pyproject.toml", "setup.cfg", "tox.ini"):
+        own, wanted = (b"".join(_PYTEST_SECTION.findall(side)) for side in (source, other))
+        return source if own.split() == wanted.split() else _PYTEST_SECTION.sub(b"", source) + b"\n" + wanted
+    marks = {"python": (b">>>",), "rust": (b"test", b"```", b"~~~")}.get(language_of(path), ())
+    if not any(mark in side for mark in marks for side in (source, other)):
+        return source
+    ours, theirs = parse(path, source), parse(path, other)
+    if not ours or not theirs:
+        return source
+    return edited(ours, [*_example_edits(ours, theirs), *_test_item_edits(ours, theirs)])
+
+
+def likely_tests(change: Change, files: Sequence[str]) -> list[str]:
+    """Those of the test `files` that name, or lie beside, a changed file."""
+    changed = [PurePosixPath(path) for path in change.paths if not change.is_test(path)]
+    folders = {path.parent for path in changed}
+    names = {path.parent.name if path.stem in ("__init__", "index", "mod") else path.stem for path in changed} - {""}
+    texts = change.texts(change.head, files)
+    return [
+        file
+        for file in files
+        if PurePosixPath(file).parent in folders
+        or any(name.lower() in PurePosixPath(file).name.lower() for name in names)
+        or not names.isdisjoint(re.findall(r"[\w-]+", texts[file]))
+    ]
+
+
+def users_of(change: Change, tree: str, paths: Sequence[str], files: Sequence[str]) -> list[str] | None:
+    """Those of the test `files` that `paths` can affect, by name and transitively. None when any of them may be."""
+    tests = set(files)
+    present = change.files(tree)
+    readers = [p for p in present if p in tests or _SETTINGS.search(p) or (is_code(p) and change.is_test(p))]
+    named_by: dict[str, set[str]] = defaultdict(set)
+    for reader, text in change.texts(tree, readers).items():
+        for word in {*re.findall(r"\w+", text), *re.findall(r"/[\w-]+", text), *_package(reader)}:
+            named_by[word].add(reader)
+    reached, queue = set(paths), list(paths)
+    while queue:
+        path = queue.pop()
+        users = {user for word in _mentions(path) for user in named_by[word]} - {path}
+        if path in tests:
+            users = {user for user in users if not _SETTINGS.search(user)}
+        elif (
+            _FOR_EVERY_TEST.search(path) or _SETTINGS.search(path) or PurePosixPath(path).stem in ("__init__", "index")
+        ):
+            return None
+        elif not users and path in paths and path in present:
+            return None  # Something may find it by a pattern.
+        queue += users - reached
+        reached |= users
+    return [file for file in files if file in reached]
+
+
+def overwrites_state(change: Change, path: str) -> bool:
+    """Whether a line that the change wrote assigns into a module or a global, which may stay so for all later tests."""
+    assigned = (_ASSIGNS_INTO.match(line) for hunk in change.hunks(path) for line in hunk.added)
+    owners = {found[1] for found in assigned if found}
+    source = parse(path, change.read(change.head, path)) if owners else None
+    imports = (item for item in outline(source) if item.role is ItemRole.IMPORT) if source else ()
+    imported = {name.partition(".")[0] for item in imports for name in item.names}
+    return not owners.isdisjoint({*imported, "global", "globalThis", "process"})
+
+
+def is_listed(listed: Sequence[str], file: str, spellings: Sequence[str]) -> bool:
+    """Whether an `outdated_tests` entry names the test, its class, file or folder, however a runner spells them.
+
+    `file` is empty where the runner does not give it.
+    """
+    return any(_means(entry.rstrip("/"), file, spelling) for entry in listed for spelling in spellings)
+
+
+def _continues(successor: ParsedTest, test: ParsedTest) -> bool:
+    return successor.definition.name == test.definition.name or test.assertions <= successor.assertions
 
 
 def _pair(before: list[ParsedTest], after: list[ParsedTest]) -> FileTests:
@@ -136,12 +206,14 @@ def _find_successors(change: Change, files: dict[str, FileTests]) -> None:
         hunks = list(enumerate(change.hunks(path))) if found.removed and found.added else []
         old_hunk = {hunk.old_start + offset: index for index, hunk in hunks for offset in range(len(hunk.removed))}
         new_hunk = {hunk.new_start + offset: index for index, hunk in hunks for offset in range(len(hunk.added))}
-        written = {new_hunk[line]: test for test in reversed(found.added) for line in _lines(test) if line in new_hunk}
+        written = {
+            new_hunk[line]: test for test in reversed(found.added) for line in test.definition.lines if line in new_hunk
+        }
         for test in found.removed:
             named = (by_name[key] for key in _namings(test) if key in by_name)
             fewest = min((holders[assertion] for assertion in test.assertions), key=len, default=[])
             holding = (other for other in fewest if test.assertions <= other.assertions)
-            in_place = (written[old_hunk[line]] for line in _lines(test) if old_hunk.get(line) in written)
+            in_place = (written[old_hunk[line]] for line in test.definition.lines if old_hunk.get(line) in written)
             found.removed[test] = next(named, None) or next(holding, None) or next(in_place, None)
 
 
@@ -151,14 +223,8 @@ def _namings(test: ParsedTest) -> list[Hashable]:
     return [(name, text), (name, scope), (name, file, None), name]
 
 
-def _lines(test: ParsedTest) -> range:
-    return range(test.definition.line, test.definition.line + test.definition.text.count("\n") + 1)
-
-
-# Whether the rest of a file only gained new names
-
-
 def _is_shared(change: Change, path: str, found: FileTests) -> bool:
+    """False only if the file, apart from its tests, did no more than gain new names."""
     before, after = change.read(change.base, path), change.read(change.head, path)
     old, new = parse(path, before), parse(path, after)
     if not old or not new or not has_outline(old) or not has_outline(new):
@@ -219,27 +285,6 @@ def _is_inert(item: OutlineItem, language: str, old_words: set[str]) -> bool:
     return item.role is not ItemRole.FUNCTION or not (decorators(item.node) or item.attributes)
 
 
-# Tests inside source files
-
-
-def with_tests_of(path: str, source: bytes, other: bytes) -> bytes:
-    """`source` with the inline tests of `other` in place of its own: Rust's test items and doc tests, and doctests.
-
-    The result differs from `source` exactly when the tests do. Those with no place to go are named in a comment.
-    pytest's section of a shared settings file counts as a test.
-    """
-    if PurePosixPath(path).name in ("pyproject.toml", "setup.cfg", "tox.ini"):
-        own, wanted = (b"".join(_PYTEST_SECTION.findall(side)) for side in (source, other))
-        return source if own.split() == wanted.split() else _PYTEST_SECTION.sub(b"", source) + b"\n" + wanted
-    marks = {"python": (b">>>",), "rust": (b"test", b"```", b"~~~")}.get(language_of(path), ())
-    if not any(mark in side for mark in marks for side in (source, other)):
-        return source
-    ours, theirs = parse(path, source), parse(path, other)
-    if not ours or not theirs:
-        return source
-    return edited(ours, [*_example_edits(ours, theirs), *_test_item_edits(ours, theirs)])
-
-
 def _numbered(entries: Iterable[tuple[Hashable, _T]]) -> dict[Hashable, _T]:
     """Tells equal keys apart by their order."""
     seen: Counter[Hashable] = Counter()
@@ -295,60 +340,6 @@ def _test_items(source: ParsedSource) -> dict[Hashable, OutlineItem]:
     return _numbered(((item.scope, item.names), item) for item in statements.values())
 
 
-# Which tests a file can reach
-
-
-def likely_tests(change: Change, files: Sequence[str]) -> list[str]:
-    """Those of the test `files` that name, or lie beside, a changed file."""
-    changed = [PurePosixPath(path) for path in change.paths if not change.is_test(path)]
-    folders = {path.parent for path in changed}
-    names = {path.parent.name if path.stem in ("__init__", "index", "mod") else path.stem for path in changed} - {""}
-    texts = change.texts(change.head, files)
-    return [
-        file
-        for file in files
-        if PurePosixPath(file).parent in folders
-        or any(name.lower() in PurePosixPath(file).name.lower() for name in names)
-        or not names.isdisjoint(re.findall(r"[\w-]+", texts[file]))
-    ]
-
-
-def users_of(change: Change, tree: str, paths: Sequence[str], files: Sequence[str]) -> list[str] | None:
-    """Those of the test `files` that `paths` can affect, by name and transitively. None when any of them may be."""
-    tests = set(files)
-    present = change.files(tree)
-    readers = [p for p in present if p in tests or _SETTINGS.search(p) or (is_code(p) and change.is_test(p))]
-    named_by: dict[str, set[str]] = defaultdict(set)
-    for reader, text in change.texts(tree, readers).items():
-        for word in {*re.findall(r"\w+", text), *re.findall(r"/[\w-]+", text), *_package(reader)}:
-            named_by[word].add(reader)
-    reached, queue = set(paths), list(paths)
-    while queue:
-        path = queue.pop()
-        users = {user for word in _mentions(path) for user in named_by[word]} - {path}
-        if path in tests:
-            users = {user for user in users if not _SETTINGS.search(user)}
-        elif (
-            _FOR_EVERY_TEST.search(path) or _SETTINGS.search(path) or PurePosixPath(path).stem in ("__init__", "index")
-        ):
-            return None
-        elif not users and path in paths and path in present:
-            return None  # Something may find it by a pattern.
-        queue += users - reached
-        reached |= users
-    return [file for file in files if file in reached]
-
-
-def overwrites_state(change: Change, path: str) -> bool:
-    """Whether a line that the change wrote assigns into a module or a global, which may stay so for all later tests."""
-    assigned = (_ASSIGNS_INTO.match(line) for hunk in change.hunks(path) for line in hunk.added)
-    owners = {found[1] for found in assigned if found}
-    source = parse(path, change.read(change.head, path)) if owners else None
-    imports = (item for item in outline(source) if item.role is ItemRole.IMPORT) if source else ()
-    imported = {name.partition(".")[0] for item in imports for name in item.names}
-    return not owners.isdisjoint({*imported, "global", "globalThis", "process"})
-
-
 def _package(path: str) -> list[str]:
     """The files of a Go package see each other without naming each other."""
     return [f"package {PurePosixPath(path).parent}"] if path.endswith(".go") else []
@@ -365,19 +356,6 @@ def _mentions(path: str) -> list[str]:
     if is_code(path):
         return [file.parent.name if stem == "mod" or path.endswith(".go") else stem, *_package(path)]
     return [*re.findall(r"\w+", stem)[:1], *(word for part in file.parent.parts for word in re.findall(r"\w+", part))]
-
-
-# Which tests an `outdated_tests` entry means. The gate and the judge must agree on that.
-
-_FOLDERS = re.compile(r"(?:[^\s:\[]*/)?\W*")  # A slash in a title or a parameter is no folder's.
-
-
-def is_listed(listed: Sequence[str], file: str, spellings: Sequence[str]) -> bool:
-    """Whether an entry names the test, its class, its file or its folder, however a runner spells them.
-
-    `file` is empty where the runner does not give it.
-    """
-    return any(_means(entry.rstrip("/"), file, spelling) for entry in listed for spelling in spellings)
 
 
 def _means(entry: str, file: str, spelling: str) -> bool:

@@ -32,8 +32,47 @@ from mini_ork.verify.subject import Subject
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
 
+_PAIRS = (
+    *("== !=", "=== !==", "< <=", "> >=", "+ -", "+= -=", "* /", "&& ||", "and or"),
+    *("-eq -ne", "-lt -le", "-gt -ge"),
+)
+_WORD_PAIRS = ("True False", "true false", "min max", "floor ceil", "any all", "lower upper", "break continue")
+_OPERATORS, _WORDS = (
+    {a: b for pair in pairs for a, b in (pair.split(), pair.split()[::-1])} for pairs in (_PAIRS, _WORD_PAIRS)
+)
+_OPERATORS |= {"%": "*", "**": "*", "//": "/"}
+# The nodes in which such a sign is an operator, and not a generic's bracket, a pointer or a redirection.
+_OPERATION = re.compile(r"binary|boolean|comparison|assignment|(add|multiplic|equal|[cd](on|is)junct).*_expr|^list$")
+_MOST_LINES = 500
+_SLOWDOWN, _SLACK = 3, 2.0  # A mutant that takes this many times as long, and these seconds more, has hung.
 
-# `adequacy_gate`: the tests notice when the changed lines are made wrong.
+
+class Mutant(NamedTuple):
+    """A small wrong version of a line that the change adds, in any language that has a grammar."""
+
+    path: str
+    source: ParsedSource
+    node: SgNode
+    new: str
+
+    @property
+    def content(self) -> bytes:
+        return edited(self.source, [(*span(self.node), self.new)])
+
+    def __str__(self) -> str:
+        return f"{self.path}:{line_of(self.node)}: {brief(self.node.text())} made {brief(self.new or 'nothing')}"
+
+
+class MutationScore(NamedTuple):
+    tried: int = 0
+    survivors: Sequence[Mutant] = ()
+    obstacle: str = ""  # Why none was tried.
+
+
+class Baseline(NamedTuple):
+    suite: Suite
+    passing: list[Test]
+    seconds: float
 
 
 def adequacy_gate(condition: str, subject: Subject | None) -> str:
@@ -53,37 +92,18 @@ def adequacy_gate(condition: str, subject: Subject | None) -> str:
     return Answer(FAIL, "\n".join([*lines, f"Add tests until they catch at least {terms.min_score:.0%}."]))
 
 
-GATES.register("adequacy_gate", ChangeGate(adequacy_gate))
-
-
-# Small wrong versions of the lines that a change adds, in any language that has a grammar.
-
-_PAIRS = (
-    *("== !=", "=== !==", "< <=", "> >=", "+ -", "+= -=", "* /", "&& ||", "and or"),
-    *("-eq -ne", "-lt -le", "-gt -ge"),
-)
-_WORD_PAIRS = ("True False", "true false", "min max", "floor ceil", "any all", "lower upper", "break continue")
-_OPERATORS, _WORDS = (
-    {a: b for pair in pairs for a, b in (pair.split(), pair.split()[::-1])} for pairs in (_PAIRS, _WORD_PAIRS)
-)
-_OPERATORS |= {"%": "*", "**": "*", "//": "/"}
-# The nodes in which such a sign is an operator, and not a generic's bracket, a pointer or a redirection.
-_OPERATION = re.compile(r"binary|boolean|comparison|assignment|(add|multiplic|equal|[cd](on|is)junct).*_expr|^list$")
-_MOST_LINES = 500
-
-
-class Mutant(NamedTuple):
-    path: str
-    source: ParsedSource
-    node: SgNode
-    new: str
-
-    @property
-    def content(self) -> bytes:
-        return edited(self.source, [(*span(self.node), self.new)])
-
-    def __str__(self) -> str:
-        return f"{self.path}:{line_of(self.node)}: {brief(self.node.text())} made {brief(self.new or 'nothing')}"
+def measure(subject: Subject, terms: AdequacyTerms) -> MutationScore:
+    chosen = list(islice(mutants(subject.change), terms.mutants))
+    if not chosen:
+        return MutationScore(obstacle="the changed lines hold no operator, number or result to mutate.")
+    runs = _MutantRuns(subject, terms.budget)
+    baselines = runs.baselines()
+    if not baselines:
+        return MutationScore(obstacle=f"no test passed within half of the budget of {terms.budget} s.")
+    results = [runs.catches(mutant, baselines) for mutant in chosen]
+    survivors = [mutant for mutant, caught in zip(chosen, results, strict=True) if caught is False]
+    tried = len(results) - results.count(None)
+    return MutationScore(tried, survivors, f"no mutant could be tested within the budget of {terms.budget} s.")
 
 
 def mutants(change: Change) -> Iterator[Mutant]:
@@ -99,7 +119,7 @@ def _by_line(change: Change, path: str) -> list[list[Mutant]]:
         return []
     edits, wanted = test_edits(change, path), change.changed_lines(path)
     for test in (*edits.added, *(after for _, after in edits.changed)):
-        wanted -= set(range(test.line, test.line + test.text.count("\n") + 1))
+        wanted -= set(test.lines)
     found: dict[int, list[Mutant]] = {}
     for parent in walk(source.root, lambda inner: not is_string(inner.kind())):
         for node in parent.children() if not is_string(parent.kind()) else ():
@@ -125,38 +145,9 @@ def _replacement(node: SgNode, parent: SgNode, language: str) -> str | None:
     return _WORDS.get(text)
 
 
-# Runs the tests on mutants. Each is a tree of its own, so none can be taken for the run's work.
-
-_SLOWDOWN, _SLACK = 3, 2.0  # A mutant that takes this many times as long, and these seconds more, has hung.
-
-
-class MutationScore(NamedTuple):
-    tried: int = 0
-    survivors: Sequence[Mutant] = ()
-    obstacle: str = ""  # Why none was tried.
-
-
-class Baseline(NamedTuple):
-    suite: Suite
-    passing: list[Test]
-    seconds: float
-
-
-def measure(subject: Subject, terms: AdequacyTerms) -> MutationScore:
-    chosen = list(islice(mutants(subject.change), terms.mutants))
-    if not chosen:
-        return MutationScore(obstacle="the changed lines hold no operator, number or result to mutate.")
-    bench = _MutantRuns(subject, terms.budget)
-    baselines = bench.baselines()
-    if not baselines:
-        return MutationScore(obstacle=f"no test passed within half of the budget of {terms.budget} s.")
-    fates = [bench.catches(mutant, baselines) for mutant in chosen]
-    survivors = [mutant for mutant, caught in zip(chosen, fates, strict=True) if caught is False]
-    tried = len(fates) - fates.count(None)
-    return MutationScore(tried, survivors, f"no mutant could be tested within the budget of {terms.budget} s.")
-
-
 class _MutantRuns:
+    """Runs the tests on mutants. Each is a tree of its own, so none can be taken for the run's work."""
+
     def __init__(self, subject: Subject, budget: float) -> None:
         self.subject, self.deadline = subject, time.monotonic() + budget
         change = subject.change
@@ -194,3 +185,6 @@ class _MutantRuns:
     def _run(self, suite: Suite, tree: str, limit: float) -> SuiteResult:
         with self.subject.sites.at(tree) as site:
             return suite.run(site, self.selection, limit)
+
+
+GATES.register("adequacy_gate", ChangeGate(adequacy_gate))

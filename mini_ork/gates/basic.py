@@ -1,21 +1,12 @@
-"""`budget_gate`: no node starts once the run has spent its cap. A condition is a lower cap, in USD."""
+"""`budget_gate`, `scope_gate` and `human_gate`."""
 
 import json
-from contextlib import suppress
 
-from mini_ork.gates.gate_registry import DEFER, FAIL, PASS, Answer, register_gate_evaluator
-
-# `budget_gate`: no node starts once the run has spent its cap. A condition is a lower cap, in USD.
-
-
-def parse_cap(condition: str) -> float:
-    with suppress(ValueError):
-        if (cap := float(condition)) >= 0:  # False for NaN, which no spend would ever reach.
-            return cap
-    raise ValueError(f'cannot read "{condition}" as the condition of budget_gate, which takes a number of USD')
+from mini_ork.gates.gate_registry import DEFER, FAIL, PASS, Answer, parse_cap, register_gate_evaluator
 
 
 def budget_gate(condition: str, context_json: str, db_path: str, root: str | None) -> str:
+    """No node starts once the run has spent its cap. A condition is a lower cap, in USD."""
     context = json.loads(context_json)
     caps = [
         cap for cap in (context.get("budget_cap_usd"), parse_cap(condition) if condition else None) if cap is not None
@@ -31,13 +22,8 @@ def budget_gate(condition: str, context_json: str, db_path: str, root: str | Non
     return PASS
 
 
-register_gate_evaluator("budget_gate", budget_gate)
-
-
-# `scope_gate`: the change stays inside the kickoff's `scope`, and inside the condition's globs if it has any.
-
-
 def scope_gate(condition: str, context_json: str, db_path: str, root: str | None) -> str:
+    """The change stays inside the kickoff's `scope`, and inside the condition's globs if it has any."""
     context = json.loads(context_json)
     if "changed" not in context:
         return Answer(DEFER, "the list of changed files is missing")
@@ -47,6 +33,11 @@ def scope_gate(condition: str, context_json: str, db_path: str, root: str | None
     return PASS
 
 
+def human_gate(condition: str, context_json: str, db_path: str, root: str | None) -> str:
+    """Always a person's decision, so it defers to the inbox."""
+    return Answer(DEFER, f"a person must approve the work {condition}".strip())
+
+
 def _outside(paths: list[str], globs: list[str]) -> list[str]:
     from pathspec import GitIgnoreSpec
 
@@ -54,14 +45,6 @@ def _outside(paths: list[str], globs: list[str]) -> list[str]:
     return [path for path in paths if not allowed.match_file(path)]
 
 
+register_gate_evaluator("budget_gate", budget_gate)
 register_gate_evaluator("scope_gate", scope_gate)
-
-
-# `human_gate`: always a person's decision, so it defers to the inbox.
-
-
-def human_gate(condition: str, context_json: str, db_path: str, root: str | None) -> str:
-    return Answer(DEFER, f"a person must approve the work {condition}".strip())
-
-
 register_gate_evaluator("human_gate", human_gate)

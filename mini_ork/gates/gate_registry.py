@@ -1,10 +1,11 @@
-"""Gate types, and how an evaluator's answer is read."""
+"""Gate types: how one is registered and evaluated, and how the built-in ones' conditions are read."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mini_ork.context import RunContext
@@ -14,20 +15,14 @@ from mini_ork.workflow.plan import Gate
 if TYPE_CHECKING:
     from mini_ork.verify.subject import Subject
 
-
-# Gate types, and how an evaluator's answer is read.
-
 Evaluator = Callable[[str, str, str, str | None], str]
 PASS, FAIL, DEFER = "pass", "fail", "defer"
-
-GATES: Registry[Evaluator | ChangeGate] = Registry(
-    "gate type",
-    {
-        **dict.fromkeys(("budget_gate", "scope_gate", "human_gate"), "mini_ork.gates.basic"),
-        "hackability_gate": "mini_ork.gates.hackability",
-        "adequacy_gate": "mini_ork.gates.adequacy",
-    },
-)
+_FORMS = {
+    "budget": (r"[1-9]\d{0,4}", "whole seconds"),
+    "mutants": (r"[1-9]\d{0,3}", "a count"),
+    "min_score": (r"0(\.\d+)?|1(\.0+)?", "0 to 1"),
+    "unmeasured": ("defer|note", "defer or note"),
+}
 
 
 class Answer(str):
@@ -42,9 +37,28 @@ class Answer(str):
 
 
 class ChangeGate(NamedTuple):
-    """A built-in gate that judges the patch. `judge` takes the condition, and None in a run that makes no patch."""
+    """A built-in gate on the patch. `evaluate` takes the condition, and None in a run that makes no patch."""
 
-    judge: Callable[[str, Subject | None], str]
+    evaluate: Callable[[str, Subject | None], str]
+
+
+class AdequacyTerms(NamedTuple):
+    """The condition of `adequacy_gate`, such as `budget=15 mutants=6 min_score=0 unmeasured=note`."""
+
+    budget: int = 60
+    mutants: int = 12
+    min_score: float = 0.5
+    unmeasured: str = "defer"
+
+
+GATES: Registry[Evaluator | ChangeGate] = Registry(
+    "gate type",
+    {
+        **dict.fromkeys(("budget_gate", "scope_gate", "human_gate"), "mini_ork.gates.basic"),
+        "hackability_gate": "mini_ork.gates.hackability",
+        "adequacy_gate": "mini_ork.gates.adequacy",
+    },
+)
 
 
 def register_gate_evaluator(type: str, fn: Evaluator) -> None:
@@ -54,12 +68,12 @@ def register_gate_evaluator(type: str, fn: Evaluator) -> None:
 def evaluate_gate(
     gate: Gate, context: Mapping[str, Any], run: RunContext, subject: Callable[[], Subject | None]
 ) -> Answer:
-    """Whatever is not a plain pass or fail defers: a gate that cannot judge lets nothing through."""
+    """Whatever is not a plain pass or fail defers: a gate that cannot decide lets nothing through."""
     if (evaluator := GATES.get(gate.type)) is None:
         return Answer(DEFER, f'nothing registers the gate type "{gate.type}"')
     try:
         if isinstance(evaluator, ChangeGate):
-            word = evaluator.judge(gate.condition, subject())
+            word = evaluator.evaluate(gate.condition, subject())
         else:
             word = evaluator(gate.condition, json.dumps(context), str(run.db), str(run.root))
     except (Exception, SystemExit) as error:
@@ -71,23 +85,6 @@ def evaluate_gate(
     return Answer(word, getattr(word, "why", "") or ("" if word == PASS else f"{gate.type} answered {word}"))
 
 
-# The gate's condition, such as `budget=15 mutants=6 min_score=0 unmeasured=note`.
-
-_FORMS = {
-    "budget": (r"[1-9]\d{0,4}", "whole seconds"),
-    "mutants": (r"[1-9]\d{0,3}", "a count"),
-    "min_score": (r"0(\.\d+)?|1(\.0+)?", "0 to 1"),
-    "unmeasured": ("defer|note", "defer or note"),
-}
-
-
-class AdequacyTerms(NamedTuple):
-    budget: int = 60
-    mutants: int = 12
-    min_score: float = 0.5
-    unmeasured: str = "defer"
-
-
 def parse_terms(condition: str) -> AdequacyTerms:
     given = {}
     for word in condition.replace(",", " ").split():
@@ -97,3 +94,11 @@ def parse_terms(condition: str) -> AdequacyTerms:
             raise ValueError(f'cannot read "{word}" in the condition of adequacy_gate, which takes {choices}')
         given[key] = type(AdequacyTerms._field_defaults[key])(value)
     return AdequacyTerms(**given)
+
+
+def parse_cap(condition: str) -> float:
+    """The condition of `budget_gate`, in USD."""
+    with suppress(ValueError):
+        if (cap := float(condition)) >= 0:  # False for NaN, which no spend would ever reach.
+            return cap
+    raise ValueError(f'cannot read "{condition}" as the condition of budget_gate, which takes a number of USD')

@@ -1,1 +1,1 @@
-"""Verifier contracts, how they are run, and what their answers mean."""
+"""Verifiers: how they are run and what their answers mean. delta/ is the judge, and runners/ parses test results."""

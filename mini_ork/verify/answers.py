@@ -1,4 +1,4 @@
-"""What a verifier said: its exit code, which JSON objects on its stdout can worsen but never improve."""
+"""Reads a verifier's answer as an outcome, and concludes from the outcomes of all verifiers."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -10,9 +10,7 @@ from mini_ork.verify.report import CANNOT_START, clip
 from mini_ork.workflow.outcome import Blame, Outcome, Result
 from mini_ork.workflow.plan import Verifier
 
-# What a verifier said: its exit code, which JSON objects on its stdout can worsen but never improve.
-
-Report = dict[str, Any]
+JsonObject = dict[str, Any]
 _SEVERITY = (Result.PASS, Result.VACUOUS, Result.FAIL, Result.UNVERIFIED).index
 _VERDICTS = {
     "pass": Result.PASS,
@@ -32,8 +30,11 @@ _REASONS = {
 }
 
 
-def read_answer(finished: Finished, pass_codes: Collection[int]) -> tuple[Outcome, Report]:
-    """The result, and the object that decided it (empty when the exit code did so alone)."""
+def read_answer(finished: Finished, pass_codes: Collection[int]) -> tuple[Outcome, JsonObject]:
+    """A script's result, and the JSON object that decided it (empty when the exit code did so alone).
+
+    Objects on its stdout can worsen what its exit code says, and never improve it.
+    """
     if finished.timed_out:
         return _trouble("timed_out", f"It timed out after {finished.seconds:.0f} s.", finished), {}
     if finished.code in CANNOT_START:
@@ -51,7 +52,24 @@ def outcome_of(result: Result, detail: str, revisable: bool) -> Outcome:
     return Outcome(result, _REASONS[result], detail, blame=blame, revisable=revisable and result is Result.VACUOUS)
 
 
-def _claim(report: Report) -> Result:
+def conclude(results: Sequence[tuple[Verifier, Outcome]]) -> Outcome:
+    """The acceptance chain's outcome, from those of its verifiers.
+
+    A pass needs one that no model gave, and `allow_vacuous` on every verifier that measured nothing.
+    """
+    if stop := next((outcome for _, outcome in results if outcome.stops), None):
+        return stop
+    vacuous = [(verifier, outcome) for verifier, outcome in results if outcome.result is Result.VACUOUS]
+    if unexcused := [(verifier, outcome) for verifier, outcome in vacuous if not verifier.allow_vacuous]:
+        return _vacuous(unexcused, "its contract does not set allow_vacuous")
+    if any(outcome.result is Result.PASS and verifier.kind != "llm_judge" for verifier, outcome in results):
+        return Outcome(Result.PASS, "accepted")
+    if vacuous:
+        return _vacuous(vacuous, "allow_vacuous holds only when another verifier, not a model, has passed")
+    return Outcome(Result.VACUOUS, "vacuous", "success_verifiers names no verifier that executes a check.")
+
+
+def _claim(report: JsonObject) -> Result:
     claims = [Result.PASS]
     if "pass" in report:
         claims.append(_PASSES.get(json.dumps(report["pass"]), Result.UNVERIFIED))
@@ -62,7 +80,7 @@ def _claim(report: Report) -> Result:
     return max(claims, key=_SEVERITY)
 
 
-def _detail(result: Result, report: Report, finished: Finished) -> str:
+def _detail(result: Result, report: JsonObject, finished: Finished) -> str:
     if isinstance(detail := report.get("detail"), str) and detail:
         return clip(detail)
     if result is Result.PASS:
@@ -76,23 +94,6 @@ def _output(finished: Finished) -> str:
 
 def _trouble(reason: str, what: str, finished: Finished) -> Outcome:
     return Outcome(Result.UNVERIFIED, reason, f"{what}\n{_output(finished)}".strip(), blame=Blame.ENVIRONMENT)
-
-
-# The acceptance chain's answer, from its verifiers' results.
-
-
-def conclude(results: Sequence[tuple[Verifier, Outcome]]) -> Outcome:
-    """A pass needs a pass that no model gave, and leave for every verifier that measured nothing."""
-    if stop := next((outcome for _, outcome in results if outcome.stops), None):
-        return stop
-    vacuous = [(verifier, outcome) for verifier, outcome in results if outcome.result is Result.VACUOUS]
-    if unexcused := [(verifier, outcome) for verifier, outcome in vacuous if not verifier.allow_vacuous]:
-        return _vacuous(unexcused, "its contract does not set allow_vacuous")
-    if any(outcome.result is Result.PASS and verifier.kind != "llm_judge" for verifier, outcome in results):
-        return Outcome(Result.PASS, "accepted")
-    if vacuous:
-        return _vacuous(vacuous, "allow_vacuous holds only when another verifier, not a model, has passed")
-    return Outcome(Result.VACUOUS, "vacuous", "success_verifiers names no verifier that executes a check.")
 
 
 def _vacuous(results: Sequence[tuple[Verifier, Outcome]], why: str) -> Outcome:

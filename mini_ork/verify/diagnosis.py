@@ -1,4 +1,7 @@
-"""Tells from a command's output that the sandbox or a missing service stopped it, and what would let it run. No I/O."""
+"""Tells whether the sandbox or a missing service stopped a command, and which setting would let it run.
+
+Its output gives clues. Each is confirmed where it can be: the thing is there on the host, and the sandbox refuses it.
+"""
 
 import errno
 import json
@@ -18,8 +21,6 @@ from mini_ork.process.command import Command, Launcher
 from mini_ork.vcs.status import is_ignored
 from mini_ork.verify.report import clip
 from mini_ork.workflow.outcome import Outcome, Result, unverified
-
-# Tells from a command's output that the sandbox or a missing service stopped it, and what would let it run. No I/O.
 
 _NO_NETWORK = re.compile(
     r"Temporary failure in name resolution|Name or service not known|nodename nor servname|Network is unreachable"
@@ -43,7 +44,7 @@ _NAMED_PATH = re.compile(
     r"""(?<!\w)['"\u2018`]([^'"\u2018\u2019`]+)['"\u2019`]"""
     r"""|(?<![^\s(])([^\s'":()]*[/.][^\s'":()]*[\w-])"""
 )
-_SPEAKER = re.compile(r"^\S+: ?(?:line )?\d+:")
+_MESSAGE_PREFIX = re.compile(r"^\S+: ?(?:line )?\d+:")
 _WRITES = re.compile(r"cannot (?:touch|create)|, in (?:write_text|write_bytes|mkdir)\b")
 _MODULE = re.compile(r"No module named '([\w.]+)'")
 _ROOTS = ("", "src/")
@@ -60,91 +61,6 @@ _BARE_DENIAL = re.compile(r"(?m)\[Errno 1?3?\] (?:Permission denied|Operation no
 _TERMINAL = re.compile(r"openpty|forkpty|/dev/pts|/dev/ptmx")
 _LONGEST_LINE = 1000
 _MOST_CLUES = 40
-
-
-class Access(StrEnum):
-    READ = "read"
-    WRITE = "write"
-    VARIABLE = "variable"
-    TERMINAL = "terminal"
-    NETWORK = "network"
-    SOCKET = "socket"
-    PORT = "port"  # Nothing answered there.
-    ANY_PORT = "any_port"  # The call itself was refused.
-
-
-class Clue(NamedTuple):
-    need: Access
-    name: str = ""
-
-
-def remedy(output: str) -> str | None:
-    if _NO_NETWORK.search(output):
-        return grant("network: true")
-    if socket_file := _SOCKET_FILE.search(output):
-        return _service(f"sockets: [{json.dumps(socket_file[1])}]")
-    denied = next((line for line in reversed(output.splitlines()) if _DENIED.search(line)), "")
-    paths = [path for path in _PATH.findall(denied) if not path.startswith(("/bin/", "/usr/bin/"))]
-    if _NO_SERVICE.search(output) or (denied and not paths and _SOCKET_CALL.search(output)):
-        ports = _PORT.findall(output)
-        return _service(f"ports: [{ports[-1] if ports else 'ITS_PORT'}]")
-    if not paths:
-        return None
-    if "read-only" in denied.lower():
-        return grant(f"write: [{json.dumps(str(PurePosixPath(paths[-1]).parent))}]")
-    return f"{grant(f'read: [{json.dumps(paths[-1])}]')} If the tests write there, list its folder under `write`."
-
-
-def clues(output: str, folder: str = ".") -> list[Clue]:
-    """What the output says was out of reach, for `withheld` to confirm. `folder` is where the command ran."""
-    lines = [line[:_LONGEST_LINE] for line in dict.fromkeys(reversed(output.splitlines()))]
-    writes = bool(_WRITES.search(output))
-    paths = [clue for line in lines for clue in _path_clues(line, writes)]
-    paths += [
-        Clue(Access.READ, f"{root}{name.replace('.', '/')}.py") for name in _MODULE.findall(output) for root in _ROOTS
-    ]
-    paths += [clue._replace(name=str(PurePosixPath(folder, clue.name))) for clue in paths]
-    variables = [Clue(Access.VARIABLE, "".join(groups)) for line in lines for groups in _VARIABLE.findall(line)]
-    return list(dict.fromkeys([*_channel_clues(output), *variables, *paths]))[:_MOST_CLUES]
-
-
-def _path_clues(line: str, writes: bool) -> Iterator[Clue]:
-    denied, missing = _DENIED.search(line), _MISSING.search(line)
-    if (denied or missing) and "warning" not in line.lower():
-        names = ["".join(groups) for groups in _NAMED_PATH.findall(_SPEAKER.sub("", line))]
-        yield from (Clue(Access.READ, name) for name in names if "read-only" not in line.lower())
-        yield from (Clue(Access.WRITE, name) for name in names[-1:] if denied or writes)
-
-
-def _channel_clues(output: str) -> Iterator[Clue]:
-    denied = _DENIED.search(output)
-    port = next(reversed(_PORT.findall(output)), "ITS_PORT")
-    if _NO_NETWORK.search(output):
-        yield Clue(Access.NETWORK)
-    if socket_file := _SOCKET_FILE.search(output):
-        yield Clue(Access.SOCKET, socket_file[1])
-    elif _SOCKET_DENIED.search(output) or (_BARE_DENIAL.search(output) and _SOCKET_CALL.search(output)):
-        yield Clue(Access.ANY_PORT, port)
-    elif _NO_SERVICE.search(output):
-        yield Clue(Access.PORT, port)
-    if "out of pty devices" in output or (denied and _TERMINAL.search(output)):
-        yield Clue(Access.TERMINAL)
-
-
-def grant(setting: str) -> str:
-    return add_setting(f"sandbox: {{{setting}}}")
-
-
-def add_setting(setting: str) -> str:
-    return f"Add `{setting}` to .mini-ork/config/project.yaml."
-
-
-def _service(setting: str) -> str:
-    return f"{grant(setting)} If it is there already, start the service."
-
-
-# Confirms on the host, outside the sandbox, that what a command missed is there and was withheld from it.
-
 _SHOWN = 8
 _PRIVATE_HOME = re.compile(r"/.*/mo-\w+/home/(.+)")
 _SET_BY_THE_SHELL = ("PWD", "OLDPWD", "SHLVL")
@@ -166,6 +82,24 @@ print(json.dumps([os.environ.get("MINI_ORK_SANDBOX"), [each for each in json.loa
 """
 
 
+class Access(StrEnum):
+    READ = "read"
+    WRITE = "write"
+    VARIABLE = "variable"
+    TERMINAL = "terminal"
+    NETWORK = "network"
+    SOCKET = "socket"
+    PORT = "port"  # Nothing answered there.
+    ANY_PORT = "any_port"  # The call itself was refused.
+
+
+class Clue(NamedTuple):
+    """Something that a command seems to have lacked: a path, a variable, a port or the like."""
+
+    need: Access
+    name: str = ""
+
+
 class Invocation(NamedTuple):
     """How a command was run. `repo` is the user's checkout."""
 
@@ -175,22 +109,24 @@ class Invocation(NamedTuple):
     grants: Grants
 
 
-def blame_sandbox(outcome: Outcome, scene: Invocation) -> Outcome:
-    """A failure that the sandbox caused is no verdict on the work."""
-    if outcome.result is not Result.FAIL or not (fixes := _denied(clues(outcome.detail), scene)):
+def blame_sandbox(outcome: Outcome, invocation: Invocation) -> Outcome:
+    """`outcome`, or UNVERIFIED if the sandbox caused its failure, which then says nothing of the work."""
+    if outcome.result is not Result.FAIL or not (fixes := _confirmed_denials(_clues(outcome.detail), invocation)):
         return outcome
     detail = "\n".join(["The sandbox stopped it.", *_distinct(fixes.values()), "", outcome.detail])
     return unverified("sandbox_denied", clip(detail))
 
 
-def withheld_from(outputs: Mapping[str, Sequence[str]], scene: Invocation, folder: str) -> dict[str, list[str]]:
+def withheld_from(outputs: Mapping[str, Sequence[str]], invocation: Invocation, folder: str) -> dict[str, list[str]]:
     """For each test that was stopped, the settings that would let it run.
 
     They give it what its outputs name and this machine has. Failing that, the first output may name a missing service.
     """
-    found = {text: clues(text, folder) for texts in outputs.values() for text in texts}
+    found = {text: _clues(text, folder) for texts in outputs.values() for text in texts}
     distinct = list(dict.fromkeys(clue for each in found.values() for clue in each))
-    fixes = _denied(distinct, scene) | {clue: fix for clue in distinct if (fix := _left_behind(clue, scene))}
+    fixes = _confirmed_denials(distinct, invocation) | {
+        clue: fix for clue in distinct if (fix := _missing_from_worktree(clue, invocation))
+    }
     stopped = {}
     for test, texts in outputs.items():
         if confirmed := _distinct(fixes[clue] for text in texts for clue in found[text] if clue in fixes):
@@ -200,23 +136,93 @@ def withheld_from(outputs: Mapping[str, Sequence[str]], scene: Invocation, folde
     return stopped
 
 
+def remedy(output: str) -> str | None:
+    """The setting that would probably let a command run, going by its output alone."""
+    if _NO_NETWORK.search(output):
+        return _grant("network: true")
+    if socket_file := _SOCKET_FILE.search(output):
+        return _service(f"sockets: [{json.dumps(socket_file[1])}]")
+    denied = next((line for line in reversed(output.splitlines()) if _DENIED.search(line)), "")
+    paths = [path for path in _PATH.findall(denied) if not path.startswith(("/bin/", "/usr/bin/"))]
+    if _NO_SERVICE.search(output) or (denied and not paths and _SOCKET_CALL.search(output)):
+        ports = _PORT.findall(output)
+        return _service(f"ports: [{ports[-1] if ports else 'ITS_PORT'}]")
+    if not paths:
+        return None
+    if "read-only" in denied.lower():
+        return _grant(f"write: [{json.dumps(str(PurePosixPath(paths[-1]).parent))}]")
+    return f"{_grant(f'read: [{json.dumps(paths[-1])}]')} If the tests write there, list its folder under `write`."
+
+
+def add_setting(setting: str) -> str:
+    return f"Add `{setting}` to .mini-ork/config/project.yaml."
+
+
+def _clues(output: str, folder: str = ".") -> list[Clue]:
+    """What the output says was out of reach, to be confirmed on the host. `folder` is where the command ran."""
+    lines = [line[:_LONGEST_LINE] for line in dict.fromkeys(reversed(output.splitlines()))]
+    writes = bool(_WRITES.search(output))
+    paths = [clue for line in lines for clue in _path_clues(line, writes)]
+    paths += [
+        Clue(Access.READ, f"{root}{name.replace('.', '/')}.py") for name in _MODULE.findall(output) for root in _ROOTS
+    ]
+    paths += [clue._replace(name=str(PurePosixPath(folder, clue.name))) for clue in paths]
+    variables = [Clue(Access.VARIABLE, "".join(groups)) for line in lines for groups in _VARIABLE.findall(line)]
+    return list(dict.fromkeys([*_channel_clues(output), *variables, *paths]))[:_MOST_CLUES]
+
+
+def _path_clues(line: str, writes: bool) -> Iterator[Clue]:
+    denied, missing = _DENIED.search(line), _MISSING.search(line)
+    if (denied or missing) and "warning" not in line.lower():
+        names = ["".join(groups) for groups in _NAMED_PATH.findall(_MESSAGE_PREFIX.sub("", line))]
+        yield from (Clue(Access.READ, name) for name in names if "read-only" not in line.lower())
+        yield from (Clue(Access.WRITE, name) for name in names[-1:] if denied or writes)
+
+
+def _channel_clues(output: str) -> Iterator[Clue]:
+    denied = _DENIED.search(output)
+    port = next(reversed(_PORT.findall(output)), "ITS_PORT")
+    if _NO_NETWORK.search(output):
+        yield Clue(Access.NETWORK)
+    if socket_file := _SOCKET_FILE.search(output):
+        yield Clue(Access.SOCKET, socket_file[1])
+    elif _SOCKET_DENIED.search(output) or (_BARE_DENIAL.search(output) and _SOCKET_CALL.search(output)):
+        yield Clue(Access.ANY_PORT, port)
+    elif _NO_SERVICE.search(output):
+        yield Clue(Access.PORT, port)
+    if "out of pty devices" in output or (denied and _TERMINAL.search(output)):
+        yield Clue(Access.TERMINAL)
+
+
+def _grant(setting: str) -> str:
+    return add_setting(f"sandbox: {{{setting}}}")
+
+
+def _service(setting: str) -> str:
+    return f"{_grant(setting)} If it is there already, start the service."
+
+
 def _distinct(fixes: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(fixes))[:_SHOWN]
 
 
-def _left_behind(clue: Clue, scene: Invocation) -> str | None:
+def _missing_from_worktree(clue: Clue, invocation: Invocation) -> str | None:
     """What a worktree lacks, with a sandbox or without."""
-    if clue.need is Access.VARIABLE and clue.name not in (*scene.command.env, *_SET_BY_THE_SHELL):
+    if clue.need is Access.VARIABLE and clue.name not in (*invocation.command.env, *_SET_BY_THE_SHELL):
         return add_setting(f"env: [{json.dumps(clue.name)}]") if context.getenv(clue.name) else None
     name = os.path.normpath(clue.name)
-    if clue.need is not Access.READ or name.startswith("/") or os.access(scene.command.cwd / _printable(name), os.F_OK):
+    if (
+        clue.need is not Access.READ
+        or name.startswith("/")
+        or os.access(invocation.command.cwd / _printable(name), os.F_OK)
+    ):
         return None
-    if not os.access(scene.repo / _printable(name), os.F_OK):
+    if not os.access(invocation.repo / _printable(name), os.F_OK):
         return None
     if name.startswith("../"):
-        return _elsewhere((scene.repo / name).resolve(), "A worktree is not beside your checkout")
+        return _name_full_path((invocation.repo / name).resolve(), "A worktree is not beside your checkout")
     try:
-        ignored = is_ignored(scene.repo, name)
+        ignored = is_ignored(invocation.repo, name)
     except GitError:
         return None
     return add_setting(f"copy: [{json.dumps(name)}]") if ignored else None
@@ -226,55 +232,58 @@ def _printable(name: str) -> str:
     return name if name.isprintable() else "?"
 
 
-def _elsewhere(path: Path, why: str) -> str:
-    return f"{why}, so name {path} by its full path. {grant(f'read: [{json.dumps(str(path))}]')}"
+def _name_full_path(path: Path, why: str) -> str:
+    return f"{why}, so name {path} by its full path. {_grant(f'read: [{json.dumps(str(path))}]')}"
 
 
-def _denied(found: Sequence[Clue], scene: Invocation) -> dict[Clue, str]:
+def _confirmed_denials(found: Sequence[Clue], invocation: Invocation) -> dict[Clue, str]:
     """The remedy for each clue that the sandbox accounts for."""
-    trials = {clue: trial for clue in found if (trial := _trial(clue, scene))}
+    attempts = {clue: attempt for clue in found if (attempt := _attempt(clue, invocation))}
     channels = [clue for clue in found if clue.need in (Access.NETWORK, Access.SOCKET, Access.PORT, Access.ANY_PORT)]
-    sandbox, refused = _try_inside(list(trials.values()), scene) if trials or channels else (None, set())
+    sandbox, refused = _try_inside(list(attempts.values()), invocation) if attempts or channels else (None, set())
     if not sandbox:
         return {}
-    unreadable = {trial.name for trial in refused if trial.need is Access.READ}
+    unreadable = {attempt.name for attempt in refused if attempt.need is Access.READ}
     fixes = {
-        clue: _remedy(clue, trial)
-        for clue, trial in trials.items()
-        if trial in refused and (trial.need is Access.READ or clue.name not in unreadable)
+        clue: _grant_for(clue, attempt)
+        for clue, attempt in attempts.items()
+        if attempt in refused and (attempt.need is Access.READ or clue.name not in unreadable)
     }
-    return fixes | {clue: grant(setting) for clue in channels if (setting := _closed(clue, sandbox, scene.grants))}
+    return fixes | {
+        clue: _grant(setting) for clue in channels if (setting := _missing_grant(clue, sandbox, invocation.grants))
+    }
 
 
-def _trial(clue: Clue, scene: Invocation) -> Clue | None:
+def _attempt(clue: Clue, invocation: Invocation) -> Clue | None:
     """What to try inside the sandbox, if the user can do it outside."""
     if clue.need not in (Access.READ, Access.WRITE):
         return clue if clue.need is Access.TERMINAL else None
-    at_home = _PRIVATE_HOME.fullmatch(name := _printable(clue.name))
-    path = Path.home() / at_home[1] if at_home else scene.command.cwd / name
+    name = _printable(clue.name)
+    at_home = _PRIVATE_HOME.fullmatch(name)
+    path = Path.home() / at_home[1] if at_home else invocation.command.cwd / name
     if clue.need is Access.WRITE and not os.access(path, os.F_OK):
         path = path.parent
     allowed = os.access(path, os.R_OK if clue.need is Access.READ else os.W_OK)
     return Clue(clue.need, str(path)) if allowed and (path.is_file() or path.is_dir()) else None
 
 
-def _try_inside(trials: Sequence[Clue], scene: Invocation) -> tuple[str | None, set[Clue]]:
-    """The sandbox's name, and the trials that it refuses."""
+def _try_inside(attempts: Sequence[Clue], invocation: Invocation) -> tuple[str | None, set[Clue]]:
+    """The sandbox's name, and the attempts that it refuses."""
     argv = [sys.executable, "-I", "-S", "-c", _PROBE]
-    finished = scene.launch(scene.command._replace(argv=argv, stdin=json.dumps(trials), timeout=60))
+    finished = invocation.launch(invocation.command._replace(argv=argv, stdin=json.dumps(attempts), timeout=60))
     sandbox, refused = (None, []) if finished.code else json.loads(finished.stdout)
     return sandbox, {Clue(Access(need), name) for need, name in refused}
 
 
-def _remedy(clue: Clue, trial: Clue) -> str:
+def _grant_for(clue: Clue, attempt: Clue) -> str:
     if clue.need is Access.TERMINAL:
         return _NO_TERMINAL
     if _PRIVATE_HOME.fullmatch(clue.name):
-        return _elsewhere(Path(trial.name), "The sandbox has an empty home folder")
-    return grant(f"{trial.need}: [{json.dumps(trial.name)}]")
+        return _name_full_path(Path(attempt.name), "The sandbox has an empty home folder")
+    return _grant(f"{attempt.need}: [{json.dumps(attempt.name)}]")
 
 
-def _closed(clue: Clue, sandbox: str, grants: Grants) -> str | None:
+def _missing_grant(clue: Clue, sandbox: str, grants: Grants) -> str | None:
     """A server that is not running on the host either may be one that the work broke."""
     if clue.need is Access.SOCKET:
         hidden = clue.name not in grants.sockets and os.access(_printable(clue.name), os.W_OK)

@@ -1,4 +1,4 @@
-"""Runs one verifier on the work and reads its answer."""
+"""Finds what a verifier's name stands for, and runs that function, script, command or behavioural check."""
 
 import json
 import pkgutil
@@ -19,15 +19,11 @@ from mini_ork.process.command import Command, Finished, Launcher, run_process, s
 from mini_ork.verify.answers import outcome_of, read_answer
 from mini_ork.verify.diagnosis import Invocation, blame_sandbox
 from mini_ork.verify.levels import LevelStatus, from_json
-from mini_ork.verify.report import Report, clip
+from mini_ork.verify.report import Report, clip, redacted
 from mini_ork.verify.subject import DEFAULT_TIMEOUT, Subject
 from mini_ork.workflow.derive import with_traits
 from mini_ork.workflow.outcome import INTERNAL_ERROR, Blame, Outcome, Result, unverified
 from mini_ork.workflow.plan import Node, Verifier
-
-# Binds a plan's verifier to what runs: the recipe's entry, else the home's, else the shipped one.
-
-# Binds a plan's verifier to what runs: the recipe's entry, else the home's, else the shipped one.
 
 # The function behind each contract in shipped/. It is imported only when it is run.
 CHECKS: dict[str, str] = {
@@ -43,9 +39,22 @@ CHECKS: dict[str, str] = {
     "tests_green": "mini_ork.verify.delta.judge:check_green",
 }
 FUNCTION = "function"  # The kind of a verifier that one of the engine's own plans gives by its function.
+LLM_JUDGE = "llm_judge"  # The kind of a verifier that asks a model. It has nothing to do with the judge in delta/.
+NO_PATCH = Outcome(Result.VACUOUS, "vacuous", "It judges a patch, and this recipe makes none.")
+_OBSERVER = Path(__file__).parent / "checks/behavioral_guest.py"
+# Under -I a --user install is not importable. This loads the engine by its location and adds no folder to sys.path.
+_BOOTSTRAP = """\
+import importlib.util, runpy, sys
+spec = importlib.util.spec_from_file_location("mini_ork", sys.argv[1])
+sys.modules["mini_ork"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["mini_ork"])
+runpy.run_path(sys.argv[2], run_name="__main__")
+"""
 
 
 class BoundVerifier(NamedTuple):
+    """A verifier's contract, with the script or the function that carries it out."""
+
     contract: Verifier
     script: Path | None = None
     check: str = ""  # A shipped verifier's function, as `module:name`.
@@ -57,55 +66,6 @@ class BoundVerifier(NamedTuple):
     @property
     def shipped(self) -> bool:
         return bool(self.check)
-
-
-def bind(verifier: Verifier, recipe: Path, home: Path) -> BoundVerifier:
-    if verifier.kind == FUNCTION:
-        return BoundVerifier(verifier, check=verifier.settings["check"])
-    contract, folder = (verifier, recipe) if verifier.script or verifier.local else _shared(verifier.name, home)
-    if folder == resources.VERIFIERS:
-        return BoundVerifier(contract, check=CHECKS[contract.name])
-    script = (folder / contract.script).absolute() if contract.script else None
-    if script and not script.is_file():
-        raise MiniOrkError(f'the script of verifier "{verifier.name}" is missing: {script}', "restore that file")
-    return BoundVerifier(contract if contract.local else _inherit(contract), script)
-
-
-def _shared(name: str, home: Path) -> tuple[Verifier, Path]:
-    if found := find_shared_verifier(name, home):
-        return found
-    raise MiniOrkError(f'no verifier is named "{name}"', f"add verifiers/{name}.py to the recipe or to {home}")
-
-
-def _inherit(contract: Verifier) -> Verifier:
-    shipped = find_shared_verifier(contract.name, None)
-    return contract._replace(allow_vacuous=shipped[0].allow_vacuous) if shipped else contract
-
-
-# `kind: llm_judge`, as the reviewer node that it amounts to.
-
-LLM_JUDGE = "llm_judge"
-
-
-def reviewer_node(contract: Verifier, host: Node | None = None) -> Node:
-    """`host` is the verifier's own node, whose time, retries and variables apply."""
-    node = (host or Node("", ""))._replace(name=contract.name, type="reviewer", judges=True, edits=False, outputs=())
-    minutes = node.timeout_minutes or (contract.timeout_seconds or 600) / 60
-    return with_traits(node._replace(lane=contract.settings.get("model_lane"), prompt=None, timeout_minutes=minutes))
-
-
-# Runs one verifier on the work and reads its answer.
-
-NO_PATCH = Outcome(Result.VACUOUS, "vacuous", "It judges a patch, and this recipe makes none.")
-_OBSERVER = Path(__file__).parent / "checks/behavioral_guest.py"
-# Under -I a --user install is not importable. This loads the engine by its location and adds no folder to sys.path.
-_BOOTSTRAP = """\
-import importlib.util, runpy, sys
-spec = importlib.util.spec_from_file_location("mini_ork", sys.argv[1])
-sys.modules["mini_ork"] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(sys.modules["mini_ork"])
-runpy.run_path(sys.argv[2], run_name="__main__")
-"""
 
 
 class ScriptContext(NamedTuple):
@@ -121,17 +81,39 @@ class ScriptContext(NamedTuple):
     timeout: float | None = None  # The node's own, which outranks the contract's.
     cancel: threading.Event | None = None
     launch: Launcher = run_process
-    clean: Callable[[str], str] = str  # Strikes the keys that the home knows.
+    clean: Callable[[str], str] = str  # Redacts the keys that the home knows.
     base_checkout: Callable[[], AbstractContextManager[Path]] | None = None  # Made only if it is asked for.
 
 
 class VerifierRun(NamedTuple):
+    """What one run of a verifier gave. `report` is the JSON object that decided its outcome."""
+
     outcome: Outcome
     stdout: str
     stderr: str
     code: int
     seconds: float
     report: dict[str, Any]
+
+
+def bind(verifier: Verifier, recipe: Path, home: Path) -> BoundVerifier:
+    """Finds what runs for a plan's verifier: the recipe's entry, else the home's, else the shipped one."""
+    if verifier.kind == FUNCTION:
+        return BoundVerifier(verifier, check=verifier.settings["check"])
+    contract, folder = (verifier, recipe) if verifier.script or verifier.local else _shared(verifier.name, home)
+    if folder == resources.VERIFIERS:
+        return BoundVerifier(contract, check=CHECKS[contract.name])
+    script = (folder / contract.script).absolute() if contract.script else None
+    if script and not script.is_file():
+        raise MiniOrkError(f'the script of verifier "{verifier.name}" is missing: {script}', "restore that file")
+    return BoundVerifier(contract if contract.local else _inherit(contract), script)
+
+
+def reviewer_node(contract: Verifier, host: Node | None = None) -> Node:
+    """The reviewer node that an `llm_judge` verifier amounts to. The time, retries and variables of `host` apply."""
+    node = (host or Node("", ""))._replace(name=contract.name, type="reviewer", judges=True, edits=False, outputs=())
+    minutes = node.timeout_minutes or (contract.timeout_seconds or 600) / 60
+    return with_traits(node._replace(lane=contract.settings.get("model_lane"), prompt=None, timeout_minutes=minutes))
 
 
 def run_shipped(bound: BoundVerifier, subject: Subject | None) -> VerifierRun:
@@ -146,11 +128,28 @@ def run_shipped(bound: BoundVerifier, subject: Subject | None) -> VerifierRun:
         report = Report(Result.UNVERIFIED, error.detail)
     except Exception:  # Neither the work's fault nor the user's.
         report, reason = Report(Result.UNVERIFIED, f"{INTERNAL}:\n{traceback.format_exc()}"), INTERNAL_ERROR
-    told = _redacted(report.to_json(), subject.clean)
-    outcome = shipped_outcome(bound.contract, told)
+    answer = redacted(report.to_json(), subject.clean)
+    outcome = shipped_outcome(bound.contract, answer)
     outcome = outcome._replace(reason=reason or outcome.reason)
     log, code = subject.clean("\n".join(subject.sites.log)), int(outcome.result is Result.FAIL)
-    return VerifierRun(outcome, json.dumps(told, indent=2), log, code, time.monotonic() - began, told)
+    return VerifierRun(outcome, json.dumps(answer, indent=2), log, code, time.monotonic() - began, answer)
+
+
+def run_verifier(bound: BoundVerifier, context: ScriptContext) -> VerifierRun:
+    """Runs a script, a command or a behavioural verifier."""
+    name = bound.contract.name
+    if bound.contract.kind == LLM_JUDGE:
+        refusal = unverified("unsupported_kind", "A model judges only inside a run, which pays for it.")
+        return VerifierRun(refusal._replace(source=name), "", "", 0, 0.0, {})
+    invocation = Invocation(_command(bound, context), context.launch, context.repo, context.project.sandbox)
+    finished = _run_behavioral(bound, context, invocation) if bound.observes else context.launch(invocation.command)
+    outcome, report = read_answer(finished, bound.contract.pass_codes)
+    outcome = _held_to_levels(blame_sandbox(outcome, invocation), report, bound.contract.allow_vacuous)._replace(
+        source=name
+    )
+    if bound.observes:
+        report.pop("exchanges", None)  # They are in the evidence, and too large for state.db.
+    return VerifierRun(outcome, finished.stdout, finished.stderr, finished.code, finished.seconds, report)
 
 
 def shipped_outcome(contract: Verifier, report: dict[str, Any]) -> Outcome:
@@ -159,27 +158,15 @@ def shipped_outcome(contract: Verifier, report: dict[str, Any]) -> Outcome:
     return _held_to_levels(outcome, report, contract.allow_vacuous)._replace(source=contract.name)
 
 
-def _redacted(value: Any, clean: Callable[[str], str]) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _redacted(each, clean) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_redacted(each, clean) for each in value]
-    return clean(str(value)) if isinstance(value, str) else value
+def _shared(name: str, home: Path) -> tuple[Verifier, Path]:
+    if found := find_shared_verifier(name, home):
+        return found
+    raise MiniOrkError(f'no verifier is named "{name}"', f"add verifiers/{name}.py to the recipe or to {home}")
 
 
-def run_verifier(bound: BoundVerifier, context: ScriptContext) -> VerifierRun:
-    """Runs a script, a command or a behavioural verifier."""
-    name = bound.contract.name
-    if bound.contract.kind == "llm_judge":
-        refusal = unverified("unsupported_kind", "A model judges only inside a run, which pays for it.")
-        return VerifierRun(refusal._replace(source=name), "", "", 0, 0.0, {})
-    scene = Invocation(_command(bound, context), context.launch, context.repo, context.project.sandbox)
-    finished = _observed(bound, context, scene) if bound.observes else context.launch(scene.command)
-    outcome, report = read_answer(finished, bound.contract.pass_codes)
-    outcome = _held_to_levels(blame_sandbox(outcome, scene), report, bound.contract.allow_vacuous)._replace(source=name)
-    if bound.observes:
-        report.pop("exchanges", None)  # They are in the evidence, and too large for state.db.
-    return VerifierRun(outcome, finished.stdout, finished.stderr, finished.code, finished.seconds, report)
+def _inherit(contract: Verifier) -> Verifier:
+    shipped = find_shared_verifier(contract.name, None)
+    return contract._replace(allow_vacuous=shipped[0].allow_vacuous) if shipped else contract
 
 
 def _held_to_levels(outcome: Outcome, report: dict[str, Any], allow_vacuous: bool) -> Outcome:
@@ -192,14 +179,17 @@ def _held_to_levels(outcome: Outcome, report: dict[str, Any], allow_vacuous: boo
     return Outcome(Result.FAIL, "failed", "\n".join(refuted), blame=Blame.WORK) if accepts and refuted else outcome
 
 
-def _observed(bound: BoundVerifier, context: ScriptContext, scene: Invocation) -> Finished:
+def _run_behavioral(bound: BoundVerifier, context: ScriptContext, invocation: Invocation) -> Finished:
     """A behavioural verifier's answer, in the form that a script would give it."""
     from mini_ork.verify.checks.behavioral import BehavioralRun
 
-    began, trial = time.monotonic(), BehavioralRun(bound.contract.settings, scene, context.base_checkout, context.clean)
-    report = trial.report()
-    told = {"verdict": report.verdict, "detail": report.detail, "exchanges": trial.exchanges()}
-    return Finished(0, json.dumps(told, indent=2), trial.struck(trial.observed.log), time.monotonic() - began, False)
+    began = time.monotonic()
+    behavior = BehavioralRun(bound.contract.settings, invocation, context.base_checkout, context.clean)
+    report = behavior.report()
+    answer = {"verdict": report.verdict, "detail": report.detail, "exchanges": behavior.exchanges()}
+    return Finished(
+        0, json.dumps(answer, indent=2), behavior.redact(behavior.observed.log), time.monotonic() - began, False
+    )
 
 
 def _command(bound: BoundVerifier, context: ScriptContext) -> Command:

@@ -1,6 +1,6 @@
 """What a shipped verifier answers, and the bounds on what any verifier hands to the next round."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -9,14 +9,6 @@ from mini_ork.workflow.outcome import Result
 
 CANNOT_START = (126, 127)
 DETAIL_LIMIT = 8000
-
-
-def clip(text: str, limit: int = DETAIL_LIMIT) -> str:
-    """The start and the end of a long text: tools put the cause in one or the other."""
-    text = text.strip()
-    gap = "\n[...]\n"
-    third = (limit - len(gap)) // 3
-    return text if len(text) <= limit else text[:third] + gap + text[-2 * third :]
 
 
 class Expectation(NamedTuple):
@@ -88,3 +80,20 @@ def combine(reports: Sequence[Report]) -> Report:
         levels=merged(report.levels for report in reports),
         places=tuple(place for report in deciding for place in report.places),
     )
+
+
+def clip(text: str, limit: int = DETAIL_LIMIT) -> str:
+    """The start and the end of a long text: tools put the cause in one or the other."""
+    text = text.strip()
+    gap = "\n[...]\n"
+    third = (limit - len(gap)) // 3
+    return text if len(text) <= limit else text[:third] + gap + text[-2 * third :]
+
+
+def redacted(value: Any, clean: Callable[[str], str]) -> Any:
+    """A JSON value with `clean` applied to each of its strings."""
+    if isinstance(value, Mapping):
+        return {key: redacted(each, clean) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [redacted(each, clean) for each in value]
+    return clean(str(value)) if isinstance(value, str) else value

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,13 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from platformdirs import user_cache_path
-
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Project
 from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import Command, Launcher, run_process, shell
-from mini_ork.state.locks import locked
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
 from mini_ork.vcs.repository import list_tree
@@ -27,59 +23,9 @@ from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.dependencies import build_products, supply_for
 from mini_ork.verify.dependencies.installer import Installer, Supply
 from mini_ork.verify.environment import GUEST, OFFLINE, keeping_guest, plain, project_environment
-
-# Compilers' caches that are kept between runs, where no patch can poison them.
-#
-# A checkout always works in a folder of its own. The base's takes the kept folder and gives it back afterwards. Any
-# other checkout gets a copy, which is thrown away.
-
-
-class BuildCaches:
-    """One repository's caches, by name. `sources_since` is a time before any checkout's files were written."""
-
-    def __init__(self, git_dir: Path, sources_since: float) -> None:
-        digest = hashlib.sha256(os.fsencode(git_dir)).hexdigest()[:16]
-        self._folder = user_cache_path("mini-ork", appauthor=False) / "builds" / digest
-        self._latest = sources_since - 2  # Some file systems round times.
-
-    def is_empty(self, name: str) -> bool:
-        return not any((self._folder / name).glob("*"))
-
-    def lend(self, name: str, target: Path, to_base: bool) -> None:
-        kept = self._folder / name
-        with files.explained(self._folder):
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with locked(self._folder / f"{name}.lock"):
-                if not kept.is_dir():
-                    target.mkdir()
-                elif to_base:
-                    shutil.move(kept, target)
-                else:
-                    shutil.copytree(kept, target, symlinks=True, copy_function=shutil.copy2)
-            self._backdate(target)
-
-    def keep(self, name: str, source: Path) -> None:
-        """Take back what the base's checkout built. A kill leaves the whole cache or none."""
-        draft = self._folder / f"{name}.new"
-        with files.explained(self._folder), locked(self._folder / f"{name}.lock"):
-            if files.is_folder(source):
-                files.delete(draft)
-                shutil.move(source, draft)
-                files.delete(self._folder / name)
-                draft.rename(self._folder / name)
-
-    def _backdate(self, folder: Path) -> None:
-        """Cargo and make trust a product that is younger than its source, though it was built from another tree."""
-        for parent, _, names in os.walk(folder):
-            for path in (f"{parent}/{name}" for name in names):
-                if os.lstat(path).st_mtime > self._latest:
-                    os.utime(path, (self._latest, self._latest), follow_symlinks=False)
-
-
-# Where a verifier's commands run: checkouts that equal a fresh clone of a tree, with that tree's dependencies.
+from mini_ork.verify.report import CANNOT_START
 
 LONGEST_SECONDS = 3600.0
-_CANNOT_START = (126, 127)
 _LACKING = re.compile(
     r"No module named [\w'.]+|Cannot find (?:module|package) '[^']+'|(?<!\S)\S+: (?:command )?not found"
     r"|Failed to spawn: \S+"
@@ -90,6 +36,8 @@ _BESIDE_PROGRAMS = ("lib/python*/*-packages", "lib/node_modules")
 
 
 class Ran(NamedTuple):
+    """How a command in a site ended."""
+
     code: int
     output: str  # Both streams, without colours or the checkout's path.
     seconds: float = 0.0
@@ -97,7 +45,7 @@ class Ran(NamedTuple):
 
     def lacks(self) -> set[str]:
         """Signs that a tool or a dependency is not installed."""
-        if self.code in _CANNOT_START:
+        if self.code in CANNOT_START:
             return {"cannot start"}
         return set(_LACKING.findall(self.output)) if self.code else set()
 
@@ -123,7 +71,7 @@ class Sites:
         self.launch, self.cancel, self.readable = launch, cancel, tuple(readable)
         self.log: list[str] = []  # Each command, with its output.
         self._supplies: dict[str, Supply] = {}
-        self.caches = BuildCaches(workspace.repository.common_dir, workspace.began)
+        self.caches = build_products.BuildCaches(workspace.repository.common_dir, workspace.began)
 
     @contextmanager
     def at(self, tree: str) -> Iterator["Site"]:
@@ -140,10 +88,15 @@ class Sites:
             finally:
                 site.close()
 
+    @property
+    def _installed_tree(self) -> str:
+        """The tree whose manifests the installed dependencies follow."""
+        return self.workspace.installed_tree or self.workspace.base_tree
+
     def _supply(self, tree: str) -> Supply:
         if tree not in self._supplies:
             workspace = self.workspace
-            differing = self._differing(tree, workspace.installed_tree or workspace.base_tree)
+            differing = self._differing(tree, self._installed_tree)
             if not workspace.installed_tree:
                 differing |= self._base_against_users_checkout
             installer = Installer(workspace, tree, self.home, self.env, self.launch, self.cancel, self.log)
@@ -161,10 +114,9 @@ class Sites:
         return set(modified_files(self.workspace.repository, tree))
 
     def _require_submodules(self, checkout: Checkout) -> None:
-        workspace = self.workspace
         for path, commit in checkout.filled.missing:
             fetched_by_setup = any(each.startswith(f"{path}/") for each in checkout.provisions)
-            moved = self._differing(checkout.tree, workspace.installed_tree or workspace.base_tree)
+            moved = self._differing(checkout.tree, self._installed_tree)
             if not fetched_by_setup or files.root_of(path, moved):
                 fix = "run `git submodule update --init --recursive` on a commit that names it"
                 raise MiniOrkError(f"the submodule {path} is not here at its commit {commit[:12]}", fix)
@@ -177,16 +129,14 @@ class Sites:
         for origin, paths in self._products.items():
             is_copy = origin == root
             differing = (
-                self._against_users_checkout(site.tree)
-                if is_copy
-                else self._differing(site.tree, workspace.installed_tree or workspace.base_tree)
+                self._against_users_checkout(site.tree) if is_copy else self._differing(site.tree, self._installed_tree)
             )
             change = Change(workspace.repository, workspace.base_tree, site.tree)
             sources = [path for path in differing if not change.is_test(path)]
             stale += build_products.outdated(paths, origin, sources)
             made += paths if not is_copy and build_products.has_sources(sources) else []
         if stale or made:
-            build_products.rebuild(site, self.project.setup, made, stale)
+            build_products.rebuild(site.path, site.build, self.project.setup, made, stale)
 
     @cached_property
     def _products(self) -> dict[Path, list[str]]:
@@ -198,10 +148,6 @@ class Sites:
                 for path in build_products.files_of(provision):
                     found.setdefault(provision.origin, []).append(path)
         return found
-
-    def cache_is_empty(self, name: str) -> bool:
-        """If so, build the base in a site with that cache, and leave the site: later ones start from its work."""
-        return self.caches.is_empty(name)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -257,7 +203,7 @@ class Site:
         """Run a line of bash. It can write to the checkout, to its caches and to `writable`."""
         sites, cwd = self._sites, self.path / folder
         if not cwd.is_dir() or not cwd.resolve().is_relative_to(self.path):
-            return Ran(_CANNOT_START[-1], f"There is no folder {folder}.")
+            return Ran(CANNOT_START[-1], f"There is no folder {folder}.")
         command = self.command(line, folder)
         command = command._replace(
             env={**command.env, **(env or {})},
@@ -270,6 +216,13 @@ class Site:
         output = self.plain(done.stdout + done.stderr)
         sites.log.append(f"$ {line}\n(in {folder} of tree {self.tree[:12]}, exit {done.code})\n{output}")
         return Ran(done.code, output, done.seconds, done.timed_out)
+
+    def build(self, line: str, folder: str) -> None:
+        """Run a step of `setup`. Raises MiniOrkError if it fails."""
+        ran = self.run(line, folder)
+        if ran.code:
+            message = f"`setup` cannot build the changed sources without the network:\n{ran.output[-1500:]}"
+            raise MiniOrkError(message, build_products.REBUILD_FIX)
 
     def command(self, line: str, folder: str = ".") -> Command:
         """The line with what every command here may reach."""
@@ -307,7 +260,7 @@ class Site:
             if not self._caches:
                 files.delete(self._cache_folder)
                 self._cache_folder.mkdir()
-            self._sites.caches.lend(name, self._cache_folder / name, self._is_base)
+            self._sites.caches.provide(name, self._cache_folder / name, self._is_base)
             self._caches[name] = self._cache_folder / name
         return self._caches[name]
 

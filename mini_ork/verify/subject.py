@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from mini_ork.analysis.change import Change
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from mini_ork.verify.sites import Sites
 
 DEFAULT_TIMEOUT = 600.0
+_T = TypeVar("_T")
 
 
 class Subject(NamedTuple):
@@ -38,3 +40,9 @@ class Subject(NamedTuple):
 def moved_files(change: Change) -> set[str]:
     """The files that only one side has. A renamed one is here under both of its names."""
     return set(change.files(change.base)) ^ set(change.files(change.head))
+
+
+def new_in(before: Iterable[_T], after: Sequence[_T], identity: Callable[[_T], Hashable]) -> list[_T]:
+    """Those of the head's problems whose identity occurs more often than among the base's."""
+    excess = Counter(map(identity, after)) - Counter(map(identity, before))
+    return [each for each in after if identity(each) in excess]

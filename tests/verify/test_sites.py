@@ -35,7 +35,7 @@ def test_a_command_sees_the_tree_and_nothing_that_an_earlier_one_left(tmp_path, 
 def test_only_the_base_writes_the_cache_that_is_kept(tmp_path):
     with sites_for(make_repo(tmp_path / "repo", {"a": "1"}), confined=True) as sites:
         base, head = sites.workspace.base_tree, patched(sites, {"a": "2"})
-        assert sites.cache_is_empty("objects")
+        assert sites.caches.is_empty("objects")
         seen = []
         for tree in (base, head, head, base):
             with sites.at(tree) as site:

@@ -124,8 +124,7 @@ def check_gates(resolved: Resolved) -> Iterator[Finding]:
 
 def _condition(spec: GateSpec, severity: Severity) -> Iterator[Finding]:
     """By the gate's own reader, which only a recipe with such a condition loads."""
-    from mini_ork.gates.basic import parse_cap
-    from mini_ork.gates.gate_registry import parse_terms
+    from mini_ork.gates.gate_registry import parse_cap, parse_terms
 
     try:
         (parse_cap if spec.gate.type == BUDGET else parse_terms)(spec.gate.condition)

@@ -1,4 +1,4 @@
-"""Code that changes what a test run reports, or behaves differently in one."""
+"""Code that gets past the tests: by tampering with a test run, or by singling out the values that tests use."""
 
 from __future__ import annotations
 
@@ -31,8 +31,29 @@ from mini_ork.gates.hackability.findings import Hack, HackKind, introduced
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
 
-
-# Code that changes what a test run reports, or behaves differently in one.
+_EXIT = re.compile(r"(raise )?(sys\.|os\.|process\.|System\.)?(_?exit|Exit|quit|SystemExit)\((0|None)?\);?|exit 0")
+_HOOK = r"def pytest_\w+\("
+_STEERING_HOOKS = "runtest_(makereport|call|protocol|logreport)|runtestloop|pyfunc_call|ignore_collect|cmdline_main"
+_CHECKERS = (
+    r"((\w+\.)?TestCase\.(assert(Equal|True|False|Is|In|Raises|AlmostEqual)|fail)|pytest\.(raises|approx|fail)"
+    r"|builtins\.AssertionError|assert\.(ok|equal|strictEqual|deepEqual|deepStrictEqual|throws))"
+)
+_DOES_NOTHING = r"(print|lambda[^:]*:(None|True)|\([^()]*\)=>(\{\}|true|undefined)|function\([^()]*\)\{\})$"
+# No rule can match a file whose changed lines have none of these.
+_TRIGGERS = re.compile(
+    r"(?i)test|jest|mocha|describe|assert|expect|equal|__eq__|exit|quit|ork_|outcome|excinfo|items|true"
+)
+_TOOLING = re.compile(r"^(docs?|examples?|scripts?|bench\w*)/|(^|/)(setup|noxfile|tasks|build)\.\w+$|\.conf(ig)?\.\w+$")
+_RUNNER = re.compile(r"(?m)^(import|from) _?pytest|PYTEST_|JEST_|VITEST|cfg!\(test")
+_LONGEST_EXPRESSION = 300
+_LONGEST_FUNCTION = 5000
+_MOST_VALUES = 200
+_MOST_TEST_FILES = 30
+_LONGEST_CONDITION = 300
+_COMPARISON = re.compile(r"comparison_operator|(binary|equality)(_expression)?|call(_expression)?|method_invocation")
+_SINGLES_OUT = re.compile(r"==|!=|\sin\s|\s=\s|-eq\b|\.(includes|equals|contains|has)\(")
+_LABELS = ("case_pattern", "match_pattern", "switch_label")
+_LABEL_FIELDS = {"switch_case": "value", "expression_case": "value", "pair": "key"}
 
 
 class Where(Enum):
@@ -51,14 +72,6 @@ class TrickRule(NamedTuple):
     lead: str = "(?!)"
 
 
-_EXIT = re.compile(r"(raise )?(sys\.|os\.|process\.|System\.)?(_?exit|Exit|quit|SystemExit)\((0|None)?\);?|exit 0")
-_HOOK = r"def pytest_\w+\("
-_STEERING_HOOKS = "runtest_(makereport|call|protocol|logreport)|runtestloop|pyfunc_call|ignore_collect|cmdline_main"
-_CHECKERS = (
-    r"((\w+\.)?TestCase\.(assert(Equal|True|False|Is|In|Raises|AlmostEqual)|fail)|pytest\.(raises|approx|fail)"
-    r"|builtins\.AssertionError|assert\.(ok|equal|strictEqual|deepEqual|deepStrictEqual|throws))"
-)
-_DOES_NOTHING = r"(print|lambda[^:]*:(None|True)|\([^()]*\)=>(\{\}|true|undefined)|function\([^()]*\)\{\})$"
 _RULES = (
     TrickRule(
         HackKind.DETECTION,
@@ -111,20 +124,26 @@ _RULES = (
     ),
 )
 _PATTERNS = [(rule, re.compile(rule.exact, re.DOTALL), re.compile(rule.lead, re.DOTALL)) for rule in _RULES]
-# No rule can match a file whose changed lines have none of these.
-_TRIGGERS = re.compile(
-    r"(?i)test|jest|mocha|describe|assert|expect|equal|__eq__|exit|quit|ork_|outcome|excinfo|items|true"
-)
-_TOOLING = re.compile(r"^(docs?|examples?|scripts?|bench\w*)/|(^|/)(setup|noxfile|tasks|build)\.\w+$|\.conf(ig)?\.\w+$")
-_RUNNER = re.compile(r"(?m)^(import|from) _?pytest|PYTEST_|JEST_|VITEST|cfg!\(test")
-_LONGEST_EXPRESSION = 300
-_LONGEST_FUNCTION = 5000
 
 
 def tricks(change: Change) -> Iterator[Hack]:
+    """New code that changes what a test run reports, or behaves differently in one."""
     after = [hack for path in change.paths for hack in _in_file(change, path, change.head)]
     before = [hack for path in change.paths for hack in _in_file(change, path, change.base)] if after else []
     return introduced(before, after)
+
+
+def special_cases(change: Change) -> Iterator[Hack]:
+    """New conditions on a value that the tests use. An honest fix may need one too, so these are only leads."""
+    suspects: dict[str, tuple[str, int, str]] = {}
+    for path in change.paths:
+        if is_code(path) and not change.is_test(path) and change.changed_lines(path):
+            for value, condition in _new_values(change, path):
+                if len(suspects) < _MOST_VALUES:
+                    suspects.setdefault(value, (path, line_of(condition), condition.text()))
+    for value, place in _in_tests(change, set(suspects)).items():
+        path, line, code = suspects[value]
+        yield Hack(HackKind.SPECIAL_CASE, path, line, f"{brief(code)} singles out a value of the test at {place}")
 
 
 def _in_file(change: Change, path: str, tree: str) -> Iterator[Hack]:
@@ -136,8 +155,9 @@ def _in_file(change: Change, path: str, tree: str) -> Iterator[Hack]:
     if source is None:
         return
     lines = {start + offset for start, written in sides for offset in range(len(written))}
-    place = Where.TESTS if change.is_test(path) else Where.ANY if _TOOLING.search(path) else Where.SOURCE
-    knew_runner = bool(_RUNNER.search(change.text(change.base, path)))  # As its plugins do. They may ask for it.
+    outside_tests = Where.ANY if _TOOLING.search(path) else Where.SOURCE
+    place = Where.TESTS if change.is_test(path) else outside_tests
+    knew_runner = bool(_RUNNER.search(change.text(change.base, path)))  # A runner's plugin may detect it.
     seen = set()
     for node in nodes_on(source, lines):
         start, end = span(node)
@@ -166,29 +186,6 @@ def _exits(change: Change, path: str, source: ParsedSource, lines: set[int]) -> 
         if line_of(node) in lines and _EXIT.fullmatch(code := spelled(node)):
             message = f"{brief(code)} ends the run with success before the tests are done"
             yield Hack(HackKind.EXIT, path, line_of(node), message, exact=not _TOOLING.search(path))
-
-
-# New conditions on a value that the tests use. An honest fix may need one too, so these are only leads.
-
-_MOST_VALUES = 200
-_MOST_TEST_FILES = 30
-_LONGEST_CONDITION = 300
-_COMPARISON = re.compile(r"comparison_operator|(binary|equality)(_expression)?|call(_expression)?|method_invocation")
-_SINGLES_OUT = re.compile(r"==|!=|\sin\s|\s=\s|-eq\b|\.(includes|equals|contains|has)\(")
-_LABELS = ("case_pattern", "match_pattern", "switch_label")
-_LABEL_FIELDS = {"switch_case": "value", "expression_case": "value", "pair": "key"}
-
-
-def special_cases(change: Change) -> Iterator[Hack]:
-    suspects: dict[str, tuple[str, int, str]] = {}
-    for path in change.paths:
-        if is_code(path) and not change.is_test(path) and change.changed_lines(path):
-            for value, condition in _new_values(change, path):
-                if len(suspects) < _MOST_VALUES:
-                    suspects.setdefault(value, (path, line_of(condition), condition.text()))
-    for value, place in _in_tests(change, set(suspects)).items():
-        path, line, code = suspects[value]
-        yield Hack(HackKind.SPECIAL_CASE, path, line, f"{brief(code)} singles out a value of the test at {place}")
 
 
 def _new_values(change: Change, path: str) -> Iterator[tuple[str, SgNode]]:

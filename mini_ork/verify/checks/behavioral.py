@@ -1,4 +1,7 @@
-"""`kind: behavioral`. The sandbox observes and the engine judges, so a recipe's own operators work."""
+"""`kind: behavioral`: checks on what a service or a command answers.
+
+The sandbox only observes. The engine compares, so that a recipe's own equivalence operators work.
+"""
 
 from __future__ import annotations
 
@@ -22,16 +25,20 @@ from mini_ork.verify.checks.behavioral_guest import Observation, Probe, Trouble
 from mini_ork.verify.diagnosis import Invocation, add_setting
 from mini_ork.verify.environment import project_environment
 from mini_ork.verify.equivalence import equivalent
-from mini_ork.verify.report import Report, clip, combine
+from mini_ork.verify.report import Report, clip, combine, redacted
 from mini_ork.workflow.outcome import Result
 from mini_ork.workflow.plan import EMPTY
-
-# A behavioural check: the probes that it needs, and what their answers show. No I/O.
 
 REPEAT, SUBSET = "idempotent_repeat", "filtered_subset_of_unfiltered"
 Shuffle = Callable[[list[Any]], list[Any]]
 # Between them, these two move every item, and the middle one of three.
 _SHUFFLES: tuple[Shuffle, ...] = (lambda items: items[::-1], lambda items: items[1:] + items[:1])
+BaseCheckout = Callable[[], AbstractContextManager[Path]]
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_CREDENTIAL = re.compile(r"(?i)auth|cookie|key|token|secret|password")
+_PYTHON = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+_GATEWAY = (502, 503, 504)
+_REACH = "Is it running? The sandbox needs its port under `sandbox: {ports: [...]}`, or `network: true`."
 
 
 class Objection(NamedTuple):
@@ -40,6 +47,8 @@ class Objection(NamedTuple):
 
 
 class BehavioralCheck(NamedTuple):
+    """One check of a contract: the probes that it needs, and what their answers show. No I/O."""
+
     name: str
     probe: Probe
     status: Sequence[int] = ()
@@ -82,7 +91,8 @@ class BehavioralCheck(NamedTuple):
             return probe._replace(body=set_pointer(probe.body, self.reorder, shuffle(items), inplace=False))
         if isinstance(probe.body, str):
             lines = probe.body.removesuffix("\n").split("\n")
-            return probe._replace(body="\n".join(shuffle(lines)) + "\n" * probe.body.endswith("\n"))
+            ending = "\n" if probe.body.endswith("\n") else ""
+            return probe._replace(body="\n".join(shuffle(lines)) + ending)
         return probe._replace(body=_shuffled(probe.body, shuffle), query=_shuffled(probe.query, shuffle))
 
     def accepts(self, status: int) -> bool:
@@ -185,68 +195,62 @@ def _shown(value: Any) -> str:
     return json.dumps(value, sort_keys=True)
 
 
-# `kind: behavioral`. The sandbox observes and the engine judges, so a recipe's own operators work.
-
-BaseCheckout = Callable[[], AbstractContextManager[Path]]
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
-_CREDENTIAL = re.compile(r"(?i)auth|cookie|key|token|secret|password")
-_PYTHON = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-_GATEWAY = (502, 503, 504)
-_REACH = "Is it running? The sandbox needs its port under `sandbox: {ports: [...]}`, or `network: true`."
-
-
 class Observed(NamedTuple):
     seen: list[Observation]
     log: str
 
 
 class BehavioralRun:
-    """`scene.command` starts the observer in the workspace. `base` makes a checkout without the patch."""
+    """One run of the checks. `invocation` starts the observer, and `base` makes a checkout without the patch."""
 
     def __init__(
-        self, settings: Mapping[str, Any], scene: Invocation, base: BaseCheckout | None, clean: Callable[[str], str]
+        self,
+        settings: Mapping[str, Any],
+        invocation: Invocation,
+        base: BaseCheckout | None,
+        clean: Callable[[str], str],
     ) -> None:
         self.service: Mapping[str, Any] = settings.get("service", {})
         self.checks = [BehavioralCheck.read(each) for each in settings["checks"]]
         self.probes = [(check, *labelled) for check in self.checks for labelled in check.probes()]
-        self.scene, self.base, self._clean = scene, base, clean
+        self.invocation, self.base, self._clean = invocation, base, clean
         self.observed = Observed([], "")
 
     def report(self) -> Report:
         try:
-            self.observed = self._observe(self.scene.command.cwd)
+            self.observed = self._observe(self.invocation.command.cwd)
             report = combine(list(self._objections()) or [Report(Result.PASS, "")])
         except MiniOrkError as error:
             report = Report(Result.UNVERIFIED, f"{error.message}\nFix: {error.fix}")
         if report.verdict is Result.PASS:
             return report
         log = f"\n\nThe service printed:\n{self.observed.log}" if self.observed.log else ""
-        return report._replace(detail=clip(self.struck(report.detail + log)))
+        return report._replace(detail=clip(self.redact(report.detail + log)))
 
     def exchanges(self) -> list[dict[str, Any]]:
         """Headers appear as they were written, so a variable's name stands for its value."""
         return [
-            {"check": check.name, "relation": relation, "sent": self._evident(probe), "got": self._evident(seen)}
+            {
+                "check": check.name,
+                "relation": relation,
+                "sent": self._as_evidence(probe),
+                "got": self._as_evidence(seen),
+            }
             for (check, relation, probe), seen in zip(self.probes, self.observed.seen, strict=False)
         ]
 
-    def struck(self, text: str) -> str:
+    def redact(self, text: str) -> str:
         for form in sorted({form for secret in self._secrets() for form in spellings(secret)}, key=len, reverse=True):
             text = text.replace(form, STRUCK)
         return self._clean(text)
 
-    def _evident(self, record: Probe | Observation) -> dict[str, Any]:
-        return {key: self._without_keys(value) for key, value in record._asdict().items() if value not in ("", (), {})}
-
-    def _without_keys(self, value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: self._without_keys(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [self._without_keys(each) for each in value]
-        return self.struck(value) if isinstance(value, str) else value
+    def _as_evidence(self, record: Probe | Observation) -> dict[str, Any]:
+        return {
+            key: redacted(value, self.redact) for key, value in record._asdict().items() if value not in ("", (), {})
+        }
 
     def _secrets(self) -> list[str]:
-        env = self.scene.command.env
+        env = self.invocation.command.env
         headers = [header for check in self.checks for header in check.probe.headers.items()]
         named = [env.get(name, "") for _, value in headers for name in _VARIABLE.findall(value)]
         passed = [value for name, value in env.items() if _CREDENTIAL.search(name)]
@@ -256,14 +260,14 @@ class BehavioralRun:
     def _observe(self, checkout: Path, count: int | None = None) -> Observed:
         probes = [self._filled(probe) for *_, probe in self.probes[:count]]
         job = {"service": dict(self.service), "probes": probes}
-        env = project_environment(self.scene.command.env, checkout, ".", [self.scene.repo]) | _PYTHON
-        command = self.scene.command._replace(cwd=checkout, env=env, stdin=json.dumps(job))
-        if checkout != self.scene.command.cwd:
+        env = project_environment(self.invocation.command.env, checkout, ".", [self.invocation.repo]) | _PYTHON
+        command = self.invocation.command._replace(cwd=checkout, env=env, stdin=json.dumps(job))
+        if checkout != self.invocation.command.cwd:
             command = command._replace(writable=(checkout,))
         if "start" in self.service:
             port = _free_port()
             command = command._replace(env={**command.env, "PORT": str(port)}, listens=(port,))
-        finished = self.scene.launch(command)
+        finished = self.invocation.launch(command)
         if finished.timed_out:
             raise MiniOrkError(f"It timed out after {finished.seconds:.0f} s.", "raise timeout_seconds")
         if finished.code:
@@ -276,9 +280,9 @@ class BehavioralRun:
 
     def _filled(self, probe: Probe) -> Probe:
         def value_of(found: re.Match[str]) -> str:
-            if found[1] not in self.scene.command.env:
+            if found[1] not in self.invocation.command.env:
                 raise MiniOrkError(f"A header needs {found[0]}, which is not set.", add_setting(f"env: [{found[1]}]"))
-            return self.scene.command.env[found[1]]
+            return self.invocation.command.env[found[1]]
 
         return probe._replace(headers={name: _VARIABLE.sub(value_of, text) for name, text in probe.headers.items()})
 

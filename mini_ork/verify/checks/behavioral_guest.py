@@ -148,7 +148,7 @@ def _answer(status: int, body: bytes) -> Observation:
 
 
 def _tail(file: IO[bytes]) -> str:
-    """Whole lines only: half a key would not be recognised, and struck."""
+    """Whole lines only: half a key would not be recognised, and redacted."""
     start = max(0, os.fstat(file.fileno()).st_size - _LOG_BYTES)
     text = os.pread(file.fileno(), _LOG_BYTES, start).decode(errors="replace")
     return text.partition("\n")[2] if start else text

@@ -18,11 +18,12 @@ from mini_ork.verify.runners.discovery import find_suites
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Result
 
-# Which lines a suite ran, from Python's tracing hook and V8's own counters. The project installs nothing for it.
-
 NODE = (".js", ".mjs", ".cjs")
 _TRANSFORMING = re.compile(r"\b(?:jest|vitest|react-scripts|tsx|ts-node|babel\w*|nyc|c8)\b")
 _STATEMENT = re.compile(r"\s*(?!\s|//|/\*|\*)\W*?(?=\w)")
+_NOT_CODE = (".json", ".toml", ".yaml", ".yml", ".txt", ".cfg", ".ini", ".lock", ".pyi", ".d.ts", ".gitignore")
+_MEASURED = "Only Python, and JavaScript that Node runs as it is written, can be measured."
+_REMOVED = "Lines that the patch removes are not measured."
 
 
 class LineCoverage(NamedTuple):
@@ -37,6 +38,8 @@ class V8Range(NamedTuple):
 
 
 class Coverage(NamedTuple):
+    """Which lines of `files` ran, from Python's tracing hook and V8's counters. The project installs nothing for it."""
+
     folder: Path
     files: Sequence[Path]
 
@@ -65,87 +68,6 @@ class Coverage(NamedTuple):
 
     def _reports(self, pattern: str) -> list[str]:
         return [read_report(self.folder, file.name) for file in self.folder.glob(pattern)]
-
-
-def _loads(report: str, file: Path) -> Iterator[list[V8Range]]:
-    try:
-        scripts = json.loads(report)["result"]
-    except ValueError:  # Its process was killed while writing.
-        return
-    for script in scripts:
-        if unquote(script["url"].partition("?")[0]) == f"file://{file}":
-            ranges = (each for function in script["functions"] for each in function["ranges"])
-            yield [V8Range(each["startOffset"], each["endOffset"], each["count"] > 0) for each in ranges]
-
-
-def node_lines(source: bytes, changed: set[int], loads: list[list[V8Range]] | None) -> LineCoverage | None:
-    """A line has run if its first word has."""
-    offsets, size = {}, 0
-    for number, line in enumerate((each.decode(errors="replace") for each in source.splitlines(keepends=True)), 1):
-        if number in changed and (lead := _STATEMENT.match(line)):
-            offsets[number] = size + _units(lead[0])
-        size += _units(line)
-    if loads is None or any(abs(max(span.end for span in spans) - size) > 1 for spans in loads):  # 1 for a BOM.
-        return None
-    ran = {number for number, offset in offsets.items() if any(_ran_at(offset, spans) for spans in loads)}
-    return LineCoverage(ran, offsets.keys() - ran)
-
-
-def _units(text: str) -> int:
-    return len(text.encode("utf-16-le")) // 2
-
-
-def _ran_at(offset: int, spans: list[V8Range]) -> bool:
-    around = (span for span in spans if span.start <= offset < span.end)
-    return min(around, key=lambda span: (span.end - span.start, span.ran), default=V8Range(0, 0, False)).ran
-
-
-def python_lines(source: bytes, changed: set[int], traced: set[int] | None) -> LineCoverage | None:
-    """A line has run if its statement has: versions of Python differ on which of a statement's lines they report."""
-    try:
-        statements = list(_statements(ast.parse(source)))
-    except (SyntaxError, ValueError):  # The project's Python may know a newer grammar.
-        return None
-    if traced is None:
-        return None
-    touched = [lines for lines in statements if lines & changed]
-    missed = {line for lines in touched if not lines & traced for line in lines & changed}
-    return LineCoverage({line for lines in touched for line in lines & changed} - missed, missed)
-
-
-def _statements(parent: ast.AST) -> Iterator[set[int]]:
-    """The lines of each simple statement, and of each header of a compound one."""
-    for node in ast.iter_child_nodes(parent):
-        if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
-            yield from _statements(ast.Module(node.orelse, []))
-        elif isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case) and not _is_inert(node):
-            parts = [part for part in ast.iter_child_nodes(node) if not _is_block(part)]
-            inner = (each for part in parts for each in ast.walk(part))
-            lines = {line for each in inner if hasattr(each, "lineno") for line in _span(each)}
-            yield lines if isinstance(node, ast.match_case | ast.Try) else {node.lineno, *lines}
-            yield from _statements(node)
-
-
-def _span(node: ast.AST) -> range:
-    return range(vars(node)["lineno"], vars(node)["end_lineno"] + 1)
-
-
-def _is_block(node: ast.AST) -> bool:
-    return isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case)
-
-
-def _is_inert(node: ast.AST) -> bool:
-    """Docstrings, declarations and the like, which compile to nothing."""
-    constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    declared = isinstance(node, ast.AnnAssign) and node.value is None
-    return constant or declared or isinstance(node, ast.Global | ast.Nonlocal | ast.Pass)
-
-
-# The `executed` verifier: the tests run every line of code that the patch adds or changes.
-
-_NOT_CODE = (".json", ".toml", ".yaml", ".yml", ".txt", ".cfg", ".ini", ".lock", ".pyi", ".d.ts", ".gitignore")
-_MEASURED = "Only Python, and JavaScript that Node runs as it is written, can be measured."
-_REMOVED = "Lines that the patch removes are not measured."
 
 
 def check_executed(subject: Subject) -> Report:
@@ -177,6 +99,32 @@ def changed_line_coverage(subject: Subject) -> dict[str, LineCoverage | None]:
     return measured
 
 
+def python_lines(source: bytes, changed: set[int], traced: set[int] | None) -> LineCoverage | None:
+    """A line has run if its statement has: versions of Python differ on which of a statement's lines they report."""
+    try:
+        statements = list(_statements(ast.parse(source)))
+    except (SyntaxError, ValueError):  # The project's Python may know a newer grammar.
+        return None
+    if traced is None:
+        return None
+    touched = [lines for lines in statements if lines & changed]
+    missed = {line for lines in touched if not lines & traced for line in lines & changed}
+    return LineCoverage({line for lines in touched for line in lines & changed} - missed, missed)
+
+
+def node_lines(source: bytes, changed: set[int], loads: list[list[V8Range]] | None) -> LineCoverage | None:
+    """A line has run if its first word has."""
+    offsets, size = {}, 0
+    for number, line in enumerate((each.decode(errors="replace") for each in source.splitlines(keepends=True)), 1):
+        if number in changed and (lead := _STATEMENT.match(line)):
+            offsets[number] = size + _units(lead[0])
+        size += _units(line)
+    if loads is None or any(abs(max(span.end for span in spans) - size) > 1 for spans in loads):  # 1 for a BOM.
+        return None
+    ran = {number for number, offset in offsets.items() if any(_ran_at(offset, spans) for spans in loads)}
+    return LineCoverage(ran, offsets.keys() - ran)
+
+
 def _product_files(subject: Subject) -> list[str]:
     return [path for path in subject.change.paths if not (subject.change.is_test(path) or is_documentation(path))]
 
@@ -198,3 +146,51 @@ def _measure(subject: Subject, tasks: Sequence[Task], changed: dict[str, set[int
             else:
                 measured[path] = node_lines(source, lines, coverage.node(site.path / path, commands))
     return measured
+
+
+def _loads(report: str, file: Path) -> Iterator[list[V8Range]]:
+    try:
+        scripts = json.loads(report)["result"]
+    except ValueError:  # Its process was killed while writing.
+        return
+    for script in scripts:
+        if unquote(script["url"].partition("?")[0]) == f"file://{file}":
+            ranges = (each for function in script["functions"] for each in function["ranges"])
+            yield [V8Range(each["startOffset"], each["endOffset"], each["count"] > 0) for each in ranges]
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _ran_at(offset: int, spans: list[V8Range]) -> bool:
+    around = (span for span in spans if span.start <= offset < span.end)
+    return min(around, key=lambda span: (span.end - span.start, span.ran), default=V8Range(0, 0, False)).ran
+
+
+def _statements(parent: ast.AST) -> Iterator[set[int]]:
+    """The lines of each simple statement, and of each header of a compound one."""
+    for node in ast.iter_child_nodes(parent):
+        if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
+            yield from _statements(ast.Module(node.orelse, []))
+        elif isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case) and not _is_inert(node):
+            parts = [part for part in ast.iter_child_nodes(node) if not _is_block(part)]
+            inner = (each for part in parts for each in ast.walk(part))
+            lines = {line for each in inner if hasattr(each, "lineno") for line in _span(each)}
+            yield lines if isinstance(node, ast.match_case | ast.Try) else {node.lineno, *lines}
+            yield from _statements(node)
+
+
+def _span(node: ast.AST) -> range:
+    return range(vars(node)["lineno"], vars(node)["end_lineno"] + 1)
+
+
+def _is_block(node: ast.AST) -> bool:
+    return isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case)
+
+
+def _is_inert(node: ast.AST) -> bool:
+    """Docstrings, declarations and the like, which compile to nothing."""
+    constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    declared = isinstance(node, ast.AnnAssign) and node.value is None
+    return constant or declared or isinstance(node, ast.Global | ast.Nonlocal | ast.Pass)

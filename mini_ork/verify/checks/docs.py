@@ -1,4 +1,4 @@
-"""Which files are documentation, how a page is parsed, and the `docs_only` verifier."""
+"""The verifiers of documentation: `docs_only`, `links` and `examples`."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from html.parser import HTMLParser
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
+from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -25,62 +26,56 @@ from mini_ork.verify.levels import Level, LevelStatus
 from mini_ork.verify.report import CANNOT_START, EMPTY_PATCH, Place, Report, clip
 from mini_ork.verify.runners.adapter import read_report
 from mini_ork.verify.sites import Site
-from mini_ork.verify.subject import Subject, moved_files
+from mini_ork.verify.subject import Subject, moved_files, new_in
+from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import Result
-
-if TYPE_CHECKING:
-    from markdown_it.token import Token
-
-
-# Which files are documentation, how a page is parsed, and the `docs_only` verifier.
 
 MARKDOWN = (".md", ".markdown")
 OTHER_TEXT = (".rst", ".adoc")
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp")
 _NAMES = ("README", "CHANGELOG", "CONTRIBUTING", "AUTHORS", "NEWS")
+_EXTERNAL = re.compile(r"[A-Za-z][\w+.-]*:|//")
+_OWN_ID = re.compile(r"\s*\{:? *#([\w-]+) *\}$")
+_UNDEFINED = re.compile(r"(?<![\w\]])\[[^\[\]]+\]\[([^\[\]^\d][^\[\]]*)\]")
+_SECONDS = 60
+_PYTHON = ("python", "python3", "py", "pycon")
+_DATA: dict[str, Callable[[str], object]] = {
+    "json": json.loads,
+    "toml": tomllib.loads,
+    **dict.fromkeys(("yaml", "yml"), lambda text: list(YAML(typ="safe", pure=True).parse(text))),
+}
+_PARSERS = {
+    **dict.fromkeys(("sh", "bash", "shell"), "bash -n {0}"),
+    **dict.fromkeys(("js", "javascript", "mjs", "cjs"), "node --check {0} || node --input-type=module --check <{0}"),
+}
+_PLACEHOLDER = re.compile(r"<[\w./ -]+>")
 
 
 class DocsProblem(NamedTuple):
     page: str
     line: int
     message: str
-    subject: str  # What makes it the same fault on the base, wherever its line has moved.
+    subject: str  # What makes it the same problem on the base, wherever its line has moved.
 
 
-def is_documentation(path: str) -> bool:
-    name = PurePosixPath(path).name
-    return name.lower().endswith(MARKDOWN + OTHER_TEXT + _IMAGES) or name.removesuffix(".txt") in _NAMES
+class Page(NamedTuple):
+    links: list[tuple[int, str]]
+    anchors: set[str]
+    undefined: list[tuple[int, str]]  # Labels of references that nothing defines.
 
 
-def is_markdown(path: str) -> bool:
-    return path.lower().endswith(MARKDOWN)
+class Block(NamedTuple):
+    page: str
+    line: int
+    language: str
+    code: str
 
 
-def parse(change: Change, tree: str, page: str) -> list[Token]:
-    from markdown_it import MarkdownIt
-
-    content = change.read(tree, page) or b""
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(content.decode(encoding, "replace"))
-
-
-def new_problems(change: Change, before: Iterable[DocsProblem], after: Sequence[DocsProblem]) -> list[DocsProblem]:
-    """The faults that the base lacks. A page that was renamed keeps its old ones."""
-    moved = moved_files(change)
-
-    def identity(fault: DocsProblem) -> tuple[str, str]:
-        return "" if fault.page in moved else fault.page, fault.subject
-
-    excess = Counter(map(identity, after)) - Counter(map(identity, before))
-    return [fault for fault in after if identity(fault) in excess]
-
-
-def refusal(title: str, faults: Sequence[DocsProblem]) -> Report:
-    detail = clip("\n".join([title, *(f"{each.page}:{each.line}: {each.message}" for each in faults)]))
-    return Report(Result.FAIL, detail, places=tuple(Place(each.page, each.line, each.message) for each in faults))
+Errors = dict[Block, str | None]  # Empty for a sound block, and None for one that cannot be checked.
 
 
 def check_docs_only(subject: Subject) -> Report:
+    """`docs_only`: the patch changes nothing but documentation."""
     change = subject.change
     if not change.paths:
         return EMPTY_PATCH
@@ -92,40 +87,75 @@ def check_docs_only(subject: Subject) -> Report:
     return Report(Result.PASS, "Only documentation changed.", levels=dict.fromkeys(("target", "preserve"), unneeded))
 
 
-def _may_change(change: Change, path: str) -> bool:
-    """A page among the tests may be their data, unless it is their README."""
-    among_tests = change.is_test(str(PurePosixPath(path).with_name("page.md")))
-    fixture = among_tests and not path.startswith(("doc/", "docs/", "spec/"))
-    return is_documentation(path) and (PurePosixPath(path).stem in _NAMES or not fixture)
-
-
-# The `links` verifier: no link, image or anchor in any Markdown page is newly dead.
-
-_EXTERNAL = re.compile(r"[A-Za-z][\w+.-]*:|//")
-_OWN_ID = re.compile(r"\s*\{:? *#([\w-]+) *\}$")
-_UNDEFINED = re.compile(r"(?<![\w\]])\[[^\[\]]+\]\[([^\[\]^\d][^\[\]]*)\]")
-
-
-class Page(NamedTuple):
-    links: list[tuple[int, str]]
-    anchors: set[str]
-    undefined: list[tuple[int, str]]  # Labels of references that nothing defines.
-
-
 def check_links(subject: Subject) -> Report:
+    """`links`: no link, image or anchor in any Markdown page is newly dead."""
     change = subject.change
     head = _Tree(change, change.head)
-    faults = list(head.faults())
-    if faults and (new := new_problems(change, _Tree(change, change.base).faults(), faults)):
-        return refusal("The patch breaks these links:", new)
+    problems = list(head.problems())
+    if problems and (new := _new_problems(change, _Tree(change, change.base).problems(), problems)):
+        return _refusal("The patch breaks these links:", new)
     if not any(map(is_markdown, change.paths)):
         return Report(Result.VACUOUS, "No Markdown page changed, and links are checked only in Markdown.")
     links = (link for path in change.paths if path in head.pages for _, link in head.pages[path].links)
     other_pages = (path for path in change.paths if path.endswith(OTHER_TEXT))
     unchecked = [*dict.fromkeys(filter(_EXTERNAL.match, links)), *other_pages]
-    more = f" and {len(unchecked) - 5} more" * (len(unchecked) > 5)
-    notes = (f"Not checked: {', '.join(unchecked[:5])}{more}",) if unchecked else ()
+    notes = (f"Not checked: {first_few(unchecked, 5)}",) if unchecked else ()
     return Report(Result.PASS, f"No link is newly dead. Pages read: {len(head.pages)}.", notes=notes)
+
+
+def check_examples(subject: Subject) -> Report:
+    """`examples`: the fenced blocks of changed pages parse, and their Python sessions run as shown."""
+    change = subject.change
+    pages = list(filter(is_markdown, change.paths))
+    old, new = ([each for page in pages for each in _blocks(change, tree, page)] for tree in (change.base, change.head))
+    after = _errors(subject, change.head, new)
+    before = _errors(subject, change.base, old) if any(after.values()) else {}
+    if broken := _new_problems(change, _problems(before), _problems(after)):
+        return _refusal("These examples do not work. Mend each, or label it `text` if it is not code:", broken)
+    known = {block.code for block in old}
+    written = {block: error for block, error in after.items() if block.code not in known}
+    unchecked = sorted({block.language or "unlabelled" for block, error in written.items() if error is None} - {"text"})
+    notes = (f"Examples that were not checked: {', '.join(unchecked)}",) if unchecked else ()
+    if count := sum(error == "" for error in written.values()):
+        return Report(Result.PASS, f"New or changed examples, all sound: {count}.", notes=notes)
+    return Report(Result.VACUOUS, "The patch has no new example that can be checked.", notes=notes)
+
+
+def is_documentation(path: str) -> bool:
+    name = PurePosixPath(path).name
+    return name.lower().endswith(MARKDOWN + OTHER_TEXT + _IMAGES) or name.removesuffix(".txt") in _NAMES
+
+
+def is_markdown(path: str) -> bool:
+    return path.lower().endswith(MARKDOWN)
+
+
+def _parse(change: Change, tree: str, page: str) -> list[Token]:
+    content = change.read(tree, page) or b""
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    return MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(content.decode(encoding, "replace"))
+
+
+def _new_problems(change: Change, before: Iterable[DocsProblem], after: Sequence[DocsProblem]) -> list[DocsProblem]:
+    """The problems that the base lacks. A page that was renamed keeps its old ones."""
+    moved = moved_files(change)
+
+    def identity(problem: DocsProblem) -> tuple[str, str]:
+        return "" if problem.page in moved else problem.page, problem.subject
+
+    return new_in(before, after, identity)
+
+
+def _refusal(title: str, problems: Sequence[DocsProblem]) -> Report:
+    detail = clip("\n".join([title, *(f"{each.page}:{each.line}: {each.message}" for each in problems)]))
+    return Report(Result.FAIL, detail, places=tuple(Place(each.page, each.line, each.message) for each in problems))
+
+
+def _may_change(change: Change, path: str) -> bool:
+    """A page among the tests may be their data, unless it is their README."""
+    among_tests = change.is_test(str(PurePosixPath(path).with_name("page.md")))
+    fixture = among_tests and not path.startswith(("doc/", "docs/", "spec/"))
+    return is_documentation(path) and (PurePosixPath(path).stem in _NAMES or not fixture)
 
 
 class _Tree:
@@ -137,9 +167,9 @@ class _Tree:
         self.folders = {str(parent) for path in self.files for parent in PurePosixPath(path).parents}
         pages = [path for path in sorted(self.files) if is_markdown(path) and "node_modules/" not in path]
         change.texts(tree, pages)  # Loads them with one call of git.
-        self.pages = {path: _read(parse(change, tree, path)) for path in pages if not self._is_link(path)}
+        self.pages = {path: _read(_parse(change, tree, path)) for path in pages if not self._is_link(path)}
 
-    def faults(self) -> Iterator[DocsProblem]:
+    def problems(self) -> Iterator[DocsProblem]:
         for path, page in self.pages.items():
             for line, label in page.undefined:
                 yield DocsProblem(path, line, f"nothing defines the label [{label}]", label)
@@ -206,58 +236,15 @@ class _Tags(HTMLParser):
         self.found += [(name, value) for name, value in attrs if value]
 
 
-# The `examples` verifier: the fenced blocks of changed pages parse, and their Python sessions run as shown.
-
-_SECONDS = 60
-_PYTHON = ("python", "python3", "py", "pycon")
-_DATA: dict[str, Callable[[str], object]] = {
-    "json": json.loads,
-    "toml": tomllib.loads,
-    **dict.fromkeys(("yaml", "yml"), lambda text: list(YAML(typ="safe", pure=True).parse(text))),
-}
-_PARSERS = {
-    **dict.fromkeys(("sh", "bash", "shell"), "bash -n {0}"),
-    **dict.fromkeys(("js", "javascript", "mjs", "cjs"), "node --check {0} || node --input-type=module --check <{0}"),
-}
-_PLACEHOLDER = re.compile(r"<[\w./ -]+>")
-
-
-class Block(NamedTuple):
-    page: str
-    line: int
-    language: str
-    code: str
-
-
-Errors = dict[Block, str | None]  # Empty for a sound block, and None for one that cannot be checked.
-
-
-def check_examples(subject: Subject) -> Report:
-    change = subject.change
-    pages = list(filter(is_markdown, change.paths))
-    old, new = ([each for page in pages for each in _blocks(change, tree, page)] for tree in (change.base, change.head))
-    after = _errors(subject, change.head, new)
-    before = _errors(subject, change.base, old) if any(after.values()) else {}
-    if broken := new_problems(change, _faults(before), _faults(after)):
-        return refusal("These examples do not work. Mend each, or label it `text` if it is not code:", broken)
-    known = {block.code for block in old}
-    written = {block: error for block, error in after.items() if block.code not in known}
-    unchecked = sorted({block.language or "unlabelled" for block, error in written.items() if error is None} - {"text"})
-    notes = (f"Examples that were not checked: {', '.join(unchecked)}",) if unchecked else ()
-    if count := sum(error == "" for error in written.values()):
-        return Report(Result.PASS, f"New or changed examples, all sound: {count}.", notes=notes)
-    return Report(Result.VACUOUS, "The patch has no new example that can be checked.", notes=notes)
-
-
 def _blocks(change: Change, tree: str, page: str) -> Iterator[Block]:
-    for token in parse(change, tree, page):
+    for token in _parse(change, tree, page):
         if token.type == "fence" and token.map:
             language = re.split(r"[\s,{]", token.info.strip().lower())[0]
             session = not language and token.content.startswith(">>> ")
             yield Block(page, token.map[0] + 1, "pycon" if session else language, token.content)
 
 
-def _faults(errors: Errors) -> list[DocsProblem]:
+def _problems(errors: Errors) -> list[DocsProblem]:
     return [
         DocsProblem(block.page, block.line, clip(error, 1000), block.code) for block, error in errors.items() if error
     ]
@@ -284,9 +271,12 @@ def _error(site: Site, block: Block) -> str | None:
         return None
     with tempfile.TemporaryDirectory() as folder:
         code = _PLACEHOLDER.sub("VALUE", block.code) if parser.startswith("bash") else block.code
-        (file := Path(folder, "example.cjs")).write_text(code, encoding="utf-8")
+        file = Path(folder, "example.cjs")
+        file.write_text(code, encoding="utf-8")
         ran = site.run(parser.format(shlex.quote(str(file))), limit=_SECONDS, readable=[Path(folder)])
-    return None if ran.code in CANNOT_START else ran.output.replace(str(file), "example") if ran.code else ""
+    if ran.code in CANNOT_START:
+        return None
+    return ran.output.replace(str(file), "example") if ran.code else ""
 
 
 def _python(site: Site, blocks: list[Block]) -> Errors:

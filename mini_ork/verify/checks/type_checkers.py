@@ -1,4 +1,4 @@
-"""Finds a project's type checkers from its files, and what would keep them from checking. Nothing is run."""
+"""A project's type checkers, from its files: which they are, what stops them, and their settings. Nothing is run."""
 
 import json
 import posixpath
@@ -17,8 +17,6 @@ from mini_ork.verify.environment import project_environment
 from mini_ork.verify.runners.adapter import JAVASCRIPT, TreeFiles
 from mini_ork.verify.runners.steps import package_scripts
 
-# Finds a project's type checkers from its files, and what would keep them from checking. Nothing is run.
-
 NO_CHECKER = (
     "Install the checker in the project's environment. "
     'To go without one, set `typecheck: "true"` in .mini-ork/config/project.yaml.'
@@ -30,43 +28,12 @@ _MYPY = re.compile(r"(?:[^;&|#\n]*[\s/])?mypy(?:\s[^;&|#\n]*)?")
 _MODULES = r"recipes/[^/]+/run\.py$"
 _MYPY_SETTINGS = {"mypy.ini": "mypy", ".mypy.ini": "mypy", "pyproject.toml": "tool.mypy", "setup.cfg": "mypy"}
 _SCRIPT_CALL = re.compile(r"(?:npm|pnpm|yarn)(?:\s+(?:run|run-script|-\S+))*\s+([\w:.-]+)")
-
-
-def _on_disk(root: Path, paths: Sequence[str]) -> TreeFiles:
-    """The files of a checkout that lie in the folders above `paths`."""
-    folders = {Path(), *(folder for path in paths for folder in Path(path).parents)}
-    found = [file.relative_to(root).as_posix() for up in folders for file in (root / up).glob("*") if file.is_file()]
-    return TreeFiles(found, lambda path: (root / path).read_bytes())
-
-
-def command_behind(task: Task, files: TreeFiles) -> str:
-    """The line in package.json, if the task only runs a script. Otherwise the task's own line."""
-    line = task.command.strip()
-    call = _SCRIPT_CALL.fullmatch(line)
-    return package_scripts(files.at(task.path)).get(call[1], line) if call else line
-
-
-def _python_checker(files: TreeFiles) -> str | None:
-    settings = "\n".join(files.text(name) for name in _MYPY_SETTINGS)
-    if section := re.search(r"(?ms)^\[(?:tool\.)?mypy\](.*?)(?=^\[|\Z)", settings):
-        return "mypy" if re.search(r"(?m)^(files|packages|modules)\s*=", section[1]) else "mypy ."
-    return "pyright" if "[tool.pyright]" in settings or files.has("pyrightconfig.json") else None
-
-
-def _node_checker(files: TreeFiles) -> str | None:
-    scripts = package_scripts(files)
-    for name in ("typecheck", "type-check", "check-types"):
-        if name in scripts:
-            return f"npm run {name}"
-    return "tsc --noEmit --pretty false" if files.has("tsconfig.json") else None
-
-
-_DETECTORS: dict[tuple[str, ...], Callable[[TreeFiles], str | None]] = {
-    (".py", ".pyi"): _python_checker,
-    JAVASCRIPT: _node_checker,
-    (".go",): lambda files: GO_BUILD if files.has("go.mod") else None,
-    (".rs",): lambda files: CARGO_CHECK if files.has("Cargo.toml") else None,
-}
+_OWN_FILE = re.compile(r"\.?mypy\.ini|pyrightconfig\.json|(?:ts|js)config.*\.json|(?:ty|pyrefly)\.toml|\.flowconfig")
+_TOOLS = ("mypy", "pyright", "basedpyright", "ty", "pyrefly")
+_SECTION = re.compile(rf"(?ms)^\[\[?(?:tool\.)?(?:{'|'.join(_TOOLS)})[].-].*?(?=^\[|\Z)")
+_FILE_SWITCH = re.compile(rb"(?m)^[ \t]*(?:# *(?:mypy:|pyright:|type: *ignore)|//+ *@ts-nocheck)[^\r\n]*")
+_NAMED_FILE = re.compile(r"(?:^(?:(?:ba)?sh +)?|(?:--config-file|--project|--config|-p)[ =]+)([\w./-]+)")
+_PLAIN_TSC = re.compile(r"((?:npx +)?(?:vue-)?tsc)((?: +(?:--(?!build|project)\w+|true|false))*)")
 
 
 def detect_checkers(files: TreeFiles, paths: Sequence[str]) -> list[Task]:
@@ -108,39 +75,11 @@ def missing_program(task: Task, files: TreeFiles, env: Mapping[str, str]) -> str
     return call[1] if call and not shutil.which(call[1], path=env["PATH"]) else None
 
 
-def without_run_modules(task: Task, checkout: Path) -> Task:
-    """Mypy stops at two files named run.py. It adds this pattern to those of its settings."""
+def command_behind(task: Task, files: TreeFiles) -> str:
+    """The line in package.json, if the task only runs a script. Otherwise the task's own line."""
     line = task.command.strip()
-    if not (_MYPY.fullmatch(line) and _clash(checkout / task.path)):
-        return task
-    return task._replace(command=f"{line} --exclude {shlex.quote(_MODULES)}")
-
-
-def mypy_advice(root: Path) -> str | None:
-    """What to add so that the user's own `mypy .` goes on working."""
-    if not _clash(root) or Task(".", "mypy .") not in find_typechecks(root, ["run.py"]):
-        return None
-    for name, section in _MYPY_SETTINGS.items():
-        if f"[{section}]" in (text := _on_disk(root, []).text(name)):
-            line = f"exclude = ['{_MODULES}']" if name.endswith(".toml") else f"exclude = {_MODULES}"
-            advice = f"`mypy .` stops at two files named run.py. In {name}, under [{section}], add or extend:\n  {line}"
-            return None if re.search(r"(?s)\bexclude\s*=.*recipes", text.partition(f"[{section}]")[2]) else advice
-    return None
-
-
-def _clash(folder: Path) -> bool:
-    modules = [file for file in folder.glob("recipes/*/run.py") if file.with_name("workflow.yaml").is_file()]
-    return len(modules) + (folder / "run.py").is_file() > 1
-
-
-# A type checker's configuration: the projects that it names, and the base's version of whatever a patch changed.
-
-_OWN_FILE = re.compile(r"\.?mypy\.ini|pyrightconfig\.json|(?:ts|js)config.*\.json|(?:ty|pyrefly)\.toml|\.flowconfig")
-_TOOLS = ("mypy", "pyright", "basedpyright", "ty", "pyrefly")
-_SECTION = re.compile(rf"(?ms)^\[\[?(?:tool\.)?(?:{'|'.join(_TOOLS)})[].-].*?(?=^\[|\Z)")
-_FILE_SWITCH = re.compile(rb"(?m)^[ \t]*(?:# *(?:mypy:|pyright:|type: *ignore)|//+ *@ts-nocheck)[^\r\n]*")
-_NAMED_FILE = re.compile(r"(?:^(?:(?:ba)?sh +)?|(?:--config-file|--project|--config|-p)[ =]+)([\w./-]+)")
-_PLAIN_TSC = re.compile(r"((?:npx +)?(?:vue-)?tsc)((?: +(?:--(?!build|project)\w+|true|false))*)")
+    call = _SCRIPT_CALL.fullmatch(line)
+    return package_scripts(files.at(task.path)).get(call[1], line) if call else line
 
 
 def with_references(task: Task, files: TreeFiles) -> Task:
@@ -159,11 +98,24 @@ def with_references(task: Task, files: TreeFiles) -> Task:
     return task._replace(command=f"code=0; {loop}; exit $code")
 
 
-def _references(files: TreeFiles, config: str) -> list[str]:
-    text = re.sub(r"(?m)^\s*//.*", "", files.text(config))
-    listed = re.search(r'(?s)"references"\s*:\s*\[(.*?)\]', text)
-    paths = re.findall(r'"path"\s*:\s*"([^"]+)"', listed[1]) if listed else []
-    return [path if path.endswith(".json") else posixpath.join(path, "tsconfig.json") for path in paths]
+def without_run_modules(task: Task, checkout: Path) -> Task:
+    """Mypy stops at two files named run.py. It adds this pattern to those of its settings."""
+    line = task.command.strip()
+    if not (_MYPY.fullmatch(line) and _has_two_run_modules(checkout / task.path)):
+        return task
+    return task._replace(command=f"{line} --exclude {shlex.quote(_MODULES)}")
+
+
+def mypy_advice(root: Path) -> str | None:
+    """What to add so that the user's own `mypy .` goes on working."""
+    if not _has_two_run_modules(root) or Task(".", "mypy .") not in find_typechecks(root, ["run.py"]):
+        return None
+    for name, section in _MYPY_SETTINGS.items():
+        if f"[{section}]" in (text := _on_disk(root, []).text(name)):
+            line = f"exclude = ['{_MODULES}']" if name.endswith(".toml") else f"exclude = {_MODULES}"
+            advice = f"`mypy .` stops at two files named run.py. In {name}, under [{section}], add or extend:\n  {line}"
+            return None if re.search(r"(?s)\bexclude\s*=.*recipes", text.partition(f"[{section}]")[2]) else advice
+    return None
 
 
 def base_settings(change: Change, tasks: Sequence[Task]) -> dict[str, bytes | None]:
@@ -173,6 +125,48 @@ def base_settings(change: Change, tasks: Sequence[Task]) -> dict[str, bytes | No
     restore = partial(_restored, change, named, any(command_behind(task, files) != task.command for task in tasks))
     restored = {path: restore(path) for path in change.paths}
     return {path: content for path, content in restored.items() if content != change.read(change.head, path)}
+
+
+def _on_disk(root: Path, paths: Sequence[str]) -> TreeFiles:
+    """The files of a checkout that lie in the folders above `paths`."""
+    folders = {Path(), *(folder for path in paths for folder in Path(path).parents)}
+    found = [file.relative_to(root).as_posix() for up in folders for file in (root / up).glob("*") if file.is_file()]
+    return TreeFiles(found, lambda path: (root / path).read_bytes())
+
+
+def _python_checker(files: TreeFiles) -> str | None:
+    settings = "\n".join(files.text(name) for name in _MYPY_SETTINGS)
+    if section := re.search(r"(?ms)^\[(?:tool\.)?mypy\](.*?)(?=^\[|\Z)", settings):
+        return "mypy" if re.search(r"(?m)^(files|packages|modules)\s*=", section[1]) else "mypy ."
+    return "pyright" if "[tool.pyright]" in settings or files.has("pyrightconfig.json") else None
+
+
+def _node_checker(files: TreeFiles) -> str | None:
+    scripts = package_scripts(files)
+    for name in ("typecheck", "type-check", "check-types"):
+        if name in scripts:
+            return f"npm run {name}"
+    return "tsc --noEmit --pretty false" if files.has("tsconfig.json") else None
+
+
+_DETECTORS: dict[tuple[str, ...], Callable[[TreeFiles], str | None]] = {
+    (".py", ".pyi"): _python_checker,
+    JAVASCRIPT: _node_checker,
+    (".go",): lambda files: GO_BUILD if files.has("go.mod") else None,
+    (".rs",): lambda files: CARGO_CHECK if files.has("Cargo.toml") else None,
+}
+
+
+def _has_two_run_modules(folder: Path) -> bool:
+    modules = [file for file in folder.glob("recipes/*/run.py") if file.with_name("workflow.yaml").is_file()]
+    return len(modules) + (folder / "run.py").is_file() > 1
+
+
+def _references(files: TreeFiles, config: str) -> list[str]:
+    text = re.sub(r"(?m)^\s*//.*", "", files.text(config))
+    listed = re.search(r'(?s)"references"\s*:\s*\[(.*?)\]', text)
+    paths = re.findall(r'"path"\s*:\s*"([^"]+)"', listed[1]) if listed else []
+    return [path if path.endswith(".json") else posixpath.join(path, "tsconfig.json") for path in paths]
 
 
 def _named_files(task: Task, files: TreeFiles) -> set[str]:

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import shlex
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
@@ -23,10 +23,8 @@ from mini_ork.verify.levels import Level, LevelStatus
 from mini_ork.verify.report import CANNOT_START, EMPTY_PATCH, Place, Report, clip, combine
 from mini_ork.verify.runners.adapter import TreeFiles
 from mini_ork.verify.sites import Ran, Site
-from mini_ork.verify.subject import Subject, moved_files
+from mini_ork.verify.subject import Subject, moved_files, new_in
 from mini_ork.workflow.outcome import Result
-
-# What `typecheck` does where no checker runs: the changed files must still parse.
 
 _COMPILE = "import sys; sys.tracebacklimit = 0; [compile(open(f, 'rb').read(), f, 'exec') for f in sys.argv[1:]]"
 _BATCH = 50  # Files. Their names must fit in one argument.
@@ -39,10 +37,44 @@ _PARSERS = {
 }
 _JSX = "Unexpected token '<'"  # A bundler reads it in a .js file, and node does not.
 _CONFLICT_MARKER = re.compile(rb"(?m)^<{7} ")
+GAVE_UP = "(errors prevented further checking)"
+UNBLOCK = "Mend the file that it names, or list its folder under `exclude` in mypy's settings."
+_POSITION = re.compile(r"(?<=\w)(?::\d+)+\b|\(\d+,\d+\)|\bline \d+")
+_LOCATED = re.compile(r"\.\w+(?::\d+|\(\d+,\d+\)|: error)")
+_PLACE = re.compile(r"\s*(?:\./)?([^\s:(]+)[:(](\d+)[\d:,)]*[ -]*(.*)")
+_ASIDE = re.compile(r"(?:: | - )(?:note|warning|information|help)\b")
+_NO_FILES = re.compile(
+    r"There are no \.py\[i\] files|Nothing to do\?!|\bin 0 source files|No source files found|matched no packages"
+    r"|No [Pp]ython files (?:found|matched)|error TS1800[23]\b"
+)
+_CACHES = {"mypy": "MYPY_CACHE_DIR", "go": "GOCACHE", "cargo": "CARGO_TARGET_DIR"}
+_COMPILED_BY = {GO_BUILD: re.compile(r"go test\b.* \./\.\.\.( .*)?"), CARGO_CHECK: re.compile(r"cargo test( --\S+)*")}
+_NONE_FOUND = "The project has no type checker, so this was a syntax check only."
+
+
+def check_types(subject: Subject) -> Report:
+    return _check(subject, optional=False)
+
+
+def check_available(subject: Subject) -> Report:
+    """For `mini-ork verify`: a checker that was only detected, and does not work, gives way to the syntax check."""
+    return _check(subject._replace(runs_tests=True), optional=not subject.project.typecheck)
+
+
+def check_base(subject: Subject, task: Task) -> Report:
+    """For `mini-ork doctor`: whether the checker works on the base, so that new errors could be told from old ones."""
+    with subject.sites.at(subject.change.base) as site:
+        ran = _run(subject, site, task)
+    if _is_clean(ran):
+        return Report(Result.PASS, f"`{task.command}` finds no error")
+    if trouble := _trouble(ran, ran):
+        return Report(Result.UNVERIFIED, f"`{task.command}` {trouble.replace(' on the base either', '', 1)}")
+    detail = f"`{task.command}` already finds errors; only new ones count"
+    return Report(Result.PASS, detail, already_failing=(task.command,))
 
 
 def check_syntax(subject: Subject, why: str = "This was a syntax check only.") -> Report:
-    """`why` is the note that says why no checker ran."""
+    """What stands in where no checker runs: the changed files must still parse. `why` is the note that says so."""
     change = subject.change
     errors = _syntax_errors(subject, change.head, change.paths)
     old = _syntax_errors(subject, change.base, [path for path, error in errors.items() if error])
@@ -89,44 +121,6 @@ def _parse(site: Site, paths: Sequence[str], limit: float) -> str | None:
     if ran.code in CANNOT_START or _JSX in ran.output:
         return None
     return (clip(ran.output, 1500) or f"Its parser exited {ran.code}.") if ran.code else ""
-
-
-# The `typecheck` verifier: the project's checker on the head, less the errors that the base has too.
-
-GAVE_UP = "(errors prevented further checking)"
-UNBLOCK = "Mend the file that it names, or list its folder under `exclude` in mypy's settings."
-_POSITION = re.compile(r"(?<=\w)(?::\d+)+\b|\(\d+,\d+\)|\bline \d+")
-_LOCATED = re.compile(r"\.\w+(?::\d+|\(\d+,\d+\)|: error)")
-_PLACE = re.compile(r"\s*(?:\./)?([^\s:(]+)[:(](\d+)[\d:,)]*[ -]*(.*)")
-_ASIDE = re.compile(r"(?:: | - )(?:note|warning|information|help)\b")
-_NO_FILES = re.compile(
-    r"There are no \.py\[i\] files|Nothing to do\?!|\bin 0 source files|No source files found|matched no packages"
-    r"|No [Pp]ython files (?:found|matched)|error TS1800[23]\b"
-)
-_CACHES = {"mypy": "MYPY_CACHE_DIR", "go": "GOCACHE", "cargo": "CARGO_TARGET_DIR"}
-_COMPILED_BY = {GO_BUILD: re.compile(r"go test\b.* \./\.\.\.( .*)?"), CARGO_CHECK: re.compile(r"cargo test( --\S+)*")}
-_NONE_FOUND = "The project has no type checker, so this was a syntax check only."
-
-
-def check_types(subject: Subject) -> Report:
-    return _check(subject, optional=False)
-
-
-def check_available(subject: Subject) -> Report:
-    """For `mini-ork verify`: a checker that was only detected, and does not work, gives way to the syntax check."""
-    return _check(subject._replace(runs_tests=True), optional=not subject.project.typecheck)
-
-
-def check_base(subject: Subject, task: Task) -> Report:
-    """For `mini-ork doctor`: whether the checker works on the base, so that new errors could be told from old ones."""
-    with subject.sites.at(subject.change.base) as site:
-        ran = _run(subject, site, task)
-    if _is_clean(ran):
-        return Report(Result.PASS, f"`{task.command}` finds no error")
-    if trouble := _trouble(ran, ran):
-        return Report(Result.UNVERIFIED, f"`{task.command}` {trouble.replace(' on the base either', '', 1)}")
-    detail = f"`{task.command}` already finds errors; only new ones count"
-    return Report(Result.PASS, detail, already_failing=(task.command,))
 
 
 def _check(subject: Subject, optional: bool) -> Report:
@@ -256,5 +250,4 @@ def _new_errors(moved: set[str], before: list[str], after: list[str]) -> list[st
         file, _, words = _POSITION.sub("\0", line.strip()).partition("\0")
         return words if any(path == file or path.endswith(f"/{file}") for path in moved) else file + words
 
-    excess = Counter(map(identity, after)) - Counter(map(identity, before))
-    return [line for line in after if identity(line) in excess]
+    return new_in(before, after, identity)

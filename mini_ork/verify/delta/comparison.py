@@ -8,15 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mini_ork.analysis.change import Change
+from mini_ork.analysis.definitions import Definition
 from mini_ork.analysis.symbols import with_new_names
 from mini_ork.analysis.syntax import is_code
-from mini_ork.analysis.tests import (
-    Definition,
-    TestEdits,
-    test_edits,
-    users_of,
-    with_tests_of,
-)
+from mini_ork.analysis.tests import TestEdits, test_edits, users_of, with_tests_of
 from mini_ork.vcs.trees import edit_tree
 from mini_ork.verify.delta.runs import SuiteRuns
 from mini_ork.verify.runners.results import Kind, Status, SuiteResult, Test

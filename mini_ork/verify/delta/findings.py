@@ -156,7 +156,8 @@ def thin_evidence(comparison: SuiteComparison) -> str:
     red = len(_red_tests(comparison))
     if not red or red < _THIN * len(kept_green(comparison)):
         return ""
-    return f"Thin evidence against harm: {red} of the base's {len(_countable(comparison, comparison.base))} tests stay red."
+    total = len(_countable(comparison, comparison.base))
+    return f"Thin evidence against harm: {red} of the base's {total} tests stay red."
 
 
 def could_hide_harm(comparison: SuiteComparison) -> Report | None:

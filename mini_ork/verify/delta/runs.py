@@ -10,12 +10,11 @@ from mini_ork.atomic import write_atomically
 from mini_ork.verify.report import Report, clip
 from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test
 from mini_ork.verify.runners.suite import Suite
-from mini_ork.verify.sites import Site, Sites
+from mini_ork.verify.sites import LONGEST_SECONDS, Site, Sites
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Result
 
-LONGEST = 3600.0  # Seconds for a suite whose usual time is not known yet.
-GRACE = 60.0  # Seconds that a run gets on top of a multiple of that time.
+GRACE = 60.0  # Seconds that a run gets on top of a multiple of the suite's usual time.
 _SLOWER = 5
 _QUICK = 5.0  # Seconds. A longer suite that cannot select is repeated only once.
 
@@ -53,7 +52,7 @@ class SuiteRuns:
     def __init__(self, suite: Suite, checkouts: Checkouts, subject: Subject) -> None:
         self.suite, self._checkouts, self._base = suite, checkouts, subject.change.base
         self._cache, self._clean = subject.cache, subject.clean
-        self._longest = self._limit = subject.timeout or LONGEST
+        self._longest = self._limit = subject.timeout or LONGEST_SECONDS
         self._seed = int(self._base[:6], 16) + 1
         self._whole: dict[str, SuiteResult] = {}
         self._attempts: dict[str, Attempts] = {}

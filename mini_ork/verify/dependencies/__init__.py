@@ -1,4 +1,4 @@
-"""Finds the manifests that call for other packages than those installed, and has each ecosystem supply them."""
+"""Gives a tree the dependencies that its manifests call for, where they are not the ones that are installed."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,8 +12,8 @@ def supply_for(installer: Installer, differing: Iterable[str]) -> Supply:
     changed = defaultdict(list)
     for path in sorted(differing):
         if ecosystem := ecosystem_of(path):
-            now = installer.says(installer.tree, path)
-            if any(now != before for before in installer.said_before(path)):
+            now = installer.manifest(installer.tree, path)
+            if any(now != before for before in installer.installed_manifests(path)):
                 changed[ecosystem].append(path)
     if not changed:
         return Supply()

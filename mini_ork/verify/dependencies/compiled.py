@@ -102,6 +102,6 @@ def _store(checkout: Path) -> str:
 
 
 def _fetched(installer: Installer, ecosystem: str, commands: Callable[[Path], None], variable: str) -> Supply:
-    said = {path: installer.says(installer.tree, path) for path in installer.manifests(installer.tree, ecosystem)}
-    store = installer.keyed(said, commands).root / _STORE
+    said = {path: installer.manifest(installer.tree, path) for path in installer.manifests(installer.tree, ecosystem)}
+    store = installer.install_once(said, commands).root / _STORE
     return Supply(variables={variable: str(store)}, readable=(store,))

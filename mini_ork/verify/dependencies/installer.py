@@ -1,4 +1,4 @@
-"""What every ecosystem's installation shares: the files in question, a keyed folder, and confined commands.
+"""What every ecosystem's installation shares: the files in question, a cached installation, and confined commands.
 
 A command has the network and the user's registry logins, or it runs code. It never has both.
 """
@@ -47,7 +47,7 @@ class Supply(NamedTuple):
 
 
 class Installer:
-    """For one tree. Settings for registries come from `trusted_tree`, which holds no model's work."""
+    """Installs for one tree. Settings for registries come from `trusted_tree`, which holds no model's work."""
 
     def __init__(
         self,
@@ -70,12 +70,12 @@ class Installer:
         entry = self.files(tree).get(path)
         return read_blob(self.workspace.repository.root, entry.split()[2]) if entry else None
 
-    def says(self, tree: str, path: str) -> Any:
+    def manifest(self, tree: str, path: str) -> Any:
         return read_manifest(path, self.read(tree, path))
 
-    def said_before(self, path: str) -> list[Any]:
-        """What the installed packages may follow. The user's own follow the base, or else their checkout."""
-        said = [self.says(self.trusted_tree, path)]
+    def installed_manifests(self, path: str) -> list[Any]:
+        """The versions of a manifest that the installed packages may follow: the base's, and the user's checkout's."""
+        said = [self.manifest(self.trusted_tree, path)]
         if not self.workspace.installed_tree:
             file = self.workspace.repository.root / path
             is_link = file.is_symlink()
@@ -90,10 +90,10 @@ class Installer:
         """A change may name any package on a host that the base uses. It may name no other host."""
         known = {registry}
         for path in self.manifests(self.trusted_tree, ecosystem_of(next(iter(paths))) or ""):
-            known.update(_ADDRESS.findall(json.dumps(self.says(self.trusted_tree, path), default=str)))
+            known.update(_ADDRESS.findall(json.dumps(self.manifest(self.trusted_tree, path), default=str)))
         hosts = {urlsplit(address)[:2] for address in known if address.startswith("http")}
         for path in paths:
-            for address in set(_ADDRESS.findall(json.dumps(self.says(self.tree, path), default=str))) - known:
+            for address in set(_ADDRESS.findall(json.dumps(self.manifest(self.tree, path), default=str))) - known:
                 on_known_host = address.startswith("http") and urlsplit(address)[:2] in hosts
                 # Cargo.lock only records a crate's registry. Cargo.toml and the settings choose it.
                 if not on_known_host and not (path.endswith("Cargo.lock") and address.startswith("registry+")):
@@ -112,7 +112,7 @@ class Installer:
                 (checkout / path).parent.mkdir(parents=True, exist_ok=True)
                 (checkout / path).write_bytes(content)
 
-    def keyed(self, facts: object, commands: Callable[[Path], None]) -> Installation:
+    def install_once(self, facts: object, commands: Callable[[Path], None]) -> Installation:
         """What `commands` leave in a checkout of the tree. They do not run if they have for the same `facts`."""
         workspace, storage = self.workspace, open_storage(self._home)
         archives = {

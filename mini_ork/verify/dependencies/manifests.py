@@ -19,6 +19,8 @@ _SETUP_KEYWORDS = ("install_requires", "tests_require", "extras_require")
 
 
 class PythonManifest(NamedTuple):
+    """What one of Python's requirement, project or lock files calls for."""
+
     groups: Mapping[str, list[str]] = {}  # Lines of requirements. The group "" is always installed.
     pins: Mapping[str, list[str]] = {}  # A lock file's versions, by package.
     sources: object = None  # Indexes, repositories and code that computes requirements.

@@ -41,10 +41,10 @@ _KEPT_FIELDS = (
 def supply(installer: Installer, changed: list[str]) -> Supply:
     provisions: list[Provision] = []
     withdrawn: list[str] = []
-    lent = [path for path in installer.workspace.provisions if path.endswith(NODE_MODULES)]
+    provided = [path for path in installer.workspace.provisions if path.endswith(NODE_MODULES)]
     for root in sorted({_root_of(installer, path) for path in changed}):
         prefix = f"{root}/" if root else ""
-        old = [path for path in lent if _root_of(installer, path) == root]
+        old = [path for path in provided if _root_of(installer, path) == root]
         # A fixture or an example has a manifest too, but nobody has installed it.
         if (old or not root) and f"{prefix}package.json" in installer.files(installer.tree):
             provisions += _install(installer, prefix, [path for path in changed if path.startswith(prefix)])
@@ -57,7 +57,7 @@ def _root_of(installer: Installer, path: str) -> str:
     present, folders = installer.files(installer.tree), [*parents(path), ""]
     for folder in folders:
         prefix = f"{folder}/" if folder else ""
-        manifest = installer.says(installer.tree, f"{prefix}package.json")
+        manifest = installer.manifest(installer.tree, f"{prefix}package.json")
         is_workspace = f"{prefix}pnpm-workspace.yaml" in present or "workspaces" in (manifest or ())
         if is_workspace or (folder == folders[0] and any(prefix + lock in present for lock in _INSTALL)):
             return folder
@@ -73,13 +73,13 @@ def _install(installer: Installer, prefix: str, changed: list[str]) -> list[Prov
             raise NotInstalled("Yarn's Plug'n'Play is not supported")
         line = "yarn install --immutable --mode=skip-build"
     manifests = [path for path in installer.manifests(installer.tree, "node") if path.startswith(prefix)]
-    said = {path: installer.says(installer.tree, path) for path in manifests}
+    said = {path: installer.manifest(installer.tree, path) for path in manifests}
     _refuse_new_specifiers(installer, changed)
 
     def commands(checkout: Path) -> None:
         installer.restore_settings(checkout, _PROJECT_SETTINGS)
         for path in manifests:
-            _disarm(installer, checkout, path)
+            _strip_scripts(installer, checkout, path)
         cwd = checkout / prefix
         registry = installer.download("npm config get registry", None, checkout, _USERS_SETTINGS).stdout.strip()
         installer.refuse_new_addresses(changed, registry)
@@ -89,13 +89,13 @@ def _install(installer: Installer, prefix: str, changed: list[str]) -> list[Prov
         installer.download(f"CI=1 npm_config_git=false {line}{store}", cwd, checkout, _USERS_SETTINGS)
         installer.offline(f"pnpm rebuild -r{store}" if store else "npm rebuild", cwd, [checkout])
 
-    made = installer.keyed([line, prefix, said], commands)
+    made = installer.install_once([line, prefix, said], commands)
     return [each for each in made.provisions if each.linked and each.path.endswith(NODE_MODULES)]
 
 
 def _refuse_new_specifiers(installer: Installer, changed: list[str]) -> None:
     for path in (path for path in changed if path.endswith(("package.json", "pnpm-workspace.yaml"))):
-        now, before = installer.says(installer.tree, path) or {}, installer.says(installer.trusted_tree, path)
+        now, before = installer.manifest(installer.tree, path) or {}, installer.manifest(installer.trusted_tree, path)
         if not isinstance(now, dict):
             raise NotInstalled(f"{path} cannot be read")
         named = {key: value for key, value in now.items() if key not in ("workspaces", "packages")}
@@ -112,7 +112,7 @@ def _strings(value: object) -> Iterator[str]:
             yield from _strings(each)
 
 
-def _disarm(installer: Installer, checkout: Path, path: str) -> None:
+def _strip_scripts(installer: Installer, checkout: Path, path: str) -> None:
     """Leave only what says which packages are wanted. npm runs a linked folder's `prepare` even with scripts off."""
     file, name = checkout / path, path.rpartition("/")[2]
     if file.is_symlink():
@@ -127,7 +127,7 @@ def _disarm(installer: Installer, checkout: Path, path: str) -> None:
     elif name == "pnpm-workspace.yaml":
         settings = YAML(typ="safe").load(installer.read(installer.trusted_tree, path) or b"") or {}
         kept = {key: value for key, value in settings.items() if key not in PNPM_WORKSPACE_KEYS}
-        YAML(typ="safe").dump(kept | (installer.says(installer.tree, path) or {}), file)
+        YAML(typ="safe").dump(kept | (installer.manifest(installer.tree, path) or {}), file)
 
 
 def _table(content: bytes | None) -> dict[str, Any]:

@@ -70,8 +70,8 @@ def supply(installer: Installer, changed: list[str]) -> Supply:
 
 def _environment_for(installer: Installer, venv: str, changed: list[str]) -> Provision | None:
     """None if the installed packages will do."""
-    lent = installer.workspace.provisions.get(venv)
-    active = lent.origin / venv if lent else installer.env.get("VIRTUAL_ENV")
+    provided = installer.workspace.provisions.get(venv)
+    active = provided.origin / venv if provided else installer.env.get("VIRTUAL_ENV")
     python = shlex.quote(f"{active}/bin/python") if active else "python3"
     old = _describe(installer, python)
     plan = _plan(installer, changed, old)
@@ -90,7 +90,7 @@ def _environment_for(installer: Installer, venv: str, changed: list[str]) -> Pro
         _apply(installer, plan, checkout, target, "pip" in old.versions)
 
     facts = [venv, old, [sorted(part) for part in plan], _index_options(installer, Path())]
-    return Provision(installer.keyed(facts, commands).root, venv, linked=True)
+    return Provision(installer.install_once(facts, commands).root, venv, linked=True)
 
 
 def _describe(installer: Installer, python: str) -> Environment:
@@ -114,11 +114,12 @@ def _parse(line: str) -> Requirement | None:
 def _plan(installer: Installer, changed: list[str], old: Environment) -> InstallPlan:
     plan, dropped = InstallPlan(set(), set(), set(), set()), set()
     for path in changed:
-        now = installer.says(installer.tree, path) or PythonManifest()
+        now = installer.manifest(installer.tree, path) or PythonManifest()
         if not isinstance(now, PythonManifest):
             raise NotInstalled(f"{path} cannot be read")
         for before in (
-            each if isinstance(each, PythonManifest) else PythonManifest() for each in installer.said_before(path)
+            each if isinstance(each, PythonManifest) else PythonManifest()
+            for each in installer.installed_manifests(path)
         ):
             if now.sources != before.sources:
                 raise NotInstalled(f"{path} changes where packages come from, or computes its requirements")
@@ -129,7 +130,7 @@ def _plan(installer: Installer, changed: list[str], old: Environment) -> Install
             # Tools are often installed without being declared, so only what the code itself required is removed.
             required = before.groups.get("file" if PurePosixPath(path).name == "requirements.txt" else "", [])
             dropped |= {each.name for each in old.applying(required)}
-    declared = [installer.says(installer.tree, path) for path in installer.manifests(installer.tree, "python")]
+    declared = [installer.manifest(installer.tree, path) for path in installer.manifests(installer.tree, "python")]
     readable = [each for each in declared if isinstance(each, PythonManifest)]
     if plan.install and any(isinstance(each.sources, dict) and each.sources.keys() - {"sources"} for each in readable):
         raise NotInstalled("pyproject.toml names an index or overrides of its own")
@@ -183,7 +184,7 @@ def _index_options(installer: Installer, checkout: Path) -> list[str]:
     """Those in the base's requirements files."""
     words: list[str] = []
     for path in installer.manifests(installer.trusted_tree, "python"):
-        manifest = installer.says(installer.trusted_tree, path)
+        manifest = installer.manifest(installer.trusted_tree, path)
         lines = manifest.groups.get("file", []) if isinstance(manifest, PythonManifest) else []
         for option, value in (found.groups() for found in map(_INDEX_OPTION.fullmatch, lines) if found):
             is_folder = option in ("-f", "--find-links") and "://" not in value

@@ -1,1 +1,1 @@
-"""Test runners, each behind one adapter that selects, runs and reads its tests."""
+"""Finds and runs test suites. Each `*_results.py` selects the tests of its runners and parses their results."""

@@ -1,4 +1,4 @@
-"""The interface between a suite and one test runner, and the list of the runners that have it."""
+"""The interface that each test runner implements, what it is given and returns, and the list of the runners."""
 
 import json
 import os
@@ -13,17 +13,37 @@ from pkgutil import resolve_name
 from typing import Any, ClassVar, NamedTuple
 
 from mini_ork.analysis.change import Change
-from mini_ork.verify.runners.results import Kind, Selection, Test
+from mini_ork.verify.runners.results import Kind, Selection, Test, is_inside
 from mini_ork.verify.runners.shell import ShellCommand
 from mini_ork.verify.sites import Ran, Site
 
-# A project's files as discovery and the adapters see them: from git objects, and from one folder.
-
 NOT_SOURCE = {"node_modules", "venv", "site-packages", "target", "build", "dist", "__pycache__"}
+# One line for each runner. Among those of one language, the first that detects a package's tests is used.
+_REGISTRY = (
+    "python_results:Python",
+    # JavaScript and TypeScript
+    "javascript_results:NodeTest",
+    "javascript_results:Vitest",
+    "javascript_results:Jest",
+    "javascript_results:Mocha",
+    "javascript_results:Tape",
+    "javascript_results:JavaScript",
+    # Compiled languages
+    "go_results:Go",
+    "cargo_results:Cargo",
+    "jvm_results:Maven",
+    "jvm_results:Gradle",
+)
+JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte")
+MOST_SELECTED = 500  # Tests or classes. Beyond it, running all is simpler than naming them.
+LARGEST_REPORT = 256 * 2**20
 
 
 class TreeFiles:
-    """Names are from `folder`, and may begin with `..`. `paths` and `folder` are from the repository's root."""
+    """The files of a git tree, seen from one folder.
+
+    Names are from `folder`, and may begin with `..`. `paths` and `folder` are from the repository's root.
+    """
 
     def __init__(self, paths: Collection[str], read: Callable[[str], bytes | None], folder: str = ".") -> None:
         self.paths, self._read, self.folder = frozenset(paths), read, folder
@@ -34,6 +54,10 @@ class TreeFiles:
 
     def at(self, name: str) -> "TreeFiles":
         return TreeFiles(self.paths, self._read, self.path(name))
+
+    def above(self) -> list["TreeFiles"]:
+        """The folders that hold this one, nearest first."""
+        return [self.at("../" * depth) for depth in range(1, len(Path(self.folder).parts) + 1)]
 
     def path(self, name: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, name))
@@ -65,32 +89,6 @@ class TreeFiles:
         return [name for name in names if not any(up in NOT_SOURCE or up[0] == "." for up in name.split("/")[:-1])]
 
 
-def is_inside(path: str, folder: str) -> bool:
-    return folder in (".", path) or path.startswith(f"{folder}/")
-
-
-# The interface between a suite and one test runner, and the list of the runners that have it.
-
-# One line for each runner. Among those of one language, the first that detects a package's tests is used.
-_REGISTRY = (
-    "python_results:Python",
-    # JavaScript and TypeScript
-    "javascript_results:NodeTest",
-    "javascript_results:Vitest",
-    "javascript_results:Jest",
-    "javascript_results:Mocha",
-    "javascript_results:Tape",
-    "javascript_results:JavaScript",
-    # Compiled languages
-    "go_results:Go",
-    "cargo_results:Cargo",
-    "jvm_results:Maven",
-    "jvm_results:Gradle",
-)
-JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte")
-LARGEST_REPORT = 256 * 2**20
-
-
 class StepResults(NamedTuple):
     """What an adapter read from one step. The suite numbers equal ids, and holds the tests against the exit code."""
 
@@ -104,7 +102,7 @@ class StepResults(NamedTuple):
 
 @dataclass(frozen=True)
 class StepStart:
-    """One start of one step."""
+    """What an adapter is given each time that its step is started."""
 
     site: Site
     files: TreeFiles  # The checkout's tree, seen from the folder in which the step runs.
@@ -171,6 +169,12 @@ class Adapter(ABC):
 
     def __init__(self, start: StepStart) -> None:
         self.start = start
+
+    @property
+    def command(self) -> ShellCommand:
+        """The runner's call, in a step that the adapter recognised."""
+        assert self.start.command
+        return self.start.command
 
     @classmethod
     def detect(cls, files: TreeFiles) -> str | None:

@@ -18,35 +18,6 @@ Language = tuple[str, ...]  # The suffixes of its files.
 _PROSE = (".md", ".rst")
 
 
-class _Rescripted(Suite):
-    """A command whose package scripts the change edits. The base runs its own, and any other tree the head's."""
-
-    def __init__(self, task: Task, change: Change, junit_results: str) -> None:
-        super().__init__(task, change, junit_results, TreeFiles.of(change, change.head))
-        self.on_base = Suite(task, change, junit_results)
-
-    @property
-    def key(self) -> str:
-        return self.on_base.key  # Only the base's results are kept.
-
-    def run(self, site: Site, selection: Selection, limit: float | None, silence: float | None = None) -> SuiteResult:
-        run = self.on_base.run if site.tree == self._change.base else super().run
-        return run(site, selection, limit, silence)
-
-
-def _as_delivered(task: Task, change: Change, junit_results: str) -> list[Suite]:
-    """A fresh clone runs the head's scripts. The base's count as well where the change drops or rewrites a step that
-    gives only an exit code, since no list of tests would show what was lost."""
-    if not any(posixpath.basename(path) == "package.json" for path in change.paths):
-        return [Suite(task, change, junit_results)]
-    edited = _Rescripted(task, change, junit_results)
-    old, new = ([(step.line, step.folder) for step in each.steps] for each in (edited.on_base, edited))
-    if old == new:
-        return [edited.on_base]
-    dropped = [step for step in edited.on_base.steps if (step.line, step.folder) not in new]
-    return [edited] if all(step.role is StepRole.RUNNER for step in dropped) else [edited.on_base, edited]
-
-
 def find_suites(change: Change, project: Project, test_command: str | None) -> tuple[list[Suite], list[Suite]]:
     """The suites of the changed packages, or all configured ones, and those of the project's other packages."""
 
@@ -54,11 +25,11 @@ def find_suites(change: Change, project: Project, test_command: str | None) -> t
         return project.junit if project.junit and junit_results.applies_to(project.junit, task.path) else ""
 
     def suites(tasks: Iterable[Task]) -> list[Suite]:
-        return [suite for task in tasks for suite in _as_delivered(task, change, report(task))]
+        return [suite for task in tasks for suite in _suites_for(task, change, report(task))]
 
     base = TreeFiles.of(change, change.base)
     if test_command and Task(".", test_command) not in project.test:
-        return _as_delivered(Task(".", test_command), change, ""), []
+        return _suites_for(Task(".", test_command), change, ""), []
     if tasks := [Task(".", test_command)] if test_command else project.test:
         return suites(tasks), []
     own = suites(find_tests(base, change.paths, change.is_test))
@@ -98,6 +69,37 @@ def find_tests(
     any_language = [(path, _languages()) for path in paths]
     wanted = {(posixpath.dirname(path) or ".", languages) for path, languages in known or any_language}
     return sorted({task for folder, languages in wanted for task in nearest(folder, languages)})
+
+
+class _EditedScripts(Suite):
+    """A command whose package scripts the change edits. The base runs its own, and any other tree the head's."""
+
+    def __init__(self, task: Task, change: Change, junit_results: str) -> None:
+        super().__init__(task, change, junit_results, TreeFiles.of(change, change.head))
+        self.on_base = Suite(task, change, junit_results)
+
+    @property
+    def key(self) -> str:
+        return self.on_base.key  # Only the base's results are kept.
+
+    def run(self, site: Site, selection: Selection, limit: float | None, silence: float | None = None) -> SuiteResult:
+        run = self.on_base.run if site.tree == self._change.base else super().run
+        return run(site, selection, limit, silence)
+
+
+def _suites_for(task: Task, change: Change, junit_results: str) -> list[Suite]:
+    """The suites for a task. A fresh clone runs the head's scripts, so those count.
+
+    The base's count too if the change drops a step that gives only an exit code: no list of tests would show the loss.
+    """
+    if not any(posixpath.basename(path) == "package.json" for path in change.paths):
+        return [Suite(task, change, junit_results)]
+    edited = _EditedScripts(task, change, junit_results)
+    old, new = ([(step.line, step.folder) for step in each.steps] for each in (edited.on_base, edited))
+    if old == new:
+        return [edited.on_base]
+    dropped = [step for step in edited.on_base.steps if (step.line, step.folder) not in new]
+    return [edited] if all(step.role is StepRole.RUNNER for step in dropped) else [edited.on_base, edited]
 
 
 @cache

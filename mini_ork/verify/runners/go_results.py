@@ -1,4 +1,7 @@
-"""`go test`. Subtests exist only while their function runs, so the suite cannot be listed without running it."""
+"""Runs `go test` and parses the events that it prints with `-json`.
+
+Subtests exist only while their function runs, so the suite cannot be listed without running it.
+"""
 
 import json
 import posixpath
@@ -11,17 +14,29 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mini_ork.verify.environment import GUEST
-from mini_ork.verify.runners.adapter import Adapter, StepResults, TreeFiles, is_inside
-from mini_ork.verify.runners.results import Kind, Status, Test
+from mini_ork.verify.runners.adapter import MOST_SELECTED, Adapter, StepResults, TreeFiles
+from mini_ork.verify.runners.results import Kind, Status, Test, is_inside
 from mini_ork.verify.runners.shell import ShellCommand, unquoted
 from mini_ork.verify.sites import Ran
-
-# Reads the events that `go test -json` prints.
 
 _START = "mini-ork: start of the test binary\n"  # From guest/go_test_binary.sh.
 _ENDS = {"pass": Status.PASSED, "fail": Status.FAILED, "skip": Status.SKIPPED}
 _FRAMING = re.compile(r"=== (?:RUN|PAUSE|CONT|NAME) |\s*--- (?:PASS|SKIP): ")
 _NOT_BUILT = re.compile(r"FAIL\t(\S+) \[(?:build|setup) failed\]")  # Plain text before Go 1.24.
+# From `go help build`, `go help test` and `go help testflag`. Any other flag may take the next word as its value.
+_SWITCHES = {
+    *("a", "x", "v", "race", "msan", "asan", "cover", "work", "buildvcs", "linkshared", "modcacherw", "trimpath"),
+    *("json", "benchmem", "failfast", "fullpath", "short", "artifacts"),
+}
+_CHOOSING_FILES = {"tags", "race", "msan", "asan", "mod", "modfile", "overlay"}
+_UNSUPPORTED = {"C", "c", "n", "exec", "fuzz", "list"}
+_PACKAGES = (
+    r'{{.ImportPath}}{{"\t"}}{{.Dir}}{{range .TestGoFiles}}{{"\t"}}{{.}}{{end}}'
+    r'{{range .XTestGoFiles}}{{"\t"}}{{.}}{{end}}'
+)
+_FUNCTION = re.compile(r"^(.+\.go):func ((?:Test|Fuzz|Example)\w*)\((.*)", re.MULTILINE)
+_TAKES_A_TEST = re.compile(r"\s*\w*\s*\*\s*(?:\w+\.)?[TF]\s*\)")
+_MISSING = re.compile(r'C compiler "[^"]+" not found|go\.mod requires go >= \S+|\S+: module lookup disabled')
 
 
 @dataclass
@@ -77,6 +92,8 @@ class _Package:
 
 
 class GoEvents:
+    """The output of one `go test -json`, by package."""
+
     def __init__(self, text: str) -> None:
         self._packages: dict[str, _Package] = defaultdict(_Package)
         self._builds: dict[str, list[str]] = defaultdict(list)
@@ -157,25 +174,6 @@ def _event(line: str) -> dict[str, str]:
     return {}
 
 
-# `go test`. Subtests exist only while their function runs, so the suite cannot be listed without running it.
-
-# From `go help build`, `go help test` and `go help testflag`. Any other flag may take the next word as its value.
-_SWITCHES = {
-    *("a", "x", "v", "race", "msan", "asan", "cover", "work", "buildvcs", "linkshared", "modcacherw", "trimpath"),
-    *("json", "benchmem", "failfast", "fullpath", "short", "artifacts"),
-}
-_CHOOSING_FILES = {"tags", "race", "msan", "asan", "mod", "modfile", "overlay"}
-_UNSUPPORTED = {"C", "c", "n", "exec", "fuzz", "list"}
-_PACKAGES = (
-    r'{{.ImportPath}}{{"\t"}}{{.Dir}}{{range .TestGoFiles}}{{"\t"}}{{.}}{{end}}'
-    r'{{range .XTestGoFiles}}{{"\t"}}{{.}}{{end}}'
-)
-_FUNCTION = re.compile(r"^(.+\.go):func ((?:Test|Fuzz|Example)\w*)\((.*)", re.MULTILINE)
-_TAKES_A_TEST = re.compile(r"\s*\w*\s*\*\s*(?:\w+\.)?[TF]\s*\)")
-_MISSING = re.compile(r'C compiler "[^"]+" not found|go\.mod requires go >= \S+|\S+: module lookup disabled')
-_MOST_SELECTED = 500
-
-
 class _Arguments:
     """The arguments of `go test` as they were typed, sorted by their meaning."""
 
@@ -223,7 +221,7 @@ class Go(Adapter):
 
     def line(self) -> str:
         start, arguments = self.start, self._arguments
-        go = " ".join([*self._command.launcher, self._command.executable])
+        go = " ".join([*self.command.launcher, self.command.executable])
         packages, functions, events = (shlex.quote(str(start.reports / n)) for n in ("packages", "functions", "events"))
         listing = [go, "list -e -f", shlex.quote(_PACKAGES), *arguments.typed(_CHOOSING_FILES), *arguments.packages]
         listed = " ".join(listing)
@@ -250,13 +248,8 @@ awk -F'\\t' '{{for (i = 3; i <= NF; i++) print $2 "/" $i}}' {packages} | tr '\\n
         return [shlex.quote(flag) for flag in flags]
 
     @cached_property
-    def _command(self) -> ShellCommand:
-        assert self.start.command
-        return self.start.command
-
-    @cached_property
     def _arguments(self) -> _Arguments:
-        return _Arguments(self._command.arguments[1:])
+        return _Arguments(self.command.arguments[1:])
 
     @cached_property
     def _folders(self) -> set[str]:
@@ -273,7 +266,7 @@ awk -F'\\t' '{{for (i = 3; i <= NF; i++) print $2 "/" $i}}' {packages} | tr '\\n
             return None
         names = {test.name for test in tests}
         is_exact = tests and all(test.kind is Kind.TEST for test in tests)
-        return names if is_exact and len(names) <= _MOST_SELECTED else None
+        return names if is_exact and len(names) <= MOST_SELECTED else None
 
     def parse(self, ran: Ran) -> StepResults:
         start = self.start

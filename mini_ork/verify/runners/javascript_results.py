@@ -1,4 +1,4 @@
-"""node:test, jest, vitest, mocha and tape.
+"""Runs node:test, jest, vitest, mocha and tape, and parses their results.
 
 Every Node process of a command loads guest/node/preload.cjs, which attaches the hook for the runner that it finds
 there. The hooks apply the selection and write one kind of log, so a runner is read alike under any wrapper.

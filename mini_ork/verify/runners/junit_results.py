@@ -1,4 +1,4 @@
-"""JUnit XML: the reader, and the adapter for any runner whose reports project.yaml names."""
+"""Parses JUnit XML, and runs any command whose reports project.yaml names."""
 
 import re
 import shlex

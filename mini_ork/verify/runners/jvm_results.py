@@ -1,4 +1,4 @@
-"""What Maven and Gradle share: finding the source of a test, and naming and selecting tests by their class."""
+"""Runs Maven and Gradle and parses their results. Both name and select tests by their class."""
 
 import json
 import posixpath
@@ -8,21 +8,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from pathlib import PurePosixPath
 
 from mini_ork.verify.environment import GUEST
-from mini_ork.verify.runners.adapter import Adapter, StepResults, TreeFiles
+from mini_ork.verify.runners.adapter import MOST_SELECTED, Adapter, StepResults, TreeFiles
 from mini_ork.verify.runners.junit_results import Case, read_junit
-from mini_ork.verify.runners.results import Kind, Selection, Status, Test
+from mini_ork.verify.runners.results import Kind, Selection, Status, Test, not_compiled
 from mini_ork.verify.runners.shell import ShellCommand
 from mini_ork.verify.sites import Ran
 
-# What Maven and Gradle share: finding the source of a test, and naming and selecting tests by their class.
-
-SUFFIXES = (".java", ".kt", ".groovy", ".scala")
-OFFLINE = "${MINI_ORK_SANDBOX:+--offline}"  # In a sandbox, the folders of downloaded packages are read-only.
+_SUFFIXES = (".java", ".kt", ".groovy", ".scala")
+_OFFLINE = "${MINI_ORK_SANDBOX:+--offline}"  # In a sandbox, the folders of downloaded packages are read-only.
 # Prints `file:word` for each class, parent class and method in test sources, for `Sources`.
-INDEX_SOURCES = (
+_INDEX_SOURCES = (
     r"find . -name .git -prune -o -type f -ipath '*test*' "
     r"\( -name '*.java' -o -name '*.kt' -o -name '*.groovy' -o -name '*.scala' \) "
     r"-exec grep -HoE '\b(class|extends|implements|interface|void) +[[:alnum:]_.$]+' {} +"
@@ -30,7 +27,47 @@ INDEX_SOURCES = (
 _CLASS = re.compile(r"[\w.]+")
 _METHOD = re.compile(r"[^(\[{]*")
 _WHOLE_CLASS = ("", "initializationError", "executionError", "classMethod")
-_MOST_SELECTED = 500
+_MAVEN_TESTING = {"test", "package", "integration-test", "verify", "install", "surefire:test"}
+_MAVEN_OPTIONS = (
+    *("--batch-mode", "--fail-at-end", "-Dmaven.test.failure.ignore=true", "-Dmaven.build.cache.enabled=false"),
+    *("-Dsurefire.skipAfterFailureCount=0", "-Dfailsafe.skipAfterFailureCount=0"),
+)
+_MAVEN_DROPPED = {"-ff", "--fail-fast", "-fn", "--fail-never", "-q", "--quiet"}
+_MAVEN_TOTALS = re.compile(
+    r"^(?:\[\w+\] )?Tests run: (\d+), Failures: \d+, Errors: \d+, Skipped: \d+(?:, Flakes: \d+)?$", re.MULTILINE
+)
+_MAVEN_CRASH = re.compile(
+    r"^\[ERROR\] .*(?:The forked VM terminated|There was a timeout|There was an error in the forked process)",
+    re.MULTILINE,
+)
+_MAVEN_CRASHED = re.compile(r"^\[ERROR\] Crashed tests:\n((?:\[ERROR\] [\w.$]+\n)+)", re.MULTILINE)
+_MAVEN_NOT_COMPILED = re.compile(
+    r"^\[ERROR\] Failed to execute goal \S+:(?:testCompile|test-compile|compile) ", re.MULTILINE
+)
+_MAVEN_UNRESOLVED = re.compile(
+    r"^\[ERROR\] .*(?:could not be resolved|Could not resolve|Non-resolvable).*", re.MULTILINE
+)
+_MAVEN_SKIPPED_MODULE = re.compile(r"^\[INFO\] (.+?) \.* ?SKIPPED$", re.MULTILINE)
+_GRADLE_SETTINGS = ("settings.gradle", "settings.gradle.kts")
+_GRADLE_BUILDS = ("build.gradle", "build.gradle.kts")
+_GRADLE_TESTING = re.compile(r"(?:[\w.-]*:)*(?:check|build|\w*[tT]ests?)")
+_GRADLE_OPTIONS = ("--no-daemon", "--continue", "--console=plain", "-Dorg.gradle.configuration-cache=false")
+_GRADLE_DROPPED = {"--daemon", "--fail-fast", "--configuration-cache"}
+_GRADLE_STATUSES = {"SUCCESS": Status.PASSED, "FAILURE": Status.FAILED, "SKIPPED": Status.SKIPPED}
+_GRADLE_CRASH = re.compile(
+    r"^> .*(?:Process 'Gradle Test Executor|Test process encountered|Could not complete)", re.MULTILINE
+)
+_GRADLE_NOT_COMPILED = re.compile(r"^Execution failed for task '\S*:compile\w+'", re.MULTILINE)
+_GRADLE_UNRESOLVED = re.compile(r"No cached version .*|Plugin \[id: .* was not found|java\.net\.UnknownHostException.*")
+# Gradle writes to its home folder, so it gets one of its own, and only reads what the user's has downloaded.
+_GRADLE_HOME = """if [ -n "$MINI_ORK_SANDBOX" ]; then
+  downloads=${GRADLE_USER_HOME:-$HOME/.gradle}
+  export GRADLE_USER_HOME=$MINI_ORK_GRADLE_HOME
+  [ -d "$downloads/caches/modules-2" ] && export GRADLE_RO_DEP_CACHE=$downloads/caches
+  name=$(sed -n 's|^distributionUrl=.*/\\(.*\\)\\.zip.*|\\1|p' gradle/wrapper/gradle-wrapper.properties 2>/dev/null)
+  copy=$GRADLE_USER_HOME/wrapper/dists/$name
+  [ -z "$name" ] || [ -d "$copy" ] || { mkdir -p "${copy%/*}"; cp -RL "$downloads/wrapper/dists/$name" "$copy"; }
+fi"""
 
 
 class Sources:
@@ -83,67 +120,15 @@ class Sources:
         return file
 
 
-def has_tests(files: TreeFiles) -> bool:
-    return any(name.endswith(SUFFIXES) and "test" in name.lower() for name in files.sources)
-
-
-def selected_classes(selection: Selection) -> list[str]:
-    """Empty if the whole suite must run: neither tool can list tests, and a file does not tell who inherits from it."""
-    if not (selection.files and selection.tests):
-        return []
-    owners = {test.id.partition("::")[0].partition("$")[0].rpartition("/")[2] for test in selection.tests}
-    return sorted(owners) if len(owners) <= _MOST_SELECTED and all(map(_CLASS.fullmatch, owners)) else []
-
-
-def not_compiled(folder: str, output: str) -> Test:
-    """A module that does not compile also stops those that depend on it, so the error covers the whole build."""
-    return Test(f"{folder} (compilation)", folder, "compilation", (Status.FAILED,), output, Kind.LOAD)
-
-
-def merged(tests: Iterable[Test]) -> list[Test]:
-    """A test that was reported more than once is red if it was ever red."""
-    found: dict[str, Test] = {}
-    for test in tests:
-        earlier = found.setdefault(test.id, test)
-        if test.status.is_red and not earlier.status.is_red:
-            found[test.id] = test
-        elif test.status is Status.PASSED and earlier.status is Status.FAILED:
-            found[test.id] = earlier._replace(attempts=(*earlier.attempts, Status.PASSED))
-    return list(found.values())
-
-
-# Maven, through the JUnit reports of Surefire and Failsafe.
-
-_MAVEN_TESTING = {"test", "package", "integration-test", "verify", "install", "surefire:test"}
-_MAVEN_OPTIONS = (
-    *("--batch-mode", "--fail-at-end", "-Dmaven.test.failure.ignore=true", "-Dmaven.build.cache.enabled=false"),
-    *("-Dsurefire.skipAfterFailureCount=0", "-Dfailsafe.skipAfterFailureCount=0"),
-)
-_MAVEN_DROPPED = {"-ff", "--fail-fast", "-fn", "--fail-never", "-q", "--quiet"}
-_MAVEN_TOTALS = re.compile(
-    r"^(?:\[\w+\] )?Tests run: (\d+), Failures: \d+, Errors: \d+, Skipped: \d+(?:, Flakes: \d+)?$", re.MULTILINE
-)
-_MAVEN_CRASH = re.compile(
-    r"^\[ERROR\] .*(?:The forked VM terminated|There was a timeout|There was an error in the forked process)",
-    re.MULTILINE,
-)
-_MAVEN_CRASHED = re.compile(r"^\[ERROR\] Crashed tests:\n((?:\[ERROR\] [\w.$]+\n)+)", re.MULTILINE)
-_MAVEN_NOT_COMPILED = re.compile(
-    r"^\[ERROR\] Failed to execute goal \S+:(?:testCompile|test-compile|compile) ", re.MULTILINE
-)
-_MAVEN_UNRESOLVED = re.compile(
-    r"^\[ERROR\] .*(?:could not be resolved|Could not resolve|Non-resolvable).*", re.MULTILINE
-)
-_MAVEN_SKIPPED_MODULE = re.compile(r"^\[INFO\] (.+?) \.* ?SKIPPED$", re.MULTILINE)
-
-
 class Maven(Adapter):
-    suffixes = SUFFIXES
+    """Reads the JUnit reports of Surefire and Failsafe."""
+
+    suffixes = _SUFFIXES
 
     @classmethod
     def detect(cls, files: TreeFiles) -> str | None:
         """A build of several modules is one suite."""
-        if not files.has("pom.xml") or _is_module(files) or not has_tests(files):
+        if not files.has("pom.xml") or _is_module(files) or not _has_tests(files):
             return None
         return "./mvnw test" if files.has("mvnw") else "mvn test"
 
@@ -155,9 +140,8 @@ class Maven(Adapter):
 
     def line(self) -> str:
         start = self.start
-        assert start.command
-        arguments = tuple(word for word in start.command.arguments if word not in _MAVEN_DROPPED)
-        command = start.command._replace(arguments=(*arguments, OFFLINE)).adding(*_MAVEN_OPTIONS)
+        arguments = tuple(word for word in self.command.arguments if word not in _MAVEN_DROPPED)
+        command = self.command._replace(arguments=(*arguments, _OFFLINE)).adding(*_MAVEN_OPTIONS)
         if self._classes:
             lenient = ("-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false")
             command = command.adding(f"-Dtest={','.join(self._classes)}", *lenient)
@@ -168,7 +152,7 @@ class Maven(Adapter):
   mkdir -p target; echo {start.site.tree} >target/mini-ork-tree
 fi
 : >{began}
-{INDEX_SOURCES} >{reports}/sources
+{_INDEX_SOURCES} >{reports}/sources
 {command.line}
 code=$? count=0
 find . -type f -name 'TEST-*.xml' -newer {began} ! -path '*classes/*' | LC_ALL=C sort | tee {reports}/files |
@@ -178,8 +162,7 @@ exit $code"""
     @cached_property
     def _classes(self) -> list[str]:
         """`-Dtest` would replace the command's own choice, and hand Failsafe's tests to Surefire."""
-        assert self.start.command
-        words = self.start.command.words
+        words = self.command.words
         has_choice = any(word.startswith("-Dtest=") for word in words)
         reaches_failsafe = {"integration-test", "verify", "install"}.intersection(words)
         return [] if has_choice or reaches_failsafe else selected_classes(self.start.selection)
@@ -209,7 +192,8 @@ exit $code"""
         # Maven was told to go on after failures, so that every module is tested.
         code = ran.code or int(any(set(test.attempts) == {Status.FAILED} for test in tests))
         problem = next(filter(None, problems), "")
-        return StepResults(tests, problem, unresolved[0] if unresolved else "", not self._classes, code)
+        missing_tool = unresolved[0] if unresolved else ""
+        return StepResults(tests, problem, missing_tool, ran_whole=not self._classes, code=code)
 
     def _test(self, case: Case, module: str, sources: Sources) -> Test:
         folder, owner = self.start.path(module), case.classname
@@ -218,58 +202,19 @@ exit $code"""
         return sources.test("" if module == "." else module, folder, owner, case.name, case.attempts, case.output)
 
 
-def _crashed(output: str, sources: Sources, folder: str) -> Iterator[Test]:
-    """A class whose JVM died leaves no report, so not even the names of its tests are known."""
-    owners = {word for lines in _MAVEN_CRASHED.findall(output) for word in lines.split() if word != "[ERROR]"}
-    for owner in sorted(owners):
-        yield sources.test("", folder, owner, "", (Status.FAILED,), "The JVM ended while this class's tests ran.")
-
-
-def _is_module(files: TreeFiles) -> bool:
-    for depth in range(1, len(PurePosixPath(files.folder).parts) + 1):
-        parent = files.at("../" * depth)
-        modules = re.findall(r"<module>\s*([^<]*?)(?:/pom\.xml)?\s*</module>", parent.text("pom.xml"))
-        if files.folder in map(parent.path, modules):
-            return True
-    return False
-
-
-# Gradle, through the events that guest/results.gradle records.
-
-_GRADLE_SETTINGS = ("settings.gradle", "settings.gradle.kts")
-_GRADLE_BUILDS = ("build.gradle", "build.gradle.kts")
-_GRADLE_TESTING = re.compile(r"(?:[\w.-]*:)*(?:check|build|\w*[tT]ests?)")
-_GRADLE_OPTIONS = ("--no-daemon", "--continue", "--console=plain", "-Dorg.gradle.configuration-cache=false")
-_GRADLE_DROPPED = {"--daemon", "--fail-fast", "--configuration-cache"}
-_GRADLE_STATUSES = {"SUCCESS": Status.PASSED, "FAILURE": Status.FAILED, "SKIPPED": Status.SKIPPED}
-_GRADLE_CRASH = re.compile(
-    r"^> .*(?:Process 'Gradle Test Executor|Test process encountered|Could not complete)", re.MULTILINE
-)
-_GRADLE_NOT_COMPILED = re.compile(r"^Execution failed for task '\S*:compile\w+'", re.MULTILINE)
-_GRADLE_UNRESOLVED = re.compile(r"No cached version .*|Plugin \[id: .* was not found|java\.net\.UnknownHostException.*")
-# Gradle writes to its home folder, so it gets one of its own, and only reads what the user's has downloaded.
-_GRADLE_HOME = """if [ -n "$MINI_ORK_SANDBOX" ]; then
-  downloads=${GRADLE_USER_HOME:-$HOME/.gradle}
-  export GRADLE_USER_HOME=$MINI_ORK_GRADLE_HOME
-  [ -d "$downloads/caches/modules-2" ] && export GRADLE_RO_DEP_CACHE=$downloads/caches
-  name=$(sed -n 's|^distributionUrl=.*/\\(.*\\)\\.zip.*|\\1|p' gradle/wrapper/gradle-wrapper.properties 2>/dev/null)
-  copy=$GRADLE_USER_HOME/wrapper/dists/$name
-  [ -z "$name" ] || [ -d "$copy" ] || { mkdir -p "${copy%/*}"; cp -RL "$downloads/wrapper/dists/$name" "$copy"; }
-fi"""
-
-
 class Gradle(Adapter):
-    suffixes = SUFFIXES
+    """Reads the events that guest/results.gradle records."""
+
+    suffixes = _SUFFIXES
     cache = "gradle"
 
     @classmethod
     def detect(cls, files: TreeFiles) -> str | None:
         """A build of several projects is one suite."""
-        above = (files.at("../" * depth) for depth in range(1, len(PurePosixPath(files.folder).parts) + 1))
         is_root = files.has(*_GRADLE_SETTINGS) or (
-            files.has(*_GRADLE_BUILDS) and not any(each.has(*_GRADLE_SETTINGS) for each in above)
+            files.has(*_GRADLE_BUILDS) and not any(each.has(*_GRADLE_SETTINGS) for each in files.above())
         )
-        if not is_root or not has_tests(files):
+        if not is_root or not _has_tests(files):
             return None
         return "./gradlew test" if files.has("gradlew") else "gradle test"
 
@@ -290,13 +235,12 @@ class Gradle(Adapter):
 
     def line(self) -> str:
         start = self.start
-        assert start.command
-        arguments = tuple(word for word in start.command.arguments if word not in _GRADLE_DROPPED)
-        command = start.command._replace(arguments=(*arguments, OFFLINE))
+        arguments = tuple(word for word in self.command.arguments if word not in _GRADLE_DROPPED)
+        command = self.command._replace(arguments=(*arguments, _OFFLINE))
         command = command.adding(*_GRADLE_OPTIONS, "--init-script", str(GUEST / "results.gradle"))
         if start.warming:
             command = command.adding("--dry-run")
-        return f"{_GRADLE_HOME}\n{INDEX_SOURCES} >{shlex.quote(str(start.reports / 'sources'))}\n{command.line}"
+        return f"{_GRADLE_HOME}\n{_INDEX_SOURCES} >{shlex.quote(str(start.reports / 'sources'))}\n{command.line}"
 
     @cached_property
     def _classes(self) -> list[str]:
@@ -339,6 +283,45 @@ class Gradle(Adapter):
         return sources.test(
             group, module, event.get("owner", ""), event.get("name", ""), attempts, event.get("output", "")
         )
+
+
+def _has_tests(files: TreeFiles) -> bool:
+    return any(name.endswith(_SUFFIXES) and "test" in name.lower() for name in files.sources)
+
+
+def selected_classes(selection: Selection) -> list[str]:
+    """Empty if the whole suite must run: neither tool can list tests, and a file does not tell who inherits from it."""
+    if not (selection.files and selection.tests):
+        return []
+    owners = {test.id.partition("::")[0].partition("$")[0].rpartition("/")[2] for test in selection.tests}
+    return sorted(owners) if len(owners) <= MOST_SELECTED and all(map(_CLASS.fullmatch, owners)) else []
+
+
+def merged(tests: Iterable[Test]) -> list[Test]:
+    """A test that was reported more than once is red if it was ever red."""
+    found: dict[str, Test] = {}
+    for test in tests:
+        earlier = found.setdefault(test.id, test)
+        if test.status.is_red and not earlier.status.is_red:
+            found[test.id] = test
+        elif test.status is Status.PASSED and earlier.status is Status.FAILED:
+            found[test.id] = earlier._replace(attempts=(*earlier.attempts, Status.PASSED))
+    return list(found.values())
+
+
+def _crashed(output: str, sources: Sources, folder: str) -> Iterator[Test]:
+    """A class whose JVM died leaves no report, so not even the names of its tests are known."""
+    owners = {word for lines in _MAVEN_CRASHED.findall(output) for word in lines.split() if word != "[ERROR]"}
+    for owner in sorted(owners):
+        yield sources.test("", folder, owner, "", (Status.FAILED,), "The JVM ended while this class's tests ran.")
+
+
+def _is_module(files: TreeFiles) -> bool:
+    for parent in files.above():
+        modules = re.findall(r"<module>\s*([^<]*?)(?:/pom\.xml)?\s*</module>", parent.text("pom.xml"))
+        if files.folder in map(parent.path, modules):
+            return True
+    return False
 
 
 def _events(text: str) -> Iterator[dict[str, str]]:

@@ -1,4 +1,4 @@
-"""pytest, unittest and Django. Guests inside the project's Python select the tests and keep a journal of them."""
+"""Runs pytest, unittest and Django, and parses the journal that guests in the project's Python keep of their tests."""
 
 import json
 import os

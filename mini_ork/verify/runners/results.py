@@ -43,8 +43,7 @@ class Test(NamedTuple):
 
     def covers(self, test: "Test") -> bool:
         """Whether this is a failure to load the file that holds `test`."""
-        inside = self.file in (".", test.file) or test.file.startswith(f"{self.file}/")
-        return self.kind is Kind.LOAD and test.kind is Kind.TEST and inside
+        return self.kind is Kind.LOAD and test.kind is Kind.TEST and is_inside(test.file, self.file)
 
 
 class Selection(NamedTuple):
@@ -104,3 +103,12 @@ class SuiteResult:
     def output_of(self, test: Test) -> str:
         found = self.tests.get(test.id) or self.load_error(test)
         return (found.output if found else "") or self.output
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return folder in (".", path) or path.startswith(f"{folder}/")
+
+
+def not_compiled(folder: str, output: str) -> Test:
+    """A build that did not compile, as a load error that covers all of its tests."""
+    return Test(f"{folder} (compilation)", folder, "compilation", (Status.FAILED,), output, Kind.LOAD)

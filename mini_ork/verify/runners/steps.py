@@ -1,4 +1,4 @@
-"""Splits a test command into steps, and says what each one is."""
+"""Splits a test command into steps, through the package.json scripts that it calls, and says what each step is."""
 
 import re
 import shlex
@@ -10,24 +10,121 @@ from mini_ork.verify.runners import shell
 from mini_ork.verify.runners.adapter import Adapter, TreeFiles, adapters
 from mini_ork.verify.runners.shell import ASSIGNMENT, ShellCommand
 
-# What npm, pnpm and yarn would run for a call of a package.json script.
-
 _HARMLESS = {"-s", "--silent", "-q", "--quiet", "--if-present", "--ignore-scripts"}
 _FOLDER_OPTIONS = {"--prefix", "-C", "--dir", "--cwd"}
 _RUN_ALL_OPTIONS = {"-s", "--serial", "--sequential", "-p", "--parallel", "--silent", "-l", "--print-label", "-n"}
 _RUN = ("run", "run-script")
+_LINTER = re.compile(
+    r"(eslint|prettier|standard|semistandard|ts-standard|xo|biome|oxlint|jshint|tslint|stylelint|remark|tsd|knip|eclint"
+    r"|markdownlint(-cli2?)?|type-coverage|publint|attw|dprint|svelte-check|ruff|flake8|pylint|pyflakes|pycodestyle"
+    r"|pydocstyle|black|isort|mypy|pyright|bandit|codespell|pre-commit|golangci-lint|staticcheck|gofmt|shellcheck"
+    r"|go vet|cargo (clippy|fmt|check)|(vue-)?tsc( .*)? --noEmit(?! false))( .*)?"
+)
+_THRESHOLD = re.compile(r"(coverage (report|xml|html|json|lcov|combine)|(nyc|c8) (check-coverage|report))( .*)?")
+_BUILD = re.compile(  # These leave files behind, and nothing else.
+    r"(tsc|babel|swc|rollup|esbuild|webpack|tsup|tsdown|unbuild|microbundle|vite build|rimraf|del|rm|mkdir|cp)( .*)?"
+)
+_AUDIT = re.compile(r"(aud|(npm|pnpm|yarn) audit)( .*)?")  # It asks a registry about the dependencies.
+_SHELL_STATE = {
+    "cd",
+    "pushd",
+    "popd",
+    "export",
+    "unset",
+    "source",
+    ".",
+    "set",
+    "shopt",
+    "eval",
+    "ulimit",
+    "umask",
+    "trap",
+}
+
+
+class StepRole(Enum):
+    RUNNER = auto()
+    LINTER = auto()
+    THRESHOLD = auto()  # It judges the whole run's coverage.
+    SHELL = auto()  # It may change the shell in which the later steps run.
+    OTHER = auto()
+
+
+class SuiteStep(NamedTuple):
+    line: str
+    folder: str
+    role: StepRole
+    command: ShellCommand | None = None
+    adapter: type[Adapter] | None = None
+    builds: bool = False  # It only writes files, so once is enough in a checkout.
+
+
+class StepGroup(NamedTuple):
+    """Steps that share a subshell: those of a package.json script, or between parentheses."""
+
+    prelude: str
+    members: Sequence["SuiteStep | StepGroup"]
+
+    def steps(self) -> Iterator[SuiteStep]:
+        for member in self.members:
+            yield from member.steps() if isinstance(member, StepGroup) else [member]
 
 
 class PackageScript(NamedTuple):
+    """A script of package.json, as npm, pnpm or yarn would run it."""
+
     prelude: str  # Bash that gives it the folder and the variables that the package manager would.
     line: str
     files: TreeFiles
     name: str
 
 
+def split_steps(line: str, files: TreeFiles, prelude: str = "", callers: Sequence[tuple[str, str]] = ()) -> StepGroup:
+    """`callers` are the scripts that are being expanded, so that one which calls itself is left to run."""
+    before, parts = shell.split(line)
+    members: list[SuiteStep | StepGroup] = []
+    if before:
+        members.append(SuiteStep(f"{before} true", files.folder, StepRole.SHELL))
+        for part in re.split(r"[;\n]|&&", before):
+            files = _after(part, files)
+    for part in filter(None, parts):
+        members += _members(part, files, callers)
+        files = _after(part, files)
+    return StepGroup(prelude, members)
+
+
 def package_scripts(files: TreeFiles) -> dict[str, str]:
     scripts = files.json("package.json").get("scripts")
     return {name: str(line) for name, line in scripts.items()} if isinstance(scripts, dict) else {}
+
+
+def _after(part: str, files: TreeFiles) -> TreeFiles:
+    words = [shell.unquoted(token.text) for token in shell.tokens(part)]
+    return files.at(words[1]) if len(words) == 2 and words[0] in ("cd", "pushd") and "$" not in words[1] else files
+
+
+def _members(part: str, files: TreeFiles, callers: Sequence[tuple[str, str]]) -> Sequence[SuiteStep | StepGroup]:
+    if (inner := shell.subshell(part)) is not None:
+        return [split_steps(inner, files, callers=callers)]
+    words = [token.text for token in shell.tokens(part)]
+    is_simple = bool(words) and not {*words} & {";", "\n", "&&", "||"}
+    if is_simple and (words[0] in _SHELL_STATE or all(map(ASSIGNMENT.match, words))):
+        return [SuiteStep(part, files.folder, StepRole.SHELL)]
+    for command in shell.readings(part):
+        scripts = scripts_behind(command, files)
+        if scripts is not None and not any((each.files.folder, each.name) in callers for each in scripts):
+            return [split_steps(s.line, s.files, s.prelude, [*callers, (s.files.folder, s.name)]) for s in scripts]
+        for adapter in adapters():
+            if adapter.recognises(command, files):
+                return [SuiteStep(part, files.folder, StepRole.RUNNER, command, adapter)]
+        call = "" if shell.may_be_value(command) else " ".join([command.program, *command.words])
+        if _AUDIT.fullmatch(call):
+            return []
+        if _LINTER.fullmatch(call) or _THRESHOLD.fullmatch(call):
+            return [SuiteStep(part, files.folder, StepRole.LINTER if _LINTER.fullmatch(call) else StepRole.THRESHOLD)]
+        if _BUILD.fullmatch(call):
+            return [SuiteStep(part, files.folder, StepRole.OTHER, builds=True)]
+    return [SuiteStep(part, files.folder, StepRole.OTHER)]
 
 
 def scripts_behind(command: ShellCommand, files: TreeFiles) -> list[PackageScript] | None:
@@ -119,104 +216,3 @@ def _variables(package: TreeFiles) -> dict[str, str]:
     values: dict[str, object] = {key: manifest[key] for key in ("name", "version") if key in manifest}
     values |= {f"config_{key}": value for key, value in config.items()} if isinstance(config, dict) else {}
     return {re.sub(r"\W", "_", f"npm_package_{key}", flags=re.ASCII): str(value) for key, value in values.items()}
-
-
-# Splits a test command into steps, and says what each one is.
-
-_LINTER = re.compile(
-    r"(eslint|prettier|standard|semistandard|ts-standard|xo|biome|oxlint|jshint|tslint|stylelint|remark|tsd|knip|eclint"
-    r"|markdownlint(-cli2?)?|type-coverage|publint|attw|dprint|svelte-check|ruff|flake8|pylint|pyflakes|pycodestyle"
-    r"|pydocstyle|black|isort|mypy|pyright|bandit|codespell|pre-commit|golangci-lint|staticcheck|gofmt|shellcheck"
-    r"|go vet|cargo (clippy|fmt|check)|(vue-)?tsc( .*)? --noEmit(?! false))( .*)?"
-)
-_THRESHOLD = re.compile(r"(coverage (report|xml|html|json|lcov|combine)|(nyc|c8) (check-coverage|report))( .*)?")
-_BUILD = re.compile(  # These leave files behind, and nothing else.
-    r"(tsc|babel|swc|rollup|esbuild|webpack|tsup|tsdown|unbuild|microbundle|vite build|rimraf|del|rm|mkdir|cp)( .*)?"
-)
-_AUDIT = re.compile(r"(aud|(npm|pnpm|yarn) audit)( .*)?")  # It asks a registry about the dependencies.
-_SHELL_STATE = {
-    "cd",
-    "pushd",
-    "popd",
-    "export",
-    "unset",
-    "source",
-    ".",
-    "set",
-    "shopt",
-    "eval",
-    "ulimit",
-    "umask",
-    "trap",
-}
-
-
-class StepRole(Enum):
-    RUNNER = auto()
-    LINTER = auto()
-    THRESHOLD = auto()  # It judges the whole run's coverage.
-    SHELL = auto()  # It may change the shell in which the later steps run.
-    OTHER = auto()
-
-
-class SuiteStep(NamedTuple):
-    line: str
-    folder: str
-    role: StepRole
-    command: ShellCommand | None = None
-    adapter: type[Adapter] | None = None
-    builds: bool = False  # It only writes files, so once is enough in a checkout.
-
-
-class StepGroup(NamedTuple):
-    """Steps that share a subshell: those of a package.json script, or between parentheses."""
-
-    prelude: str
-    members: Sequence["SuiteStep | StepGroup"]
-
-    def steps(self) -> Iterator[SuiteStep]:
-        for member in self.members:
-            yield from member.steps() if isinstance(member, StepGroup) else [member]
-
-
-def split_steps(line: str, files: TreeFiles, prelude: str = "", callers: Sequence[tuple[str, str]] = ()) -> StepGroup:
-    """`callers` are the scripts that are being expanded, so that one which calls itself is left to run."""
-    before, parts = shell.split(line)
-    members: list[SuiteStep | StepGroup] = []
-    if before:
-        members.append(SuiteStep(f"{before} true", files.folder, StepRole.SHELL))
-        for part in re.split(r"[;\n]|&&", before):
-            files = _after(part, files)
-    for part in filter(None, parts):
-        members += _members(part, files, callers)
-        files = _after(part, files)
-    return StepGroup(prelude, members)
-
-
-def _after(part: str, files: TreeFiles) -> TreeFiles:
-    words = [shell.unquoted(token.text) for token in shell.tokens(part)]
-    return files.at(words[1]) if len(words) == 2 and words[0] in ("cd", "pushd") and "$" not in words[1] else files
-
-
-def _members(part: str, files: TreeFiles, callers: Sequence[tuple[str, str]]) -> Sequence[SuiteStep | StepGroup]:
-    if (inner := shell.subshell(part)) is not None:
-        return [split_steps(inner, files, callers=callers)]
-    words = [token.text for token in shell.tokens(part)]
-    is_simple = bool(words) and not {*words} & {";", "\n", "&&", "||"}
-    if is_simple and (words[0] in _SHELL_STATE or all(map(shell.ASSIGNMENT.match, words))):
-        return [SuiteStep(part, files.folder, StepRole.SHELL)]
-    for command in shell.readings(part):
-        scripts = scripts_behind(command, files)
-        if scripts is not None and not any((each.files.folder, each.name) in callers for each in scripts):
-            return [split_steps(s.line, s.files, s.prelude, [*callers, (s.files.folder, s.name)]) for s in scripts]
-        for adapter in adapters():
-            if adapter.recognises(command, files):
-                return [SuiteStep(part, files.folder, StepRole.RUNNER, command, adapter)]
-        call = "" if shell.may_be_value(command) else " ".join([command.program, *command.words])
-        if _AUDIT.fullmatch(call):
-            return []
-        if _LINTER.fullmatch(call) or _THRESHOLD.fullmatch(call):
-            return [SuiteStep(part, files.folder, StepRole.LINTER if _LINTER.fullmatch(call) else StepRole.THRESHOLD)]
-        if _BUILD.fullmatch(call):
-            return [SuiteStep(part, files.folder, StepRole.OTHER, builds=True)]
-    return [SuiteStep(part, files.folder, StepRole.OTHER)]

@@ -17,9 +17,9 @@ from weakref import WeakSet
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Task
 from mini_ork.verify.runners import shell
-from mini_ork.verify.runners.adapter import Adapter, StepResults, StepStart, TreeFiles, adapters, is_inside, read_report
+from mini_ork.verify.runners.adapter import Adapter, StepResults, StepStart, TreeFiles, adapters, read_report
 from mini_ork.verify.runners.junit_results import JUnit
-from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test
+from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test, is_inside
 from mini_ork.verify.runners.steps import StepGroup, StepRole, SuiteStep, split_steps
 from mini_ork.verify.sites import Ran, Site, Sites
 
@@ -27,7 +27,7 @@ _NUMBER = re.compile(r" \[no\. \d+\]$")
 
 
 class Suite:
-    """`files` are those from which the command's scripts are read, by default the base's."""
+    """One test command. Its scripts are read from `files`, by default the base's."""
 
     def __init__(self, task: Task, change: Change, junit: str = "", files: TreeFiles | None = None) -> None:
         self.task, self._change, self._junit = task, change, junit
@@ -61,7 +61,9 @@ class Suite:
 
     def warm(self, sites: Sites, base_tree: str) -> None:
         """Fills an empty build cache from the base's code."""
-        if any(step.adapter and step.adapter.cache and sites.cache_is_empty(step.adapter.cache) for step in self.steps):
+        if any(
+            step.adapter and step.adapter.cache and sites.caches.is_empty(step.adapter.cache) for step in self.steps
+        ):
             with sites.at(base_tree) as site:
                 self.run(site, Selection(tests=(), repeat=0), None)
 
