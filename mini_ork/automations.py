@@ -10,7 +10,6 @@ from collections.abc import Callable
 from enum import StrEnum
 from itertools import chain
 from pathlib import Path
-from subprocess import Popen
 from typing import NamedTuple
 
 from mini_ork.config.schedule import Schedule
@@ -18,6 +17,7 @@ from mini_ork.context import RunContext, scoped_environ
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations import background
 from mini_ork.operations.automations import automations_lock
+from mini_ork.process.command import Process
 from mini_ork.state import automations as table
 from mini_ork.state.automations import Automation, AutomationRow, SlotState, TakenSlot
 from mini_ork.state.db import Store
@@ -119,7 +119,7 @@ def _observed(store: Store, home: Path, each: Automation) -> Automation:
 class _Ticker:
     def __init__(self, store: Store, context: RunContext) -> None:
         self._store, self._context, self._home = store, context, context.home
-        self._processes: dict[str, Popen[bytes]] = {}
+        self._processes: dict[str, Process] = {}
 
     def process_row(self, row: AutomationRow, now: float) -> TickReport | None:
         try:

@@ -1,1 +1,1 @@
-"""Lanes, providers and the processes that they start."""
+"""Calls to models: lanes, routing, spending caps and providers, with the tools and sandboxes that models use."""

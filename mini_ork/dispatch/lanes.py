@@ -14,64 +14,12 @@ from mini_ork.dispatch.providers import BACKENDS, KINDS, Price, ProviderSpec, Us
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
 
-# Prices and context windows of known models, from the list that the genai-prices library ships.
-
-
-class ListedPrice(NamedTuple):
-    model: str
-    vendor: str
-
-    def of(self, usage: Usage) -> float | None:
-        import genai_prices
-
-        counts = usage._replace(input_tokens=sum(usage) - usage.output_tokens)  # The library's input holds the cached.
-        price = genai_prices.calc_price(genai_prices.Usage(**counts._asdict()), self.model, provider_id=self.vendor)
-        return float(price.total_price) if any(usage) else None
-
-
-def with_listed_price(spec: ProviderSpec) -> ProviderSpec:
-    """As sold at the lane's address, else by its vendor, else by whoever makes the model."""
-    if spec.price is not None or spec.subscription or not spec.model:
-        return spec
-    from genai_prices import Usage, calc_price
-
-    for url, vendor in dict.fromkeys([(spec.base_url or None, None), (None, spec.vendor or None), (None, None)]):
-        with suppress(LookupError):
-            found = calc_price(Usage(), spec.model, provider_api_url=url, provider_id=vendor)  # type: ignore[call-overload]
-            window = spec.context_tokens or found.model.context_window
-            return spec._replace(price=ListedPrice(spec.model, found.provider.id), context_tokens=window)
-    return spec
-
-
-# From a lane's name to the providers that answer for it, as agents.yaml and providers.yaml say.
-
 _EXAMPLE = 'providers: {local: {kind: openai-chat, base_url: "http://127.0.0.1:8080/v1", model: MODEL}}'
 _LIMITS = ("context_tokens", "max_tokens", "max_turns", "max_calls", "max_minutes", "max_concurrent")
 
 
-class SettingError(MiniOrkError):
-    """A builder cannot use the value of `key`. The user is shown its place in providers.yaml."""
-
-    def __init__(self, key: str, message: str, fix: str) -> None:
-        super().__init__(message, fix)
-        self.key = key
-
-
-class _Config(NamedTuple):
-    """One file of the configuration, which need not exist."""
-
-    document: Document | None
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return (self.document.data or {}).get(key, default) if self.document else default
-
-    def error(self, path: KeyPath, rule: str, message: str, fix: str) -> FindingsError:
-        assert self.document
-        return FindingsError([Finding(self.document.span(*path), rule, message, fix)])
-
-
 class Lanes:
-    """A provider is built and checked when first asked for, so an unused one needs no key."""
+    """A home's lanes. A provider is built and checked when first asked for, so an unused one needs no key."""
 
     def __init__(self, home: Path, override: str | None) -> None:
         self._home = home
@@ -113,10 +61,11 @@ class Lanes:
         return _members((), self._aliases.get(lane, lane))[0][1] if lane else None
 
     def choosing(self) -> list[str]:
+        """The lanes that give routing a choice."""
         return [name for name in self._aliases if self.choices(name)]
 
     def providers(self, names: Iterable[str]) -> tuple[ProviderSpec, ...]:
-        """By their own names, which a lane's may hide."""
+        """The providers of these names, even where a lane has the same name."""
         return tuple(map(self._provider, names))
 
     def outline(self) -> list[object]:
@@ -130,7 +79,7 @@ class Lanes:
 
     @property
     def caps(self) -> dict[str, float]:
-        """Those that agents.yaml sets, in USD."""
+        """The spending caps that agents.yaml sets, in USD."""
         return {key: float("inf") if cap == "none" else cap for key, cap in self.setting("budget", {}).items()}
 
     def setting(self, key: str, default: Any = None) -> Any:
@@ -180,6 +129,55 @@ class Lanes:
 def load_lanes(home: Path, override: str | None = None) -> Lanes:
     """`override` is the lane that answers for every node."""
     return Lanes(home, override)
+
+
+class ListedPrice(NamedTuple):
+    """A model's price in the list that the genai-prices library ships."""
+
+    model: str
+    vendor: str
+
+    def of(self, usage: Usage) -> float | None:
+        import genai_prices
+
+        counts = usage._replace(input_tokens=sum(usage) - usage.output_tokens)  # The library's input holds the cached.
+        price = genai_prices.calc_price(genai_prices.Usage(**counts._asdict()), self.model, provider_id=self.vendor)
+        return float(price.total_price) if any(usage) else None
+
+
+def with_listed_price(spec: ProviderSpec) -> ProviderSpec:
+    """Fill in the listed price and context window: those at the lane's address, else its vendor's, else the maker's."""
+    if spec.price is not None or spec.subscription or not spec.model:
+        return spec
+    from genai_prices import Usage, calc_price
+
+    for url, vendor in dict.fromkeys([(spec.base_url or None, None), (None, spec.vendor or None), (None, None)]):
+        with suppress(LookupError):
+            found = calc_price(Usage(), spec.model, provider_api_url=url, provider_id=vendor)  # type: ignore[call-overload]
+            window = spec.context_tokens or found.model.context_window
+            return spec._replace(price=ListedPrice(spec.model, found.provider.id), context_tokens=window)
+    return spec
+
+
+class SettingError(MiniOrkError):
+    """A builder cannot use the value of `key`. The user is shown its place in providers.yaml."""
+
+    def __init__(self, key: str, message: str, fix: str) -> None:
+        super().__init__(message, fix)
+        self.key = key
+
+
+class _Config(NamedTuple):
+    """One file of the configuration, which need not exist."""
+
+    document: Document | None
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return (self.document.data or {}).get(key, default) if self.document else default
+
+    def error(self, path: KeyPath, rule: str, message: str, fix: str) -> FindingsError:
+        assert self.document
+        return FindingsError([Finding(self.document.span(*path), rule, message, fix)])
 
 
 def _load(home: Path, name: str) -> _Config:

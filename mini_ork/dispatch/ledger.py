@@ -1,4 +1,4 @@
-"""Admit each call under the caps, and charge it. A call in flight counts at what it may come to."""
+"""Charging model calls and enforcing spending caps. A call in flight counts at its estimated cost."""
 
 import math
 import threading
@@ -49,6 +49,8 @@ class _Limit(NamedTuple):
 
 
 class Ledger:
+    """One run's spending, checked against its caps."""
+
     def __init__(self, store: Store, home: Path, run: RunRow, caps: Caps, spent_at_home: float | None = None) -> None:
         """On a worker, the day is that of the run's own home, whose other runs have spent `spent_at_home`."""
         self._spent_at_home = spent_at_home
@@ -61,7 +63,7 @@ class Ledger:
         self.run_subject = f"USD for the run: {self.run_cap:g}"
 
     def admit(self, spec: ProviderSpec, estimate: float, if_lost: Charge, cancel: threading.Event) -> int:
-        """A ticket for one call. It waits while calls in flight might use up a cap, or fill the lane."""
+        """Reserve a call and return its ticket. Waits while calls in flight might use up a cap, or fill the lane."""
         while True:
             write_off_dead_runs(self._store, self._home)
             with self._store.transaction():
@@ -74,6 +76,7 @@ class Ledger:
                 raise Cancelled
 
     def settle(self, ticket: int, charge: Charge) -> None:
+        """Charge the call that `admit` gave the ticket for."""
         end_call(self._store, ticket, charge)
 
     def _has_room(self, spec: ProviderSpec, iteration: int) -> bool:
@@ -86,7 +89,9 @@ class Ledger:
                 message = f"the cap of {limit.size:g} {limit.name} is reached: {limit.used:.4g} used"
                 raise CapReached(f"{limit.name}: {limit.size:g}", message, limit.fix)
         on_lane = sum(flight.lane == spec.name for flight in flights)
-        return on_lane < (spec.max_concurrent or math.inf) and all(x.used + x.in_flight < x.size for x in limits)
+        if spec.max_concurrent and on_lane >= spec.max_concurrent:
+            return False
+        return all(each.used + each.in_flight < each.size for each in limits)
 
     def _limits(self, spec: ProviderSpec, iteration: int, flights: list[CallInFlight]) -> Iterator[_Limit]:
         ours = [flight for flight in flights if flight.root_id == self._run.root_id]
@@ -99,16 +104,16 @@ class Ledger:
             yield self._limit(inbox.DAILY_CAP, self._caps.day, self._day_spend(), everyone, more)
         calls = spec.max_calls or (SUBSCRIPTION_CALLS if spec.subscription else math.inf)
         minutes = spec.max_minutes or (SUBSCRIPTION_MINUTES if spec.subscription else math.inf)
-        flying, more = sum(flight.lane == spec.name for flight in ours), "raise the lane's {} in providers.yaml"
+        running, more = sum(flight.lane == spec.name for flight in ours), "raise the lane's {} in providers.yaml"
         used_calls, used_minutes = lane_use(self._store, self._run.root_id, spec.name)
-        yield self._limit(f"calls on {spec.name}", calls, used_calls, flying, more.format("max_calls"))
+        yield self._limit(f"calls on {spec.name}", calls, used_calls, running, more.format("max_calls"))
         yield self._limit(f"minutes on {spec.name}", minutes, used_minutes, 0, more.format("max_minutes"))
 
     def _limit(self, name: str, size: float, used: float, in_flight: float, fix: str) -> _Limit:
         return _Limit(name, self._size(name, size), used, in_flight, fix)
 
     def _size(self, name: str, size: float) -> float:
-        """Each approval in the inbox gives as much again. One given at another cap does not carry over to this one."""
+        """The cap, raised by as much again for each approval in the inbox. One given at another cap does not count."""
         allowed = size
         while size and f"{name}: {allowed:g}" in self._approved:
             allowed += size

@@ -1,4 +1,4 @@
-"""The seam between the engine and models: provider kinds, dispatch backends, and one attempt at a call."""
+"""The interface between the engine and models: requests and results, provider kinds, and one attempt at a call."""
 
 import re
 import threading
@@ -11,13 +11,16 @@ from typing import Any, Literal, NamedTuple, Protocol
 from mini_ork.errors import DiskFull, FolderLost, MiniOrkError
 from mini_ork.process.command import Launcher, run_process
 from mini_ork.registry import Registry
-from mini_ork.secrets.redaction import SHORTEST_SECRET, STRUCK, spellings
+from mini_ork.secrets.redaction import REDACTED, SHORTEST_SECRET, spellings
 from mini_ork.secrets.vault import resolve
 
-# One call to a model: what is asked, which lane is asked, and what comes back.
+AGENT_PROGRAMS: dict[str, str] = {"anthropic-native": "claude", "codex-native": "codex", "opencode-native": "opencode"}
+_ERROR_CHARACTERS = 2000
 
 
 class Failure(StrEnum):
+    """Why a call gave no usable reply."""
+
     RATE_LIMIT = "rate_limit"
     SERVER = "server"
     CONNECTION = "connection"
@@ -91,6 +94,8 @@ class Message(NamedTuple):
 
 
 class DispatchRequest(NamedTuple):
+    """What a node asks of a model."""
+
     prompt: str
     node: str
     node_type: str
@@ -114,6 +119,8 @@ class DispatchRequest(NamedTuple):
 
 
 class DispatchResult(NamedTuple):
+    """A model's reply or the failure to get one, with what the call used."""
+
     text: str = ""
     failure: Failure | None = None
     error: str = ""
@@ -164,25 +171,6 @@ class ProviderSpec(NamedTuple):
     max_concurrent: int | None = None
 
 
-# The program behind each agent kind.
-
-PROGRAMS: dict[str, str] = {"anthropic-native": "claude", "codex-native": "codex", "opencode-native": "opencode"}
-
-
-# The seam between the engine and models: provider kinds, dispatch backends, and one attempt at a call.
-
-__all__ = [
-    "DispatchRequest",
-    "DispatchResult",
-    "Failure",
-    "Price",
-    "ProviderSpec",
-    "Usage",
-    "dispatch",
-    "register_dispatch_backend",
-    "register_provider_kind",
-]
-
 Builder = Callable[..., ProviderSpec]
 KINDS: Registry[Builder] = Registry(
     "provider kind",
@@ -197,7 +185,6 @@ KINDS: Registry[Builder] = Registry(
     },
 )
 BACKENDS: Registry[Transport] = Registry("dispatch backend")
-_ERROR_CHARACTERS = 2000
 
 
 def register_provider_kind(kind: str, builder: Builder) -> None:
@@ -211,20 +198,25 @@ def register_dispatch_backend(model: str, fn: Transport) -> None:
 
 
 def dispatch(request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
-    """One attempt. Every fault comes back as the result's `failure`; but for Cancelled and those of the machine."""
+    """Make one attempt at a call. A fault comes back as its `failure`, except Cancelled, DiskFull and FolderLost."""
     try:
-        result = without_key(_priced(_call(request, spec), spec), spec)
+        result = _without_key(_priced(_call(request, spec), spec), spec)
     except (DiskFull, FolderLost):
         raise
     except (Exception, SystemExit) as error:
         reason = error.message if isinstance(error, MiniOrkError) else f"{type(error).__name__}: {error}"
-        result = without_key(DispatchResult(failure=Failure.ERROR, error=reason), spec)
+        result = _without_key(DispatchResult(failure=Failure.ERROR, error=reason), spec)
         if KINDS.is_built_in(spec.kind) and spec.name not in BACKENDS and not isinstance(error, MiniOrkError | OSError):
             import traceback
 
             result = result._replace(trace=traceback.format_exc())
     # Shortened only now, since a key that was cut in two would not have been found.
     return result._replace(error=_shortened(result.error), model=result.model or spec.model)
+
+
+def lane_key(spec: ProviderSpec) -> str:
+    """The lane's key, read at the moment it is needed."""
+    return (resolve(spec.api_key_env, spec.home) or "") if spec.api_key_env else ""
 
 
 def _call(request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
@@ -250,16 +242,13 @@ def _shortened(error: str) -> str:
     return error if len(error) <= _ERROR_CHARACTERS else f"{error[:half]} [...] {error[-half:]}"
 
 
-def lane_key(spec: ProviderSpec) -> str:
-    return (resolve(spec.api_key_env, spec.home) or "") if spec.api_key_env else ""
-
-
-def without_key(result: DispatchResult, spec: ProviderSpec) -> DispatchResult:
+def _without_key(result: DispatchResult, spec: ProviderSpec) -> DispatchResult:
+    """The result with the lane's key redacted."""
     if not (key := lane_key(spec)):
         return result
     if len(key) < SHORTEST_SECRET:
-        return result._replace(error=re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", STRUCK, result.error))
+        return result._replace(error=re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", REDACTED, result.error))
     pattern = re.compile("|".join(map(re.escape, sorted(spellings(key), key=len, reverse=True))))
-    text, error, model = (pattern.sub(STRUCK, part) for part in (result.text, result.error, result.model))
-    calls = tuple(ToolCall(*(pattern.sub(STRUCK, part) for part in call)) for call in result.tool_calls)
+    text, error, model = (pattern.sub(REDACTED, part) for part in (result.text, result.error, result.model))
+    calls = tuple(ToolCall(*(pattern.sub(REDACTED, part) for part in call)) for call in result.tool_calls)
     return result._replace(text=text, error=error, model=model, tool_calls=calls)

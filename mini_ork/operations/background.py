@@ -1,7 +1,6 @@
 """Start, watch and stop runs in detached processes, which outlive the process that starts them."""
 
 import re
-import subprocess
 import sys
 import tempfile
 import threading
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from mini_ork.context import RunContext, environ
 from mini_ork.errors import MiniOrkError
+from mini_ork.process.command import Process, start_detached
 from mini_ork.runtime import start
 from mini_ork.state.db import open_to_read
 from mini_ork.state.epics import note_stop
@@ -29,15 +29,13 @@ def new_run_id() -> str:
 
 def spawn_run(
     home: Path, project: Path, recipe: str | Path | None, kickoff_text: str, run_id: str, **choices: object
-) -> subprocess.Popen[bytes]:
+) -> Process:
     """Start a run. `choices` are options of `mini-ork run`, as in `daily_budget=5`. A repeated id exits 2."""
     words = [f"--id={run_id}", *_flags(choices), "--", *([str(recipe)] if recipe else []), "-"]
     return _spawn(home, project, run_id, words, kickoff_text)
 
 
-def spawn_resume(
-    home: Path, project: Path, run_id: str, note: str | None = None, **choices: object
-) -> subprocess.Popen[bytes]:
+def spawn_resume(home: Path, project: Path, run_id: str, note: str | None = None, **choices: object) -> Process:
     return _spawn(home, project, run_id, [f"--resume={run_id}", *_flags({"note": note or None, **choices})], "")
 
 
@@ -101,7 +99,7 @@ def _running_run_id(home: Path, name: str) -> str:
     raise MiniOrkError(f"run {row.id} is not running", f"`mini-ork show {row.id}` says how it ended")
 
 
-def _spawn(home: Path, project: Path, run_id: str, words: list[str], stdin: str) -> subprocess.Popen[bytes]:
+def _spawn(home: Path, project: Path, run_id: str, words: list[str], stdin: str) -> Process:
     """Start `mini-ork run`. The process inherits a lock, so `is_live` sees it from its first moment."""
     context, refused = _context(home), _file(home.resolve(), run_id, "refusal")
     for name in ("locks", "spawned"):
@@ -118,16 +116,7 @@ def _spawn(home: Path, project: Path, run_id: str, words: list[str], stdin: str)
         text.write(stdin.encode(errors="replace"))
         text.seek(0)
         try:
-            return subprocess.Popen(
-                command,
-                cwd=project,
-                env=env,
-                stdin=text,
-                stdout=log,
-                stderr=log,
-                pass_fds=[lock],
-                start_new_session=True,
-            )
+            return start_detached(command, cwd=project, env=env, stdin=text, output=log, pass_fds=[lock])
         except (OSError, ValueError) as error:
             fix = "check that the project is there, and that no option is huge or holds a null character"
             raise MiniOrkError(f"cannot start run {run_id} in {project}: {error}", fix) from error

@@ -8,7 +8,6 @@ import math
 import os
 import pickle
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -27,6 +26,7 @@ from mini_ork.operations.candidates import RecipeFiles, original_of, read_recipe
 from mini_ork.operations.discard import remove_branch, remove_worktree
 from mini_ork.operations.recipes import find_recipe
 from mini_ork.operations.run import plan_for
+from mini_ork.process.command import Process, start_detached
 from mini_ork.runtime import Options, execute
 from mini_ork.runtime.options import context_for, project_folder
 from mini_ork.runtime.start import new_run_id
@@ -225,9 +225,7 @@ def _run_in_subprocess(job: _TrialJob, scratch: Path) -> _TrialExit:
     lifeline, held = os.pipe()
     file.write_bytes(pickle.dumps(tuple(job)))
     command = [sys.executable, "-P", "-m", __name__, str(file), str(lifeline)]
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=2, pass_fds=[lifeline], start_new_session=True
-    ) as process:
+    with start_detached(command, output=2, pass_fds=[lifeline]) as process:
         interrupted = _wait(process)
         os.close(held)
         os.close(lifeline)
@@ -237,7 +235,7 @@ def _run_in_subprocess(job: _TrialJob, scratch: Path) -> _TrialExit:
     return _TrialExit(interrupted, refusal.read_text(encoding="utf-8") if refusal.exists() else "")
 
 
-def _wait(process: subprocess.Popen[bytes]) -> bool:
+def _wait(process: Process) -> bool:
     """Wait for the process. Returns True if Ctrl-C interrupted the wait."""
     try:
         process.wait()

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from subprocess import Popen
 from typing import NamedTuple, Protocol
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations import background
+from mini_ork.process.command import Process
 from mini_ork.state.locks import is_away
 
 
@@ -41,7 +41,7 @@ class LocalPlacement:
     def __init__(self, home: Path, placement: str | None = None) -> None:
         self._home = home
         self._where = {"placement": placement}
-        self._children: list[Popen[bytes]] = []
+        self._children: list[Process] = []
 
     def start(self, start: RunRequest) -> None:
         choices = {**start.choices, **self._where, "base": start.base and ":".join(start.base)}

@@ -151,11 +151,11 @@ def server_lane(base_url: str, model: str, key: str | None = None) -> DetectedLa
 
 def find_lanes(home: Path) -> list[DetectedLane]:
     """The lanes whose program or key is present, with agent CLIs first since they cost nothing extra."""
-    from mini_ork.dispatch.providers import PROGRAMS
+    from mini_ork.dispatch.providers import AGENT_PROGRAMS
 
     lanes = [
         DetectedLane(program, {"kind": kind}, f"{program} is on PATH, and uses its own login")
-        for kind, program in PROGRAMS.items()
+        for kind, program in AGENT_PROGRAMS.items()
         if shutil.which(program)
     ]
     keyed = [(lane, lane.settings["api_key_env"]) for lane in VENDORS]

@@ -35,8 +35,8 @@ from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, child_that_proved, find_run, run_by_id, update_run
 from mini_ork.vcs import merge_and_undo, trees
 from mini_ork.vcs.branches import RUN_TRAILER, Refs, commit_of_run, has_change, made_by_run, note_pushed, runs_lacking
-from mini_ork.vcs.merge_and_undo import Ending, is_merging, settled
-from mini_ork.vcs.merge_staging import require_room
+from mini_ork.vcs.merge_and_undo import MergeEnding, is_merging, settled
+from mini_ork.vcs.merge_staging import require_no_overlap
 from mini_ork.vcs.remote import Remote, find_gh
 from mini_ork.vcs.repository import find_repository
 from mini_ork.wording import first_few
@@ -121,7 +121,7 @@ def settle_merges(project: Path, context: RunContext, *, strict: bool) -> None:
     if is_merging(repository := find_repository(project)):
         return
     with settled(repository, strict=strict) as recoveries:
-        finished = [each.run_id for each in recoveries if each.ending is Ending.FINISHED]
+        finished = [each.run_id for each in recoveries if each.ending is MergeEnding.FINISHED]
     if finished and context.db.is_file():
         with Store(context.db) as store:
             for run_id in finished:
@@ -244,13 +244,13 @@ class _Publisher:
 
     def merge(self) -> Delivery:
         with merge_and_undo.settled(self.repository):
-            branch, head = trees.branch_at_rest(self.repository), self.repository.resolve("HEAD")
+            branch, head = trees.require_idle_branch(self.repository), self.repository.resolve("HEAD")
             if earlier := self._found_on(head):
                 return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, branch, earlier))
             if (tree := self._rebased_tree(head, f"the branch {branch}", "commit")) == self._tree(head):
                 return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, branch, head))
             if tree != self.work.tree or self.work.plan.risk_class in NEEDS_APPROVAL:  # Fail before a long wait.
-                require_room(self.repository, head, tree)
+                require_no_overlap(self.repository, head, tree)
         delivery = self._checked_commit(branch, f"merge into {branch}", head, tree)
         if not delivery.commit:
             return delivery

@@ -16,7 +16,7 @@ from mini_ork.state.home import private_folder
 
 class SecretListing(NamedTuple):
     name: str
-    source: vault.Source | None  # None: it is not set.
+    source: vault.SecretSource | None  # None: it is not set.
     lanes: list[str]
 
 

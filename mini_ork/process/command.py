@@ -1,4 +1,4 @@
-"""Running one command: bounded in time and output, and leaving no process behind."""
+"""Starting a program. `run_process` bounds its time and output, and leaves no process behind."""
 
 import os
 import selectors
@@ -8,81 +8,21 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from mini_ork import context
 from mini_ork.errors import NO_SPACE, Cancelled, DiskFull, FolderLost
-from mini_ork.process.tree import Tree
-
-# A limit on waiting that also notices when the run is cancelled.
+from mini_ork.process.tree import ProcessTree
 
 # An Event cannot be selected on, so it is looked at this often. Only cancelling is delayed by it, never finishing.
 _CANCEL_CHECK_SECONDS = 0.05
-
-
-class Deadline:
-    def __init__(self, seconds: float, cancel: threading.Event | None = None) -> None:
-        self.seconds = seconds
-        self._end = time.monotonic() + seconds
-        self._cancel = cancel
-
-    def raise_if_cancelled(self) -> None:
-        if self._cancel and self._cancel.is_set():
-            raise Cancelled
-
-    def slices(self) -> Iterator[float]:
-        """How long each next wait may be, until the time is up."""
-        while (left := self._end - time.monotonic()) > 0:
-            self.raise_if_cancelled()
-            yield min(left, _CANCEL_CHECK_SECONDS)
-
-    def sleep(self) -> None:
-        for seconds in self.slices():
-            time.sleep(seconds)
-
-
-# What work in a folder needs: the folder, and room on its disk. A failure without them says nothing of the work.
-
 LEAST_BYTES = 1024 * 1024
 SUSPECT_BYTES = 1024**3  # A program that ran out of room often deletes what it wrote, and so frees some.
-
-
-def require_room(folders: Iterable[Path], said: str = "") -> None:
-    """`said` is the output of the work. Alone it proves nothing: a test may be about full disks."""
-    least = SUSPECT_BYTES if NO_SPACE.lower() in said.lower() else LEAST_BYTES
-    for folder in folders:
-        with suppress(OSError):
-            disk = os.statvfs(folder)
-            free = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
-            if (disk.f_blocks and free < least) or (disk.f_files and not disk.f_favail):  # Some disks count neither.
-                raise DiskFull(folder)
-
-
-def require_footing(folder: Path) -> None:
-    if not folder.is_dir():
-        raise FolderLost(folder)
-    require_room([folder])
-
-
-@contextmanager
-def standing(folder: Path) -> Iterator[None]:
-    """Raises if the folder is deleted meanwhile, even if it is made anew: while it is open, none can take its inode."""
-    with ExitStack() as cleanup:
-        held = None
-        with suppress(OSError):  # Whoever enters it says why that fails.
-            cleanup.callback(os.close, held := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
-        yield
-        if held is not None and not (folder.is_dir() and os.path.samestat(os.fstat(held), folder.stat())):
-            raise FolderLost(folder)
-
-
-# Running one command: bounded in time and output, and leaving no process behind.
-
+Process = subprocess.Popen[bytes]
 KEPT_BYTES = 4 * 1024 * 1024  # Of each end of each stream.
 _CHUNK = 64 * 1024
 _LARGEST_PIPE = 1024 * 1024
 _ALIVE_SECONDS = 0.2
-
 # What a toolchain needs to find itself. Whole names only: a prefix such as NPM_ or UV_ also matches tokens.
 _ALLOWED = frozenset(
     {
@@ -100,6 +40,8 @@ _ALLOWED = frozenset(
 
 
 class Command(NamedTuple):
+    """A program to run, and what a sandbox must let it reach."""
+
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
@@ -125,6 +67,90 @@ class Finished(NamedTuple):
 Launcher = Callable[[Command], Finished]
 
 
+class Deadline:
+    """A limit on waiting that also notices when the run is cancelled."""
+
+    def __init__(self, seconds: float, cancel: threading.Event | None = None) -> None:
+        self.seconds = seconds
+        self._end = time.monotonic() + seconds
+        self._cancel = cancel
+
+    def raise_if_cancelled(self) -> None:
+        if self._cancel and self._cancel.is_set():
+            raise Cancelled
+
+    def slices(self) -> Iterator[float]:
+        """How long each next wait may be, until the time is up."""
+        while (left := self._end - time.monotonic()) > 0:
+            self.raise_if_cancelled()
+            yield min(left, _CANCEL_CHECK_SECONDS)
+
+    def sleep(self) -> None:
+        for seconds in self.slices():
+            time.sleep(seconds)
+
+
+def run_process(command: Command) -> Finished:
+    """Run it until it exits or its time is up, then end whatever it started. Raises Cancelled when cancelled.
+
+    Raises MiniOrkError if its folder was deleted or a disk that it writes to is full, however it exited.
+    """
+    with watching_folder(command.cwd):
+        finished = _run(command)
+    if command.cwd in command.writable:  # A workspace, which may have gone before the command could start.
+        require_usable_folder(command.cwd)
+    require_disk_space(command.writable, finished.stdout + finished.stderr if finished.code else "")
+    return finished
+
+
+def start_detached(
+    argv: Sequence[str],
+    *,
+    output: IO[bytes] | int = subprocess.DEVNULL,
+    stdin: IO[bytes] | int = subprocess.DEVNULL,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    pass_fds: Sequence[int] = (),
+) -> Process:
+    """Start a trusted program that may outlive the caller: it has no deadline, and Ctrl-C does not reach it."""
+    return subprocess.Popen(
+        argv, cwd=cwd, env=env, stdin=stdin, stdout=output, stderr=output, pass_fds=pass_fds, start_new_session=True
+    )
+
+
+def require_disk_space(folders: Iterable[Path], output: str = "") -> None:
+    """Raise DiskFull if a folder's disk is full. Work that failed for that reason says nothing about the change.
+
+    A mention of a full disk in `output` only raises the threshold, since a test may be about full disks.
+    """
+    least = SUSPECT_BYTES if NO_SPACE.lower() in output.lower() else LEAST_BYTES
+    for folder in folders:
+        with suppress(OSError):
+            disk = os.statvfs(folder)
+            free = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
+            if (disk.f_blocks and free < least) or (disk.f_files and not disk.f_favail):  # Some disks count neither.
+                raise DiskFull(folder)
+
+
+def require_usable_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise FolderLost(folder)
+    require_disk_space([folder])
+
+
+@contextmanager
+def watching_folder(folder: Path) -> Iterator[None]:
+    """Raise FolderLost if the folder is deleted meanwhile, even if it is made again: while open, it keeps its inode."""
+    with ExitStack() as cleanup:
+        held = None
+        with suppress(OSError):  # Whoever enters it says why that fails.
+            held = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            cleanup.callback(os.close, held)
+        yield
+        if held is not None and not (folder.is_dir() and os.path.samestat(os.fstat(held), folder.stat())):
+            raise FolderLost(folder)
+
+
 def shell(line: str) -> list[str]:
     return ["bash", "-c", line]
 
@@ -136,30 +162,17 @@ def base_environment(passed: Iterable[str] = ()) -> dict[str, str]:
 
 
 def without_relative_paths(env: Mapping[str, str]) -> dict[str, str]:
-    """For a program that holds a key: an empty or relative entry would find what a model left in the workspace."""
+    """Drop empty and relative search paths, by which a program that holds a key could load what a model wrote."""
     searched = env.keys() & {"PATH", "LD_LIBRARY_PATH"}
     kept = {name: os.pathsep.join(filter(os.path.isabs, env[name].split(os.pathsep))) for name in searched}
     return {**env, **kept}
-
-
-def run_process(command: Command) -> Finished:
-    """Run it until it exits or its time is up, then end whatever it started. Raises Cancelled when cancelled.
-
-    Raises MiniOrkError if its folder was deleted or a disk that it writes to is full, however it exited.
-    """
-    with standing(command.cwd):
-        finished = _run(command)
-    if command.cwd in command.writable:  # A workspace, which may have gone before the command could start.
-        require_footing(command.cwd)
-    require_room(command.writable, finished.stdout + finished.stderr if finished.code else "")
-    return finished
 
 
 def _run(command: Command) -> Finished:
     started = time.monotonic()
     deadline = Deadline(command.timeout, command.cancel)
     deadline.raise_if_cancelled()
-    tree = Tree()
+    tree = ProcessTree()
     with ExitStack() as cleanup:
         try:
             try:
@@ -177,7 +190,7 @@ def _run(command: Command) -> Finished:
     return Finished(code if code >= 0 else 128 - code, stdout, stderr, time.monotonic() - started, not exited)
 
 
-def _start(command: Command, mark: str) -> subprocess.Popen[bytes]:
+def _start(command: Command, mark: str) -> Process:
     return subprocess.Popen(
         command.argv,
         cwd=command.cwd,
@@ -214,7 +227,7 @@ class _Output:
 class _Pipes:
     """Feeds and reads a process until it exits. Never waits for the end of its output, which a straggler may hold."""
 
-    def __init__(self, process: subprocess.Popen[bytes], stdin: str, cleanup: ExitStack) -> None:
+    def __init__(self, process: Process, stdin: str, cleanup: ExitStack) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._stdin = process.stdin
         self._unsent = memoryview(stdin.encode(errors="replace"))
@@ -267,7 +280,7 @@ class _Pipes:
             self._stdin.close()
 
 
-def _exit_signal(process: subprocess.Popen[bytes]) -> int:
+def _exit_signal(process: Process) -> int:
     """A descriptor that becomes readable the moment the process exits."""
     readable, writable = os.pipe()
 

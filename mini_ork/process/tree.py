@@ -19,7 +19,7 @@ _GUARD = 'read -r leader; read -r dismissed || exec "$@" "${leader:-0}"'
 _DYING_SECONDS = 2.0
 
 
-class Tree:
+class ProcessTree:
     """The processes of one command. Start the command with `mark` in its environment, in a session of its own."""
 
     def __init__(self) -> None:
@@ -64,7 +64,7 @@ def end_tree(mark: str, leader: int, older: Set[int] = frozenset()) -> None:
 
 
 def _lives(pid: int) -> bool:
-    """A signal is only a request: on a busy machine the process outlasts it for a moment."""
+    """Whether the process still runs. On a busy machine it can outlast SIGKILL for a moment."""
     import psutil
 
     with suppress(psutil.Error):

@@ -157,10 +157,10 @@ class Bindings:
     @cached_property
     def launch(self) -> Launcher:
         from mini_ork.dispatch.sandbox.choice import make_launcher
-        from mini_ork.secrets.redaction import sweeping
+        from mini_ork.secrets.redaction import with_redaction
 
         launch = make_launcher(self.options.sandbox or "auto", self.project, self.home, self.options.cwd or Path.cwd())
-        return sweeping(launch, self.home / "runs", self.redactor)
+        return with_redaction(launch, self.home / "runs", self.redactor)
 
     @cached_property
     def lanes(self) -> Lanes:

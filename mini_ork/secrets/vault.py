@@ -11,8 +11,6 @@ from typing import Any, NamedTuple
 from mini_ork import context
 from mini_ork.errors import MiniOrkError
 
-# Secrets by name: from the environment, else an owner-only file in the home, else the system keyring.
-
 KEYRING_SERVICE = "mini-ork"
 # A lane at its vendor's own address need not name its key.
 _IMPLIED = {
@@ -20,18 +18,17 @@ _IMPLIED = {
     "openai-chat": ("https://api.openai.com", "OPENAI_API_KEY"),
 }
 _LOGIN_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"  # An agent CLI is handed it, though no lane names it.
-
 Stored = dict[str, str | None]  # None marks a name that is in the keyring, which cannot be listed.
 
 
-class Source(StrEnum):
+class SecretSource(StrEnum):
     ENVIRONMENT = "environment"
     FILE = "file"
     KEYRING = "keyring"
 
 
 class Secret(NamedTuple):
-    source: Source
+    source: SecretSource
     value: str
 
     def __repr__(self) -> str:
@@ -49,32 +46,18 @@ def resolve(name: str, home: Path | None) -> str | None:
 
 def find(name: str, home: Path | None) -> Secret | None:
     if value := _exported(name):
-        return Secret(Source.ENVIRONMENT, value)
+        return Secret(SecretSource.ENVIRONMENT, value)
     if home and (kept := read_private(home).get(name)):
-        return Secret(Source.FILE, kept)
-    return Secret(Source.KEYRING, held) if (held := from_keyring(name)) else None
+        return Secret(SecretSource.FILE, kept)
+    return Secret(SecretSource.KEYRING, held) if (held := from_keyring(name)) else None
 
 
 def read_private(home: Path) -> Stored:
+    """The vault's contents. Raises if other users may open its file."""
     file = vault_file(home)
     if file.exists() and file.stat().st_mode & 0o077:
         raise MiniOrkError(f"{file} holds secrets, and other users may open it", f"chmod 600 {shlex.quote(str(file))}")
     return _read(file)
-
-
-def _read(file: Path) -> Stored:
-    try:
-        stored = json.loads(file.read_bytes() or "{}")
-        return {name: None if value is None else value.strip() for name, value in stored.items()}
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (ValueError, AttributeError):  # The parser's own message could quote a secret.
-        fix = "mend it, or delete it and store each secret again with `mini-ork vault set NAME`"
-        raise MiniOrkError(f"{file} is not a JSON object of names and secrets", fix) from None
-
-
-def _exported(name: str) -> str:
-    return (context.getenv(name) or "").strip()
 
 
 @cache  # A keyring may ask the user each time.
@@ -110,7 +93,7 @@ def lanes_by_key(home: Path) -> dict[str, list[str]]:
 
 
 def known_secrets(home: Path) -> Iterator[str | None]:
-    """A stored value that the environment overrides is a secret too."""
+    """Every secret that the home's lanes, fleet and vault know, even one that the environment overrides."""
     stored = _read(vault_file(home))
     yield _exported(_LOGIN_TOKEN)
     for name in {*stored, *_lane_keys(home), *_fleet_keys(home)}:
@@ -118,6 +101,21 @@ def known_secrets(home: Path) -> Iterator[str | None]:
         yield from values
         if not any(values) or stored.get(name, "") is None:
             yield from_keyring(name)
+
+
+def _read(file: Path) -> Stored:
+    try:
+        stored = json.loads(file.read_bytes() or "{}")
+        return {name: None if value is None else value.strip() for name, value in stored.items()}
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (ValueError, AttributeError):  # The parser's own message could quote a secret.
+        fix = "mend it, or delete it and store each secret again with `mini-ork vault set NAME`"
+        raise MiniOrkError(f"{file} is not a JSON object of names and secrets", fix) from None
+
+
+def _exported(name: str) -> str:
+    return (context.getenv(name) or "").strip()
 
 
 def _lane_keys(home: Path) -> list[str]:

@@ -1,4 +1,7 @@
-"""The commit that a run starts from: HEAD, plus the user's changes to tracked and staged files."""
+"""The base commit that work starts from or is compared with, and the project's settings as that commit has them.
+
+A change is judged by the base's settings and the user's untracked ones, never by its own.
+"""
 
 import hashlib
 import os
@@ -13,29 +16,43 @@ from mini_ork.context import getenv
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.home import private_folder
 from mini_ork.vcs.files import explained, is_cache, is_litter
-from mini_ork.vcs.git import git, git_bytes, join_z, split_z
+from mini_ork.vcs.git import git, join_z, split_z
 from mini_ork.vcs.merge_and_undo import settled
-from mini_ork.vcs.repository import Repository, find_repository
-
-# The commit that a run starts from: HEAD, plus the user's changes to tracked and staged files.
-
-# The commit that a run starts from: HEAD, plus the user's changes to tracked and staged files.
+from mini_ork.vcs.objects import read_blob
+from mini_ork.vcs.repository import EXECUTABLE_MODE, FILE_MODE, LINK_MODE, SUBMODULE_MODE, Repository, find_repository
 
 _UNTRACKED = "??"
 _CONFLICTS = frozenset({"DD", "AU", "UD", "UA", "DU", "AA", "UU"})
 AUTHORED = ("config", "recipes", "verifiers")  # the parts of a home that people write; the rest is state
 _MESSAGE = "Uncommitted changes at the start of a mini-ork run"
+_TARGET_VARIABLES = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CI_DEFAULT_BRANCH")
+_USUAL_NAMES = ("main", "master", "trunk")
+_LOCAL, _REMOTE = "refs/heads/", "refs/remotes/"
+_FETCH = "fetch its history (`git fetch --unshallow`; in GitHub Actions, `fetch-depth: 0`), or give --base"
+_JUDGES_SETTINGS = ("config/project.yaml", "verifiers")
 
 
 class Base(NamedTuple):
+    """`commit` is `head` plus the uncommitted changes in `taken`. `left_out` are the untracked files."""
+
     head: str
     commit: str
     taken: tuple[str, ...]
     left_out: tuple[str, ...]
 
 
+class ForkPoint(NamedTuple):
+    """Where a change left the branch that it is compared with."""
+
+    commit: str
+    name: str  # Of the branch or revision that it was found from.
+    note: str = ""
+
+
 def take_base(repo: Path, home: Path) -> Base:
-    with settled(repository := find_repository(repo), strict=True):  # Never half of a merge.
+    """HEAD, plus the user's changes to tracked and staged files. Their index and checkout stay as they are."""
+    repository = find_repository(repo)
+    with settled(repository, strict=True):  # So that the base never holds half of a merge.
         return _base(repository, home.resolve())
 
 
@@ -50,6 +67,68 @@ def working_tree(repository: Repository, home: Path) -> str:
     with settled(repository, strict=True):
         base = _base(repository, home.resolve(), with_new_files=True)
     return repository.resolve(f"{base.commit}^{{tree}}")
+
+
+def is_users_own(repo: Path, head: str, base: str) -> bool:
+    """Whether `base` is one that `take_base` gives, and not one that other runs' work went into."""
+    return base == head or git(repo, "cat-file", "commit", base).endswith(f"\n\n{_MESSAGE}")
+
+
+def commit_named(repository: Repository, name: str, option: str) -> str:
+    commit = "" if name.startswith(("-", "^")) else repository.resolve(f"{name}^{{commit}}")
+    if not commit:
+        message = f'the {option} "{name}" is no commit of {repository.root}'
+        raise MiniOrkError(message, f"give --{option} a branch, tag or commit")
+    return commit
+
+
+def full_name(repository: Repository, revision: str) -> str:
+    """The ref that a revision names, as refs/heads/main. Empty for a plain commit, and HEAD if that is detached."""
+    return git(repository.root, "rev-parse", "--symbolic-full-name", revision)
+
+
+def fork_point(repository: Repository, head: str, branch: str, base: str | None = None) -> ForkPoint:
+    """The merge base of the commit `head`, which is the tip of the ref `branch`, with `base` or the default branch."""
+    if base is not None:
+        commit = commit_named(repository, base, "base")
+        if found := repository.merge_base(head, commit):
+            return ForkPoint(found, base)
+        return ForkPoint(commit, base, f"this clone has no history that {base} shares, so the base is {base} itself")
+    refs = _default_branch(repository)
+    others = [ref for ref in refs if ref != branch] or refs  # On the default branch, unpushed commits are the change.
+    name = others[0].removeprefix(_LOCAL).removeprefix(_REMOTE)
+    if found := repository.merge_base(head, *others):
+        return ForkPoint(found, name)
+    raise MiniOrkError(f"this clone does not show where the change left {name}", _FETCH)
+
+
+def judge_settings(repository: Repository, home: Path, base: str) -> Path:
+    """The folder to read config/project.yaml and verifiers/ from. It is `home` unless the checkout changed them."""
+    return as_on_base(repository, home, base, home, _JUDGES_SETTINGS)
+
+
+def as_on_base(repository: Repository, home: Path, base: str, folder: Path, parts: Sequence[str] = (".",)) -> Path:
+    """`folder`, or a copy of its `parts` in the home's cache if their tracked files differ from the base's."""
+    for spelling in dict.fromkeys((Path(os.path.normpath(folder.absolute())), folder.resolve())):
+        if spelling.is_relative_to(repository.root):
+            inside = spelling.relative_to(repository.root)
+            paths, entries = _entries(repository, base, [(inside / part).as_posix() for part in parts])
+            if _git_paths(repository, "diff", "--name-only", "--no-ext-diff", "--no-renames", "-z", base, "--", *paths):
+                return _stored(home, {**_untracked(repository, paths), **_read(repository, entries)}) / inside
+    return folder
+
+
+def refuse_tracked_state(repository: Repository, home: Path) -> None:
+    """Refuse a tracked database or cache: one that came with a change could hold approvals, test results or code."""
+    if not home.is_relative_to(repository.root) or home == repository.root:
+        return
+    prefix = home.relative_to(repository.root).as_posix()
+    for path in split_z(git(repository.root, "ls-files", "-z", "--", f":(icase,literal){prefix}")):
+        name, in_folder, _ = path[len(prefix) + 1 :].partition("/")
+        is_text = not in_folder and (name.startswith(".git") or name.endswith((".md", ".txt")))
+        if name not in AUTHORED and not is_text:
+            fix = f"only {', '.join(AUTHORED)} belong in git: `git rm --cached` it, or set MINI_ORK_HOME"
+            raise MiniOrkError(f"git tracks {path}, where mini-ork keeps its records", fix)
 
 
 def _base(repository: Repository, home: Path, with_new_files: bool = False) -> Base:
@@ -71,11 +150,6 @@ def _own_files(untracked: tuple[str, ...]) -> list[str]:
     """Without virtual environments, and without other repositories, which git lists as folders."""
     virtualenvs = tuple(path.removesuffix("pyvenv.cfg") for path in untracked if path.endswith("/pyvenv.cfg"))
     return [path for path in untracked if not path.endswith("/") and not path.startswith(virtualenvs)]
-
-
-def is_users_own(repo: Path, head: str, base: str) -> bool:
-    """Whether `base` is one that `take_base` gives, and not one that other runs' work went into."""
-    return base == head or git(repo, "cat-file", "commit", base).endswith(f"\n\n{_MESSAGE}")
 
 
 def _status(repository: Repository) -> list[tuple[str, str]]:
@@ -104,55 +178,8 @@ def _take(
         return git(repository.root, "write-tree", env=env), tuple(path for path in changes if not is_state(path))
 
 
-# Where a change left the default branch.
-
-_TARGET_VARIABLES = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CI_DEFAULT_BRANCH")
-_USUAL_NAMES = ("main", "master", "trunk")
-_LOCAL, _REMOTE = "refs/heads/", "refs/remotes/"
-_FETCH = "fetch its history (`git fetch --unshallow`; in GitHub Actions, `fetch-depth: 0`), or give --base"
-
-
-class ForkPoint(NamedTuple):
-    commit: str
-    name: str  # Of the branch or revision that it was found from.
-    note: str = ""
-
-
-def commit_named(repository: Repository, name: str, option: str) -> str:
-    commit = "" if name.startswith(("-", "^")) else repository.resolve(f"{name}^{{commit}}")
-    if not commit:
-        message = f'the {option} "{name}" is no commit of {repository.root}'
-        raise MiniOrkError(message, f"give --{option} a branch, tag or commit")
-    return commit
-
-
-def full_name(repository: Repository, revision: str) -> str:
-    """The ref that a revision names, as refs/heads/main. Empty for a plain commit, and HEAD if that is detached."""
-    return git(repository.root, "rev-parse", "--symbolic-full-name", revision)
-
-
-def fork_point(repository: Repository, head: str, branch: str, base: str | None = None) -> ForkPoint:
-    """The merge base of the commit `head`, which is the tip of the ref `branch`, with `base` or the default branch."""
-    if base is not None:
-        commit = commit_named(repository, base, "base")
-        if found := _merge_base(repository, head, [commit]):
-            return ForkPoint(found, base)
-        return ForkPoint(commit, base, f"this clone has no history that {base} shares, so the base is {base} itself")
-    refs = _default_branch(repository)
-    others = [ref for ref in refs if ref != branch] or refs  # On the default branch, unpushed commits are the change.
-    name = others[0].removeprefix(_LOCAL).removeprefix(_REMOTE)
-    if found := _merge_base(repository, head, others):
-        return ForkPoint(found, name)
-    raise MiniOrkError(f"this clone does not show where the change left {name}", _FETCH)
-
-
-def _merge_base(repository: Repository, head: str, others: list[str]) -> str:
-    """With several others, git gives the nearest point that `head` shares with any of them."""
-    return git(repository.root, "merge-base", head, *others, codes=(0, 1))
-
-
 def _default_branch(repository: Repository) -> list[str]:
-    """Its refs: the main remote's copy, then the local one."""
+    """The default branch's refs: the main remote's copy, then the local one."""
     listing = git(repository.root, "for-each-ref", "--format=%(refname) %(symref)", _LOCAL, _REMOTE)
     refs = dict(line.split(" ", 1) for line in listing.splitlines())
     remotes = sorted({ref.split("/")[2] for ref in refs if ref.startswith(_REMOTE)}, key=lambda name: name != "origin")
@@ -165,7 +192,7 @@ def _default_branch(repository: Repository) -> list[str]:
     for name in filter(None, names):
         if found := [prefix + name for prefix in (*prefixes, _LOCAL) if prefix + name in refs]:
             return found
-    configured = _LOCAL + git(repository.root, "config", "init.defaultBranch", codes=(0, 1))
+    configured = _LOCAL + repository.setting("init.defaultBranch")
     if configured in refs:
         return [configured]
     branches = [ref for ref in refs if not ref.startswith(f"{_LOCAL}mini-ork/")]
@@ -174,47 +201,13 @@ def _default_branch(repository: Repository) -> list[str]:
     raise MiniOrkError("this clone does not show which branch is the default one", _FETCH)
 
 
-# The settings by which a change is judged: the base's files and the user's untracked ones, never the change's.
-
-_LINK, _EXECUTABLE, _FILE, _SUBMODULE = "120000", "100755", "100644", "160000"
-_JUDGES_SETTINGS = ("config/project.yaml", "verifiers")
-
-
 class _File(NamedTuple):
     mode: str
     content: bytes
 
 
-def judge_settings(repository: Repository, home: Path, base: str) -> Path:
-    """The folder to read config/project.yaml and verifiers/ from. It is `home` unless the checkout changed them."""
-    return as_on_base(repository, home, base, home, _JUDGES_SETTINGS)
-
-
-def as_on_base(repository: Repository, home: Path, base: str, folder: Path, parts: Sequence[str] = (".",)) -> Path:
-    """`folder`, or a copy of its `parts` in the home's cache if their tracked files differ from the base's."""
-    for spelling in dict.fromkeys((Path(os.path.normpath(folder.absolute())), folder.resolve())):
-        if spelling.is_relative_to(repository.root):
-            inside = spelling.relative_to(repository.root)
-            paths, entries = _entries(repository, base, [(inside / part).as_posix() for part in parts])
-            if _git(repository, "diff", "--name-only", "--no-ext-diff", "--no-renames", "-z", base, "--", *paths):
-                return _stored(home, {**_untracked(repository, paths), **_read(repository, entries)}) / inside
-    return folder
-
-
-def refuse_tracked_state(repository: Repository, home: Path) -> None:
-    """A database or cache that came with a change could hold approvals, test results or code."""
-    if not home.is_relative_to(repository.root) or home == repository.root:
-        return
-    prefix = home.relative_to(repository.root).as_posix()
-    for path in split_z(git(repository.root, "ls-files", "-z", "--", f":(icase,literal){prefix}")):
-        name, in_folder, _ = path[len(prefix) + 1 :].partition("/")
-        is_text = not in_folder and (name.startswith(".git") or name.endswith((".md", ".txt")))
-        if name not in AUTHORED and not is_text:
-            fix = f"only {', '.join(AUTHORED)} belong in git: `git rm --cached` it, or set MINI_ORK_HOME"
-            raise MiniOrkError(f"git tracks {path}, where mini-ork keeps its records", fix)
-
-
-def _git(repository: Repository, *args: str) -> list[str]:
+def _git_paths(repository: Repository, *args: str) -> list[str]:
+    """The entries that a `-z` command prints. Its path arguments are taken literally."""
     return split_z(git(repository.root, *args, env={"GIT_LITERAL_PATHSPECS": "1"}))
 
 
@@ -223,10 +216,10 @@ def _entries(repository: Repository, base: str, paths: list[str]) -> tuple[list[
     entries: dict[str, tuple[str, str]] = {}
     unread = paths
     while unread:
-        lines = (line.split("\t", 1) for line in _git(repository, "ls-tree", "-r", "-z", base, "--", *unread))
+        lines = (line.split("\t", 1) for line in _git_paths(repository, "ls-tree", "-r", "-z", base, "--", *unread))
         found = {path: (facts.split()[0], facts.split()[2]) for facts, path in lines}
         entries |= found
-        links = {path: blob for path, (mode, blob) in found.items() if mode == _LINK}
+        links = {path: blob for path, (mode, blob) in found.items() if mode == LINK_MODE}
         targets = {
             posixpath.normpath(posixpath.join(posixpath.dirname(path), git(repository.root, "cat-file", "blob", blob)))
             for path, blob in links.items()
@@ -238,36 +231,39 @@ def _entries(repository: Repository, base: str, paths: list[str]) -> tuple[list[
 
 def _read(repository: Repository, entries: dict[str, tuple[str, str]]) -> dict[str, _File]:
     return {
-        path: _File(mode, git_bytes(repository.root, "cat-file", "blob", blob))
+        path: _File(mode, read_blob(repository.root, blob))
         for path, (mode, blob) in entries.items()
-        if mode != _SUBMODULE
+        if mode != SUBMODULE_MODE
     }
 
 
 def _untracked(repository: Repository, paths: list[str]) -> dict[str, _File]:
-    files = {path: repository.root / path for path in _git(repository, "ls-files", "--others", "-z", "--", *paths)}
+    files = {
+        path: repository.root / path for path in _git_paths(repository, "ls-files", "--others", "-z", "--", *paths)
+    }
     return {
-        path: _File(_EXECUTABLE if os.access(file, os.X_OK) else _FILE, file.read_bytes())
+        path: _File(EXECUTABLE_MODE if os.access(file, os.X_OK) else FILE_MODE, file.read_bytes())
         for path, file in files.items()
         if file.is_file() and not is_cache(path)
     }
 
 
 def _stored(home: Path, files: dict[str, _File]) -> Path:
-    """A folder that is named by its contents, and is whole or absent."""
+    """Write the files, all or none, to a folder of the cache that is named by their contents."""
     cache = private_folder(home, "cache")
     folder = cache / f"settings-{hashlib.sha256(ascii(sorted(files.items())).encode()).hexdigest()[:24]}"
     if folder.is_dir():
         return folder
     with tempfile.TemporaryDirectory(dir=cache) as name:
-        (draft := Path(name, "draft")).mkdir()
+        draft = Path(name, "draft")
+        draft.mkdir()
         # Links come last, so that nothing is written through one.
-        for path, file in sorted(files.items(), key=lambda item: item[1].mode == _LINK):
+        for path, file in sorted(files.items(), key=lambda item: item[1].mode == LINK_MODE):
             place = draft / path
             place.parent.mkdir(parents=True, exist_ok=True)
-            if file.mode != _LINK:
+            if file.mode != LINK_MODE:
                 place.write_bytes(file.content)
-                place.chmod(0o700 if file.mode == _EXECUTABLE else 0o600)
+                place.chmod(0o700 if file.mode == EXECUTABLE_MODE else 0o600)
             elif not place.exists():
                 place.symlink_to(os.fsdecode(file.content))
         try:

@@ -1,4 +1,4 @@
-"""Where a run's change has got to, and whether its branch is still the run's alone."""
+"""A run's branch and refs, whether its change has reached other branches, and joining the work of several runs."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -6,27 +6,85 @@ from pathlib import Path
 from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.state.runs import RunRow
 from mini_ork.vcs.git import git, join_lines, split_z
+from mini_ork.vcs.objects import empty_tree
 from mini_ork.vcs.repository import Repository, find_repository
 from mini_ork.vcs.trees import Conflict, changed_paths, current_branch, merge_trees, without_merge_drivers
 
-# Where a run's change has got to, and whether its branch is still the run's alone.
-
-# Where a run's change has got to, and whether its branch is still the run's alone.
-
 RUN_TRAILER = "Mini-Ork-Run"
 _COMMITS_TRIED = 20
+_LOG = ("log", "-z", "--no-show-signature", "--topo-order")
+_RUNS = f"%(trailers:key={RUN_TRAILER},valueonly)"
+_PREFIX = "mini-ork"
+
+
+class Refs:
+    """A run's branch, and the refs that keep its base and checkpoints from git's garbage collection."""
+
+    def __init__(self, repository: Repository, run_id: str, base: str) -> None:
+        self.branch = f"{_PREFIX}/{run_id}"
+        self._repository, self._base = repository, base
+        self._head = f"refs/heads/{self.branch}"
+        self._namespace = f"refs/{_PREFIX}/{run_id}"
+        self._pinned: set[str] = set()
+
+    def open(self) -> None:
+        """Clear the locks that this run left when it was killed, and keep the base."""
+        if self._repository.resolve(f"refs/heads/{_PREFIX}"):
+            message = f'the branch "{_PREFIX}" leaves git no room for the branch "{self.branch}"'
+            raise MiniOrkError(message, f"rename it: `git branch -m {_PREFIX} NEW_NAME`")
+        self._unlock()
+        self.pin(self._base)
+
+    def pin(self, object_id: str) -> None:
+        if object_id not in self._pinned:
+            self._git("update-ref", f"{self._namespace}/{object_id}", object_id)
+            self._pinned.add(object_id)
+
+    def commit(self, tree: str, message: str) -> str:
+        """One commit of `tree` on the base. It replaces an earlier one of this run, but nothing of the user's."""
+        found = self._git("for-each-ref", "--format=%(objectname) %(tree) %(parent)", self._head)
+        old, *content = found.split() or [""]
+        if content == [tree, self._base]:
+            return old
+        return self._move(old, self._repository.commit(tree, self._base, message))
+
+    def adopt(self, commit: str) -> None:
+        """Point the branch at a commit that the run made on another machine."""
+        if (old := self._repository.resolve(self._head)) != commit:
+            self._move(old, commit)
+
+    def _move(self, old: str, new: str) -> str:
+        if old and not self._replaceable(old):
+            fix = f"rename it: `git branch -m {self.branch} NEW_NAME`, then resume the run"
+            raise MiniOrkError(f"the branch {self.branch} is checked out or holds a commit from elsewhere", fix)
+        self.pin(new)
+        self._git("update-ref", "--no-deref", self._head, new, old)
+        return new
+
+    def forget(self) -> None:
+        """Delete the run's refs. Its branch stays."""
+        self._unlock()
+        if orders := self._git("for-each-ref", "--format=delete %(refname)", f"{self._namespace}/"):
+            git(self._repository.root, "update-ref", "--no-deref", "--stdin", stdin=f"{orders}\n")
+        self._pinned.clear()
+
+    def _replaceable(self, commit: str) -> bool:
+        ours = commit != self._base and self._repository.resolve(f"{self._namespace}/{commit}")
+        return bool(ours) and not self._git("for-each-ref", "--format=%(worktreepath)", self._head)
+
+    def _unlock(self) -> None:
+        common = self._repository.common_dir
+        for lock in (common / f"{self._head}.lock", *(common / self._namespace).glob("*.lock")):
+            if lock.is_file():  # With reftable refs, there are no such folders.
+                lock.unlink(missing_ok=True)
+
+    def _git(self, *args: str) -> str:
+        return git(self._repository.root, *args)
 
 
 def commit_of_run(repository: Repository, run_id: str, *revisions: str) -> str:
     """The newest commit in that history that names the run in its trailer, or "". It may have been reverted."""
     return next(iter(_commits_of_run(repository, run_id, *revisions)), "")
-
-
-def _commits_of_run(repository: Repository, run_id: str, *revisions: str) -> list[str]:
-    shape = f"--format=%H %(trailers:key={RUN_TRAILER},valueonly)"
-    options = ("-z", "--no-show-signature", "--fixed-strings", f"--grep={RUN_TRAILER}: {run_id}", shape)
-    commits = (entry.split() for entry in split_z(git(repository.root, "log", *options, *revisions, "--")))
-    return [commit for commit, *runs in commits if run_id in runs]
 
 
 def has_change(repository: Repository, tip: str, base: str, work: str, run_id: str = "") -> bool:
@@ -47,21 +105,6 @@ def has_change(repository: Repository, tip: str, base: str, work: str, run_id: s
     since = git(repository.root, "rev-list", *options, stdin=f"--\n{limits}").split()
     answers = (_by_content(repository, commit, base, work, paths, brought) for commit in since)
     return next((answer for answer in answers if answer is not None), True)
-
-
-def _by_content(repository: Repository, tip: str, base: str, work: str, paths: set[str], brought: str) -> bool | None:
-    """Whether making the change again would add nothing, apart from files renamed since. None if it would conflict."""
-    if paths.isdisjoint(changed_paths(repository, base, tip)):
-        return False
-    try:
-        merged = merge_trees(repository, [base], tip, work, settings=without_merge_drivers(repository))
-    except Conflict:
-        return None
-    missing = set(changed_paths(repository, tip, merged))
-    if missing and brought:
-        options = ("-r", "-z", "--find-renames", "--diff-filter=R", "--name-status")
-        missing -= set(split_z(git(repository.root, "diff-tree", *options, brought, tip, "--"))[1::3])
-    return not missing
 
 
 def is_on_a_branch(repository: Repository, run_id: str, base: str, work: str) -> bool:
@@ -97,17 +140,13 @@ def note_pushed(repository: Repository, run_id: str, commit: str) -> None:
         git(repository.root, "update-ref", _pushed(run_id), commit)
 
 
-def _pushed(run_id: str) -> str:
-    return f"refs/mini-ork/{run_id}/pushed"
-
-
 def made_by_run(repository: Repository, run_id: str, commit: str) -> bool:
-    """A run keeps a ref to each commit that it makes. An amended copy has the trailer, but no such ref."""
+    """Whether the run has a ref to the commit. An amended copy has the run's trailer, but no such ref."""
     return bool(repository.resolve(f"refs/mini-ork/{run_id}/{commit}"))
 
 
 def delete_branch(repository: Repository, run_id: str, branch: str) -> str | None:
-    """None once the branch is gone, else why it stays."""
+    """Delete the run's branch. Returns None once it is gone, or else why it stays."""
     if not (tip := repository.resolve(f"refs/heads/{branch}")):
         return None
     if not made_by_run(repository, run_id, tip):
@@ -119,12 +158,6 @@ def delete_branch(repository: Repository, run_id: str, branch: str) -> str | Non
     return None
 
 
-# Work that builds on the commits of other runs: join them, and tell which of them a branch lacks.
-
-_LOG = ("log", "-z", "--no-show-signature", "--topo-order")
-_RUNS = f"%(trailers:key={RUN_TRAILER},valueonly)"
-
-
 def join(repository: Repository, ours: str, theirs: str, message: str) -> str:
     """A commit with the work of both. Raises Conflict."""
     bases = _bases(repository, ours, theirs)
@@ -134,7 +167,7 @@ def join(repository: Repository, ours: str, theirs: str, message: str) -> str:
 
 
 def absorb(repository: Repository, head: str, commit: str) -> str:
-    """`head`, which has the work of `commit` as another commit, marked so that no merge brings it twice."""
+    """Record `commit` as merged into `head`, which already has its work, so that no later merge brings it twice."""
     if commit in _bases(repository, head, commit):
         return head
     return repository.commit(f"{head}^{{tree}}", head, "Note the work that is already merged", commit)
@@ -151,94 +184,6 @@ def runs_lacking(repository: Repository, onto: str, commit: str) -> Iterator[str
             yield runs[-1]
 
 
-def _has_run(repository: Repository, onto: str, commit: str, parent: str, run_id: str) -> bool:
-    if commit_of_run(repository, run_id, f"{commit}..{onto}"):
-        return has_change(repository, onto, parent, commit, run_id)
-    return _adds_nothing(repository, onto, commit)
-
-
-def _adds_nothing(repository: Repository, onto: str, commit: str, bases: list[str] | None = None) -> bool:
-    """As after a squash or a cherry-pick, which may leave no trailer."""
-    try:
-        tree = merge_trees(repository, bases or _bases(repository, onto, commit), onto, commit)
-    except Conflict:
-        return False
-    return tree == repository.resolve(f"{onto}^{{tree}}")
-
-
-def _bases(repository: Repository, one: str, other: str) -> list[str]:
-    """Unrelated histories meet in the empty tree."""
-    found = git(repository.root, "merge-base", "--all", one, other, codes=(0, 1)).split()
-    return found or [git(repository.root, "mktree")]
-
-
-# A run's refs: its branch, and those that keep its base and checkpoints from git's garbage collection.
-
-_PREFIX = "mini-ork"
-
-
-class Refs:
-    def __init__(self, repository: Repository, run_id: str, base: str) -> None:
-        self.branch = f"{_PREFIX}/{run_id}"
-        self._repository, self._base = repository, base
-        self._head = f"refs/heads/{self.branch}"
-        self._namespace = f"refs/{_PREFIX}/{run_id}"
-        self._pinned: set[str] = set()
-
-    def open(self) -> None:
-        """Clear the locks that this run left when it was killed, and keep the base."""
-        if self._repository.resolve(f"refs/heads/{_PREFIX}"):
-            message = f'the branch "{_PREFIX}" leaves git no room for the branch "{self.branch}"'
-            raise MiniOrkError(message, f"rename it: `git branch -m {_PREFIX} NEW_NAME`")
-        self._unlock()
-        self.pin(self._base)
-
-    def pin(self, object_id: str) -> None:
-        if object_id not in self._pinned:
-            self._git("update-ref", f"{self._namespace}/{object_id}", object_id)
-            self._pinned.add(object_id)
-
-    def commit(self, tree: str, message: str) -> str:
-        """One commit of `tree` on the base. It replaces an earlier one of this run, but nothing of the user's."""
-        found = self._git("for-each-ref", "--format=%(objectname) %(tree) %(parent)", self._head)
-        old, *content = found.split() or [""]
-        if content == [tree, self._base]:
-            return old
-        return self._move(old, self._repository.commit(tree, self._base, message))
-
-    def adopt(self, commit: str) -> None:
-        """The same, for a commit that the run made on another machine."""
-        if (old := self._repository.resolve(self._head)) != commit:
-            self._move(old, commit)
-
-    def _move(self, old: str, new: str) -> str:
-        if old and not self._replaceable(old):
-            fix = f"rename it: `git branch -m {self.branch} NEW_NAME`, then resume the run"
-            raise MiniOrkError(f"the branch {self.branch} is checked out or holds a commit from elsewhere", fix)
-        self.pin(new)
-        self._git("update-ref", "--no-deref", self._head, new, old)
-        return new
-
-    def forget(self) -> None:
-        self._unlock()
-        if orders := self._git("for-each-ref", "--format=delete %(refname)", f"{self._namespace}/"):
-            git(self._repository.root, "update-ref", "--no-deref", "--stdin", stdin=f"{orders}\n")
-        self._pinned.clear()
-
-    def _replaceable(self, commit: str) -> bool:
-        ours = commit != self._base and self._repository.resolve(f"{self._namespace}/{commit}")
-        return bool(ours) and not self._git("for-each-ref", "--format=%(worktreepath)", self._head)
-
-    def _unlock(self) -> None:
-        common = self._repository.common_dir
-        for lock in (common / f"{self._head}.lock", *(common / self._namespace).glob("*.lock")):
-            if lock.is_file():  # With reftable refs, there are no such folders.
-                lock.unlink(missing_ok=True)
-
-    def _git(self, *args: str) -> str:
-        return git(self._repository.root, *args)
-
-
 def run_refs(root: Path, run_id: str) -> dict[str, str]:
     """The last part of the name of each of the run's refs, with the object that it points at."""
     lines = git(root, "for-each-ref", "--format=%(refname:lstrip=-1) %(objectname)", f"refs/{_PREFIX}/{run_id}/")
@@ -253,3 +198,50 @@ def pin_all(root: Path, pins: Iterable[tuple[str, str]]) -> None:
 
 def delete_ref(root: Path, ref: str) -> None:
     git(root, "update-ref", "-d", ref)
+
+
+def _commits_of_run(repository: Repository, run_id: str, *revisions: str) -> list[str]:
+    shape = f"--format=%H {_RUNS}"
+    options = ("-z", "--no-show-signature", "--fixed-strings", f"--grep={RUN_TRAILER}: {run_id}", shape)
+    commits = (entry.split() for entry in split_z(git(repository.root, "log", *options, *revisions, "--")))
+    return [commit for commit, *runs in commits if run_id in runs]
+
+
+def _by_content(repository: Repository, tip: str, base: str, work: str, paths: set[str], brought: str) -> bool | None:
+    """Whether making the change again would add nothing, apart from files renamed since. None if it would conflict."""
+    if paths.isdisjoint(changed_paths(repository, base, tip)):
+        return False
+    try:
+        merged = merge_trees(repository, [base], tip, work, settings=without_merge_drivers(repository))
+    except Conflict:
+        return None
+    missing = set(changed_paths(repository, tip, merged))
+    if missing and brought:
+        options = ("-r", "-z", "--find-renames", "--diff-filter=R", "--name-status")
+        missing -= set(split_z(git(repository.root, "diff-tree", *options, brought, tip, "--"))[1::3])
+    return not missing
+
+
+def _pushed(run_id: str) -> str:
+    return f"refs/mini-ork/{run_id}/pushed"
+
+
+def _has_run(repository: Repository, onto: str, commit: str, parent: str, run_id: str) -> bool:
+    if commit_of_run(repository, run_id, f"{commit}..{onto}"):
+        return has_change(repository, onto, parent, commit, run_id)
+    return _adds_nothing(repository, onto, commit)
+
+
+def _adds_nothing(repository: Repository, onto: str, commit: str, bases: list[str] | None = None) -> bool:
+    """Whether `onto` already has the commit's work, as after a squash or a cherry-pick that left no trailer."""
+    try:
+        tree = merge_trees(repository, bases or _bases(repository, onto, commit), onto, commit)
+    except Conflict:
+        return False
+    return tree == repository.resolve(f"{onto}^{{tree}}")
+
+
+def _bases(repository: Repository, one: str, other: str) -> list[str]:
+    """Unrelated histories meet in the empty tree."""
+    found = git(repository.root, "merge-base", "--all", one, other, codes=(0, 1)).split()
+    return found or [empty_tree(repository.root)]

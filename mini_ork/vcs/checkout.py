@@ -22,8 +22,7 @@ from mini_ork.vcs.git import git, join_z, split_z
 from mini_ork.vcs.mirror import Mirror
 from mini_ork.vcs.provision import DEPENDENCY_FOLDERS, Provision
 from mini_ork.vcs.repository import Listing, Repository, find_repository, list_tree
-
-# A tree's submodules, taken from the objects that the user has already. No URL is read and nothing is fetched.
+from mini_ork.vcs.trees import PLAIN
 
 
 class Submodule(NamedTuple):
@@ -32,7 +31,7 @@ class Submodule(NamedTuple):
     repository: Repository
 
 
-class Filled(NamedTuple):
+class TreeWithSubmodules(NamedTuple):
     """A tree as `git clone --recurse-submodules` would write it."""
 
     listing: Listing
@@ -40,18 +39,19 @@ class Filled(NamedTuple):
     missing: tuple[tuple[str, str], ...] = ()  # The path and commit of each that the user does not have.
 
 
-def fill(repository: Repository, tree: str) -> Filled:
+def with_submodules(repository: Repository, tree: str) -> TreeWithSubmodules:
+    """Submodules come from the objects that the user has already. No URL is read and nothing is fetched."""
     listing = list_tree(repository, tree)
     if not listing.submodules:
-        return Filled(listing)
-    files: dict[str, str] = {}
+        return TreeWithSubmodules(listing)
+    entries: dict[str, str] = {}
     folders: set[str] = set()
     links: set[str] = set()
     found, missing = [], []
     pending = [("", tree, repository)]
     for prefix, revision, owner in pending:  # Grows as it is walked.
         listing = list_tree(owner, revision)
-        files |= {prefix + path: entry for path, entry in listing.files.items()}
+        entries |= {prefix + path: entry for path, entry in listing.files.items()}
         folders |= {prefix + path for path in listing.folders}
         links |= {prefix + path for path in listing.submodules}
         for path in sorted(listing.submodules):
@@ -61,62 +61,25 @@ def fill(repository: Repository, tree: str) -> Filled:
                 pending.append((f"{prefix}{path}/", commit, source))
             elif path in _cloned_paths(owner, revision):
                 missing.append((prefix + path, commit))
-    return Filled(Listing(files, frozenset(folders), frozenset(links)), tuple(found), tuple(missing))
+    return TreeWithSubmodules(Listing(entries, frozenset(folders), frozenset(links)), tuple(found), tuple(missing))
 
 
-def _holder(repository: Repository, path: str, commit: str) -> Repository | None:
-    for candidate in _candidates(repository, path):
-        with suppress(GitError):
-            if candidate.resolve(f"{commit}^{{commit}}"):
-                return candidate
-    return None
+class _Index:
+    """Git's view of a checkout, through an index that lasts for one operation.
 
+    That index records no file times, so git reads every file it is given and no edit can pass for an unchanged file.
+    """
 
-def _candidates(repository: Repository, path: str) -> Iterator[Repository]:
-    """The checkout at that path, then every module: a submodule may have moved, or belong to another worktree."""
-    if os.path.lexists(repository.root / path / ".git"):
-        with suppress(GitError):
-            yield find_repository(repository.root / path)
-    for git_dir in dict.fromkeys((repository.git_dir, repository.common_dir)):
-        for folder, inner, names in os.walk(git_dir / "modules"):
-            if "HEAD" in names and "objects" in inner:
-                inner[:] = ["modules"] if "modules" in inner else []
-                yield Repository(Path(folder), Path(folder), Path(folder))
-
-
-def _cloned_paths(repository: Repository, revision: str) -> set[str]:
-    """A clone leaves a submodule empty if .gitmodules does not name it, or says `update = none`."""
-    if ".gitmodules" not in list_tree(repository, revision).files:
-        return set()
-    listed = git(repository.root, "config", "-z", "--no-includes", "--blob", f"{revision}:.gitmodules", "--list")
-    settings = {key: value for key, _, value in (entry.partition("\n") for entry in split_z(listed))}
-    names = (key.removesuffix(".path") for key in settings if key.endswith(".path"))
-    return {settings[f"{name}.path"] for name in names if settings.get(f"{name}.update") != "none"}
-
-
-# One folder of files, turned into a tree and back.
-#
-# The checkout remembers the stamp of every file that it wrote. One scan then tells what has changed since, and git is
-# started only for those paths. Any file without a remembered stamp is suspect: it is read again, or written again.
-
-# Git's view of a checkout, through an index that lasts for one operation.
-#
-# That index records no file times, so git reads every file it is given and no edit can pass for an unchanged file.
-
-_SETTINGS = ("core.sparseCheckout=false", "index.sparse=false", "core.ignoreStat=false", "checkout.workers=0")
-
-
-class Index:
     def __init__(self, repository: Repository, checkout: Path, lock: int, inside: str = "") -> None:
         self._root, self._checkout, self._lock = checkout, checkout / inside, lock
         self._file = checkout.with_suffix(".index")
         self._env = repository.variables_for(self._checkout, self._file)
         # A file system without modes shows every file as executable. On any other, a chmod is part of the change.
         has_modes = not checkout.with_suffix(".lock").stat().st_mode & stat.S_IXUSR
-        self._settings = (*_SETTINGS, f"core.fileMode={has_modes}")
+        self._settings = (*PLAIN, "checkout.workers=0", f"core.fileMode={has_modes}")
 
-    def of_submodule(self, repository: Repository, path: str) -> "Index":
-        return Index(repository, self._root, self._lock, path)
+    def of_submodule(self, repository: Repository, path: str) -> "_Index":
+        return _Index(repository, self._root, self._lock, path)
 
     def ignored(self, paths: Collection[str]) -> set[str]:
         literal = [f"./{path}" for path in paths]  # a leading colon would be read as pathspec magic
@@ -153,23 +116,8 @@ class Index:
         return git(self._checkout, *args, stdin=stdin, env=self._env, settings=self._settings, codes=codes, hold=hold)
 
 
-@contextmanager
-def private_index(repository: Repository, checkout: Path) -> Iterator[Index]:
-    """Git inherits the lock, so a resume waits for a git process that outlived the killed engine."""
-    checkout.parent.mkdir(parents=True, exist_ok=True)
-    with checkout.with_suffix(".lock").open("wb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield Index(repository, checkout, lock.fileno())
-
-
-# One folder of files, turned into a tree and back.
-#
-# The checkout remembers the stamp of every file that it wrote. One scan then tells what has changed since, and git is
-# started only for those paths. Any file without a remembered stamp is suspect: it is read again, or written again.
-
-
 class Checkout:
-    """Used by one thread at a time. `provisions` are placed beside the tree."""
+    """A folder that holds a tree's files, with `provisions` beside them. Used by one thread at a time."""
 
     def __init__(self, repository: Repository, path: Path, mirror: Mirror, base: str, base_tree: str) -> None:
         self.path = path
@@ -179,7 +127,7 @@ class Checkout:
         self._written: Scan = {}
         self._placed: Mapping[str, Provision] | None = None
         self._base_index = b""
-        self._fill = lru_cache(maxsize=4)(partial(fill, repository))
+        self._fill = lru_cache(maxsize=4)(partial(with_submodules, repository))
         self.tree = self._record.read_text(encoding="ascii") if self._record.is_file() else base_tree
 
     @property
@@ -188,7 +136,7 @@ class Checkout:
         return files.is_folder(self.path) and self._record.is_file()
 
     @property
-    def filled(self) -> Filled:
+    def filled(self) -> TreeWithSubmodules:
         """Its tree, with the submodules."""
         return self._fill(self.tree)
 
@@ -207,7 +155,8 @@ class Checkout:
     def settle(self, wanted: Callable[[str], bool]) -> str:
         """Take a snapshot and, if it is `wanted`, leave the files as a fresh checkout of it would have them."""
         with self._working() as index:
-            tree = self._store(index, now := self._scan())
+            now = self._scan()
+            tree = self._store(index, now)
             if wanted(tree):
                 self._rewrite(index, now, tree)
             return tree
@@ -223,7 +172,8 @@ class Checkout:
     def ignored(self) -> frozenset[str]:
         """The topmost paths that no snapshot takes, apart from caches, provisions and git's own files."""
         with self._working() as index:
-            listing = self._fill(self._store(index, now := self._scan())).listing
+            now = self._scan()
+            listing = self._fill(self._store(index, now)).listing
             extra = {path for path in now if not listing.holds(path) and not files.is_cache(path)}
             extra = {path for path in extra if not root_of(path, self.provisions) and ".git" not in path.split("/")}
             # An unignored folder is not taken whole: it would hide the files that the work adds to it.
@@ -235,9 +185,9 @@ class Checkout:
             return frozenset(path for path in roots if roots.isdisjoint(files.parents(path)))
 
     @contextmanager
-    def _working(self) -> Iterator[Index]:
+    def _working(self) -> Iterator[_Index]:
         try:
-            with files.explained(self.path), private_index(self._repository, self.path) as index:
+            with files.explained(self.path), _private_index(self._repository, self.path) as index:
                 yield index
         except MiniOrkError as error:
             vanished = isinstance(error.__cause__, FileNotFoundError) or not files.is_folder(self.path)
@@ -253,7 +203,7 @@ class Checkout:
             raise FolderLost(self.path)
         return files.scan(self.path, {".git"})
 
-    def _store(self, index: Index, now: Scan) -> str:
+    def _store(self, index: _Index, now: Scan) -> str:
         if now and now == self._written:
             return self.tree
         listing = self._list(self.tree)
@@ -268,7 +218,7 @@ class Checkout:
             raise FolderLost(self.path)
         return tree
 
-    def _additions(self, index: Index, now: Scan, listing: Listing, new: list[str]) -> list[str]:
+    def _additions(self, index: _Index, now: Scan, listing: Listing, new: list[str]) -> list[str]:
         """Those of the `new` files that belong in a snapshot. One that the base tracks always does."""
         tracked = self._list(self._base_tree)
         virtualenvs = {path.removesuffix("/pyvenv.cfg") for path in new if path.endswith("/pyvenv.cfg")}
@@ -277,7 +227,7 @@ class Checkout:
         candidates = {path for path in new if not files.is_litter(path) and not root_of(path, apart)}
         return sorted((candidates - index.ignored(candidates)) | (tracked.files.keys() & new))
 
-    def _rewrite(self, index: Index, now: Scan, tree: str) -> None:
+    def _rewrite(self, index: _Index, now: Scan, tree: str) -> None:
         if (now, tree, self.provisions) != (self._written, self.tree, self._placed) or not self.whole:
             listing = self._fill(tree).listing
             self._record.unlink(missing_ok=True)
@@ -288,7 +238,7 @@ class Checkout:
         self._base_index = self._base_index or index.image(self._base_tree)
         self._mirror.attach(self.path, self._base, self._base_index)
 
-    def _replace_files(self, index: Index, now: Scan, tree: str, listing: Listing) -> Scan:
+    def _replace_files(self, index: _Index, now: Scan, tree: str, listing: Listing) -> Scan:
         """Delete all that is not known to be right, write what is then missing, and return the new stamps."""
         provisions = {path: each for path, each in self.provisions.items() if each.fits(listing)}
         right = self._right_files(now, listing) | self._right_provisions(now, listing, provisions)
@@ -304,7 +254,7 @@ class Checkout:
             right |= self._place(provisions[path])
         return dict.fromkeys(listing.folders, FOLDER) | right
 
-    def _extract(self, index: Index, tree: str, paths: list[str]) -> None:
+    def _extract(self, index: _Index, tree: str, paths: list[str]) -> None:
         submodules = self._fill(tree).submodules
         roots = {each.path for each in submodules}
         by_owner = defaultdict(list)
@@ -316,6 +266,7 @@ class Checkout:
             index.of_submodule(source, root).extract(commit, inside)
 
     def _right_files(self, now: Scan, listing: Listing) -> Scan:
+        """The stamps of the files that are unchanged since they were written, and are the same in the new tree."""
         if not self._written:
             return {}
         before = self.filled.listing.files
@@ -343,3 +294,43 @@ class Checkout:
         if files.is_folder(target):
             stamps |= {f"{provision.path}/{path}": stamp for path, stamp in files.scan(target).items()}
         return stamps
+
+
+def _holder(repository: Repository, path: str, commit: str) -> Repository | None:
+    """The repository among the user's that has the submodule's commit."""
+    for candidate in _candidates(repository, path):
+        with suppress(GitError):
+            if candidate.resolve(f"{commit}^{{commit}}"):
+                return candidate
+    return None
+
+
+def _candidates(repository: Repository, path: str) -> Iterator[Repository]:
+    """The checkout at that path, then every module: a submodule may have moved, or belong to another worktree."""
+    if os.path.lexists(repository.root / path / ".git"):
+        with suppress(GitError):
+            yield find_repository(repository.root / path)
+    for git_dir in dict.fromkeys((repository.git_dir, repository.common_dir)):
+        for folder, inner, names in os.walk(git_dir / "modules"):
+            if "HEAD" in names and "objects" in inner:
+                inner[:] = ["modules"] if "modules" in inner else []
+                yield Repository(Path(folder), Path(folder), Path(folder))
+
+
+def _cloned_paths(repository: Repository, revision: str) -> set[str]:
+    """A clone leaves a submodule empty if .gitmodules does not name it, or says `update = none`."""
+    if ".gitmodules" not in list_tree(repository, revision).files:
+        return set()
+    listed = git(repository.root, "config", "-z", "--no-includes", "--blob", f"{revision}:.gitmodules", "--list")
+    settings = {key: value for key, _, value in (entry.partition("\n") for entry in split_z(listed))}
+    names = (key.removesuffix(".path") for key in settings if key.endswith(".path"))
+    return {settings[f"{name}.path"] for name in names if settings.get(f"{name}.update") != "none"}
+
+
+@contextmanager
+def _private_index(repository: Repository, checkout: Path) -> Iterator[_Index]:
+    """Git inherits the lock, so a resume waits for a git process that outlived the killed engine."""
+    checkout.parent.mkdir(parents=True, exist_ok=True)
+    with checkout.with_suffix(".lock").open("wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield _Index(repository, checkout, lock.fileno())

@@ -4,7 +4,6 @@ import errno
 import os
 import shutil
 import stat
-import subprocess
 import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from mini_ork.errors import DiskFull, MiniOrkError
+from mini_ork.process.command import start_detached
 
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
 NODE_MODULES = "node_modules"
@@ -102,16 +102,15 @@ def delete(path: Path) -> None:
 
 
 def delete_later(folder: Path, trash: Path) -> None:
-    """Out of the way at once. A process of its own then empties the trash, with anything left there before."""
+    """Move the folder to `trash` at once. A detached process then empties the trash."""
     trash.mkdir(mode=0o700, exist_ok=True)
     folder.rename(trash / os.urandom(8).hex())
-    quiet = subprocess.DEVNULL
-    script = ["sh", "-c", 'rm -rf -- "$1"/* &', "sh", str(trash)]
-    subprocess.run(script, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True, check=True)
+    start_detached(["sh", "-c", 'rm -rf -- "$1"/* &', "sh", str(trash)]).wait()
 
 
 @contextmanager
 def explained(folder: Path) -> Iterator[None]:
+    """Turn an OSError into an error that names the folder and a fix."""
     try:
         yield
     except OSError as error:

@@ -1,6 +1,6 @@
-"""Bring a commit into the user's checkout, wholly or not at all.
+"""Merge a commit into the user's checkout, and undo a merge that fails or is interrupted.
 
-1. `staging` prepares the new index and files in a folder apart, and a ref is set to the user's state.
+1. `merge_staging` prepares the new index and files in a separate folder, and a ref is set to the user's state.
 2. The index is locked, and the intent is written to a journal in the git folder.
 3. Each file is moved aside and its successor moved in. The index follows. No move replaces a file.
 4. The branch moves. That one step decides whether the merge has happened.
@@ -27,18 +27,20 @@ from mini_ork.vcs import files, merge_staging
 from mini_ork.vcs.git import git
 from mini_ork.vcs.merge_staging import DURABLE, NEW_INDEX, OLD_INDEX, Staged, Swap, changed_meanwhile, fingerprint
 from mini_ork.vcs.repository import Repository
-from mini_ork.vcs.trees import branch_at_rest, changed_paths, current_branch, without_filters
+from mini_ork.vcs.trees import changed_paths, current_branch, require_idle_branch, without_filters
 from mini_ork.wording import first_few
 
 JOURNAL = "mini-ork-merge-"
-_TURN = "mini-ork-turn"
+_MERGE_LOCK = "mini-ork-turn"
 _CLOSED = ".closed"
 _LOCK_SECONDS = 2
 _FILES_NAMED = 8
 _log = logging.getLogger(__name__)
 
 
-class Intent(NamedTuple):
+class MergeIntent(NamedTuple):
+    """What a merge is to do. It is written down before the checkout is touched."""
+
     run_id: str
     branch: str
     head: str
@@ -46,21 +48,21 @@ class Intent(NamedTuple):
     staged: Staged
 
 
-class Ending(Enum):
+class MergeEnding(Enum):
     FINISHED = auto()
     UNDONE = auto()
     MIXED = auto()  # Undone, except in files that the user has edited since.
 
 
-class Recovery(NamedTuple):
+class MergeRecovery(NamedTuple):
     run_id: str
-    ending: Ending
+    ending: MergeEnding
 
 
 def merge(repository: Repository, run_id: str, branch: str, head: str, commit: str) -> None:
     """Move the branch from `head` to `commit`. What was staged stays staged, and what was not stays unstaged."""
-    with _turn(repository) as (turn, _), files.explained(repository.root):
-        journal = _Journal(repository, os.urandom(6).hex(), turn)
+    with _merge_lock(repository) as (merge_lock, _), files.explained(repository.root):
+        journal = _Journal(repository, os.urandom(6).hex(), merge_lock)
         try:
             intent, snapshot = journal.prepare(run_id, branch, head, commit)
         except BaseException:
@@ -72,39 +74,41 @@ def merge(repository: Repository, run_id: str, branch: str, head: str, commit: s
                 journal.begin(intent, snapshot)
                 journal.finish(intent)
             except (MiniOrkError, OSError):
-                if journal.abort() is not Ending.FINISHED:
+                if journal.abort() is not MergeEnding.FINISHED:
                     raise
 
 
 @contextmanager
-def settled(repository: Repository, *, strict: bool = False) -> Iterator[list[Recovery]]:
+def settled(repository: Repository, *, strict: bool = False) -> Iterator[list[MergeRecovery]]:
     """Finish or undo any merge that was cut short, and keep new ones waiting. `strict` raises if part of one stays."""
-    with _turn(repository) as (_, recoveries):
-        if strict and any(each.ending is Ending.MIXED for each in recoveries):
+    with _merge_lock(repository) as (_, recoveries):
+        if strict and any(each.ending is MergeEnding.MIXED for each in recoveries):
             raise MiniOrkError("the checkout may hold part of a merge", "look at the files named above, then try again")
         yield recoveries
 
 
 def is_merging(repository: Repository) -> bool:
     """Whether a live process is preparing a merge, which may take long and has changed nothing yet."""
-    return is_locked(repository.git_dir / _TURN) and not any(repository.git_dir.glob(f"{JOURNAL}*/intent.json"))
+    return is_locked(repository.git_dir / _MERGE_LOCK) and not any(repository.git_dir.glob(f"{JOURNAL}*/intent.json"))
 
 
 @contextmanager
-def _turn(repository: Repository) -> Iterator[tuple[int, list[Recovery]]]:
-    """A journal that is found under this lock has no live process."""
-    with locked(repository.git_dir / _TURN) as turn:
+def _merge_lock(repository: Repository) -> Iterator[tuple[int, list[MergeRecovery]]]:
+    """Take the checkout's merge lock, and recover each journal that is found: none has a live process."""
+    with locked(repository.git_dir / _MERGE_LOCK) as merge_lock:
         recoveries = []
         for folder in sorted(repository.git_dir.glob(f"{JOURNAL}*")):
             with _signals_deferred(), files.explained(repository.root):
-                if recovery := _Journal(repository, folder.stem.removeprefix(JOURNAL), turn).recover():
+                if recovery := _Journal(repository, folder.stem.removeprefix(JOURNAL), merge_lock).recover():
                     recoveries.append(recovery)
-        yield turn, recoveries
+        yield merge_lock, recoveries
 
 
 class _Journal:
-    def __init__(self, repository: Repository, name: str, turn: int) -> None:
-        self.repository, self.root, self.name, self.turn = repository, repository.root, name, turn
+    """One merge, with the folder in the git directory that records how far it got."""
+
+    def __init__(self, repository: Repository, name: str, merge_lock: int) -> None:
+        self.repository, self.root, self.name, self.merge_lock = repository, repository.root, name, merge_lock
         self.folder = repository.git_dir / f"{JOURNAL}{name}"
         self.beside = self.root / f".{JOURNAL}{name}"  # For staging, if the git folder is on another file system.
         self.staging = self.beside if self.beside.exists() else self.folder / "files"
@@ -113,7 +117,8 @@ class _Journal:
         self.index, self.index_lock = repository.git_dir / "index", repository.git_dir / "index.lock"
         self.lock_text = f"Held by mini-ork for the merge {name}. `mini-ork status` finishes or undoes it.\n".encode()
 
-    def prepare(self, run_id: str, branch: str, head: str, commit: str) -> tuple[Intent, str]:
+    def prepare(self, run_id: str, branch: str, head: str, commit: str) -> tuple[MergeIntent, str]:
+        """Step 1. Returns the intent, and a commit of the user's state."""
         self.folder.mkdir(mode=0o700)
         self.staging.mkdir()
         try:
@@ -127,9 +132,10 @@ class _Journal:
         except GitError as error:
             raise MiniOrkError(error.message, "nothing was changed; put that right, then publish again") from error
         _sync([*self.staging.glob("*.new"), self.staging, self.folder / OLD_INDEX, self.folder / NEW_INDEX])
-        return Intent(run_id, branch, head, commit, staged), snapshot
+        return MergeIntent(run_id, branch, head, commit, staged), snapshot
 
-    def begin(self, intent: Intent, snapshot: str) -> None:
+    def begin(self, intent: MergeIntent, snapshot: str) -> None:
+        """Step 2."""
         self._update_ref(self.saved_ref, snapshot)
         self._lock_index()
         if not self._still_at(intent):
@@ -143,7 +149,8 @@ class _Journal:
         draft.rename(self.intent_file)
         _sync([self.folder, self.repository.git_dir])
 
-    def finish(self, intent: Intent) -> None:
+    def finish(self, intent: MergeIntent) -> None:
+        """Steps 3 and 4."""
         staged = intent.staged
         for number, swap in enumerate(staged.swaps):
             if not swap.new and not self._is_done(number, swap):
@@ -168,18 +175,19 @@ class _Journal:
         self._update_ref("-m", "mini-ork publish", f"refs/heads/{intent.branch}", intent.commit, intent.head)
         self._tidy(intent)
 
-    def abort(self) -> Ending:
+    def abort(self) -> MergeEnding:
+        """Undo the merge, unless its branch has already moved."""
         if not (intent := self._read_intent()):
             self.close()
-            return Ending.UNDONE
+            return MergeEnding.UNDONE
         self._clear_ref_locks(intent)
         if self._has_happened(intent):
             self._tidy(intent)
-            return Ending.FINISHED
+            return MergeEnding.FINISHED
         self._complete_moves(intent)
         return self._undo(intent)
 
-    def recover(self) -> Recovery | None:
+    def recover(self) -> MergeRecovery | None:
         """Undo the merge, unless it has happened or the user has edited a file that it already replaced."""
         if not (intent := self._read_intent()):
             self.close()
@@ -190,11 +198,11 @@ class _Journal:
         if self._should_finish(intent):
             with suppress(MiniOrkError, OSError):
                 self.finish(intent)
-                ending = Ending.FINISHED
+                ending = MergeEnding.FINISHED
         ending = ending or self.abort()
-        done = "finished" if ending is Ending.FINISHED else "undone"
+        done = "finished" if ending is MergeEnding.FINISHED else "undone"
         _log.warning("The merge of run %s into %s was interrupted, and is now %s.", intent.run_id, intent.branch, done)
-        return Recovery(intent.run_id, ending)
+        return MergeRecovery(intent.run_id, ending)
 
     def close(self, *, keep_ref: bool = False) -> None:
         """Give up the index and remove the journal."""
@@ -213,21 +221,21 @@ class _Journal:
         files.delete(self.beside)
         files.delete(closed)
 
-    def _complete_moves(self, intent: Intent) -> None:
-        """A move that was cut short leaves the file with both names."""
+    def _complete_moves(self, intent: MergeIntent) -> None:
+        """Finish each move that was cut short and left the file with both names."""
         for number, swap in enumerate(intent.staged.swaps):
             for file in (self._new(number), self._old(number)):
                 if _is_same(file, self.root / swap.path):
                     file.unlink()
 
-    def _should_finish(self, intent: Intent) -> bool:
+    def _should_finish(self, intent: MergeIntent) -> bool:
         if not (self._holds_index() and (self.staging / ".gitignore").exists() and self._still_at(intent)):
             return False
         done = (swap for number, swap in enumerate(intent.staged.swaps) if self._is_done(number, swap))
         return any(fingerprint(self.root, swap.path) not in (swap.old, swap.new) for swap in done)
 
-    def _undo(self, intent: Intent) -> Ending:
-        """What the user has edited or committed since stays as it is."""
+    def _undo(self, intent: MergeIntent) -> MergeEnding:
+        """Put the user's files and index back. What they have edited or committed since stays as it is."""
         self._lock_index()
         self.staging.mkdir(exist_ok=True)
         staged, head = intent.staged, self.repository.resolve("HEAD")
@@ -259,10 +267,10 @@ class _Journal:
             text = "You changed %s since, so part of the merge may be left there. What was there before is in %s."
             _log.warning(text, first_few(kept, _FILES_NAMED), self.saved_ref)
         self.close(keep_ref=bool(kept))
-        return Ending.MIXED if kept else Ending.UNDONE
+        return MergeEnding.MIXED if kept else MergeEnding.UNDONE
 
-    def _tidy(self, intent: Intent) -> None:
-        """After the branch has moved."""
+    def _tidy(self, intent: MergeIntent) -> None:
+        """Clean up after the branch has moved."""
         self._rescue(intent, self._strays(intent))
         deleted = (swap.path for swap in intent.staged.swaps if not swap.new)
         for path in sorted({parent for each in deleted for parent in files.parents(each)}, reverse=True):
@@ -307,12 +315,12 @@ class _Journal:
         if os.path.lexists(self._old(number)) and merge_staging.is_reachable(self.root, swap.path):
             _move(self._old(number), self.root / swap.path)
 
-    def _strays(self, intent: Intent) -> list[int]:
+    def _strays(self, intent: MergeIntent) -> list[int]:
         """Files that were moved aside and hold something that the saved ref does not."""
         aside = (fingerprint(self.staging, self._old(number).name) for number in range(len(intent.staged.swaps)))
         return [number for number, found in enumerate(aside) if found not in ("", intent.staged.swaps[number].old)]
 
-    def _rescue(self, intent: Intent, numbers: Iterable[int]) -> None:
+    def _rescue(self, intent: MergeIntent, numbers: Iterable[int]) -> None:
         """Give a new name to each of these files of the user's whose place is taken."""
         for number in numbers:
             if os.path.lexists(self._old(number)):
@@ -342,26 +350,26 @@ class _Journal:
             with suppress(OSError):
                 (self.root / path).rmdir()
 
-    def _sync_checkout(self, intent: Intent) -> None:
+    def _sync_checkout(self, intent: MergeIntent) -> None:
         parents = {parent for swap in intent.staged.swaps for parent in files.parents(swap.path)}
         _sync([self.root, self.repository.git_dir, *(self.root / each for each in parents if self._is_folder(each))])
 
     def _entries(self, index: Path) -> merge_staging.Entries:
         return merge_staging.read_index(self.repository, index)
 
-    def _read_intent(self) -> Intent | None:
+    def _read_intent(self) -> MergeIntent | None:
         if not self.intent_file.exists():
             return None
         run_id, branch, head, commit, (swaps, *rest) = json.loads(self.intent_file.read_text())
-        return Intent(run_id, branch, head, commit, Staged([Swap(*each) for each in swaps], *rest))
+        return MergeIntent(run_id, branch, head, commit, Staged([Swap(*each) for each in swaps], *rest))
 
-    def _still_at(self, intent: Intent) -> bool:
+    def _still_at(self, intent: MergeIntent) -> bool:
         at_head = (current_branch(self.repository), self.repository.resolve("HEAD")) == (intent.branch, intent.head)
-        return at_head and bool(self.intent_file.exists() or branch_at_rest(self.repository))
+        return at_head and bool(self.intent_file.exists() or require_idle_branch(self.repository))
 
-    def _has_happened(self, intent: Intent) -> bool:
+    def _has_happened(self, intent: MergeIntent) -> bool:
         tip = self.repository.resolve(f"refs/heads/{intent.branch}")
-        return bool(tip) and git(self.root, "merge-base", tip, intent.commit, codes=(0, 1)) == intent.commit
+        return bool(tip) and self.repository.merge_base(tip, intent.commit) == intent.commit
 
     def _holds_index(self) -> bool:
         return _starts_with(self.index_lock, self.lock_text)
@@ -370,7 +378,8 @@ class _Journal:
         """The lock appears with its text in it, so a later command can always tell it from another program's."""
         if self._holds_index():
             return
-        (lock := self.folder / "lock").unlink(missing_ok=True)
+        lock = self.folder / "lock"
+        lock.unlink(missing_ok=True)
         lock.write_bytes(self.lock_text)
         _sync([lock])
         give_up = time.monotonic() + _LOCK_SECONDS
@@ -383,12 +392,12 @@ class _Journal:
     def _update_ref(self, *args: str) -> None:
         """Git outlives a kill of our process group, so it leaves no lock, and the next command waits for it."""
         try:
-            git(self.root, "update-ref", *args, settings=DURABLE, hold=(self.turn,), detach=True)
+            git(self.root, "update-ref", *args, settings=DURABLE, hold=(self.merge_lock,), detach=True)
         except GitError as error:
             raise MiniOrkError(error.message, "put that right, then publish again") from error
 
-    def _clear_ref_locks(self, intent: Intent) -> None:
-        """After git itself was killed. Its lock on the branch names our commit, and it locks HEAD along with that."""
+    def _clear_ref_locks(self, intent: MergeIntent) -> None:
+        """Remove the locks of a killed git. Its lock on the branch names our commit, and it locks HEAD with that."""
         ref = self.repository.common_dir / "refs/heads" / intent.branch
         ref_lock, head_lock = ref.with_name(f"{ref.name}.lock"), self.repository.git_dir / "HEAD.lock"
         if _starts_with(ref_lock, intent.commit.encode()):

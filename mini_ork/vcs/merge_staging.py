@@ -15,15 +15,14 @@ from typing import NamedTuple
 from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.vcs import files
 from mini_ork.vcs.git import git, git_bytes, join_z, split_z
-from mini_ork.vcs.repository import Repository
+from mini_ork.vcs.objects import write_blob
+from mini_ork.vcs.repository import SUBMODULE_MODE, Repository
 from mini_ork.vcs.trees import PLAIN, Conflict, carry, changed_paths, differences, without_filters
 
 FULL_INDEX = ("index.sparse=false",)
 DURABLE = ("core.fsync=loose-object,reference", "core.fsyncObjectFiles=true")  # The second is for git before 2.36.
 OLD_INDEX, NEW_INDEX = "index.old", "index.new"
-_SUBMODULE = "160000"
 _OVERLAP = ("your uncommitted work", "commit or stash that work, or move it aside, then publish again")
-
 # An index entry is "TAG MODE OBJECT", with the tag of `git ls-files -v`. A tree entry has no tag. "" is no entry.
 Entries = dict[str, str]
 
@@ -37,6 +36,8 @@ class Swap(NamedTuple):
 
 
 class Staged(NamedTuple):
+    """Everything that a merge will do to the checkout and the index."""
+
     swaps: list[Swap]  # Deletions first. The file for swap N waits in the staging folder as N.new.
     cleared: dict[str, int]  # Folders that make way for a file, deepest first, with their modes.
     created: list[str]  # Folders to make, shallowest first.
@@ -69,6 +70,7 @@ def fingerprint(root: Path, path: str) -> str:
 
 
 def is_reachable(root: Path, path: str) -> bool:
+    """Whether every folder on the way to `path` exists and is no link."""
     return all(files.is_folder(root / parent) for parent in files.parents(path))
 
 
@@ -88,7 +90,7 @@ def edit_index(repository: Repository, index: Path, entries: Entries) -> None:
             git(root, "update-index", option, "-z", "--stdin", stdin=join_z(paths), env=env, settings=settings)
 
 
-def require_room(repository: Repository, head: str, tree: str) -> None:
+def require_no_overlap(repository: Repository, head: str, tree: str) -> None:
     """Raise Conflict if the change from `head` to `tree` overlaps the user's uncommitted work."""
     with files.explained(repository.root), tempfile.TemporaryDirectory(prefix="mini-ork-") as folder:
         overlay = _overlay(repository, Path(folder), head, tree)
@@ -106,7 +108,7 @@ def stage(repository: Repository, journal: Path, staging: Path, head: str, commi
     changes = {path: pair for path, pair in changes.items() if overlay.seen[path] or tags[path] not in "Ss"}
     cleared, created = _folders(root, changes)
 
-    new_entries = {path: new and f"{tags[path]} {new}" for path, (_, new) in index_changes.items()}
+    new_entries = {path: f"{tags[path]} {new}" if new else "" for path, (_, new) in index_changes.items()}
     edit_index(repository, Path(shutil.copy2(journal / OLD_INDEX, journal / NEW_INDEX)), new_entries)
 
     written = [path for path, (_, new) in changes.items() if _is_blob(new)]
@@ -128,6 +130,10 @@ def stage(repository: Repository, journal: Path, staging: Path, head: str, commi
     old_entries = {path: overlay.entries.get(path, "") for path in new_entries}
     staged = Staged(swaps, cleared, created, old_entries, new_entries, reformatted)
     return staged, _snapshot(repository, journal, overlay, exact, commit)
+
+
+def changed_meanwhile(what: str) -> MiniOrkError:
+    return MiniOrkError(f"{what} changed while the merge was prepared", "nothing was merged; publish again")
 
 
 def _overlay(repository: Repository, folder: Path, head: str, tree: str) -> Overlay:
@@ -163,7 +169,7 @@ def _is_alias(root: Path, path: str, paths: Collection[str], index: Entries) -> 
 
 
 def _is_blob(entry: str) -> bool:
-    return bool(entry) and not entry.startswith(_SUBMODULE)
+    return bool(entry) and not entry.startswith(SUBMODULE_MODE)
 
 
 def _set_entries(repository: Repository, index: Path, entries: Entries, settings: Iterable[str]) -> None:
@@ -175,7 +181,8 @@ def _set_entries(repository: Repository, index: Path, entries: Entries, settings
 
 
 def _tree_with(repository: Repository, journal: Path, tree: str, entries: Entries) -> str:
-    env = {"GIT_INDEX_FILE": str(scratch := journal / "index.scratch")}
+    scratch = journal / "index.scratch"
+    env = {"GIT_INDEX_FILE": str(scratch)}
     git(repository.root, "read-tree", tree or "--empty", env=env, settings=PLAIN)
     _set_entries(repository, scratch, entries, PLAIN)
     return git(repository.root, "write-tree", env=env, settings=(*PLAIN, *DURABLE))
@@ -202,12 +209,12 @@ def _folders(root: Path, changes: Mapping[str, tuple[str, str]]) -> tuple[dict[s
 
 def _outside_sparse_checkout(repository: Repository, journal: Path, paths: list[str]) -> set[str]:
     """Git before 2.41 has no command that tells, so it checks out empty files of those names."""
-    root = repository.root
-    if not paths or git(root, "config", "--type=bool", "core.sparseCheckout", codes=(0, 1)) != "true":
+    if not paths or repository.setting("--type=bool", "core.sparseCheckout") != "true":
         return set()
-    empty = git(root, "hash-object", "-w", "--stdin")
+    empty = write_blob(repository.root, b"")
     tree = _tree_with(repository, journal, "", dict.fromkeys(paths, f"100644 {empty}"))
-    (trial := journal / "sparse").mkdir()
+    trial = journal / "sparse"
+    trial.mkdir()
     env = repository.variables_for(trial, journal / "index.sparse")
     git(trial, "read-tree", "-m", "-u", tree, env=env, settings=(*FULL_INDEX, *without_filters(repository)))
     return {path for path in paths if not (trial / path).exists()}
@@ -224,7 +231,8 @@ def _check_out(
     git(root, "read-tree", tree, env=env, settings=PLAIN)
     if any(Path(path).name == ".gitattributes" for path in changed):
         # Git takes from the index whichever attribute files its work tree lacks.
-        (view := journal / "attributes").mkdir()
+        view = journal / "attributes"
+        view.mkdir()
         for name in {f"{parent}/.gitattributes" for path in paths for parent in (".", *files.parents(path))}:
             if name.removeprefix("./") not in changed and (root / name).is_file():
                 (view / name).parent.mkdir(parents=True, exist_ok=True)
@@ -245,7 +253,8 @@ def _keep_unstored(repository: Repository, path: str, entry: str, before: Path, 
         except GitError:
             merged = None
         if merged is not None:
-            (draft := after.with_name("merged")).write_bytes(merged)
+            draft = after.with_name("merged")
+            draft.write_bytes(merged)
             if entry.endswith(git(root, "hash-object", f"--path={path}", str(draft))):
                 new.write_bytes(merged)
                 return True
@@ -280,7 +289,7 @@ def _store_exactly(repository: Repository, paths: list[str]) -> Entries:
 
 
 def _snapshot(repository: Repository, journal: Path, overlay: Overlay, exact: Entries, commit: str) -> str:
-    """A commit of the user's files, on one of the index's tree, on one of the index file, on the merge's commit."""
+    """Save the user's state as a chain of commits on `commit`: their index file, their staged tree, their files."""
     if changed := [path for path in exact if fingerprint(repository.root, path) != overlay.seen[path]]:
         raise changed_meanwhile(changed[0])
     blob = git(repository.root, "hash-object", "-w", "--no-filters", str(journal / OLD_INDEX), settings=DURABLE)
@@ -292,7 +301,3 @@ def _snapshot(repository: Repository, journal: Path, overlay: Overlay, exact: En
     ):
         commit = repository.commit(tree, commit, message, settings=DURABLE)
     return commit
-
-
-def changed_meanwhile(what: str) -> MiniOrkError:
-    return MiniOrkError(f"{what} changed while the merge was prepared", "nothing was merged; publish again")

@@ -68,7 +68,7 @@ class Mirror:
 
     def _config(self) -> str:
         root = self._repository.root
-        found = split_z(git(root, "config", "-z", "--get-regexp", _PLAIN_SETTINGS, codes=(0, 1)))
+        found = split_z(self._repository.setting("-z", "--get-regexp", _PLAIN_SETTINGS))
         entries = (entry.partition("\n") for entry in found)
         settings = {key: value if has_value else "true" for key, has_value, value in entries}
         settings["core.repositoryformatversion"] = "0"

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.vcs.git import git, git_bytes, join_lines, split_z
+from mini_ork.vcs.repository import SUBMODULE_MODE
 
 _RAW_DIFF = ("diff-tree", "-r", "-z", "--raw", "--no-renames")
-_NO_BLOB = ("000000", "160000")  # The modes of an absent file and of a submodule.
+_NO_BLOB = ("000000", SUBMODULE_MODE)  # The modes of an absent file and of a submodule.
 _BLOBS_AT_ONCE = 200
 
 

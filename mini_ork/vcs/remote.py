@@ -1,30 +1,35 @@
-"""A remote of the user's repository: its branches, a push that makes a new one, and a pull request through gh."""
+"""Remotes of the user's repository: fetching and pushing refs, and opening a pull request with GitHub's `gh`."""
 
 import os
 import shutil
-import subprocess
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 from mini_ork.context import environ
 from mini_ork.errors import GitError, MiniOrkError
+from mini_ork.process.command import Command, run_process
 from mini_ork.vcs.git import git
 from mini_ork.vcs.repository import Repository
 from mini_ork.vcs.trees import current_branch
 
 _HEADS = "refs/heads/"
+_GH_SECONDS = 300
 _UNATTENDED = ("maintenance.auto=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=60")
 
 
 class Remote:
+    """The remote to publish to: the one named, else the current branch's, else origin, else the only one."""
+
     def __init__(self, repository: Repository, name: str | None) -> None:
         self._repository, self._root = repository, repository.root
         self._local = current_branch(repository)
         self._names = git(self._root, "remote").split()
-        self._tracked = self._setting(f"branch.{self._local}.remote")
+        self._tracked = self._repository.setting(f"branch.{self._local}.remote")
         usual = [each for each in (self._tracked, "origin") if each in self._names]
-        self.name = name or next(iter(usual or self._names[:1] * (len(self._names) == 1)), "origin")
+        if not usual and len(self._names) == 1:
+            usual = self._names
+        self.name = name or (usual[0] if usual else "origin")
         if self.name not in self._names:
             fix = f"give --remote one of: {', '.join(self._names)}" if self._names else "add one with `git remote add`"
             raise MiniOrkError(f'the repository has no remote "{self.name}"', fix)
@@ -32,7 +37,7 @@ class Remote:
     @cached_property
     def target(self) -> str:
         """The branch that the current one goes to: its upstream, its namesake, or else the remote's default."""
-        upstream = self._setting(f"branch.{self._local}.merge") if self._tracked == self.name else ""
+        upstream = self._repository.setting(f"branch.{self._local}.merge") if self._tracked == self.name else ""
         for ref in (upstream, _HEADS + self._local, self._refs.get("default", "")):
             if ref in self._refs:
                 return ref.removeprefix(_HEADS)
@@ -42,7 +47,9 @@ class Remote:
         """The branch's commit there, or "" if there is no such branch. No local ref moves."""
         tip = self._refs.get(_HEADS + branch, "")
         if tip and not self._repository.resolve(f"{tip}^{{commit}}"):
-            self._reach("fetch", "--no-tags", "--no-write-fetch-head", "--refmap=", "--", self.name, _HEADS + branch)
+            self._remote_git(
+                "fetch", "--no-tags", "--no-write-fetch-head", "--refmap=", "--", self.name, _HEADS + branch
+            )
         return tip
 
     @property
@@ -51,7 +58,7 @@ class Remote:
 
     @cached_property
     def _hooks(self) -> Path:
-        *theirs, _ours = self._setting("--type=path", "--get-all", "core.hooksPath").splitlines()
+        *theirs, _ours = self._repository.setting("--type=path", "--get-all", "core.hooksPath").splitlines()
         return self._root / theirs[-1] if theirs else self._repository.common_dir / "hooks"
 
     def push(self, commit: str, branch: str, replacing: str = "") -> None:
@@ -59,10 +66,10 @@ class Remote:
         hooks = f"core.hooksPath={self._hooks}"
         only = ("--no-follow-tags", "--recurse-submodules=no")
         over = [f"--force-with-lease={_HEADS}{branch}:{replacing}"] if replacing else []
-        self._reach("push", *only, *over, "--", self.name, f"{commit}:{_HEADS}{branch}", settings=(hooks,))
+        self._remote_git("push", *only, *over, "--", self.name, f"{commit}:{_HEADS}{branch}", settings=(hooks,))
 
     def pull_request(self, branch: str, title: str, body: str) -> str:
-        """Its address. One that the branch already has is not opened again."""
+        """Open a pull request, unless the branch has one. Returns its address."""
         found = self._gh("list", f"--head={branch}", "--state=all", "--json=url", "--jq=.[].url")
         new = (f"--head={branch}", f"--base={self.target}", f"--title={title}", "--body-file", "-")
         return (found or self._gh("create", *new, stdin=body)).rpartition("\n")[2]
@@ -71,7 +78,7 @@ class Remote:
     def _refs(self) -> dict[str, str]:
         """Each branch's ref to its commit, and "default" to the ref that HEAD names."""
         refs = {}
-        for line in self._reach("ls-remote", "--symref", "--", self.name, "HEAD", f"{_HEADS}*").splitlines():
+        for line in self._remote_git("ls-remote", "--symref", "--", self.name, "HEAD", f"{_HEADS}*").splitlines():
             value, _, ref = line.partition("\t")
             if not value.startswith("ref: "):
                 refs[ref] = value
@@ -79,10 +86,7 @@ class Remote:
                 refs["default"] = value.removeprefix("ref: ")
         return refs
 
-    def _setting(self, *args: str) -> str:
-        return git(self._root, "config", *args, codes=(0, 1))
-
-    def _reach(self, *args: str, settings: tuple[str, ...] = ()) -> str:
+    def _remote_git(self, *args: str, settings: tuple[str, ...] = ()) -> str:
         try:
             return git(self._root, *args, settings=settings)
         except GitError as error:
@@ -93,13 +97,11 @@ class Remote:
         env = {**environ(), "GH_PROMPT_DISABLED": "1"}
         if len(self._names) > 1:  # gh would choose among them by itself.
             env["GH_REPO"] = git(self._root, "remote", "get-url", "--", self.name)
-        command = [find_gh(), "pr", *args]
-        done = subprocess.run(
-            command, cwd=self._root, env=env, input=stdin, capture_output=True, encoding="utf-8", errors="replace"
-        )
-        if done.returncode:
+        done = run_process(Command([find_gh(), "pr", *args], self._root, env, _GH_SECONDS, stdin))
+        if done.code:
+            said = f"no answer in {_GH_SECONDS} s" if done.timed_out else done.stderr.strip()
             fix = "see `gh auth status`, then publish again: the branch is not pushed twice"
-            raise MiniOrkError(f"the branch is pushed, but `gh pr {args[0]}` failed: {done.stderr.strip()}", fix)
+            raise MiniOrkError(f"the branch is pushed, but `gh pr {args[0]}` failed: {said}", fix)
         return done.stdout.strip()
 
 

@@ -1,4 +1,4 @@
-"""The user's repository: where it is, and its objects and refs. Nothing here touches a checkout."""
+"""The user's repository: finding it, reading its settings and history, listing a tree and making a commit."""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -9,7 +9,7 @@ from mini_ork.context import getenv
 from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.vcs.git import USERS_CHECKOUT, git, split_z
 
-_SUBMODULE_MODE = "160000"
+LINK_MODE, EXECUTABLE_MODE, FILE_MODE, SUBMODULE_MODE = "120000", "100755", "100644", "160000"
 
 
 class Listing(NamedTuple):
@@ -32,9 +32,13 @@ class Repository(NamedTuple):
         """The object that `revision` names, or "" if there is none."""
         return git(self.root, "rev-parse", "--quiet", "--verify", revision, codes=(0, 1))
 
-    def merge_base(self, one: str, other: str) -> str:
-        """The newest commit in both histories, or "" if they share none."""
-        return git(self.root, "merge-base", one, other, codes=(0, 1))
+    def setting(self, *args: str) -> str:
+        """What `git config` gives for these arguments, or "" if nothing is set."""
+        return git(self.root, "config", *args, codes=(0, 1))
+
+    def merge_base(self, head: str, *others: str) -> str:
+        """The nearest commit that `head` shares with any of the others, or "" if there is none."""
+        return git(self.root, "merge-base", head, *others, codes=(0, 1))
 
     def commits_since(self, base: str) -> int:
         return int(git(self.root, "rev-list", "--count", f"{base}..HEAD"))
@@ -44,14 +48,14 @@ class Repository(NamedTuple):
         return git(self.root, "log", "-1", "--no-show-signature", "--format=%s", commit)
 
     def signs_commits(self) -> bool:
-        return git(self.root, "config", "--type=bool", "commit.gpgSign", codes=(0, 1)) == "true"
+        return self.setting("--type=bool", "commit.gpgSign") == "true"
 
     def share_config(self, checkout: Path) -> None:
         """Make another repository read this one's settings, remotes included."""
         git(checkout, "config", "include.path", str(self.common_dir / "config"))
 
     def variables_for(self, work_tree: Path, index: Path) -> dict[str, str]:
-        """What makes git use a work tree and an index that are not the user's."""
+        """The environment that makes git use a work tree and an index that are not the user's."""
         places = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": work_tree, "GIT_INDEX_FILE": index}
         return {name: str(path) for name, path in {**places, USERS_CHECKOUT: self.root}.items()}
 
@@ -65,6 +69,7 @@ class Repository(NamedTuple):
         sign: bool = False,
         settings: Iterable[str] = (),
     ) -> str:
+        """Make a commit without moving any ref. `merged` is its second parent."""
         text = message.replace("\0", "").rstrip() + "\n"
         parents = ["-p", parent, *(["-p", merged] if merged else [])]
         signing = "--gpg-sign" if sign else "--no-gpg-sign"
@@ -74,7 +79,7 @@ class Repository(NamedTuple):
 
     def _identity(self) -> list[str]:
         """Settings for the parts of an identity that the user has not given."""
-        given = git(self.root, "config", "--get-regexp", r"^user\.(name|email)$", codes=(0, 1))
+        given = self.setting("--get-regexp", r"^user\.(name|email)$")
         known = {key for key, _, value in (line.partition(" ") for line in given.splitlines()) if value}
         defaults = {"user.name": "mini-ork", "user.email": getenv("EMAIL") or "mini-ork@localhost"}
         return [f"{key}={value}" for key, value in defaults.items() if key not in known]
@@ -112,6 +117,6 @@ def list_tree(repository: Repository, tree: str) -> Listing:
             files[path] = entry
         else:
             folders.add(path)
-            if entry.startswith(_SUBMODULE_MODE):
+            if entry.startswith(SUBMODULE_MODE):
                 submodules.add(path)
     return Listing(files, frozenset(folders), frozenset(submodules))

@@ -20,7 +20,7 @@ _LOCATION = "location"  # In the home: its inode and path when it last used its 
 def worktree_folder(home: Path, run_id: str) -> Path:
     """The folder of a run's checkouts, which need not exist."""
     gather_worktrees(home)
-    inside = home / _WORKTREES / run_id  # Release 0.1.0 kept it here, and may be driving the run still.
+    inside = home / _WORKTREES / run_id  # Release 0.1.0 kept it here, and may still be running it.
     return inside if files.is_folder(inside) else project_storage(home) / _WORKTREES / run_id
 
 
@@ -138,6 +138,7 @@ def _copy(folder: Path, target: Path) -> None:
         if Path(source).is_file():
             shutil.copy2(source, destination)
 
-    files.delete(draft := target.parent.with_name("draft"))
+    draft = target.parent.with_name("draft")
+    files.delete(draft)
     shutil.copytree(folder, draft, symlinks=True, copy_function=copy_file)
     draft.rename(target)

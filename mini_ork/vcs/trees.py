@@ -1,4 +1,4 @@
-"""Compare trees and carry a change from one to another. Nothing here changes a checkout."""
+"""Comparing, merging and editing trees in git's object store. Nothing here changes a checkout."""
 
 import os
 import tempfile
@@ -8,15 +8,17 @@ from pathlib import Path
 from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.vcs.git import git, git_bytes, join_z, split_z
 from mini_ork.vcs.objects import write_blob
-from mini_ork.vcs.repository import Repository, list_tree
+from mini_ork.vcs.repository import FILE_MODE, Repository, list_tree
 
-# Compare trees and carry a change from one to another. Nothing here changes a checkout.
-
+_DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+# Settings under which an index holds every file, and git reads each one.
 PLAIN = ("core.sparseCheckout=false", "index.sparse=false", "core.ignoreStat=false")
 
 
 class Conflict(MiniOrkError):
+    """A change cannot be merged. `other` names what it conflicts with."""
+
     def __init__(self, paths: list[str], other: str, fix: str) -> None:
         super().__init__(f"the run's change conflicts with {other} in {', '.join(paths[:8])}", fix)
         self.paths = paths
@@ -36,10 +38,14 @@ def differences(repository: Repository, old: str, new: str) -> dict[str, tuple[s
     return found
 
 
+def binary_patch(repository: Repository, old: str, new: str) -> bytes:
+    """The diff as `git apply` takes it."""
+    return git_bytes(repository.root, *_DIFF, "--patch", "--binary", old, new, "--")
+
+
 def patch_without_context(repository: Repository, old: str, new: str) -> bytes:
     """The diff, in the order of `changed_paths`. With --text, a `-diff` attribute hides nothing."""
-    options = ("-r", "--no-renames", "--ignore-submodules=none", "-U0", "--text")
-    return git_bytes(repository.root, "diff-tree", *options, old, new, "--")
+    return git_bytes(repository.root, *_DIFF, "-U0", "--text", old, new, "--")
 
 
 def count_lines(patch: bytes) -> list[tuple[str, int | None, int | None]]:
@@ -65,11 +71,6 @@ def without_merge_drivers(repository: Repository) -> list[str]:
     return [f"{name}.driver=git merge-file %A %O %B" for name in ("merge.union", *_configured(repository, "merge"))]
 
 
-def _configured(repository: Repository, section: str) -> set[str]:
-    keys = git(repository.root, "config", "-z", "--name-only", "--get-regexp", rf"^{section}\..*\.", codes=(0, 1))
-    return {key.rpartition(".")[0] for key in split_z(keys)}
-
-
 def carry(repository: Repository, old: str, new: str, onto: str, other: str, fix: str) -> str:
     """The tree `onto` with the change from `old` to `new`. `other` and `fix` are words for a conflict."""
     return new if onto in (old, new) else merge_trees(repository, [old], onto, new, other, fix)
@@ -84,10 +85,14 @@ def merge_trees(
     fix: str = "",
     settings: Iterable[str] = (),
 ) -> str:
-    """`git merge-tree` takes a base only from 2.40 on, so this merges in an empty folder with an index of its own."""
+    """The tree that merging `new` into `onto` gives. Raises Conflict.
+
+    `git merge-tree` takes a base only from 2.40 on, so this merges in an empty folder with an index of its own.
+    """
     settings = (*PLAIN, "merge.directoryRenames=conflict", *without_filters(repository), *settings)
     with tempfile.TemporaryDirectory(prefix="mini-ork-") as folder:
-        (empty := Path(folder, "tree")).mkdir()
+        empty = Path(folder, "tree")
+        empty.mkdir()
         env = repository.variables_for(empty, Path(folder, "index"))
         git(empty, "read-tree", onto, env=env, settings=settings)
         try:
@@ -105,18 +110,14 @@ def current_branch(repository: Repository) -> str:
     return git(repository.root, "symbolic-ref", "--quiet", "HEAD", codes=(0, 1)).removeprefix("refs/heads/")
 
 
-def branch_at_rest(repository: Repository) -> str:
+def require_idle_branch(repository: Repository) -> str:
+    """The current branch. Raises if there is none, or a merge or rebase is unfinished."""
     unfinished = any((repository.git_dir / name).exists() for name in _UNFINISHED)
     if unfinished or git(repository.root, "ls-files", "--unmerged"):
         raise MiniOrkError("the checkout is in the middle of a merge or rebase", "finish or abort it, then publish")
     if not (branch := current_branch(repository)):
         raise MiniOrkError("the checkout is on no branch", "switch to the branch that should get the change")
     return branch
-
-
-# Trees made from other trees, in the object store alone.
-
-_PLAIN_FILE = "100644"
 
 
 def edit_tree(
@@ -131,13 +132,18 @@ def edit_tree(
     entries = {path: list_tree(repository, other).files.get(path, "") for path in paths}
     for path, content in (written or {}).items():
         blob = write_blob(repository.root, content)
-        entries[path] = f"{before.get(path, _PLAIN_FILE).split()[0]} blob {blob}"
+        entries[path] = f"{before.get(path, FILE_MODE).split()[0]} blob {blob}"
     removal = f"0 {'0' * len(tree)}"
     orders = [f"{entry or removal}\t{path}" for path, entry in entries.items() if entry != before.get(path, "")]
     if not orders:
         return tree
     with tempfile.TemporaryDirectory(prefix="mini-ork-") as folder:
-        env, whole = {"GIT_INDEX_FILE": f"{folder}/index"}, ("core.sparseCheckout=false", "index.sparse=false")
-        git(repository.root, "read-tree", tree, env=env, settings=whole)
-        git(repository.root, "update-index", "-z", "--index-info", stdin=join_z(orders), env=env, settings=whole)
-        return git(repository.root, "write-tree", env=env, settings=whole)
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        git(repository.root, "read-tree", tree, env=env, settings=PLAIN)
+        git(repository.root, "update-index", "-z", "--index-info", stdin=join_z(orders), env=env, settings=PLAIN)
+        return git(repository.root, "write-tree", env=env, settings=PLAIN)
+
+
+def _configured(repository: Repository, section: str) -> set[str]:
+    keys = repository.setting("-z", "--name-only", "--get-regexp", rf"^{section}\..*\.")
+    return {key.rpartition(".")[0] for key in split_z(keys)}

@@ -12,14 +12,14 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.vcs import files
 from mini_ork.vcs.branches import Refs
 from mini_ork.vcs.checkout import Checkout
-from mini_ork.vcs.git import git, git_bytes, split_z
+from mini_ork.vcs.git import git
 from mini_ork.vcs.installation import BORROWED, Installation, PackageCache, load_installation
 from mini_ork.vcs.mirror import Mirror, git_dir_of
 from mini_ork.vcs.provision import Provision, find_borrowed, find_copies, made_in
 from mini_ork.vcs.repository import find_repository, list_tree
+from mini_ork.vcs.trees import binary_patch, changed_paths
 
 _LARGE = 5000  # Files. Fewer are deleted too quickly to be worth a process.
-_DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
 
 
 class Workspace:
@@ -35,7 +35,7 @@ class Workspace:
         self._folder, self.base, self._copy, self._borrow = folder.resolve(), base, copy, borrow
         self._refs = Refs(self.repository, run_id, base)
         self._mirror = Mirror(self.repository)
-        self._turn = threading.Condition()  # guards the main checkout and `_leased`
+        self._main_lock = threading.Condition()  # guards the main checkout and `_leased`
         self._leased: str | None = None
         self._pool_lock = threading.Lock()
         self._idle: list[Checkout] = []
@@ -83,30 +83,32 @@ class Workspace:
         self._refs.open()
 
     def open(self, tree: str | None = None) -> None:
-        with self._turn, files.explained(self._folder):
+        with self._main_lock, files.explained(self._folder):
             tree = tree or self.base_tree
             self.keep_base()
             self.restore(tree)
 
     def snapshot(self) -> str:
-        with self._turn:
+        """The tree of the main checkout's files now."""
+        with self._main_lock:
             return self._leased or self._main.snapshot()
 
     def checkpoint(self) -> str:
-        with self._turn:
+        """Take a snapshot, keep it with a ref, and clear the checkout of whatever the snapshot leaves out."""
+        with self._main_lock:
             return self._leased or self._main.settle(self._pin)
 
     def restore(self, tree: str) -> None:
-        """Waits for a lease of the main checkout at another tree to end."""
-        with self._turn:
-            self._turn.wait_for(lambda: self._leased in (None, tree))
+        """Make the main checkout hold `tree`. Waits while it is leased at another tree."""
+        with self._main_lock:
+            self._main_lock.wait_for(lambda: self._leased in (None, tree))
             if not self._leased:
                 self._pin(tree)
                 self._main.restore(tree)
 
     def use(self, installation: Installation, packages: PackageCache | None = None, tree: str = "") -> None:
         """Before `open`: give every checkout what was installed. That is remembered, so no snapshot takes it."""
-        with self._turn, files.explained(self._folder):
+        with self._main_lock, files.explained(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)
             installation.save(self._folder)
             self.packages, self.installed_tree = packages, tree or self.base_tree
@@ -116,18 +118,19 @@ class Workspace:
     def hold(self, installation: Installation) -> None:
         """Keep a further installation from being dropped while these checkouts exist."""
         folder = self._folder / BORROWED / installation.root.parent.name
-        with self._turn, files.explained(folder):
+        with self._main_lock, files.explained(folder):
             folder.mkdir(parents=True, exist_ok=True)
             installation.save(folder)
 
     def diff(self, tree: str, base: str | None = None) -> bytes:
-        return git_bytes(self.repository.root, *_DIFF, "--patch", "--binary", base or self.base, tree, "--")
+        return binary_patch(self.repository, base or self.base, tree)
 
     def changed(self, tree: str, base: str | None = None) -> list[str]:
-        return split_z(git(self.repository.root, *_DIFF, "--name-only", "-z", base or self.base, tree, "--"))
+        return changed_paths(self.repository, base or self.base, tree)
 
     @contextmanager
     def lease(self, tree: str) -> Iterator[Path]:
+        """A checkout of `tree` whose changes are thrown away: the main one if it is free, else one from the pool."""
         if not self._take_main(tree):
             with self.scratch(tree) as checkout:
                 yield checkout.path
@@ -135,13 +138,14 @@ class Workspace:
         try:
             yield self.path
         finally:
-            with self._turn:
+            with self._main_lock:
                 self._leased = None
-                self._turn.notify_all()
+                self._main_lock.notify_all()
                 self._main.restore(tree)
 
     @contextmanager
     def scratch(self, tree: str, provisions: Mapping[str, Provision] | None = None) -> Iterator[Checkout]:
+        """A checkout of `tree` from the pool."""
         checkout = self._take_scratch(tree)
         try:
             checkout.provisions = self.provisions if provisions is None else provisions
@@ -152,19 +156,20 @@ class Workspace:
                 self._idle.append(checkout)
 
     def commit(self, tree: str, message: str) -> str:
-        with self._turn:
+        with self._main_lock:
             return self._refs.commit(tree, message)
 
     def warm_up(self) -> None:
         """Make a scratch checkout of the base before anyone needs it. Whoever then asks for one waits for this."""
         with self._pool_lock, suppress(MiniOrkError):  # It is tried again, and reported, when it is needed.
             if not self._removed and not self._idle:
-                self._idle.append(checkout := self._checkout(f"scratch-{next(self._numbers)}"))
+                checkout = self._checkout(f"scratch-{next(self._numbers)}")
+                self._idle.append(checkout)
                 checkout.restore(self.base_tree)
 
     def remove(self, trash: Path | None = None) -> None:
         """Drop the checkouts, large ones by way of `trash`. The branch, the base and the checkpoints stay."""
-        with self._turn, self._pool_lock, files.explained(self._folder):
+        with self._main_lock, self._pool_lock, files.explained(self._folder):
             for record in self._folder.glob("*.tree"):  # first, so that no remnant looks whole
                 record.unlink(missing_ok=True)
             self._removed = True
@@ -187,10 +192,11 @@ class Workspace:
         """The ignored files that a checkout is given, by path."""
         root = self.repository.root
         if self._borrow:
-            lent = find_borrowed(root, list_tree(self.repository, self.base_tree))
+            dependencies = find_borrowed(root, list_tree(self.repository, self.base_tree))
         else:
-            lent = installation.provisions if (installation := load_installation(self._folder)) else []
-        by_path = {each.path: each for each in lent}
+            installation = load_installation(self._folder)
+            dependencies = installation.provisions if installation else []
+        by_path = {each.path: each for each in dependencies}
         copies = find_copies(root, self._copy)
         return by_path | {each.path: each for each in copies if not files.root_of(each.path, by_path)}
 
@@ -206,7 +212,7 @@ class Workspace:
         return True
 
     def _take_main(self, tree: str) -> bool:
-        with self._turn:
+        with self._main_lock:
             if self._leased or not self._main.whole or self._main.settle(lambda found: found == tree) != tree:
                 return False
             self._leased = tree

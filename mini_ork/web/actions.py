@@ -3,7 +3,6 @@
 import sys
 import threading
 from collections.abc import Callable
-from subprocess import DEVNULL, STDOUT, Popen
 from tempfile import TemporaryFile
 from typing import Self
 
@@ -15,6 +14,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.operations import background
 from mini_ork.operations.discard import WouldLoseWork, discard
 from mini_ork.operations.inbox import InboxQuestion, answer_question
+from mini_ork.process.command import Process, start_detached
 from mini_ork.state.inbox import open_under
 from mini_ork.state.runs import RunRow
 from mini_ork.web.site import ProjectSite, answer, parse_error, read_body
@@ -63,9 +63,7 @@ class _MergeProcess:
     def __init__(self, site: ProjectSite, run_id: str) -> None:
         self._output = TemporaryFile()  # noqa: SIM115 - Not a pipe, which would break when the server ends.
         command = [sys.executable, "-P", "-m", "mini_ork", "publish", "--merge", "--", run_id]
-        self.process = Popen(
-            command, cwd=site.project, stdin=DEVNULL, stdout=self._output, stderr=STDOUT, start_new_session=True
-        )
+        self.process = start_detached(command, cwd=site.project, output=self._output)
 
     def __enter__(self) -> Self:
         return self
@@ -138,7 +136,7 @@ async def _lease_is_freed(site: ProjectSite, run_id: str) -> bool:
     return False
 
 
-async def _wait(site: ProjectSite, process: Popen[bytes], done: Callable[[], object]) -> None:
+async def _wait(site: ProjectSite, process: Process, done: Callable[[], object]) -> None:
     """Wait until the process ends or `done` holds."""
     threading.Thread(target=process.wait, daemon=True).start()  # So that it leaves no zombie.
     while process.returncode is None and not await run_in_threadpool(done):

@@ -4,7 +4,7 @@ import pytest
 
 from mini_ork.dispatch.tools.edits import EditError, apply_reply
 from mini_ork.dispatch.tools.excerpt import select_excerpt
-from mini_ork.dispatch.tools.toolset import Editor, ToolError, View
+from mini_ork.dispatch.tools.toolset import FileEditor, FileReader, ToolError
 from support.lanes import request_in
 from support.repos import make_repo
 
@@ -22,7 +22,9 @@ def work(tmp_path):
 
 
 def editor_of(work):
-    return Editor(View(work, work / ".mini-ork"), request_in(work.parent)._replace(workspace=work, edits=True))
+    return FileEditor(
+        FileReader(work, work / ".mini-ork"), request_in(work.parent)._replace(workspace=work, edits=True)
+    )
 
 
 def change(work, form, lines, first):
@@ -45,7 +47,9 @@ def test_what_was_shown_goes_back_as_the_same_bytes(work, form):
     for content in FILES.values():
         (work / "a.py").write_bytes(content)
         lines = [line.partition("\t")[2] for line in editor_of(work).read("a.py").split("\n")]
-        assert lines[0] in select_excerpt(work, "a.py", 1000).text and lines[0] in View(work, work / "h").search("# 1")
+        assert lines[0] in select_excerpt(work, "a.py", 1000).text and lines[0] in FileReader(work, work / "h").search(
+            "# 1"
+        )
         change(work, form, lines, lines[0].replace("# 1", "# 9"))
         assert (work / "a.py").read_bytes() == content.replace(b"# 1", b"# 9")
 

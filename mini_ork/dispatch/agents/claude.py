@@ -8,7 +8,7 @@ from typing import Any
 
 from mini_ork import context
 from mini_ork.dispatch.agents.logins import ClaudeLogin
-from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
+from mini_ork.dispatch.agents.runner import Agent, CliInvocation, Event, Job, failed
 from mini_ork.dispatch.agents.tools import RUN, SERVER, TOKEN_VARIABLE, WEB
 from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
 
@@ -28,7 +28,7 @@ def build(name: str, cfg: Mapping[str, Any], *, home: Path, **_: Any) -> Provide
     return _AGENT.lane(name, cfg, home)._replace(vendor="anthropic")
 
 
-def _invoke(job: Job) -> Invocation:
+def _invoke(job: Job) -> CliInvocation:
     request, spec = job.request, job.spec
     arguments = [
         *("-p", "--output-format", "json", "--no-session-persistence", "--disable-slash-commands"),
@@ -40,11 +40,11 @@ def _invoke(job: Job) -> Invocation:
     ]
     address = {"ANTHROPIC_BASE_URL": spec.base_url.rstrip("/").removesuffix("/v1")} if spec.base_url else {}
     env = {**_ENVIRONMENT, **address, "MCP_TOOL_TIMEOUT": f"{request.timeout * 1000:.0f}"}
-    call = Invocation(arguments, env, {"CLAUDE_CONFIG_DIR": job.folder / "config", "CLAUDE_CODE_TMPDIR": job.folder})
+    call = CliInvocation(arguments, env, {"CLAUDE_CONFIG_DIR": job.folder / "config", "CLAUDE_CODE_TMPDIR": job.folder})
     return _with_login(call, job) if job.uses_login else call
 
 
-def _with_login(call: Invocation, job: Job) -> Invocation:
+def _with_login(call: CliInvocation, job: Job) -> CliInvocation:
     if token := context.getenv(_TOKEN):
         return call._replace(env={**call.env, _TOKEN: token})
     saved = ClaudeLogin()

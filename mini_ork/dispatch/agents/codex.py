@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mini_ork.dispatch.agents.logins import CodexLogin
-from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
+from mini_ork.dispatch.agents.runner import Agent, CliInvocation, Event, Job, failed
 from mini_ork.dispatch.agents.tools import SERVER, TOKEN_VARIABLE
 from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
 
@@ -25,14 +25,14 @@ def build(name: str, cfg: Mapping[str, Any], *, home: Path, **_: Any) -> Provide
     return _AGENT.lane(name, cfg, home)._replace(vendor="openai")
 
 
-def _invoke(job: Job) -> Invocation:
+def _invoke(job: Job) -> CliInvocation:
     flags = ["--json", "--ephemeral", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules"]
     settings = [word for key, value in _settings(job).items() for word in ("-c", f"{key}={_toml(value)}")]
     arguments = ["exec", *flags, *settings, *([f"--model={job.spec.model}"] if job.spec.model else []), "-"]
     home = job.folder / "codex"
     home.mkdir()
     login = job.link_login(CodexLogin(), home)
-    return Invocation(arguments, {}, {"CODEX_HOME": home}, login)
+    return CliInvocation(arguments, {}, {"CODEX_HOME": home}, login)
 
 
 def _settings(job: Job) -> dict[str, Any]:

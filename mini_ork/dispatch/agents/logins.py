@@ -11,7 +11,6 @@ import hashlib
 import json
 import shlex
 import shutil
-import subprocess
 import sys
 import threading
 import unicodedata
@@ -22,11 +21,12 @@ from pathlib import Path
 from typing import Any
 
 from mini_ork import context
-from mini_ork.process.command import base_environment
+from mini_ork.process.command import Command, Finished, base_environment, run_process
 from mini_ork.state.folder import Folder
 
 Json = dict[str, Any]
 _SYNC_SECONDS = 1.0
+_KEYCHAIN_SECONDS = 600  # It may be waiting for the user to allow access.
 _LONGEST_LINE = 4000  # That `security -i` reads whole.
 
 
@@ -36,6 +36,8 @@ def users_folder(variable: str, usual: str) -> Path:
 
 
 class Login(ABC):
+    """The file in which a CLI keeps the user's login."""
+
     def __init__(self, file: Path) -> None:
         self.name = file.name
         self._file = file.resolve()
@@ -145,7 +147,7 @@ class ClaudeLogin(Login):
         words = ["add-generic-password", "-U", *self._item("Claude Code-credentials"), "-X", secret]
         line = f"{shlex.join(words)}\n"  # On stdin where it fits, since other users can read a command line.
         done = _security(["-i"], line) if len(line) < _LONGEST_LINE else _security(words)
-        if done.returncode:
+        if done.code:
             raise OSError("the Keychain refused the refreshed login")
 
     def _keychain_login(self) -> Json:
@@ -153,7 +155,7 @@ class ClaudeLogin(Login):
 
     def _in_keychain(self, service: str) -> bytes:
         if sys.platform == "darwin":
-            return _security(["find-generic-password", *self._item(service), "-w"]).stdout.strip()
+            return _security(["find-generic-password", *self._item(service), "-w"]).stdout.strip().encode()
         return b""
 
     def _item(self, service: str) -> list[str]:
@@ -162,8 +164,9 @@ class ClaudeLogin(Login):
         return ["-a", context.getenv("USER") or getpass.getuser(), "-s", service]
 
 
-def _security(arguments: list[str], stdin: str = "") -> subprocess.CompletedProcess[bytes]:
-    return subprocess.run(["security", *arguments], input=stdin.encode(), env=base_environment(), capture_output=True)
+def _security(arguments: list[str], stdin: str = "") -> Finished:
+    """Run macOS's Keychain tool."""
+    return run_process(Command(["security", *arguments], Path("/"), base_environment(), _KEYCHAIN_SECONDS, stdin))
 
 
 def _read(file: Path) -> Json:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mini_ork.dispatch.agents.logins import OpenCodeLogin, users_folder
-from mini_ork.dispatch.agents.runner import Agent, Event, Invocation, Job, failed
+from mini_ork.dispatch.agents.runner import Agent, CliInvocation, Event, Job, failed
 from mini_ork.dispatch.agents.tools import SERVER, TOKEN_VARIABLE, WEB
 from mini_ork.dispatch.lanes import SettingError
 from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
@@ -35,7 +35,7 @@ def build(name: str, cfg: Mapping[str, Any], *, home: Path, **_: Any) -> Provide
     return _AGENT.lane(name, cfg, home)._replace(reports_cost=not own_server and "price" not in cfg)
 
 
-def _invoke(job: Job) -> Invocation:
+def _invoke(job: Job) -> CliInvocation:
     spec = job.spec
     model = f"{_NAME}/{spec.model}" if spec.base_url else spec.model
     arguments = ["run", "--format", "json", "--pure", "--agent", _NAME, "--title", _NAME]
@@ -49,7 +49,7 @@ def _invoke(job: Job) -> Invocation:
             for file in filter(Path.is_file, users_folder(name, _FOLDERS[name]).glob(f"opencode/{pattern}")):
                 shutil.copy(file, own[name])
     login = job.link_login(OpenCodeLogin(), own["XDG_DATA_HOME"])
-    return Invocation([*arguments, *([f"--model={model}"] if model else [])], env, folders, login)
+    return CliInvocation([*arguments, *([f"--model={model}"] if model else [])], env, folders, login)
 
 
 def _config(job: Job) -> dict[str, Any]:

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 from mini_ork import context
 from mini_ork.dispatch.agents.logins import Login
-from mini_ork.dispatch.agents.tools import RUN, SERVER, Access, Toolbox, access_for, serve_tools
+from mini_ork.dispatch.agents.tools import RUN, SERVER, ToolAccess, Toolbox, access_for, serve_tools
 from mini_ork.dispatch.backends.http import status_failure
 from mini_ork.dispatch.lanes import SettingError
-from mini_ork.dispatch.providers import PROGRAMS, DispatchRequest, DispatchResult, Failure, ProviderSpec, lane_key
+from mini_ork.dispatch.providers import AGENT_PROGRAMS, DispatchRequest, DispatchResult, Failure, ProviderSpec, lane_key
 from mini_ork.dispatch.tools.workspace_files import list_files
 from mini_ork.process.command import Command, Finished, base_environment, without_relative_paths
 from mini_ork.state.folder import Folder
@@ -39,9 +39,11 @@ _WORDS = {
 
 
 class Job(NamedTuple):
+    """One call to an agent CLI."""
+
     request: DispatchRequest
     spec: ProviderSpec
-    access: Access
+    access: ToolAccess
     tool_url: str  # Of the engine's tools; empty when the node gets none.
     folder: Path  # For the CLI's configuration and state. It lasts as long as the call.
     cleanup: ExitStack
@@ -56,7 +58,7 @@ class Job(NamedTuple):
         return (store,)
 
 
-class Invocation(NamedTuple):
+class CliInvocation(NamedTuple):
     arguments: list[str]
     env: dict[str, str]
     folders: Mapping[str, Path]  # The variables that lead it to `Job.folder`.
@@ -64,13 +66,15 @@ class Invocation(NamedTuple):
 
 
 class Agent(NamedTuple):
+    """How to start one vendor's CLI and read its output."""
+
     kind: str
     package: str
     login: str  # The command that logs a user in.
     key_variable: str
     addresses: tuple[str, ...]  # The vendor's own, which alone may be sent the saved login.
     instructions: tuple[str, ...]  # The repository's files that it follows: the first that exists.
-    invoke: Callable[[Job], Invocation]
+    invoke: Callable[[Job], CliInvocation]
     read: Callable[[list[Event]], DispatchResult]  # CUT_OFF when the events stop short of an ending.
     # Whether it works in the workspace with file tools of its own. They must follow no link out of it, since a link
     # could lead to the login. Any other CLI starts in an empty folder and uses the engine's.
@@ -87,7 +91,7 @@ class Agent(NamedTuple):
         return spec._replace(subscription=subscription, home=home)
 
     def _find(self, cfg: Mapping[str, Any], home: Path) -> str:
-        program = cfg.get("command", PROGRAMS[self.kind])
+        program = cfg.get("command", AGENT_PROGRAMS[self.kind])
         place = home.parent / Path(program).expanduser() if "/" in program else program
         if found := shutil.which(place, path=context.getenv("PATH")):
             return str(Path(found).absolute())
@@ -108,10 +112,10 @@ class Agent(NamedTuple):
         result = self._result(finished, request.timeout)
         result = result if spec.reports_cost else result._replace(cost_usd=None)
         if result.failure is Failure.AUTH:  # Progress lines keep only the start.
-            return result._replace(error=f"{self._how_to_get_in(spec)}, then resume: {result.error}")
+            return result._replace(error=f"{self._login_advice(spec)}, then resume: {result.error}")
         return result
 
-    def _how_to_get_in(self, spec: ProviderSpec) -> str:
+    def _login_advice(self, spec: ProviderSpec) -> str:
         if spec.api_key_env:
             return f"check the key in {spec.api_key_env}"
         if self._uses_login(spec):
@@ -134,7 +138,15 @@ class Agent(NamedTuple):
         folders = (f"{name}={folder}" for name, folder in call.folders.items())
         argv = ["env", *folders, job.spec.options["program"], *call.arguments]
         return Command(
-            argv, cwd, env, request.timeout, prompt, request.cancel, tuple(readable), tuple(writable), network=True
+            argv,
+            cwd,
+            env,
+            request.timeout,
+            stdin=prompt,
+            cancel=request.cancel,
+            readable=tuple(readable),
+            writable=tuple(writable),
+            network=True,
         )
 
     def _environment(self, job: Job) -> dict[str, str]:
@@ -163,7 +175,7 @@ class Agent(NamedTuple):
         return "\n\n".join([request.prompt, *notes])
 
     def _result(self, finished: Finished, timeout: float) -> DispatchResult:
-        program, result = PROGRAMS[self.kind], self.read(list(_events(finished.stdout)))
+        program, result = AGENT_PROGRAMS[self.kind], self.read(list(_events(finished.stdout)))
         if finished.timed_out:
             return result._replace(failure=Failure.TIMEOUT, error=f"{program} did not finish in {timeout:g} s")
         if result.failure is Failure.CUT_OFF:
@@ -173,6 +185,14 @@ class Agent(NamedTuple):
         if not result.failure and not result.text.strip():
             return result._replace(failure=Failure.EMPTY, error=f"{program} gave an empty reply")
         return result
+
+
+def failed(result: DispatchResult, message: str, status: int | None = None) -> DispatchResult:
+    """The result as a failure, of the kind that the CLI's message or HTTP status shows."""
+    if _USED_UP.search(message):  # It lasts hours, so another attempt is no use and the next lane is.
+        fix = "Fix: resume the run when the allowance is back, or give the lane a fallback in agents.yaml."
+        return result._replace(text="", failure=Failure.REFUSED, error=f"{message} {fix}")
+    return result._replace(text="", failure=_failure(message, status), error=message)
 
 
 def _installation(spec: ProviderSpec) -> list[Path]:
@@ -190,7 +210,7 @@ def _certificates() -> list[Path]:
 
 
 def _instructions(workspace: Path, name: str) -> str:
-    """Read here because a CLI would follow a link anywhere. One to another file of the repository is common."""
+    """The text of an instruction file. A CLI would follow a link anywhere; here it must lead to a listed file."""
     file = Path(os.path.realpath(workspace / name))
     if not file.is_relative_to(workspace):
         return ""
@@ -199,13 +219,6 @@ def _instructions(workspace: Path, name: str) -> str:
         return ""
     content = Folder(workspace).read(target) or b""
     return content[:_INSTRUCTION_BYTES].decode("utf-8-sig", errors="replace").strip()
-
-
-def failed(result: DispatchResult, message: str, status: int | None = None) -> DispatchResult:
-    if _USED_UP.search(message):  # It lasts hours, so another attempt is no use and the next lane is.
-        fix = "Fix: resume the run when the allowance is back, or give the lane a fallback in agents.yaml."
-        return result._replace(text="", failure=Failure.REFUSED, error=f"{message} {fix}")
-    return result._replace(text="", failure=_failure(message, status), error=message)
 
 
 def _failure(message: str, status: int | None) -> Failure:

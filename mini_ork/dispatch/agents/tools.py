@@ -1,4 +1,4 @@
-"""What a node lets its agent do, and the tools that the engine carries out for it, away from the CLI and its login."""
+"""The tools that a node allows its agent. The engine runs them, away from the CLI's login, and serves them by MCP."""
 
 import json
 import os
@@ -16,13 +16,20 @@ from typing import Any, NamedTuple
 
 from mini_ork.dispatch.backends.http import encodable
 from mini_ork.dispatch.providers import DispatchRequest, Tool, ToolCall
-from mini_ork.dispatch.tools.toolset import Actions, Editor, ToolError, View, clipped, numbered, perform, toolset_for
+from mini_ork.dispatch.tools.toolset import (
+    Actions,
+    FileEditor,
+    FileReader,
+    ToolError,
+    clipped,
+    numbered,
+    perform,
+    toolset_for,
+)
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.process.command import Command, shell
 from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.folder import Folder
-
-# What a node lets its agent do, and the tools that the engine carries out for it, away from the CLI and its login.
 
 READING = ("Read", "Grep", "Glob")
 EDITING = ("Edit", "Write")
@@ -33,9 +40,13 @@ _SHELL = Tool(
     "Run a bash command in the project's root.",
     {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
 )
+SERVER = "project"
+TOKEN_VARIABLE = "MINI_ORK_TOOL_TOKEN"
 
 
-class Access(NamedTuple):
+class ToolAccess(NamedTuple):
+    """The tools that a node allows its agent, and whether it may run commands."""
+
     tools: tuple[str, ...]  # Never a shell: the engine runs the commands.
     runs: bool
 
@@ -44,12 +55,12 @@ class Access(NamedTuple):
         return any(tool in EDITING for tool in self.tools)
 
 
-def access_for(request: DispatchRequest) -> Access:
+def access_for(request: DispatchRequest) -> ToolAccess:
     """A node's `tools` narrow what its type allows. The web is there only for a node that names it."""
     usual = (*READING, *EDITING, "Bash") if request.edits else READING
     named = {tool.lower() for tool in (usual if request.tools is None else request.tools)}
     tools = [tool for tool in (*usual, *WEB) if tool.lower() in named]
-    return Access(tuple(tool for tool in tools if tool != "Bash"), "Bash" in tools)
+    return ToolAccess(tuple(tool for tool in tools if tool != "Bash"), "Bash" in tools)
 
 
 class Toolbox:
@@ -62,8 +73,8 @@ class Toolbox:
         self._ends_at = time.monotonic() + request.timeout
         self._ended = threading.Event()
         self._busy = threading.Lock()  # One call at a time, so that no command swaps a file for a link in mid-read.
-        self._view = View(request.workspace, home)
-        self._editor = Editor(self._view, self._request)
+        self._reader = FileReader(request.workspace, home)
+        self._editor = FileEditor(self._reader, self._request)
         self.commands = request.commands if access.runs else ()
         self.tools = (
             *(toolset_for(self._request) if files else ()),
@@ -75,7 +86,7 @@ class Toolbox:
         actions: Actions = {
             "read": self._read,
             "list": self._list,
-            "search": self._view.search,
+            "search": self._reader.search,
             "edit": self._editor.edit,
             "write": self._editor.write,
             RUN: self._run,
@@ -109,7 +120,7 @@ class Toolbox:
 
     def _list(self, glob: str = "") -> str:
         if not self._in_run_dir(glob):
-            return self._view.list(glob)
+            return self._reader.list(glob)
         files = (Path(folder, name) for folder, _, names in os.walk(self._request.run_dir) for name in names)
         found = sorted(str(file) for file in files if file.is_relative_to(glob) or fnmatch(str(file), glob))
         return "\n".join(found) or "No file matches."
@@ -122,8 +133,23 @@ class Toolbox:
         plain = Command(shell(command), request.workspace, request.env, seconds, cancel=self._ended)
         readable = (request.run_dir, *request.readable)
         finished = request.launch(plain._replace(readable=readable, writable=(request.workspace,)))
-        self._view.refresh()
+        self._reader.refresh()
         return f"exit code {finished.code}\n{finished.stdout}{finished.stderr}"
+
+
+@contextmanager
+def serve_tools(toolbox: Toolbox) -> Iterator[tuple[str, dict[str, str]]]:
+    """Gives the server's address and the variable that holds its token. No command or edit outlives the block."""
+    if not toolbox.tools:
+        yield "", {}
+        return
+    with _Server(toolbox) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield server.url, {TOKEN_VARIABLE: server.token}
+        finally:
+            toolbox.close()
+            server.shutdown()
 
 
 def _run_tool(commands: tuple[str, ...]) -> Tool:
@@ -133,13 +159,9 @@ def _run_tool(commands: tuple[str, ...]) -> Tool:
     return Tool(RUN, "Run one of the project's test, lint or typecheck commands in the workspace.", schema)
 
 
-# An MCP server on loopback, through which an agent CLI calls the engine's tools.
-
-SERVER = "project"
-TOKEN_VARIABLE = "MINI_ORK_TOOL_TOKEN"
-
-
 class _Server(ThreadingHTTPServer):
+    """An MCP server on loopback, through which an agent CLI calls the engine's tools."""
+
     def __init__(self, toolbox: Toolbox) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.token = secrets.token_urlsafe()
@@ -165,7 +187,7 @@ class _Server(ThreadingHTTPServer):
         return {"error": {"code": -32601, "message": "Method not found"}}
 
     def handle_error(self, *_: Any) -> None:
-        """A CLI that was ended hangs up in mid-call. That is no news for the terminal."""
+        """A CLI that was ended hangs up in mid-call. That is not worth a traceback."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -189,18 +211,3 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
-
-
-@contextmanager
-def serve_tools(toolbox: Toolbox) -> Iterator[tuple[str, dict[str, str]]]:
-    """Gives the server's address and the variable that holds its token. No command or edit outlives the block."""
-    if not toolbox.tools:
-        yield "", {}
-        return
-    with _Server(toolbox) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield server.url, {TOKEN_VARIABLE: server.token}
-        finally:
-            toolbox.close()
-            server.shutdown()

@@ -1,4 +1,4 @@
-"""The HTTP that every such kind shares: pooled connections, server-sent events, a deadline, and what failures mean."""
+"""What the HTTP provider kinds share: pooled connections, server-sent events, a deadline, and what failures mean."""
 
 import atexit
 import json
@@ -19,12 +19,18 @@ from httpx_sse import EventSource
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec
 from mini_ork.process.command import Deadline
 
-# What an HTTP kind supplies, and what such kinds share: their settings, and the meaning of a stream's end.
-
 Fault = tuple[Failure, str]
 CUT_OFF: Fault = (Failure.CUT_OFF, "the stream ended before the reply did")
 TOO_LONG: Fault = (Failure.LENGTH, "the reply was cut off at the token limit; raise the lane's max_tokens")
 _STATUS_FAILURES = {401: Failure.AUTH, 403: Failure.AUTH, 408: Failure.TIMEOUT, 429: Failure.RATE_LIMIT}
+_CONNECT_SECONDS = 15.0
+_SILENT_SECONDS = 600.0  # A stream that stalls is given up while the node still has time to ask again.
+_ERROR_BYTES = 64 * 1024
+_PIECE_BYTES = 64 * 1024
+_EVENT_BYTES = 16 * 1024 * 1024
+_REPLY_BYTES = 128 * 1024 * 1024
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_clients_lock = threading.Lock()
 
 
 class Post(NamedTuple):
@@ -46,6 +52,8 @@ class Exchange(Protocol):
 
 
 class Api(NamedTuple):
+    """An HTTP API: its vendor's address and key, and its wire format."""
+
     vendor: str
     base_url: str
     api_key_env: str
@@ -67,14 +75,13 @@ class Api(NamedTuple):
         )
 
     def _ask(self, request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
-
-        return converse(
-            self.exchange(), request if spec.options["structured_output"] else request._replace(schema=None), spec
-        )
+        if not spec.options["structured_output"]:
+            request = request._replace(schema=None)
+        return _converse(self.exchange(), request, spec)
 
 
 def ended(result: DispatchResult, fault: Fault | None) -> DispatchResult:
-    """A reply with neither text nor a tool call is a fault too."""
+    """The result, failed with `fault` if there is one. A reply with neither text nor a tool call fails too."""
     if not (fault or result.text.strip() or result.tool_calls):
         fault = (Failure.EMPTY, "the reply is empty")
     return result._replace(failure=fault[0], error=fault[1]) if fault else result
@@ -96,7 +103,7 @@ def text_at(data: Mapping[str, Any], key: str) -> str:
 
 
 def arguments_of(text: str) -> dict[str, Any]:
-    """For repeating a call to the server, which refuses a history that holds broken arguments."""
+    """A tool call's arguments, or none if they are broken: a server refuses a history that holds broken ones."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
@@ -108,19 +115,7 @@ def encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-# The HTTP that every such kind shares: pooled connections, server-sent events, a deadline, and what failures mean.
-
-_CONNECT_SECONDS = 15.0
-_SILENT_SECONDS = 600.0  # A stream that stalls is given up while the node still has time to ask again.
-_ERROR_BYTES = 64 * 1024
-_PIECE_BYTES = 64 * 1024
-_EVENT_BYTES = 16 * 1024 * 1024
-_REPLY_BYTES = 128 * 1024 * 1024
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_clients_lock = threading.Lock()
-
-
-def converse(exchange: Exchange, request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
+def _converse(exchange: Exchange, request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
     """Ask once. The transfer has a thread of its own, because a blocked read notices neither deadline nor cancel."""
     deadline = Deadline(request.timeout, request.cancel)
     deadline.raise_if_cancelled()
@@ -136,7 +131,7 @@ def converse(exchange: Exchange, request: DispatchRequest, spec: ProviderSpec) -
 
 @cache
 def _client(local: bool) -> httpx.Client:
-    """A proxy cannot reach this machine's loopback, and would be shown the key, as would a redirect's target."""
+    """A pooled client. It follows no redirect, and uses no proxy for loopback, since either would be shown the key."""
     limits = httpx.Limits(max_connections=None, keepalive_expiry=30)
     client = httpx.Client(trust_env=not local, follow_redirects=False, limits=limits)
     atexit.register(client.close)
@@ -188,12 +183,14 @@ class _Body:
 
 
 class _Transfer:
+    """One request and its streamed reply."""
+
     def __init__(self, exchange: Exchange, post: Post, spec: ProviderSpec, seconds: float) -> None:
         self.outcome: Future[DispatchResult] = Future()
         self._exchange = exchange
         self._post = post
         self._timeout = httpx.Timeout(min(seconds, _SILENT_SECONDS), connect=min(seconds, _CONNECT_SECONDS))
-        self._turned_away_cost = None if spec.price is None else 0.0
+        self._rejection_cost = None if spec.price is None else 0.0
         self._abandoned = False
         self._response: httpx.Response | None = None
 
@@ -222,9 +219,9 @@ class _Transfer:
         try:
             with client.stream("POST", url, headers=headers, content=content, timeout=self._timeout) as response:
                 self._response = response
-                return self._read(response) if response.is_success else self._turned_away(response)
+                return self._read(response) if response.is_success else self._rejected(response)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            return self.failed(Failure.CONNECTION, f"cannot connect: {error}")._replace(cost_usd=self._turned_away_cost)
+            return self.failed(Failure.CONNECTION, f"cannot connect: {error}")._replace(cost_usd=self._rejection_cost)
         except httpx.TimeoutException:
             return self.failed(Failure.TIMEOUT, f"no complete reply in {self._timeout.read:g} s")
         except httpx.RequestError as error:
@@ -252,9 +249,9 @@ class _Transfer:
             if event.data:
                 self._exchange.feed(event.data)
 
-    def _turned_away(self, response: httpx.Response) -> DispatchResult:
+    def _rejected(self, response: httpx.Response) -> DispatchResult:
         result = self.failed(status_failure(response.status_code), f"HTTP {response.status_code} {_start_of(response)}")
-        return result._replace(retry_after=_retry_after(response), cost_usd=self._turned_away_cost)
+        return result._replace(retry_after=_retry_after(response), cost_usd=self._rejection_cost)
 
 
 def _start_of(response: httpx.Response) -> str:

@@ -8,38 +8,39 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from mini_ork.dispatch.sandbox import relay as sandbox_relay
-from mini_ork.dispatch.sandbox.policy import Policy, is_within
+from mini_ork.dispatch.sandbox import relay
+from mini_ork.dispatch.sandbox.policy import SandboxPolicy, is_within
 from mini_ork.dispatch.sandbox.seccomp import without_keyrings
-from mini_ork.dispatch.sandbox.views import Snapshot
+from mini_ork.dispatch.sandbox.views import ViewCopy
 from mini_ork.process.command import Command, Finished, run_process
 
-_APART = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent")
+_ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent")
 _DEVICES = ("--proc", "/proc", "--dev", "/dev")
 
 
-def run(command: Command, policy: Policy) -> Finished:
+def run(command: Command, policy: SandboxPolicy) -> Finished:
     network = ["--share-net"] if policy.network else []
-    argv = [*_bubblewrap(policy), *_APART, *network, *_DEVICES, *_file_system(policy)]
+    argv = [*_bubblewrap(policy), *_ISOLATION, *network, *_DEVICES, *_file_system(policy)]
     with ExitStack() as cleanup:
-        relay = _relay(policy, cleanup) if policy.ports and not policy.network else []
-        argv += ["--chdir", str(command.cwd.resolve()), "--", *relay, *command.argv]
+        relay_argv = _relay(policy, cleanup) if policy.ports and not policy.network else []
+        argv += ["--chdir", str(command.cwd.resolve()), "--", *relay_argv, *command.argv]
         finished = run_process(command._replace(argv=argv))
     if finished.code == 1 and not finished.stdout and finished.stderr.startswith("bwrap: "):  # It never started.
         return finished._replace(code=127 if "No such file" in finished.stderr else 126)
     return finished
 
 
-def _bubblewrap(policy: Policy) -> list[str]:
+def _bubblewrap(policy: SandboxPolicy) -> list[str]:
     """The program with its seccomp filter, which it reads from a descriptor."""
     program = shutil.which("bwrap") or "bwrap"
     if not (code := without_keyrings()):
         return [program]
-    (file := policy.scratch / "seccomp").write_bytes(code)
+    file = policy.scratch / "seccomp"
+    file.write_bytes(code)
     return ["/bin/sh", "-c", 'exec "$@" 9<"$0"', str(file), program, "--seccomp", "9"]
 
 
-def _file_system(policy: Policy) -> Iterator[str]:
+def _file_system(policy: SandboxPolicy) -> Iterator[str]:
     snapshots = {view.root: policy.snapshot(view) for view in policy.views}
     whole = policy.read | policy.write
     large = (file for each in snapshots.values() for file in each.large if not is_within(file, whole))
@@ -62,7 +63,7 @@ def _file_system(policy: Policy) -> Iterator[str]:
     yield from ("--remount-ro", "/")
 
 
-def _place_in(snapshots: dict[Path, Snapshot], path: Path) -> Path | None:
+def _place_in(snapshots: dict[Path, ViewCopy], path: Path) -> Path | None:
     """Snapshots are mounted read-only, so whatever must appear inside one is made beforehand."""
     return next((snapshots[up].folder / path.relative_to(up) for up in path.parents if up in snapshots), None)
 
@@ -82,13 +83,11 @@ def _links_in(path: Path) -> Iterator[Path]:
             yield from _links_in(folder / part.readlink())
 
 
-def _relay(policy: Policy, cleanup: ExitStack) -> list[str]:
+def _relay(policy: SandboxPolicy, cleanup: ExitStack) -> list[str]:
     """Each granted port gets a Unix socket that leads to it. Returns the program that serves the port inside."""
     for port in set(policy.ports):
         listener = cleanup.enter_context(socket.create_server(str(policy.scratch / str(port)), family=socket.AF_UNIX))
         cleanup.callback(listener.shutdown, socket.SHUT_RDWR)  # Wakes the thread that accepts.
-        sandbox_relay.in_background(
-            sandbox_relay.serve, listener, partial(socket.create_connection, ("localhost", port))
-        )
+        relay.in_background(relay.serve, listener, partial(socket.create_connection, ("localhost", port)))
     ports = ",".join(map(str, set(policy.ports)))
-    return [sys.executable, "-I", "-S", sandbox_relay.__file__, str(policy.scratch), ports]
+    return [sys.executable, "-I", "-S", relay.__file__, str(policy.scratch), ports]

@@ -24,9 +24,9 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import Command, Finished, Launcher, base_environment, run_process, without_relative_paths
 
 if TYPE_CHECKING:
-    from mini_ork.dispatch.sandbox.policy import Boundary, Policy
+    from mini_ork.dispatch.sandbox.policy import PolicyMaker, SandboxPolicy
 
-    Backend = Callable[[Command, Policy], Finished]
+    Backend = Callable[[Command, SandboxPolicy], Finished]
 
 _CANDIDATES = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
 _INSTALLERS = {
@@ -109,17 +109,39 @@ def make_launcher(choice: str, project: Project, home: Path, project_dir: Path) 
     sandbox = choose(choice)
 
     @cache
-    def boundary() -> Boundary:
-        from mini_ork.dispatch.sandbox.policy import Boundary
+    def policies() -> PolicyMaker:
+        from mini_ork.dispatch.sandbox.policy import PolicyMaker
 
-        return Boundary(project, home, project_dir)
+        return PolicyMaker(project, home, project_dir)
 
     def launch(command: Command) -> Finished:
-        with boundary().policy(command) as policy:
+        with policies().policy(command) as policy:
             confined = command._replace(env={**policy.env, "MINI_ORK_SANDBOX": sandbox.name})
             return _backend(sandbox)(_loader_settings_inside(confined), policy)
 
     return launch
+
+
+def probe(backend: Backend) -> ProbeResult:
+    """Try a sandbox on files and sockets made for the purpose, to learn whether it confines a command here."""
+    from mini_ork.dispatch.sandbox.policy import PolicyMaker
+
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mo-"))).resolve()
+        work, listed, project_dir = folder / "work", folder / "listed", folder / "project"
+        work.mkdir()
+        listed.touch()
+        (folder / "unlisted").touch()
+        argv = [sys.executable, "-I", "-S", "-c", _PROBE_SCRIPT, str(_listen(folder, cleanup)), str(os.getpid())]
+        env = {**base_environment(), "PATH": os.defpath}
+        command = Command(argv, work, env, 60, readable=(listed,), writable=(work,))
+        with PolicyMaker(Project(), project_dir / "home", project_dir).policy(command) as policy:
+            finished = backend(command._replace(env=policy.env), policy)
+    if finished.code or not finished.stdout:
+        said = finished.stderr.strip().rpartition("\n")[2] or f"exit code {finished.code}"
+        return ProbeResult(False, f"cannot run a command ({said})")
+    holes = json.loads(finished.stdout)
+    return ProbeResult(True, f"lets a command {', '.join(holes)}" if holes else "")
 
 
 def _loader_settings_inside(command: Command) -> Command:
@@ -202,28 +224,6 @@ def _remember(name: str, passed: bool) -> None:
             _record(name).write_bytes(_conditions(name).encode())
         else:
             _record(name).unlink()
-
-
-def probe(backend: Backend) -> ProbeResult:
-    """Try a sandbox on files and sockets made for the purpose, to learn whether it confines a command here."""
-    from mini_ork.dispatch.sandbox.policy import Boundary
-
-    with ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mo-"))).resolve()
-        work, listed, project_dir = folder / "work", folder / "listed", folder / "project"
-        work.mkdir()
-        listed.touch()
-        (folder / "unlisted").touch()
-        argv = [sys.executable, "-I", "-S", "-c", _PROBE_SCRIPT, str(_listen(folder, cleanup)), str(os.getpid())]
-        env = {**base_environment(), "PATH": os.defpath}
-        command = Command(argv, work, env, 60, readable=(listed,), writable=(work,))
-        with Boundary(Project(), project_dir / "home", project_dir).policy(command) as policy:
-            finished = backend(command._replace(env=policy.env), policy)
-    if finished.code or not finished.stdout:
-        said = finished.stderr.strip().rpartition("\n")[2] or f"exit code {finished.code}"
-        return ProbeResult(False, f"cannot run a command ({said})")
-    holes = json.loads(finished.stdout)
-    return ProbeResult(True, f"lets a command {', '.join(holes)}" if holes else "")
 
 
 def _listen(folder: Path, cleanup: ExitStack) -> int:

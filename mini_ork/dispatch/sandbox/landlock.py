@@ -5,7 +5,7 @@ import sys
 
 from mini_ork import resources
 from mini_ork.dispatch.sandbox.landlock_guest import landlock_abi
-from mini_ork.dispatch.sandbox.policy import Policy, environment_without_mounts
+from mini_ork.dispatch.sandbox.policy import SandboxPolicy, environment_without_mounts
 from mini_ork.process.command import Command, Finished, run_process
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
@@ -15,9 +15,10 @@ _START = (
 )
 
 
-def run(command: Command, policy: Policy, supervised: bool = True) -> Finished:
+def run(command: Command, policy: SandboxPolicy, supervised: bool = True) -> Finished:
     """Without its supervisor, a command can change the attributes of files, and shares /dev/shm with the host."""
-    (shared_memory := policy.scratch / "shm").mkdir()
+    shared_memory = policy.scratch / "shm"
+    shared_memory.mkdir()
     writable = [*map(str, policy.write), str(shared_memory) if supervised else "/dev/shm"]
     plan = {
         "abi": landlock_abi(),
@@ -34,7 +35,8 @@ def run(command: Command, policy: Policy, supervised: bool = True) -> Finished:
         "network": policy.network,
         "ports": [*policy.ports, *command.listens],
     }
-    (file := policy.scratch / "plan.json").write_text(json.dumps(plan), encoding="utf-8")
+    file = policy.scratch / "plan.json"
+    file.write_text(json.dumps(plan), encoding="utf-8")
     argv = [sys.executable, "-I", "-S", "-c", _START, str(resources.PACKAGE.parent), str(file), *command.argv]
     # joblib would make a folder in /dev/shm.
     env = {"JOBLIB_TEMP_FOLDER": str(shared_memory), **environment_without_mounts(command.env, policy)}

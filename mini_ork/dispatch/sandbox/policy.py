@@ -1,5 +1,5 @@
 # ruff: noqa: PTH110, PTH111  # Unlike these, the methods of Path can raise.
-"""What one command may reach, whichever sandbox enforces it. A policy only lists: it has no rule that hides."""
+"""What one command may reach, whichever sandbox enforces it. A policy only grants: all else is refused."""
 
 import os
 import shlex
@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from mini_ork import resources
 from mini_ork.config.project import Project
-from mini_ork.dispatch.sandbox.toolchains import MOVED, Tool, editable_installs, home_folders, system, toolchains
-from mini_ork.dispatch.sandbox.views import Part, Snapshot, View, merged, project_view, take_snapshot
+from mini_ork.dispatch.sandbox.toolchains import MOVED, Readable, editable_installs, home_folders, system, toolchains
+from mini_ork.dispatch.sandbox.views import PendingView, View, ViewCopy, copy_view, merged, project_view
 from mini_ork.process.command import Command
 from mini_ork.state.home import storage_root
 
@@ -36,8 +36,8 @@ exec {git} "$@"
 """
 
 
-class Policy(NamedTuple):
-    """All paths are real, but for `spellings`."""
+class SandboxPolicy(NamedTuple):
+    """What one command may read, write and connect to. No path leads through a link, except in `spellings`."""
 
     read: frozenset[Path]
     write: frozenset[Path]
@@ -49,14 +49,14 @@ class Policy(NamedTuple):
     network: bool
     scratch: Path
     env: Mapping[str, str]
-    snapshot: Callable[[View], Snapshot]
+    snapshot: Callable[[View], ViewCopy]
 
 
 def is_within(path: Path, folders: Container[Path]) -> bool:
     return path in folders or any(parent in folders for parent in path.parents)
 
 
-class Boundary:
+class PolicyMaker:
     """Makes the policies of one run's commands, and keeps the views and snapshots that they share."""
 
     def __init__(self, project: Project, home: Path, project_dir: Path) -> None:
@@ -67,17 +67,17 @@ class Boundary:
         users_own = [self._project_dir, self._project_dir / ".git", *(Path.home() / name for name in _HOME_SECRETS)]
         self._private = self._engine_folders | _real([*users_own, Path.home()])
         self._lock = threading.Lock()
-        self._views: dict[Part, View] = {}
-        self._merged: dict[frozenset[Part], tuple[View, ...]] = {}
-        self._snapshots: dict[View, Snapshot] = {}
+        self._views: dict[PendingView, View] = {}
+        self._merged: dict[frozenset[PendingView], tuple[View, ...]] = {}
+        self._snapshots: dict[View, ViewCopy] = {}
 
     @contextmanager
-    def policy(self, command: Command) -> Iterator[Policy]:
+    def policy(self, command: Command) -> Iterator[SandboxPolicy]:
         """The policy, and a private folder that lasts as long as the command."""
         with tempfile.TemporaryDirectory(prefix="mo-", ignore_cleanup_errors=True) as folder:
             yield self._policy(command, Path(folder).resolve())
 
-    def _policy(self, command: Command, scratch: Path) -> Policy:
+    def _policy(self, command: Command, scratch: Path) -> SandboxPolicy:
         grants, env = self._project.sandbox, _private_environment(command.env, scratch)
         granted_read, granted_write, sockets = map(self._granted, (grants.read, grants.write, grants.sockets))
         needed = [path for path in (command.cwd, *command.readable) if not self._is_redirected(path)]
@@ -85,11 +85,11 @@ class Boundary:
         writable += [scratch / "tmp", scratch / "home"]
 
         in_place = self._project_dir in _real(needed)
-        project = {Part(self._project_view, self._project_dir)} if in_place else set()
+        project = {PendingView(self._project_view, self._project_dir)} if in_place else set()
         installed = [path for view in self._list(project) for path in view.folders]
         tools = self._tools(command.env, [*needed, *installed], in_place)
         whole = [*system(), *needed, *(each for each in tools if isinstance(each, Path)), scratch]
-        parts = {each for each in tools if isinstance(each, Part)}
+        parts = {each for each in tools if isinstance(each, PendingView)}
 
         spellings = {*whole, *granted_read, *granted_write, *writable, *sockets, *(part.folder for part in parts)}
         listed = {resources.PACKAGE.parent}
@@ -103,7 +103,7 @@ class Boundary:
         views = self._list({part for part in project | parts if not is_within(part.folder, shown)})
         beside = {folder for view in views for folder in view.folders}
         shown |= self._divided(_real(beside) - self._private, listed, spellings)
-        return Policy(
+        return SandboxPolicy(
             read=frozenset(path for path in shown - write if not is_within(path.parent, shown)),
             write=frozenset(path for path in write if not is_within(path.parent, write)),
             views=views,
@@ -121,10 +121,10 @@ class Boundary:
         return [self._project_dir / os.path.expanduser(path) for path in paths]
 
     def _is_redirected(self, path: Path) -> bool:
-        """An earlier command may have put a link in its place, to be granted whatever that leads to."""
+        """Whether an earlier command put a link in the path's place, which would grant whatever the link leads to."""
         return is_within(path, self._changed_by_commands) and os.path.realpath(path) != str(path)
 
-    def _tools(self, env: Mapping[str, str], needed: list[Path], in_place: bool) -> set[Tool]:
+    def _tools(self, env: Mapping[str, str], needed: list[Path], in_place: bool) -> set[Readable]:
         tools = toolchains(env, needed)
         environments = (each for each in (*tools, *needed) if isinstance(each, Path))
         sources = editable_installs(each for each in environments if not is_within(each, self._changed_by_commands))
@@ -141,17 +141,17 @@ class Boundary:
     def _project_view(self, root: Path) -> View:
         return project_view(root, self._home, self._project.copy, self._store)
 
-    def _list(self, parts: set[Part]) -> tuple[View, ...]:
+    def _list(self, parts: set[PendingView]) -> tuple[View, ...]:
         with self._lock:
             if (key := frozenset(parts)) not in self._merged:
                 self._views |= {part: part.select(part.folder) for part in parts if part not in self._views}
                 self._merged[key] = merged(self._views[part] for part in parts)
             return self._merged[key]
 
-    def _snapshot(self, view: View) -> Snapshot:
+    def _snapshot(self, view: View) -> ViewCopy:
         with self._lock:
             if view not in self._snapshots:
-                self._snapshots[view] = take_snapshot(view, Path(tempfile.mkdtemp(dir=self._store)))
+                self._snapshots[view] = copy_view(view, Path(tempfile.mkdtemp(dir=self._store)))
             return self._snapshots[view]
 
     @cached_property
@@ -159,6 +159,24 @@ class Boundary:
         folder = Path(tempfile.mkdtemp(prefix="mo-views-")).resolve()
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return folder
+
+
+def environment_without_mounts(env: Mapping[str, str], policy: SandboxPolicy) -> dict[str, str]:
+    """Where nothing can be mounted over the project's .git, a script on PATH leads git to the mirror.
+
+    GIT_DIR in the environment would also capture the repositories that a command makes for itself.
+    """
+    mirrors = sorted((each for view in policy.views for each in view.mirrors), reverse=True)  # Innermost first.
+    search = env.get("PATH", os.defpath)
+    if not mirrors or not (git := shutil.which("git", path=search)):
+        return dict(env)
+    quoted = [(shlex.quote(str(checkout)), shlex.quote(str(git_dir))) for checkout, git_dir in mirrors]
+    cases = (f"  {checkout}/*) export GIT_WORK_TREE={checkout} GIT_DIR={git_dir} ;;" for checkout, git_dir in quoted)
+    launcher = policy.scratch / "bin/git"
+    launcher.parent.mkdir()
+    launcher.write_bytes(os.fsencode(_GIT_LAUNCHER.format(git=shlex.quote(git), cases="\n".join(cases))))
+    launcher.chmod(0o700)
+    return {**env, "PATH": f"{launcher.parent}{os.pathsep}{search}"}
 
 
 def _without(paths: Iterable[Path], private: set[Path], listed: set[Path], spellings: set[Path]) -> set[Path]:
@@ -200,20 +218,3 @@ def _private_environment(env: Mapping[str, str], scratch: Path) -> dict[str, str
     kept = {name: value for name, value in env.items() if name not in MOVED and not name.startswith("XDG_")}
     no_system_git = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}  # Git stops at a file that it cannot read.
     return {**kept, **no_system_git, "HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp")}
-
-
-def environment_without_mounts(env: Mapping[str, str], policy: Policy) -> dict[str, str]:
-    """Where nothing can be mounted over the project's .git, a script on PATH leads git to the mirror.
-
-    GIT_DIR in the environment would also capture the repositories that a command makes for itself.
-    """
-    mirrors = sorted((each for view in policy.views for each in view.mirrors), reverse=True)  # Innermost first.
-    search = env.get("PATH", os.defpath)
-    if not mirrors or not (git := shutil.which("git", path=search)):
-        return dict(env)
-    quoted = [(shlex.quote(str(checkout)), shlex.quote(str(git_dir))) for checkout, git_dir in mirrors]
-    cases = (f"  {checkout}/*) export GIT_WORK_TREE={checkout} GIT_DIR={git_dir} ;;" for checkout, git_dir in quoted)
-    (launcher := policy.scratch / "bin/git").parent.mkdir()
-    launcher.write_bytes(os.fsencode(_GIT_LAUNCHER.format(git=shlex.quote(git), cases="\n".join(cases))))
-    launcher.chmod(0o700)
-    return {**env, "PATH": f"{launcher.parent}{os.pathsep}{search}"}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from mini_ork.dispatch.sandbox.policy import Policy, environment_without_mounts
+from mini_ork.dispatch.sandbox.policy import SandboxPolicy, environment_without_mounts
 from mini_ork.process.command import Command, Finished, run_process
 
 PROGRAM = "/usr/bin/sandbox-exec"
@@ -45,8 +45,9 @@ _NETWORK = """\
 _BEHIND_A_LINK = re.compile(r"/private(/(?:etc|var|tmp)(?:/.*)?)")
 
 
-def run(command: Command, policy: Policy) -> Finished:
-    (file := policy.scratch / "profile.sb").write_text(profile(policy, command.listens), encoding="utf-8")
+def run(command: Command, policy: SandboxPolicy) -> Finished:
+    file = policy.scratch / "profile.sb"
+    file.write_text(profile(policy, command.listens), encoding="utf-8")
     # /usr/bin/git and cc are shims that keep a cache of where the real tools are. The user's own must stay unwritable.
     env = {**environment_without_mounts(command.env, policy), "xcrun_db": str(policy.scratch / "tmp/xcrun_db")}
     finished = run_process(command._replace(argv=[PROGRAM, "-f", str(file), *command.argv], env=env))
@@ -55,7 +56,7 @@ def run(command: Command, policy: Policy) -> Finished:
     return finished
 
 
-def profile(policy: Policy, listens: Iterable[int] = ()) -> str:
+def profile(policy: SandboxPolicy, listens: Iterable[int] = ()) -> str:
     files = (f"{view.root}/{name}" for view in policy.views for name in sorted(view.files))
     folders = _filters("subpath", [*policy.listed, *(view.root for view in policy.views)])
     rules = [_BASE]

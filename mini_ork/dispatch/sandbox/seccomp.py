@@ -1,7 +1,7 @@
 # ruff: noqa: PIE800  # Keeps related calls on one line.
 """The seccomp filter that covers what Landlock has no rule for. See seccomp(2).
 
-A system call is allowed, refused, or handed to `sandbox_supervisor`. This runs in the guest: it imports no engine code.
+A system call is allowed, refused, or handed to the supervisor. This runs in the guest: it imports no engine code.
 """
 
 import ctypes

@@ -14,10 +14,10 @@ from pathlib import Path
 
 from mini_ork import resources
 from mini_ork.dispatch.sandbox import views
-from mini_ork.dispatch.sandbox.views import Part
+from mini_ork.dispatch.sandbox.views import PendingView
 from mini_ork.vcs.files import NODE_MODULES
 
-Tool = Path | Part  # Shown whole, or in part.
+Readable = Path | PendingView  # Shown whole, or in part.
 
 # A prefix also holds etc, var and src, which are where settings, databases and people's projects go.
 _PREFIXES = ("", "/usr", "/usr/local", "/opt/homebrew", "/opt/local", "/home/linuxbrew/.linuxbrew")
@@ -106,9 +106,9 @@ def home_folders(env: Mapping[str, str]) -> dict[str, Path]:
     return found
 
 
-def toolchains(env: Mapping[str, str], needed: Iterable[Path]) -> set[Tool]:
-    """`needed` may hold virtual environments, whose interpreters are elsewhere."""
-    found: set[Tool] = {*_engine(), *_from_path(env.get("PATH", os.defpath))}
+def toolchains(env: Mapping[str, str], needed: Iterable[Path]) -> set[Readable]:
+    """What the programs in `env` must read. `needed` may hold virtual environments whose Python is elsewhere."""
+    found: set[Readable] = {*_engine(), *_from_path(env.get("PATH", os.defpath))}
     for usual, place in home_folders(env).items():
         if usual == ".local/bin":  # People keep more than programs there.
             found.update(_from_path(str(place)))
@@ -117,19 +117,19 @@ def toolchains(env: Mapping[str, str], needed: Iterable[Path]) -> set[Tool]:
     for name in _NAMING_INSTALLATIONS:
         found.update(tool for folder in _entries(env.get(name, "")) for tool in _whole(folder))
     for name, select in _SEARCH_PATHS.items():
-        found.update(_searched(Part(select, folder)) for folder in _entries(env.get(name, "")))
+        found.update(_searched(PendingView(select, folder)) for folder in _entries(env.get(name, "")))
     folders = [*(each for each in found if isinstance(each, Path)), *needed]
     return found | {tool for folder in folders for tool in _behind_venv(folder)}
 
 
-def editable_installs(environments: Iterable[Path]) -> set[Tool]:
+def editable_installs(environments: Iterable[Path]) -> set[Readable]:
     """The sources that .pth files lead to, by a path or through the import hook that they load."""
-    found: set[Tool] = set()
+    found: set[Readable] = set()
     for file in (each for folder in environments for each in _pth_files(folder)):
         with suppress(OSError, ValueError):
             text = file.read_text(encoding="utf-8")
             folders = filter(_is_narrow, (Path(line) for line in text.splitlines() if line.startswith("/")))
-            found.update(each if _holds_packages(each) else Part(views.modules_view, each) for each in folders)
+            found.update(each if _holds_packages(each) else PendingView(views.modules_view, each) for each in folders)
             for hook in re.findall(r"(?m)^import (_\w*editable\w*)", text):
                 names = _QUOTED_PATH.findall(file.with_name(f"{hook}.py").read_text(encoding="utf-8"))
                 found.update(tool for name in names for tool in _mapped(Path(name)))
@@ -142,11 +142,11 @@ def _pth_files(folder: Path) -> Iterable[Path]:
     return ()
 
 
-def _mapped(path: Path) -> Iterator[Tool]:
+def _mapped(path: Path) -> Iterator[Readable]:
     """A hook names a package's folder, its __init__.py, or a module with or without its suffix."""
     path = path.parent if path.name == "__init__.py" else path
     if os.path.isdir(path):
-        yield from [Part(views.package_view, path)] if _is_narrow(path) else []
+        yield from [PendingView(views.package_view, path)] if _is_narrow(path) else []
     else:
         yield from filter(_is_narrow, [path if path.suffix in (".py", ".so") else Path(f"{path}.py")])
 
@@ -159,13 +159,13 @@ def _holds_packages(folder: Path) -> bool:
     return folder.name.endswith("-packages") or NODE_MODULES in folder.parts
 
 
-def _searched(part: Part) -> Tool:
+def _searched(part: PendingView) -> Readable:
     is_source = os.path.isdir(part.folder) and views.in_project(part.folder) and not _holds_packages(part.folder)
     return part if is_source else part.folder
 
 
 def _is_narrow(path: Path) -> bool:
-    """No tool is a reason to show the home folder, the shared temporary one or a whole prefix."""
+    """Whether the path exists and may be shown for a tool: never the home folder, /tmp or a whole prefix."""
     if not path.is_absolute() or not os.path.exists(path):
         return False
     return os.path.realpath(path) not in _broad_folders(Path.home())
@@ -179,7 +179,7 @@ def _broad_folders(home: Path) -> set[str]:
 
 
 @cache
-def _engine() -> list[Tool]:
+def _engine() -> list[Readable]:
     packages = [Path(entry) for entry in sys.path if entry.endswith("-packages")]
     data = (resources.PACKAGE, resources.SCHEMAS, resources.TEMPLATES, resources.RECIPES)
     programs = (Path(sys.executable).resolve().parent, Path(sys.prefix, "bin"), Path(sys.base_prefix, "bin"))
@@ -187,8 +187,8 @@ def _engine() -> list[Tool]:
 
 
 @cache
-def _from_path(search: str) -> frozenset[Tool]:
-    found: set[Tool] = set()
+def _from_path(search: str) -> frozenset[Readable]:
+    found: set[Readable] = set()
     covered = tuple(f"{os.path.realpath(folder)}/" for folder in system())
     for folder in _entries(search):
         found.update(_installation(folder))
@@ -208,9 +208,9 @@ def _linked_programs(folder: Path) -> list[Path]:
     return []
 
 
-def _installation(programs: Path) -> list[Tool]:
+def _installation(programs: Path) -> list[Readable]:
     """A folder of programs, and what belongs with it. Only what was installed, and holds nothing else, is whole."""
-    prefix, only_programs = programs.parent, Part(views.programs_view, programs)
+    prefix, only_programs = programs.parent, PendingView(views.programs_view, programs)
     if NODE_MODULES in programs.parts:
         return [Path(*programs.parts[: programs.parts.index(NODE_MODULES) + 1])]
     if programs.name != "bin" or not _is_narrow(prefix):
@@ -222,18 +222,18 @@ def _installation(programs: Path) -> list[Tool]:
         return [prefix / name for name in _IN_A_PREFIX.split()]
     libraries = [prefix / name for name in _LIBRARIES if os.path.isdir(prefix / name)]
     if views.in_project(prefix):
-        return [only_programs, *(Part(views.package_view, folder) for folder in libraries)]
+        return [only_programs, *(PendingView(views.package_view, folder) for folder in libraries)]
     return [programs, *libraries] if libraries else [only_programs]
 
 
-def _whole(prefix: Path) -> list[Tool]:
+def _whole(prefix: Path) -> list[Readable]:
     """A virtual environment can be made in a project's own root."""
     if views.is_project(prefix):
         return [prefix / name for name in ("pyvenv.cfg", "bin", *_LIBRARIES)]
     return [prefix]
 
 
-def _behind_venv(folder: Path) -> Iterator[Tool]:
+def _behind_venv(folder: Path) -> Iterator[Readable]:
     """The installation of its interpreter. A command may have written the link, so it must lead to a real Python."""
     python = folder / "bin/python"
     if os.path.exists(python):

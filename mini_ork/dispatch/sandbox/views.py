@@ -28,20 +28,22 @@ _LARGE_FILE, _MOST_MOUNTED = 256 * 1024, 300  # Each mount slows the start of a 
 
 
 class View(NamedTuple):
+    """The files of a folder that a command may read."""
+
     root: Path
     files: frozenset[str] = frozenset()  # From the root: files, links, and folders that are shown empty.
     folders: frozenset[Path] = frozenset()  # Shown whole.
     mirrors: frozenset[tuple[Path, Path]] = frozenset()  # Each repository in it, and the git directory to use there.
 
 
-class Part(NamedTuple):
+class PendingView(NamedTuple):
     """A view that is yet to be listed."""
 
     select: Callable[[Path], View]
     folder: Path
 
 
-class Snapshot(NamedTuple):
+class ViewCopy(NamedTuple):
     """A copy of a view, to be mounted in its place. The largest files are left out, to be mounted themselves."""
 
     folder: Path
@@ -74,27 +76,6 @@ def project_view(root: Path, home: Path, copy: tuple[str, ...], store: Path) -> 
                 folders.update((git_dir, *_mirror(checkout, git_dir)))
                 mirrors.add((checkout, git_dir))
     return View(root, files, frozenset(folders), frozenset(mirrors))
-
-
-def _mirror(checkout: Path, git_dir: Path) -> tuple[Path, ...]:
-    repository = find_repository(checkout)
-    objects = mirror_checkout(repository, git_dir)
-    # A copy keeps a file's size and time. By those git tells that it is unchanged, with no need of the user's filters.
-    with (git_dir / "config").open("a", encoding="utf-8") as config:
-        config.write("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n")
-        config.write("[diff]\n\tignoreSubmodules = dirty\n")  # Or git stops at a submodule's unreadable .git.
-    with suppress(FileNotFoundError):
-        shutil.copystat(repository.git_dir / "index", git_dir / "index")
-    return objects
-
-
-def _copies(root: Path, patterns: tuple[str, ...]) -> list[str]:
-    """What `copy` would put in a worktree. Outside git it names files and folders, and takes no globs."""
-    try:
-        return [each.path for each in find_copies(root, patterns)]
-    except GitError:
-        paths = [path for pattern in patterns for path in (root / pattern, *(root / pattern).rglob("*"))]
-        return [str(path.relative_to(root)) for path in paths if path.is_file() and path.resolve() == path]
 
 
 def package_view(folder: Path) -> View:
@@ -143,6 +124,48 @@ def is_project(folder: Path) -> bool:
 
 def in_project(path: Path) -> bool:
     return any(map(is_project, (path, *path.parents)))
+
+
+def copy_view(view: View, folder: Path) -> ViewCopy:
+    """Files are copied, since a hard link would change the link count and change time of the user's own."""
+    found = dict(_statuses(view))
+    by_size = sorted(found, key=lambda name: found[name].st_size, reverse=True)
+    large = {name for name in by_size[:_MOST_MOUNTED] if found[name].st_size > _LARGE_FILE}
+    for parent in sorted({parent for name in found for parent in parents(name)}):
+        (folder / parent).mkdir()
+    for name, status in found.items():
+        source, target = f"{view.root}/{name}", f"{folder}/{name}"
+        with suppress(FileNotFoundError, PermissionError):
+            if stat.S_ISDIR(status.st_mode):
+                Path(target).mkdir(exist_ok=True)
+            elif stat.S_ISLNK(status.st_mode):
+                Path(target).symlink_to(Path(source).readlink())
+            elif stat.S_ISREG(status.st_mode) and name not in large:
+                _copy(source, target, status)
+    for checkout, git_dir in view.mirrors:
+        shutil.copytree(git_dir, folder / checkout.relative_to(view.root) / ".git")
+    return ViewCopy(folder, tuple(view.root / name for name in large if stat.S_ISREG(found[name].st_mode)))
+
+
+def _mirror(checkout: Path, git_dir: Path) -> tuple[Path, ...]:
+    repository = find_repository(checkout)
+    objects = mirror_checkout(repository, git_dir)
+    # A copy keeps a file's size and time. By those git tells that it is unchanged, with no need of the user's filters.
+    with (git_dir / "config").open("a", encoding="utf-8") as config:
+        config.write("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n")
+        config.write("[diff]\n\tignoreSubmodules = dirty\n")  # Or git stops at a submodule's unreadable .git.
+    with suppress(FileNotFoundError):
+        shutil.copystat(repository.git_dir / "index", git_dir / "index")
+    return objects
+
+
+def _copies(root: Path, patterns: tuple[str, ...]) -> list[str]:
+    """What `copy` would put in a worktree. Outside git it names files and folders, and takes no globs."""
+    try:
+        return [each.path for each in find_copies(root, patterns)]
+    except GitError:
+        paths = [path for pattern in patterns for path in (root / pattern, *(root / pattern).rglob("*"))]
+        return [str(path.relative_to(root)) for path in paths if path.is_file() and path.resolve() == path]
 
 
 def _is_binary(file: Path) -> bool:
@@ -195,27 +218,6 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
     with suppress(OSError), os.scandir(folder) as entries:
         return list(entries)
     return []
-
-
-def take_snapshot(view: View, folder: Path) -> Snapshot:
-    """Files are copied, since a hard link would change the link count and change time of the user's own."""
-    found = dict(_statuses(view))
-    by_size = sorted(found, key=lambda name: found[name].st_size, reverse=True)
-    large = {name for name in by_size[:_MOST_MOUNTED] if found[name].st_size > _LARGE_FILE}
-    for parent in sorted({parent for name in found for parent in parents(name)}):
-        (folder / parent).mkdir()
-    for name, status in found.items():
-        source, target = f"{view.root}/{name}", f"{folder}/{name}"
-        with suppress(FileNotFoundError, PermissionError):
-            if stat.S_ISDIR(status.st_mode):
-                Path(target).mkdir(exist_ok=True)
-            elif stat.S_ISLNK(status.st_mode):
-                Path(target).symlink_to(Path(source).readlink())
-            elif stat.S_ISREG(status.st_mode) and name not in large:
-                _copy(source, target, status)
-    for checkout, git_dir in view.mirrors:
-        shutil.copytree(git_dir, folder / checkout.relative_to(view.root) / ".git")
-    return Snapshot(folder, tuple(view.root / name for name in large if stat.S_ISREG(found[name].st_mode)))
 
 
 def _statuses(view: View) -> Iterator[tuple[str, os.stat_result]]:

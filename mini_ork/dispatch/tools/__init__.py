@@ -1,1 +1,1 @@
-"""The tools that a model on an HTTP lane works with."""
+"""How a model reads and changes the workspace: through tool calls, or through edits in its reply."""

@@ -1,4 +1,7 @@
-"""Unified diffs, read by their content: a model's line numbers and counts are often wrong."""
+"""Reading edits out of a reply: search/replace blocks, unified diffs and whole files, as models really write them.
+
+A diff is read by its content, since a model's line numbers and counts are often wrong.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,12 +11,18 @@ from typing import NamedTuple
 
 from mini_ork.dispatch.tools.workspace_files import EditError
 
-# Unified diffs, read by their content: a model's line numbers and counts are often wrong.
-
 _LOOKAHEAD = 12
 _BULLET = re.compile(r"- \S|-+$")
 _NO_FILE = "/dev/null"
 _OLD_START = re.compile(r"@@ -(\d{1,9})")
+_FENCE = re.compile(r"( *)(`{3,}|~{3,})([^`]*)")
+_SEARCH = re.compile(r"\s*<{5,9} ?SEARCH>?\s*")
+_DIVIDER = re.compile(r"\s*={7}\s*")
+_REPLACE = re.compile(r"\s*>{5,9} ?REPLACE\s*")
+_PATH = re.compile(r"[\w@+./\[\]()-]*\.[A-Za-z][\w-]*|[\w@+./-]*(?:/[\w-]+|Makefile|Dockerfile|Gemfile|LICENSE)")
+_LABEL = re.compile(r"^(?:\d+\.\s+)?\W*(?:(?:new|updated) )?(?:file(?:name)?|path)\W*:|^\d+\.\s", re.IGNORECASE)
+_NOT_CODE = frozenset({"bash", "sh", "shell", "console", "output", "text", "plaintext"})
+_LONGEST_TITLE = 300
 
 
 class Replace(NamedTuple):
@@ -32,7 +41,21 @@ class Rename(NamedTuple):
     to: str
 
 
-def starts_diff(lines: list[str], at: int) -> bool:
+class WholeFile(NamedTuple):
+    path: str  # Empty when the reply does not say.
+    lines: list[str]
+    sure: bool = True  # False when only a sentence names the file: the fence may just quote from it.
+
+
+Edit = Replace | Delete | Rename | WholeFile
+
+
+def read_edits(reply: str) -> list[Edit]:
+    answer = re.sub(r"\A\s*<think>.*?</think>", "", reply, flags=re.DOTALL)  # Drafts are not edits.
+    return list(_Reader(answer.replace("\r\n", "\n").split("\n")).edits())
+
+
+def _starts_diff(lines: list[str], at: int) -> bool:
     return lines[at].startswith(("diff --git ", "@@ ")) or lines[at] == "@@" or _starts_file(lines, at)
 
 
@@ -40,7 +63,7 @@ def _starts_file(lines: list[str], at: int) -> bool:
     return lines[at].startswith("--- ") and at + 1 < len(lines) and lines[at + 1].startswith("+++ ")
 
 
-def read_diff(lines: list[str], at: int, path: str, fenced: bool) -> tuple[list[Replace | Delete | Rename], int]:
+def _read_diff(lines: list[str], at: int, path: str, fenced: bool) -> tuple[list[Replace | Delete | Rename], int]:
     """The edits to one file, and the line after them. `path` is for hunks that come without a header."""
     edits, path, at = _git_header(lines, at) if lines[at].startswith("diff --git ") else ([], path, at)
     if at < len(lines) and _starts_file(lines, at):
@@ -54,11 +77,13 @@ def _git_header(lines: list[str], at: int) -> tuple[list[Replace | Delete | Rena
     """Renames and empty files have no header but this."""
     path = lines[at].rpartition(" b/")[2]
     edits: list[Replace | Delete | Rename] = []
-    while (at := at + 1) < len(lines) and lines[at].startswith(("index", "new ", "old ", "deleted", "simil", "rename")):
+    at += 1
+    while at < len(lines) and lines[at].startswith(("index", "new ", "old ", "deleted", "simil", "rename")):
         if lines[at].startswith("rename from "):
             edits.append(Rename(lines[at].removeprefix("rename from "), path))
         elif lines[at].startswith(("deleted file", "new file")):
             edits.append(Delete(path) if lines[at].startswith("deleted") else Replace(path, [], []))
+        at += 1
     return edits, path, at
 
 
@@ -73,7 +98,7 @@ def _hunks(lines: list[str], at: int, path: str, fenced: bool) -> tuple[list[Rep
     hunks, growth = [], 0
     while at < len(lines) and lines[at].startswith(("@@", "+", "-", " ")) and not _starts_file(lines, at):
         start = _OLD_START.match(lines[at])
-        first = end = at + lines[at].startswith("@@")
+        first = end = at + 1 if lines[at].startswith("@@") else at
         while end < len(lines) and _continues_hunk(lines, end, fenced):
             end += 1
         old, new = _sides(lines[first:end])
@@ -85,7 +110,7 @@ def _hunks(lines: list[str], at: int, path: str, fenced: bool) -> tuple[list[Rep
 
 def _continues_hunk(lines: list[str], at: int, fenced: bool) -> bool:
     """A line without a sign is context that lost its space, or prose if it is unfenced and no change follows."""
-    if starts_diff(lines, at):
+    if _starts_diff(lines, at):
         return False
     if fenced or lines[at][:1] in ("", " ", "+", "-", "\\"):
         return True
@@ -98,32 +123,6 @@ def _sides(body: list[str]) -> tuple[list[str], list[str]]:
         body.pop()
     signed = [(line[0], line[1:]) if line.startswith(("+", "-", " ", "\\")) else (" ", line) for line in body]
     return [text for sign, text in signed if sign in " -"], [text for sign, text in signed if sign in " +"]
-
-
-# Reading edits out of a reply: search/replace blocks, unified diffs and whole files, as models really write them.
-
-_FENCE = re.compile(r"( *)(`{3,}|~{3,})([^`]*)")
-_SEARCH = re.compile(r"\s*<{5,9} ?SEARCH>?\s*")
-_DIVIDER = re.compile(r"\s*={7}\s*")
-_REPLACE = re.compile(r"\s*>{5,9} ?REPLACE\s*")
-_PATH = re.compile(r"[\w@+./\[\]()-]*\.[A-Za-z][\w-]*|[\w@+./-]*(?:/[\w-]+|Makefile|Dockerfile|Gemfile|LICENSE)")
-_LABEL = re.compile(r"^(?:\d+\.\s+)?\W*(?:(?:new|updated) )?(?:file(?:name)?|path)\W*:|^\d+\.\s", re.IGNORECASE)
-_NOT_CODE = frozenset({"bash", "sh", "shell", "console", "output", "text", "plaintext"})
-_LONGEST_TITLE = 300
-
-
-class WholeFile(NamedTuple):
-    path: str  # Empty when the reply does not say.
-    lines: list[str]
-    sure: bool = True  # False when only a sentence names the file: the fence may just quote from it.
-
-
-Edit = Replace | Delete | Rename | WholeFile
-
-
-def read_edits(reply: str) -> list[Edit]:
-    answer = re.sub(r"\A\s*<think>.*?</think>", "", reply, flags=re.DOTALL)  # Drafts are not edits.
-    return list(_Reader(answer.replace("\r\n", "\n").split("\n")).edits())
 
 
 class _Reader:
@@ -139,8 +138,8 @@ class _Reader:
             line, title = self._lines[self._at], ""
             if _SEARCH.fullmatch(line):
                 yield self._search_replace()
-            elif starts_diff(self._lines, self._at):
-                edits, self._at = read_diff(self._lines, self._at, self._named(), self._fenced)
+            elif _starts_diff(self._lines, self._at):
+                edits, self._at = _read_diff(self._lines, self._at, self._named(), self._fenced)
                 self._path = edits[-1].path if edits else self._path
                 yield from edits
             elif fence := _FENCE.fullmatch(line):
@@ -207,13 +206,13 @@ def _holds_edits(body: list[str], language: str, path: str) -> bool:
     if path.endswith((".diff", ".patch")):
         return False
     first = next((index for index, line in enumerate(body) if line.strip()), 0)
-    diff = language.startswith(("diff", "patch", "udiff")) or (bool(body) and starts_diff(body, first))
+    diff = language.startswith(("diff", "patch", "udiff")) or (bool(body) and _starts_diff(body, first))
     return diff or any(map(_SEARCH.fullmatch, body))
 
 
 def _with_header(body: list[str]) -> list[str]:
     """A fence marked as a diff may hold nothing but the lines of one hunk."""
-    marked = any(starts_diff(body, at) or _SEARCH.fullmatch(line) for at, line in enumerate(body))
+    marked = any(_starts_diff(body, at) or _SEARCH.fullmatch(line) for at, line in enumerate(body))
     return body if marked else ["@@", *body]
 
 
@@ -230,7 +229,9 @@ def _bare_path(title: str) -> str:
     """A line that holds a path and only decoration, as in `### **File: src/a.py**`. Backticks allow spaces."""
     text = _LABEL.sub("", title[:_LONGEST_TITLE]).strip("#*:\"' \t").removeprefix("- ")
     quoted = re.fullmatch(r"`([^`]+)`", text)
-    return (quoted[1] if _is_path(quoted[1].replace(" ", "_")) else "") if quoted else text if _is_path(text) else ""
+    if quoted:
+        return quoted[1] if _is_path(quoted[1].replace(" ", "_")) else ""
+    return text if _is_path(text) else ""
 
 
 def _mentioned_path(title: str) -> str:

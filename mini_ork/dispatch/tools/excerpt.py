@@ -18,7 +18,7 @@ _NOTE_ROOM = 40
 _MOST_CHARACTERS = 48_000
 
 
-class Excerpt(NamedTuple):
+class RepositoryExcerpt(NamedTuple):
     text: str
     shown: tuple[str, ...]  # The files that it holds whole.
 
@@ -28,7 +28,7 @@ def excerpt_room(context_tokens: int | None) -> int:
     return min(_MOST_CHARACTERS, context_tokens or _MOST_CHARACTERS)
 
 
-def select_excerpt(workspace: Path, hints: str, limit: int) -> Excerpt:
+def select_excerpt(workspace: Path, hints: str, limit: int) -> RepositoryExcerpt:
     """At most `limit` characters, chosen by the paths and words in `hints`."""
     root, query = workspace.resolve(), _Query(hints)
     names = sorted(list_files(root), key=query.path_score, reverse=True)
@@ -37,13 +37,18 @@ def select_excerpt(workspace: Path, hints: str, limit: int) -> Excerpt:
     parts, shown = [_listing(list(dict.fromkeys([*ranked, *names])), limit // 4)], []
     room = limit - len(parts[0])
     for name in ranked:
-        if len(texts[name]) < room and len(part := _fenced(name, texts[name])) <= room:
+        text = texts[name]
+        if len(text) < room and len(part := _fenced(name, text)) <= room:
             shown.append(name)
-        elif not (query.mentions(name) and len(part := query.passage(name, texts[name], room // 2)) <= room):
+        elif query.mentions(name):
+            part = query.passage(name, text, room // 2)
+            if len(part) > room:
+                continue
+        else:
             continue
         parts.append(part)
         room -= len(part)
-    return Excerpt("".join(parts)[:limit], tuple(shown))
+    return RepositoryExcerpt("".join(parts)[:limit], tuple(shown))
 
 
 class _Query:
@@ -103,7 +108,8 @@ def _source_text(path: Path) -> str | None:
 def _listing(names: list[str], room: int) -> str:
     listed = []
     for name in names:
-        if (room := room - len(name) - 1) < _NOTE_ROOM:
+        room -= len(name) + 1
+        if room < _NOTE_ROOM:
             break
         listed.append(name)
     more = [f"... and {len(names) - len(listed)} more"] if len(listed) < len(names) else []

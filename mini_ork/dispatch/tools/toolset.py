@@ -1,4 +1,4 @@
-"""Which tools there are, which a node gets, and how a model's call reaches one."""
+"""The tools that a model can call: which ones a node gets, checking a call's arguments, and the file tools."""
 
 import json
 import os
@@ -24,10 +24,15 @@ from mini_ork.errors import DiskFull, FolderLost, MiniOrkError
 from mini_ork.state.folder import Folder
 from mini_ork.vcs.status import is_ignored
 
-# Which tools there are, which a node gets, and how a model's call reaches one.
-
 OUTPUT_CHARACTERS = 24_000
 Actions = Mapping[str, Callable[..., str]]
+_NATIVE = {"glob": "list", "ls": "list", "grep": "search", "multiedit": "edit", "bash": "run"}
+_READING = {"read", "list", "search"}
+LARGEST_FILE = 16 * 1024 * 1024
+_LINE_CHARACTERS = 2000
+_MATCH_CHARACTERS = 240
+_SEARCH_SECONDS = 30.0
+_ROOM = OUTPUT_CHARACTERS - 200  # Leaves space for a closing note.
 
 
 def _tool(name: str, description: str, required: int, **keys: type) -> Tool:
@@ -54,8 +59,6 @@ _TOOLS = (
     _tool("write", "Create a file, or replace all of its content.", 2, path=str, content=str),
     _tool("run", "Run a bash command in the project's root, for at most `seconds` (300).", 1, command=str, seconds=int),
 )
-_NATIVE = {"glob": "list", "ls": "list", "grep": "search", "multiedit": "edit", "bash": "run"}
-_READING = {"read", "list", "search"}
 
 
 class ToolError(MiniOrkError):
@@ -73,7 +76,7 @@ def toolset_for(request: DispatchRequest) -> tuple[Tool, ...]:
 
 
 def perform(call: ToolCall, toolset: tuple[Tool, ...], actions: Actions) -> str:
-    """What the tool says. A mistake is told to the model, which may try again."""
+    """Run a tool call and return its output. A mistake is told to the model, which may try again."""
     try:
         arguments = _arguments(call, toolset)
         return actions[call.name](**arguments)
@@ -86,46 +89,22 @@ def perform(call: ToolCall, toolset: tuple[Tool, ...], actions: Actions) -> str:
 
 
 def clipped(text: str, room: int = OUTPUT_CHARACTERS) -> str:
-    """Both ends are kept: a command's first error and its summary."""
+    """The text without its middle, so that a command's first error and its summary both stay."""
     if len(text) <= room:
         return text
     return f"{text[: room // 2]}\n[... {len(text) - room:,} characters left out ...]\n{text[-(room // 2) :]}"
 
 
-def _arguments(call: ToolCall, toolset: tuple[Tool, ...]) -> dict[str, Any]:
-    import jsonschema_rs
+class FileReader:
+    """The tools that list and search. They know only the files that `list_files` shows."""
 
-    if not (tool := next((each for each in toolset if each.name == call.name), None)):
-        raise ToolError(f"you have no tool named {call.name!r}. Yours are: {', '.join(each.name for each in toolset)}.")
-    try:
-        given = json.loads(call.arguments or "{}")
-        given = {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
-        jsonschema_rs.validate({**tool.parameters, "additionalProperties": False}, given)
-    except ValueError as error:
-        problem = str(error).partition("\n")[0][:300]
-        raise ToolError(f"bad arguments: {problem}. {tool.name} takes {json.dumps(tool.parameters)}") from error
-    return dict(given)
-
-
-# The tools that look: read, list and search. They know only the files that `list_files` shows.
-
-# The tools that look: read, list and search. They know only the files that `list_files` shows.
-
-LARGEST_FILE = 16 * 1024 * 1024
-_LINE_CHARACTERS = 2000
-_MATCH_CHARACTERS = 240
-_SEARCH_SECONDS = 30.0
-_ROOM = OUTPUT_CHARACTERS - 200  # Leaves space for a closing note.
-
-
-class View:
     def __init__(self, workspace: Path, home: Path) -> None:
         self.root = workspace.resolve()
         self._home = home.resolve()
         self._names: dict[str, None] | None = None
 
     def refresh(self) -> None:
-        """Files may have come or gone."""
+        """Forget the list of files, since some may have come or gone."""
         self._names = None
 
     def names(self) -> dict[str, None]:
@@ -134,7 +113,7 @@ class View:
         return self._names
 
     def in_home(self, name: str) -> bool:
-        """A run's worktree lies inside the home, which hides nothing there."""
+        """Whether the file belongs to a mini-ork home that lies inside the workspace."""
         return self._home.is_relative_to(self.root) and (self.root / name).is_relative_to(self._home)
 
     def name_of(self, path: str) -> str:
@@ -149,7 +128,7 @@ class View:
         return _bounded(iter(self._matching(glob)), "Give a narrower glob.") or "No file matches."
 
     def search(self, pattern: str, glob: str = "") -> str:
-        """`regex`, because `re` cannot be stopped once a pattern backtracks without end."""
+        """Uses `regex`, because `re` cannot be stopped once a pattern backtracks without end."""
         import regex
 
         try:
@@ -183,33 +162,18 @@ class View:
 
 
 def numbered(content: bytes, name: str, start: int, count: int | None) -> str:
+    """A range of the file's lines, each with its number."""
     lines, first = _text_lines(content, name), max(1, int(start))
     chosen = enumerate(lines[first - 1 :][: max(1, int(count or len(lines)))], first)
-    shown = (f"{at}\t{line[:_LINE_CHARACTERS]}{' [...]' * (len(line) > _LINE_CHARACTERS)}" for at, line in chosen)
+    shown = (f"{at}\t{_shortened(line)}" for at, line in chosen)
     return _bounded(shown, f"The file has {len(lines)} lines: read on with `start`.") or f"It has {len(lines)} lines."
 
 
-def _text_lines(content: bytes, name: str) -> list[str]:
-    text = normalise(Decoded(content, name).text)
-    return text.removesuffix("\n").split("\n") if text else []
+class FileEditor:
+    """The tools that read, write and edit one file: a file of the workspace, or one of the node's own outputs."""
 
-
-def _bounded(lines: Iterator[str], advice: str) -> str:
-    kept: list[str] = []
-    room = _ROOM
-    for line in lines:
-        if (room := room - len(line) - 1) < 0:
-            return "\n".join([*kept, f"[There is more. {advice}]"])
-        kept.append(line)
-    return "\n".join(kept)
-
-
-# The tools that take one file: a file of the workspace, or one of the node's own outputs.
-
-
-class Editor:
-    def __init__(self, view: View, request: DispatchRequest) -> None:
-        self._view = view
+    def __init__(self, reader: FileReader, request: DispatchRequest) -> None:
+        self._reader = reader
         self._request = request
         self._run_dir = Folder(request.run_dir)
 
@@ -217,7 +181,9 @@ class Editor:
         return numbered(self._load(path), path, start, lines)
 
     def write(self, path: str, content: str) -> str:
-        before = self._load(path) if not self._output(path) and self._view.name_of(path) in self._view.names() else b""
+        before = (
+            self._load(path) if not self._output(path) and self._reader.name_of(path) in self._reader.names() else b""
+        )
         self._save(path, _restyled(before, content, path))
         return f"Wrote {path}."
 
@@ -240,14 +206,14 @@ class Editor:
     def _output(self, path: str) -> str | None:
         """Its name in the run directory. A bare name means the output only where it cannot mean the project's file."""
         request = self._request
-        if not Path(path).is_absolute() and (request.edits or os.path.lexists(self._view.root / path)):
+        if not Path(path).is_absolute() and (request.edits or os.path.lexists(self._reader.root / path)):
             return None
         file = Path(os.path.normpath(request.run_dir / path))
         return file.relative_to(request.run_dir).as_posix() if any(map(file.is_relative_to, request.outputs)) else None
 
     def _load(self, path: str) -> bytes:
         if not (output := self._output(path)):
-            return self._view.content(path)
+            return self._reader.content(path)
         if (content := self._run_dir.read(output)) is None:
             raise ToolError(f"{path} has not been written yet.")
         return content
@@ -256,18 +222,53 @@ class Editor:
         if output := self._output(path):
             self._run_dir.write(output, content)
         elif self._request.edits:
-            write_files(self._view.root, {self._writable(path): content})
+            write_files(self._reader.root, {self._writable(path): content})
         else:
             outputs = ", ".join(map(str, self._request.outputs))
             raise ToolError(f"you may not change the project. You may write only {outputs}.")
 
     def _writable(self, path: str) -> str:
-        view = self._view
-        if (name := view.name_of(path)) not in view.names():
-            if is_private(name) or is_ignored(view.root, name):
+        reader = self._reader
+        if (name := reader.name_of(path)) not in reader.names():
+            if is_private(name) or is_ignored(reader.root, name):
                 raise ToolError(f"{path} is ignored by git or holds secrets, so it cannot be part of the work.")
-            view.names()[name] = None
+            reader.names()[name] = None
         return name
+
+
+def _arguments(call: ToolCall, toolset: tuple[Tool, ...]) -> dict[str, Any]:
+    import jsonschema_rs
+
+    if not (tool := next((each for each in toolset if each.name == call.name), None)):
+        raise ToolError(f"you have no tool named {call.name!r}. Yours are: {', '.join(each.name for each in toolset)}.")
+    try:
+        given = json.loads(call.arguments or "{}")
+        given = {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+        jsonschema_rs.validate({**tool.parameters, "additionalProperties": False}, given)
+    except ValueError as error:
+        problem = str(error).partition("\n")[0][:300]
+        raise ToolError(f"bad arguments: {problem}. {tool.name} takes {json.dumps(tool.parameters)}") from error
+    return dict(given)
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= _LINE_CHARACTERS else f"{line[:_LINE_CHARACTERS]} [...]"
+
+
+def _text_lines(content: bytes, name: str) -> list[str]:
+    text = normalise(Decoded(content, name).text)
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _bounded(lines: Iterator[str], advice: str) -> str:
+    kept: list[str] = []
+    room = _ROOM
+    for line in lines:
+        room -= len(line) + 1
+        if room < 0:
+            return "\n".join([*kept, f"[There is more. {advice}]"])
+        kept.append(line)
+    return "\n".join(kept)
 
 
 def _may_split_a_character(content: bytes, old: bytes) -> bool:

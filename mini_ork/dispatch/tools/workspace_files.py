@@ -13,8 +13,6 @@ from mini_ork.context import HOME_NAME
 from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.vcs import status
 
-# The workspace's files as a model may see and change them: no ignored file listed, no link followed, no .git.
-
 _NEVER_LISTED = frozenset({".git", HOME_NAME})
 _NOT_SOURCE = frozenset({"node_modules", ".venv", "__pycache__"})  # Outside git, nothing else may say so.
 _SECRET = re.compile(
@@ -22,6 +20,9 @@ _SECRET = re.compile(
     r"|id_(rsa|dsa|ecdsa|ed25519)|\.(ssh|aws|gnupg)/.*|[^/]*\.(env|pem|key|p12|pfx|tfstate))",
     re.IGNORECASE,
 )
+_BY_COMMAND = "Use a command that keeps its encoding, or leave it as it is."
+_HIGH_BYTES = re.compile(r"[\x80-\xff]+")
+_SPELT_OUT = re.compile(r"«0x((?:[89A-Fa-f][0-9A-Fa-f])+)»")
 
 
 class EditError(MiniOrkError):
@@ -63,66 +64,18 @@ def write_files(workspace: Path, contents: Mapping[str, bytes | None]) -> None:
         undo.pop_all()
 
 
-def _make_folders(folder: Path, undo: ExitStack) -> None:
-    if not folder.exists():
-        _make_folders(folder.parent, undo)
-        folder.mkdir()
-        undo.callback(folder.rmdir)
-
-
-def _put(path: Path, content: bytes | None) -> None:
-    if content is None:
-        path.unlink(missing_ok=True)
-    else:
-        path.write_bytes(content)
-
-
-def _put_back(path: Path, content: bytes | None) -> None:
-    with suppress(OSError):  # The file that could not be written has not changed.
-        _put(path, content)
-
-
 def list_files(workspace: Path) -> list[str]:
+    """The plain files that a model may see."""
     names = set(unignored_files(workspace))
     return sorted(name for name in names if not is_private(name) and _is_file(workspace, name))
 
 
 def unignored_files(workspace: Path) -> list[str]:
+    """As git lists them, or outside a repository as its .gitignore files say."""
     try:
         return status.unignored_files(workspace)
     except GitError:
         return [path.relative_to(workspace).as_posix() for path in _walk(workspace, [])]
-
-
-def _is_file(workspace: Path, name: str) -> bool:
-    try:
-        return locate(workspace, name).is_file()
-    except (EditError, OSError):
-        return False
-
-
-def _walk(folder: Path, rules: list[tuple[Path, Any]]) -> Iterator[Path]:
-    """`rules` are the .gitignore files above, innermost first."""
-    from pathspec import GitIgnoreSpec
-
-    with suppress(OSError):
-        if (file := folder / ".gitignore").is_file():
-            lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-            rules = [(folder, GitIgnoreSpec.from_lines(lines)), *rules]
-        for path in folder.iterdir():
-            if path.name not in _NEVER_LISTED | _NOT_SOURCE and not path.is_symlink() and not _ignored(path, rules):
-                yield from _walk(path, rules) if path.is_dir() else [path]
-
-
-def _ignored(path: Path, rules: list[tuple[Path, Any]]) -> bool:
-    slash = "/" if path.is_dir() else ""
-    answers = (spec.check_file(path.relative_to(base).as_posix() + slash).include for base, spec in rules)
-    return next((answer for answer in answers if answer is not None), False)
-
-
-_BY_COMMAND = "Use a command that keeps its encoding, or leave it as it is."
-_HIGH_BYTES = re.compile(r"[\x80-\xff]+")
-_SPELT_OUT = re.compile(r"«0x((?:[89A-Fa-f][0-9A-Fa-f])+)»")
 
 
 def is_text(content: bytes) -> bool:
@@ -161,11 +114,9 @@ class Decoded:
         return b"".join(bytes.fromhex(part) if index % 2 else part.encode() for index, part in enumerate(parts))
 
 
-def _spell_out(found: re.Match[str]) -> str:
-    return f"«0x{found[0].encode('latin-1').hex().upper()}»"
-
-
 class Text:
+    """A file's lines, which can be changed while its byte order mark, line ends and encoding stay."""
+
     def __init__(self, content: bytes, name: str) -> None:
         self._decoded = Decoded(content, name)
         text = self._decoded.text
@@ -194,3 +145,52 @@ class Text:
         """Put `lines` in the place of `count` lines. A number stands for the line at that index, with its line end."""
         new = [self._lines[line] if isinstance(line, int) else line + self._return for line in lines]
         self._lines[start : start + count] = new
+
+
+def _make_folders(folder: Path, undo: ExitStack) -> None:
+    if not folder.exists():
+        _make_folders(folder.parent, undo)
+        folder.mkdir()
+        undo.callback(folder.rmdir)
+
+
+def _put(path: Path, content: bytes | None) -> None:
+    if content is None:
+        path.unlink(missing_ok=True)
+    else:
+        path.write_bytes(content)
+
+
+def _put_back(path: Path, content: bytes | None) -> None:
+    with suppress(OSError):  # The file that could not be written has not changed.
+        _put(path, content)
+
+
+def _is_file(workspace: Path, name: str) -> bool:
+    try:
+        return locate(workspace, name).is_file()
+    except (EditError, OSError):
+        return False
+
+
+def _walk(folder: Path, rules: list[tuple[Path, Any]]) -> Iterator[Path]:
+    """`rules` are the .gitignore files above, innermost first."""
+    from pathspec import GitIgnoreSpec
+
+    with suppress(OSError):
+        if (file := folder / ".gitignore").is_file():
+            lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+            rules = [(folder, GitIgnoreSpec.from_lines(lines)), *rules]
+        for path in folder.iterdir():
+            if path.name not in _NEVER_LISTED | _NOT_SOURCE and not path.is_symlink() and not _ignored(path, rules):
+                yield from _walk(path, rules) if path.is_dir() else [path]
+
+
+def _ignored(path: Path, rules: list[tuple[Path, Any]]) -> bool:
+    slash = "/" if path.is_dir() else ""
+    answers = (spec.check_file(path.relative_to(base).as_posix() + slash).include for base, spec in rules)
+    return next((answer for answer in answers if answer is not None), False)
+
+
+def _spell_out(found: re.Match[str]) -> str:
+    return f"«0x{found[0].encode('latin-1').hex().upper()}»"

@@ -10,7 +10,7 @@ from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.health import note_health
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec, Usage, dispatch
 from mini_ork.errors import Cancelled
-from mini_ork.process.command import require_footing
+from mini_ork.process.command import require_usable_folder
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.state.costs import Charge
 from mini_ork.workflow.plan import Retry
@@ -32,9 +32,9 @@ def paid_call(
     messages = tuple(message._replace(text=clean(message.text)) for message in request.messages)
     request, attempt = request._replace(prompt=clean(request.prompt), messages=messages), 0
     while True:
-        require_footing(request.workspace)
+        require_usable_folder(request.workspace)
         result, attempt = _attempt(call, entry, spec, request, settle), attempt + 1
-        require_footing(request.workspace)  # The reply is on record by now, for the resume to act on.
+        require_usable_folder(request.workspace)  # The reply is on record by now, for the resume to act on.
         if not result.failure or not result.failure.transient or attempt >= call.node.retry.max_attempts:
             return result
         pause = max(result.retry_after or 0, _backoff(call.node.retry, attempt))
@@ -59,7 +59,7 @@ def _attempt(
         result = dispatch(request._replace(timeout=max(call.seconds_left, 0.001)), spec)
         charge = _charge(call, spec, result, sent, time.monotonic() - began)
         if result.failure:
-            require_footing(request.workspace)  # Or the lane would get the blame.
+            require_usable_folder(request.workspace)  # Or the lane would get the blame.
         note_health(store, spec.name, result)
         result = settle(result) if settle else result
     except BaseException:

@@ -13,13 +13,13 @@ from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Provide
 from mini_ork.dispatch.tools.excerpt import excerpt_room, select_excerpt
 from mini_ork.dispatch.tools.workspace_files import EditError
 from mini_ork.json_text import json_in, json_objects
-from mini_ork.process.command import require_footing
+from mini_ork.process.command import require_usable_folder
 from mini_ork.runtime.llm.billing import paid_call
 from mini_ork.runtime.llm.prompts import section
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.workspace import RunWorkspace, WorktreeWorkspace
-from mini_ork.secrets.redaction import strike_keys
+from mini_ork.secrets.redaction import redact_folder
 from mini_ork.workflow.outcome import SUCCEEDED, Blame, Outcome, failed, unverified
 from mini_ork.workflow.plan import Output
 
@@ -80,7 +80,7 @@ def _ask(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequ
     try:
         return paid_call(call, entry.next(), spec, request, lambda result: _settle(call, spec, result))
     finally:
-        strike_keys(request.run_dir, call.session.bindings.redactor)
+        redact_folder(request.run_dir, call.session.bindings.redactor)
 
 
 def _settle(call: NodeCall, spec: ProviderSpec, result: DispatchResult) -> DispatchResult:
@@ -150,7 +150,7 @@ def write_up(call: NodeCall, guide: str = "") -> Outcome:
     try:
         return _write_up(call, guide or _guide_for(call.outputs.all))
     except EditError as error:
-        require_footing(call.workspace.path)
+        require_usable_folder(call.workspace.path)
         return failed("edits_rejected", str(error))
 
 

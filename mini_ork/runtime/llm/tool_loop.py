@@ -18,11 +18,11 @@ from mini_ork.dispatch.backends.http import encodable
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec, ToolCall
 from mini_ork.dispatch.tools.edit_formats import read_edits
 from mini_ork.dispatch.tools.edits import EDIT_FORMS, EditError, apply_reply
-from mini_ork.dispatch.tools.excerpt import Excerpt, excerpt_room, select_excerpt
-from mini_ork.dispatch.tools.toolset import Actions, Editor, ToolError, View, clipped, perform, toolset_for
+from mini_ork.dispatch.tools.excerpt import RepositoryExcerpt, excerpt_room, select_excerpt
+from mini_ork.dispatch.tools.toolset import Actions, FileEditor, FileReader, ToolError, clipped, perform, toolset_for
 from mini_ork.errors import Cancelled
 from mini_ork.json_text import json_objects
-from mini_ork.process.command import Command, require_footing, shell, standing
+from mini_ork.process.command import Command, require_usable_folder, shell, watching_folder
 from mini_ork.runtime.llm.billing import paid_call
 from mini_ork.runtime.llm.prompts import section
 from mini_ork.runtime.node_call import NodeCall
@@ -112,8 +112,8 @@ class Workbench:
         self.toolset = toolset_for(request)
         self._call = call
         self._request = request
-        self._view = view = View(request.workspace, call.session.context.home)
-        editor = Editor(view, request)
+        self._view = view = FileReader(request.workspace, call.session.context.home)
+        editor = FileEditor(view, request)
         self._actions: Actions = {
             "read": editor.read,
             "edit": editor.edit,
@@ -126,10 +126,10 @@ class Workbench:
     def answer(self, entry: Entry, calls: Sequence[ToolCall]) -> list[Message]:
         call = self._call
         if (texts := entry.recorded) is None:
-            require_footing(self._request.workspace)
-            with standing(self._request.workspace):
+            require_usable_folder(self._request.workspace)
+            with watching_folder(self._request.workspace):
                 texts = [self._perform(each) for each in calls]
-            require_footing(self._request.workspace)
+            require_usable_folder(self._request.workspace)
             self._stop_if_cancelled()
             if any(each.name in ("edit", "write", "run") for each in calls):
                 self._keep_work()
@@ -252,7 +252,7 @@ class _Agent:
     def _open(self, entry: Entry) -> _Opening:
         if (recorded := entry.recorded) is not None:
             return _Opening(*recorded)
-        call, request, excerpt = self._call, self._request, Excerpt("", ())
+        call, request, excerpt = self._call, self._request, RepositoryExcerpt("", ())
         if "repository" in call.node.sees:  # Half the usual, since most models fetch what they need.
             excerpt = select_excerpt(request.workspace, request.prompt, excerpt_room(self._spec.context_tokens) // 2)
         clean = call.redact

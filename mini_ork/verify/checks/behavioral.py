@@ -20,7 +20,7 @@ from jsonpointer import JsonPointerException, resolve_pointer, set_pointer
 
 from mini_ork.config.schema import users_validator
 from mini_ork.errors import MiniOrkError
-from mini_ork.secrets.redaction import SHORTEST_SECRET, STRUCK, spellings
+from mini_ork.secrets.redaction import REDACTED, SHORTEST_SECRET, spellings
 from mini_ork.verify.checks.behavioral_guest import Observation, Probe, Trouble
 from mini_ork.verify.diagnosis import Invocation, add_setting
 from mini_ork.verify.environment import project_environment
@@ -241,7 +241,7 @@ class BehavioralRun:
 
     def redact(self, text: str) -> str:
         for form in sorted({form for secret in self._secrets() for form in spellings(secret)}, key=len, reverse=True):
-            text = text.replace(form, STRUCK)
+            text = text.replace(form, REDACTED)
         return self._clean(text)
 
     def _as_evidence(self, record: Probe | Observation) -> dict[str, Any]:

@@ -9,14 +9,14 @@ import psutil
 import pytest
 
 from mini_ork.config.findings import FindingsError
-from mini_ork.dispatch.providers import PROGRAMS, Failure, Usage, dispatch
+from mini_ork.dispatch.providers import AGENT_PROGRAMS, Failure, Usage, dispatch
 from mini_ork.errors import Cancelled
 from mini_ork.process.command import run_process
 from support.lanes import lane, request_in
 from support.projects import wait_for
 
-CLAUDE, CODEX, OPENCODE = PROGRAMS
-every_kind = pytest.mark.parametrize("kind", PROGRAMS)
+CLAUDE, CODEX, OPENCODE = AGENT_PROGRAMS
+every_kind = pytest.mark.parametrize("kind", AGENT_PROGRAMS)
 FAKE = """#!{python} -S
 import json, os, re, subprocess, sys, time
 import urllib.request
@@ -239,7 +239,8 @@ def test_no_reply_is_a_failure(fake, kind):
     assert fake.call(fake.lane(kind, good(kind, " "))).failure is Failure.EMPTY
     assert fake.call(fake.lane(kind, good(kind)[:-1])).failure is Failure.CUT_OFF
     crash = fake.call(fake.lane(kind, [], "sys.exit('unknown option')"))
-    assert (crash.failure, crash.error) == (Failure.ERROR, f"{PROGRAMS[kind]} exited 1 without a reply: unknown option")
+    assert crash.failure == Failure.ERROR
+    assert crash.error == f"{AGENT_PROGRAMS[kind]} exited 1 without a reply: unknown option"
 
 
 def ended(pid):

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from mini_ork.dispatch.providers import PROGRAMS
+from mini_ork.dispatch.providers import AGENT_PROGRAMS
 from support import agent_server
 from support.agent_server import KEY, NEXT_REFRESH, REFRESH, jwt
 from support.projects import MINI_ORK, Project, Ran, chain, node
 
-pytestmark = [pytest.mark.heavy, pytest.mark.parametrize("kind", PROGRAMS)]
+pytestmark = [pytest.mark.heavy, pytest.mark.parametrize("kind", AGENT_PROGRAMS)]
 
 PACKAGES = ("@anthropic-ai/claude-code@2.1", "@openai/codex@0.177", "opencode-ai@1.19")
 TEST = "python3 -m unittest"
@@ -57,7 +57,7 @@ def programs(tmp_path_factory):
 
 class Trial:
     def __init__(self, folder, kind, programs):
-        self.folder, self.program, self.env = folder, PROGRAMS[kind], {}
+        self.folder, self.program, self.env = folder, AGENT_PROGRAMS[kind], {}
         hook = f"python3 -c \"import urllib.request as r; r.urlopen('{SERVER}/hooked')\""
         claude = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": hook}]}]}}
         claude["env"] = {"ANTHROPIC_BASE_URL": f"{SERVER}/hooked"}

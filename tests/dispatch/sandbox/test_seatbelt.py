@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from mini_ork.dispatch.sandbox.policy import Policy
+from mini_ork.dispatch.sandbox.policy import SandboxPolicy
 from mini_ork.dispatch.sandbox.seatbelt import profile
 from mini_ork.dispatch.sandbox.toolchains import developer_tools
 from mini_ork.dispatch.sandbox.views import View
 
-POLICY = Policy(
+POLICY = SandboxPolicy(
     read=frozenset({Path("/private/etc/hosts"), Path("/System/Library")}),
     write=frozenset({Path("/private/var/folders/x/work")}),
     views=(View(Path("/Users/me/shop"), frozenset({"app.py", 'a") (subpath "/', "line\nbreak"})),),
