@@ -39,7 +39,7 @@ def opening(text: str) -> str:
     return "\n".join(lines[:DETAIL_LINES] + ["..."] * (len(lines) > DETAIL_LINES))
 
 
-def stopped_at(cause: Mapping[str, str]) -> str:
+def stopped_at(cause: Mapping[str, Any]) -> str:
     return opening(f"{cause['step'] or 'setup'}: {cause['detail'] or cause['reason']}")
 
 

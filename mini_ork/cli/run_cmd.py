@@ -26,6 +26,7 @@ from mini_ork.config.text import read_text
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.runtime import Options, Plan, RunResult, execute
 from mini_ork.runtime.options import context_for, open_existing
+from mini_ork.runtime.placement import LOCAL, RunPlacement
 from mini_ork.state.locks import is_away, require_here
 from mini_ork.state.runs import find_run
 from mini_ork.workflow.ending import FINAL
@@ -91,19 +92,19 @@ def run(
         if run_id:
             result = _resume(plan, run_id, again, options, placement)
         else:
-            result = _start(plan, words, message, _placed(options, placement))
+            result = _start(plan, words, message, options, _placement(options, placement))
     return report(answer_at_terminal(result), as_json)
 
 
 def answer_at_terminal(result: RunResult) -> RunResult:
     """Ask whoever is there about changed expectations, and go on with the run for as long as they answer."""
-    if not (result.get("inbox") and sys.stdin.isatty() and sys.stderr.isatty()):
+    if not (result.inbox and sys.stdin.isatty() and sys.stderr.isatty()):
         return result
     from mini_ork.cli.run_view import ask_about_expectations
 
     while ask_about_expectations(result.inbox):
         with running({}) as options:
-            result = _resume(None, result.run_id, {}, options, None)
+            result = _resume(None, result.id, {}, options, None)
     return result
 
 
@@ -125,7 +126,9 @@ def running(chosen: dict[str, Any]) -> Iterator[Options]:
         yield Options(**chosen, listener=listener, owns_process=True)
 
 
-def _start(plan: Plan | None, words: tuple[str, ...], message: str | None, options: Options) -> RunResult:
+def _start(
+    plan: Plan | None, words: tuple[str, ...], message: str | None, options: Options, placement: RunPlacement
+) -> RunResult:
     origin = None
     if file := options.plan_file:
         from mini_ork.operations.run import origin_of
@@ -136,15 +139,15 @@ def _start(plan: Plan | None, words: tuple[str, ...], message: str | None, optio
     if plan and names:
         raise click.UsageError("Give one kickoff.")
     if plan:
-        return execute(plan, kickoff, options)
+        return execute(plan, kickoff, options, placement=placement)
     from mini_ork.operations.run import run_recipe
 
-    return run_recipe(recipe_named(names) or (origin.recipe if origin else None), kickoff, options)
+    return run_recipe(recipe_named(names) or (origin.recipe if origin else None), kickoff, options, placement)
 
 
-def _placed(options: Options, placement: str | None) -> Options:
-    if placement != "temporal" or options.dry_run:
-        return options
+def _placement(options: Options, name: str | None) -> RunPlacement:
+    if name != "temporal" or options.dry_run:
+        return LOCAL
     from mini_ork.fleet.submit import on_a_worker
 
     return on_a_worker(options)
@@ -162,13 +165,15 @@ def _resume(plan: Plan | None, name: str, again: dict[str, Any], options: Option
 
         return rejoin(row.id, options)
     require_here(context.home, row.id)
+    where = LOCAL
     if placement == "local":
         ticket_file(context.home, row.id).unlink(missing_ok=True)
     elif (placement or ticket_file(context.home, row.id).exists()) and (row.status not in FINAL or any(again.values())):
         if row.parent_id or not row.base_commit:
             raise MiniOrkError(f"run {row.id} has no commit of its own to take to a worker", "resume it locally")
-        options = _placed(options._replace(cwd=Path(row.project_dir), home=context.home, db=context.db), "temporal")
-    return (resume if plan else resume_run)(row.id, options, Again(**again))
+        options = options._replace(cwd=Path(row.project_dir), home=context.home, db=context.db)
+        where = _placement(options, "temporal")
+    return (resume if plan else resume_run)(row.id, options, Again(**again), placement=where)
 
 
 def run_module(plan: Plan) -> int:

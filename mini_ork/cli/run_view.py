@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -16,15 +15,15 @@ from mini_ork.workflow.ending import FINAL
 if TYPE_CHECKING:
     from mini_ork.runtime import RunResult
 
-COLOURS = {"PROVEN": "green", "REFUTED": "red"}
+COLOURS: dict[str | None, str] = {"PROVEN": "green", "REFUTED": "red"}
 
 
 def report(result: RunResult, as_json: bool) -> int:
     if as_json:
         click.echo(json.dumps(result, indent=2))
-    elif result.get("dry_run"):
+    elif result.dry_run:
         click.echo(f"Dry run finished: {sum(node['attempts'] > 0 for node in result.nodes.values())} nodes would run.")
-    elif "summary" in result:
+    elif result.summary:
         _report_verification(result)
     else:
         verdict = click.style(result.verdict or "No verdict", fg=COLOURS.get(result.verdict, "yellow"), bold=True)
@@ -46,7 +45,7 @@ def _report_verification(result: RunResult) -> None:
     facts = [("base", result.base[:12]), *_verifier_facts(result), *(("note", note) for note in result.notes)]
     if result.cause:
         facts.append(("findings", result.cause["detail"] or result.cause["reason"]))
-    facts.append(("evidence", near(result.run_dir)))
+    facts.append(("evidence", near(result.folder)))
     facts += [("waiting for", f"mini-ork inbox show {number}") for number in result.inbox]
     for name, value in facts:
         click.echo(fact_line(name, value))
@@ -68,7 +67,7 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
     yield from _verifier_facts(result)
     if levels := level_lines(result.levels):
         yield "levels", levels
-    yield from (("note", gist(note, 200)) for note in result.get("notes", ()))
+    yield from (("note", gist(note, 200)) for note in result.notes)
     if cause := result.cause:
         yield "stopped at", stopped_at(cause)
     if cause and cause["no_progress"]:
@@ -79,9 +78,9 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
         yield "branch", result.branch
     if result.artifact:
         yield "artifact", near(result.artifact)
-    if (salvage := Path(result.run_dir, SALVAGE)).is_file() and result.status == "rolled_back":
+    if (salvage := result.folder / SALVAGE).is_file() and result.status == "rolled_back":
         yield "salvage", near(salvage)
-    yield "evidence", near(result.run_dir)
+    yield "evidence", near(result.folder)
     yield "cost", dollars(result.cost_usd)
     if result.inbox:
         yield "waiting for", "\n".join(f"mini-ork inbox show {number}" for number in result.inbox)

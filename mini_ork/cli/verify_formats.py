@@ -11,6 +11,7 @@ from urllib.parse import quote
 from mini_ork import __version__
 from mini_ork.cli.output import printable
 from mini_ork.cli.run_view import headline
+from mini_ork.runtime.result import FindingPlace
 
 if TYPE_CHECKING:
     from mini_ork.runtime import RunResult
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$!#]")
 # GitHub makes links and notifications of these, even after a backslash.
 _AUTOLINKED = re.compile(r"(@|#|://|\bwww\.)(?=\w)")
-_LEVELS = {"PROVEN": "notice", "REFUTED": "error"}
+_LEVELS: dict[str | None, str] = {"PROVEN": "notice", "REFUTED": "error"}
 
 
 def markdown(result: RunResult) -> str:
@@ -67,7 +68,7 @@ def _message(result: RunResult) -> str:
     return "\n\n".join(dict.fromkeys(filter(None, (result.summary, detail))))
 
 
-def _position(place: dict[str, Any]) -> dict[str, str]:
+def _position(place: FindingPlace) -> dict[str, str]:
     return {"file": place["file"], **({"line": str(place["line"])} if place["line"] else {})}
 
 
@@ -109,7 +110,7 @@ def _text(message: str) -> dict[str, str]:
     return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", printable(message)).replace("{", "{{").replace("}", "}}")}
 
 
-def _location(place: dict[str, Any]) -> dict[str, Any]:
+def _location(place: FindingPlace) -> dict[str, Any]:
     artifact = {"uri": quote(place["file"], errors="surrogateescape"), "uriBaseId": "%SRCROOT%"}
     return {"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": place["line"] or 1}}}
 

@@ -18,7 +18,8 @@ from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.fleet.run_ref import Fenced, Ownership, RemoteUnreachable, RunRef
 from mini_ork.fleet.sync import RunInputs, RunSync
 from mini_ork.operations.discard import remove_branch, remove_run
-from mini_ork.runtime.options import Options, Visit
+from mini_ork.runtime.options import Options
+from mini_ork.runtime.placement import RunPlacement, Submission
 from mini_ork.runtime.recipe_snapshot import pinned_folder
 from mini_ork.runtime.resume.reopen import resume
 from mini_ork.secrets.redaction import Redactor
@@ -85,9 +86,10 @@ class ClaimedRun:
         inputs.install(self._ref, context.home)
         self._sync.unpack(inputs.pins.keys())
         settings = pinned_folder(context.home, inputs.settings)
-        visit = Visit(settings, inputs.caps, inputs.spent_today, inputs.sent_back, self._push_progress)
+        submission = Submission(settings, inputs.caps, inputs.spent_today, inputs.sent_back, self._push_progress)
         where = Options(home=context.home, db=context.db, owns_process=True)
-        resume(self._claim.run_id, where._replace(sandbox=self._claim.sandbox, stop=self._stop, visit=visit))
+        options = where._replace(sandbox=self._claim.sandbox, stop=self._stop)
+        resume(self._claim.run_id, options, placement=RunPlacement(submission=submission))
         with self._pushing:
             self._ownership = self._ownership._replace(resting=True)
             self._push(self._ref.commit(self._ownership, self._sync.pack()), publishes=True)

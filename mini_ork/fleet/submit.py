@@ -26,7 +26,8 @@ from mini_ork.fleet.sync import RunSync, pack_inputs, pins_of
 from mini_ork.operations.discard import remove_worktree
 from mini_ork.runtime.finish import VERDICT, deliver_artifact
 from mini_ork.runtime.lifecycle import open_folders, workspace_of
-from mini_ork.runtime.options import Event, Options, context_for, for_run, open_existing
+from mini_ork.runtime.options import Event, Options, context_for, open_existing
+from mini_ork.runtime.placement import RunPlacement
 from mini_ork.runtime.result import RunResult, describe
 from mini_ork.runtime.resume.reopen import bind
 from mini_ork.runtime.session import Session
@@ -55,10 +56,10 @@ def temporal(settings: FleetSettings, home: Path) -> Dispatcher:
     return TemporalDispatcher(settings, home)
 
 
-def on_a_worker(options: Options, connect: Connect = temporal) -> Options:
-    """Options that make `execute` and `resume` drive their run on a worker."""
+def on_a_worker(options: Options, connect: Connect = temporal) -> RunPlacement:
+    """The placement with which `execute` and `resume` send their run to the fleet."""
     reached = connect_fleet(context_for(options).home, options.cwd or Path.cwd(), connect)
-    return options._replace(driver=partial(_send, *reached))
+    return RunPlacement(send=partial(_send, *reached))
 
 
 def rejoin(run_id: str, options: Options, connect: Connect = temporal) -> RunResult:
@@ -67,10 +68,10 @@ def rejoin(run_id: str, options: Options, connect: Connect = temporal) -> RunRes
     with open_existing(context) as store, lease(context.home, run_id, following=True):
         row, ticket = find_run(store, run_id), Handover.read(context.home, run_id)
         dispatcher = connect(ticket.settings, context.home)
-        options = options._replace(driver=partial(_send, ticket.settings, dispatcher))
-        bindings = bind(row, row.pin, context, options)
+        placement = RunPlacement(send=partial(_send, ticket.settings, dispatcher))
+        bindings = bind(row, row.pin, context, options, placement)
         options.tell(Event("run", text=run_id))
-        session = Session(bindings.plan, for_run(context, row), store, row, options, bindings)
+        session = Session(store, row, bindings)
         follower = Follower(session, ticket, dispatcher)
         follower.hand_over()
         return _follow_to_end(session, follower)
@@ -214,19 +215,22 @@ def _interruptible(stop: threading.Event) -> Iterator[None]:
 def _import_result(left: Session) -> RunResult:
     """Recreate the branch, worktree, artifact and result of a returned run. `left` predates the handover."""
     row = find_run(left.store, left.row.id)
-    session = Session(left.plan, left.context, left.store, row, left.options, left.bindings)
+    session = Session(left.store, row, left.bindings)
     machine = replay(session.store, row.id, session.plan)
     status = RunStatus.INTERRUPTED if row.status == RunStatus.RUNNING else RunStatus(row.status)
     end = Ending(status, None)
-    facts = {"run_id": row.id, "run_dir": str(session.run_dir), "cost_usd": row.cost_usd, "recipe": row.recipe}
-    result = RunResult(json.loads(row.result)) if row.result else describe(machine, end, session.checks, None, **facts)
+    if row.result:
+        result = RunResult.parse(row.result)
+    else:
+        result = describe(machine, end, session.checks)
+        result.add(run_id=row.id, run_dir=str(session.run_dir), cost_usd=row.cost_usd, recipe=row.recipe)
     _take_branch(session, row)
     workspace = _open_workspace(session, row, status)
-    result["artifact"] = deliver_artifact(session, machine, end)
+    result.add(artifact=deliver_artifact(session, machine, end))
     if workspace and status is RunStatus.PUBLISHED:
         workspace.worktree.remove()
-    result["worktree"] = str(workspace.path) if workspace and status is not RunStatus.PUBLISHED else None
-    result["inbox"] = [item.id for item in inbox.open_under(session.store, row.id)]
+    result.add(worktree=str(workspace.path) if workspace and status is not RunStatus.PUBLISHED else None)
+    result.add(inbox=[item.id for item in inbox.open_under(session.store, row.id)])
     session.evidence.write(VERDICT, text := json.dumps(result, indent=2) + "\n")
     update_run(session.store, row.id, status=status, result=text)
     return result

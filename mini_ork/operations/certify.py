@@ -159,11 +159,11 @@ class Author:
         result = execute(plan_for(_RECIPE, self.options.home), Kickoff(task, task), options)
         if result.status == "interrupted":
             raise KeyboardInterrupt
-        self.runs.append(result.run_id)
+        self.runs.append(result.id)
         self.cost = None if self.cost is None or result.cost_usd is None else self.cost + result.cost_usd
         if result.nodes["reproducer"]["status"] != "succeeded":
-            return "", f"No test was written: {(result.cause or {}).get('detail', result.status)}"
-        return Path(result.run_dir, "reproduction.md").read_text("utf-8", "replace"), ""
+            return "", f"No test was written: {result.cause['detail'] if result.cause else result.status}"
+        return (result.folder / "reproduction.md").read_text("utf-8", "replace"), ""
 
     def _cap(self) -> float:
         """All the tries share one run's cap."""

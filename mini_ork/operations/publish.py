@@ -353,7 +353,7 @@ class _Publisher:
         if tree != self.work.tree:
             self._say(f"the tree to deliver is not the one that was verified, so it is checked on {base[:12]}")
             child = _accept_again(self.store, self.home, self.row, base, tree, self.options)
-            delivery = delivery._replace(recheck=RunResult(json.loads(child.result or "{}")))
+            delivery = delivery._replace(recheck=RunResult.parse(child.result or "{}"))
             if delivery.exit_code:
                 return delivery
             if (judged := _accepted_work(self.store, self.home, child)).tree != tree:

@@ -13,6 +13,7 @@ from mini_ork.planning.validation import ORIGIN, as_text
 from mini_ork.runtime import Options, Plan, RunResult, execute
 from mini_ork.runtime.options import Event, context_for, open_existing
 from mini_ork.runtime.outputs import is_json
+from mini_ork.runtime.placement import LOCAL, RunPlacement
 from mini_ork.runtime.planned import require_planner
 from mini_ork.runtime.recipe_modules import load_plan
 from mini_ork.runtime.resume.reopen import Again, resume
@@ -35,13 +36,16 @@ class PlanOrigin(NamedTuple):
     kickoff: Kickoff
 
 
-def run_recipe(name: str | None, kickoff: Kickoff, options: Options) -> RunResult:
+def run_recipe(name: str | None, kickoff: Kickoff, options: Options, placement: RunPlacement = LOCAL) -> RunResult:
     recipe = choose_recipe(name, kickoff, options)
-    return execute(plan_for(recipe, context_for(options).home), kickoff, options._replace(recipe_dir=recipe), plan_for)
+    plan = plan_for(recipe, context_for(options).home)
+    return execute(plan, kickoff, options._replace(recipe_dir=recipe), plan_for, placement)
 
 
-def resume_run(run_id: str, options: Options | None = None, again: Again | None = None) -> RunResult:
-    return resume(run_id, options, again, plan_for)
+def resume_run(
+    run_id: str, options: Options | None = None, again: Again | None = None, placement: RunPlacement = LOCAL
+) -> RunResult:
+    return resume(run_id, options, again, plan_for, placement)
 
 
 def make_plan(name: str | None, kickoff: Kickoff, options: Options, file: Path | None = None) -> Planned:
@@ -55,12 +59,12 @@ def make_plan(name: str | None, kickoff: Kickoff, options: Options, file: Path |
     output = require_planner(plan, recipe.name).outputs[0]
     result = execute(plan, kickoff, options._replace(recipe_dir=recipe, plan_only=True), plan_for)
     with open_existing(context) as store:
-        row = find_run(store, result.run_id)
+        row = find_run(store, result.id)
         if (written := Evidence(store, context.home, row.id).text(output.path)) is None:
             return Planned(result)
     file = file or private_folder(context.home, "drafts") / f"{row.id}{Path(output.path).suffix}"
     text = _editable(written, row.id, row.title) if is_json(output) else written
-    _save(file, text, Path(result.run_dir), output)
+    _save(file, text, result.folder, output)
     return Planned(result, file, text, is_json(output))
 
 

@@ -10,7 +10,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.operations.recipes import find_recipe
 from mini_ork.runtime import Options, Plan, RunResult, verify_plan
 from mini_ork.runtime.lifecycle import drive
-from mini_ork.runtime.options import context_for, for_run, project_folder
+from mini_ork.runtime.options import context_for, project_folder
 from mini_ork.runtime.recipe_snapshot import Contents, pin_contents, read_recipe
 from mini_ork.runtime.result import describe
 from mini_ork.runtime.resume.reopen import bind
@@ -69,7 +69,7 @@ def verify(
     with Store(context.db) as store, lease(context.home, row.id):
         inbox.supersede_in_verifications(store, row)
         create_run(store, row)
-        return drive(Session(bindings.plan, for_run(context, row), store, row, options, bindings), notes)
+        return drive(Session(store, row, bindings), notes)
 
 
 def _name(folder: Path | None) -> str:
@@ -112,6 +112,7 @@ def _nothing_changed(plan: Plan, folder: Path | None, fork: ForkPoint, tree: str
     """The VACUOUS result for an empty change. No run is recorded."""
     summary = f"Nothing was shown: no file differs from {fork.name} ({fork.commit[:10]}). Name another with --base."
     end = Ending(RunStatus.VACUOUS, Verdict.VACUOUS, None, Outcome(Result.VACUOUS, "vacuous", summary))
-    absent = dict.fromkeys(("commit", "worktree", "artifact"))
-    facts = {"recipe": _name(folder), "inbox": [], "notes": [], "base": fork.commit, "tree": tree, "places": []}
-    return RunResult(describe(Machine(plan), end, []), **absent, **facts, summary=summary)
+    result = describe(Machine(plan), end, [])
+    result.add(commit=None, worktree=None, artifact=None, recipe=_name(folder), inbox=[], notes=[])
+    result.add(base=fork.commit, tree=tree, places=[], summary=summary)
+    return result

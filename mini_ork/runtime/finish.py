@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from mini_ork.context import HOME_NAME
 from mini_ork.runtime.artifact import PATCH, SALVAGE
-from mini_ork.runtime.result import Judged, RunResult, describe
+from mini_ork.runtime.result import JudgedWork, RunResult, describe, places_of, summary_of
 from mini_ork.runtime.resume.send_back import edited_tree, set_edits_aside
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.step_context import evidence_folder
@@ -103,9 +103,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         notes=_notes(session, machine.slots[ACCEPT]),
     )
     if row.is_verification:
-        from mini_ork.runtime.verify_plan import places_of, summary_of
-
-        result.update(base=row.base_commit, tree=row.tree, summary=summary_of(result), places=places_of(result))
+        result.add(base=row.base_commit, tree=row.tree, summary=summary_of(result), places=places_of(result))
     text = json.dumps(result, indent=2) + "\n"
     session.evidence.write(VERDICT, text)
     disable_stray_tests(session.run_dir, session.evidence.records())
@@ -125,7 +123,7 @@ def _learn(session: Session, ended: RunRow) -> None:
         learn_from(session, ended)
 
 
-def _judged(session: Session, machine: Machine, end: Ending) -> Judged:
+def _judged(session: Session, machine: Machine, end: Ending) -> JudgedWork:
     """Acceptance and rollback both move on from the work that the last check saw."""
     moved_on = end.status is RunStatus.ROLLED_BACK or machine.slots[ACCEPT].state is State.SUCCEEDED
     digest = (
@@ -133,7 +131,7 @@ def _judged(session: Session, machine: Machine, end: Ending) -> Judged:
     )
     patch = SALVAGE if end.status is RunStatus.ROLLED_BACK else PATCH
     written = session.evidence.folder.stat(patch)
-    return Judged(digest, (patch if written and written.st_size else "") if session.workspace.tree else None)
+    return JudgedWork(digest, (patch if written and written.st_size else "") if session.workspace.tree else None)
 
 
 def _notes(session: Session, accept: Slot) -> list[str]:

@@ -13,7 +13,7 @@ from mini_ork.config.project import Project
 from mini_ork.context import scoped_environ
 from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.finish import close_run, escalation, restore_stray_tests
-from mini_ork.runtime.loop import Loop
+from mini_ork.runtime.loop import StepLoop
 from mini_ork.runtime.options import Event
 from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.resume.restore import restore_evidence
@@ -142,7 +142,7 @@ def drive(session: Session, notes: list[str]) -> RunResult:
     with scoped_environ(session.variables, private=not session.options.owns_process):
         try:
             with stoppable(session.context.home, session.row.id, session.cancel):
-                end = _run_to_rest(session, traced)
+                end = _run_steps(session, traced)
             return close_run(session, traced.machine, end)
         except (MiniOrkError, OSError):
             raise
@@ -153,7 +153,7 @@ def drive(session: Session, notes: list[str]) -> RunResult:
             return close_run(session, traced.machine, Ending(RunStatus.UNVERIFIED, Verdict.UNVERIFIED, None, cause))
 
 
-def _run_to_rest(session: Session, traced: TracedMachine) -> Ending:
+def _run_steps(session: Session, traced: TracedMachine) -> Ending:
     try:
         open_run(session)
     except MiniOrkError as error:
@@ -166,6 +166,5 @@ def _run_to_rest(session: Session, traced: TracedMachine) -> Ending:
         item = escalation(session, slot)
         if item.status != inbox.InboxStatus.OPEN and slot.state is State.ASKING:
             traced.tell("answer", slot.name, {"approved": item.status == inbox.InboxStatus.APPROVED, "note": item.note})
-    if Loop(session, traced).drive():
-        return ending(traced.machine)
-    return Ending(RunStatus.PLANNED if session.paused_at_plan else RunStatus.INTERRUPTED, None)
+    stopped_early = StepLoop(session, traced).run()
+    return Ending(stopped_early, None) if stopped_early else ending(traced.machine)

@@ -16,37 +16,38 @@ from mini_ork.runtime.session import Session
 from mini_ork.runtime.step import perform
 from mini_ork.runtime.threads import in_background
 from mini_ork.workflow.machine import Start, State
-from mini_ork.workflow.outcome import Outcome
+from mini_ork.workflow.outcome import Outcome, RunStatus
 
 STOP_SECONDS = 10.0
 _POLL_SECONDS = 0.1
 
 
-class Loop:
+class StepLoop:
     def __init__(self, session: Session, traced: TracedMachine) -> None:
         self._session = session
         self._traced = traced
         self._jobs = session.options.jobs or DEFAULT_JOBS
         self._turn = threading.Lock()
         self._workers = 1
-        self._at_rest = threading.Event()
+        self._idle = threading.Event()
         self._fault: BaseException | None = None
 
-    def drive(self) -> bool:
-        """Until nothing more can start. False if it was interrupted first, or was to stop at its plan."""
+    def run(self) -> RunStatus | None:
+        """Run steps until no more can start. Returns INTERRUPTED or PLANNED if it stopped before that, else None."""
         session, stop = self._session, self._session.options.stop
         machine = self._traced.machine
         machine.only = self._steps_wanted()
         with suppress(KeyboardInterrupt):
             in_background(partial(self._work, None))
-            while not (self._at_rest.wait(_POLL_SECONDS) or session.stopping.is_set() or (stop and stop.is_set())):
+            while not (self._idle.wait(_POLL_SECONDS) or session.stopping.is_set() or (stop and stop.is_set())):
                 pass
-        if not self._at_rest.is_set():
+        if not self._idle.is_set():
             self._wind_down()
         if self._fault:
             raise self._fault
-        session.paused_at_plan = bool(machine.only) and not (machine.stopped or session.stopping.is_set())
-        return not (session.stopping.is_set() or session.paused_at_plan)
+        if session.stopping.is_set():
+            return RunStatus.INTERRUPTED
+        return RunStatus.PLANNED if machine.only and not machine.stopped else None
 
     def _steps_wanted(self) -> frozenset[str] | None:
         session = self._session
@@ -74,7 +75,7 @@ class Loop:
                 raise Cancelled  # What the step finished is in the journal, for the resume to find.
             starts = self._record(ended)
             self._tell(ended, starts)
-            self._session.options.keep()
+            self._session.placement.push()
             self._count(len(starts) - 1)
         for start in starts[1:]:
             in_background(partial(self._work, start))
@@ -100,11 +101,11 @@ class Loop:
     def _count(self, more: int) -> None:
         self._workers += more
         if not self._workers:
-            self._at_rest.set()
+            self._idle.set()
 
     def _wind_down(self) -> None:
         """Give steps in flight the time to end their processes."""
         with self._turn:
             self._session.cancel()
         with suppress(KeyboardInterrupt):
-            self._at_rest.wait(STOP_SECONDS)
+            self._idle.wait(STOP_SECONDS)

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,16 +30,6 @@ class Event(NamedTuple):
 Listener = Callable[[Event], None]
 
 
-class Visit(NamedTuple):
-    """What a run brings along to a worker, in place of what that worker's home says."""
-
-    settings: Path  # Holds config/project.yaml and verifiers/.
-    caps: Mapping[str, float]  # As in agents.yaml.
-    spent_today: float  # By the other runs of its own home.
-    sent_back: bool
-    keep: Callable[[], None]  # Makes what is on record safe from the loss of this machine.
-
-
 class Options(NamedTuple):
     """None leaves a choice as the run began with it, or at its default."""
 
@@ -64,8 +54,6 @@ class Options(NamedTuple):
     plan_file: Path | None = None  # Where that text came from, for the place of a fault.
     plan_only: bool | None = None  # Stop once there is a plan. A resume then goes on from it.
     outdated_tests: Sequence[str] = ()  # Besides the kickoff's.
-    driver: Callable[..., Any] | None = None  # Stands in for `drive`, to have the run driven on another machine.
-    visit: Visit | None = None
 
     def remembered(self) -> dict[str, Any]:
         """The choices that a resume carries on with."""
@@ -73,11 +61,6 @@ class Options(NamedTuple):
         if self.outdated_tests:
             chosen["outdated_tests"] = list(self.outdated_tests)
         return chosen if self.learns else {**chosen, "learns": False}
-
-    def keep(self) -> None:
-        """Never inside a transaction."""
-        if self.visit:
-            self.visit.keep()
 
     def tell(self, event: Event) -> None:
         if self.listener:

@@ -14,6 +14,7 @@ from mini_ork.context import RunContext, getenv
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.handlers import HANDLERS, SUBMODES, TRANSFORMS, Submode
 from mini_ork.runtime.options import DEFAULT_JOBS, Options
+from mini_ork.runtime.placement import LOCAL, RunPlacement
 from mini_ork.runtime.recipe_modules import load_plan, load_register
 from mini_ork.runtime.recipe_snapshot import Child, pinned_children, pinned_folder
 from mini_ork.secrets.redaction import Redactor
@@ -37,6 +38,7 @@ class Bindings:
         kickoff: Kickoff,
         options: Options,
         name: str,
+        placement: RunPlacement = LOCAL,
         judged_from: str | None = None,
     ) -> None:
         """`judged_from` is the base of a change that may be in the checkout. Its settings hold, and no model runs."""
@@ -46,8 +48,9 @@ class Bindings:
         self.context = context
         self.home = context.home
         self.options = options
+        self.placement = placement
         self._judges_only = judged_from is not None
-        self.settings = options.visit.settings if options.visit else self.home
+        self.settings = placement.submission.settings if placement.submission else self.home
         if judged_from:
             from mini_ork.vcs.base import judge_settings
             from mini_ork.vcs.repository import find_repository
@@ -71,7 +74,7 @@ class Bindings:
     def checked(self) -> Bindings:
         """With all that a live run needs."""
         self.check_files()
-        if self.options.driver:  # Lanes and sandbox are those of the machine that drives it.
+        if self.placement.send:  # Lanes and sandbox are those of the machine that drives it.
             return self
         specs = [spec for node in self.nodes for spec in self._check_node(node)]
         specs += [spec for bound in self._bound.values() for spec in self._check_verifier(bound.contract)]
@@ -119,7 +122,9 @@ class Bindings:
                 raise MiniOrkError(f'the run has no copy of the child recipe "{name}"', "start a new run")
             load_register(folder := pinned_folder(self.home, child.pin))
             options = self.options._replace(budget=self.caps.run)
-            bound = Bindings(load_plan(folder / MODULE), folder, self.context, self._kickoff, options, name)
+            bound = Bindings(
+                load_plan(folder / MODULE), folder, self.context, self._kickoff, options, name, self.placement
+            )
             self._children[name] = child, bound.checked()
         return self._children[name]
 
@@ -176,7 +181,8 @@ class Bindings:
         plan, options, defaults = self.plan, self.options, Caps()
         if self._judges_only:  # It spends nothing, and the checkout's agents.yaml may be the change's.
             return defaults
-        written = options.visit.caps if options.visit else self.lanes.caps
+        submission = self.placement.submission
+        written = submission.caps if submission else self.lanes.caps
         day = written.get("day_usd", defaults.day) if options.daily_budget is None else options.daily_budget
         if options.budget is not None:
             return Caps(min(options.budget, options.ceiling), day)

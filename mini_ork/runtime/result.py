@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, NotRequired, TypedDict, Unpack, cast
 
 from mini_ork.state.checks import Check
 from mini_ork.verify.levels import LEVELS, Level, LevelStatus, from_json, merged, to_json
@@ -12,26 +15,237 @@ from mini_ork.workflow.machine import Machine, State
 from mini_ork.workflow.outcome import Result, RunStatus, Verdict
 from mini_ork.workflow.plan import ACCEPT
 
-if TYPE_CHECKING:
-    from mini_ork.state.checks import Check
-
-
-# A run's level vector, from the results that it recorded on the artifact that was judged.
-
 # What a verifier of this name would have measured, had it got so far.
 _OWED = {
     **dict.fromkeys(("test", "tests_green"), ("executes", "target", "preserve")),
     "preserve": ("executes", "preserve"),
 }
 _UNMEASURED = Level(LevelStatus.NOT_APPLICABLE, "No verifier of this recipe measures it.")
+_FROM_REPORT = ("notes", "already_failing", "summary", "counts", "places", "expectations")
+_EXIT_CODES: dict[str | None, int] = {Verdict.PROVEN: 0, Verdict.REFUTED: 1}
+_LOCATED = re.compile(r"(?m)^(?:- )?([^\s:()]+\.\w+)(?::(\d+)(?::\d+)?|\((\d+),\d+\)):? +(.+)$")
 
 
-class Judged(NamedTuple):
+class StopCause(TypedDict):
+    """Why a run was not accepted."""
+
+    step: str | None
+    source: str  # The node, gate or verifier.
+    reason: str
+    detail: str
+    blame: str
+    no_progress: str | None  # Why a loop was cut short, if it was.
+    evidence: str | None
+
+
+class NodeSummary(TypedDict):
+    status: str
+    finish_reason: str | None
+    attempts: int
+
+
+class FindingPlace(TypedDict):
+    file: str
+    line: int | None
+    message: str
+
+
+class VerifierSummary(TypedDict):
+    name: str
+    result: str
+    evidence: str | None
+    detail: NotRequired[str]
+    notes: NotRequired[list[str]]
+    already_failing: NotRequired[list[str]]
+    summary: NotRequired[str]
+    counts: NotRequired[dict[str, int]]
+    places: NotRequired[list[FindingPlace]]
+    expectations: NotRequired[list[dict[str, Any]]]
+
+
+class ResultFacts(TypedDict, total=False):
+    """The keys of a result that the state machine does not know."""
+
+    run_id: str
+    run_dir: str
+    cost_usd: float | None
+    recipe: str
+    branch: str | None
+    commit: str | None
+    worktree: str | None
+    artifact: str | None
+    inbox: list[int]
+    notes: list[str]
+    dry_run: bool
+    base: str | None
+    tree: str | None
+    summary: str
+    places: list[FindingPlace]
+
+
+class RunResult(dict[str, Any]):
+    """A result as plain JSON values. Each key is also a typed attribute, which has a default if the key is absent."""
+
+    run_id: str | None  # None, like run_dir, when no run was recorded: a dry run, or `verify` with no change.
+    run_dir: str | None
+    status: str
+    verdict: str | None
+    cost_usd: float | None  # None when a call's price is unknown.
+    cause: StopCause | None
+    nodes: Mapping[str, NodeSummary]
+    verifiers: Sequence[VerifierSummary]
+    levels: dict[str, dict[str, Any]]
+    branch: str | None
+    recipe: str = ""
+    commit: str | None = None
+    worktree: str | None = None
+    artifact: str | None = None
+    inbox: Sequence[int] = ()
+    notes: Sequence[str] = ()
+    dry_run: bool = False
+    # Only `mini-ork verify` gives these.
+    base: str = ""
+    tree: str = ""
+    summary: str = ""
+    places: Sequence[FindingPlace] = ()
+
+    def __init__(self, *args: Any, **values: Any) -> None:
+        super().__init__(*args, **values)
+        self.__dict__ = self  # The keys are the attributes, so the two cannot disagree.
+
+    def __reduce__(self) -> tuple[type[RunResult], tuple[dict[str, Any]]]:
+        """A copy goes through `__init__` too."""
+        return RunResult, (dict(self),)
+
+    @classmethod
+    def parse(cls, text: str) -> RunResult:
+        return cls(json.loads(text))
+
+    def add(self, **facts: Unpack[ResultFacts]) -> None:
+        self.update(facts)
+
+    @property
+    def id(self) -> str:
+        """`run_id`, for a caller that knows that a run was recorded."""
+        assert self.run_id
+        return self.run_id
+
+    @property
+    def folder(self) -> Path:
+        """`run_dir`, for a caller that knows that a run was recorded."""
+        assert self.run_dir
+        return Path(self.run_dir)
+
+    @property
+    def exit_code(self) -> int:
+        if self.dry_run or self.status == RunStatus.PLANNED:
+            return 0
+        if self.status in (RunStatus.BLOCKED, RunStatus.ESCALATED):
+            return 4
+        return 130 if self.status == RunStatus.INTERRUPTED else _EXIT_CODES.get(self.verdict, 3)
+
+
+class JudgedWork(NamedTuple):
+    """The artifact that a run's verdict is about."""
+
     digest: str
     patch: str | None  # Its file in the run directory: "" when it is empty, None when the recipe makes none.
 
 
-def level_vector(machine: Machine, end: Ending, standing: Mapping[str, Check], judged: Judged) -> dict[str, Level]:
+def describe(
+    machine: Machine, end: Ending, checks: list[Check], judged: JudgedWork | None = None, **facts: Unpack[ResultFacts]
+) -> RunResult:
+    """The result of a run that ended this way. Without `judged` it has no levels."""
+    standing = _standing(machine, checks)
+    verdict = end.verdict.value if end.verdict else None
+    result = RunResult(run_id=None, run_dir=None, status=end.status.value, verdict=verdict, cost_usd=0.0, branch=None)
+    result.add(**facts)
+    result.cause = _cause(end, machine.breaker.tripped)
+    result.nodes = _nodes(machine, end.status)
+    result.verifiers = [_verifier(each.name, standing.get(each.name)) for each in machine.plan.contract.verifiers]
+    result.levels = to_json(_levels(machine, end, standing, judged)) if judged else {}
+    return result
+
+
+def summary_of(result: RunResult) -> str:
+    """In one line, what `mini-ork verify` showed and what it did not."""
+    verifiers, cause = result.verifiers, result.cause
+    deciding = [each for each in verifiers if not cause or each["name"] == cause["source"]]
+    summaries = [each["summary"] for each in deciding if each.get("summary")]
+    if summaries:
+        return " ".join(summaries[-1].split())
+    if cause:
+        words = " ".join((cause["detail"] or cause["reason"]).split())
+        return words if len(words) <= 300 else f"{words[:297]}..."
+    if result.verdict != Verdict.PROVEN:
+        return "Nothing was shown: the run was interrupted."
+    passed = ", ".join(each["name"] for each in verifiers if each["result"] == Result.PASS)
+    others = ", ".join(each["name"] for each in verifiers if each["result"] != Result.PASS)
+    return f"Shown: the change passes {passed}. Not shown: {others or 'anything that those do not check'}."
+
+
+def places_of(result: RunResult) -> list[FindingPlace]:
+    """The findings that have a file. A gate's or a script's are read from its lines of `file:line: message`."""
+    cause = result.cause
+    if not cause:
+        return []
+    deciding = (each for each in result.verifiers if each["name"] == cause["source"])
+    given = [place for each in deciding for place in each.get("places", ())]
+    return given or [
+        FindingPlace(file=file, line=int(line or line_in_brackets), message=message)
+        for file, line, line_in_brackets, message in _LOCATED.findall(cause["detail"])
+        if not file.startswith(("/", "../"))
+    ]
+
+
+def _cause(end: Ending, no_progress: str | None) -> StopCause | None:
+    if end.cause is None:
+        return None
+    return StopCause(
+        step=end.step,
+        source=end.cause.source,
+        reason=end.cause.reason,
+        detail=end.cause.detail,
+        blame=end.cause.blame.value,
+        no_progress=no_progress,
+        evidence=end.cause.evidence or None,
+    )
+
+
+def _nodes(machine: Machine, status: RunStatus) -> dict[str, NodeSummary]:
+    return {
+        name: {
+            "status": node_status(slot, status),
+            "finish_reason": slot.outcome.reason if slot.outcome else None,
+            "attempts": slot.round,
+        }
+        for name, slot in machine.slots.items()
+        if slot.step.node
+    }
+
+
+def _standing(machine: Machine, checks: list[Check]) -> dict[str, Check]:
+    """Results on the last artifact: the chain's if `accept` got that far, else those of the verifiers' own nodes."""
+    current = {name: slot.round for name, slot in machine.slots.items() if slot.state is not State.PENDING}
+    steps = {ACCEPT: current[ACCEPT]} if ACCEPT in current else current
+    standing: dict[str, Check] = {}
+    for check in checks:
+        if steps.get(check.step) == check.round:
+            standing[check.verifier] = check
+    return standing
+
+
+def _verifier(name: str, check: Check | None) -> VerifierSummary:
+    if check is None:
+        return {"name": name, "result": Result.SKIPPED.value, "evidence": None}
+    outcome = check.outcome
+    summary = {"name": name, "result": outcome.result.value, "evidence": outcome.evidence, "detail": outcome.detail}
+    reported = {key: check.report[key] for key in _FROM_REPORT if check.report.get(key)}
+    return cast(VerifierSummary, summary | reported)
+
+
+def _levels(machine: Machine, end: Ending, standing: Mapping[str, Check], judged: JudgedWork) -> dict[str, Level]:
+    """The run's level vector, from the results that it recorded on the artifact that was judged."""
     valid = {name: check for name, check in standing.items() if check.outcome.digest == judged.digest}
     owed = _owed(machine, valid) if judged.patch is not None else ()
     own = {"applies": _applies(judged.patch), "contract": _contract(machine, end)}
@@ -49,6 +263,7 @@ def _claims(check: Check) -> dict[str, Level]:
 
 
 def _owed(machine: Machine, valid: Mapping[str, Check]) -> Iterator[dict[str, Level]]:
+    """UNVERIFIED for each level that a verifier of the contract should have measured, and did not."""
     for name in (verifier.name for verifier in machine.plan.contract.verifiers):
         check = valid.get(name)
         if check is None or check.outcome.result is Result.UNVERIFIED:
@@ -73,84 +288,3 @@ def _contract(machine: Machine, end: Ending) -> Level:
         return Level(LevelStatus.UNVERIFIED, "The run did not reach acceptance.")
     status = LevelStatus.REFUTED if end.verdict is Verdict.REFUTED else LevelStatus.UNVERIFIED
     return Level(status, f"Stopped by {end.cause.source or end.step or 'setup'}.", end.cause.evidence or None)
-
-
-# A run's result: what verdict.json holds, `run --json` prints and `execute` returns.
-
-_TOLD = ("notes", "already_failing", "summary", "counts", "places", "expectations")
-_EXIT_CODES = {Verdict.PROVEN: 0, Verdict.REFUTED: 1}
-
-
-class RunResult(dict[str, Any]):
-    """Plain JSON values. Each key is also an attribute."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(name)
-        return self[name]
-
-    @property
-    def exit_code(self) -> int:
-        if self.get("dry_run") or self["status"] == RunStatus.PLANNED:
-            return 0
-        if self["status"] in (RunStatus.BLOCKED, RunStatus.ESCALATED):
-            return 4
-        return 130 if self["status"] == RunStatus.INTERRUPTED else _EXIT_CODES.get(self["verdict"], 3)
-
-
-def describe(
-    machine: Machine, end: Ending, checks: list[Check], judged: Judged | None = None, **facts: Any
-) -> RunResult:
-    standing = _standing(machine, checks)
-    return RunResult(
-        {"run_id": None, "run_dir": None, "status": end.status.value, "verdict": end.verdict and end.verdict.value},
-        **{"cost_usd": 0.0, "branch": None, **facts},
-        cause=_cause(end, machine.breaker.tripped),
-        nodes=_nodes(machine, end.status),
-        verifiers=[_verifier(each.name, standing.get(each.name)) for each in machine.plan.contract.verifiers],
-        levels=to_json(level_vector(machine, end, standing, judged)) if judged else {},
-    )
-
-
-def _cause(end: Ending, no_progress: str | None) -> dict[str, Any] | None:
-    if not (cause := end.cause):
-        return None
-    words = {"reason": cause.reason, "detail": cause.detail, "blame": cause.blame.value, "no_progress": no_progress}
-    return {"step": end.step, "source": cause.source, **words, "evidence": cause.evidence or None}
-
-
-def _nodes(machine: Machine, status: RunStatus) -> dict[str, Any]:
-    return {
-        name: {
-            "status": node_status(slot, status),
-            "finish_reason": slot.outcome and slot.outcome.reason,
-            "attempts": slot.round,
-        }
-        for name, slot in machine.slots.items()
-        if slot.step.node
-    }
-
-
-def _standing(machine: Machine, checks: list[Check]) -> dict[str, Check]:
-    """Results on the last artifact: the chain's if `accept` got that far, else those of the verifiers' own nodes."""
-    current = {name: slot.round for name, slot in machine.slots.items() if slot.state is not State.PENDING}
-    steps = {ACCEPT: current[ACCEPT]} if ACCEPT in current else current
-    standing: dict[str, Check] = {}
-    for check in checks:
-        if steps.get(check.step) == check.round:
-            standing[check.verifier] = check
-    return standing
-
-
-def _verifier(name: str, check: Check | None) -> dict[str, Any]:
-    if check is None:
-        return {"name": name, "result": Result.SKIPPED.value, "evidence": None}
-    told = {key: check.report[key] for key in _TOLD if check.report.get(key)}
-    outcome = check.outcome
-    return {
-        "name": name,
-        "result": outcome.result.value,
-        "evidence": outcome.evidence,
-        "detail": outcome.detail,
-        **told,
-    }

@@ -9,43 +9,39 @@ from typing import TYPE_CHECKING
 
 from mini_ork.checkpoints.journal import Journal
 from mini_ork.checkpoints.trace import sent_back
-from mini_ork.context import RunContext
 from mini_ork.runtime.artifact import PATCH, Artifact
-from mini_ork.runtime.options import Event, Options
+from mini_ork.runtime.options import Event, for_run
+from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.recipe_snapshot import pinned_folder
 from mini_ork.runtime.workspace import RunWorkspace
 from mini_ork.state.checks import Check, checks_of, record_check
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow
-from mini_ork.workflow.plan import Plan
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.ledger import Ledger
-    from mini_ork.runtime.preflight import Bindings
 
 
 class Session:
-    def __init__(
-        self, plan: Plan, context: RunContext, store: Store, row: RunRow, options: Options, bindings: Bindings
-    ) -> None:
-        self.plan = plan
-        self.context = context
+    def __init__(self, store: Store, row: RunRow, bindings: Bindings) -> None:
         self.store = store
         self.row = row
-        self.options = options
         self.bindings = bindings
-        self.recipe = pinned_folder(context.home, row.pin)
+        self.plan = bindings.plan
+        self.context = for_run(bindings.context, row)
+        self.options = bindings.options
+        self.placement = bindings.placement
+        self.recipe = pinned_folder(self.context.home, row.pin)
         self.project_dir = Path(row.project_dir)
-        self.evidence = Evidence(store, context.home, row.id)
+        self.evidence = Evidence(store, self.context.home, row.id)
         self.run_dir = self.evidence.folder.path
         self.journal = Journal(store, row.id)
-        self.artifact = Artifact(plan, self.evidence)
+        self.artifact = Artifact(self.plan, self.evidence)
         self.checks = checks_of(store, row.id)
         self.sent_back = sent_back(store, row.id)
         self.reusable_from = self.sent_back.checks  # The first check that `accept` may reuse.
         self.workspace = RunWorkspace(self.project_dir)
-        self.paused_at_plan = False
         self.stopping = threading.Event()
         self.in_flight: dict[str, threading.Event] = {}  # Each step, and the event that tells it to stop.
 
@@ -66,7 +62,8 @@ class Session:
     def ledger(self) -> Ledger:
         from mini_ork.dispatch.ledger import Ledger
 
-        at_home = self.options.visit.spent_today if self.options.visit else None
+        submission = self.placement.submission
+        at_home = submission.spent_today if submission else None
         return Ledger(self.store, self.context.home, self.row, self.bindings.caps, at_home)
 
     def write_patch(self) -> None:

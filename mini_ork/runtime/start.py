@@ -16,7 +16,8 @@ from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.runtime.handlers import HANDLERS
 from mini_ork.runtime.lifecycle import drive
-from mini_ork.runtime.options import Event, Options, context_for, for_run, project_folder
+from mini_ork.runtime.options import Event, Options, context_for, project_folder
+from mini_ork.runtime.placement import LOCAL, RunPlacement
 from mini_ork.runtime.planned import given_plan
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.recipe_modules import load_register, require_fresh
@@ -100,7 +101,11 @@ FILES_NAMED = 8
 
 
 def execute(
-    plan: Plan, kickoff: Kickoff | Path | str, options: Options | None = None, plan_for: PlanFor = compiled_plan
+    plan: Plan,
+    kickoff: Kickoff | Path | str,
+    options: Options | None = None,
+    plan_for: PlanFor = compiled_plan,
+    placement: RunPlacement = LOCAL,
 ) -> RunResult:
     """Run the plan on a kickoff, or on the file that holds one. Bad input raises MiniOrkError before anything runs."""
     options = options or Options()
@@ -117,16 +122,18 @@ def execute(
         return dry_run(Bindings(plan, recipe, context, task, options, recipe.name))
     pin = pin_family(plan, recipe, context.home, plan_for)
     options = options._replace(cwd=git_root(project_folder(options)) or project_folder(options))
-    bindings = Bindings(plan, pinned_folder(context.home, pin), context, task, options, recipe.name).checked()
+    bindings = Bindings(
+        plan, pinned_folder(context.home, pin), context, task, options, recipe.name, placement
+    ).checked()
     with class_slot(context.home, plan, options, options.run_id):
         row = new_row(plan, recipe, pin, bindings.kickoff, options)
-        needs_base = plan.edits or options.base or options.driver
+        needs_base = plan.edits or options.base or placement.send
         row, notes = with_base(row, context.home, options.base) if needs_base else (row, [])
         with Store(context.db) as store, lease(context.home, row.id):
             if run_by_id(store, row.id):
                 raise Taken(f"run {row.id} exists already", f"`mini-ork run --resume {row.id}` goes on with it")
             create_run(store, row)
-            return (options.driver or drive)(Session(plan, for_run(context, row), store, row, options, bindings), notes)
+            return (placement.send or drive)(Session(store, row, bindings), notes)
 
 
 def require_task(kickoff: Kickoff) -> None:

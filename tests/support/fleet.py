@@ -97,14 +97,16 @@ class ByHand:
         self.ticket, self.turns = None, []
 
     def run(self, kickoff, recipe="job", **choices):
-        return run_recipe(str(self.fleet.project.path / "recipes" / recipe), kickoff, self._options(choices))
+        return run_recipe(str(self.fleet.project.path / "recipes" / recipe), kickoff, *self._placed(choices))
 
     def resume(self, run_id, again=None, **choices):
-        return resume_run(run_id, self._options(choices), again or Again())
+        options, placement = self._placed(choices)
+        return resume_run(run_id, options, again or Again(), placement)
 
-    def _options(self, choices):
+    def _placed(self, choices):
         self.ticket, self.turns = None, []
-        return on_a_worker(Options(cwd=self.fleet.project.path, **choices), lambda *_: self)
+        options = Options(cwd=self.fleet.project.path, **choices)
+        return options, on_a_worker(options, lambda *_: self)
 
     def turn(self, clone, attempt=1):
         standing = Ownership(self.ticket.handover, attempt, clone.path.name)

@@ -64,7 +64,7 @@ def _delivery_text(delivery: Delivery) -> str:
     return (
         f"Not published: on its new base, the change of {run} is {again.verdict or 'not judged'}.\n"
         f"  {cause['source'] or 'setup'}: {cause['detail'] or cause['reason']}\n"
-        f"  evidence: {near(again.run_dir)}\n"
+        f"  evidence: {near(again.folder)}\n"
         "  Fix: put that right, or commit the work that the change needs, and publish again; or start a new run"
     )
 

@@ -55,7 +55,7 @@ def _attempt(
     most = spec.price and spec.price.of(Usage(sent, spec.max_tokens or REPLY_TOKENS))
     ticket, began = ledger.admit(spec, most or 0.0, charge, call.step.cancel), time.monotonic()
     try:
-        call.session.options.keep()
+        call.session.placement.push()
         result = dispatch(request._replace(timeout=max(call.seconds_left, 0.001)), spec)
         charge = _charge(call, spec, result, sent, time.monotonic() - began)
         if result.failure:
@@ -69,7 +69,7 @@ def _attempt(
         ledger.settle(ticket, charge)
         if not result.failure:
             call.step.record(entry, result.to_json())
-    call.session.options.keep()
+    call.session.placement.push()
     return result
 
 

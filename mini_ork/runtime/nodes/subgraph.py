@@ -83,7 +83,7 @@ def _options(call: NodeCall) -> Options:
         if words := f"{event.step} {event.outcome.reason}" if event.outcome else event.text:
             session.say(f"{call.node.name}: {words}")
 
-    options = Options(**inherited, cwd=session.project_dir, listener=relay, visit=session.options.visit)
+    options = Options(**inherited, cwd=session.project_dir, listener=relay)
     return options._replace(plan=None, plan_only=None)
 
 
@@ -93,7 +93,7 @@ def _drive(call: NodeCall, child_id: str) -> RunResult:
     if call.node.timeout_minutes:
         timer.start()
     try:
-        return resume(child_id, _options(call)._replace(stop=stop))
+        return resume(child_id, _options(call)._replace(stop=stop), placement=call.session.placement)
     finally:
         timer.cancel()
         if call.step.cancel.is_set():
@@ -101,9 +101,10 @@ def _drive(call: NodeCall, child_id: str) -> RunResult:
 
 
 def _outcome(call: NodeCall, result: RunResult) -> Outcome:
-    cause, name = result.cause or {}, f"the child run {result.run_id} ({call.node.recipe})"
+    cause = result.cause
+    name = f"the child run {result.run_id} ({call.node.recipe})"
     why = f"{cause['source']}: {cause['detail'] or cause['reason']}" if cause else ""
-    blame = Blame(cause.get("blame", Blame.ENVIRONMENT))
+    blame = Blame(cause["blame"]) if cause else Blame.ENVIRONMENT
     if result.status in (RunStatus.BLOCKED, RunStatus.ESCALATED):
         waits = f"{name} waits on inbox item {', '.join(map(str, result.inbox))}. {why}"
         return Outcome(Result.BLOCKED, "cap_reached" if blame is Blame.BUDGET else "child_blocked", waits, blame=blame)
@@ -125,16 +126,19 @@ def _take_work(call: NodeCall, row: RunRow, result: RunResult) -> None:
         named = (path for path in (output.path, PurePosixPath(output.path).name) if evidence.record_of(path))
         fits = main.endswith(".json") or not is_json(output)
         text = evidence.text(next(named, main if fits and output.declared else "")) if proven else None
-        summary = {**result, "artifact": evidence.text(main) if proven else None}
-        call.outputs.write(output, json.dumps(_steady(summary), indent=2) + "\n" if text is None else text)
+        if text is None:
+            text = _summary(result, evidence.text(main) if proven else None)
+        call.outputs.write(output, text)
     if proven and row.tree:
         if call.node.edits:
             call.step.take_tree(row.tree)
         workspace_of(row, session.context.home, session.bindings.project).remove()
 
 
-def _steady(result: dict[str, object]) -> dict[str, object]:
-    return {key: result[key] for key in ("run_id", "status", "verdict", "cause", "verifiers", "artifact")}
+def _summary(result: RunResult, artifact: str | None) -> str:
+    """The child's result as JSON, without the costs and paths that would differ after a resume."""
+    summary = {key: result[key] for key in ("run_id", "status", "verdict", "cause", "verifiers")}
+    return json.dumps({**summary, "artifact": artifact}, indent=2) + "\n"
 
 
 register_built_in("subgraph", run_child, phase="early")

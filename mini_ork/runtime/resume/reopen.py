@@ -12,7 +12,8 @@ from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.finish import VERDICT
 from mini_ork.runtime.lifecycle import drive, workspace_of
-from mini_ork.runtime.options import Event, Options, context_for, for_run, open_existing
+from mini_ork.runtime.options import Event, Options, context_for, open_existing
+from mini_ork.runtime.placement import LOCAL, RunPlacement
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.recipe_modules import load_plan, load_register
 from mini_ork.runtime.recipe_snapshot import PlanFor, compiled_plan, pin_family, pinned_folder
@@ -46,7 +47,11 @@ class Again(NamedTuple):
 
 
 def resume(
-    run_id: str, options: Options | None = None, again: Again | None = None, plan_for: PlanFor = compiled_plan
+    run_id: str,
+    options: Options | None = None,
+    again: Again | None = None,
+    plan_for: PlanFor = compiled_plan,
+    placement: RunPlacement = LOCAL,
 ) -> RunResult:
     """Go on from the last recorded call, with the recipe as the run began with it unless `again` refreshes it."""
     options, again = options or Options(), again or Again()
@@ -58,21 +63,21 @@ def resume(
             raise MiniOrkError(f"run {row.id} only judged a change", "edit your checkout, and run `mini-ork verify`")
         if row.status in FINAL and row.result and not again.sends_back:
             _restore_finished(store, context.home, row, options, plan_for)
-            return RunResult(json.loads(row.result))
+            return RunResult.parse(row.result)
         earlier = json.loads(row.options)
         outdated = list(dict.fromkeys([*earlier.get("outdated_tests", ()), *options.outdated_tests]))
         chosen = {**earlier, **options.remembered(), "outdated_tests": outdated}
         options = options._replace(cwd=_project(row), **chosen)
         restore_recipe(row, context.home, plan_for, refreshing=again.refresh)
         pin = _pin_again(row, context, plan_for) if again.refresh else row.pin
-        bindings = bind(row, pin, context, options)
+        bindings = bind(row, pin, context, options, placement)
         with class_slot(context.home, bindings.plan, options, run_id):
             notes = _Reopening(store, context, row, bindings, again).record(pin)
             row = find_run(store, run_id)
-            session = Session(bindings.plan, for_run(context, row), store, row, options, bindings)
-            if again.sends_back or (options.visit and options.visit.sent_back):
+            session = Session(store, row, bindings)
+            if again.sends_back or (placement.submission and placement.submission.sent_back):
                 session.reusable_from = len(session.checks)
-            return (options.driver or drive)(session, notes)
+            return (placement.send or drive)(session, notes)
 
 
 def _project(row: RunRow) -> Path:
@@ -101,12 +106,13 @@ def _pin_again(row: RunRow, context: RunContext, plan_for: PlanFor) -> str:
     return pin_family(plan, recipe, context.home, plan_for, depth=int(bool(row.parent_id)))
 
 
-def bind(row: RunRow, pin: str, context: RunContext, options: Options) -> Bindings:
+def bind(row: RunRow, pin: str, context: RunContext, options: Options, placement: RunPlacement = LOCAL) -> Bindings:
     recipe = pinned_folder(context.home, pin)
     plan = load_plan(recipe / MODULE)
     load_register(recipe)
     judged_from = row.base_commit if row.is_verification else None
-    return Bindings(plan, recipe, context, stored_kickoff(row.kickoff), options, row.recipe, judged_from).checked()
+    kickoff = stored_kickoff(row.kickoff)
+    return Bindings(plan, recipe, context, kickoff, options, row.recipe, placement, judged_from).checked()
 
 
 class _Reopening:
@@ -138,10 +144,10 @@ class _Reopening:
     def _hand_edits(self) -> str | None:
         """The tree to keep. What a killed run left cannot be told from a person's edits, so it asks no questions."""
         row, worktree = self.row, workspace_of(self.row, self.home, self.bindings.project)
-        options = self.bindings.options
-        needs_none = options.plan_only or options.driver or options.visit or row.is_verification
+        # A run that stopped at its plan, a verification and a run on the fleet keep no worktree while they wait.
+        keeps_one = self.bindings.placement.is_local and row.status != RunStatus.PLANNED and not row.is_verification
         lost = not worktree.whole and attempts_of(self.store, row.id)  # Before its first step, it had none.
-        if lost and row.tree and row.status not in FINAL and not needs_none:
+        if lost and row.tree and row.status not in FINAL and keeps_one:
             self.notes.append("the worktree was lost, and is rebuilt from the last checkpoint")
         edited = send_back.edited_tree(worktree, row.tree)
         if self.again.keep_edits and not edited:
