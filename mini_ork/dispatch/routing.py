@@ -148,8 +148,7 @@ def learning_governed(ctx: RoutingContext) -> str:
     """The best of a role's `choose` lanes, by what verified runs have shown."""
     if not (ctx.lanes and ctx.store and (names := ctx.lanes.choices(ctx.current_lane))):
         return as_written(ctx)
-    from mini_ork.learning.advantage import LaneRecord, records
-    from mini_ork.learning.policies import UNEXAMINED, Ranking, rank_first_round, rank_revision
+    from mini_ork.learning.advantage import UNEXAMINED, LaneRecord, Ranking, rank_first_round, rank_revision, records
 
     ready, spare, passed_over = _sift(ctx, names)
     known = records(ctx.store, ctx.task_class, ctx.node_type)

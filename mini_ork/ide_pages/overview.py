@@ -67,7 +67,7 @@ def costs_page(store: Store, home: Path, *, days: int = 30) -> dict[str, Any]:
 def lessons_page(
     store: Store, home: Path, *, recipe: str | None = None, all: bool = False, limit: int = 50
 ) -> dict[str, Any]:
-    from mini_ork.learning.lessons import list_lessons
+    from mini_ork.state.lessons import list_lessons
 
     return {"lessons": list_lessons(store, limit, recipe, all)}
 

@@ -1,108 +1,39 @@
-"""Write back what a run showed of its lanes, and weigh each lane against its group: a task class and a node type."""
+"""What `learning_governed` routes by: how each lane's work was judged, and the ranking that follows from it.
 
-import json
+Lanes are compared within a group, which is a task class and a node type. No random number is drawn, so the same
+history gives the same choice.
+"""
+
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from sqlite3 import Row
 from statistics import fmean
 from typing import NamedTuple
 
 from mini_ork.state.db import Store
+from mini_ork.state.routes import LaneTrial, lane_trials, lane_work, needs_seen, replace_lane_trials
 from mini_ork.state.runs import RunRow
+from mini_ork.state.traces import traces_of
+from mini_ork.wording import dollars
 from mini_ork.workflow.outcome import Result, Verdict
-
-# Notice that a lane has changed, sooner than its old record would fade.
-
-EVIDENCE = 7.0  # The log of how much likelier two success rates must be than one.
-
-
-def since_change(outcomes: Sequence[bool]) -> int:
-    """How many of the outcomes, newest first, follow the likeliest change of rate. All of them, if there is none."""
-    count, wins = len(outcomes), sum(outcomes)
-    splits = enumerate(accumulate(outcomes[:-1], initial=0))
-    fit, recent = max((_fit(won, size) + _fit(wins - won, count - size), size) for size, won in splits)
-    return recent if fit - _fit(wins, count) > EVIDENCE else count
-
-
-def _fit(wins: int, count: int) -> float:
-    return sum(part * math.log(part / count) for part in (wins, count - wins) if part)
-
-
-# Which lane answered in each round of a run, and whether that work stood.
-
-Place = tuple[str, int]  # A step and its round.
-_NOT_UP_TO_IT = ("length", "max_turns", "refused")  # Any other failure of a call is an outage.
-
-
-class Trial(NamedTuple):
-    node_type: str
-    step: str
-    round: int
-    lane: str
-    need: str
-    success: bool
-    cost_usd: float | None
-
-
-def trials_of(store: Store, run: RunRow) -> list[Trial]:
-    if run.verdict not in (Verdict.PROVEN, Verdict.REFUTED):
-        return []
-    stood = dict(_judgements(store, run.id, run.verdict == Verdict.PROVEN))
-    trials = []
-    for node_type, step, round, lane, need, failure, cost, _ in _work(store, run.root_id, run.id):
-        if (step, round) in stood and failure in (None, *_NOT_UP_TO_IT):
-            trials.append(Trial(node_type, step, round, lane, need, stood[step, round] and not failure, cost))
-    return trials
-
-
-def _work(store: Store, root_id: str, run_id: str) -> list[Row]:
-    """Each lane's cost in a round, and the failure of its last call. A verifier's judge has no recorded choice."""
-    return store.execute(
-        "SELECT node_type, step, round, costs.lane, need, failure,"
-        " CASE WHEN count(cost_usd) = count(*) THEN total(cost_usd) END, max(id)"
-        " FROM costs JOIN route_choices USING (run_id, step, round)"
-        " WHERE root_id = ? AND run_id = ? AND failure IS NOT 'interrupted' GROUP BY step, round, costs.lane",
-        [root_id, run_id],
-    )
-
-
-def _judgements(store: Store, run_id: str, proven: bool) -> Iterator[tuple[Place, bool]]:
-    """A round is refuted by the first failure while it is its step's latest. What is left stands if PROVEN.
-
-    A veto is not the reviewer's own failure, and a round that was redone with no failure was never judged.
-    """
-    standing: dict[str, int] = {}
-    query = "SELECT kind, step, round, data FROM traces WHERE run_id = ? AND kind IN ('start', 'finish') ORDER BY id"
-    for kind, step, round, data in store.execute(query, [run_id]):
-        if kind == "start":
-            standing.pop(step, None)
-            continue
-        outcome = json.loads(data)
-        standing[step] = round
-        if outcome["result"] == Result.FAIL:
-            if outcome.get("reason") == "changes_requested":
-                yield (step, standing.pop(step)), proven
-            yield from ((place, False) for place in standing.items())
-            standing.clear()
-        elif outcome["result"] in (Result.UNVERIFIED, Result.BLOCKED):
-            del standing[step]
-    if proven:
-        yield from ((place, True) for place in standing.items())
-
-
-# Write back what a run showed of its lanes, and weigh each lane against its group: a task class and a node type.
 
 HALF_LIFE = 40  # Runs of the group.
 WINDOW = 6 * HALF_LIFE  # Older trials are dropped, which bounds the time of a choice.
 CONVINCING = 10  # Fewer rounds since a change may be bad luck, so the older record makes up the number.
+EVIDENCE = 7.0  # The log of how much likelier two success rates must be than one.
 COST_WEIGHT = 0.3  # The share of its successes that the dearest lane's price cancels.
-_GROUP = "task_class = ? AND node_type = ?"
+LAST_CHANCE_COST_WEIGHT = 0.02  # With no revise round, a failed round is a failed run.
+OPTIMISM = 0.6
+PRIOR_REVISIONS = 3
+OWN_SHARE = 0.5
+UNEXAMINED = ("planner", "reviewer")
+_NOT_UP_TO_IT = ("length", "max_turns", "refused")  # Any other failure of a call is an outage.
+Place = tuple[str, int]  # A step and its round.
 
 
 class Tally(NamedTuple):
-    """Rounds of one lane. All but `trials` fade with age."""
+    """The judged rounds of one lane. In every figure but `trials`, older rounds weigh less."""
 
     trials: int = 0
     weight: float = 0.0
@@ -120,7 +51,7 @@ class Tally(NamedTuple):
 
 
 class LaneRecord(NamedTuple):
-    """Revisions get the tasks that proved hard, so they are not compared with first rounds."""
+    """A lane's tallies in a group. Revisions get the tasks that proved hard, so they are counted apart."""
 
     first: Tally = Tally()
     revised: Tally = Tally()
@@ -137,6 +68,11 @@ class LaneStanding(NamedTuple):
     advantage: float
 
 
+class Ranking(NamedTuple):
+    lanes: list[str]
+    reason: str
+
+
 class _Faded(NamedTuple):
     weight: float
     round: int
@@ -145,28 +81,113 @@ class _Faded(NamedTuple):
 
 
 def write_back(store: Store, run: RunRow) -> None:
-    """In place of whatever the run taught before."""
+    """Record how each lane's work in the run was judged, in place of what was recorded for it before."""
     with store.transaction():
-        store.execute("DELETE FROM lane_trials WHERE run_id = ?", [run.id])
-        trials = trials_of(store, run)
-        turns = {kind: _next_turn(store, run.task_class, kind) for kind in {trial.node_type for trial in trials}}
-        for trial in trials:
-            place = {"task_class": run.task_class, "turn": turns[trial.node_type], "run_id": run.id}
-            store.insert("lane_trials", {**place, **trial._asdict()})
-
-
-def _next_turn(store: Store, *group: str) -> int:
-    turn = 1 + int(store.execute(f"SELECT max(turn) FROM lane_trials WHERE {_GROUP}", group)[0][0] or 0)
-    store.execute(f"DELETE FROM lane_trials WHERE {_GROUP} AND turn <= ?", [*group, turn - WINDOW])
-    return turn
+        replace_lane_trials(store, run.id, run.task_class, list(_trials_of(store, run)), WINDOW)
 
 
 def records(store: Store, task_class: str, node_type: str) -> dict[str, LaneRecord]:
-    query = f"SELECT turn, lane, round, success, cost_usd FROM lane_trials WHERE {_GROUP} ORDER BY turn DESC"
-    rows, by_lane = store.execute(query, [task_class, node_type]), defaultdict(list)
-    for turn, lane, round, success, cost in rows:
-        by_lane[lane].append(_Faded(0.5 ** ((rows[0][0] - turn) / HALF_LIFE), round, success, cost))
+    """The record of each lane in a group."""
+    trials = lane_trials(store, task_class, node_type)
+    by_lane = defaultdict(list)
+    for turn, trial in trials:
+        age = trials[0][0] - turn
+        by_lane[trial.lane].append(_Faded(0.5 ** (age / HALF_LIFE), trial.round, trial.success, trial.cost_usd))
     return {lane: _record(rounds) for lane, rounds in by_lane.items()}
+
+
+def standings(store: Store, task_class: str | None = None) -> list[LaneStanding]:
+    """Each group's best lane first."""
+    groups = sorted({(name, node_type) for name, node_type, _ in needs_seen(store, task_class)})
+    return [each for group in groups for each in _standings(store, *group)]
+
+
+def rank_first_round(
+    group: Mapping[str, LaneRecord], as_implementer: Mapping[str, LaneRecord], *, revises: bool, explores: bool
+) -> Ranking:
+    """By success net of cost. To explore, a lane with little recent evidence is rated higher than its record.
+
+    No verifier examines a plan or a review, so their outcomes say little: the lanes' work as implementers counts too.
+    """
+    weight = COST_WEIGHT if revises else LAST_CHANCE_COST_WEIGHT
+    proxy = {lane: as_implementer.get(lane, LaneRecord()).first for lane in group}
+    borrows = all(tally.trials for tally in proxy.values())
+
+    def net(lane: str, success: float) -> float:
+        skill = OWN_SHARE * success + proxy[lane].likely if borrows else success
+        return reward(skill, relative_cost(group[lane], group.values()), weight)
+
+    known = _best_first({lane: net(lane, x.first.likely) if x.first.trials else -1 for lane, x in group.items()})
+    order = _best_first({lane: net(lane, _hoped(x.first)) for lane, x in group.items()}) if explores else known
+    lead = "best success net of cost" if order[0] == known[0] else f"exploring, though {known[0]} leads"
+    notes = {lane: f", {proxy[lane].success:.0%} as implementer" if borrows else "" for lane in group}
+    return Ranking(order, f"{lead}: {'; '.join(_figures(lane, group[lane].first) + notes[lane] for lane in order)}")
+
+
+def rank_revision(group: Mapping[str, LaneRecord]) -> Ranking:
+    """A revision is what saves a run, so it goes to the dearest lane unless another is clearly better at it."""
+
+    def chance(its: LaneRecord) -> float:
+        prior = _hoped(its.first) if its.both.trials else 0
+        return (its.revised.wins + PRIOR_REVISIONS * prior) / (its.revised.weight + PRIOR_REVISIONS)
+
+    order = _best_first({lane: chance(x) * (1 + relative_cost(x, group.values())) for lane, x in group.items()})
+    figures = "; ".join(_figures(lane, group[lane].revised) for lane in order)
+    return Ranking(order, f"strongest for a revision, by price and earlier revisions: {figures}")
+
+
+def reward(success: float, cost_share: float, cost_weight: float = COST_WEIGHT) -> float:
+    return success * (1 - cost_weight * cost_share)
+
+
+def relative_cost(record: LaneRecord, group: Iterable[LaneRecord]) -> float:
+    """As a share of the dearest lane's. An unknown price counts as the dearest, and an untried lane as free."""
+    if record.both.cost_usd is None:
+        return float(record.both.trials > 0)
+    return record.both.cost_usd / (max(each.both.cost_usd or 0 for each in group) or 1)
+
+
+def since_change(outcomes: Sequence[bool]) -> int:
+    """How many of the outcomes, newest first, follow the likeliest change of rate. All of them, if there is none."""
+    count, wins = len(outcomes), sum(outcomes)
+    splits = enumerate(accumulate(outcomes[:-1], initial=0))
+    fit, recent = max((_fit(won, size) + _fit(wins - won, count - size), size) for size, won in splits)
+    return recent if fit - _fit(wins, count) > EVIDENCE else count
+
+
+def _trials_of(store: Store, run: RunRow) -> Iterator[LaneTrial]:
+    if run.verdict not in (Verdict.PROVEN, Verdict.REFUTED):
+        return
+    stood = dict(_judgements(store, run.id, run.verdict == Verdict.PROVEN))
+    for work in lane_work(store, run.root_id, run.id):
+        if (work.step, work.round) in stood and work.failure in (None, *_NOT_UP_TO_IT):
+            success = stood[work.step, work.round] and not work.failure
+            yield LaneTrial(work.node_type, work.step, work.round, work.lane, work.need, success, work.cost_usd)
+
+
+def _judgements(store: Store, run_id: str, proven: bool) -> Iterator[tuple[Place, bool]]:
+    """Whether the work of each round stood. A failure counts against the latest round of every step since the last.
+
+    Rounds that no failure follows stand if the run is PROVEN. A reviewer's veto does not count against the reviewer,
+    and a round that was redone with no failure was never judged.
+    """
+    standing: dict[str, int] = {}
+    for row in traces_of(store, run_id):
+        if row.kind == "start":
+            standing.pop(row.step, None)
+        if row.kind != "finish":
+            continue
+        step, round, outcome = row.step, row.round, row.data
+        standing[step] = round
+        if outcome["result"] == Result.FAIL:
+            if outcome.get("reason") == "changes_requested":
+                yield (step, standing.pop(step)), proven
+            yield from ((place, False) for place in standing.items())
+            standing.clear()
+        elif outcome["result"] in (Result.UNVERIFIED, Result.BLOCKED):
+            del standing[step]
+    if proven:
+        yield from ((place, True) for place in standing.items())
 
 
 def _record(rounds: list[_Faded]) -> LaneRecord:
@@ -179,27 +200,14 @@ def _record(rounds: list[_Faded]) -> LaneRecord:
     return LaneRecord(_tally(first), _tally(revised), _tally(rounds))
 
 
-def reward(success: float, cost_share: float, cost_weight: float = COST_WEIGHT) -> float:
-    return success * (1 - cost_weight * cost_share)
-
-
 def _tally(rounds: Sequence[_Faded]) -> Tally:
     costs = {index: each.cost_usd for index, each in enumerate(rounds) if each.cost_usd is not None}
     cost = fmean(costs.values(), [rounds[index].weight for index in costs]) if costs else None
     return Tally(len(rounds), sum(x.weight for x in rounds), sum(x.weight for x in rounds if x.success), cost)
 
 
-def relative_cost(record: LaneRecord, group: Iterable[LaneRecord]) -> float:
-    """As a share of the dearest lane's. An unknown price counts as the dearest, and an untried lane as free."""
-    if record.both.cost_usd is None:
-        return float(record.both.trials > 0)
-    return record.both.cost_usd / (max(each.both.cost_usd or 0 for each in group) or 1)
-
-
-def standings(store: Store, task_class: str | None = None) -> list[LaneStanding]:
-    """Each group's best lane first."""
-    query = "SELECT DISTINCT task_class, node_type FROM lane_trials WHERE ?1 IS NULL OR task_class = ?1 ORDER BY 1, 2"
-    return [each for group in store.execute(query, [task_class]) for each in _standings(store, *group)]
+def _fit(wins: int, count: int) -> float:
+    return sum(part * math.log(part / count) for part in (wins, count - wins) if part)
 
 
 def _standings(store: Store, task_class: str, node_type: str) -> list[LaneStanding]:
@@ -214,3 +222,17 @@ def _standings(store: Store, task_class: str, node_type: str) -> list[LaneStandi
         for lane, (_, _, both) in group.items()
     ]
     return sorted(found, key=lambda each: -each.advantage)
+
+
+def _hoped(tally: Tally) -> float:
+    return min(1.0, tally.likely + OPTIMISM / math.sqrt(tally.weight + 1))
+
+
+def _best_first(scores: Mapping[str, float]) -> list[str]:
+    """A tie goes to the lane that is written first."""
+    return sorted(scores, key=lambda lane: -scores[lane])
+
+
+def _figures(lane: str, tally: Tally) -> str:
+    cost = "an unknown price" if tally.cost_usd is None else dollars(tally.cost_usd)
+    return f"{lane} {tally.success:.0%} of {tally.trials} at {cost}" if tally.trials else f"{lane} untried"

@@ -1,17 +1,21 @@
-"""Gradients: what failed in a run, its evidence, and the change that then fixed it."""
+"""Gradients: what failed in a run, read from its trace, and the patterns of failure across runs.
+
+A failure has a signature, which is the same wherever and whenever that failure recurs.
+"""
 
 import hashlib
 import json
 import re
-import time
 from typing import Any, NamedTuple
 
 from mini_ork.state.db import Store
+from mini_ork.state.lessons import newest_lesson_about, repeated_failures
+from mini_ork.state.traces import traces_of, trees_by_round
 from mini_ork.workflow.outcome import Blame, Outcome, Result
 from mini_ork.workflow.plan import ACCEPT, Node, Plan, Step
 
-# Gradients: what failed in a run, its evidence, and the change that then fixed it.
-
+LEAST_RUNS = 2
+PERSON = "a person"
 SUMMARY_CHARACTERS = 160
 _TELLING = re.compile(r"(?i)error|fail|assert|expected|panic|missing")
 _FOLDERS = re.compile(r"(?<![\w./-])(?:/[^\s/:'\"]+)+/")
@@ -19,62 +23,9 @@ _NUMBERS = re.compile(r"\b(?:0x)?[0-9a-f]*\d[0-9a-f]*\b|\b\d+(?=m?s\b)")
 _TALLY = re.compile(r"\b\d+ (?:passed|failed|skipped|errors?)\b")
 
 
-class Gradient(NamedTuple):
-    node: str  # Whose work failed.
-    source: str  # The verifier, gate, reviewer or person that said so.
-    signature: str
-    summary: str
-    evidence: str
-    fix: str = ""  # Only from a PROVEN run.
-    note: str = ""
-    by_hand: bool = False
-    lane: str = ""
-
-
-def signature_of(source: str, detail: str) -> str:
-    """The same for the same failure, whatever its folders, line numbers, values and timings."""
-    lines = {" ".join(_NUMBERS.sub("#", _FOLDERS.sub("", line)).split()) for line in telling_lines(detail)}
-    return hashlib.sha256("\n".join([source, *sorted(lines)]).encode(errors="replace")).hexdigest()[:16]
-
-
-def telling_lines(detail: str) -> list[str]:
-    """Those that name the failure, where any do."""
-    lines = [line.strip() for line in detail.splitlines() if any(map(str.isalpha, line))]
-    return [line for line in lines if _TELLING.search(line) and not _TALLY.search(line)] or lines
-
-
-def summary_of(detail: str) -> str:
-    return "".join(telling_lines(detail)[-1:])[:SUMMARY_CHARACTERS]
-
-
-def shortened(text: str, limit: int) -> str:
-    """Its two ends: a log opens with what ran and closes with why it failed."""
-    text, gap = text.strip("\n"), "\n[...]\n"
-    half = (limit - len(gap)) // 2
-    return text if len(text) <= limit else f"{text[:half]}{gap}{text[-half:]}"
-
-
-def replace_gradients(store: Store, run_id: str, recipe: str, gradients: list[Gradient]) -> None:
-    with store.transaction():
-        store.execute("DELETE FROM gradients WHERE run_id = ?", [run_id])
-        for each in gradients:
-            store.insert("gradients", {"run_id": run_id, "recipe": recipe, **each._asdict(), "at": time.time()})
-        # Forgetting them again erases their words from the new rows too.
-        store.execute("UPDATE lessons SET status = status WHERE run_id = ? AND status = 'forgotten'", [run_id])
-
-
-# Patterns: one node of one recipe failing in the same way in several runs.
-
-LEAST_RUNS = 2
-_PATTERNS = """
-SELECT recipe, node, source, signature, MAX(summary), COUNT(*) AS runs, SUM(fix != ''),
-       json_group_array(DISTINCT lane), MAX(at) AS last
-FROM gradients WHERE ?1 IS NULL OR recipe = ?1
-GROUP BY recipe, node, signature HAVING runs >= ?2 ORDER BY runs DESC, last DESC
-"""
-
-
 class Pattern(NamedTuple):
+    """One node of one recipe failing in the same way in several runs."""
+
     id: str
     recipe: str
     node: str
@@ -86,31 +37,6 @@ class Pattern(NamedTuple):
     lanes: tuple[str, ...]  # Those whose work failed.
     lesson_id: int | None
     lesson: str | None  # The text of the newest active lesson about it.
-
-
-def list_patterns(store: Store, recipe: str | None = None) -> list[Pattern]:
-    """The most frequent first."""
-    return [_pattern(store, *row[:-1]) for row in store.execute(_PATTERNS, (recipe, LEAST_RUNS))]
-
-
-def _pattern(
-    store: Store, recipe: str, node: str, source: str, signature: str, summary: str, runs: int, fixed: int, lanes: str
-) -> Pattern:
-    place = (recipe, node, signature)
-    lesson = store.one(
-        "SELECT id, text FROM lessons WHERE recipe = ? AND node = ? AND signature = ? AND status = 'active'"
-        " ORDER BY id DESC LIMIT 1",
-        place,
-    )
-    name = hashlib.sha256(json.dumps(place).encode()).hexdigest()[:8]
-    used = tuple(sorted(filter(None, json.loads(lanes))))
-    lesson_id, text = lesson or (None, None)
-    return Pattern(name, recipe, node, source, signature, summary, runs, fixed, used, lesson_id, text)
-
-
-# Read a run's failures from its trace, with the state of the work at each.
-
-PERSON = "a person"
 
 
 class Work(NamedTuple):
@@ -128,13 +54,47 @@ class WorkFailure(NamedTuple):
     by_hand: bool = False
 
 
+def signature_of(source: str, detail: str) -> str:
+    """The same for the same failure, whatever its folders, line numbers, values and timings."""
+    lines = {" ".join(_NUMBERS.sub("#", _FOLDERS.sub("", line)).split()) for line in telling_lines(detail)}
+    return hashlib.sha256("\n".join([source, *sorted(lines)]).encode(errors="replace")).hexdigest()[:16]
+
+
+def telling_lines(detail: str) -> list[str]:
+    """The lines that name the failure; all lines, if none does."""
+    lines = [line.strip() for line in detail.splitlines() if any(map(str.isalpha, line))]
+    return [line for line in lines if _TELLING.search(line) and not _TALLY.search(line)] or lines
+
+
+def summary_of(detail: str) -> str:
+    return "".join(telling_lines(detail)[-1:])[:SUMMARY_CHARACTERS]
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cut out the middle: a log opens with what ran and closes with why it failed."""
+    text, gap = text.strip("\n"), "\n[...]\n"
+    half = (limit - len(gap)) // 2
+    return text if len(text) <= limit else f"{text[:half]}{gap}{text[-half:]}"
+
+
+def list_patterns(store: Store, recipe: str | None = None) -> list[Pattern]:
+    """The most frequent first."""
+    patterns = []
+    for failure in repeated_failures(store, recipe, LEAST_RUNS):
+        place = (failure.recipe, failure.node, failure.signature)
+        lesson_id, text = newest_lesson_about(store, *place) or (None, None)
+        name = hashlib.sha256(json.dumps(place).encode()).hexdigest()[:8]
+        patterns.append(Pattern(id=name, **failure._asdict(), lesson_id=lesson_id, lesson=text))
+    return patterns
+
+
 def makes_work(node: Node | None) -> bool:
     """Nodes that judge are taught nothing, so a lesson cannot sway a verdict."""
     return node is not None and node.calls_model and not node.commentary
 
 
 class FailureHistory:
-    """`failures` holds the last of each kind, by node and signature, since the fix came after that one."""
+    """A run's failures, by node and signature. Of a repeated one it keeps the last, since the fix came after that."""
 
     def __init__(self, store: Store, run_id: str, plan: Plan) -> None:
         self.failures: dict[tuple[str, str], WorkFailure] = {}
@@ -144,11 +104,10 @@ class FailureHistory:
         self._accepted_tree = ""
         self._rounds: dict[str, int] = {}
         self._open: set[tuple[str, str]] = set()  # The failures since the work was last accepted.
-        self._trees = _checkpoints(store, run_id)
-        for kind, step, round, data in store.execute(
-            "SELECT kind, step, round, data FROM traces WHERE run_id = ? AND data IS NOT NULL ORDER BY id", [run_id]
-        ):
-            self._take(kind, step, round, json.loads(data))
+        self._trees = trees_by_round(store, run_id)
+        for row in traces_of(store, run_id):
+            if row.data is not None:
+                self._take(row.kind, row.step, row.round, row.data)
 
     def accepted(self, node: str) -> Work:
         return Work(self._accepted_tree, self._rounds.get(node, 0))
@@ -183,7 +142,8 @@ class FailureHistory:
         self._open.add(key)
 
     def _hear(self, notes: list[str], by_hand: bool) -> None:
-        if (notes := [note for note in notes if note]) or by_hand:
+        notes = [note for note in notes if note]
+        if notes or by_hand:
             if not self._open:
                 self._add(self._producer, None, PERSON, "\n".join(notes) or "The work was edited by hand.")
             for key in self._open:
@@ -201,10 +161,3 @@ class FailureHistory:
 def _against_the_work(step: Step, outcome: Outcome) -> bool:
     sent_back = outcome.revisable or any(loop.when in outcome.matched for loop in step.on_failure.retries)
     return outcome.blame is Blame.WORK and (outcome.result is Result.FAIL or sent_back)
-
-
-def _checkpoints(store: Store, run_id: str) -> dict[tuple[str, int], str]:
-    """The tree that each round of a step left: that of its last call."""
-    query = "SELECT step, round, tree FROM journal WHERE run_id = ? AND item = '' AND tree IS NOT NULL"
-    rows = store.execute(f"{query} ORDER BY CAST(position AS INTEGER), length(position) DESC", [run_id])
-    return {(step, round): tree for step, round, tree in rows}

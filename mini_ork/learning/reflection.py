@@ -1,4 +1,4 @@
-"""Turn a run's record into gradients and lessons. No model is called."""
+"""Turn a run's record into gradients and lessons, without secrets or `system_only` outputs. No model is called."""
 
 import json
 import re
@@ -6,34 +6,29 @@ from collections.abc import Callable, Iterable, Iterator
 from difflib import unified_diff
 from typing import NamedTuple
 
-from mini_ork.learning.gradients import (
-    FailureHistory,
-    Gradient,
-    Work,
-    WorkFailure,
-    makes_work,
-    replace_gradients,
-    shortened,
-    summary_of,
-)
-from mini_ork.learning.lessons import LessonDraft, LessonKind, judge_sightings, replace_lessons
+from mini_ork.learning.gradients import FailureHistory, Work, WorkFailure, makes_work, shortened, summary_of
+from mini_ork.learning.lessons import judge_sightings, replace_lessons
+from mini_ork.state.costs import answers_in
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
+from mini_ork.state.lessons import Gradient, LessonDraft, LessonKind, replace_gradients
 from mini_ork.state.runs import RunRow
 from mini_ork.workflow.outcome import Verdict
 from mini_ork.workflow.plan import Node, Plan, Step
 
-# Keep keys and `system_only` outputs out of what a run teaches. Text is cleaned before it is shortened.
-
+EVIDENCE_CHARACTERS, NOTE_CHARACTERS, FIX_CHARACTERS, REFLECTION_CHARACTERS = 600, 400, 1_400, 1_500
+_DIFF_NOISE = re.compile(r"^(?:index \w+\.\.\w+.*\n|diff --git .*\n|GIT binary patch\n(?:(?!diff --git ).*\n)*)", re.M)
 WITHHELD = "[withheld: it may quote a system_only output]"
 _WORD = re.compile(r"[\w-]+")
 SHORTEST_WORD = 4
 
 
 class Censor:
-    def __init__(self, strike_keys: Callable[[str], str], hidden: Iterable[str], public: str) -> None:
+    """Keeps secrets and `system_only` outputs out of what a run teaches. Clean a text before shortening it."""
+
+    def __init__(self, redact: Callable[[str], str], hidden: Iterable[str], public: str) -> None:
         """`hidden` holds the system_only outputs. Their words that `public` lacks may not be repeated."""
-        self._strike_keys = strike_keys
+        self._redact = redact
         texts = list(hidden)
         self._any_hidden = bool(texts)
         words = {word for text in texts for word in _WORD.findall(text.casefold())}
@@ -41,7 +36,7 @@ class Censor:
         self._words = {word for word in words if len(word) >= SHORTEST_WORD or not word.isalpha()}
 
     def clean(self, text: str) -> str:
-        text = self._strike_keys(text)
+        text = self._redact(text)
         return _WORD.sub(self._unless_hidden, text) if self._words else text
 
     def findings(self, step: Step | None, detail: str) -> str:
@@ -52,17 +47,12 @@ class Censor:
         return WITHHELD if withheld else self.clean(detail)
 
     def _unless_hidden(self, word: re.Match[str]) -> str:
-        return "[withheld]" if self._words & {(found := word[0].casefold()), found.lstrip("-")} else word[0]
-
-
-# Turn a run's record into gradients and lessons. No model is called.
-
-EVIDENCE_CHARACTERS, NOTE_CHARACTERS, FIX_CHARACTERS, REFLECTION_CHARACTERS = 600, 400, 1_400, 1_500
-_DIFF_NOISE = re.compile(r"^(?:index \w+\.\.\w+.*\n|diff --git .*\n|GIT binary patch\n(?:(?!diff --git ).*\n)*)", re.M)
+        found = word[0].casefold()
+        return "[withheld]" if self._words & {found, found.lstrip("-")} else word[0]
 
 
 class RunRecord(NamedTuple):
-    row: RunRow  # As it came to rest.
+    row: RunRow  # As the run ended.
     plan: Plan
     task: str
     evidence: Evidence
@@ -72,7 +62,7 @@ class RunRecord(NamedTuple):
 
 
 def reflect(store: Store, run: RunRecord) -> None:
-    """Again after a resume, it replaces what the run taught."""
+    """Record what the run teaches, in place of what it taught before a resume."""
     history = FailureHistory(store, run.row.id, run.plan)
     reflection = _Reflection(store, run, history)
     gradients = [reflection.gradient(signature, failure) for (_, signature), failure in history.failures.items()]
@@ -113,7 +103,8 @@ class _Reflection:
                 yield LessonDraft(
                     each.node, LessonKind.FIX, each.signature, summary, _worded(each), self._model(each.node)
                 )
-        if self.proven and makes_work(self.nodes.get(producer := self.run.plan.producer or "")):
+        producer = self.run.plan.producer or ""
+        if self.proven and makes_work(self.nodes.get(producer)):
             for name, text in self._reflections():
                 words = f"A model's reflection on the run:\n{shortened(text, REFLECTION_CHARACTERS)}"
                 yield LessonDraft(
@@ -142,17 +133,17 @@ class _Reflection:
         return self._answered(node, self.history.accepted(node).round)[1]
 
     def _answered(self, node: str, round: int) -> tuple[str, str]:
-        """The lane and the model."""
-        query = "SELECT lane, model FROM costs WHERE root_id = ? AND run_id = ? AND step = ? AND round = ?"
-        place = (self.run.row.root_id, self.run.row.id, node, round)
-        lane, model = self.store.one(f"{query} AND failure IS NULL ORDER BY id DESC LIMIT 1", place) or ("", "")
-        return lane, model
+        """The lane and the model that last answered in that round."""
+        calls = answers_in(self.store, self.run.row.root_id, self.run.row.id)
+        answers = [each for each in calls if (each.step, each.round, each.failure) == (node, round, None)]
+        return (answers[-1].lane, answers[-1].model) if answers else ("", "")
 
 
 def _worded(gradient: Gradient) -> str:
+    by_hand = ", with edits by a person," if gradient.by_hand else ""
     parts = {
         f"The work was refused by {gradient.source}:": gradient.evidence,
         "A person's note:": gradient.note,
-        f"This change{', with edits by a person,' * gradient.by_hand} then passed verification:": gradient.fix,
+        f"This change{by_hand} then passed verification:": gradient.fix,
     }
     return "\n\n".join(f"{lead}\n{text}" for lead, text in parts.items() if text)

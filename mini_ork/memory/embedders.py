@@ -1,4 +1,4 @@
-"""The embedder seam: who turns text into vectors, and the checks on what they return."""
+"""Embedders turn text into vectors. Here are their registry, the checks on what they return, and the two built in."""
 
 import hashlib
 import math
@@ -13,12 +13,12 @@ from typing import NamedTuple, Protocol
 
 from mini_ork.context import getenv
 from mini_ork.errors import MiniOrkError
-from mini_ork.memory.entries import telling_stems
+from mini_ork.memory.search import telling_stems
 from mini_ork.registry import Registry, did_you_mean
 
-# The embedder seam: who turns text into vectors, and the checks on what they return.
-
 DEFAULT_PROVIDER = "hashed"
+HASHED_SIZE = 384
+MODEL = "Xenova/all-MiniLM-L6-v2"
 EMBEDDED_CHARACTERS = 8_000
 
 
@@ -29,14 +29,41 @@ class Embedder(Protocol):
 
 
 Factory = Callable[[], Embedder]
-EMBEDDER_REGISTRY: Registry[Factory] = Registry(
-    "embedder", {"hashed": "mini_ork.memory.embedders", "fastembed": "mini_ork.memory.embedders"}
-)
+EMBEDDER_REGISTRY: Registry[Factory] = Registry("embedder")
 
 
 class Embedded(NamedTuple):
     embedder: str  # NAME[@VERSION]/SIZE
     vectors: list[bytes]
+
+
+class HashedEmbedder:
+    """The default. It knows spelling, not synonyms, and needs no download."""
+
+    version = "1"
+
+    def embed(self, texts: list[str]) -> list[list[float]]:
+        return [_vector(text) for text in texts]
+
+
+class MiniLM:
+    """The `fastembed` provider: all-MiniLM-L6-v2, on this machine's processor."""
+
+    version = MODEL
+
+    def __init__(self) -> None:
+        if not find_spec("fastembed"):
+            fix = "install mini-ork again with its embeddings extra; in a clone, pip install '.[embeddings]'"
+            raise MiniOrkError("the fastembed embedder is not installed", fix)
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
+
+        if all(each["model"] != MODEL for each in TextEmbedding.list_supported_models()):
+            TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), dim=384)
+        self._model = TextEmbedding(MODEL, cache_dir=_cache())
+
+    def embed(self, texts: list[str]) -> Iterable[Iterable[float]]:
+        return list(self._model.embed(texts, batch_size=16))
 
 
 def register_embedder_provider(name: str, factory: Factory) -> None:
@@ -83,7 +110,7 @@ def _blamed_on(name: str) -> Iterator[None]:
 
 
 def _packed(vector: Iterable[float]) -> bytes:
-    """A signed byte a number. A cosine ignores length, so each vector may fill the range."""
+    """One signed byte for each number. A cosine ignores length, so each vector is scaled to fill the range."""
     numbers = array("d", iter(vector))
     if not numbers or not math.isfinite(sum(numbers)):
         raise ValueError("a vector must hold finite numbers, one at least")
@@ -91,20 +118,8 @@ def _packed(vector: Iterable[float]) -> bytes:
     return array("b", [round(number * scale) if number else 0 for number in numbers]).tobytes()
 
 
-# The default embedder. It knows spelling, not synonyms, and needs no download.
-
-SIZE = 384
-
-
-class HashedEmbedder:
-    version = "1"
-
-    def embed(self, texts: list[str]) -> list[list[float]]:
-        return [_vector(text) for text in texts]
-
-
 def _vector(text: str) -> list[float]:
-    vector = [0.0] * SIZE
+    vector = [0.0] * HASHED_SIZE
     for stem, count in Counter(telling_stems(text)).items():
         weight = 1 + math.log(count)
         for place, value in _features(stem):
@@ -118,33 +133,7 @@ def _features(stem: str) -> list[tuple[int, float]]:
     marked = f"<{stem}>"
     parts = [stem + "=", *(marked[start : start + 3] for start in range(len(stem)))]
     hashes = (int.from_bytes(hashlib.blake2b(part.encode(), digest_size=4).digest()) for part in parts)
-    return [(each // 2 % SIZE, (1 if each % 2 else -1) / math.sqrt(len(parts))) for each in hashes]
-
-
-register_embedder_provider("hashed", HashedEmbedder)
-
-
-# The `fastembed` provider: all-MiniLM-L6-v2, on this machine's processor.
-
-MODEL = "Xenova/all-MiniLM-L6-v2"
-
-
-class MiniLM:
-    version = MODEL
-
-    def __init__(self) -> None:
-        if not find_spec("fastembed"):
-            fix = "install mini-ork again with its embeddings extra; in a clone, pip install '.[embeddings]'"
-            raise MiniOrkError("the fastembed embedder is not installed", fix)
-        from fastembed import TextEmbedding
-        from fastembed.common.model_description import ModelSource, PoolingType
-
-        if all(each["model"] != MODEL for each in TextEmbedding.list_supported_models()):
-            TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), dim=384)
-        self._model = TextEmbedding(MODEL, cache_dir=_cache())
-
-    def embed(self, texts: list[str]) -> Iterable[Iterable[float]]:
-        return list(self._model.embed(texts, batch_size=16))
+    return [(each // 2 % HASHED_SIZE, (1 if each % 2 else -1) / math.sqrt(len(parts))) for each in hashes]
 
 
 def _cache() -> str:
@@ -153,4 +142,5 @@ def _cache() -> str:
     return getenv("FASTEMBED_CACHE_PATH") or str(caches / "mini-ork" / "models")
 
 
+register_embedder_provider("hashed", HashedEmbedder)
 register_embedder_provider("fastembed", MiniLM)

@@ -1,12 +1,9 @@
 """Remember, recall and forget."""
 
-import json
-import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.memory import search as words
 from mini_ork.memory.embedders import (
     EMBEDDED_CHARACTERS,
     Embedder,
@@ -14,17 +11,22 @@ from mini_ork.memory.embedders import (
     register_embedder_provider,
     selected_provider,
 )
-from mini_ork.memory.entries import (
+from mini_ork.memory.search import Overlap, VectorSearch, WordSearch, index_terms
+from mini_ork.state.db import Store
+from mini_ork.state.memories import (
     MemoryEntry,
     Origin,
     Recalled,
+    add_entry,
+    delete_entries,
     embedded_otherwise,
+    erase_on_delete,
     find_entries,
     list_entries,
+    put_vectors,
+    replace_vectors,
     storable,
 )
-from mini_ork.memory.search import VectorIndex
-from mini_ork.state.db import Store
 
 __all__ = ["Embedder", "Memory", "Origin", "Recalled", "register_embedder_provider"]
 
@@ -38,7 +40,7 @@ Data = Mapping[str, Any] | None
 class Memory:
     def __init__(self, store: Store) -> None:
         self._store = store
-        store.execute("PRAGMA secure_delete = ON")  # Or pages that the index lets go keep words past a `forget`.
+        erase_on_delete(store)
 
     def remember(self, namespace: str, text: str, origin: Origin, data: Data = None) -> int:
         return self.remember_all(namespace, [(text, data)], origin)[0]
@@ -51,15 +53,17 @@ class Memory:
             return []
         namespace, texts = self._clean(namespace), [self._clean(text) for text, _ in items]
         embedder, vectors = embed(texts)
-        shared = {"namespace": namespace, "embedder": embedder, "at": time.time(), **origin._asdict()}
         with self._store.transaction():
-            ids = [self._insert(shared, text, data) for text, (_, data) in zip(texts, items, strict=True)]
-            VectorIndex(self._store, namespace, embedder).put(dict(zip(ids, vectors, strict=True)))
+            ids = [
+                add_entry(self._store, namespace, text, index_terms(namespace, text), data or {}, origin, embedder)
+                for text, (_, data) in zip(texts, items, strict=True)
+            ]
+            put_vectors(self._store, namespace, embedder, dict(zip(ids, vectors, strict=True)))
         return ids
 
     def recall(self, namespace: str, query: str, limit: int = 5) -> list[Recalled]:
         """The best first; of equals, the newest."""
-        selected_provider()  # A wrong name must show before there is anything to lose by it.
+        selected_provider()  # Report a wrong name even while the namespace is empty.
         namespace, query = self._clean(namespace), self._clean(query)[:EMBEDDED_CHARACTERS]
         if limit < 1 or not query.strip() or not list_entries(self._store, namespace, 1):
             return []
@@ -73,28 +77,17 @@ class Memory:
         return bool(self.forget_all([id]))
 
     def forget_all(self, ids: Collection[int]) -> list[MemoryEntry]:
-        with self._store.transaction():
-            if entries := find_entries(self._store, ids):
-                for entry in entries:
-                    VectorIndex(self._store, entry.namespace, entry.embedder).put({entry.id: None})
-                    self._store.execute("DELETE FROM memories WHERE id = ?", [entry.id])
-                words.unindex(self._store, [entry.id for entry in entries])
-        return entries
+        return delete_entries(self._store, ids)
 
     def _clean(self, text: str) -> str:
-        """Secrets go first: the store could not know one again as stems, and an embedder may be remote."""
+        """Redact first: the store would not recognise a secret once it is stemmed, and an embedder may be remote."""
         return storable(self._store.clean(text) if self._store.clean else text)
-
-    def _insert(self, shared: dict[str, Any], text: str, data: Data) -> int:
-        id = self._store.insert("memories", {**shared, "text": text, "data": json.dumps(dict(data or {}))})
-        words.index(self._store, shared["namespace"], id, text)
-        return id
 
     def _scores(self, namespace: str, query: str, candidates: int) -> dict[int, float]:
         embedder, (vector,) = embed([query])
         self._embed_again(namespace, embedder)
-        distances = VectorIndex(self._store, namespace, embedder).compare(vector)
-        search = words.WordSearch(self._store, namespace, query)
+        distances = VectorSearch(self._store, namespace, embedder, vector)
+        search = WordSearch(self._store, namespace, query)
         overlaps = search.overlaps({*search.candidates(candidates), *distances.nearest(candidates)})
         scores = {id: _score(overlap, distances.similarity(id)) for id, overlap in overlaps.items()}
         return {id: score for id, score in scores.items() if score}
@@ -104,14 +97,9 @@ class Memory:
             return
         embedder, vectors = embed([entry.text for entry in stale])
         fresh = {entry.id: vector for entry, vector in zip(stale, vectors, strict=True)}
-        with self._store.transaction():
-            # Read again, since another process may have forgotten or embedded some meanwhile.
-            for entry in (entries := find_entries(self._store, fresh)):
-                VectorIndex(self._store, namespace, entry.embedder).put({entry.id: None})
-                self._store.execute("UPDATE memories SET embedder = ? WHERE id = ?", [embedder, entry.id])
-            VectorIndex(self._store, namespace, embedder).put({entry.id: fresh[entry.id] for entry in entries})
+        replace_vectors(self._store, namespace, embedder, fresh)
 
 
-def _score(overlap: words.Overlap, similarity: float | None) -> float:
+def _score(overlap: Overlap, similarity: float | None) -> float:
     meaning = overlap.likeness if similarity is None else similarity
     return round((overlap.coverage + meaning) / 2, 4) if overlap.coverage or meaning > CHANCE_SIMILARITY else 0

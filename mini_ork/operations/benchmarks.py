@@ -21,7 +21,7 @@ from typing import NamedTuple
 from mini_ork.config.kickoff import Kickoff, load_kickoff
 from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
-from mini_ork.learning.candidates import Difference, Estimate, changes_of, difference, find_candidate, mean, rate
+from mini_ork.learning.estimates import Difference, Estimate, difference, mean, rate
 from mini_ork.operations.candidates import RecipeFiles, original_of, read_recipe_files
 from mini_ork.operations.discard import remove_branch, remove_worktree
 from mini_ork.operations.recipes import find_recipe
@@ -40,6 +40,7 @@ from mini_ork.state.benchmarks import (
     delete_benchmark,
     set_benchmark_status,
 )
+from mini_ork.state.candidates import changes_of, find_candidate
 from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.db import Store
 from mini_ork.state.home import private_folder

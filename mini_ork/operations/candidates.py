@@ -23,7 +23,13 @@ from mini_ork.config.recipes import is_recipe, recipes_in
 from mini_ork.dispatch.lanes import Lanes, load_lanes
 from mini_ork.errors import MiniOrkError
 from mini_ork.learning.advantage import LaneStanding, standings
-from mini_ork.learning.candidates import (
+from mini_ork.learning.gradients import Pattern, list_patterns
+from mini_ork.operations.compile import compile_module
+from mini_ork.operations.recipes import find_recipe
+from mini_ork.runtime.llm.prompts import section
+from mini_ork.runtime.recipe_snapshot import Contents, digest_of, read_recipe
+from mini_ork.secrets.redaction import Redactor
+from mini_ork.state.candidates import (
     Candidate,
     CandidateFile,
     CandidateStatus,
@@ -31,16 +37,11 @@ from mini_ork.learning.candidates import (
     as_diff,
     changes_of,
     decide_candidate,
+    earlier_candidates,
     find_candidate,
+    same_open_candidates,
     save_candidate,
-    select_candidates,
 )
-from mini_ork.learning.gradients import Pattern, list_patterns
-from mini_ork.operations.compile import compile_module
-from mini_ork.operations.recipes import find_recipe
-from mini_ork.runtime.llm.prompts import section
-from mini_ork.runtime.recipe_snapshot import Contents, digest_of, read_recipe
-from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.db import Store
 from mini_ork.state.runs import learning_recipes
 from mini_ork.wording import dollars
@@ -188,11 +189,10 @@ def save_proposal(store: Store, home: Path, original: RecipeFiles, proposal: Pro
     for change in proposal.changes:
         if any(data and redactor.clean(data) != data for data in (change.old, change.new)):
             raise MiniOrkError(f"{change.path} holds a key", "take it out, and name its variable instead")
-    known = "recipe_dir = ? AND subject = ? AND digest = ? AND status = 'open'"
     with original.drafted(proposal.changes) as draft:
         _compile(draft, home)
     with store.transaction():
-        if same := select_candidates(store, known, str(folder), proposal.subject, original.digest):
+        if same := same_open_candidates(store, str(folder), proposal.subject, original.digest):
             return same[0].id
         candidate = Candidate(
             id=0,
@@ -307,7 +307,7 @@ def _propose_for(store: Store, home: Path, original: RecipeFiles) -> Iterator[st
     analysis, name = analyse(original.folder, home), original.folder.name
     if has_errors(analysis.findings):
         raise FindingsError(analysis.findings)
-    earlier = select_candidates(store, "recipe = ? AND (status != 'open' OR digest = ?)", name, original.digest)
+    earlier = earlier_candidates(store, name, original.digest)
     known = {each.subject for each in earlier}
     for proposal in (
         *_prompt_proposals(store, original, analysis.recipe),

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.memory.embedders import EMBEDDER_REGISTRY, asked_provider, selected_provider
-from mini_ork.memory.entries import MemoryEntry, Recalled, find_entries, list_entries, namespaces
 from mini_ork.memory.semantic import Memory
 from mini_ork.registry import did_you_mean
 from mini_ork.state.db import Store
+from mini_ork.state.memories import MemoryEntry, Recalled, find_entries, list_entries, namespaces
 
 
 def search_memories(store: Store, namespace: str | None, query: str, limit: int) -> list[Recalled]:

@@ -70,6 +70,7 @@ def _editing(home: Path) -> Iterator[vault.Stored]:
 
 
 def _put_in_keyring(name: str, value: str) -> None:
+    vault.require_keyring(name)
     import keyring
 
     with suppress(keyring.errors.KeyringError):
@@ -80,6 +81,7 @@ def _put_in_keyring(name: str, value: str) -> None:
 
 
 def _drop_from_keyring(name: str) -> None:
+    vault.require_keyring(name)
     import keyring
 
     try:

@@ -1,4 +1,4 @@
-"""What a recipe expects of its plan, beyond the schema."""
+"""What a plan must hold beyond its schema: the keys and lists that its recipe asks for, and steps with an order."""
 
 import re
 from collections.abc import Iterator
@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 from mini_ork.config.document import KeyPath
 from mini_ork.registry import did_you_mean
-
-# What a recipe expects of its plan, beyond the schema.
 
 KEYS = ("objective", "steps", "files", "risks", "checks")
 _NAMED = re.compile(r"""["'`]([\w-]+)(?:\[\])?["'`]|\b(\w+):|\b([a-z0-9]+_\w+)""")
@@ -25,6 +23,13 @@ class Form(NamedTuple):
             return any(has_list(plan, key) for key in self.lists)
         extra = {key: value for key, value in plan.items() if key not in KEYS}
         return bool(extra.keys() & self.asked) or any(has_list(extra, key) for key in self.lists)
+
+
+class PlanFault(NamedTuple):
+    path: KeyPath
+    rule: str
+    message: str
+    fix: str
 
 
 def keys_named(prompt: str) -> frozenset[str]:
@@ -45,16 +50,6 @@ def lists_in(document: Any, key: str) -> Iterator[list[Any]]:
         lists = (each for each in level if isinstance(each, list) and each)
         yield from (each for each in lists if all(isinstance(item, dict) and key in item for item in each))
         level = [value for each in objects for value in each.values()]
-
-
-# The dependencies between a plan's steps.
-
-
-class PlanFault(NamedTuple):
-    path: KeyPath
-    rule: str
-    message: str
-    fix: str
 
 
 def step_faults(steps: list[Any]) -> Iterator[PlanFault]:

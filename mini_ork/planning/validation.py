@@ -1,4 +1,7 @@
-"""What is wrong with a plan, for the planner that wrote it or the person who edited it."""
+"""Read a plan from a planner's reply or a person's file, and say what is wrong with it.
+
+A reply is repaired where it has only one right reading. Nothing is invented: a reply that breaks off is refused.
+"""
 
 import json
 import re
@@ -15,8 +18,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.json_text import fenced_blocks, json_objects
 from mini_ork.planning.form import KEYS, Form, PlanFault, has_list, id_of, step_faults
 
-# Mend a planner's reply where it has one right reading. Nothing is invented: a reply that breaks off stays so.
-
+ORIGIN = "x-run"  # In a plan file: the run that wrote it.
 PLAN_NAMES = {"objective": ("goal",), "steps": ("step", "tasks"), "files": (), "risks": ("risk",), "checks": ("check",)}
 STEP_NAMES = {"id": (), "description": (), "files": (), "depends_on": ("depends", "dependencies", "deps", "after")}
 CHECK_NAMES = {"description": (), "run": ("command", "cmd")}
@@ -31,6 +33,29 @@ def read_plan(reply: str, form: Form) -> Any:
     """The plan that the reply holds, mended. None if it holds none, or several."""
     plan = _parsed(reply, form)
     return _mended(plan, form) if isinstance(plan, dict) and not form.is_own(plan) else plan
+
+
+def complaints(plan: Any, form: Form) -> list[str]:
+    if plan is None:
+        return ["the reply must hold one whole JSON object"]
+    errors = () if form.is_own(plan) else users_validator(load_schema("plan")).iter_errors(_encodable(plan))
+    found = [(tuple(error.instance_path), error.message[-200:]) for error in errors]
+    found += [(fault.path, fault.message) for fault in _beyond_the_schema(plan, form)]
+    return [f"{'/'.join(map(str, path)) or 'plan'}: {message}" for path, message in found]
+
+
+def checked_file(text: str, file: Path, form: Form) -> str:
+    """A person's plan as JSON. It is never repaired: each fault is reported at its place."""
+    document = parse_document(text, file)
+    findings = [] if form.is_own(plan := document.raw) else check_schema(document, "plan")
+    findings += [Finding(document.span(*fault.path), *fault[1:]) for fault in _beyond_the_schema(plan, form)]
+    if findings := [*_misspelt(document, form), *findings]:
+        raise FindingsError(sorted(findings, key=lambda finding: finding.span))
+    return as_text({key: value for key, value in plan.items() if key != ORIGIN} if isinstance(plan, dict) else plan)
+
+
+def as_text(plan: Any) -> str:
+    return json.dumps(plan, indent=2, ensure_ascii=False).encode(errors="replace").decode() + "\n"
 
 
 def meant_key(key: str, names: Names) -> str | None:
@@ -114,34 +139,6 @@ def _linked(steps: list[Any]) -> list[Any]:
         if isinstance(step, dict) and isinstance(needs := step.get("depends_on"), list):
             step["depends_on"] = [ids[0] if len(ids := alike.get(_plain(x), [])) == 1 else x for x in needs]
     return steps
-
-
-# What is wrong with a plan, for the planner that wrote it or the person who edited it.
-
-ORIGIN = "x-run"  # In a plan file: the run that wrote it.
-
-
-def complaints(plan: Any, form: Form) -> list[str]:
-    if plan is None:
-        return ["the reply must hold one whole JSON object"]
-    errors = () if form.is_own(plan) else users_validator(load_schema("plan")).iter_errors(_encodable(plan))
-    found = [(tuple(error.instance_path), error.message[-200:]) for error in errors]
-    found += [(fault.path, fault.message) for fault in _beyond_the_schema(plan, form)]
-    return [f"{'/'.join(map(str, path)) or 'plan'}: {message}" for path, message in found]
-
-
-def checked_file(text: str, file: Path, form: Form) -> str:
-    """A person's plan as JSON. It is never repaired: each fault is reported at its place."""
-    document = parse_document(text, file)
-    findings = [] if form.is_own(plan := document.raw) else check_schema(document, "plan")
-    findings += [Finding(document.span(*fault.path), *fault[1:]) for fault in _beyond_the_schema(plan, form)]
-    if findings := [*_misspelt(document, form), *findings]:
-        raise FindingsError(sorted(findings, key=lambda finding: finding.span))
-    return as_text({key: value for key, value in plan.items() if key != ORIGIN} if isinstance(plan, dict) else plan)
-
-
-def as_text(plan: Any) -> str:
-    return json.dumps(plan, indent=2, ensure_ascii=False).encode(errors="replace").decode() + "\n"
 
 
 def _encodable(plan: Any) -> Any:

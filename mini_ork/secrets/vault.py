@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from enum import StrEnum
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,8 +48,11 @@ def resolve(name: str, home: Path | None) -> str | None:
 def find(name: str, home: Path | None) -> Secret | None:
     if value := _exported(name):
         return Secret(SecretSource.ENVIRONMENT, value)
-    if home and (kept := read_private(home).get(name)):
+    stored = read_private(home) if home else {}
+    if kept := stored.get(name):
         return Secret(SecretSource.FILE, kept)
+    if name in stored and stored[name] is None:
+        require_keyring(name)
     return Secret(SecretSource.KEYRING, held) if (held := from_keyring(name)) else None
 
 
@@ -60,8 +64,16 @@ def read_private(home: Path) -> Stored:
     return _read(file)
 
 
+def require_keyring(name: str) -> None:
+    if not find_spec("keyring"):
+        fix = "install mini-ork again with its keyring extra; in a clone, pip install '.[keyring]'"
+        raise MiniOrkError(f"{name} needs the system keyring, and the keyring package is not installed", fix)
+
+
 @cache  # A keyring may ask the user each time.
 def from_keyring(name: str) -> str | None:
+    if not find_spec("keyring"):
+        return None
     import keyring
 
     try:

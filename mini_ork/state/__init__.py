@@ -1,1 +1,1 @@
-"""state.db: its migrations and the queries over it."""
+"""What a home stores: state.db with all the SQL over it, the evidence of runs, and locks."""

@@ -90,7 +90,7 @@ def set_due(store: Store, row: AutomationRow, due_at: float) -> None:
 
 
 def last_slot(store: Store, row: AutomationRow) -> TakenSlot | None:
-    """In the order of taking, which a wrong clock cannot disturb."""
+    """The slot that was taken last, by id, which a wrong clock cannot disturb."""
     found = store.one(f"{_SLOTS} WHERE automation_id = ? ORDER BY id DESC LIMIT 1", [row.id])
     return TakenSlot(*found) if found else None
 

@@ -46,7 +46,7 @@ def failed_before(store: Store, run_id: str, gate: Gate, round: int) -> bool:
 
 
 def gate_notes(store: Store, run_id: str, step: str, round: int) -> list[str]:
-    """What the gates that let this round through had to say, a line each."""
+    """The notes of the gates that passed this round, a line each."""
     rows = store.execute(
         "SELECT detail, result, MAX(id) FROM gate_results WHERE run_id = ? AND step = ? AND round = ? "
         "GROUP BY gate_type, condition ORDER BY MAX(id)",

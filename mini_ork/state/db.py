@@ -39,9 +39,11 @@ class StorageError(MiniOrkError):
 
 
 class Store:
+    """A connection to state.db. Only the modules of this package send SQL through it."""
+
     def __init__(self, path: Path, *, in_memory: bool = False) -> None:
         self.path = path
-        self.clean: Callable[[Any], Any] | None = None  # Strikes secrets from each text on its way in.
+        self.clean: Callable[[Any], Any] | None = None  # Redacts each text on its way in.
         self._lock = threading.RLock()
         if not in_memory and not path.exists():
             _create(path)
@@ -140,7 +142,7 @@ class Store:
 
 
 def open_to_read(path: Path) -> Store:
-    """Where there is no database yet, an empty one in memory: looking creates nothing."""
+    """Open the database without creating it: where there is none, an empty one in memory."""
     return Store(path) if path.exists() else Store(path, in_memory=True)
 
 

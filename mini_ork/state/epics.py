@@ -154,7 +154,7 @@ def _tell_descendants(store: Store, number: int) -> None:
 
 
 def _follow_parents(store: Store, number: int) -> bool:
-    """Whether that changed its status or reason."""
+    """Block or free an epic that has not begun, by its parents. Returns whether its status or reason changed."""
     query = "SELECT status, reason FROM epics WHERE id = ? AND run_id IS NULL AND status IN ('queued', 'blocked')"
     if not (before := store.one(query, [number])):
         return False
@@ -167,7 +167,7 @@ def _follow_parents(store: Store, number: int) -> bool:
 
 
 def _blame(parent: int, status: str, reason: str) -> str:
-    """The first cause, however long the chain from it."""
+    """Why a child is blocked: the epic at the start of the chain of failures."""
     if status == EpicStatus.BLOCKED and reason.startswith("needs epic "):
         return reason
     return f"needs epic {parent} ({status})" + (f": {reason}" if reason else "")

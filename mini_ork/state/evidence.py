@@ -58,6 +58,8 @@ def _write(folder: Folder, name: str, content: bytes) -> None:
 
 
 class Evidence:
+    """The recorded files of one run."""
+
     def __init__(self, store: Store, home: Path, run_id: str) -> None:
         self._store = store
         self._run_id = run_id
@@ -65,7 +67,7 @@ class Evidence:
         self._copies = Folder(copies_folder(home, run_id))
         self._lock = threading.Lock()
         rows = store.execute("SELECT path, digest, size, author FROM files WHERE run_id = ?", [run_id])
-        self._records = {path: FileRecord(*rest) for path, *rest in rows}
+        self._records = {path: FileRecord(*record) for path, *record in rows}
 
     def records(self) -> dict[str, FileRecord]:
         with self._lock:

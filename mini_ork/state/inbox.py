@@ -152,7 +152,7 @@ def answered_since(store: Store, root_id: str, moment: float) -> bool:
 
 
 def answer(store: Store, number: int, status: InboxStatus, note: str) -> InboxItem:
-    """Of two people who answer at once, one is told that the other came first."""
+    """Record a person's answer. Of two at once, the second is refused."""
     with store.transaction():
         item = find_item(store, number)
         if item.status == InboxStatus.SUPERSEDED:

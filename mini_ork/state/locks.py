@@ -10,8 +10,8 @@ from pathlib import Path
 from mini_ork.errors import Taken
 
 SPAWNED = "spawned"  # Shared by each process that was spawned for a run, for all its life.
-AWAY = "away"  # No lock but a mark, which outlives its maker: the run is on another machine.
-STOP = "stop"  # Shared by whoever waits for a run to stop. A request dies with its maker, so none goes stale.
+AWAY = "away"  # A marker file, not a lock, so it outlives its process: the run is on another machine.
+STOP = "stop"  # Shared by whoever waits for a run to stop. A request ends with its process.
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def _lease_file(home: Path, run_id: str) -> Path:
 def lease(home: Path, run_id: str, *, following: bool = False) -> Iterator[None]:
     """The right to drive a run, which one process has at a time. A run that is away can only be followed."""
     with _opened(_lease_file(home, run_id)) as descriptor:
-        give_up = time.monotonic() + 0.5  # Someone may only be looking, in `is_leased`.
+        give_up = time.monotonic() + 0.5  # `is_leased` holds the lock for a moment.
         while not _acquired(descriptor, fcntl.LOCK_EX):
             if time.monotonic() > give_up:
                 raise Taken(f"another process is driving run {run_id}", "wait for it to end, or stop it first")
@@ -66,7 +66,10 @@ def is_away(home: Path, run_id: str) -> bool:
 def mark_away(home: Path, run_id: str, away: bool) -> None:
     """The caller holds the run's lease."""
     mark = home / "locks" / f"{run_id}.{AWAY}"
-    mark.touch(0o600) if away else mark.unlink()
+    if away:
+        mark.touch(0o600)
+    else:
+        mark.unlink()
 
 
 def unfollowed(home: Path) -> list[str]:
@@ -93,7 +96,7 @@ def shared(home: Path, run_id: str, purpose: str) -> Iterator[int]:
 
 
 def is_shared(home: Path, run_id: str, purpose: str) -> bool:
-    """Those who look take turns, or one would take another for a holder."""
+    """Whether any process holds that shared lock. Callers take turns, or one would mistake another for a holder."""
     if not (path := home / "locks" / f"{run_id}.{purpose}").exists():
         return False
     with locked(home / "locks" / "looking"), _opened(path) as descriptor:
@@ -105,7 +108,7 @@ def is_leased(home: Path, run_id: str) -> bool:
 
 
 def is_locked(path: Path) -> bool:
-    """Looking creates nothing."""
+    """Whether a process holds the file's exclusive lock. A missing file is not created."""
     try:
         with path.open("rb", buffering=0) as file:
             return not _acquired(file.fileno(), fcntl.LOCK_SH)

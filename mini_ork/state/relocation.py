@@ -1,25 +1,32 @@
 """Make the paths in state.db follow a project that was copied, moved or restored, so none leads to its old place."""
 
-from __future__ import annotations
-
 import json
 import os
-from collections.abc import Callable, Iterator
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from mini_ork.context import HOME_NAME, git_root
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.home import project_storage
 
-if TYPE_CHECKING:
-    from mini_ork.state.db import Store
-
 Moves = dict[Path, Path]  # From a folder's old place to its new one.
 
 
+class Database(Protocol):
+    """What a move needs of the store, which follows one while it opens."""
+
+    path: Path
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[sqlite3.Row]: ...
+
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+
 def moved(path: str, moves: Moves) -> str:
-    """The nearest folder that has moved decides."""
+    """Where a path is now. Of the moved folders that hold it, the innermost decides."""
     place = Path(path)
     old = next((folder for folder in (place, *place.parents) if folder in moves), None)
     return str(moves[old] / place.relative_to(old)) if old else path
@@ -49,7 +56,7 @@ _COLUMNS: dict[str, dict[str, Callable[[str, Moves], str]]] = {
 }
 
 
-def follow_move(store: Store) -> None:
+def follow_move(store: Database) -> None:
     """Rewrite the stored paths, if the database is not where it was when it was last opened."""
     home = store.path.parent.resolve()
     if _recorded_home(store) == home:
@@ -63,15 +70,15 @@ def follow_move(store: Store) -> None:
         except UnicodeEncodeError:
             raise MiniOrkError(f"the path {home} is not UTF-8", "rename the folder") from None
         store.execute("DELETE FROM location")
-        store.insert("location", {"folder": os.fsencode(home)})
+        store.execute("INSERT INTO location VALUES (?)", [os.fsencode(home)])
 
 
-def _recorded_home(store: Store) -> Path | None:
-    row = store.one("SELECT folder FROM location")
-    return Path(os.fsdecode(row[0])) if row else None
+def _recorded_home(store: Database) -> Path | None:
+    rows = store.execute("SELECT folder FROM location")
+    return Path(os.fsdecode(rows[0][0])) if rows else None
 
 
-def _inferred_homes(store: Store, home: Path) -> Iterator[Path]:
+def _inferred_homes(store: Database, home: Path) -> Iterator[Path]:
     """Format 8 recorded none. A result names its run directory; failing that, a home keeps its place in its project."""
     run_dir = "CASE WHEN json_valid(result) THEN json_extract(result, '$.run_dir') END"
     runs = store.execute(f"SELECT project_dir, {run_dir} FROM task_runs")
@@ -99,7 +106,7 @@ def _moves(former: Path, home: Path) -> Moves:
     return moves
 
 
-def _rewrite(store: Store, moves: Moves) -> None:
+def _rewrite(store: Database, moves: Moves) -> None:
     for table, columns in _COLUMNS.items():
         for column, move in columns.items():
             for number, old in store.execute(f"SELECT rowid, {column} FROM {table} WHERE {column} IS NOT NULL"):

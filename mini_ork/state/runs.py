@@ -1,4 +1,4 @@
-"""The `task_runs` table."""
+"""The `task_runs` table. The queries that list and find runs go by an index, however many runs there are."""
 
 import time
 from itertools import islice
@@ -12,8 +12,7 @@ from mini_ork.state.locks import is_driven
 from mini_ork.state.relocation import moved, moved_result
 from mini_ork.workflow.outcome import RunStatus
 
-# The `task_runs` table.
-
+_NEWEST = "ORDER BY created_at DESC, rowid DESC"
 VERIFICATION = "verify-"  # Starts the id of each run of `mini-ork verify`.
 
 
@@ -74,6 +73,15 @@ class RunProgress(NamedTuple):
     status: str
     updated_at: float
     cost_usd: float | None
+
+
+class Attempt(NamedTuple):
+    step: str
+    round: int
+    result: str | None  # None until it ends.
+    finish_reason: str | None
+    started_at: float
+    ended_at: float | None
 
 
 def create_run(store: Store, row: RunRow) -> None:
@@ -159,14 +167,6 @@ def _has_refs_of(repository: Path, row: RunRow) -> bool:
     return bool(subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True).stdout)
 
 
-def _fits(name: str) -> str:
-    """Ids that start or end with ?1. An index holds the last four characters of each."""
-    indexed = "substr(id, -4) = substr(?1, -4) AND" if len(name) >= 4 else ""
-    starts = "SELECT rowid FROM task_runs WHERE id BETWEEN ?1 AND ?1 || char(0x10FFFF)"
-    ends = f"SELECT rowid FROM task_runs WHERE {indexed} substr(id, -length(?1)) = ?1"
-    return f"rowid IN ({starts} UNION ALL {ends} LIMIT 10)"
-
-
 def latest_ids(store: Store, start: str, limit: int) -> list[str]:
     """Of the runs that are nobody's child, those whose id begins with `start`."""
     where = "parent_id IS NULL AND instr(id, ?) = 1"
@@ -189,21 +189,8 @@ def find_run(store: Store, name: str) -> RunRow:
     return in_this_project(store, RunRow(*rows[0]))
 
 
-# Runs as an onlooker sees them. Every query here goes by an index, however many runs there are.
-
-_NEWEST = "ORDER BY created_at DESC, rowid DESC"
-
-
-class Attempt(NamedTuple):
-    step: str
-    round: int
-    result: str | None  # None until it ends.
-    finish_reason: str | None
-    started_at: float
-    ended_at: float | None
-
-
 def observe(store: Store, home: Path, name: str) -> RunRow:
+    """Like `find_run`, but a run whose process has died shows as interrupted."""
     return _observed(store, home, find_run(store, name))
 
 
@@ -270,3 +257,11 @@ def _observed(store: Store, home: Path, row: RunRow) -> RunRow:
         return row
     row = find_run(store, row.id)  # It may have ended between the two looks.
     return row._replace(status=RunStatus.INTERRUPTED) if row.status == RunStatus.RUNNING else row
+
+
+def _fits(name: str) -> str:
+    """Ids that start or end with ?1. An index holds the last four characters of each."""
+    indexed = "substr(id, -4) = substr(?1, -4) AND" if len(name) >= 4 else ""
+    starts = "SELECT rowid FROM task_runs WHERE id BETWEEN ?1 AND ?1 || char(0x10FFFF)"
+    ends = f"SELECT rowid FROM task_runs WHERE {indexed} substr(id, -length(?1)) = ?1"
+    return f"rowid IN ({starts} UNION ALL {ends} LIMIT 10)"

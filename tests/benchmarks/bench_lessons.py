@@ -6,8 +6,9 @@ Usage: python tests/benchmarks/bench_lessons.py
 import tempfile
 from pathlib import Path
 
-from mini_ork.learning.lessons import LessonDraft, LessonKind, lessons_for, replace_lessons
+from mini_ork.learning.lessons import lessons_for, replace_lessons
 from mini_ork.state.db import Store
+from mini_ork.state.lessons import LessonDraft, LessonKind
 from mini_ork.state.runs import RunRow
 
 # Each pair is a task and a later one like it, all in one shop's repository.

@@ -5,10 +5,10 @@ import subprocess
 import pytest
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.memory.entries import list_entries
-from mini_ork.memory.search import VectorIndex
+from mini_ork.memory.search import VectorSearch
 from mini_ork.memory.semantic import EMBEDDED_AGAIN, LONGEST_TEXT, Memory, Origin, register_embedder_provider
 from mini_ork.state.db import Store
+from mini_ork.state.memories import list_entries, put_vectors
 
 ORIGIN = Origin("run-1", "fixer", "small-model")
 DATES = "parseDate drops the timezone offset of ISO timestamps"
@@ -104,10 +104,10 @@ def test_vectors_stay_with_their_entries_across_blocks_and_forgetting(memory, us
 
 @pytest.mark.parametrize("limit", [1, 3, 40])
 def test_the_scan_finds_the_nearest(store, limit):
-    rng, shelf = random.Random(limit), VectorIndex(store, "n", "random/16")
+    rng = random.Random(limit)
     vectors = {id: rng.randbytes(16) for id in range(1, 2000)}
-    shelf.put(vectors)
-    distances = shelf.compare(vectors[7])
+    put_vectors(store, "n", "random/16", vectors)
+    distances = VectorSearch(store, "n", "random/16", vectors[7])
     assert distances.nearest(limit) == sorted(vectors, key=distances.similarity, reverse=True)[:limit]
 
 

@@ -111,6 +111,18 @@ def test_the_keyring_holds_a_secret_in_place_of_the_file(project, tmp_path):
     assert ring.read_text() == "{}"
 
 
+def test_without_the_keyring_extra_only_a_secret_kept_there_is_refused(project, tmp_path):
+    project.write("../sitecustomize.py", "import sys\nsys.modules['keyring'] = None\n")
+    env = {"PYTHONPATH": str(tmp_path)}
+    project.lane(chat())
+    assert listed(project, env=env)[0]["source"] is None
+    assert "keyring extra" in project.cli("vault", "set", "LANE_KEY", "--keyring", input=KEY, env=env).stderr
+    assert project.cli("vault", "set", "LANE_KEY", input=KEY, env=env).returncode == 0
+    (project.home / "secrets/vault.json").write_text('{"LANE_KEY": null}')  # As `--keyring` leaves it.
+    assert "keyring extra" in project.cli("vault", "list", env=env).stderr
+    assert "keyring extra" in project.cli("doctor", env=env).stdout
+
+
 def test_the_redactor_strikes_overridden_and_escaped_keys_but_no_placeholder(project, monkeypatch):
     project.lane(chat())
     project.cli("vault", "set", "LANE_KEY", input=KEY)

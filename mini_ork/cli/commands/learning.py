@@ -24,15 +24,15 @@ from mini_ork.cli.output import (
     printable,
 )
 from mini_ork.context import RunContext
-from mini_ork.memory.entries import LARGEST_ID
 from mini_ork.state.db import Store, open_to_read
+from mini_ork.state.memories import LARGEST_ID
 from mini_ork.wording import dollars
 
 if TYPE_CHECKING:
     from mini_ork.learning.advantage import LaneStanding
-    from mini_ork.learning.candidates import Difference, Estimate
-    from mini_ork.memory.entries import MemoryEntry, Recalled
+    from mini_ork.learning.estimates import Difference, Estimate
     from mini_ork.operations.benchmarks import Benchmark, BenchmarkTrial, SideSummary
+    from mini_ork.state.memories import MemoryEntry, Recalled
 
 recipe_option = click.option("--recipe", metavar="RECIPE", help="Only this recipe's.")
 _MEMORY_HEADS = ("id>", "namespace", "when", "run", "node", "text")
@@ -58,7 +58,7 @@ def lessons(context: click.Context, /, as_json: bool) -> int:
 @json_option
 def lessons_list(everything: bool, recipe: str | None, limit: int, as_json: bool) -> int:
     """List the lessons that can reach a prompt, newest first."""
-    from mini_ork.learning.lessons import list_lessons
+    from mini_ork.state.lessons import list_lessons
 
     with opened() as (store, _):
         found = list_lessons(store, limit, recipe, everything)
@@ -74,7 +74,7 @@ def lessons_list(everything: bool, recipe: str | None, limit: int, as_json: bool
 @json_option
 def lessons_show(number: int, as_json: bool) -> int:
     """Show a lesson, and the nodes that saw it."""
-    from mini_ork.learning.lessons import find_lesson, sightings_of
+    from mini_ork.state.lessons import find_lesson, sightings_of
 
     with opened() as (store, _):
         lesson, seen = find_lesson(store, number), sightings_of(store, number)
@@ -245,13 +245,13 @@ def candidates(context: click.Context, /, as_json: bool) -> int:
 @json_option
 def candidates_list(everything: bool, limit: int, as_json: bool) -> int:
     """Propose what past runs suggest, and list the open candidates."""
-    from mini_ork.learning.candidates import CandidateStatus, select_candidates
     from mini_ork.operations.candidates import propose, with_staleness
+    from mini_ork.state.candidates import CandidateStatus, list_candidates
 
     with opened() as (store, home):
         for problem in propose(store, home):
             click.echo(printable(f"note: {problem}"), err=True)
-        found = [with_staleness(each, home) for each in select_candidates(store)]
+        found = [with_staleness(each, home) for each in list_candidates(store)]
     found = [each for each in found if everything or each.status == CandidateStatus.OPEN][:limit]
     if as_json:
         return echo_record(found)
@@ -265,9 +265,9 @@ def candidates_list(everything: bool, limit: int, as_json: bool) -> int:
 @json_option
 def candidates_show(number: int, as_json: bool) -> int:
     """Show a candidate's evidence, diff and benchmarks."""
-    from mini_ork.learning.candidates import as_diff, changes_of, find_candidate
     from mini_ork.operations.benchmarks import list_benchmarks
     from mini_ork.operations.candidates import with_staleness
+    from mini_ork.state.candidates import as_diff, changes_of, find_candidate
 
     with opened() as (store, home):
         found, diff = with_staleness(find_candidate(store, number), home), as_diff(changes_of(store, number))

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from mini_ork.learning.candidates import difference, mean, rate
+from mini_ork.learning.estimates import difference, mean, rate
 from support.projects import node, wait_for
 
 
