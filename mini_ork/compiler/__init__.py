@@ -1,1 +1,1 @@
-"""Recipe YAML in, findings and a run module out. Nothing here runs a recipe's code."""
+"""Turns a recipe's YAML into findings and a run module. Nothing here runs a recipe's code."""

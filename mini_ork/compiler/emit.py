@@ -1,4 +1,7 @@
-"""A lowered plan to the text of its run module."""
+"""Write a lowered plan as the source of its run module.
+
+A recipe's text enters the module only as a literal made by `quote`, or as a name made by `Identifiers`.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mini_ork import resources
-from mini_ork.compiler.lower import Body, Lowered
+from mini_ork.compiler.lower import Lowered, StepBody
 from mini_ork.compiler.recipe import Mode
 from mini_ork.compiler.resolve import Gates
 from mini_ork.workflow.plan import ACCEPT, Condition, Gate, Loop, Node, Route, Step, Verifier
@@ -21,50 +24,47 @@ from mini_ork.workflow.plan import ACCEPT, Condition, Gate, Loop, Node, Route, S
 if TYPE_CHECKING:
     from jinja2 import Template
 
-
-# Python names for things that a recipe names as it likes.
-
-# What a run module uses itself, and the single letters that read as digits.
-_RESERVED = {
-    "run",
-    "stop",
-    "outcome",
-    "accept",
-    "plan",
-    "contract",
-    "steps",
-    "require_format",
-    "run_module",
-    "float",
-    *"ilo",
+# Names that a run module uses itself.
+_RESERVED = {"run", "stop", "outcome", "accept", "plan", "contract", "steps", "require_format", "run_module", "float"}
+_LOOK_LIKE_DIGITS = {"i", "l", "o"}
+_LONGEST_NAME = 40
+WIDTH = 120
+_INDENT = "    "
+_CHUNK = 60  # A longer string may be split over lines.
+_FAN_OUT = {Mode.PARTITIONED: ("run.each(", "_item"), Mode.SPECULATIVE: ("run.race(", "_copy")}
+_PURPOSES = {
+    "planner": "A model plans the work.",
+    "researcher": "A model studies the task.",
+    "implementer": "A model does the work.",
+    "reviewer": "A model reviews the work.",
+    "reflector": "A model draws lessons from the run.",
+    "eval": "A model scores the work, and cannot stop the run.",
+    "verifier": "Runs a verifier.",
+    "command": "Runs a shell command.",
+    "transform": "Applies a transform.",
+    "subgraph": "Runs another recipe.",
+    "publisher": "Publishes what was accepted.",
+    "rollback": "Undoes the work.",
 }
-_LONGEST = 40
 
 
 class Identifiers:
-    """Hands out lower-case names. Each is unique in upper case too, and so serves a function and its constant."""
+    """Python names for a recipe's names. Each serves a function, and in upper case that function's constant."""
 
     def __init__(self) -> None:
-        self._taken = {*_RESERVED, *keyword.kwlist}
+        self._taken = {*_RESERVED, *_LOOK_LIKE_DIGITS, *keyword.kwlist}
         self._count: dict[str, int] = {}
 
     def take(self, text: str, suffix: str = "") -> str:
         # The frozen Unicode tables give the same letters under every Python.
         plain = unicodedata.ucd_3_2_0.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
-        words = "_".join(re.findall("[a-z0-9]+", plain))[:_LONGEST].rstrip("_")
+        words = "_".join(re.findall("[a-z0-9]+", plain))[:_LONGEST_NAME].rstrip("_")
         name = base = (words if words[:1].isalpha() else f"node_{words}".rstrip("_")) + suffix
         while name in self._taken:
             self._count[base] = self._count.get(base, 1) + 1
             name = f"{base}_{self._count[base]}"
         self._taken.add(name)
         return name
-
-
-# Values as Python source. This is the only way by which a recipe's text enters a run module.
-
-WIDTH = 120
-_INDENT = "    "
-_CHUNK = 60
 
 
 class Code(NamedTuple):
@@ -97,19 +97,6 @@ def group(opening: str, parts: Iterable[Code], closing: str) -> Code:
 
 def quote(text: str) -> str:
     return '"' + text.encode("unicode_escape").decode().replace('"', '\\"') + '"'
-
-
-def _string(text: str) -> Code:
-    flat = quote(text)
-    if len(flat) <= _CHUNK:
-        return Code(flat)
-    chunks, start, width = [], 0, 0
-    for end, character in enumerate(text, 1):
-        width += len(quote(character)) - 2
-        if width >= _CHUNK or (character == " " and width > _CHUNK - 15) or character == "\n" or end == len(text):
-            chunks.append(Code(quote(text[start:end])))
-            start, width = end, 0
-    return Code(flat, "(", chunks, ")", separator="")
 
 
 class Printer:
@@ -153,25 +140,6 @@ class Printer:
         return group(f"{type(record).__name__}(", parts, ")")
 
 
-# A lowered plan to the text of its run module.
-
-_FAN_OUT = {Mode.PARTITIONED: ("run.each(", "_item"), Mode.SPECULATIVE: ("run.race(", "_copy")}
-_PURPOSES = {
-    "planner": "A model plans the work.",
-    "researcher": "A model studies the task.",
-    "implementer": "A model does the work.",
-    "reviewer": "A model reviews the work.",
-    "reflector": "A model draws lessons from the run.",
-    "eval": "A model scores the work, and cannot stop the run.",
-    "verifier": "Runs a verifier.",
-    "command": "Runs a shell command.",
-    "transform": "Applies a transform.",
-    "subgraph": "Runs another recipe.",
-    "publisher": "Publishes what was accepted.",
-    "rollback": "Undoes the work.",
-}
-
-
 class Function(NamedTuple):
     """What the template needs for one `def`."""
 
@@ -191,6 +159,19 @@ class Commented(NamedTuple):
 
 def emit_module(lowered: Lowered) -> str:
     return _Emitter(lowered).text()
+
+
+def _string(text: str) -> Code:
+    flat = quote(text)
+    if len(flat) <= _CHUNK:
+        return Code(flat)
+    chunks, start, width = [], 0, 0
+    for end, character in enumerate(text, 1):
+        width += len(quote(character)) - 2
+        if width >= _CHUNK or (character == " " and width > _CHUNK - 15) or character == "\n" or end == len(text):
+            chunks.append(Code(quote(text[start:end])))
+            start, width = end, 0
+    return Code(flat, "(", chunks, ")", separator="")
 
 
 @cache
@@ -219,7 +200,7 @@ def _comment(text: str, depth: int = 0) -> str:
     return "# " + f"\n{indent}# ".join(textwrap.wrap(text, width) if len(text) > width else [text])
 
 
-def _origin(body: Body) -> str:
+def _origin(body: StepBody) -> str:
     return f"{quote(body.at.source.name)[1:-1]}:{body.at.span.line}"
 
 
@@ -342,7 +323,7 @@ class _Emitter:
             name, _origin(body), self._named(before), call, self._named(after), branch if body.conditions else None
         )
 
-    def _accept(self, body: Body) -> Function:
+    def _accept(self, body: StepBody) -> Function:
         variables, verifiers = Identifiers(), self.plan.contract.verifiers
         chain = {variables.take(verifier.name): self.printer.value(verifier).flat for verifier in verifiers}
         call = group("run.conclude(", map(Code, chain), ")")

@@ -1,14 +1,12 @@
-"""The shape of a workflow: who waits for whom, and who waits for a failure."""
+"""A workflow's graph: which nodes wait for which, and which run only after a failure."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mini_ork.compiler.recipe import EdgeSpec, Flow, NodeSpec, Recipe
-from mini_ork.workflow.plan import reachable
+from mini_ork.compiler.recipe import EdgeSpec, NodeSpec, Recipe
+from mini_ork.workflow.plan import Flow, reachable
 
-# Order and reachability over forward edges, from one depth-first walk that uses no recursion.
-
-SHOWN = 20  # Edges kept of one cycle, so that many long cycles stay cheap.
+_CYCLE_EDGES = 20  # Edges kept of one cycle, so that many long cycles stay cheap.
 
 
 class Cycle(NamedTuple):
@@ -17,7 +15,10 @@ class Cycle(NamedTuple):
 
 
 class Dag:
-    """An edge that closes a cycle is set aside in `cycles`, so that the rest can still be checked."""
+    """Order and reachability over forward edges, from one depth-first walk without recursion.
+
+    An edge that closes a cycle is set aside in `cycles`, so that the rest can still be checked.
+    """
 
     def __init__(self, names: Sequence[str], edges: Sequence[EdgeSpec]) -> None:
         self.children: dict[str, dict[str, list[EdgeSpec]]] = {name: {} for name in names}
@@ -43,7 +44,7 @@ class Dag:
                 self._left[name] = len(self._left)
                 del depth[name], stack[-1], trail[-1:]
             elif child in depth:
-                before = trail[max(depth[child], len(trail) - SHOWN) :]
+                before = trail[max(depth[child], len(trail) - _CYCLE_EDGES) :]
                 self.cycles.append(Cycle([*before, self.children[name].pop(child)[0]], len(stack) - depth[child]))
             else:
                 self.parents[child].append(name)
@@ -57,7 +58,7 @@ class Dag:
         return name, iter(list(self.children[name]))
 
     def leads(self, start: str, end: str) -> bool:
-        """Whether `end` is `start` or downstream of it. The walk's clock answers most cases with no search."""
+        """Whether `end` is `start` or downstream of it. The walk's entry and exit order settles most cases at once."""
         goal, seen, pending = self._left[end], {start}, [start]
         while pending:
             name = pending.pop()
@@ -78,10 +79,7 @@ class Dag:
         return sorted(self.children, key=depth.__getitem__)
 
 
-# The shape of a workflow: who waits for whom, and who waits for a failure.
-
-
-class Graph(NamedTuple):
+class RecipeGraph(NamedTuple):
     nodes: dict[str, NodeSpec]  # In file order. Of two with one name, the first.
     edges: list[EdgeSpec]  # Those drawn between known nodes.
     leaving: dict[str, list[EdgeSpec]]
@@ -96,7 +94,7 @@ class Graph(NamedTuple):
         return name not in self.standby and name not in self.published
 
 
-def build_graph(recipe: Recipe) -> Graph:
+def build_graph(recipe: Recipe) -> RecipeGraph:
     nodes: dict[str, NodeSpec] = {}
     for spec in recipe.nodes:
         nodes.setdefault(spec.name, spec)
@@ -108,11 +106,11 @@ def build_graph(recipe: Recipe) -> Graph:
         entering[edge.target].append(edge)
     forward = [edge for edge in edges if edge.flow is Flow.FORWARD and nodes[edge.target].type != "rollback"]
     publisher = next((name for name, spec in nodes.items() if spec.type == "publisher"), None)
-    drawn = Graph(nodes, edges, leaving, entering, Dag(list(nodes), forward), set(), set(), publisher, set())
+    drawn = RecipeGraph(nodes, edges, leaving, entering, Dag(list(nodes), forward), set(), set(), publisher, set())
     return _with_implied_edges(_with_standby(drawn), forward)
 
 
-def _with_standby(graph: Graph) -> Graph:
+def _with_standby(graph: RecipeGraph) -> RecipeGraph:
     dag = graph.dag
     targets = {name: [edge.target for edge in edges] for name, edges in graph.leaving.items()}
     parentless = [name for name, spec in graph.nodes.items() if not dag.parents[name] and spec.type != "rollback"]
@@ -136,14 +134,14 @@ def _with_standby(graph: Graph) -> Graph:
     )
 
 
-def _starts_the_run(graph: Graph, name: str) -> bool:
-    """A node with no parent does, unless it is there for a failure. One whose output is wanted is not just for that."""
+def _starts_the_run(graph: RecipeGraph, name: str) -> bool:
+    """Whether a node without parents starts at once. A failure's target does not, unless it also supplies context."""
     flows = {edge.flow for edge in graph.entering[name]}
     supplies = any(edge.type == "supplies_context_to" for edge in graph.leaving[name])
     return Flow.ESCALATE not in flows and (Flow.RETRY not in flows or supplies)
 
 
-def _with_implied_edges(graph: Graph, forward: list[EdgeSpec]) -> Graph:
+def _with_implied_edges(graph: RecipeGraph, forward: list[EdgeSpec]) -> RecipeGraph:
     implied = [
         EdgeSpec(edge.at, edge.target, edge.source, "depends_on", Flow.FORWARD, implied=True)
         for edge in graph.edges
@@ -153,7 +151,8 @@ def _with_implied_edges(graph: Graph, forward: list[EdgeSpec]) -> Graph:
     return graph._replace(dag=dag, published=reachable([graph.publisher] if graph.publisher else [], dag.children))
 
 
-def _must_follow_its_fix(graph: Graph, edge: EdgeSpec) -> bool:
+def _must_follow_its_fix(graph: RecipeGraph, edge: EdgeSpec) -> bool:
+    """Whether the source of a `retries` edge needs an added edge, so that it runs again after its target."""
     if edge.source in graph.standby and edge.target not in graph.standby:
         return False  # The failure that woke it comes round again; an edge would wake it without one.
     return graph.nodes[edge.target].type not in ("publisher", "rollback") and not graph.dag.leads(

@@ -1,4 +1,7 @@
-"""The first two stages: read a recipe's three files, and check each against its schema."""
+"""Read a recipe's three files and check each against its schema. Every value keeps its place in its file.
+
+Paths in a recipe are relative, use `/`, and mean the same on every system.
+"""
 
 from __future__ import annotations
 
@@ -14,37 +17,37 @@ from mini_ork.config.findings import Finding, FindingsError, Severity, Span
 from mini_ork.config.schema import check_schema_paths
 from mini_ork.config.text import misspelt_extension
 
-# A value in a recipe file together with its place, readable even where the file broke its schema.
-
 T = TypeVar("T")
+RUN_DIR = "${MINI_ORK_RUN_DIR}/"
+_UNPORTABLE = re.compile(r"^(/|~|[A-Za-z]:)|[\\\x00-\x1f\ud800-\udfff]")
 
 
-class Source(NamedTuple):
+class RecipeFile(NamedTuple):
     name: str  # Relative to the recipe.
     file: Path
     document: Document | None = None  # None when it could not be read.
     faults: frozenset[KeyPath] = frozenset()  # What the schema refused, and everything that encloses it.
 
-    def with_faults(self, paths: Iterable[KeyPath]) -> Source:
+    def with_faults(self, paths: Iterable[KeyPath]) -> RecipeFile:
         return self._replace(faults=frozenset(path[:end] for path in paths for end in range(len(path) + 1)))
 
     @property
-    def root(self) -> Part:
-        return Part(self, (), self.document.data if self.document else None)
+    def root(self) -> YamlValue:
+        return YamlValue(self, (), self.document.data if self.document else None)
 
 
-class Part:
-    """A value that the schema refused reads as absent, so that the rest of the file is still checked."""
+class YamlValue:
+    """A value and its place. One that the schema refused reads as absent, so the rest of the file is still checked."""
 
     __slots__ = ("data", "path", "source")
 
-    def __init__(self, source: Source, path: KeyPath, data: Any) -> None:
+    def __init__(self, source: RecipeFile, path: KeyPath, data: Any) -> None:
         self.source = source
         self.path = path
         self.data = data
 
-    def __getitem__(self, key: str) -> Part:
-        return Part(self.source, (*self.path, key), self.data.get(key) if isinstance(self.data, dict) else None)
+    def __getitem__(self, key: str) -> YamlValue:
+        return YamlValue(self.source, (*self.path, key), self.data.get(key) if isinstance(self.data, dict) else None)
 
     @property
     def present(self) -> bool:
@@ -52,7 +55,7 @@ class Part:
 
     @property
     def faulty(self) -> bool:
-        """It has a finding already, so what it lacks is no news."""
+        """Whether it has a finding already. Rules skip such a value, so that one mistake is reported once."""
         return self.source.document is None or self.path in self.source.faults
 
     def read(self, key: str, default: T) -> Any | T:
@@ -64,11 +67,11 @@ class Part:
     def text(self) -> str | None:
         return self.data if isinstance(self.data, str) and not self.faulty else None
 
-    def items(self) -> list[Part]:
+    def items(self) -> list[YamlValue]:
         values = self.data if isinstance(self.data, list) else []
-        return [Part(self.source, (*self.path, index), value) for index, value in enumerate(values)]
+        return [YamlValue(self.source, (*self.path, index), value) for index, value in enumerate(values)]
 
-    def entries(self) -> dict[str, Part]:
+    def entries(self) -> dict[str, YamlValue]:
         return {key: self[key] for key in self.data} if isinstance(self.data, dict) else {}
 
     @property
@@ -77,7 +80,7 @@ class Part:
         return document.span(*self.path) if document else Span(self.source.file)
 
     def span_at(self, offset: int | None) -> Span:
-        """One character of the text, where the file has the text as it is. Otherwise all of it."""
+        """The place of one character, or of the whole text if the file spells it with escapes or line breaks."""
         span = self.span
         quotes = span.end_column - span.column - len(self.data)
         if offset is None or span.line != span.end_line or quotes not in (0, 2):
@@ -97,12 +100,6 @@ class Part:
         return Finding(self.span, rule, message, fix, Severity.WARNING)
 
 
-# Paths as recipes spell them: relative, with `/`, and the same on every system.
-
-RUN_DIR = "${MINI_ORK_RUN_DIR}/"
-_UNPORTABLE = re.compile(r"^(/|~|[A-Za-z]:)|[\\\x00-\x1f\ud800-\udfff]")
-
-
 def normal(path: str) -> str:
     return posixpath.normpath(path.removeprefix(RUN_DIR))
 
@@ -114,7 +111,7 @@ def stays_inside(path: str) -> bool:
 
 
 def is_plain(path: str) -> bool:
-    """It stays inside and has no variable. Any other path has a finding of its own, and is not looked for."""
+    """Whether a path stays inside and has no variable. Any other path is reported once, and is not looked for."""
     return stays_inside(path) and "${" not in path
 
 
@@ -122,15 +119,10 @@ def is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises for a name that is too long.
 
 
-# The first two stages: read a recipe's three files, and check each against its schema.
-
-SCHEMAS = ("task_class", "workflow", "artifact_contract")
-
-
 class Files(NamedTuple):
-    task_class: Part
-    workflow: Part
-    contract: Part
+    task_class: YamlValue
+    workflow: YamlValue
+    contract: YamlValue
 
 
 def load(folder: Path, findings: list[Finding]) -> Files:
@@ -142,9 +134,9 @@ def load(folder: Path, findings: list[Finding]) -> Files:
     )
 
 
-def _load(folder: Path, schema: str, reference: Part | None, findings: list[Finding]) -> Part:
+def _load(folder: Path, schema: str, reference: YamlValue | None, findings: list[Finding]) -> YamlValue:
     written = (reference.text if reference else None) or f"{schema}.yaml"
-    source = Source(normal(written), folder / normal(written))
+    source = RecipeFile(normal(written), folder / normal(written))
     if reference and not stays_inside(written):
         findings.append(reference.error("path-escape", f'"{written}" is outside the recipe', "name a file inside it"))
     elif not is_file(source.file):
@@ -154,7 +146,7 @@ def _load(folder: Path, schema: str, reference: Part | None, findings: list[Find
     return source.root
 
 
-def _read(source: Source, schema: str, findings: list[Finding]) -> Source:
+def _read(source: RecipeFile, schema: str, findings: list[Finding]) -> RecipeFile:
     try:
         document = load_document(source.file)
     except FindingsError as error:
@@ -165,6 +157,6 @@ def _read(source: Source, schema: str, findings: list[Finding]) -> Source:
     return source._replace(document=document).with_faults(path for path, _ in faults)
 
 
-def _missing(source: Source, reference: Part | None) -> Finding:
+def _missing(source: RecipeFile, reference: YamlValue | None) -> Finding:
     span = reference.span if reference and reference.present else Span(source.file)
     return Finding(span, "missing-file", f"the recipe has no {source.name}", f"create {source.name}")

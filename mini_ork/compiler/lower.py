@@ -1,12 +1,12 @@
-"""A recipe without errors to a plan: every join, route, gate and file name decided."""
+"""Lower a recipe without errors to a plan, deciding every join, failure route, gate and file name."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mini_ork.compiler import scripts
-from mini_ork.compiler.load import Part
-from mini_ork.compiler.recipe import EdgeSpec, Flow, Mode, NodeSpec, Policy, Recipe
+from mini_ork.compiler.load import YamlValue
+from mini_ork.compiler.recipe import EdgeSpec, FailurePolicy, Mode, NodeSpec, Recipe
 from mini_ork.compiler.resolve import Gates, Resolved, accept_gates, approval, node_gates, rollback_nodes
+from mini_ork.compiler.scripts import REGISTER_FILE
 from mini_ork.config.verifiers import verifier_name
 from mini_ork.workflow.derive import complete, with_traits
 from mini_ork.workflow.outcome import Outcome
@@ -17,6 +17,7 @@ from mini_ork.workflow.plan import (
     Contract,
     Deliverable,
     Edge,
+    Flow,
     Loop,
     Node,
     Plan,
@@ -30,10 +31,12 @@ from mini_ork.workflow.plan import (
     source_digest,
 )
 
-# Where each failure goes, from the drawn edges and the contract's failure policy.
+_ROLES = {"publisher": Role.PUBLISH, "rollback": Role.ROLLBACK}
 
 
 class Routes:
+    """Where each failure goes, from the drawn edges and the contract's failure policy."""
+
     def __init__(self, resolved: Resolved) -> None:
         self._resolved = resolved
         recipe, graph, producer = resolved.recipe, resolved.graph, resolved.outputs.producer
@@ -42,10 +45,10 @@ class Routes:
         self._redone = reachable(loops, graph.dag.children) - graph.published
         self._undoing = reachable(rollback_nodes(recipe), graph.dag.children) & graph.standby
         self.policy = {
-            Policy.REQUEST_CHANGES: Route(retries=tuple(Loop(name, recipe.self_corrections) for name in loops)),
-            Policy.ESCALATE: Route(ask=True),
-            Policy.ROLLBACK: Route(escalates_to=(resolved.rollback.name,) if resolved.rollback else ()),
-        }[recipe.policy or Policy.REQUEST_CHANGES]
+            FailurePolicy.REQUEST_CHANGES: Route(retries=tuple(Loop(name, recipe.self_corrections) for name in loops)),
+            FailurePolicy.ESCALATE: Route(ask=True),
+            FailurePolicy.ROLLBACK: Route(escalates_to=(resolved.rollback.name,) if resolved.rollback else ()),
+        }[recipe.policy or FailurePolicy.REQUEST_CHANGES]
 
     def condition(self, edge: EdgeSpec) -> Condition | None:
         output = self._resolved.outputs.tested_by(edge) if edge.tested and not edge.implied else None
@@ -71,7 +74,7 @@ class Routes:
     def of_node(self, spec: NodeSpec) -> Route:
         drawn = self._drawn(spec.name)
         asks = any(edge.type == "human_decision_gate" for edge in self._resolved.graph.entering[spec.name])
-        turned_back = asks and spec.type == "publisher"  # A person's no comes before the commit.
+        turned_back = asks and spec.type == "publisher"  # A person refuses before anything is committed.
         added = self.policy.retries if spec.name in self._redone or turned_back else ()
         if spec.name in self._undoing:
             return drawn
@@ -91,22 +94,17 @@ class Routes:
 
     def _under_policy(self, drawn: Route, added: Iterable[Loop]) -> Route:
         match self._resolved.recipe.policy:
-            case Policy.ESCALATE:
+            case FailurePolicy.ESCALATE:
                 return Route(ask=True, escalates_to=drawn.escalates_to)
-            case Policy.ROLLBACK:
+            case FailurePolicy.ROLLBACK:
                 return self.policy
         return drawn._replace(retries=tuple(loop for loop in drawn.retries if not loop.when) or tuple(added))
 
 
-# A recipe without errors to a plan: every join, route, gate and file name decided.
-
-_ROLES = {"publisher": Role.PUBLISH, "rollback": Role.ROLLBACK}
-
-
-class Body(NamedTuple):
+class StepBody(NamedTuple):
     """What a step's function does."""
 
-    at: Part
+    at: YamlValue
     gates: Gates = Gates()
     approvals: Gates = Gates()  # Outermost, so that a node that fans out asks a person once.
     conditions: tuple[Condition, ...] = ()
@@ -123,11 +121,7 @@ class Body(NamedTuple):
 
 class Lowered(NamedTuple):
     plan: Plan  # Complete, but for the functions of its steps.
-    bodies: dict[str, Body]
-
-
-def _unemitted(run: Run) -> Outcome:
-    raise TypeError("a lowered plan runs only once it is emitted")
+    bodies: dict[str, StepBody]
 
 
 def lower(resolved: Resolved) -> Lowered:
@@ -154,10 +148,14 @@ def lower(resolved: Resolved) -> Lowered:
     return Lowered(complete(plan, calls), {step.name: body for step, body in parts})
 
 
+def _unemitted(run: Run) -> Outcome:
+    raise TypeError("a lowered plan runs only once it is emitted")
+
+
 def _sources(resolved: Resolved) -> dict[str, str]:
     names = [root.source.name for root in resolved.recipe.files]
     of_verifiers = sorted({name for reference in resolved.verifiers.references for name in reference.sources})
-    return {name: source_digest(resolved.recipe.folder / name) for name in (*names, scripts.FILE, *of_verifiers)}
+    return {name: source_digest(resolved.recipe.folder / name) for name in (*names, REGISTER_FILE, *of_verifiers)}
 
 
 def _contract(resolved: Resolved) -> Contract:
@@ -176,7 +174,7 @@ def _contract(resolved: Resolved) -> Contract:
 
 
 def _deliverables(recipe: Recipe) -> tuple[Deliverable, ...]:
-    """One entry a file, required if any mention requires it."""
+    """One entry for each file, required if any mention requires it."""
     entries = [spec.deliverable for spec in recipe.deliverables]
     listed = set(entries)
     return tuple(
@@ -198,12 +196,12 @@ class _Lowering:
         self.feeds_accept = set(filter(self._feeds_accept, self.graph.nodes))
 
     def _feeds_accept(self, name: str) -> bool:
-        """A skipped edge settles too, so waiting for the sinks is waiting for everything."""
+        """`accept` waits for the last node of each branch, and for any standby node that edits."""
         if name in self.graph.standby:
             return self.graph.nodes[name].node.edits
         return self.graph.before_accept(name) and not any(map(self.graph.before_accept, self.graph.dag.children[name]))
 
-    def steps(self) -> Iterator[tuple[Step, Body]]:
+    def steps(self) -> Iterator[tuple[Step, StepBody]]:
         for spec in self.graph.nodes.values():
             if spec.name == self.graph.publisher:
                 yield self._accept()
@@ -213,9 +211,9 @@ class _Lowering:
         if (rollback := self.resolved.rollback) and rollback.script:
             node = Node(rollback.name, "rollback", verifier=Verifier(verifier_name(rollback.script), rollback.script))
             step = Step(_unemitted, with_traits(node), standby=True, exclusive=True, role=Role.ROLLBACK)
-            yield step, Body(self.resolved.recipe.files.contract["rollback_policy"])
+            yield step, StepBody(self.resolved.recipe.files.contract["rollback_policy"])
 
-    def _accept(self) -> tuple[Step, Body]:
+    def _accept(self) -> tuple[Step, StepBody]:
         recipe, publisher = self.resolved.recipe, self.graph.publisher
         then: tuple[str | Edge, ...] = ()
         if publisher:  # Where drawn edges lead to the publisher, they alone decide whether it is skipped.
@@ -228,7 +226,7 @@ class _Lowering:
             by_verifier=self.routes.of_accept(),
             role=Role.ACCEPT,
         )
-        return step, Body(recipe.files.contract["success_verifiers"], accept_gates(recipe))
+        return step, StepBody(recipe.files.contract["success_verifiers"], accept_gates(recipe))
 
     def _step(self, spec: NodeSpec) -> Step:
         role = _ROLES.get(spec.type, Role.NODE)
@@ -265,10 +263,10 @@ class _Lowering:
         )
         return with_traits(node)
 
-    def _body(self, spec: NodeSpec) -> Body:
+    def _body(self, spec: NodeSpec) -> StepBody:
         entering, leaving = self.graph.entering[spec.name], self.graph.leaving[spec.name]
         before = dict.fromkeys(approval(edge.source) for edge in entering if edge.type == "human_decision_gate")
-        return Body(
+        return StepBody(
             spec.at,
             node_gates(self.resolved.recipe, spec),
             Gates(tuple(before), (approval(spec.name),) if spec.name in self.reviewed else ()),

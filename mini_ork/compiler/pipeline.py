@@ -1,4 +1,7 @@
-"""The compiler's stages in order: load, schema, typed recipe, resolve, rules, lower, emit."""
+"""The compiler's entry points: analyse a recipe, emit its run module, and check the home's config files.
+
+The stages are load, schema, typed recipe, resolve, rules, lower and emit.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from os.path import lexists
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mini_ork.compiler.load import Source, load
+from mini_ork.compiler.load import RecipeFile, load
 from mini_ork.compiler.recipe import build
 from mini_ork.compiler.resolve import Resolved, resolve
 from mini_ork.compiler.rules import contract, files, flow, names, nodes, paths, secrets, verifiers
@@ -22,10 +25,9 @@ if TYPE_CHECKING:
     from mini_ork.compiler.lower import Lowered
 
 
-# The compiler's stages in order: load, schema, typed recipe, resolve, rules, lower, emit.
-
-
 class Analysis:
+    """A recipe's findings, and its plan if there are no errors."""
+
     def __init__(self, folder: Path, findings: list[Finding], resolved: Resolved) -> None:
         self.folder = folder
         self.findings = findings
@@ -60,6 +62,12 @@ def compile_recipe(folder: Path, home: Path | None) -> str:
     return emit(analyse(folder, home))
 
 
+def check_home(home: Path) -> list[Finding]:
+    """Check the home's config files as a run would read them. Each is optional. No key is read and no lane is tried."""
+    files = (home / "config" / f"{name}.yaml" for name in ("agents", "project", "providers"))
+    return [finding for file in files for finding in concealed(_check_config(file))]
+
+
 def _check_rules(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
     yield from names.check_names(resolved)
     yield from nodes.check_nodes(resolved)
@@ -80,16 +88,7 @@ def _check_rules(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
     yield from contract.check_contract(resolved, home)
 
 
-# The home's config files, checked as a run would read them.
-
-
-def check_home(home: Path) -> list[Finding]:
-    """Every file is optional. No key is read, and no lane is tried."""
-    files = (home / "config" / f"{name}.yaml" for name in ("agents", "project", "providers"))
-    return [finding for file in files for finding in concealed(_check(file))]
-
-
-def _check(file: Path) -> Iterator[Finding]:
+def _check_config(file: Path) -> Iterator[Finding]:
     if not lexists(file):
         yield from filter(None, [misspelt_extension(file)])
         return
@@ -98,7 +97,7 @@ def _check(file: Path) -> Iterator[Finding]:
     except FindingsError as error:
         yield from error.findings
         return
-    keys = dict(literal_keys(Source(file.name, file, document).root))
+    keys = dict(literal_keys(RecipeFile(file.name, file, document).root))
     yield from keys.values()
     # The schema's message would quote the value.
     yield from (finding for path, finding in check_schema_paths(document, file.stem) if path not in keys)

@@ -1,14 +1,15 @@
-"""A recipe as typed values, as its author wrote it. Each `at` leads back to the place in the YAML."""
+"""Build the typed recipe from checked YAML, with every default filled in. Each `at` is a place in the YAML."""
 
 from collections.abc import Iterator
-from enum import Enum, StrEnum, auto
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.compiler.load import RUN_DIR, Files, Part, normal
-from mini_ork.workflow.plan import MODEL_TYPES, Deliverable, Gate, Node, Output, Retry
+from mini_ork.compiler.load import RUN_DIR, Files, YamlValue, normal
+from mini_ork.workflow.plan import MODEL_TYPES, Deliverable, Flow, Gate, Node, Output, Retry
 
-# A recipe as typed values, as its author wrote it. Each `at` leads back to the place in the YAML.
+_FAILURE_FLOWS = {"retries": Flow.RETRY, "escalates_to": Flow.ESCALATE}
+_AS_WRITTEN = ("run", "transform", "recipe", "kickoff", "partition_key", "timeout_minutes", "strict_handshake", "env")
 
 
 class Mode(StrEnum):
@@ -18,41 +19,32 @@ class Mode(StrEnum):
     SPECULATIVE = "speculative"
 
 
-class Policy(StrEnum):
+class FailurePolicy(StrEnum):
     REQUEST_CHANGES = "request_changes"
     ESCALATE = "escalate"
     ROLLBACK = "rollback"
 
 
-class Flow(Enum):
-    """What an edge does to the order of things, whatever else its type says."""
-
-    FORWARD = auto()
-    REPEAT = auto()  # A forward type with `recursive: true`.
-    RETRY = auto()
-    ESCALATE = auto()
-
-
 class GateSpec(NamedTuple):
-    at: Part  # The gate's type.
+    at: YamlValue  # The gate's type.
     gate: Gate
     when: str | None
-    condition_at: Part
+    condition_at: YamlValue
 
 
 class Port(NamedTuple):
-    at: Part
+    at: YamlValue
     required: bool
     many: bool
 
 
 class OutputSpec(NamedTuple):
-    at: Part
+    at: YamlValue
     output: Output
 
 
 class NodeSpec(NamedTuple):
-    at: Part
+    at: YamlValue
     node: Node  # What passes into the plan as written. Lowering adds the rest.
     mode: Mode
     gates: tuple[GateSpec, ...]
@@ -69,7 +61,7 @@ class NodeSpec(NamedTuple):
 
 
 class EdgeSpec(NamedTuple):
-    at: Part
+    at: YamlValue
     source: str
     target: str
     type: str
@@ -87,7 +79,7 @@ class EdgeSpec(NamedTuple):
 
 
 class DeliverableSpec(NamedTuple):
-    at: Part  # The path.
+    at: YamlValue  # The path.
     deliverable: Deliverable
 
 
@@ -97,18 +89,12 @@ class Recipe(NamedTuple):
     default_gates: tuple[GateSpec, ...]
     nodes: tuple[NodeSpec, ...]
     edges: tuple[EdgeSpec, ...]
-    policy: Policy | None
+    policy: FailurePolicy | None
     source_artifact: str | None
     deliverables: tuple[DeliverableSpec, ...]
     max_iterations: int | None
     self_corrections: int
     whole: bool  # No node is left out for a fault of its own, so a name that is not here is really unknown.
-
-
-# Checked YAML to the typed recipe, with every default filled in.
-
-_FAILURE_FLOWS = {"retries": Flow.RETRY, "escalates_to": Flow.ESCALATE}
-_AS_WRITTEN = ("run", "transform", "recipe", "kickoff", "partition_key", "timeout_minutes", "strict_handshake", "env")
 
 
 def build(folder: Path, files: Files) -> Recipe:
@@ -125,7 +111,7 @@ def build(folder: Path, files: Files) -> Recipe:
         default_gates=tuple(_gates(task_class["default_gates"])),
         nodes=nodes,
         edges=tuple(edge for at in workflow["edges"].items() if (edge := _edge(at))),
-        policy=Policy(policy) if policy else None,
+        policy=FailurePolicy(policy) if policy else None,
         source_artifact=normal(artifact) if artifact else None,
         deliverables=tuple(_deliverables(contract)),
         max_iterations=None if iterations is None else int(iterations),
@@ -134,7 +120,7 @@ def build(folder: Path, files: Files) -> Recipe:
     )
 
 
-def _node(at: Part, inherited: Mode) -> NodeSpec:
+def _node(at: YamlValue, inherited: Mode) -> NodeSpec:
     if inherited not in (Mode.SERIAL, Mode.PARALLEL) and at["type"].text not in MODEL_TYPES:
         inherited = Mode.PARALLEL  # A workflow that fans out means its agents, not its checks or its publisher.
     mode = Mode(at.read("dispatch_mode", inherited))
@@ -145,7 +131,7 @@ def _node(at: Part, inherited: Mode) -> NodeSpec:
     return NodeSpec(at, _plan_node(at, mode), mode, tuple(_gates(at["gates"])), ports, tuple(_outputs(at["outputs"])))
 
 
-def _plan_node(at: Part, mode: Mode) -> Node:
+def _plan_node(at: YamlValue, mode: Mode) -> Node:
     kind, prompt, tools = at.read("type", ""), at["prompt_ref"].text, at["tools"].read("native", None)
     written = {key: value for key in _AS_WRITTEN if (value := at.read(key, None)) is not None}
     written["env"] = {name: _as_text(value) for name, value in written.get("env", {}).items()}
@@ -169,26 +155,26 @@ def _as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _retry(at: Part) -> Retry:
+def _retry(at: YamlValue) -> Retry:
     retry = Retry(*(at.read(key, default) for key, default in Retry._field_defaults.items()))
     return retry._replace(max_attempts=int(retry.max_attempts))
 
 
-def _gates(listed: Part) -> Iterator[GateSpec]:
+def _gates(listed: YamlValue) -> Iterator[GateSpec]:
     for at in listed.items():
         kind = at if isinstance(at.data, str) else at["type"]
         if kind.text:
             yield GateSpec(kind, Gate(kind.text, at.read("condition", "")), at.read("when", None), at["condition"])
 
 
-def _outputs(listed: Part) -> Iterator[OutputSpec]:
+def _outputs(listed: YamlValue) -> Iterator[OutputSpec]:
     for at in listed.items():
         if path := at["path"].text:
             kind, visibility = at.read("kind", "file"), at.read("visibility", "consumer")
             yield OutputSpec(at, Output(at.read("name", path), normal(path), kind, visibility))
 
 
-def _edge(at: Part) -> EdgeSpec | None:
+def _edge(at: YamlValue) -> EdgeSpec | None:
     source, target = at["from"].text, at["to"].text
     if source is None or target is None or at["edge_type"].faulty:
         return None
@@ -198,7 +184,7 @@ def _edge(at: Part) -> EdgeSpec | None:
     return EdgeSpec(at, source, target, kind, flow, recursive, rounds, at["from_output"].text, at["to_input"].text)
 
 
-def _deliverables(contract: Part) -> Iterator[DeliverableSpec]:
+def _deliverables(contract: YamlValue) -> Iterator[DeliverableSpec]:
     for key in ("outputs", "required_artifacts"):
         for entry in contract[key].items():
             at = entry if isinstance(entry.data, str) else entry["path"]

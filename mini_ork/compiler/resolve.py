@@ -1,4 +1,7 @@
-"""Everything that is known about a recipe before it is judged: what the rules check, and what lowering reads."""
+"""Resolve what a recipe leaves implicit: output files, the producer, verifiers, gates and the rollback.
+
+The rules check the result, and lowering reads it.
+"""
 
 import posixpath
 import re
@@ -6,21 +9,23 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.compiler.graph import Graph, build_graph
-from mini_ork.compiler.load import Part, is_file, is_plain, normal, stays_inside
-from mini_ork.compiler.recipe import EdgeSpec, Flow, GateSpec, NodeSpec, Policy, Recipe
+from mini_ork.compiler.graph import RecipeGraph, build_graph
+from mini_ork.compiler.load import YamlValue, is_file, is_plain, normal, stays_inside
+from mini_ork.compiler.recipe import EdgeSpec, FailurePolicy, GateSpec, NodeSpec, Recipe
 from mini_ork.compiler.scripts import Extensions, read_extensions
 from mini_ork.config.findings import Finding, FindingsError
 from mini_ork.config.verifiers import find_verifier, verifier_name
-from mini_ork.workflow.plan import CORE_TYPES, MODEL_TYPES, Gate, Input, Output, Verifier
-
-# The files that each node writes and reads, and the node whose work is the artifact.
+from mini_ork.workflow.plan import CORE_TYPES, MODEL_TYPES, Flow, Gate, Input, Output, Verifier
 
 _WRITE_NOTHING = ("verifier", "publisher", "rollback")
 _KINDS = {"json": "json", "md": "markdown"}
+BUDGET, SCOPE, HUMAN, ADEQUACY = "budget_gate", "scope_gate", "human_gate", "adequacy_gate"
+BUILT_IN_GATES = (BUDGET, SCOPE, HUMAN, "hackability_gate", ADEQUACY)
 
 
-class Outputs(NamedTuple):
+class NodeOutputs(NamedTuple):
+    """The files that each node writes, and the node whose work is the artifact."""
+
     of_node: dict[str, tuple[Output, ...]]
     by_name: dict[tuple[str, str], Output]  # By node and output name.
     producer: str | None
@@ -57,7 +62,7 @@ def is_json(output: Output) -> bool:
     return output.kind == "json" or output.path.endswith(".json")
 
 
-def assign_outputs(recipe: Recipe, graph: Graph) -> Outputs:
+def assign_outputs(recipe: Recipe, graph: RecipeGraph) -> NodeOutputs:
     # "First" and "last" go by the order of running, and the main path outranks what waits for a failure.
     ordered = [graph.nodes[name] for name in graph.dag.order()]
     main = [spec for spec in ordered if graph.before_accept(spec.name)]
@@ -71,7 +76,138 @@ def assign_outputs(recipe: Recipe, graph: Graph) -> Outputs:
             of_node[producer] = (_default(producer, recipe.source_artifact),)
     artifact = recipe.source_artifact or (of_node[producer][0].path if producer else None)
     by_name = {(name, output.name): output for name, outputs in of_node.items() for output in outputs}
-    return Outputs(of_node, by_name, producer, artifact)
+    return NodeOutputs(of_node, by_name, producer, artifact)
+
+
+class Rollback(NamedTuple):
+    """What `failure_policy: rollback` starts."""
+
+    name: str
+    script: str | None = None  # Then no node has this name, and the compiler adds the step.
+
+
+def rollback_nodes(recipe: Recipe) -> list[str]:
+    return [spec.name for spec in recipe.nodes if spec.type == "rollback"]
+
+
+def find_rollback(recipe: Recipe) -> Rollback | None:
+    """`rollback_policy` is prose, so a name counts wherever it stands in it."""
+    if recipe.policy is not FailurePolicy.ROLLBACK:
+        return None
+    nodes, strategy = rollback_nodes(recipe), recipe.files.workflow["rollback_strategy"].text
+    text = recipe.files.contract.read("rollback_policy", "").strip()
+    if not text:
+        return Rollback(strategy) if strategy in nodes else Rollback(nodes[0]) if len(nodes) == 1 else None
+    words = [text, *(word.rstrip(".") for word in re.findall(r"[\w./-]+", text))]
+    for word in words:
+        if (word == text or word.endswith((".py", ".sh"))) and stays_inside(word) and is_file(recipe.folder / word):
+            return Rollback(_unused_name(recipe), normal(word))
+    mentioned = set(nodes).intersection(words)
+    return next((Rollback(word) for word in (strategy, *words) if word in mentioned), None)
+
+
+class Reference(NamedTuple):
+    """A place that names a verifier, and the verifier that it means."""
+
+    at: YamlValue
+    verifier: Verifier
+    in_recipe: bool  # Otherwise it enters the plan by name alone, so that the plan is the same whatever a home holds.
+
+    @property
+    def sources(self) -> list[str]:
+        """The files that would change the plan if they were edited, or appeared."""
+        written = normal(self.at.data)
+        path = self.verifier.script or (written if "/" in written else f"verifiers/{written}")
+        stem, suffix = posixpath.splitext(path)
+        if self.in_recipe:
+            return [f"{stem}.yaml"]
+        return [path] if suffix else [stem + ending for ending in (".py", ".sh", "", ".yaml")]
+
+
+class Verifiers(NamedTuple):
+    chain: tuple[Reference, ...]  # The contract's, in order.
+    of_node: dict[str, Reference]
+
+    @property
+    def references(self) -> list[Reference]:
+        return [*self.chain, *self.of_node.values()]
+
+
+def resolve_verifiers(recipe: Recipe, findings: list[Finding]) -> Verifiers:
+    found: dict[str, Verifier | None] = {}
+
+    def resolve(at: YamlValue) -> Reference | None:
+        if not at.text or not stays_inside(at.text):
+            return None
+        if at.text not in found:
+            found[at.text] = _find(at.text, recipe.folder, findings)
+        return Reference(at, found[at.text] or Verifier(verifier_name(at.text)), found[at.text] is not None)
+
+    chain = map(resolve, recipe.files.contract["success_verifiers"].items())
+    nodes = {spec.name: resolve(spec.at["verifier_ref"]) for spec in recipe.nodes if spec.type == "verifier"}
+    return Verifiers(tuple(filter(None, chain)), {name: ref for name, ref in nodes.items() if ref})
+
+
+class Gates(NamedTuple):
+    """The gates before and after a step, in order."""
+
+    before: tuple[Gate, ...] = ()
+    after: tuple[Gate, ...] = ()
+
+
+def node_gates(recipe: Recipe, spec: NodeSpec) -> Gates:
+    applies = {BUDGET: spec.type in MODEL_TYPES, SCOPE: spec.node.edits}
+    defaults = (default for default in recipe.default_gates if applies.get(default.gate.type))
+    return _arrange((*defaults, *spec.gates), early=(BUDGET, HUMAN))
+
+
+def accept_gates(recipe: Recipe) -> Gates:
+    """By default they follow the verifiers, so that a person is asked only about work that passed."""
+    return _arrange((spec for spec in recipe.default_gates if spec.gate.type not in (BUDGET, SCOPE)), early=())
+
+
+def approval(after: str) -> Gate:
+    return Gate(HUMAN, f"after {after}")
+
+
+class Resolved(NamedTuple):
+    recipe: Recipe
+    extensions: Extensions
+    verifiers: Verifiers
+    graph: RecipeGraph
+    outputs: NodeOutputs
+    rollback: Rollback | None
+    contract_nodes: dict[str, str]  # Each node that runs a verifier of the contract, to that verifier's name.
+
+    def reads_prompt(self, spec: NodeSpec) -> bool:
+        return spec.type in MODEL_TYPES or spec.type not in CORE_TYPES or spec.type in self.extensions.node_types
+
+    @property
+    def prompts(self) -> dict[str, YamlValue]:
+        """Each prompt file that a node reads, to the first place that names it."""
+        named = (spec.at["prompt_ref"] for spec in reversed(self.recipe.nodes) if self.reads_prompt(spec))
+        return {normal(at.text): at for at in named if at.text and is_plain(at.text)}
+
+    @property
+    def complete(self) -> bool:
+        """Whether every node and edge is in the graph. Only then can rules about reachability be checked."""
+        edges = self.recipe.files.workflow["edges"]
+        drawn = len(edges.items()) == len(self.graph.edges) and (bool(edges.items()) or not edges.faulty)
+        return self.recipe.whole and drawn and not self.graph.dag.cycles
+
+
+def resolve(recipe: Recipe, findings: list[Finding]) -> Resolved:
+    graph, verifiers = build_graph(recipe), resolve_verifiers(recipe, findings)
+    chain = {reference.verifier.name for reference in verifiers.chain}
+    return Resolved(
+        recipe,
+        read_extensions(recipe.folder, findings),
+        verifiers,
+        graph,
+        assign_outputs(recipe, graph),
+        find_rollback(recipe),
+        {node: ref.verifier.name for node, ref in verifiers.of_node.items() if ref.verifier.name in chain},
+    )
 
 
 def _with_defaults(ranked: list[NodeSpec], planner: str | None, artifact: str | None) -> dict[str, tuple[Output, ...]]:
@@ -109,11 +245,13 @@ def _last_implementer(main: list[NodeSpec]) -> str | None:
     return next((spec.name for spec in reversed(main) if spec.type == "implementer"), None)
 
 
-def _last_before_check(main: list[NodeSpec], graph: Graph, artifact: str | None) -> str | None:
+def _last_before_check(main: list[NodeSpec], graph: RecipeGraph, artifact: str | None) -> str | None:
     """The last model node, or else the last other node that made something for a check to judge."""
-    model = other = None
+    model: str | None = None
+    other: str | None = None
     for spec in main:
-        if _is_check(spec, graph) and (model or (other and spec.type != "verifier")):
+        has_work_to_judge = model is not None or (other is not None and spec.type != "verifier")
+        if has_work_to_judge and _is_check(spec, graph):
             return model or other
         if spec.type in MODEL_TYPES:
             model = spec.name
@@ -122,7 +260,7 @@ def _last_before_check(main: list[NodeSpec], graph: Graph, artifact: str | None)
     return model
 
 
-def _is_check(spec: NodeSpec, graph: Graph) -> bool:
+def _is_check(spec: NodeSpec, graph: RecipeGraph) -> bool:
     """A verifier that declares outputs is a stage of the work, and so is a reviewer that only merges several."""
     if spec.type == "reviewer":  # In doubt it is a check: taking it for a writer would silence its veto.
         merges = len({edge.source for edge in graph.entering[spec.name] if edge.type == "supplies_context_to"}) > 1
@@ -131,82 +269,11 @@ def _is_check(spec: NodeSpec, graph: Graph) -> bool:
     return spec.type == "eval" or (spec.type == "verifier" and not spec.outputs)
 
 
-# What `failure_policy: rollback` starts.
-
-
-class Rollback(NamedTuple):
-    name: str
-    script: str | None = None  # Then no node has this name, and the compiler adds the step.
-
-
-def rollback_nodes(recipe: Recipe) -> list[str]:
-    return [spec.name for spec in recipe.nodes if spec.type == "rollback"]
-
-
-def find_rollback(recipe: Recipe) -> Rollback | None:
-    """`rollback_policy` is prose, so a name counts wherever it stands in it."""
-    if recipe.policy is not Policy.ROLLBACK:
-        return None
-    nodes, strategy = rollback_nodes(recipe), recipe.files.workflow["rollback_strategy"].text
-    text = recipe.files.contract.read("rollback_policy", "").strip()
-    if not text:
-        return Rollback(strategy) if strategy in nodes else Rollback(nodes[0]) if len(nodes) == 1 else None
-    words = [text, *(word.rstrip(".") for word in re.findall(r"[\w./-]+", text))]
-    for word in words:
-        if (word == text or word.endswith((".py", ".sh"))) and stays_inside(word) and is_file(recipe.folder / word):
-            return Rollback(_unused_name(recipe), normal(word))
-    mentioned = set(nodes).intersection(words)
-    return next((Rollback(word) for word in (strategy, *words) if word in mentioned), None)
-
-
 def _unused_name(recipe: Recipe) -> str:
     name, taken = "rollback", {spec.name for spec in recipe.nodes}
     while name in taken:
         name += "_script"
     return name
-
-
-# Which entry of the verifier registry each reference means.
-
-
-class Reference(NamedTuple):
-    at: Part
-    verifier: Verifier
-    in_recipe: bool  # Otherwise it enters the plan by name alone, so that the plan is the same whatever a home holds.
-
-    @property
-    def sources(self) -> list[str]:
-        """The files that would change the plan if they were edited, or appeared."""
-        written = normal(self.at.data)
-        path = self.verifier.script or (written if "/" in written else f"verifiers/{written}")
-        stem, suffix = posixpath.splitext(path)
-        if self.in_recipe:
-            return [f"{stem}.yaml"]
-        return [path] if suffix else [stem + ending for ending in (".py", ".sh", "", ".yaml")]
-
-
-class Verifiers(NamedTuple):
-    chain: tuple[Reference, ...]  # The contract's, in order.
-    of_node: dict[str, Reference]
-
-    @property
-    def references(self) -> list[Reference]:
-        return [*self.chain, *self.of_node.values()]
-
-
-def resolve_verifiers(recipe: Recipe, findings: list[Finding]) -> Verifiers:
-    found: dict[str, Verifier | None] = {}
-
-    def resolve(at: Part) -> Reference | None:
-        if not at.text or not stays_inside(at.text):
-            return None
-        if at.text not in found:
-            found[at.text] = _find(at.text, recipe.folder, findings)
-        return Reference(at, found[at.text] or Verifier(verifier_name(at.text)), found[at.text] is not None)
-
-    chain = map(resolve, recipe.files.contract["success_verifiers"].items())
-    nodes = {spec.name: resolve(spec.at["verifier_ref"]) for spec in recipe.nodes if spec.type == "verifier"}
-    return Verifiers(tuple(filter(None, chain)), {name: ref for name, ref in nodes.items() if ref})
 
 
 def _find(written: str, folder: Path, findings: list[Finding]) -> Verifier | None:
@@ -217,77 +284,8 @@ def _find(written: str, folder: Path, findings: list[Finding]) -> Verifier | Non
         return Verifier(verifier_name(written), local=True)  # It is there; its faults are reported.
 
 
-# Which gates stand before and after each step, in order.
-
-BUDGET, SCOPE, HUMAN, ADEQUACY = "budget_gate", "scope_gate", "human_gate", "adequacy_gate"
-BUILT_IN = (BUDGET, SCOPE, HUMAN, "hackability_gate", ADEQUACY)
-
-
-class Gates(NamedTuple):
-    before: tuple[Gate, ...] = ()
-    after: tuple[Gate, ...] = ()
-
-
 def _arrange(specs: Iterable[GateSpec], early: tuple[str, ...]) -> Gates:
     timed = dict.fromkeys(
         (spec.gate, spec.when == "before" if spec.when else spec.gate.type in early) for spec in specs
     )
     return Gates(tuple(gate for gate, first in timed if first), tuple(gate for gate, first in timed if not first))
-
-
-def node_gates(recipe: Recipe, spec: NodeSpec) -> Gates:
-    applies = {BUDGET: spec.type in MODEL_TYPES, SCOPE: spec.node.edits}
-    defaults = (default for default in recipe.default_gates if applies.get(default.gate.type))
-    return _arrange((*defaults, *spec.gates), early=(BUDGET, HUMAN))
-
-
-def accept_gates(recipe: Recipe) -> Gates:
-    """A person is asked after the chain, so only about work that passed it."""
-    return _arrange((spec for spec in recipe.default_gates if spec.gate.type not in (BUDGET, SCOPE)), early=())
-
-
-def approval(after: str) -> Gate:
-    return Gate(HUMAN, f"after {after}")
-
-
-# Everything that is known about a recipe before it is judged: what the rules check, and what lowering reads.
-
-
-class Resolved(NamedTuple):
-    recipe: Recipe
-    extensions: Extensions
-    verifiers: Verifiers
-    graph: Graph
-    outputs: Outputs
-    rollback: Rollback | None
-    contract_nodes: dict[str, str]  # Each node that runs a verifier of the contract, to that verifier's name.
-
-    def reads_prompt(self, spec: NodeSpec) -> bool:
-        return spec.type in MODEL_TYPES or spec.type not in CORE_TYPES or spec.type in self.extensions.node_types
-
-    @property
-    def prompts(self) -> dict[str, Part]:
-        """Each prompt file that a node reads, to the first place that names it."""
-        named = (spec.at["prompt_ref"] for spec in reversed(self.recipe.nodes) if self.reads_prompt(spec))
-        return {normal(at.text): at for at in named if at.text and is_plain(at.text)}
-
-    @property
-    def complete(self) -> bool:
-        """What can reach what is known only when every node and edge is in the graph."""
-        edges = self.recipe.files.workflow["edges"]
-        drawn = len(edges.items()) == len(self.graph.edges) and (bool(edges.items()) or not edges.faulty)
-        return self.recipe.whole and drawn and not self.graph.dag.cycles
-
-
-def resolve(recipe: Recipe, findings: list[Finding]) -> Resolved:
-    graph, verifiers = build_graph(recipe), resolve_verifiers(recipe, findings)
-    chain = {reference.verifier.name for reference in verifiers.chain}
-    return Resolved(
-        recipe,
-        read_extensions(recipe.folder, findings),
-        verifiers,
-        graph,
-        assign_outputs(recipe, graph),
-        find_rollback(recipe),
-        {node: ref.verifier.name for node, ref in verifiers.of_node.items() if ref.verifier.name in chain},
-    )

@@ -1,4 +1,4 @@
-"""Parses Python and shell without running either."""
+"""Read a recipe's code without running it: the syntax of Python and shell, and what register.py registers."""
 
 import ast
 import os
@@ -13,14 +13,23 @@ from mini_ork.compiler.load import is_file
 from mini_ork.config.findings import Finding, FindingsError, Span
 from mini_ork.config.text import read_text
 
-# Parses Python and shell without running either.
-
 _AT_ONCE = 8
 # Words, whole quotes and the operators between commands. Most lines are no more, and need no bash to confirm them.
 _WORD = r"""(?:[\w./=:,@%+*-]|\$\w|'[^'\0]*'|"(?:[^"\\$`\0]|\$\w|\$\{\w+\})*")++"""
 _KEYWORD = r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|in|select|function|coproc|time)\b"
 _COMMAND = rf"(?!{_KEYWORD}){_WORD}(?: +{_WORD})*+"
 _SIMPLE = rf"(?:\n|#[^\n\0]*+|{_COMMAND}(?: *(?:&&|\|\||[|;]) *{_COMMAND})*+(?=\n|\Z))*+"
+REGISTER_FILE = "register.py"
+# Each call's leading parameters, for arguments passed by position or by keyword.
+_PARAMETERS = {
+    "register_node_handler": ("type", "fn", "phase"),
+    "register_gate_evaluator": ("type",),
+    "register_transform": ("name",),
+    "register_operator": ("name",),
+    "register_implementer_submode": ("recipe", "node_id", "results_artifact", "script"),
+}
+_HARMLESS_IMPORTS = (sys.stdlib_module_names | {"mini_ork"}) - {"importlib", "runpy", "pkgutil"}
+_RUNS_CODE = {"exec", "eval", "__import__"}
 
 
 class ShellFault(NamedTuple):
@@ -36,16 +45,11 @@ def parse_python(file: Path) -> ast.Module:
             compile(tree, "", "exec", dont_inherit=True)  # The parser alone lets `return` stand outside a function.
             return tree
     except SyntaxError as error:
-        span, cause = _span(file, error), error.msg
+        span, cause = _span_of_error(file, error), error.msg
     except (ValueError, RecursionError, MemoryError):
         span, cause = Span(file), "it is nested too deeply"
     message = f"{file.name} is not valid Python: {cause}"
     raise FindingsError([Finding(span, "python-syntax", message, "correct the line")])
-
-
-def _span(file: Path, error: SyntaxError) -> Span:
-    line, column = error.lineno or 1, max(error.offset or 1, 1)
-    return Span(file, line, column, *max((error.end_lineno or 0, error.end_offset or 0), (line, column + 1)))
 
 
 def shell_faults(scripts: Iterable[str]) -> dict[str, ShellFault]:
@@ -58,6 +62,40 @@ def shell_faults(scripts: Iterable[str]) -> dict[str, ShellFault]:
         except FileNotFoundError:
             break
     return faults
+
+
+class Extensions(NamedTuple):
+    """What a recipe's register.py registers, as far as reading it can tell."""
+
+    node_types: dict[str, str]  # To the phase.
+    gates: set[str]
+    transforms: set[str]
+    operators: set[str]
+    submodes: dict[str, Span]  # By node.
+    scripts: dict[str, Span]  # Those of the submodes, by path.
+    partial: bool = False  # It computes names or imports code, so it may register more than can be read.
+
+
+def read_extensions(folder: Path, findings: list[Finding]) -> Extensions:
+    found, file = Extensions({}, set(), set(), set(), {}, {}), folder / REGISTER_FILE
+    if not is_file(file):
+        return found
+    try:
+        nodes = list(ast.walk(parse_python(file)))
+    except FindingsError as error:
+        findings.extend(error.findings)
+        return found._replace(partial=True)
+    aliases = {node.asname: node.name for node in nodes if isinstance(node, ast.alias) and node.asname}
+    calls = (node for node in nodes if isinstance(node, ast.Call))
+    understood = {call.func for call in calls if _record(call, _name(call.func, aliases), found, file)}
+    hidden = (_name(node, aliases) for node in nodes if node not in understood)
+    partial = any(name in _PARAMETERS or name in _RUNS_CODE for name in hidden) or any(map(_imports_code, nodes))
+    return found._replace(partial=partial)
+
+
+def _span_of_error(file: Path, error: SyntaxError) -> Span:
+    line, column = error.lineno or 1, max(error.offset or 1, 1)
+    return Span(file, line, column, *max((error.end_lineno or 0, error.end_offset or 0), (line, column + 1)))
 
 
 def _ask_bash(scripts: list[str]) -> dict[str, ShellFault]:
@@ -74,48 +112,6 @@ def _ask_bash(scripts: list[str]) -> dict[str, ShellFault]:
 def _parser(script: str) -> list[str]:
     """Under -n a script's own `shopt -s extglob` is not run, though it changes the grammar."""
     return ["bash", "--noprofile", "--norc", "-n", *(["-O", "extglob"] if "extglob" in script else [])]
-
-
-# What a recipe's register.py registers, learnt by reading it. It is never run.
-
-FILE = "register.py"
-# Each call's leading parameters, for arguments passed by position or by keyword.
-_PARAMETERS = {
-    "register_node_handler": ("type", "fn", "phase"),
-    "register_gate_evaluator": ("type",),
-    "register_transform": ("name",),
-    "register_operator": ("name",),
-    "register_implementer_submode": ("recipe", "node_id", "results_artifact", "script"),
-}
-_HARMLESS_IMPORTS = (sys.stdlib_module_names | {"mini_ork"}) - {"importlib", "runpy", "pkgutil"}
-_RUNS_CODE = {"exec", "eval", "__import__"}
-
-
-class Extensions(NamedTuple):
-    node_types: dict[str, str]  # To the phase.
-    gates: set[str]
-    transforms: set[str]
-    operators: set[str]
-    submodes: dict[str, Span]  # By node.
-    scripts: dict[str, Span]  # Those of the submodes, by path.
-    partial: bool = False  # It computes names or imports code, so it may register more than can be read.
-
-
-def read_extensions(folder: Path, findings: list[Finding]) -> Extensions:
-    found, file = Extensions({}, set(), set(), set(), {}, {}), folder / FILE
-    if not is_file(file):
-        return found
-    try:
-        nodes = list(ast.walk(parse_python(file)))
-    except FindingsError as error:
-        findings.extend(error.findings)
-        return found._replace(partial=True)
-    aliases = {node.asname: node.name for node in nodes if isinstance(node, ast.alias) and node.asname}
-    calls = (node for node in nodes if isinstance(node, ast.Call))
-    understood = {call.func for call in calls if _record(call, _name(call.func, aliases), found, file)}
-    hidden = (_name(node, aliases) for node in nodes if node not in understood)
-    partial = any(name in _PARAMETERS or name in _RUNS_CODE for name in hidden) or any(map(_imports_code, nodes))
-    return found._replace(partial=partial)
 
 
 def _name(node: ast.AST, aliases: dict[str, str]) -> str:
@@ -139,15 +135,15 @@ def _record(call: ast.Call, function: str, found: Extensions, file: Path) -> boo
         case "register_operator", {"name": str(name)}:
             found.operators.add(name)
         case "register_implementer_submode", {"node_id": str(name)}:
-            found.submodes[name] = _span_extensions(passed["node_id"], file)
+            found.submodes[name] = _span_of_node(passed["node_id"], file)
             if isinstance(script := given.get("script"), str):
-                found.scripts[script] = _span_extensions(passed["script"], file)
+                found.scripts[script] = _span_of_node(passed["script"], file)
         case _:
             return False
     return True
 
 
-def _span_extensions(node: ast.expr, file: Path) -> Span:
+def _span_of_node(node: ast.expr, file: Path) -> Span:
     """The parser counts columns in bytes."""
     lines, last = read_text(file).encode().split(b"\n"), node.end_lineno or node.lineno
     start, end = lines[node.lineno - 1][: node.col_offset], lines[last - 1][: node.end_col_offset]

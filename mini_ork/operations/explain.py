@@ -11,7 +11,7 @@ from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mini_ork.compiler.lower import Body, Lowered
+from mini_ork.compiler.lower import Lowered, StepBody
 from mini_ork.compiler.pipeline import analyse
 from mini_ork.config.findings import FindingsError, Severity
 from mini_ork.config.verifiers import find_shared_verifier
@@ -300,7 +300,7 @@ class _Explainer:
             max_dispatches=sum(node.max_dispatches for node in nodes),
         )
 
-    def _node(self, name: str, body: Body) -> NodeFacts:
+    def _node(self, name: str, body: StepBody) -> NodeFacts:
         step, starts = self.graph.steps[name], self.starts[name]
         node = step.node or Node(ACCEPT, ACCEPT)
         calls_model = node.calls_model

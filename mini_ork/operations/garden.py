@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.compiler.load import Part, is_file
+from mini_ork.compiler.load import YamlValue, is_file
 from mini_ork.compiler.pipeline import Analysis, analyse, check_home
 from mini_ork.compiler.recipe import Recipe
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span, display_path
@@ -24,7 +24,7 @@ from mini_ork.state.folder import Folder
 from mini_ork.workflow.plan import MODEL_TYPES, MODULE
 
 PROMPT_BYTES = 32 * 1024
-Claims = Callable[[Recipe], Iterable[tuple[str, Part]]]
+Claims = Callable[[Recipe], Iterable[tuple[str, YamlValue]]]
 _WORD = re.compile(r"[\w.-]*\w")
 _NOT_ENTRIES = frozenset({"readme", "__init__", "conftest"})
 _UNKNOWN_LANE = "unknown-lane"
@@ -162,8 +162,8 @@ def _check_lanes(recipes: list[Recipe], home: Path) -> Iterator[Finding]:
             yield at.warning(_UNKNOWN_LANE, error.message, error.fix)
 
 
-def _first_uses(recipes: list[Recipe]) -> dict[str, Part]:
-    uses: dict[str, Part] = {}
+def _first_uses(recipes: list[Recipe]) -> dict[str, YamlValue]:
+    uses: dict[str, YamlValue] = {}
     for recipe in recipes:
         # Its code may add lanes, and garden does not run it to find out.
         if b"register_dispatch_backend" in (Folder(recipe.folder).read("register.py") or b""):
@@ -205,21 +205,21 @@ def _check_overlaps(recipes: list[Recipe]) -> Iterator[Finding]:
         yield at.warning("output-collision", f"the recipe at {other} also writes {path}", "give each its own path")
 
 
-def _clashes(recipes: list[Recipe], claims: Claims) -> Iterator[tuple[str, Part, str]]:
+def _clashes(recipes: list[Recipe], claims: Claims) -> Iterator[tuple[str, YamlValue, str]]:
     """Each claim that an earlier recipe also made, with the place of the earlier one."""
-    first: dict[str, Part] = {}
+    first: dict[str, YamlValue] = {}
     for recipe in recipes:
         for key, at in dict(claims(recipe)).items():
             if (earlier := first.setdefault(key, at)) is not at:
                 yield key, at, f"{display_path(earlier.span.file)}:{earlier.span.line}"
 
 
-def _task_class(recipe: Recipe) -> Iterator[tuple[str, Part]]:
+def _task_class(recipe: Recipe) -> Iterator[tuple[str, YamlValue]]:
     if (at := recipe.files.task_class["name"]).text:
         yield at.text, at
 
 
-def _matchers(recipe: Recipe) -> Iterator[tuple[str, Part]]:
+def _matchers(recipe: Recipe) -> Iterator[tuple[str, YamlValue]]:
     matches = recipe.files.task_class["matches"]
     for at in matches["keywords"].items():
         if at.text:
@@ -227,7 +227,7 @@ def _matchers(recipe: Recipe) -> Iterator[tuple[str, Part]]:
     yield from ((f'the pattern "{at.text}"', at) for at in matches["regex"].items() if at.text)
 
 
-def _destinations(recipe: Recipe) -> Iterator[tuple[str, Part]]:
+def _destinations(recipe: Recipe) -> Iterator[tuple[str, YamlValue]]:
     """The output paths that runs share: those in the repository, and those in a fixed artifact folder."""
     yield from ((output.path, at) for at, output in recipe.deliverables if output.in_repository)
     at = recipe.files.contract["artifact_path_template"]

@@ -12,21 +12,21 @@ from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mini_ork.compiler.load import Part, Source
+from mini_ork.compiler.load import RecipeFile, YamlValue
 from mini_ork.compiler.lower import Lowered
 from mini_ork.compiler.pipeline import analyse, emit
-from mini_ork.compiler.recipe import Flow, Recipe
+from mini_ork.compiler.recipe import Recipe
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span, either, quote, suggestion
 from mini_ork.config.schema import load_checked
 from mini_ork.runtime.conditions import apply_conditions
 from mini_ork.runtime.recipe_modules import load_plan
 from mini_ork.verify.answers import conclude
 from mini_ork.verify.execution import bind
-from mini_ork.workflow.dry_run import rehearse
+from mini_ork.workflow.dry_run import run_to_end
 from mini_ork.workflow.ending import Ending, ending
-from mini_ork.workflow.machine import Crossing, Machine, Start, Way
+from mini_ork.workflow.machine import Machine, Start, TakenEdge
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, RunStatus
-from mini_ork.workflow.plan import ACCEPT, MODULE, Condition, Contract, Gate, Node, Plan, StepFunction, Verifier
+from mini_ork.workflow.plan import ACCEPT, MODULE, Condition, Contract, Flow, Gate, Node, Plan, StepFunction, Verifier
 
 _SHOWN = 12  # The most names that a fix lists.
 
@@ -36,7 +36,7 @@ class ScenarioResult(NamedTuple):
     findings: list[Finding]
     expected: list[str] | None = None
     path: list[str] | None = None  # None when it could not be played.
-    crossed: frozenset[Crossing] = frozenset()
+    crossed: frozenset[TakenEdge] = frozenset()
 
 
 class ScenarioReport(NamedTuple):
@@ -62,7 +62,7 @@ def run_scenarios(folder: Path, home: Path) -> ScenarioReport:
     return ScenarioReport(folder, played, untaken, (drawn - len(untaken), drawn))
 
 
-def _unknown_names(scenario: Part, lowered: Lowered) -> Iterator[Finding]:
+def _unknown_names(scenario: YamlValue, lowered: Lowered) -> Iterator[Finding]:
     plan, steps = lowered.plan, lowered.bodies
     of_nodes = (step.node.verifier for step in plan.steps if step.node and step.node.verifier)
     yield from _unknown_keys(scenario["verifiers"], "verifier", {v.name for v in (*plan.contract.verifiers, *of_nodes)})
@@ -77,7 +77,7 @@ def _unknown_names(scenario: Part, lowered: Lowered) -> Iterator[Finding]:
             yield step.error("unknown-node", f"no node is named {quote(step.data)}", _choose(step.data, steps))
 
 
-def _unknown_keys(section: Part, noun: str, known: Collection[str], owner: str = "") -> Iterator[Finding]:
+def _unknown_keys(section: YamlValue, noun: str, known: Collection[str], owner: str = "") -> Iterator[Finding]:
     for name, entry in section.entries().items():
         if name not in known:
             message = f"no {noun}{owner} is named {quote(name)}"
@@ -89,7 +89,7 @@ def _choose(name: str, known: Collection[str]) -> str:
     return suggestion(name, known) or listed
 
 
-def _mismatches(expect: Part, path: list[str], end: Ending) -> Iterator[Finding]:
+def _mismatches(expect: YamlValue, path: list[str], end: Ending) -> Iterator[Finding]:
     if expect["path"].present and expect["path"].data != path:
         yield _wrong_path(expect["path"], path)
     cause = f" ({end.step}: {end.cause.detail or end.cause.reason})" if end.cause else ""
@@ -99,7 +99,7 @@ def _mismatches(expect: Part, path: list[str], end: Ending) -> Iterator[Finding]
             yield expect[key].error(f"wrong-{key}", message, f"correct the recipe, or expect {actual}")
 
 
-def _wrong_path(expected: Part, path: list[str]) -> Finding:
+def _wrong_path(expected: YamlValue, path: list[str]) -> Finding:
     pairs = enumerate(zip_longest(expected.data, path, fillvalue="the end of the run"))
     index, (wanted, found) = next((index, pair) for index, pair in pairs if pair[0] != pair[1])
     at = [*expected.items(), expected][index]
@@ -107,12 +107,12 @@ def _wrong_path(expected: Part, path: list[str]) -> Finding:
     return at.error("wrong-path", message, "correct the recipe, or expect the path that it takes")
 
 
-def _untaken_edges(recipe: Recipe, lowered: Lowered, crossed: set[Crossing]) -> Iterator[Finding]:
+def _untaken_edges(recipe: Recipe, lowered: Lowered, crossed: set[TakenEdge]) -> Iterator[Finding]:
     conditions = {condition.name for body in lowered.bodies.values() for condition in body.conditions}
     for edge in recipe.edges:
         name = f"edges[{edge.at.path[-1]}]"
         when = name if name in conditions and edge.flow is not Flow.ESCALATE else None
-        if Crossing(edge.source, edge.target, Way[edge.flow.name], when) not in crossed:
+        if TakenEdge(edge.source, edge.target, edge.flow, when) not in crossed:
             message = f"no scenario takes the {edge.type} edge from {quote(edge.source)} to {quote(edge.target)}"
             yield edge.at.warning("untaken-edge", message, "add a scenario that does, or remove it if no run can")
 
@@ -120,7 +120,7 @@ def _untaken_edges(recipe: Recipe, lowered: Lowered, crossed: set[Crossing]) -> 
 class _ScriptedOutcome(NamedTuple):
     """One outcome as written: a word, or a mapping with `result` and `output`."""
 
-    at: Part
+    at: YamlValue
 
     @property
     def word(self) -> str:
@@ -142,16 +142,18 @@ class _ScriptedOutcome(NamedTuple):
 class _Script:
     """Hands out a scenario's outcomes. A single value holds every time, and a list is used up in order."""
 
-    def __init__(self, scenario: Part) -> None:
+    def __init__(self, scenario: YamlValue) -> None:
         self.scenario = scenario
         self._asked: dict[tuple[str | int, ...], int] = {}
 
-    def next(self, entry: Part, *, repeat: bool = True) -> _ScriptedOutcome | None:
+    def next(self, entry: YamlValue, *, repeat: bool = True) -> _ScriptedOutcome | None:
         times = self._asked.get(entry.path, 0)
         self._asked[entry.path] = times + 1
         if isinstance(entry.data, list):
             unspent = times < len(entry.data)
-            return _ScriptedOutcome(Part(entry.source, (*entry.path, times), entry.data[times])) if unspent else None
+            return (
+                _ScriptedOutcome(YamlValue(entry.source, (*entry.path, times), entry.data[times])) if unspent else None
+            )
         return _ScriptedOutcome(entry) if entry.present and (repeat or not times) else None
 
     def unused(self) -> Iterator[Finding]:
@@ -168,24 +170,24 @@ class _Script:
 class _ScriptedRun:
     """The `Run` of every step of one scenario. `chain` is the contract's verifiers, bound as for a live run."""
 
-    def __init__(self, plan: Plan, chain: Sequence[Verifier], scenario: Part) -> None:
+    def __init__(self, plan: Plan, chain: Sequence[Verifier], scenario: YamlValue) -> None:
         self.machine = Machine(plan)
         self.script = _Script(scenario)
         self.path: list[str] = []
         self._chain = chain
         self._scenario = scenario
         self._scripted: _ScriptedOutcome | None = None  # That of the step in hand.
-        self._unread: dict[tuple[str | int, ...], Part] = {}  # Outputs that no condition has looked at.
+        self._unread: dict[tuple[str | int, ...], YamlValue] = {}  # Outputs that no condition has looked at.
         self._results: dict[str, Outcome] = {}  # Each verifier's last, as a node.
         self._current: set[str] = set()  # The verifiers that have seen the last edit.
 
     def play(self) -> None:
-        rehearse(self.machine, self._enter)
+        run_to_end(self.machine, self._enter)
         while (end := ending(self.machine)).status is RunStatus.ESCALATED and end.step:
             if not (answer := self.script.next(self._scenario["answers"][end.step], repeat=False)):
                 return
             self.machine.answer(end.step, answer.word == "approve", "")
-            rehearse(self.machine, self._enter)
+            run_to_end(self.machine, self._enter)
 
     def unused(self) -> list[Finding]:
         message, fix = "no edge's condition reads this output", "remove it; `result` says whether the node passes"
@@ -263,17 +265,17 @@ def _load(source: str) -> Plan:
         return load_plan(module)
 
 
-def _scenarios(folder: Path, findings: list[Finding]) -> list[Part]:
-    scenarios: list[Part] = []
+def _scenarios(folder: Path, findings: list[Finding]) -> list[YamlValue]:
+    scenarios: list[YamlValue] = []
     for file in sorted(file for pattern in ("tests/[!.]*.yaml", "tests/[!.]*.yml") for file in folder.glob(pattern)):
         try:
-            scenarios += Source(file.name, file, load_checked(file, "scenario")).root.entries().values()
+            scenarios += RecipeFile(file.name, file, load_checked(file, "scenario")).root.entries().values()
         except FindingsError as error:
             findings += (each._replace(replacement=None) for each in error.findings)  # No --fix reads these files.
     return scenarios
 
 
-def _play(scenario: Part, lowered: Lowered, plan: Plan, chain: list[Verifier]) -> ScenarioResult:
+def _play(scenario: YamlValue, lowered: Lowered, plan: Plan, chain: list[Verifier]) -> ScenarioResult:
     title, expect = str(scenario.path[0]), scenario["expect"]
     if unknown := list(_unknown_names(scenario, lowered)):
         return ScenarioResult(title, unknown)
@@ -284,7 +286,7 @@ def _play(scenario: Part, lowered: Lowered, plan: Plan, chain: list[Verifier]) -
         return ScenarioResult(title, error.findings)
     machine, path = run.machine, run.path
     findings = [*_mismatches(expect, path, ending(machine)), *run.unused()]
-    return ScenarioResult(title, findings, expect["path"].data, path, frozenset(machine.crossed))
+    return ScenarioResult(title, findings, expect["path"].data, path, frozenset(machine.taken_edges))
 
 
 def _no_scenarios(workflow: Path) -> Finding:

@@ -29,7 +29,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.locks import STOP, is_leased, is_shared, lease, locked
 from mini_ork.state.runs import RunRow, create_run, run_by_id
 from mini_ork.wording import first_few
-from mini_ork.workflow.dry_run import DryRun, rehearse
+from mini_ork.workflow.dry_run import DryRun, run_to_end
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Start
 from mini_ork.workflow.outcome import SUCCEEDED, RunStatus
@@ -87,7 +87,7 @@ def dry_run(bindings: Bindings) -> RunResult:
         runs.append(DryRun(start))
         return runs[-1]
 
-    rehearse(machine := Machine(bindings.plan), run_for)
+    run_to_end(machine := Machine(bindings.plan), run_for)
     for run in runs:
         outcome = SUCCEEDED._replace(reason="would run", detail=", ".join(run.calls))
         bindings.options.tell(Event("finish", run.start.step.name, run.start.round, outcome))

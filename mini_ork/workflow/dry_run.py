@@ -1,4 +1,4 @@
-"""Walk a plan with nothing behind it: the real machine and the module's own functions, on scripted answers."""
+"""Walk a plan without doing any work: the real state machine and step functions, on scripted answers."""
 
 from collections.abc import Callable
 
@@ -53,7 +53,7 @@ class DryRun:
         return outcome
 
 
-def rehearse(machine: Machine, run_for: Callable[[Start], Run]) -> None:
+def run_to_end(machine: Machine, run_for: Callable[[Start], Run]) -> None:
     """Drive the machine until it has nothing to start, one step at a time."""
     while name := machine.next():
         start = machine.start(name)

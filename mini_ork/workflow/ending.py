@@ -1,4 +1,4 @@
-"""What a machine with nothing left to start says of the run, and of each node."""
+"""The status and verdict of a run, and the status of each node, once the state machine has nothing left to start."""
 
 from typing import NamedTuple
 

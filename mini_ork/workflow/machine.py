@@ -16,15 +16,15 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from mini_ork.workflow.outcome import Outcome, Result
-from mini_ork.workflow.plan import ACCEPT, Edge, Loop, Plan, Role, Route, Step
-
-# The circuit breaker of revise loops: rounds that get nowhere are not worth paying for.
+from mini_ork.workflow.plan import ACCEPT, Edge, Flow, Loop, Plan, Role, Route, Step
 
 SAME_FAILURES = 4
 _VARIES = re.compile(r"\d+\.\d+|0x[0-9a-f]+")  # Timings and addresses.
 
 
 class Breaker:
+    """The circuit breaker of revise loops: it refuses a round when the last ones made no progress."""
+
     def __init__(self) -> None:
         self.tripped: str | None = None  # Why it last refused a round.
         self._judged: set[tuple[str, str]] = set()
@@ -50,19 +50,6 @@ class Breaker:
         return count + 1 if signature == _signature(findings) else 1
 
 
-def _signature(findings: list[Outcome]) -> str:
-    return _VARIES.sub("", repr([(each.source, each.reason, each.detail) for each in findings]))
-
-
-# The state machine of a run. Outcomes go in and steps to start come out; it does no I/O and keeps no clock.
-#
-# The same calls in the same order give the same state, which is how a run resumes. It keeps these invariants:
-#
-# - A step starts only when each parent that it waits for has settled, unless an `escalates_to` edge called it.
-# - Loops are the only way back, all but one spend a round of their target, and a step is called once between loops.
-# - `accept` starts only when nothing else can and nothing has failed, and only its pass releases the publisher.
-
-
 class State(Enum):
     DORMANT = auto()  # On standby: nobody waits for it.
     PENDING = auto()
@@ -74,23 +61,18 @@ class State(Enum):
     SKIPPED = auto()
 
 
-class Way(Enum):
-    FORWARD = auto()
-    REPEAT = auto()
-    RETRY = auto()
-    ESCALATE = auto()
-
-
-class Crossing(NamedTuple):
+class TakenEdge(NamedTuple):
     """An edge that the run took."""
 
     source: str
     target: str
-    way: Way
+    flow: Flow
     when: str | None = None
 
 
 class Start(NamedTuple):
+    """One round of a step that is about to run."""
+
     step: Step
     round: int
     findings: tuple[Outcome, ...]
@@ -100,7 +82,7 @@ class Start(NamedTuple):
 
 
 class Carried(NamedTuple):
-    """What a run takes with it onto a corrected plan."""
+    """The progress that `--refresh` carries over to a corrected plan."""
 
     rounds: dict[str, int]
     spent: dict[str, int]
@@ -111,6 +93,7 @@ class Carried(NamedTuple):
 
 
 def from_a_person(note: str | None) -> list[Outcome]:
+    """A person's note as findings."""
     return [Outcome(Result.FAIL, "note", note, "a person")] if note else []
 
 
@@ -143,7 +126,7 @@ class Machine:
         self.doomed = False  # A failure had nowhere to go, or went to a rollback.
         self.only: frozenset[str] | None = None  # If set, no other step is offered.
         self.iteration = 0
-        self.crossed: set[Crossing] = set()  # A record for scenarios. No decision reads it.
+        self.taken_edges: set[TakenEdge] = set()  # A record for scenarios. No decision reads it.
         self._spent: dict[str, int] = {}
         self._free_round_taken = False
         self._by_hand: tuple[str, int] | None = None  # A step and its round.
@@ -169,7 +152,8 @@ class Machine:
 
     def start(self, name: str) -> Start:
         slot = self.running[name] = self.slots[name]
-        slot.round += not slot.reenter
+        if not slot.reenter:
+            slot.round += 1
         slot.state, slot.reenter, slot.outcome = State.RUNNING, False, None
         by_hand, would_retry = self._by_hand == (name, slot.round), partial(self._would_retry, slot)
         return Start(slot.step, slot.round, tuple(slot.findings), self.iteration, by_hand, would_retry)
@@ -200,7 +184,7 @@ class Machine:
             self._offer([slot])
 
     def answer(self, name: str, approved: bool, note: str) -> None:
-        """A person's word on an escalation. Failed work is never accepted: approval buys it one more round."""
+        """A person's answer to an escalation. Failed work is never accepted: approval buys it one more round."""
         slot = self.slots[name]
         assert slot.outcome
         findings = [slot.outcome, *from_a_person(note)]
@@ -210,7 +194,7 @@ class Machine:
             self._escalate(slot, self._route(slot, slot.outcome), findings)
 
     def rewind(self, names: Iterable[str], findings: list[Outcome], by_hand: str | None = None) -> None:
-        """Run these steps and what follows them again, on a person's word: no bound applies."""
+        """Run these steps and what follows them again. A person asked for it, so no limit on rounds applies."""
         self.doomed = False
         self.breaker.tripped = None
         self._by_hand = (by_hand, self.slots[by_hand].round + 1) if by_hand else None
@@ -228,7 +212,7 @@ class Machine:
         return Carried(rounds, dict(self._spent), self.iteration, {}, [], {})
 
     def take_over(self, carried: Carried) -> None:
-        """On a new machine. A step's work stands only if that of all its parents does."""
+        """Start a new machine from earlier progress. A step's work is kept only if that of all its parents is."""
         self._spent, self.iteration = carried.spent, carried.iteration
         for name, slot in self.slots.items():
             slot.round, slot.findings = carried.rounds.get(name, 0), carried.findings.get(name, [])
@@ -295,7 +279,7 @@ class Machine:
             return None
         if outcome.result is Result.VACUOUS and slot.step.role is Role.ACCEPT:
             return self._stop(slot, State.FAILED)
-        if not self._loop(slot, slot.step.repeats, outcome, slot.findings, Way.REPEAT):
+        if not self._loop(slot, slot.step.repeats, outcome, slot.findings, Flow.REPEAT):
             slot.state, slot.called = State.SUCCEEDED, False
             self._offer(self._settle(slot, outcome))
         return None
@@ -308,7 +292,9 @@ class Machine:
                 self._reopen(child, child.findings)
             child.settled[slot.name] = outcome is not None and _taken(edge, outcome)
             if outcome and child.settled[slot.name]:
-                self.crossed |= {Crossing(slot.name, child.name, Way.FORWARD, c) for c in (None, *outcome.matched)}
+                self.taken_edges |= {
+                    TakenEdge(slot.name, child.name, Flow.FORWARD, c) for c in (None, *outcome.matched)
+                }
             child.waiting -= 1
             children.append(child)
         return children
@@ -336,17 +322,18 @@ class Machine:
         self.stopped[slot.name] = slot
 
     def _loop(
-        self, source: Slot, loops: Iterable[Loop], outcome: Outcome, findings: list[Outcome], way: Way = Way.RETRY
+        self, source: Slot, loops: Iterable[Loop], outcome: Outcome, findings: list[Outcome], flow: Flow = Flow.RETRY
     ) -> bool:
         """Fire each loop that has a round left. False if none has."""
         open_loops = [loop for loop in loops if self._has_round(loop, outcome, findings, self.breaker)]
-        self.crossed |= {Crossing(source.name, loop.target, way, loop.when) for loop in open_loops}
+        self.taken_edges |= {TakenEdge(source.name, loop.target, flow, loop.when) for loop in open_loops}
         firing = {loop.target: loop for loop in open_loops}
         if not firing:
             return False
         findings = list(findings)
         source.state, source.called = State.PENDING, False
-        self.iteration += not outcome.free_round and any(loop.recursive for loop in firing.values())
+        if not outcome.free_round and any(loop.recursive for loop in firing.values()):
+            self.iteration += 1
         self._free_round_taken |= outcome.free_round
         self._escalated.clear()
         for name in firing:
@@ -379,7 +366,7 @@ class Machine:
     def _escalate(self, slot: Slot, route: Route, findings: list[Outcome]) -> None:
         self._stop(slot, State.FAILED)
         targets = [self.slots[name] for name in route.escalates_to]
-        self.crossed |= {Crossing(slot.name, name, Way.ESCALATE) for name in route.escalates_to}
+        self.taken_edges |= {TakenEdge(slot.name, name, Flow.ESCALATE) for name in route.escalates_to}
         if all(target.step.role is Role.ROLLBACK for target in targets):
             self.doomed = True
         for target in targets:
@@ -422,6 +409,10 @@ class Machine:
             if slot.outcome and (slot.outcome.result is Result.FAIL or slot.outcome.revisable):
                 target.findings.append(slot.outcome)
         self._offer([slot, *targets])
+
+
+def _signature(findings: list[Outcome]) -> str:
+    return _VARIES.sub("", repr([(each.source, each.reason, each.detail) for each in findings]))
 
 
 def _taken(edge: str | Edge, outcome: Outcome) -> bool:

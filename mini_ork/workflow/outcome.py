@@ -1,4 +1,4 @@
-"""What a step, a gate or a verifier answers, and what a run ends as."""
+"""The outcome of a step, a gate or a verifier, and the statuses and verdicts of a run."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
     matched: tuple[str, ...] = ()  # The names of the step's conditions that held.
     digest: str = ""  # The artifact that was judged.
     evidence: str = ""  # A path in the run directory.
-    free_round: bool = False  # A failure that only queries the work. Its loop spends no round, once in a run.
+    free_round: bool = False  # A failure that only questions the work. Its loop spends no round, once in a run.
 
     @property
     def stops(self) -> bool:

@@ -4,7 +4,7 @@ Paths of prompts and scripts are relative to the recipe, and those of outputs to
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Protocol
@@ -174,6 +174,15 @@ class Run(Protocol):
 
 
 StepFunction = Callable[[Run], Outcome]
+
+
+class Flow(Enum):
+    """What an edge does to the order of steps."""
+
+    FORWARD = auto()
+    REPEAT = auto()  # A forward type with `recursive: true`.
+    RETRY = auto()
+    ESCALATE = auto()
 
 
 class Edge(NamedTuple):

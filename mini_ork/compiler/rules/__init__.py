@@ -1,1 +1,1 @@
-"""The rules that a recipe must keep, a file a family. Each yields findings and changes nothing."""
+"""The rules that a recipe must keep, by topic. Each yields findings and changes nothing."""

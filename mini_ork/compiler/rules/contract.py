@@ -1,19 +1,17 @@
-"""The contract must be one that a run can meet."""
+"""Rules for the contract: a run must be able to meet it, and its rollback must exist."""
 
 import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 
-from mini_ork.compiler.load import RUN_DIR, Part, is_plain, normal
-from mini_ork.compiler.recipe import Policy
+from mini_ork.compiler.load import RUN_DIR, YamlValue, is_plain, normal
+from mini_ork.compiler.recipe import FailurePolicy
 from mini_ork.compiler.resolve import Resolved, is_json, rollback_nodes
 from mini_ork.compiler.rules.files import Mentions
 from mini_ork.compiler.rules.names import Hints
 from mini_ork.config.findings import Finding, FindingsError, suggestion
 from mini_ork.config.verifiers import find_shared_verifier
 from mini_ork.workflow.plan import RESERVED_PATHS, Verifier
-
-# The contract must be one that a run can meet.
 
 _SUGGESTIONS = 20  # Each compares every output.
 
@@ -24,9 +22,23 @@ def check_contract(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
     yield from _silent_writer(resolved)
 
 
+def check_rollback(resolved: Resolved) -> Iterator[Finding]:
+    recipe, nodes = resolved.recipe, rollback_nodes(resolved.recipe)
+    strategy, policy = recipe.files.workflow["rollback_strategy"], recipe.files.contract["rollback_policy"]
+    if not recipe.whole or any(not spec.type for spec in recipe.nodes) or policy.faulty:
+        return
+    if len(nodes) > 1 and strategy.text and strategy.text not in nodes:
+        message = f'there are several rollback nodes, and none is named "{strategy.text}"'
+        yield Hints().unknown(strategy, "unknown-rollback", message, nodes, "name one of them")
+    elif recipe.policy is FailurePolicy.ROLLBACK and resolved.rollback is None:
+        at = policy if policy.present else recipe.files.contract["failure_policy"]
+        fix = f"write rollback_policy: {nodes[0]}" if nodes else "add a node of type rollback, and name it there"
+        yield at.error("unknown-rollback", "rollback_policy must name a rollback node or a script in the recipe", fix)
+
+
 def _unwritten(resolved: Resolved, mentions: Mentions) -> Iterator[Finding]:
     written = {output.path for outputs in resolved.outputs.of_node.values() for output in outputs}
-    absent: dict[str, Part] = {}
+    absent: dict[str, YamlValue] = {}
     for at, path in _promised(resolved):
         if is_plain(at.data.removeprefix(RUN_DIR)) and path not in written and mentions.lack(path):
             absent.setdefault(path, at)
@@ -37,7 +49,7 @@ def _unwritten(resolved: Resolved, mentions: Mentions) -> Iterator[Finding]:
             yield at.error("unwritten-output", f"no node writes {path}, and no prompt or script mentions it", fix)
 
 
-def _promised(resolved: Resolved) -> Iterator[tuple[Part, str]]:
+def _promised(resolved: Resolved) -> Iterator[tuple[YamlValue, str]]:
     """Each file that must turn up in the run directory."""
     recipe, artifact = resolved.recipe, resolved.recipe.source_artifact
     places = [root["source_artifact"] for root in (recipe.files.contract, recipe.files.workflow)]
@@ -86,20 +98,3 @@ def _silent_writer(resolved: Resolved) -> Iterator[Finding]:
         message = f'the reviewer "{spec.name}" is the producer, so it writes the artifact and gives no verdict'
         fix = "if it should write, declare the artifact under its outputs; if it should judge, on another node"
         yield spec.at["name"].warning("reviewer-writes", message, fix)
-
-
-# What a recipe says about rolling back must name something that can do it.
-
-
-def check_rollback(resolved: Resolved) -> Iterator[Finding]:
-    recipe, nodes = resolved.recipe, rollback_nodes(resolved.recipe)
-    strategy, policy = recipe.files.workflow["rollback_strategy"], recipe.files.contract["rollback_policy"]
-    if not recipe.whole or any(not spec.type for spec in recipe.nodes) or policy.faulty:
-        return
-    if len(nodes) > 1 and strategy.text and strategy.text not in nodes:
-        message = f'there are several rollback nodes, and none is named "{strategy.text}"'
-        yield Hints().unknown(strategy, "unknown-rollback", message, nodes, "name one of them")
-    elif recipe.policy is Policy.ROLLBACK and resolved.rollback is None:
-        at = policy if policy.present else recipe.files.contract["failure_policy"]
-        fix = f"write rollback_policy: {nodes[0]}" if nodes else "add a node of type rollback, and name it there"
-        yield at.error("unknown-rollback", "rollback_policy must name a rollback node or a script in the recipe", fix)

@@ -1,4 +1,4 @@
-"""A prompt must be there and readable, and its placeholders ones that get filled in."""
+"""Rules for a recipe's prompts and scripts: they exist, their placeholders get filled in, and their code parses."""
 
 import os
 import posixpath
@@ -7,17 +7,13 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
-from mini_ork.compiler.load import Part, is_file, is_plain
+from mini_ork.compiler.load import YamlValue, is_file, is_plain
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.compiler.rules.names import Hints
 from mini_ork.compiler.scripts import ShellFault, parse_python, shell_faults
 from mini_ork.config.document import load_document
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span, sure_match
 from mini_ork.config.text import SourceText, read_text
-
-# A prompt must be there and readable, and its placeholders ones that get filled in.
-
-# A prompt must be there and readable, and its placeholders ones that get filled in.
 
 _KICKOFF, _RUN_DIR = "{{KICKOFF_CONTENT}}", "${MINI_ORK_RUN_DIR}"
 _BRACED = re.compile(r"(?:\{\{|\$?\{) ?([A-Za-z][\w -]{0,60}?) ?\}\}?")
@@ -35,41 +31,15 @@ def check_prompts(resolved: Resolved) -> Iterator[Finding]:
             yield from error.findings
 
 
-def _placeholders(source: SourceText) -> Iterator[Finding]:
-    seen = set()
-    for found in _BRACED.finditer(source.text):
-        written, name = found[0], found[1]
-        if written.startswith((_KICKOFF, _RUN_DIR)):
-            continue
-        if meant := _meant(name):
-            span, message = source.span(*found.span()), f"nothing fills in {written}"
-            yield Finding(span, "unknown-placeholder", message, f"did you mean {meant}?", replacement=meant)
-        elif re.fullmatch(r"\{\{[A-Z][A-Z0-9_]+\}\}", written) and name not in seen:
-            seen.add(name)
-            message = f"nothing fills in {written}, so the model reads it as it stands"
-            fix = f"only {_KICKOFF} and {_RUN_DIR} are filled in; other nodes' outputs arrive through edges"
-            yield Finding(source.span(*found.span()), "unknown-placeholder", message, fix, Severity.WARNING)
-
-
-@cache
-def _meant(name: str) -> str | None:
-    if name.upper().replace("_", "") == "MINIORKRUNDIR":  # No nearer than that: MINI_ORK_RUN_ID is a real variable.
-        return _RUN_DIR
-    return _KICKOFF if name[0] in "Kk" and sure_match(name, ["KICKOFF_CONTENT"]) else None
-
-
-# Whether a prompt or a script speaks of a file, and so may be what writes it.
-
-
 class Mentions:
-    """The files are read only when asked, which a recipe whose nodes declare their outputs never does."""
+    """Whether any prompt or script mentions a file, and so may write it. They are read only on the first question."""
 
     def __init__(self, resolved: Resolved, home: Path | None) -> None:
         self._resolved = resolved
         self._home = home
 
     def lack(self, path: str) -> bool:
-        """False too where a node or a file cannot be read: that has its own finding, and may be the cause."""
+        """Whether nothing mentions the file. False if a node or a file is unreadable, which is reported anyway."""
         return self._text is not None and posixpath.basename(path) not in self._text
 
     @cached_property
@@ -95,16 +65,6 @@ class Mentions:
             yield from (file for file in _scripts_below(place) if file != folder / "run.py")
 
 
-def _scripts_below(folder: Path) -> Iterator[Path]:
-    """A script that the recipe names may hand the work to another."""
-    for parent, inner, names in os.walk(folder):
-        inner[:] = [name for name in inner if not name.startswith(".") and name != "node_modules"]
-        yield from filter(is_file, (Path(parent, name) for name in names if name.endswith((".py", ".sh"))))
-
-
-# Scripts and shell lines must parse. None of them is run.
-
-
 def check_scripts(resolved: Resolved) -> Iterator[Finding]:
     yield from _submodes(resolved)
     scripts: dict[Path, str] = {}
@@ -123,6 +83,41 @@ def check_scripts(resolved: Resolved) -> Iterator[Finding]:
     yield from (shell_finding(span, faults[line]) for line, span in lines if line in faults)
 
 
+def shell_finding(span: Span, fault: ShellFault) -> Finding:
+    fix = "correct the line" if "token" in fault.cause else "close the quote, bracket, if, case or loop that is open"
+    return Finding(span, "shell-syntax", f"bash cannot parse this: {fault.cause}", fix)
+
+
+def _placeholders(source: SourceText) -> Iterator[Finding]:
+    seen = set()
+    for found in _BRACED.finditer(source.text):
+        written, name = found[0], found[1]
+        if written.startswith((_KICKOFF, _RUN_DIR)):
+            continue
+        if meant := _meant(name):
+            span, message = source.span(*found.span()), f"nothing fills in {written}"
+            yield Finding(span, "unknown-placeholder", message, f"did you mean {meant}?", replacement=meant)
+        elif re.fullmatch(r"\{\{[A-Z][A-Z0-9_]+\}\}", written) and name not in seen:
+            seen.add(name)
+            message = f"nothing fills in {written}, so the model reads it as it stands"
+            fix = f"only {_KICKOFF} and {_RUN_DIR} are filled in; other nodes' outputs arrive through edges"
+            yield Finding(source.span(*found.span()), "unknown-placeholder", message, fix, Severity.WARNING)
+
+
+@cache
+def _meant(name: str) -> str | None:
+    if name.upper().replace("_", "") == "MINIORKRUNDIR":  # No nearer than that: MINI_ORK_RUN_ID is a real variable.
+        return _RUN_DIR
+    return _KICKOFF if name[0] in "Kk" and sure_match(name, ["KICKOFF_CONTENT"]) else None
+
+
+def _scripts_below(folder: Path) -> Iterator[Path]:
+    """A script that the recipe names may hand the work to another."""
+    for parent, inner, names in os.walk(folder):
+        inner[:] = [name for name in inner if not name.startswith(".") and name != "node_modules"]
+        yield from filter(is_file, (Path(parent, name) for name in names if name.endswith((".py", ".sh"))))
+
+
 def _submodes(resolved: Resolved) -> Iterator[Finding]:
     folder = resolved.recipe.folder
     for script, span in resolved.extensions.scripts.items():
@@ -139,7 +134,7 @@ def _files(resolved: Resolved) -> Iterator[Path]:
 
 
 def _lines(resolved: Resolved) -> Iterator[tuple[str, Span]]:
-    runs: list[Part] = [spec.at["run"] for spec in resolved.recipe.nodes if spec.type == "command"]
+    runs: list[YamlValue] = [spec.at["run"] for spec in resolved.recipe.nodes if spec.type == "command"]
     yield from ((at.text, at.span) for at in runs if at.text)
     commands = {ref.sources[0]: ref.verifier.command for ref in resolved.verifiers.references if ref.verifier.command}
     for contract, command in commands.items():
@@ -161,8 +156,3 @@ def _in_script(source: SourceText, fault: ShellFault) -> Finding:
     marked = token[1] if token and line.count(token[1]) == 1 else line.strip()
     column = line.find(marked) + 1
     return shell_finding(Span(source.file, number, column, number, column + len(marked)), fault)
-
-
-def shell_finding(span: Span, fault: ShellFault) -> Finding:
-    fix = "correct the line" if "token" in fault.cause else "close the quote, bracket, if, case or loop that is open"
-    return Finding(span, "shell-syntax", f"bash cannot parse this: {fault.cause}", fix)

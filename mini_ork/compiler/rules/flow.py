@@ -1,17 +1,15 @@
-"""The graph must end, and must reach the publisher only through `accept`."""
+"""Rules for edges: the graph ends, only `accept` leads to the publisher, and conditions and ports fit."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from mini_ork.compiler.graph import Cycle, Graph
-from mini_ork.compiler.load import Part
-from mini_ork.compiler.recipe import EdgeSpec, Flow, Mode, Policy
+from mini_ork.compiler.graph import Cycle, RecipeGraph
+from mini_ork.compiler.load import YamlValue
+from mini_ork.compiler.recipe import EdgeSpec, FailurePolicy, Mode
 from mini_ork.compiler.resolve import Resolved, rollback_nodes
 from mini_ork.compiler.rules.names import Hints
 from mini_ork.config.findings import Finding
-from mini_ork.workflow.plan import MODEL_TYPES, reachable
-
-# The graph must end, and must reach the publisher only through `accept`.
+from mini_ork.workflow.plan import MODEL_TYPES, Flow, reachable
 
 
 def check_flow(resolved: Resolved) -> Iterator[Finding]:
@@ -25,6 +23,31 @@ def check_flow(resolved: Resolved) -> Iterator[Finding]:
     if complete:
         yield from _unreachable(resolved)
         yield from _isolated(graph)
+
+
+def check_conditions(resolved: Resolved) -> Iterator[Finding]:
+    for edge in resolved.graph.edges:
+        at = edge.at["condition"]
+        if at.text is not None:
+            yield from _word(edge, at)
+        elif edge.tested and not at.faulty:
+            yield from _test(edge, at, resolved)
+            yield from _schema(at["match"])
+
+
+def check_ports(resolved: Resolved) -> Iterator[Finding]:
+    """Outputs, and the input ports that edges bind them to."""
+    hints = Hints()
+    for edge in resolved.graph.edges:
+        if not resolved.graph.nodes[edge.source].at.faulty and not edge.at.faulty:
+            yield from _from_output(edge, resolved, hints)
+        target = resolved.graph.nodes[edge.target]
+        if edge.to_input and edge.to_input not in target.ports and not target.at.faulty:
+            message, fix = f'"{edge.target}" has no input "{edge.to_input}"', "declare it under that node's inputs"
+            yield hints.unknown(edge.at["to_input"], "unknown-port", message, target.ports, fix)
+    yield from _bound_twice(resolved)
+    yield from _unbound(resolved)
+    yield from _collisions(resolved)
 
 
 def _cycle(cycle: Cycle) -> Finding:
@@ -65,7 +88,7 @@ def _publisher(resolved: Resolved) -> Iterator[Finding]:
             yield spec.at["name"].error("bad-edge", "the publisher follows a rollback", "remove the edge between them")
 
 
-def _edge(edge: EdgeSpec, graph: Graph, complete: bool) -> Iterator[Finding]:
+def _edge(edge: EdgeSpec, graph: RecipeGraph, complete: bool) -> Iterator[Finding]:
     at, target = edge.at["to"], graph.nodes[edge.target].type
     if edge.flow is Flow.FORWARD:
         if target == "rollback":
@@ -83,7 +106,7 @@ def _edge(edge: EdgeSpec, graph: Graph, complete: bool) -> Iterator[Finding]:
         yield at.error("bad-edge", message, "remove recursive, or point it at an earlier node")
 
 
-def _loops_back(edge: EdgeSpec, graph: Graph) -> bool:
+def _loops_back(edge: EdgeSpec, graph: RecipeGraph) -> bool:
     return edge.source in graph.standby or graph.dag.leads(edge.target, edge.source)
 
 
@@ -97,17 +120,17 @@ def _never_fires(edge: EdgeSpec, resolved: Resolved) -> Iterator[Finding]:
     if edge.source not in resolved.contract_nodes or edge.tested:
         return
     elsewhere = edge.flow is Flow.ESCALATE and resolved.rollback and edge.target != resolved.rollback.name
-    if elsewhere or (edge.flow is Flow.RETRY and policy in (Policy.ESCALATE, Policy.ROLLBACK)):
+    if elsewhere or (edge.flow is Flow.RETRY and policy in (FailurePolicy.ESCALATE, FailurePolicy.ROLLBACK)):
         message = f'this edge never fires: "{edge.source}" is in the contract, whose failure_policy is {policy}'
         yield edge.at.warning("dead-edge", message, "remove it, or use failure_policy: request_changes")
 
 
-def _never_holds(condition: Part) -> bool:
+def _never_holds(condition: YamlValue) -> bool:
     match = condition["match"].data
     return not condition.faulty and not condition["negate"].data and match in (False, {"not": {}}, {"enum": []})
 
 
-def _isolated(graph: Graph) -> Iterator[Finding]:
+def _isolated(graph: RecipeGraph) -> Iterator[Finding]:
     """Serial nodes have their order from the file, and the publisher and a rollback theirs from the contract."""
     for name, spec in graph.nodes.items():
         placed = spec.mode is Mode.SERIAL or spec.type in ("publisher", "rollback") or spec.at.faulty
@@ -119,32 +142,19 @@ def _isolated(graph: Graph) -> Iterator[Finding]:
 def _unreachable(resolved: Resolved) -> Iterator[Finding]:
     graph = resolved.graph
     for name, spec in graph.nodes.items():
-        by_policy = resolved.recipe.policy in (Policy.ROLLBACK, None) and name in graph.standby
+        by_policy = resolved.recipe.policy in (FailurePolicy.ROLLBACK, None) and name in graph.standby
         if name in graph.unreachable and not graph.dag.parents[name] and not by_policy:
             message = f'nothing can start "{name}"'
             yield spec.at["name"].warning("unreachable-node", message, "draw an edge to it, or remove it")
 
 
-# An edge's condition must be one that can be tested.
-
-
-def check_conditions(resolved: Resolved) -> Iterator[Finding]:
-    for edge in resolved.graph.edges:
-        at = edge.at["condition"]
-        if at.text is not None:
-            yield from _word(edge, at)
-        elif edge.tested and not at.faulty:
-            yield from _test(edge, at, resolved)
-            yield from _schema(at["match"])
-
-
-def _word(edge: EdgeSpec, at: Part) -> Iterator[Finding]:
+def _word(edge: EdgeSpec, at: YamlValue) -> Iterator[Finding]:
     if (at.text == "fail") != (edge.flow in (Flow.RETRY, Flow.ESCALATE)):
         message = f'"{at.text}" contradicts the edge\'s type, {edge.type}'
         yield at.error("bad-condition", message, "retries and escalates_to follow a failure, the other types a pass")
 
 
-def _test(edge: EdgeSpec, at: Part, resolved: Resolved) -> Iterator[Finding]:
+def _test(edge: EdgeSpec, at: YamlValue, resolved: Resolved) -> Iterator[Finding]:
     misnamed = edge.from_output is not None and not resolved.outputs.carried(edge)
     excused = misnamed or resolved.graph.nodes[edge.source].at.faulty
     if edge.flow is Flow.ESCALATE:
@@ -154,7 +164,7 @@ def _test(edge: EdgeSpec, at: Part, resolved: Resolved) -> Iterator[Finding]:
         yield at.error("bad-condition", message, "declare an output of kind json on that node")
 
 
-def _schema(at: Part) -> Iterator[Finding]:
+def _schema(at: YamlValue) -> Iterator[Finding]:
     if not at.present:
         return
     from jsonschema_rs import Draft202012Validator, ReferencingError, ValidationError
@@ -168,23 +178,6 @@ def _schema(at: Part) -> Iterator[Finding]:
 
 def _no_retrieval(uri: str) -> None:
     raise ValueError("a condition may not refer to another document")
-
-
-# Outputs and the input ports that edges bind them to.
-
-
-def check_ports(resolved: Resolved) -> Iterator[Finding]:
-    hints = Hints()
-    for edge in resolved.graph.edges:
-        if not resolved.graph.nodes[edge.source].at.faulty and not edge.at.faulty:
-            yield from _from_output(edge, resolved, hints)
-        target = resolved.graph.nodes[edge.target]
-        if edge.to_input and edge.to_input not in target.ports and not target.at.faulty:
-            message, fix = f'"{edge.target}" has no input "{edge.to_input}"', "declare it under that node's inputs"
-            yield hints.unknown(edge.at["to_input"], "unknown-port", message, target.ports, fix)
-    yield from _bound_twice(resolved)
-    yield from _unbound(resolved)
-    yield from _collisions(resolved)
 
 
 def _from_output(edge: EdgeSpec, resolved: Resolved, hints: Hints) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Names that disagree, dangle, repeat or are not the recipe's to use."""
+"""Rules for names that disagree, repeat, are reserved or name nothing, and suggestions for misspelt ones."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from mini_ork.compiler.load import Part
+from mini_ork.compiler.load import YamlValue
 from mini_ork.compiler.recipe import Recipe
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.config.findings import Finding, Severity, suggestion, sure_match
@@ -15,11 +15,12 @@ from mini_ork.config.yaml_parser import plain_value
 from mini_ork.registry import did_you_mean
 from mini_ork.workflow.plan import ACCEPT
 
-# Suggestions for a name that is unknown.
+_UNFIT_FOR_FILES = re.compile(r"^\.*$|[/\\\x00-\x1f\ud800-\udfff]")
+_LONGEST = 200  # In bytes. Leaves room in a file's name for what the engine adds.
 
 
 class Hints:
-    """Each suggestion compares every choice, so past a budget the plain fix stands in and the time stays linear."""
+    """Suggestions for unknown names. They stop after a fixed number of comparisons, which keeps the time linear."""
 
     def __init__(self) -> None:
         self._comparisons = 100_000
@@ -31,7 +32,7 @@ class Hints:
     def nearest(self, word: str, choices: Collection[str], otherwise: str) -> str:
         return (self._affords(choices) and did_you_mean(word, choices)) or otherwise
 
-    def unknown(self, at: Part, rule: str, message: str, choices: Collection[str], otherwise: str) -> Finding:
+    def unknown(self, at: YamlValue, rule: str, message: str, choices: Collection[str], otherwise: str) -> Finding:
         """An error for the name at `at`, which can be mended where it surely misspells one of the choices."""
         sure = sure_match(at.data, choices) if self._affords(choices) else None
         if sure and re.findall(r"\d+", sure) == re.findall(r"\d+", at.data):  # lens_4 is no misspelling of lens_3.
@@ -49,12 +50,6 @@ def scalar(text: str) -> str:
     """As YAML that reads back as this text, in a block or between braces."""
     plain = re.fullmatch(r"\w[\w.@-]*", text) and not text[0].isdigit() and plain_value(text) == text
     return text if plain else json.dumps(text, ensure_ascii=False)
-
-
-# Names that disagree, dangle, repeat or are not the recipe's to use.
-
-_UNFIT_FOR_FILES = re.compile(r"^\.*$|[/\\\x00-\x1f\ud800-\udfff]")
-_LONGEST = 200  # In bytes. Leaves room in a file's name for what the engine adds.
 
 
 def check_names(resolved: Resolved) -> Iterator[Finding]:

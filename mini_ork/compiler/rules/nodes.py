@@ -1,24 +1,33 @@
-"""Each node's type, and the keys that the type needs."""
+"""Rules for nodes: their types, keys and gates, and a subgraph's child recipe and kickoff."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from mini_ork.compiler.load import RUN_DIR, Part, is_file, is_plain, load, normal
+from mini_ork.compiler.load import RUN_DIR, YamlValue, is_file, is_plain, load, normal
 from mini_ork.compiler.recipe import GateSpec, Mode, NodeSpec
-from mini_ork.compiler.resolve import ADEQUACY, BUDGET, BUILT_IN, Resolved
+from mini_ork.compiler.resolve import ADEQUACY, BUDGET, BUILT_IN_GATES, Resolved
 from mini_ork.compiler.rules.files import Mentions
 from mini_ork.compiler.rules.names import Hints
 from mini_ork.config.findings import Finding, FindingsError, Severity
 from mini_ork.config.recipes import child_folders, find_child, recipes_in
 from mini_ork.workflow.plan import CORE_TYPES
 
-# Each node's type, and the keys that the type needs.
-
-# Each node's type, and the keys that the type needs.
-
 TRANSFORMS = frozenset({"panel.anonymize@v1"})
 _REGISTER = "register it in register.py"
 _NEEDS = {"verifier": "verifier_ref", "command": "run", "transform": "transform", "subgraph": "recipe"}
+_APPROVAL = "use a human_decision_gate edge or review_after_nodes"
+_INSTEAD = {
+    "publish_modes": "list what is published under outputs",
+    "verdict_schema": "check the file's shape in a verifier",
+    "convergence_check": "put a condition on the recursive edge",
+    "divergence_kill": "bound the loop with max_iterations and its budget caps",
+    "skills": "put what the agent needs in its prompt",
+    "mcp": "remove it; only native tools are passed on",
+    "human_decision_required": _APPROVAL,
+    "human_decision_artifact": _APPROVAL,
+    "selected_option_artifact": _APPROVAL,
+}
+_FIXES = {BUDGET: 'write it like "2.50"', ADEQUACY: "write it like budget=120 min_score=0.8"}
 
 
 def check_nodes(resolved: Resolved) -> Iterator[Finding]:
@@ -29,27 +38,67 @@ def check_nodes(resolved: Resolved) -> Iterator[Finding]:
         yield from _mode(spec)
 
 
-def _registered(spec: NodeSpec, resolved: Resolved, hints: Hints) -> Iterator[Finding]:
-    extensions, kind, transform = resolved.extensions, spec.at["type"], spec.at["transform"]
-    if kind.text is not None and kind.text not in (types := CORE_TYPES.union(extensions.node_types)):
-        finding = hints.unknown(
-            kind, "unknown-type", f'nothing registers the node type "{kind.text}"', types, _REGISTER
-        )
-    elif (
-        spec.type == "transform"
-        and transform.text
-        and transform.text not in (known := TRANSFORMS | extensions.transforms)
-    ):
-        message = f'nothing registers the transform "{transform.text}"'
-        finding = hints.unknown(transform, "unknown-transform", message, known, _REGISTER)
-    else:
-        return
-    yield in_doubt(finding) if extensions.partial else finding
-
-
-def in_doubt(finding: Finding) -> Finding:
+def as_uncertain(finding: Finding) -> Finding:
+    """The finding as a warning, for a recipe whose register.py cannot be read in full."""
     message = f"{finding.message}, unless register.py does so in a way that cannot be read"
     return finding._replace(message=message, severity=Severity.WARNING, replacement=None)
+
+
+def check_unsupported(resolved: Resolved) -> Iterator[Finding]:
+    """Keys that promise behaviour which the engine does not have."""
+    recipe = resolved.recipe
+    nodes = [spec.at for spec in recipe.nodes]
+    for holder in (*recipe.files, recipe.files.workflow["recursion"], *nodes, *(at["tools"] for at in nodes)):
+        for key, at in holder.entries().items():
+            if key in _INSTEAD and not at.faulty:
+                message = f'"{key}" is not supported, and has no effect'
+                yield Finding(at.key_span, "unsupported-key", message, _INSTEAD[key], Severity.WARNING)
+
+
+def check_gates(resolved: Resolved) -> Iterator[Finding]:
+    """Each gate's type must be registered, and a built-in gate must be able to read its condition."""
+    recipe, extensions, hints = resolved.recipe, resolved.extensions, Hints()
+    known = extensions.gates.union(BUILT_IN_GATES)
+    for spec in (*recipe.default_gates, *(gate for node in recipe.nodes for gate in node.gates)):
+        kind = spec.gate.type
+        if kind not in known:
+            message = f'no gate type "{kind}" is known; unregistered, it defers and so blocks the run'
+            finding = hints.unknown(spec.at, "unknown-gate", message, known, "register it in register.py")
+            replacement = None if extensions.partial else finding.replacement
+            yield finding._replace(severity=Severity.WARNING, replacement=replacement)
+        elif kind in _FIXES and spec.gate.condition and kind not in extensions.gates:
+            yield from _condition(spec, Severity.WARNING if extensions.partial else Severity.ERROR)
+
+
+def check_children(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
+    """A child enters the plan only by name, so nothing that is found here changes a module's bytes."""
+    subgraphs = [spec for spec in resolved.recipe.nodes if spec.type == "subgraph"]
+    if not subgraphs:
+        return
+    folder, hints, mentions = resolved.recipe.folder, Hints(), Mentions(resolved, home)
+    writers = {output.path: name for name, outputs in resolved.outputs.of_node.items() for output in outputs}
+    names = {child.name for place in child_folders(folder, home) for child in recipes_in(place)} - {folder.name}
+    for spec in subgraphs:
+        if (at := spec.at["recipe"]).text and not find_child(at.text, folder, home):
+            message = f'no recipe named "{at.text}" is beside this one, in ./recipes, in the home or shipped'
+            yield at.error("missing-recipe", message, hints.nearest(at.text, names, "give the name of its folder"))
+        if (kickoff := spec.node.kickoff) and is_plain(kickoff.removeprefix(RUN_DIR)):
+            yield from _kickoff(spec, writers.get(normal(kickoff)), resolved, mentions)
+    yield from _inclusion(folder.resolve(), home)
+
+
+def _registered(spec: NodeSpec, resolved: Resolved, hints: Hints) -> Iterator[Finding]:
+    extensions, kind, transform = resolved.extensions, spec.at["type"], spec.at["transform"]
+    types, transforms = CORE_TYPES.union(extensions.node_types), TRANSFORMS | extensions.transforms
+    if kind.text is not None and kind.text not in types:
+        message = f'nothing registers the node type "{kind.text}"'
+        finding = hints.unknown(kind, "unknown-type", message, types, _REGISTER)
+    elif spec.type == "transform" and transform.text and transform.text not in transforms:
+        message = f'nothing registers the transform "{transform.text}"'
+        finding = hints.unknown(transform, "unknown-transform", message, transforms, _REGISTER)
+    else:
+        return
+    yield as_uncertain(finding) if extensions.partial else finding
 
 
 def _keys(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
@@ -77,53 +126,8 @@ def _mode(spec: NodeSpec) -> Iterator[Finding]:
         yield at.error("missing-key", 'a partitioned node needs "partition_key"', "name the list that it runs over")
 
 
-# Keys that promise behaviour which the engine does not have.
-
-_APPROVAL = "use a human_decision_gate edge or review_after_nodes"
-_INSTEAD = {
-    "publish_modes": "list what is published under outputs",
-    "verdict_schema": "check the file's shape in a verifier",
-    "convergence_check": "put a condition on the recursive edge",
-    "divergence_kill": "bound the loop with max_iterations and its budget caps",
-    "skills": "put what the agent needs in its prompt",
-    "mcp": "remove it; only native tools are passed on",
-    "human_decision_required": _APPROVAL,
-    "human_decision_artifact": _APPROVAL,
-    "selected_option_artifact": _APPROVAL,
-}
-
-
-def check_unsupported(resolved: Resolved) -> Iterator[Finding]:
-    recipe = resolved.recipe
-    nodes = [spec.at for spec in recipe.nodes]
-    for holder in (*recipe.files, recipe.files.workflow["recursion"], *nodes, *(at["tools"] for at in nodes)):
-        for key, at in holder.entries().items():
-            if key in _INSTEAD and not at.faulty:
-                message = f'"{key}" is not supported, and has no effect'
-                yield Finding(at.key_span, "unsupported-key", message, _INSTEAD[key], Severity.WARNING)
-
-
-# Each gate's type must be registered, and a built-in gate must be able to read its condition.
-
-_FIXES = {BUDGET: 'write it like "2.50"', ADEQUACY: "write it like budget=120 min_score=0.8"}
-
-
-def check_gates(resolved: Resolved) -> Iterator[Finding]:
-    recipe, extensions, hints = resolved.recipe, resolved.extensions, Hints()
-    known = extensions.gates.union(BUILT_IN)
-    for spec in (*recipe.default_gates, *(gate for node in recipe.nodes for gate in node.gates)):
-        kind = spec.gate.type
-        if kind not in known:
-            message = f'no gate type "{kind}" is known; unregistered, it defers and so blocks the run'
-            finding = hints.unknown(spec.at, "unknown-gate", message, known, "register it in register.py")
-            replacement = None if extensions.partial else finding.replacement
-            yield finding._replace(severity=Severity.WARNING, replacement=replacement)
-        elif kind in _FIXES and spec.gate.condition and kind not in extensions.gates:
-            yield from _condition(spec, Severity.WARNING if extensions.partial else Severity.ERROR)
-
-
 def _condition(spec: GateSpec, severity: Severity) -> Iterator[Finding]:
-    """By the gate's own reader, which only a recipe with such a condition loads."""
+    """Uses the gate's own parser, imported late so that recipes without such a condition never load it."""
     from mini_ork.gates.gate_registry import parse_cap, parse_terms
 
     try:
@@ -132,27 +136,8 @@ def _condition(spec: GateSpec, severity: Severity) -> Iterator[Finding]:
         yield Finding(spec.condition_at.span, "bad-condition", str(error), _FIXES[spec.gate.type], severity)
 
 
-# A subgraph's child recipe and kickoff. A child enters the plan by name, so nothing here changes a module's bytes.
-
-
-def check_children(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
-    subgraphs = [spec for spec in resolved.recipe.nodes if spec.type == "subgraph"]
-    if not subgraphs:
-        return
-    folder, hints, mentions = resolved.recipe.folder, Hints(), Mentions(resolved, home)
-    writers = {output.path: name for name, outputs in resolved.outputs.of_node.items() for output in outputs}
-    names = {child.name for place in child_folders(folder, home) for child in recipes_in(place)} - {folder.name}
-    for spec in subgraphs:
-        if (at := spec.at["recipe"]).text and not find_child(at.text, folder, home):
-            message = f'no recipe named "{at.text}" is beside this one, in ./recipes, in the home or shipped'
-            yield at.error("missing-recipe", message, hints.nearest(at.text, names, "give the name of its folder"))
-        if (kickoff := spec.node.kickoff) and is_plain(kickoff.removeprefix(RUN_DIR)):
-            yield from _kickoff(spec, writers.get(normal(kickoff)), resolved, mentions)
-    yield from _inclusion(folder.resolve(), home)
-
-
 def _kickoff(spec: NodeSpec, writer: str | None, resolved: Resolved, mentions: Mentions) -> Iterator[Finding]:
-    """It is a file of the recipe, or one that the run has written by then."""
+    """A kickoff is a file of the recipe, or one that an earlier node writes."""
     from mini_ork.config.kickoff import load_kickoff
 
     at, graph = spec.at["kickoff"], resolved.graph
@@ -174,7 +159,7 @@ def _kickoff(spec: NodeSpec, writer: str | None, resolved: Resolved, mentions: M
 def _inclusion(start: Path, home: Path | None) -> Iterator[Finding]:
     from graphlib import CycleError, TopologicalSorter
 
-    includes: dict[Path, dict[Path, Part]] = {}
+    includes: dict[Path, dict[Path, YamlValue]] = {}
     pending = [start]
     while pending:
         if (folder := pending.pop()) not in includes:
@@ -186,13 +171,13 @@ def _inclusion(start: Path, home: Path | None) -> Iterator[Finding]:
         yield _cycle(error.args[1][:0:-1], includes)
 
 
-def _children(folder: Path, home: Path | None) -> dict[Path, Part]:
+def _children(folder: Path, home: Path | None) -> dict[Path, YamlValue]:
     nodes = reversed(load(folder, []).workflow["nodes"].items())
     named = (node["recipe"] for node in nodes if node["type"].text == "subgraph")
     return {child: at for at in named if at.text and (child := find_child(at.text, folder, home))}
 
 
-def _cycle(ring: list[Path], includes: dict[Path, dict[Path, Part]]) -> Finding:
+def _cycle(ring: list[Path], includes: dict[Path, dict[Path, YamlValue]]) -> Finding:
     """The same finding from whichever of its recipes the ring is entered, so that it is shown once."""
     first = ring.index(min(ring))
     ring = ring[first:] + ring[: first + 1]

@@ -1,17 +1,22 @@
-"""Every path stays in the folder that it belongs to, and off the engine's own files."""
+"""Rules for paths and patterns: paths stay in their folders and off the engine's files, and patterns are valid."""
 
 import re
 import warnings
 from collections.abc import Iterator
 
-from mini_ork.compiler.load import RUN_DIR, Part, normal, stays_inside
+from mini_ork.compiler.load import RUN_DIR, YamlValue, normal, stays_inside
 from mini_ork.compiler.resolve import SCOPE, Resolved
 from mini_ork.config.findings import Finding
 from mini_ork.workflow.plan import RESERVED_PATHS
 
-# Every path stays in the folder that it belongs to, and off the engine's own files.
-
 _PLACEHOLDERS = re.compile(r"\{(run_id|task_class|timestamp)\}")
+# The faulty part, the cause and the fix. Escaped characters are blanked out first.
+_GLOB_FAULTS = (
+    (r"\[(?=[^\]\[]*$)", "this [ is never closed", "add the ], or write [[] for the character"),
+    (r"\\$", "the glob ends in a backslash", "separate folders with /"),
+    (r"\{(?=[^{},]*,[^{}]*\})", "a glob has no {a,b} alternatives", "write one glob for each"),
+    (r"(?<![^/ ,])\.\.(?![^/ ,])", "no path in the repository has .. in it", "start from the repository's root"),
+)
 
 
 def check_paths(resolved: Resolved) -> Iterator[Finding]:
@@ -37,7 +42,16 @@ def check_paths(resolved: Resolved) -> Iterator[Finding]:
     yield from _template(contract["artifact_path_template"])
 
 
-def _inside(at: Part, path: str | None, where: str) -> list[Finding]:
+def check_patterns(resolved: Resolved) -> Iterator[Finding]:
+    """Regular expressions and globs that could not be used, or would match nothing."""
+    task_class = resolved.recipe.files.task_class
+    yield from (finding for at in task_class["matches"]["regex"].items() for finding in _regex(at))
+    listed = (task_class["default_gates"], *(spec.at["gates"] for spec in resolved.recipe.nodes if spec.gates))
+    scopes = (gate["condition"] for gates in listed for gate in gates.items() if gate["type"].text == SCOPE)
+    yield from (finding for at in (*task_class["matches"]["path_globs"].items(), *scopes) for finding in _glob(at))
+
+
+def _inside(at: YamlValue, path: str | None, where: str) -> list[Finding]:
     if path and not stays_inside(path):
         return [at.error("path-escape", f'"{at.text}" is not a path inside {where}', "use a relative path, with /")]
     if path and "${" in path:
@@ -46,7 +60,7 @@ def _inside(at: Part, path: str | None, where: str) -> list[Finding]:
     return []
 
 
-def _in_run_directory(at: Part) -> list[Finding]:
+def _in_run_directory(at: YamlValue) -> list[Finding]:
     if not at.text:
         return []
     if (first := normal(at.text).partition("/")[0]).lower() in RESERVED_PATHS:
@@ -54,13 +68,13 @@ def _in_run_directory(at: Part) -> list[Finding]:
     return _inside(at, at.text.removeprefix(RUN_DIR) or ".", "the run directory")
 
 
-def _in_repository(at: Part) -> list[Finding]:
+def _in_repository(at: YamlValue) -> list[Finding]:
     if ".git" in normal(at.data).lower().split("/"):
         return [at.error("reserved-path", f'"{at.text}" is among git\'s own files', "choose another folder")]
     return _inside(at, at.text, "the repository")
 
 
-def _source_artifact(of_workflow: Part, of_contract: Part) -> list[Finding]:
+def _source_artifact(of_workflow: YamlValue, of_contract: YamlValue) -> list[Finding]:
     faults = _in_run_directory(of_workflow) + _in_run_directory(of_contract)
     if not faults and of_workflow.text and of_contract.text and normal(of_workflow.text) != normal(of_contract.text):
         message = f'source_artifact is "{of_workflow.text}" here, but "{of_contract.text}" in the contract'
@@ -68,7 +82,7 @@ def _source_artifact(of_workflow: Part, of_contract: Part) -> list[Finding]:
     return faults
 
 
-def _template(at: Part) -> list[Finding]:
+def _template(at: YamlValue) -> list[Finding]:
     if not at.text:
         return []
     if re.search("[{}]", _PLACEHOLDERS.sub("", at.text)):
@@ -77,26 +91,7 @@ def _template(at: Part) -> list[Finding]:
     return _in_repository(at)
 
 
-# Regular expressions and globs that could not be used, or would match nothing.
-
-# The faulty part, the cause and the fix. Escaped characters are blanked out first.
-_GLOB_FAULTS = (
-    (r"\[(?=[^\]\[]*$)", "this [ is never closed", "add the ], or write [[] for the character"),
-    (r"\\$", "the glob ends in a backslash", "separate folders with /"),
-    (r"\{(?=[^{},]*,[^{}]*\})", "a glob has no {a,b} alternatives", "write one glob for each"),
-    (r"(?<![^/ ,])\.\.(?![^/ ,])", "no path in the repository has .. in it", "start from the repository's root"),
-)
-
-
-def check_patterns(resolved: Resolved) -> Iterator[Finding]:
-    task_class = resolved.recipe.files.task_class
-    yield from (finding for at in task_class["matches"]["regex"].items() for finding in _regex(at))
-    listed = (task_class["default_gates"], *(spec.at["gates"] for spec in resolved.recipe.nodes if spec.gates))
-    scopes = (gate["condition"] for gates in listed for gate in gates.items() if gate["type"].text == SCOPE)
-    yield from (finding for at in (*task_class["matches"]["path_globs"].items(), *scopes) for finding in _glob(at))
-
-
-def _regex(at: Part) -> Iterator[Finding]:
+def _regex(at: YamlValue) -> Iterator[Finding]:
     fix = "correct it, or put a backslash before a character that is meant as itself"
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -110,7 +105,7 @@ def _regex(at: Part) -> Iterator[Finding]:
             yield at.error("bad-regex", message, "use 'single quotes'")
 
 
-def _glob(at: Part) -> Iterator[Finding]:
+def _glob(at: YamlValue) -> Iterator[Finding]:
     text = re.sub(r"\\.|\[[^\]\[]*\[?\]", lambda escape: "_" * len(escape[0]), at.text or "")
     for pattern, message, fix in _GLOB_FAULTS:
         if found := re.search(pattern, text):

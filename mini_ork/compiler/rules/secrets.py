@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from mini_ork.compiler.load import Part
+from mini_ork.compiler.load import YamlValue
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.config.document import KeyPath
 from mini_ork.config.findings import Finding
@@ -19,12 +19,18 @@ def check_secrets(resolved: Resolved) -> Iterator[Finding]:
                 yield _finding(at, "env of config/project.yaml")
 
 
-def literal_keys(at: Part) -> Iterator[tuple[KeyPath, Finding]]:
-    """Anywhere in a config file."""
+def literal_keys(at: YamlValue) -> Iterator[tuple[KeyPath, Finding]]:
+    """Every value in a config file that looks like a key."""
     if at.path and at.text and (holds_key(at.text, str(at.path[-1])) or _misplaced(str(at.path[-1]), at.text)):
         yield at.path, _finding(at, "api_key_env" if at.source.name == "providers.yaml" else "env")
     for inner in (*at.items(), *at.entries().values()):
         yield from literal_keys(inner)
+
+
+def concealed(findings: Iterable[Finding]) -> list[Finding]:
+    """In file order, each once, and with no key in a message that quotes a value."""
+    ordered = sorted(dict.fromkeys(findings), key=lambda finding: finding.span)
+    return [finding._replace(message=conceal(finding.message), fix=conceal(finding.fix)) for finding in ordered]
 
 
 def _misplaced(name: str, value: str) -> bool:
@@ -34,12 +40,6 @@ def _misplaced(name: str, value: str) -> bool:
     return name == "api_key" and not value.startswith("$")
 
 
-def _finding(at: Part, instead: str) -> Finding:
+def _finding(at: YamlValue, instead: str) -> Finding:
     holder = next((step for step in reversed(at.path) if isinstance(step, str)), at.source.name)
     return at.error("literal-key", f'"{holder}" holds what looks like a key', _FIX.format(instead))
-
-
-def concealed(findings: Iterable[Finding]) -> list[Finding]:
-    """In file order, each once, and with no key in a message that quotes a value."""
-    ordered = sorted(dict.fromkeys(findings), key=lambda finding: finding.span)
-    return [finding._replace(message=conceal(finding.message), fix=conceal(finding.fix)) for finding in ordered]

@@ -1,4 +1,4 @@
-"""The verifiers that a recipe names must be there."""
+"""Rules for verifiers: each one named exists, and a behavioural one has known operators and valid shell lines."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 
 from mini_ork import resources
-from mini_ork.compiler.load import Part, Source
+from mini_ork.compiler.load import RecipeFile, YamlValue
 from mini_ork.compiler.resolve import Reference, Resolved, Verifiers
 from mini_ork.compiler.rules.files import shell_finding
 from mini_ork.compiler.rules.names import Hints
-from mini_ork.compiler.rules.nodes import in_doubt
+from mini_ork.compiler.rules.nodes import as_uncertain
 from mini_ork.compiler.scripts import Extensions, shell_faults
 from mini_ork.config.document import load_document
 from mini_ork.config.findings import Finding, FindingsError, suggestion
@@ -18,12 +18,22 @@ from mini_ork.config.verifiers import find_shared_verifier
 from mini_ork.registry import did_you_mean
 from mini_ork.verify.equivalence import RULES
 
-# The verifiers that a recipe names must be there.
-
 
 def check_verifiers(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
     missing = list(_shared_verifiers(resolved.verifiers, resolved.recipe.folder, home))
     yield from missing or _verifier_names(resolved.verifiers)
+
+
+def check_behaviour(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
+    hints = Hints()
+    for file in dict.fromkeys(_contracts(resolved, home)):
+        root = RecipeFile(file.name, file, load_document(file)).root
+        checks = root["checks"].items()
+        for each in checks:
+            yield from _operator(each, resolved.extensions, hints)
+        lines = [at for at in (root["service"]["start"], *(each["command"] for each in checks)) if at.text]
+        faults = shell_faults([at.data for at in lines])
+        yield from (shell_finding(at.span, faults[at.data]) for at in lines if at.data in faults)
 
 
 def _shared_verifiers(verifiers: Verifiers, folder: Path, home: Path | None) -> Iterator[Finding]:
@@ -67,21 +77,6 @@ def _verifier_names(verifiers: Verifiers) -> Iterator[Finding]:
             yield reference.at.error("duplicate-verifier", f'the contract lists "{name}" twice', "remove one")
 
 
-# A behavioural verifier's operators must be registered and know their rules, and its shell lines must parse.
-
-
-def check_behaviour(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
-    hints = Hints()
-    for file in dict.fromkeys(_contracts(resolved, home)):
-        root = Source(file.name, file, load_document(file)).root
-        checks = root["checks"].items()
-        for each in checks:
-            yield from _operator(each, resolved.extensions, hints)
-        lines = [at for at in (root["service"]["start"], *(each["command"] for each in checks)) if at.text]
-        faults = shell_faults([at.data for at in lines])
-        yield from (shell_finding(at.span, faults[at.data]) for at in lines if at.data in faults)
-
-
 def _contracts(resolved: Resolved, home: Path | None) -> Iterator[Path]:
     home = home if home and (home / "verifiers").is_dir() else None
     for reference in resolved.verifiers.references:
@@ -94,18 +89,16 @@ def _contracts(resolved: Resolved, home: Path | None) -> Iterator[Path]:
                     yield home / "verifiers" / f"{found[0].name}.yaml"
 
 
-def _operator(check_behaviour: Part, extensions: Extensions, hints: Hints) -> Iterator[Finding]:
-    name = check_behaviour.read("equivalence", "exact")
+def _operator(check: YamlValue, extensions: Extensions, hints: Hints) -> Iterator[Finding]:
+    name = check.read("equivalence", "exact")
     if name in extensions.operators:
         return
     if name not in RULES:
         message, known = f'nothing registers the operator "{name}"', {*RULES, *extensions.operators}
-        finding = hints.unknown(
-            check_behaviour["equivalence"], "unknown-operator", message, known, "register it in register.py"
-        )
-        yield in_doubt(finding) if extensions.partial else finding
+        finding = hints.unknown(check["equivalence"], "unknown-operator", message, known, "register it in register.py")
+        yield as_uncertain(finding) if extensions.partial else finding
         return
-    for rule, at in check_behaviour["rules"].entries().items():
+    for rule, at in check["rules"].entries().items():
         if rule not in RULES[name]:
             fix = did_you_mean(rule, RULES[name]) or 'set "equivalence", or remove it'
             yield Finding(at.key_span, "unknown-key", f'the operator "{name}" has no rule "{rule}"', fix)
