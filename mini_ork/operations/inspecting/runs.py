@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
 from mini_ork.state.runs import Attempt, RunRow, attempts_of, children_of, costs_by_round, observe, page_of_runs
-from mini_ork.vcs.branches import is_delivered
 from mini_ork.workflow.ending import FINAL
 from mini_ork.workflow.outcome import Result, RunStatus, Verdict
 
@@ -68,6 +67,8 @@ def list_runs(
 
 def run_detail(store: Store, home: Path, name: str) -> RunDetail:
     row = observe(store, home, name)
+    if row.delivered_at and not _still_delivered(row):  # Reverted since.
+        row = row._replace(delivered_at=None)
     result = result_of(row)
     return RunDetail(
         run=summary_of(row),
@@ -136,8 +137,7 @@ def _total(costs: Iterable[float | None]) -> float | None:
 
 
 def summary_of(row: RunRow) -> RunSummary:
-    if row.delivered_at and not is_delivered(row):
-        row = row._replace(delivered_at=None)
+    """The run as it is recorded. It starts no process, since a list makes hundreds of these."""
     return RunSummary(row.id, *(getattr(row, field) for field in RunSummary._fields[1:]))
 
 
@@ -157,7 +157,7 @@ def actions_for(row: RunRow, *, changed: bool) -> list[RunAction]:
     proven = row.status in FINAL and row.verdict == Verdict.PROVEN
     possible = {
         RunAction.RESUME: not (proven or row.delivered_at or (row.is_verification and row.status in FINAL)),
-        RunAction.MERGE: proven and changed and not (row.is_verification or is_delivered(row)),
+        RunAction.MERGE: proven and changed and not (row.is_verification or _still_delivered(row)),
     }
     return [*(action for action, can in possible.items() if can), RunAction.DISCARD]
 
@@ -165,3 +165,11 @@ def actions_for(row: RunRow, *, changed: bool) -> list[RunAction]:
 def needs_note(row: RunRow) -> bool:
     """Whether a resume needs a note, as it does once the run has ended."""
     return row.status in FINAL
+
+
+def _still_delivered(row: RunRow) -> bool:
+    if not row.delivered_at:
+        return False
+    from mini_ork.vcs.branches import is_delivered  # Lists never ask git, and so never load it.
+
+    return is_delivered(row)
