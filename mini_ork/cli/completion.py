@@ -1,4 +1,4 @@
-"""`mini-ork completion`, and the answers that its script asks for at each Tab."""
+"""Answers the shell's completion script, which asks at each Tab."""
 
 import re
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from mini_ork.cli.commands import COMPLETE_VARIABLE, SUBCOMMAND_REGISTRY, click_
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 
-Source = Callable[[click.Context, str], list[CompletionItem]]
+Completer = Callable[[click.Context, str], list[CompletionItem]]
 RUNS = 20
 _PLAIN = re.compile(r"\w[\w.@+-]*")  # bash puts a suggestion on the line unquoted.
 
@@ -39,19 +39,19 @@ class _Commands(click.Group):
 
 
 class _Suggested(click.types.StringParamType):
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, completer: Completer) -> None:
+        self.completer = completer
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         with suppress(MiniOrkError, OSError):  # The command itself will say what is wrong with the home.
-            return self.source(ctx, incomplete)
+            return self.completer(ctx, incomplete)
         return []
 
 
 def _with_suggestions(command: click.Command) -> click.Command:
     for parameter in command.params:
-        if source := _SOURCES.get(parameter.metavar or parameter.human_readable_name):
-            parameter.type = _Suggested(source)
+        if completer := _COMPLETERS.get(parameter.metavar or parameter.human_readable_name):
+            parameter.type = _Suggested(completer)
     for subcommand in command.commands.values() if isinstance(command, click.Group) else ():
         _with_suggestions(subcommand)
     return command
@@ -86,7 +86,7 @@ def _fitting(words: list[str], start: str) -> list[CompletionItem]:
 
 
 # By the word that a command's help shows for the value.
-_SOURCES: dict[str, Source] = {
+_COMPLETERS: dict[str, Completer] = {
     **dict.fromkeys(("RUN", "RUN_ID"), _runs),
     **dict.fromkeys(("RECIPE", "[RECIPE]...", "[PATH]..."), _recipes),
     **dict.fromkeys(("[RECIPE] KICKOFF", "RECIPE KICKOFF..."), _recipe_then_files),

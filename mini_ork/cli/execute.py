@@ -1,4 +1,4 @@
-"""Where extensions import the execute loop's entry and its handler table from."""
+"""The import path that extensions use for `execute` and the table of node handlers."""
 
 from mini_ork.runtime import execute
 from mini_ork.runtime.handlers import register_node_handler

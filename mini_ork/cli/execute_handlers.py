@@ -1,4 +1,4 @@
-"""Where extensions import the node seams from."""
+"""The import path that extensions use to register node handlers, submodes and transforms."""
 
 from mini_ork.runtime.handlers import (
     NodeDispatch,

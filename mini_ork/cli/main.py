@@ -29,7 +29,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _collect_rarely() -> None:
-    """Imports and parsing make many objects and few cycles, and the last collection frees what exiting frees anyway."""
+    """Collect garbage rarely, and not at exit: imports and parsing make many objects and few cycles."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
@@ -50,7 +50,7 @@ def dispatch(argv: list[str]) -> int:
         load_provider("register_subcommand", name)
     from mini_ork.context import RunContext
 
-    _settle_merges(strict=name == "run")
+    _recover_merges(strict=name == "run")
     context = RunContext.from_env()
     if (context.home / "worktrees").is_dir():  # Left by release 0.1.0, where the user's test runners find them.
         from mini_ork.vcs.storage import gather_worktrees
@@ -59,8 +59,8 @@ def dispatch(argv: list[str]) -> int:
     return SUBCOMMAND_REGISTRY[name](rest, str(context.root))
 
 
-def _settle_merges(*, strict: bool) -> None:
-    """Every command comes by here, so it looks for a merge's journal before it starts git or imports much."""
+def _recover_merges(*, strict: bool) -> None:
+    """Finish or undo a merge that was killed. Every command does this, so the check itself starts no git."""
     from mini_ork.context import RunContext, git_root
 
     if not (root := git_root(Path.cwd())):

@@ -45,6 +45,8 @@ def label(event: Event) -> str:
 
 
 class Lines:
+    """Prints a line for each event."""
+
     def __init__(self) -> None:
         self.began: dict[str, float] = {}
 
@@ -76,6 +78,8 @@ class Lines:
 
 
 class LiveLines(Lines):
+    """Also keeps a spinner for each step in flight."""
+
     def __init__(self, live: Progress) -> None:
         super().__init__()
         self.live = live

@@ -1,7 +1,7 @@
 """`mini-ork run`, and `python run.py`, which is the same for one recipe and never loads the compiler."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from mini_ork.cli.options import (
     split_kickoff,
     verdict_json_option,
 )
+from mini_ork.cli.output import opened, printable
 from mini_ork.cli.progress import interrupt_on_termination, progress
 from mini_ork.cli.run_view import report
 from mini_ork.config.text import read_text
@@ -31,16 +32,16 @@ from mini_ork.state.locks import is_away, require_here
 from mini_ork.state.runs import find_run
 from mini_ork.workflow.ending import FINAL
 
-_AGAIN = ("from_node", "note", "keep_edits", "refresh", "discard_edits")
+_RESUME_OPTIONS = ("from_node", "note", "keep_edits", "refresh", "discard_edits")
 
 
-def base(text: str) -> tuple[str, str]:
+def _base_commits(text: str) -> tuple[str, str]:
     """The queue gives HEAD:COMMIT, for work that builds on commits which HEAD lacks."""
     head, _, commit = text.partition(":")
     return head, commit or head
 
 
-def new_id(text: str) -> str:
+def _new_run_id(text: str) -> str:
     from mini_ork.operations.background import is_run_id
 
     if not is_run_id(text):
@@ -67,8 +68,10 @@ def new_id(text: str) -> str:
 @outdated_option
 @sandbox_option
 @placement_option
-@click.option("--base", type=base, metavar="REF", help="Start from this commit, in place of the checkout as it is.")
-@click.option("--id", "new_id", type=new_id, hidden=True)  # These two are for operations/spawning.py.
+@click.option(
+    "--base", type=_base_commits, metavar="REF", help="Start from this commit, in place of the checkout as it is."
+)
+@click.option("--id", "new_id", type=_new_run_id, hidden=True)  # These two are for runs started in the background.
 @click.option("--refusal-file", type=click.Path(path_type=Path), hidden=True)
 @click.pass_obj
 def run(
@@ -83,12 +86,12 @@ def run(
         raise click.UsageError(
             "--resume takes no recipe, kickoff, --plan, --base or --dry-run: the run keeps those it began with."
         )
-    again = {name: chosen.pop(name) for name in _AGAIN}
+    again = {name: chosen.pop(name) for name in _RESUME_OPTIONS}
     if any(again.values()) and not run_id:
         raise click.UsageError("--from, --note, --keep-edits, --discard-edits and --refresh go with --resume RUN_ID.")
     chosen["run_id"] = chosen.pop("new_id")
     placement = chosen.pop("placement")
-    with _refusal_kept(chosen.pop("refusal_file")), running(chosen) as options:
+    with _error_saved_to(chosen.pop("refusal_file")), running(chosen) as options:
         if run_id:
             result = _resume(plan, run_id, again, options, placement)
         else:
@@ -97,19 +100,47 @@ def run(
 
 
 def answer_at_terminal(result: RunResult) -> RunResult:
-    """Ask whoever is there about changed expectations, and go on with the run for as long as they answer."""
+    """If a person is at the terminal, ask about changed expectations, and resume the run after each answer."""
     if not (result.inbox and sys.stdin.isatty() and sys.stderr.isatty()):
         return result
-    from mini_ork.cli.run_view import ask_about_expectations
-
-    while ask_about_expectations(result.inbox):
+    while _ask_about_expectations(result.inbox):
         with running({}) as options:
             result = _resume(None, result.id, {}, options, None)
     return result
 
 
+def _ask_about_expectations(numbers: Sequence[int]) -> bool:
+    """Ask at the terminal, and say whether any was answered. The others stay in the inbox."""
+    from mini_ork.operations.inbox import answer_question, find_question
+    from mini_ork.state.inbox import InboxKind
+
+    answered = False
+    with opened() as (store, _):
+        for item in (find_question(store, number) for number in numbers):
+            if item.kind != InboxKind.EXPECTATION:
+                continue
+            click.echo(printable(f"\n{item.summary}\n"), err=True)
+            try:
+                choices = click.Choice(["yes", "no", "later"], case_sensitive=False)
+                word = click.prompt("Accept the new expectations?", type=choices, default="later", err=True)
+                note = click.prompt("What is wrong", value_proc=_required_note, err=True) if word == "no" else ""
+            except click.Abort:
+                break
+            if word != "later":
+                answer_question(store, item.id, approve=word == "yes", note=note or "confirmed at a terminal")
+                answered = True
+    return answered
+
+
+def _required_note(text: str) -> str:
+    if not text.strip():
+        raise click.UsageError("A rejection needs a note.")
+    return text
+
+
 @contextmanager
-def _refusal_kept(file: Path | None) -> Iterator[None]:
+def _error_saved_to(file: Path | None) -> Iterator[None]:
+    """Leave an error where the process that started this one in the background can read it."""
     try:
         yield
     except MiniOrkError as error:
@@ -120,7 +151,7 @@ def _refusal_kept(file: Path | None) -> Iterator[None]:
 
 @contextmanager
 def running(chosen: dict[str, Any]) -> Iterator[Options]:
-    """The options of a run that has this process and its terminal."""
+    """The options for a run in the foreground, with progress on the terminal and signals handled."""
     interrupt_on_termination()
     with progress() as listener, redirect_stdout(sys.stderr):  # What a handler prints is no part of the result.
         yield Options(**chosen, listener=listener, owns_process=True)
@@ -133,7 +164,8 @@ def _start(
     if file := options.plan_file:
         from mini_ork.operations.run import origin_of
 
-        options = options._replace(plan=(text := read_text(file)))
+        text = read_text(file)
+        options = options._replace(plan=text)
         origin = origin_of(text, file, options)
     names, kickoff = ((), origin.kickoff) if origin and not words and message is None else split_kickoff(words, message)
     if plan and names:
@@ -158,7 +190,8 @@ def _resume(plan: Plan | None, name: str, again: dict[str, Any], options: Option
     from mini_ork.operations.run import resume_run
     from mini_ork.runtime.resume.reopen import Again, resume
 
-    with open_existing(context := context_for(options)) as store:
+    context = context_for(options)
+    with open_existing(context) as store:
         row = find_run(store, name)
     if is_away(context.home, row.id) and placement != "local" and not any(again.values()):
         from mini_ork.fleet.submit import rejoin

@@ -1,89 +1,105 @@
-"""A run's result, for a person."""
+"""A run as the terminal shows it: in the summary after `run`, and in `show`.
+
+Both list the same facts, read by their names in verdict.json. The run page gives those facts as JSON.
+"""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from mini_ork.cli.output import fact_line, gist, level_lines, near, opened, printable, stopped_at
+from mini_ork.cli.output import Fact, echo_facts, echo_json, first_lines, gist, moment, near, printable
 from mini_ork.wording import dollars
 from mini_ork.workflow.ending import FINAL
+from mini_ork.workflow.outcome import RunStatus
 
 if TYPE_CHECKING:
+    from mini_ork.operations.inspecting.runs import RunDetail
     from mini_ork.runtime import RunResult
 
-COLOURS: dict[str | None, str] = {"PROVEN": "green", "REFUTED": "red"}
+_COLOURS: dict[str | None, str] = {"PROVEN": "green", "REFUTED": "red"}
 
 
 def report(result: RunResult, as_json: bool) -> int:
+    """Print the result of a run that has just stopped, and give its exit code."""
     if as_json:
-        click.echo(json.dumps(result, indent=2))
+        echo_json(result)
     elif result.dry_run:
         click.echo(f"Dry run finished: {sum(node['attempts'] > 0 for node in result.nodes.values())} nodes would run.")
     elif result.summary:
-        _report_verification(result)
+        _echo_verification(result)
     else:
-        verdict = click.style(result.verdict or "No verdict", fg=COLOURS.get(result.verdict, "yellow"), bold=True)
-        click.echo(f"{verdict}: run {result.run_id} is {result.status.replace('_', ' ')}")
-        for name, value in _facts(result):
-            click.echo(fact_line(name, value))
+        echo_headline(result.id, result.status, result.verdict)
+        echo_facts([*_facts(result), *_next_steps(result)])
     return result.exit_code
 
 
-def headline(result: RunResult) -> str:
+def echo_run(detail: RunDetail) -> None:
+    """Print a stored run, which may still be under way."""
+    run = detail.run
+    echo_headline(run.run_id, run.status, run.verdict)
+    echo_facts([("title", run.title), ("recipe", run.recipe), ("started", moment(run.created_at))])
+    echo_facts(_facts(run._asdict() | detail._asdict()))
+    echo_facts([("delivered", moment(run.delivered_at) if run.delivered_at else None), ("parent", run.parent_id)])
+    echo_facts([("children", "\n".join(f"{child.run_id}  {child.status}" for child in detail.children))])
+    if detail.cause or run.status in (RunStatus.INTERRUPTED, RunStatus.PLANNED):
+        echo_facts([("next step", f"mini-ork recover {run.run_id}")])
+
+
+def echo_headline(run_id: str, status: str, verdict: str | None) -> None:
+    click.echo(f"{_coloured(verdict or 'No verdict')}: run {printable(run_id)} is {status.replace('_', ' ')}")
+
+
+def verdict_words(result: RunResult) -> str:
     return "Waiting for a person" if result.exit_code == 4 else result.verdict or "No verdict"
 
 
-def _report_verification(result: RunResult) -> None:
-    verdict = click.style(headline(result), fg=COLOURS.get(result.verdict, "yellow"), bold=True)
-    click.echo(f"{verdict}: {printable(result.summary)}")
-    if not result.run_id:
-        return
-    facts = [("base", result.base[:12]), *_verifier_facts(result), *(("note", note) for note in result.notes)]
-    if result.cause:
-        facts.append(("findings", result.cause["detail"] or result.cause["reason"]))
-    facts.append(("evidence", near(result.folder)))
-    facts += [("waiting for", f"mini-ork inbox show {number}") for number in result.inbox]
-    for name, value in facts:
-        click.echo(fact_line(name, value))
+def _coloured(verdict: str) -> str:
+    return click.style(printable(verdict), fg=_COLOURS.get(verdict, "yellow"), bold=True)
 
 
-def _verifier_facts(result: RunResult) -> Iterator[tuple[str, str]]:
-    for verifier in result.verifiers:
-        yield verifier["name"], ": ".join(filter(None, (verifier["result"], gist(verifier.get("detail", "")))))
-        yield from (
-            ("", f"note: {gist(str(note), 200)}") for note in verifier.get("notes", ()) if note != verifier["detail"]
-        )
+def _facts(run: Mapping[str, Any]) -> Iterator[Fact]:
+    yield from _verifier_facts(run)
+    yield "levels", "\n".join(_level_line(name, level) for name, level in run["levels"].items())
+    yield from (("note", gist(note, 200)) for note in run.get("notes", ()))
+    if cause := run["cause"]:
+        yield "stopped at", first_lines(f"{cause['step'] or 'setup'}: {cause['detail'] or cause['reason']}")
+        yield "no progress", cause.get("no_progress")
+    yield "worktree", run.get("worktree")
+    yield "branch", run["branch"]
+    yield "artifact", near(run["artifact"]) if run.get("artifact") else None
+    yield "evidence", near(run["run_dir"])
+    yield "cost", dollars(run["cost_usd"])
+    yield _waiting_for(run)
+
+
+def _verifier_facts(run: Mapping[str, Any]) -> Iterator[Fact]:
+    for verifier in run["verifiers"]:
+        detail = verifier.get("detail", "")
+        yield verifier["name"], ": ".join(filter(None, (verifier["result"], gist(detail))))
+        yield from (("", f"note: {gist(str(note), 200)}") for note in verifier.get("notes", ()) if note != detail)
         if failing := verifier.get("already_failing"):
             yield "", gist(f"failing before and after: {', '.join(map(str, failing))}", 200)
 
 
-def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
+def _level_line(name: str, level: Mapping[str, str]) -> str:
+    """With the reason, if the level is in doubt."""
+    reason = "" if level["status"] in ("PROVEN", "n/a") else gist(level["detail"], 70)
+    return f"{name:<9} {level['status']:<11} {reason}".rstrip()
+
+
+def _waiting_for(run: Mapping[str, Any]) -> Fact:
+    return "waiting for", "\n".join(f"mini-ork inbox show {number}" for number in run.get("inbox", ()))
+
+
+def _next_steps(result: RunResult) -> Iterator[Fact]:
     from mini_ork.runtime.artifact import SALVAGE
 
-    yield from _verifier_facts(result)
-    if levels := level_lines(result.levels):
-        yield "levels", levels
-    yield from (("note", gist(note, 200)) for note in result.notes)
-    if cause := result.cause:
-        yield "stopped at", stopped_at(cause)
-    if cause and cause["no_progress"]:
-        yield "no progress", cause["no_progress"]
-    if result.worktree:
-        yield "worktree", result.worktree
-    if result.branch:
-        yield "branch", result.branch
-    if result.artifact:
-        yield "artifact", near(result.artifact)
-    if (salvage := result.folder / SALVAGE).is_file() and result.status == "rolled_back":
+    salvage = result.folder / SALVAGE
+    if result.status == RunStatus.ROLLED_BACK and salvage.is_file():
         yield "salvage", near(salvage)
-    yield "evidence", near(result.folder)
-    yield "cost", dollars(result.cost_usd)
-    if result.inbox:
-        yield "waiting for", "\n".join(f"mini-ork inbox show {number}" for number in result.inbox)
     if result.status not in FINAL:
         yield "go on with", f"mini-ork run --resume {result.run_id}"
     elif result.verdict != "PROVEN":
@@ -92,33 +108,12 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str]]:
         yield "deliver with", f"mini-ork publish {result.run_id} --merge"
 
 
-# Put a run's questions about changed expectations to the person at the terminal.
-
-
-def ask_about_expectations(numbers: Sequence[int]) -> bool:
-    """Whether any was answered. The others stay in the inbox."""
-    from mini_ork.operations.inbox import answer_question, find_question
-    from mini_ork.state.inbox import InboxKind
-
-    answered = False
-    with opened() as (store, _):
-        for item in (find_question(store, number) for number in numbers):
-            if item.kind != InboxKind.EXPECTATION:
-                continue
-            click.echo(printable(f"\n{item.summary}\n"), err=True)
-            try:
-                choices = click.Choice(["yes", "no", "later"], case_sensitive=False)
-                word = click.prompt("Accept the new expectations?", type=choices, default="later", err=True)
-                note = click.prompt("What is wrong", value_proc=_note, err=True) if word == "no" else ""
-            except click.Abort:
-                break
-            if word != "later":
-                answer_question(store, item.id, approve=word == "yes", note=note or "confirmed at a terminal")
-                answered = True
-    return answered
-
-
-def _note(text: str) -> str:
-    if not text.strip():
-        raise click.UsageError("A rejection needs a note.")
-    return text
+def _echo_verification(result: RunResult) -> None:
+    """The result of `mini-ork verify`, which judges a change and makes none."""
+    click.echo(f"{_coloured(verdict_words(result))}: {printable(result.summary)}")
+    if not result.run_id:
+        return
+    echo_facts([("base", result.base[:12]), *_verifier_facts(result), *(("note", note) for note in result.notes)])
+    if result.cause:
+        echo_facts([("findings", result.cause["detail"] or result.cause["reason"])])
+    echo_facts([("evidence", near(result.folder)), _waiting_for(result)])

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from mini_ork import __version__
 from mini_ork.cli.output import printable
-from mini_ork.cli.run_view import headline
+from mini_ork.cli.run_view import verdict_words
 from mini_ork.runtime.result import FindingPlace
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _LEVELS: dict[str | None, str] = {"PROVEN": "notice", "REFUTED": "error"}
 
 def markdown(result: RunResult) -> str:
     rows = [f"| {_inline(each['name'])} | {each['result']} |" for each in result.verifiers]
-    parts = [f"## mini-ork: {headline(result)}", _inline(result.summary)]
+    parts = [f"## mini-ork: {verdict_words(result)}", _inline(result.summary)]
     parts.append("\n".join(["| check | result |", "|---|---|", *rows]))
     changed = [each for verifier in result.verifiers for each in verifier.get("expectations", ())]
     for each in changed:
@@ -56,7 +56,7 @@ def _fenced(text: str) -> str:
 
 def github(result: RunResult) -> str:
     """Workflow commands, one on each line."""
-    level, title = _LEVELS.get(result.verdict, "warning"), f"mini-ork: {headline(result)}"
+    level, title = _LEVELS.get(result.verdict, "warning"), f"mini-ork: {verdict_words(result)}"
     lines = [_command(level, place["message"], title=title, **_position(place)) for place in result.places]
     lines += [_command("notice", note, title="mini-ork") for note in _notes(result)]
     return "\n".join([*lines, _command(level, _message(result), title=title)])

@@ -23,8 +23,6 @@ from mini_ork.web import actions, events
 from mini_ork.web.guard import Guard, Ticket
 from mini_ork.web.site import ProjectSite, Refused, answer, refusal
 
-# Pages, and the files of a run.
-
 MAX_FILE = 16 * 2**20
 STATIC = Path(__file__).parent / "static"
 LOOPBACK = "127.0.0.1"

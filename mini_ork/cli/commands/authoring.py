@@ -165,31 +165,30 @@ def garden(paths: tuple[str, ...], strict: bool, fix: bool, style: str, prune: b
     if yes and not prune:
         raise click.UsageError("--yes goes with --prune.")
     context = RunContext.from_env()
-    inventory = find_scope(paths, context.home)
+    found = find_scope(paths, context.home)
     failed = prune and not _prune(context, yes)
-    scope = counted(len(inventory.recipes), "recipe")
-    return _report_findings(
-        lambda: check_garden(inventory, context), strict=strict, fix=fix, style=style, scope=scope
-    ) or int(failed)
+    scope = counted(len(found.recipes), "recipe")
+    code = _report_findings(lambda: check_garden(found, context), strict=strict, fix=fix, style=style, scope=scope)
+    return code or int(failed)
 
 
-def _prune(context: RunContext, consent: bool) -> bool:
+def _prune(context: RunContext, yes: bool) -> bool:
     """False if something could not be removed, which does not stop the rest."""
     from mini_ork.operations import prune as leftovers
 
-    listed = [leftover for leftover in leftovers.find_leftovers(context, consent) if not leftover.stays(consent)]
+    listed = [leftover for leftover in leftovers.find_leftovers(context, yes) if not leftover.stays(yes)]
     for leftover in listed:
         _tell(f"to remove: {near(leftover.path)}: {leftover.what}" + (f"; {leftover.work}" if leftover.work else ""))
-    removed = sum(_remove_leftover(leftover, context, consent) for leftover in listed)
+    removed = sum(_remove_leftover(leftover, context, yes) for leftover in listed)
     _tell(f"removed {removed} of {len(listed)}" if listed else "nothing to remove")
     return removed == len(listed)
 
 
-def _remove_leftover(leftover: leftovers.Leftover, context: RunContext, consent: bool) -> bool:
+def _remove_leftover(leftover: leftovers.Leftover, context: RunContext, yes: bool) -> bool:
     from mini_ork.operations import prune as leftovers
 
     try:
-        if leftovers.prune(leftover, context, consent):
+        if leftovers.prune(leftover, context, yes):
             return True
         reason = "it changed after it was listed, or its parent run stays"
     except MiniOrkError as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shlex
 import sys
@@ -15,7 +14,7 @@ import click
 
 from mini_ork.cli.commands import register_commands
 from mini_ork.cli.options import SANDBOXES, json_option
-from mini_ork.cli.output import gist, near, printable
+from mini_ork.cli.output import echo_json, echo_record, echo_table, gist, near, printable
 from mini_ork.context import RunContext, getenv, git_root
 from mini_ork.errors import MiniOrkError
 
@@ -86,11 +85,8 @@ def _init_lines(done: Initialised) -> Iterator[str]:
 
 
 def _project_lines(found: DetectedProject) -> Iterator[str]:
-    for key, tasks in {
-        "setup": () if found.borrows else found.setup,
-        "test": found.test,
-        "typecheck": found.typecheck,
-    }.items():
+    setup = () if found.borrows else found.setup
+    for key, tasks in (("setup", setup), ("test", found.test), ("typecheck", found.typecheck)):
         yield from (f"{key:10} {task.command}" + (f" (in {task.path})" if task.path != "." else "") for task in tasks)
     yield from (
         f"{'port':10} {port.number} on loopback is open to tests: {port.file} names it" for port in found.granted
@@ -132,7 +128,7 @@ def doctor(offline: bool, sandbox: str, as_json: bool) -> int:
             click.echo(printable(_diagnosis_text(check)))
     healthy = all(check.status is not DiagnosisStatus.FAILED for check in checks)
     if as_json:
-        click.echo(json.dumps({"ok": healthy, "checks": [check._asdict() for check in checks]}, indent=2))
+        echo_json({"ok": healthy, "checks": [check._asdict() for check in checks]})
     return int(not healthy)
 
 
@@ -184,12 +180,10 @@ def vault_list(as_json: bool) -> int:
 
     listed = secrets.listing(project_home())
     if as_json:
-        click.echo(json.dumps({"secrets": [each._asdict() for each in listed]}, indent=2))
+        echo_json({"secrets": [each._asdict() for each in listed]})
     elif listed:
         rows = [(each.name, each.source or "not set", ", ".join(each.lanes) or "-") for each in listed]
-        width = max(len("NAME"), *(len(each.name) for each in listed))
-        for name, source, lanes in [("NAME", "SOURCE", "LANES"), *rows]:
-            click.echo(printable(f"{name:{width}}  {source:11}  {lanes}"))
+        echo_table(("NAME", "SOURCE", "LANES"), rows)
     else:
         click.echo("The vault is empty, and no lane names a key. `mini-ork vault set NAME` stores one.", err=True)
     return 0
@@ -218,16 +212,9 @@ def recipes(as_json: bool) -> int:
     from mini_ork.operations.catalog import list_recipes
 
     listed = list_recipes(RunContext.from_env().home)
-    click.echo(
-        json.dumps([each._asdict() for each in listed], indent=2) if as_json else printable(_recipe_table(listed))
-    )
-    return 0
-
-
-def _recipe_table(listed: list[RecipeListing]) -> str:
-    rows = [("NAME", "ORIGIN", "CLASS", "DESCRIPTION"), *map(_recipe_row, listed)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    if as_json:
+        return echo_record(listed)
+    return echo_table(("NAME", "ORIGIN", "CLASS", "DESCRIPTION"), [_recipe_row(each) for each in listed])
 
 
 def _recipe_row(recipe: RecipeListing) -> tuple[str, str, str, str]:

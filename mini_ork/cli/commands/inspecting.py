@@ -6,7 +6,6 @@ import sys
 import textwrap
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,19 +16,14 @@ from mini_ork.cli.commands import register_commands
 from mini_ork.cli.options import json_option, limit_option, run_argument
 from mini_ork.cli.output import (
     duration,
-    echo_facts,
     echo_json,
     echo_record,
     echo_table,
     echo_unfollowed,
     gist,
-    headline,
-    level_lines,
     moment,
-    near,
     opened,
     printable,
-    stopped_at,
 )
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
@@ -40,7 +34,7 @@ from mini_ork.workflow.outcome import RunStatus
 if TYPE_CHECKING:
     from mini_ork.operations.inspecting.audit import Audit
     from mini_ork.operations.inspecting.logs import Round, TimelineEvent
-    from mini_ork.operations.inspecting.runs import NodeSummary, RunDetail, RunSummary
+    from mini_ork.operations.inspecting.runs import NodeSummary, RunSummary
     from mini_ork.state.costs import Total
 
 
@@ -81,41 +75,22 @@ def show(run: str, auditing: bool, as_json: bool) -> int:
 
     RUN is an id, the start or end of one, or last (the default).
     """
-    from mini_ork.operations.inspecting.audit import audit
+    from mini_ork.cli.run_view import echo_run
     from mini_ork.operations.inspecting.runs import run_detail
 
     with opened() as (store, home):
         if auditing:
+            from mini_ork.operations.inspecting.audit import audit
+
             return _echo_audit(audit(store, home, run), as_json)
         detail = run_detail(store, home, run)
     if as_json:
         return echo_record(detail)
-    headline(detail.run.run_id, detail.run.status, detail.run.verdict)
-    echo_facts(_facts(detail))
+    echo_run(detail)
     click.echo()
     heads = ("node", "state", "finish reason", "rounds>", "time>", "cost>")
     echo_table(heads, [_node_row(node) for node in detail.nodes], "No node has started.")
     return echo_unfollowed(detail.run.run_id)
-
-
-def _facts(detail: RunDetail) -> Iterator[tuple[str, str | None]]:
-    from mini_ork.workflow.outcome import RunStatus
-
-    run = detail.run
-    yield from (("title", run.title), ("recipe", run.recipe), ("started", moment(run.created_at)))
-    for verifier in detail.verifiers:
-        yield verifier["name"], ": ".join(filter(None, (verifier["result"], gist(verifier.get("detail", "")))))
-    yield "levels", level_lines(detail.levels)
-    if cause := detail.cause:
-        yield "stopped at", stopped_at(cause)
-    yield from (("branch", run.branch), ("delivered", moment(run.delivered_at) if run.delivered_at else None))
-    yield "worktree", detail.worktree
-    yield "artifact", near(detail.artifact) if detail.artifact else None
-    yield from (("evidence", near(detail.run_dir)), ("cost", dollars(run.cost_usd)), ("parent", run.parent_id))
-    yield "children", "\n".join(f"{child.run_id}  {child.status}" for child in detail.children)
-    yield "inbox", ", ".join(f"item {number}" for number in detail.inbox)
-    if detail.cause or run.status in (RunStatus.INTERRUPTED, RunStatus.PLANNED):
-        yield "next step", f"mini-ork recover {run.run_id}"
 
 
 def _node_row(node: NodeSummary) -> tuple[object, ...]:
@@ -183,7 +158,7 @@ def _echo_round(node: str, each: Round) -> None:
 
 
 def _echo_indented(text: str) -> None:
-    """So that no line of it can pass for a heading."""
+    """Indented, so that no line of a model's text can pass for a heading."""
     if text:
         click.echo(textwrap.indent(printable(text.rstrip()), "    ") + "\n")
 
@@ -231,7 +206,8 @@ def cost(run: str | None, by: str | None, days: int, limit: int, as_json: bool) 
     by = by or ("node" if run else "run")
     with opened() as (store, _):
         if run:
-            total = sum_of(rows := totals_in_run(store, by, find_run(store, run)))
+            rows = totals_in_run(store, by, find_run(store, run))
+            total = sum_of(rows)
         else:
             rows = totals_by_run(store, days, limit) if by == "run" else totals(store, by, days)
             total = sum_of(totals(store, "day", days))
@@ -246,16 +222,13 @@ def cost(run: str | None, by: str | None, days: int, limit: int, as_json: bool) 
 
 def _cost_row(row: Total) -> tuple[object, ...]:
     remarks = [f"{count} {word}" for word, count in (("unpriced", row.unpriced), ("estimated", row.estimated)) if count]
-    amount = "unknown" if row.unpriced == row.calls else "at least " * bool(row.unpriced) + dollars(row.cost_usd)
-    return (
-        row.name,
-        row.calls,
-        row.failed,
-        f"{row.input_tokens:,}",
-        f"{row.output_tokens:,}",
-        amount,
-        ", ".join(remarks),
-    )
+    amount = dollars(row.cost_usd)
+    if row.unpriced == row.calls:
+        amount = "unknown"
+    elif row.unpriced:
+        amount = f"at least {amount}"
+    tokens = f"{row.input_tokens:,}", f"{row.output_tokens:,}"
+    return row.name, row.calls, row.failed, *tokens, amount, ", ".join(remarks)
 
 
 @click.command("serve", epilog="Example: mini-ork serve --open")

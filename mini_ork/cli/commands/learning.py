@@ -36,9 +36,9 @@ if TYPE_CHECKING:
 
 recipe_option = click.option("--recipe", metavar="RECIPE", help="Only this recipe's.")
 _MEMORY_HEADS = ("id>", "namespace", "when", "run", "node", "text")
-ID = click.IntRange(1, LARGEST_ID)
+_MEMORY_ID = click.IntRange(1, LARGEST_ID)
 namespace_option = click.option("--namespace", metavar="NAME", help="Only this namespace.")
-_OUTCOMES = {True: "stood", False: "refuted", None: "-"}
+_ROUTE_OUTCOMES = {True: "stood", False: "refuted", None: "-"}
 BENCHMARKS_SHOWN = 10
 _MEASURES = (("Pass rate", "better", "worse"), ("Cost", "dearer", "cheaper"), ("Time", "slower", "faster"))
 
@@ -146,7 +146,7 @@ def memory_search(words: Sequence[str], namespace: str | None, limit: int, as_js
 
 
 @memory.command("list", epilog="Example: mini-ork memory list -n 5")
-@click.option("--before", type=ID, metavar="ID", help="List memories older than this one.")
+@click.option("--before", type=_MEMORY_ID, metavar="ID", help="List memories older than this one.")
 @namespace_option
 @limit_option
 @json_option
@@ -160,7 +160,7 @@ def memory_list(before: int | None, namespace: str | None, limit: int, as_json: 
 
 
 @memory.command("forget", epilog="Example: mini-ork memory forget 12 13")
-@click.argument("ids", type=ID, nargs=-1, required=True, metavar="ID...")
+@click.argument("ids", type=_MEMORY_ID, nargs=-1, required=True, metavar="ID...")
 @json_option
 def memory_forget(ids: Sequence[int], as_json: bool) -> int:
     """Erase memories for good: text, index and vector."""
@@ -202,7 +202,7 @@ def _echo_run_routes(store: Store, name: str, as_json: bool) -> int:
     if as_json:
         return echo_json({"run_id": row.id, "choices": [each._asdict() for each in choices]})
     rows = [
-        (x.node, x.round, x.lane, ", ".join(x.answered) or "-", _OUTCOMES[x.stood], f"{x.policy}: {x.reason}")
+        (x.node, x.round, x.lane, ", ".join(x.answered) or "-", _ROUTE_OUTCOMES[x.stood], f"{x.policy}: {x.reason}")
         for x in choices
     ]
     return echo_table(("node", "round>", "chosen", "answered", "outcome", "why"), rows, "The run routed no node.")
@@ -374,7 +374,8 @@ def _run_benchmark(
         raise click.UsageError("Give a recipe and at least one kickoff, or --list.")
     interrupt_on_termination()
     request = BenchmarkRequest(words[0], [Path(word) for word in words[1:]], candidate, repeat, budget)
-    _echo_benchmark(result := run_benchmark(request, Options(**more), _echo_trial), as_json)
+    result = run_benchmark(request, Options(**more), _echo_trial)
+    _echo_benchmark(result, as_json)
     exit_codes: dict[str, int] = {BenchmarkStatus.CAPPED: 3, BenchmarkStatus.INTERRUPTED: 130}
     return exit_codes.get(result.status, 0)
 
@@ -406,7 +407,7 @@ def _echo_benchmark(result: Benchmark, as_json: bool) -> int:
         ("", "passed>", "unverified>", "pass rate", "cost a run", "time a run"), list(map(_side_row, result.sides))
     )
     click.echo("\nBrackets hold 95% intervals.")
-    for line in _remarks(result):
+    for line in _benchmark_remarks(result):
         click.echo(printable(line))
     return 0
 
@@ -428,7 +429,7 @@ def _estimate_text(estimate: Estimate | None, form: Callable[[float], str]) -> s
     return f"{form(estimate.value)} ({form(estimate.low)} to {form(estimate.high)})"
 
 
-def _remarks(result: Benchmark) -> Iterator[str]:
+def _benchmark_remarks(result: Benchmark) -> Iterator[str]:
     from mini_ork.operations.benchmarks import BenchmarkStatus
 
     for words, difference in zip(_MEASURES, result.comparison or (), strict=False):

@@ -31,15 +31,14 @@ from mini_ork.cli.output import (
     echo_json,
     echo_record,
     echo_table,
+    first_lines,
     gist,
-    headline,
     moment,
     near,
     opened,
-    opening,
     printable,
 )
-from mini_ork.cli.run_view import report
+from mini_ork.cli.run_view import echo_headline, report
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.wording import dollars
@@ -136,9 +135,9 @@ def _echo_plan(planned: Planned, file: Path) -> None:
     click.echo(printable(planned.text))
     if result.cause:
         report(result, as_json=False)
-    rest = "" if planned.is_json else f" {shlex.quote(result.recipe)} KICKOFF"
+    arguments = "" if planned.is_json else f" {shlex.quote(result.recipe)} KICKOFF"
     click.echo(printable(f"The plan is in {name}. It cost {dollars(result.cost_usd)}."))
-    click.echo(printable(f"Edit it if you like, then: mini-ork run --plan {name}{rest}"))
+    click.echo(printable(f"Edit it if you like, then: mini-ork run --plan {name}{arguments}"))
 
 
 @click.command("verify", epilog="Example: mini-ork verify --base main --format markdown")
@@ -213,10 +212,12 @@ def certify_command(base: str | None, head: str | None, timeout: float, as_json:
         certificate, earlier = check_again(check, timeout * 60, Options(**chosen))
         certificate |= {"earlier_verdict": earlier}
     else:
-        certificate = certify(
-            CertifyRequest(str(base), head or "HEAD", test, issue or "", timeout * 60), Options(**chosen)
-        )
-    echo_json(certificate) if as_json else _echo_certificate(certificate)
+        request = CertifyRequest(str(base), head or "HEAD", test, issue or "", timeout * 60)
+        certificate = certify(request, Options(**chosen))
+    if as_json:
+        echo_json(certificate)
+    else:
+        _echo_certificate(certificate)
     return _CERTIFY_EXIT_CODES[certificate["verdict"]]
 
 
@@ -273,7 +274,7 @@ def inbox_show(number: int, as_json: bool) -> int:
     click.secho(
         printable(f"Item {item.id} ({item.kind}) is {item.status}: {item.step} in run {item.run_id}"), bold=True
     )
-    question = item.summary if item.kind == InboxKind.EXPECTATION else opening(item.summary)
+    question = item.summary if item.kind == InboxKind.EXPECTATION else first_lines(item.summary)
     echo_facts([("title", item.title), ("asked", moment(item.created_at)), ("question", question)])
     echo_facts([("evidence", near(item.evidence)), ("see the work", "\n".join(item.see)), ("note", item.note)])
     if item.status == InboxStatus.OPEN:
@@ -309,7 +310,7 @@ def _answer(number: int, approved: bool, note: str, resume: bool, as_json: bool)
         item = answer_question(store, number, approve=approved, note=note)
     if resume and not item.delivers:
         click.echo(_receipt(item), err=True)
-        return _hand_to_run(["--resume", item.root_id], as_json)
+        return _resume_run(["--resume", item.root_id], as_json)
     if as_json:
         return echo_record(item)
     click.echo(_receipt(item))
@@ -346,9 +347,11 @@ def recover(run: str, apply: bool, as_json: bool) -> int:
         return _apply_hint(hint, as_json)
     if as_json:
         return echo_record(hint)
-    headline(hint.run_id, hint.status, hint.verdict)
+    echo_headline(hint.run_id, hint.status, hint.verdict)
     evidence = hint.evidence and near(home / "runs" / hint.run_id / hint.evidence)
-    echo_facts([("stopped at", ": ".join(filter(None, (hint.step, hint.reason)))), ("detail", opening(hint.detail))])
+    echo_facts(
+        [("stopped at", ": ".join(filter(None, (hint.step, hint.reason)))), ("detail", first_lines(hint.detail))]
+    )
     echo_facts([("evidence", evidence), ("blame", hint.blame), ("advice", hint.advice), ("next step", hint.command)])
     return 0
 
@@ -357,14 +360,14 @@ def _apply_hint(hint: Hint, as_json: bool) -> int:
     if hint.apply is None:
         raise MiniOrkError(printable(f"there is no step to apply. {hint.advice}"), printable(hint.command or ""))
     click.echo(printable(f"{hint.advice}\nApplying: {hint.command}"), err=True)
-    return _hand_to_run(hint.apply, as_json)
+    return _resume_run(hint.apply, as_json)
 
 
-def _hand_to_run(arguments: list[str], as_json: bool) -> int:
-    """Through `mini-ork run` itself, so signals, progress, result and exit code are the same."""
+def _resume_run(arguments: list[str], as_json: bool) -> int:
+    """Resume through `mini-ork run` itself, so that signals, progress, result and exit code are the same."""
     from mini_ork.cli.main import dispatch
 
-    return dispatch(["run", *arguments, *["--json"] * as_json])
+    return dispatch(["run", *arguments, "--json"] if as_json else ["run", *arguments])
 
 
 register_commands(classify, plan, verify_command, certify_command, inbox, recover)

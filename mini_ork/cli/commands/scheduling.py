@@ -67,7 +67,7 @@ def automations_add(
     from mini_ork.config.schedule import Schedule, zone_name
     from mini_ork.operations.automations import add_automation
 
-    if len(words) > (message is None):
+    if len(words) > (1 if message is None else 0):
         raise click.UsageError("Give a name, a recipe and one kickoff, and put the cron expression in quotes.")
     context, now = RunContext.from_env(), time.time()
     schedule = Schedule(" ".join(cron.split()), zone_name(zone))
@@ -253,13 +253,11 @@ def scheduler(jobs: int, until_idle: bool, daily_budget: float | None, placement
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     context = RunContext.from_env()
     private_folder(context.home, "locks")
-    if placement == "temporal":  # Or each epic in turn would fail for the same cause.
+    if placement == "temporal":  # Check now, or each epic in turn would fail for the same cause.
         from mini_ork.fleet.submit import connect_fleet
 
         connect_fleet(context.home, Path.cwd())
-    place = LocalPlacement(
-        context.home, placement if placement == "temporal" else None
-    )  # A run that is away is followed.
+    place = LocalPlacement(context.home, placement if placement == "temporal" else None)
     with Store(context.db) as store:
         try:
             Scheduler(store, context.home, place, jobs, daily_budget, _say).run(until_idle=until_idle)
