@@ -133,8 +133,7 @@ def accept(run: Run) -> Outcome:  # artifact_contract.yaml:4
     if (citations := run.verify(CITATIONS_VERIFIER)).stops:
         return citations
     outcome = run.conclude(citations)
-    outcome = run.check_plan(outcome)
-    return outcome
+    return run.check_plan(outcome)
 
 
 # On a failure: go back to synthesis (at most 2 times), then fail the run.

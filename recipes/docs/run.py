@@ -109,8 +109,7 @@ def accept(run: Run) -> Outcome:  # artifact_contract.yaml:3
     if (examples := run.verify(EXAMPLES_VERIFIER)).stops:
         return examples
     outcome = run.conclude(docs_only, links, examples)
-    outcome = run.check_plan(outcome)
-    return outcome
+    return run.check_plan(outcome)
 
 
 def publisher(run: Run) -> Outcome:  # workflow.yaml:11

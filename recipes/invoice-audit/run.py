@@ -80,8 +80,7 @@ def accept(run: Run) -> Outcome:  # artifact_contract.yaml:5
     if (reconciled := run.verify(RECONCILED_VERIFIER)).stops:
         return reconciled
     outcome = run.conclude(reconciled)
-    outcome = run.check_plan(outcome)
-    return outcome
+    return run.check_plan(outcome)
 
 
 # On a failure: go back to report (at most 2 times), then fail the run.

@@ -136,8 +136,7 @@ def accept(run: Run) -> Outcome:  # artifact_contract.yaml:4
     if (sources := run.verify(SOURCES_VERIFIER)).stops:
         return sources
     outcome = run.conclude(sources)
-    outcome = run.check_plan(outcome)
-    return outcome
+    return run.check_plan(outcome)
 
 
 # On a failure: go back to synthesis (at most 2 times), then fail the run.

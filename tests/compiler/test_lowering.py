@@ -170,3 +170,20 @@ def test_a_node_and_the_contract_share_a_verifier_and_its_yaml_is_a_source(tmp_p
     assert plan.steps[0].node.verifier is plan.contract.verifiers[0]
     absent = {name for name, digest in plan.sources.items() if digest == "absent"}
     assert absent == {"register.py", "verifiers/check.yaml", "verifiers/test.py"}
+
+
+def test_a_digest_follows_what_a_step_means_and_not_how_it_is_written(tmp_path):
+    def digest(nodes, edges):
+        return steps_of(tmp_path, nodes, edges)["b"].digest
+
+    a, b, edges = node("a"), node("b"), [edge("a", "b")]
+    usual = digest([a, b], edges)
+    assert digest([node("new"), node("b", retry={"initial_interval": 1}), node("a", model_lane="x")], edges) == usual
+    changed = [
+        digest([a, node("b", model_lane="x")], edges),
+        digest([a, node("b", gates=["human_gate"])], edges),
+        digest([a, node("b", gates=[{"type": "human_gate", "when": "after"}])], edges),
+        digest([a, b], [edge("a", "b", condition=DONE)]),
+        digest([a, b], []),
+    ]
+    assert len({usual, *changed}) == 6
