@@ -12,6 +12,8 @@ Place = tuple[str, int, str]  # Step, round, item.
 
 
 class Journal:
+    """The calls that earlier processes recorded for one run."""
+
     def __init__(self, store: Store, run_id: str) -> None:
         self.store = store
         self.run_id = run_id

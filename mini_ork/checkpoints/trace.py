@@ -1,4 +1,4 @@
-"""A state machine whose every input is written down, so that another process can bring it to the same state."""
+"""Record every input to a run's state machine, so that another process can replay them to the same state."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ _REPLAY: dict[str, Callable[[Machine, str, Any], object]] = {
 }
 
 
-class Began(NamedTuple):
+class StepStart(NamedTuple):
     step: str
     round: int
     tree: str | None  # The workspace as an editing step found it.
@@ -33,43 +33,19 @@ class SentBack(NamedTuple):
     by_hand: bool = False
 
 
-def sent_back(store: Store, run_id: str) -> SentBack:
-    rewinds = traces_of(store, run_id, kind="rewind")
-    data = rewinds[-1].data if rewinds else {}
-    return SentBack(**{name: data[name] for name in SentBack._fields if name in data})
-
-
-def _outcomes(data: list[dict[str, Any]]) -> list[Outcome]:
-    return [Outcome.from_json(each) for each in data]
-
-
-def _carried(data: dict[str, Any]) -> Carried:
-    done = {name: Outcome.from_json(each) for name, each in data["done"].items()}
-    return Carried(**data)._replace(
-        done=done, findings={name: _outcomes(each) for name, each in data["findings"].items()}
-    )
-
-
-def replay(store: Store, run_id: str, plan: Plan) -> Machine:
-    machine = Machine(plan)
-    rows = traces_of(store, run_id)
-    since_refresh = max((index for index, row in enumerate(rows) if row.kind == "refresh"), default=0)
-    for row in rows[since_refresh:]:
-        if row.kind in _REPLAY:
-            _REPLAY[row.kind](machine, row.step, row.data)
-    return machine
-
-
 class TracedMachine:
+    """A run's state machine, which records each input that it is given."""
+
     def __init__(self, store: Store, run_id: str, plan: Plan) -> None:
         self.store = store
         self.run_id = run_id
         self.machine = replay(store, run_id, plan)
 
-    def starts(self) -> list[Began]:
-        return [Began(row.step, row.round, row.data) for row in traces_of(self.store, self.run_id, kind="start")]
+    def starts(self) -> list[StepStart]:
+        return [StepStart(row.step, row.round, row.data) for row in traces_of(self.store, self.run_id, kind="start")]
 
     def move_to(self, plan: Plan, carried: Carried) -> None:
+        """Go on under a corrected plan, with the work that is carried over."""
         self.machine = Machine(plan)
         done = {name: outcome.to_json() for name, outcome in carried.done.items()}
         findings = {name: [each.to_json() for each in found] for name, found in carried.findings.items()}
@@ -88,9 +64,37 @@ class TracedMachine:
         self.machine.finish(name, outcome)
 
     def tell(self, kind: str, step: str = "", data: Any = None) -> None:
-        """Any other input: one of the kinds that a replay knows."""
+        """Record and apply an input other than a step's start or end."""
         self.note(kind, step or None, None, data)
         _REPLAY[kind](self.machine, step, data)
 
     def note(self, kind: str, step: str | None = None, round: int | None = None, data: Any = None) -> None:
         add_trace(self.store, self.run_id, kind, step, round, data)
+
+
+def sent_back(store: Store, run_id: str) -> SentBack:
+    rewinds = traces_of(store, run_id, kind="rewind")
+    data = rewinds[-1].data if rewinds else {}
+    return SentBack(**{name: data[name] for name in SentBack._fields if name in data})
+
+
+def replay(store: Store, run_id: str, plan: Plan) -> Machine:
+    """The machine in the state that the run's recorded inputs lead to."""
+    machine = Machine(plan)
+    rows = traces_of(store, run_id)
+    since_refresh = max((index for index, row in enumerate(rows) if row.kind == "refresh"), default=0)
+    for row in rows[since_refresh:]:
+        if row.kind in _REPLAY:
+            _REPLAY[row.kind](machine, row.step, row.data)
+    return machine
+
+
+def _outcomes(data: list[dict[str, Any]]) -> list[Outcome]:
+    return [Outcome.from_json(each) for each in data]
+
+
+def _carried(data: dict[str, Any]) -> Carried:
+    done = {name: Outcome.from_json(each) for name, each in data["done"].items()}
+    return Carried(**data)._replace(
+        done=done, findings={name: _outcomes(each) for name, each in data["findings"].items()}
+    )

@@ -1,4 +1,4 @@
-"""What a run module imports. Nothing below this package imports the compiler."""
+"""Executes compiled plans. These are the names that a run module imports. The runtime never imports the compiler."""
 
 from mini_ork.runtime.options import Options
 from mini_ork.runtime.recipe_modules import require_format

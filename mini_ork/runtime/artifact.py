@@ -16,6 +16,8 @@ SALVAGE = "salvage.patch"
 
 
 class Artifact:
+    """A run's artifact, as its contract defines it and its evidence records it."""
+
     def __init__(self, plan: Plan, evidence: Evidence) -> None:
         self.contract = contract = plan.contract
         self.evidence = evidence
@@ -49,6 +51,7 @@ class Artifact:
                 self.evidence.adopt(path, author)
 
     def manifest(self, workspace: RunWorkspace) -> str:
+        """JSON that names the tree and the digest of each file."""
         files = {path: record.digest for path, record in self._work()}
         return json.dumps({"tree": workspace.tree, "files": files}, indent=2, sort_keys=True)
 
@@ -56,7 +59,7 @@ class Artifact:
         return digest_of(self.manifest(workspace).encode())
 
     def require_intact(self, writing: Collection[str]) -> None:
-        """Apart from the files that the steps in `writing` may be rewriting."""
+        """Raise if a recorded file has changed, apart from those that the steps in `writing` may be rewriting."""
         theirs = set(self._files(self._loose)) if set(writing) - {ACCEPT} else set()
         settled = [path for path, record in self._work() if record.author not in writing and path not in theirs]
         self.evidence.require_intact(settled)
@@ -67,6 +70,7 @@ class Artifact:
                 yield path, record
 
     def place_in_repository(self, workspace: RunWorkspace) -> None:
+        """Copy each output that the contract puts in the repository from the run directory into the workspace."""
         placed = {each.path: source for each in self.contract.outputs if (source := self._source_for(each))}
         if placed:
             workspace.reset()
@@ -75,7 +79,7 @@ class Artifact:
             workspace.checkpoint()
 
     def shortfall(self, workspace: RunWorkspace) -> Outcome | None:
-        """A required output that is missing, or any that is too large."""
+        """A failure if a required output is missing or any output is too large."""
         limit = self.contract.max_size_bytes
         for path, required, size in self._sizes(workspace):
             if size is None and required:

@@ -28,10 +28,10 @@ _TO_THE_IMPLEMENTER = (
 
 
 def earlier_report(step: StepContext, verifier: Verifier) -> Check | None:
-    """The check that found changed expectations in this very tree. Neither a reason nor an answer reruns the suite."""
+    """The check that found changed expectations in this same tree, if any. It saves running the suite again."""
     session = step.session
     checks = session.checks[session.reusable_from :]
-    for check in checks[::-1]:
+    for check in reversed(checks):
         found = check.verifier == verifier.name and check.outcome.reason in (_SENT_BACK, _WAITING)
         if found and check.report.get("inputs") == _inputs(step):
             return check
@@ -39,20 +39,21 @@ def earlier_report(step: StepContext, verifier: Verifier) -> Check | None:
 
 
 def settle(step: StepContext, contract: Verifier, report: Report, evidence: str) -> tuple[Outcome, Report]:
-    """What a BLOCKED report comes to: one more round, a question, or a person's answer."""
+    """Resolve a BLOCKED report: use a person's answer, give the implementer one more round, or ask a person."""
     session, report = step.session, {**report, "inputs": _inputs(step)}
     waiting = shipped_outcome(contract, report)._replace(reason=_WAITING, evidence=evidence)
     subject = _subject(report["expectations"])
     if not step.asks_people:
         return _approved(contract, report, evidence)
-    if answer := _standing_answer(step, subject):
+    if answer := _earlier_answer(step, subject):
         return _answered(contract, report, evidence, answer)
     detail = f"{waiting.detail}\n\n{_TO_THE_IMPLEMENTER}"
     query = waiting._replace(result=Result.FAIL, reason=_SENT_BACK, detail=detail, free_round=True)
     if not session.sent_back.by_hand and step.start.would_retry(query):
         return query, report
     text = _question(report["expectations"], _reason(step))
-    session.evidence.write(path := step.evidence_path("expectations.txt"), text)
+    path = step.evidence_path("expectations.txt")
+    session.evidence.write(path, text)
     place = (session.row.id, step.name, inbox.InboxKind.EXPECTATION, subject)
     inbox.ask(session.store, inbox.Question(*place, step.digest(), text, str(session.run_dir / path)))
     return waiting, report
@@ -63,12 +64,12 @@ def _inputs(step: StepContext) -> list[object]:
 
 
 def _subject(expectations: list[Mapping[str, Any]]) -> str:
-    """The same on any base: it leaves out lines and the words of failures."""
+    """The inbox subject of these changes. It is the same on any base, since it omits line numbers and failure text."""
     changes = sorted((each["test"], each["before"], each["after"]) for each in expectations)
     return f"expectations {digest_of(json.dumps(changes).encode())[:16]}"
 
 
-def _standing_answer(step: StepContext, subject: str) -> inbox.InboxItem | None:
+def _earlier_answer(step: StepContext, subject: str) -> inbox.InboxItem | None:
     """An answer holds for its artifact, also in a later `verify` of it, and for that artifact's delivery."""
     row, digest = step.session.row, step.digest()
     for item, root_id in inbox.answers_about(step.session.store, subject):

@@ -1,4 +1,4 @@
-"""Bring a stopped run to rest: its questions, its artifact, its verdict, its lessons and its worktree."""
+"""Close a run that has stopped: write its result, deliver its artifact, settle its inbox, and learn from it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mini_ork.context import HOME_NAME
 from mini_ork.runtime.artifact import PATCH, SALVAGE
@@ -29,63 +28,23 @@ from mini_ork.workflow.machine import Machine, Slot, State
 from mini_ork.workflow.outcome import RunStatus
 from mini_ork.workflow.plan import ACCEPT
 
-if TYPE_CHECKING:
-    from mini_ork.runtime.session import Session
-
-
-# Keep the user's test runners from collecting what commands have left in the directory of a run that is at rest.
-#
-# Run directories lie in the checkout. The runners of Python and Go skip folders whose names start with a dot, but jest,
-# vitest and `node --test` do not.
-
-_SUFFIX = ".not-run"
-_COLLECTED = re.compile(r"(?is).*(test|spec|bench|__mocks__|vite).*\.[cm]?[jt]sx?")
-
-
-def disable_stray_tests(run_dir: Path, recorded: Container[str]) -> None:
-    """Rename them, apart from the recipe's own outputs, and remove links that lead a runner to other folders."""
-    for folder, folders, names in os.walk(run_dir):
-        for link in (Path(folder, name) for name in folders):
-            if link.is_symlink() and not link.resolve().is_relative_to(run_dir.resolve()):
-                link.unlink()
-        for file in (Path(folder, name) for name in names):
-            path = file.relative_to(run_dir).as_posix()
-            if _COLLECTED.fullmatch(path) and path not in recorded:
-                file.rename(f"{file}{_SUFFIX}")
-
-
-def restore_stray_tests(run_dir: Path) -> None:
-    """Later steps of a resumed run may need them."""
-    for folder, _, names in os.walk(run_dir):
-        for name in names:
-            if name.endswith(_SUFFIX):
-                Path(folder, name).rename(Path(folder, name.removesuffix(_SUFFIX)))
-
-
-# Bring a stopped run to rest: its questions, its artifact, its verdict, its lessons and its worktree.
-
-# Bring a stopped run to rest: its questions, its artifact, its verdict, its lessons and its worktree.
-
+_DISABLED_SUFFIX = ".not-run"
+_LOOKS_LIKE_A_TEST = re.compile(r"(?is).*(test|spec|bench|__mocks__|vite).*\.[cm]?[jt]sx?")
 VERDICT = "verdict.json"
 
 
-def escalation(session: Session, slot: Slot) -> inbox.InboxItem:
-    assert slot.outcome
-    cause = slot.outcome
-    evidence = str(session.run_dir / cause.evidence)
-    summary = f"{cause.source} failed: {cause.detail or cause.reason}"
-    place = (session.row.id, slot.name, inbox.InboxKind.ESCALATION, f"round {slot.round}")
-    return inbox.ask(session.store, inbox.Question(*place, cause.digest, summary, evidence))
-
-
 def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
+    """Write the run's result to verdict.json and the database, and remove its worktree if that is no longer needed."""
     row = find_run(session.store, session.row.id)
-    done_with = end.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK)  # Its work is on a branch or in a patch.
-    done_with |= end.status is RunStatus.PLANNED  # A resume checks the work out again.
-    done_with |= row.is_verification  # Its work is in the user's own checkout or commits.
+    drops_worktree = end.status in (
+        RunStatus.PUBLISHED,
+        RunStatus.ROLLED_BACK,
+    )  # Its work is on a branch or in a patch.
+    drops_worktree |= end.status is RunStatus.PLANNED  # A resume checks the work out again.
+    drops_worktree |= row.is_verification  # Its work is in the user's own checkout or commits.
     workspace = session.workspace if isinstance(session.workspace, WorktreeWorkspace) else None
-    if workspace and not done_with:
-        _tidy(session, workspace, row.tree or workspace.base_tree)
+    if workspace and not drops_worktree:
+        _restore_checkpoint(session, workspace, row.tree or workspace.base_tree)
     result = describe(
         machine,
         end,
@@ -97,7 +56,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         branch=row.branch,
         commit=row.commit_id,
         recipe=row.recipe,
-        worktree=str(workspace.path) if workspace and not done_with else None,
+        worktree=str(workspace.path) if workspace and not drops_worktree else None,
         artifact=None if row.is_verification else deliver_artifact(session, machine, end),
         inbox=_questions(session, machine, end),
         notes=_notes(session, machine.slots[ACCEPT]),
@@ -108,7 +67,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     session.evidence.write(VERDICT, text)
     disable_stray_tests(session.run_dir, session.evidence.records())
     _learn(session, row._replace(status=end.status, verdict=end.verdict, result=text))
-    if workspace and done_with:
+    if workspace and drops_worktree:
         workspace.worktree.remove(project_storage(session.context.home) / "trash")
     if workspace and row.is_verification and end.status in FINAL:
         workspace.worktree.forget()
@@ -116,33 +75,38 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     return result
 
 
-def _learn(session: Session, ended: RunRow) -> None:
-    """Before the run is recorded as over, so that a kill leaves the learning to its resume."""
-    teaches = session.options.learns and any(node.calls_model for node in session.bindings.nodes)
-    if teaches and ended.status not in (RunStatus.INTERRUPTED, RunStatus.PLANNED):
-        learn_from(session, ended)
+def disable_stray_tests(run_dir: Path, recorded: Container[str]) -> None:
+    """Keep the user's test runners from collecting files that commands left in a stopped run's directory.
+
+    Run directories lie in the checkout, and jest, vitest and `node --test` do not skip folders whose names start with a
+    dot. So test-like files are renamed, apart from the recipe's own outputs, and links to other folders are removed.
+    """
+    for folder, folders, names in os.walk(run_dir):
+        for link in (Path(folder, name) for name in folders):
+            if link.is_symlink() and not link.resolve().is_relative_to(run_dir.resolve()):
+                link.unlink()
+        for file in (Path(folder, name) for name in names):
+            path = file.relative_to(run_dir).as_posix()
+            if _LOOKS_LIKE_A_TEST.fullmatch(path) and path not in recorded:
+                file.rename(f"{file}{_DISABLED_SUFFIX}")
 
 
-def _judged(session: Session, machine: Machine, end: Ending) -> JudgedWork:
-    """Acceptance and rollback both move on from the work that the last check saw."""
-    moved_on = end.status is RunStatus.ROLLED_BACK or machine.slots[ACCEPT].state is State.SUCCEEDED
-    digest = (
-        session.checks[-1].outcome.digest if moved_on and session.checks else session.artifact.digest(session.workspace)
-    )
-    patch = SALVAGE if end.status is RunStatus.ROLLED_BACK else PATCH
-    written = session.evidence.folder.stat(patch)
-    return JudgedWork(digest, (patch if written and written.st_size else "") if session.workspace.tree else None)
+def restore_stray_tests(run_dir: Path) -> None:
+    """Undo the renaming, since later steps of a resumed run may need those files."""
+    for folder, _, names in os.walk(run_dir):
+        for name in names:
+            if name.endswith(_DISABLED_SUFFIX):
+                Path(folder, name).rename(Path(folder, name.removesuffix(_DISABLED_SUFFIX)))
 
 
-def _notes(session: Session, accept: Slot) -> list[str]:
-    return [] if accept.state is State.PENDING else gate_notes(session.store, session.row.id, ACCEPT, accept.round)
-
-
-def _tidy(session: Session, workspace: WorktreeWorkspace, tree: str) -> None:
-    """Leave the worktree at its checkpoint, so that any difference found later is a person's."""
-    if edited := edited_tree(workspace.worktree, tree):
-        session.say(set_edits_aside(workspace.worktree, session.evidence, edited, tree))
-        workspace.worktree.restore(tree)
+def escalation(session: Session, slot: Slot) -> inbox.InboxItem:
+    """The inbox item that asks a person about this step's failure. It is created if there is none."""
+    assert slot.outcome
+    cause = slot.outcome
+    evidence = str(session.run_dir / cause.evidence)
+    summary = f"{cause.source} failed: {cause.detail or cause.reason}"
+    place = (session.row.id, slot.name, inbox.InboxKind.ESCALATION, f"round {slot.round}")
+    return inbox.ask(session.store, inbox.Question(*place, cause.digest, summary, evidence))
 
 
 def deliver_artifact(session: Session, machine: Machine, end: Ending) -> str | None:
@@ -165,6 +129,41 @@ def deliver_artifact(session: Session, machine: Machine, end: Ending) -> str | N
         session.say(f"the artifact could not be copied to {place.path}: {error.strerror}")
         return None
     return str(place.path)
+
+
+def learn_from(session: Session, ended: RunRow) -> None:
+    """Store the run's lessons and its lanes' scores. Nothing here can change its verdict or its exit code."""
+    _best_effort(session, partial(_reflect, session, ended), "its lessons")
+    _best_effort(session, partial(_write_back, session, ended), "what it says of its lanes")
+
+
+def _learn(session: Session, ended: RunRow) -> None:
+    """Called before the run is recorded as over, so that after a kill the resume does the learning."""
+    teaches = session.options.learns and any(node.calls_model for node in session.bindings.nodes)
+    if teaches and ended.status not in (RunStatus.INTERRUPTED, RunStatus.PLANNED):
+        learn_from(session, ended)
+
+
+def _judged(session: Session, machine: Machine, end: Ending) -> JudgedWork:
+    """The work that the verdict is about. After acceptance or rollback, that is what the last check saw."""
+    moved_on = end.status is RunStatus.ROLLED_BACK or machine.slots[ACCEPT].state is State.SUCCEEDED
+    digest = (
+        session.checks[-1].outcome.digest if moved_on and session.checks else session.artifact.digest(session.workspace)
+    )
+    patch = SALVAGE if end.status is RunStatus.ROLLED_BACK else PATCH
+    written = session.evidence.folder.stat(patch)
+    return JudgedWork(digest, (patch if written and written.st_size else "") if session.workspace.tree else None)
+
+
+def _notes(session: Session, accept: Slot) -> list[str]:
+    return [] if accept.state is State.PENDING else gate_notes(session.store, session.row.id, ACCEPT, accept.round)
+
+
+def _restore_checkpoint(session: Session, workspace: WorktreeWorkspace, tree: str) -> None:
+    """Leave the worktree at its checkpoint, so that any difference found later is a person's."""
+    if edited := edited_tree(workspace.worktree, tree):
+        session.say(set_edits_aside(workspace.worktree, session.evidence, edited, tree))
+        workspace.worktree.restore(tree)
 
 
 def _artifact_folder(session: Session) -> Path:
@@ -191,15 +190,7 @@ def _questions(session: Session, machine: Machine, end: Ending) -> list[int]:
     return [*kept, *inbox.open_in_children(session.store, session.row.id)]
 
 
-# Learn from a run that has its verdict. Nothing here can change its verdict or its exit code.
-
-
-def learn_from(session: Session, ended: RunRow) -> None:
-    _guarded(session, partial(_reflect, session, ended), "its lessons")
-    _guarded(session, partial(_write_back, session, ended), "what it says of its lanes")
-
-
-def _guarded(session: Session, work: Callable[[], None], what: str) -> None:
+def _best_effort(session: Session, work: Callable[[], None], what: str) -> None:
     try:
         work()
     except BaseException as error:  # Ctrl-C too: the run is over, and its result is about to be printed.
@@ -230,6 +221,6 @@ def _diff(session: Session, old: str, new: str) -> str:
 
 
 def _reply(session: Session, node: str, round: int) -> str:
-    """The second, where the first was not in the form that was asked for."""
+    """A node's last reply in that round. It has two if the first was not in the form that was asked for."""
     folder = f"{evidence_folder(node)}/{round}"
     return session.evidence.text(f"{folder}/reply-2.md") or session.evidence.text(f"{folder}/reply.md") or ""

@@ -1,4 +1,4 @@
-"""Ask a gate about a step. One that defers becomes a question in the inbox, and a person's answer settles it."""
+"""Evaluate a step's gate. A gate that defers becomes a question in the inbox, and a person's answer settles it."""
 
 from __future__ import annotations
 

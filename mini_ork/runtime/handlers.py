@@ -1,4 +1,4 @@
-"""Node types: the table of handlers, and what a handler is given."""
+"""The registries of node types, implementer submodes and transforms, and what an extension's handler is given."""
 
 from __future__ import annotations
 
@@ -9,7 +9,16 @@ from typing import Any, Literal, NamedTuple
 
 from mini_ork.registry import Registry
 from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
-from mini_ork.workflow.plan import CORE_TYPES
+
+Phase = Literal["early", "main"]
+_BUILT_IN = {  # By module of runtime/nodes, the types that it registers.
+    "checks": ("command", "verifier"),
+    "delivery": ("publisher", "rollback"),
+    "model_nodes": ("implementer", "reviewer", "researcher", "reflector", "eval"),
+    "planner": ("planner",),
+    "subgraph": ("subgraph",),
+    "transform": ("transform",),
+}
 
 
 @dataclass
@@ -41,7 +50,6 @@ class NodeDispatch:
 
 
 HandlerFunction = Callable[[NodeDispatch], tuple[int, str] | Outcome]
-Phase = Literal["early", "main"]
 
 
 class Handler(NamedTuple):
@@ -52,11 +60,8 @@ class Handler(NamedTuple):
     built_in: bool = False
 
 
-_MODULES = {name: name for name in CORE_TYPES}
-_MODULES |= dict.fromkeys(("implementer", "reviewer", "researcher", "reflector", "eval"), "model_nodes")
-_MODULES |= dict.fromkeys(("command", "verifier"), "checks") | dict.fromkeys(("publisher", "rollback"), "delivery")
 HANDLERS: Registry[Handler] = Registry(
-    "node type", {name: f"mini_ork.runtime.nodes.{module}" for name, module in _MODULES.items()}
+    "node type", {name: f"mini_ork.runtime.nodes.{module}" for module, names in _BUILT_IN.items() for name in names}
 )
 
 
@@ -81,6 +86,7 @@ def register_implementer_submode(recipe: str, node_id: str, results_artifact: st
 
 
 def as_outcome(answer: object) -> Outcome:
+    """Convert what a handler returned."""
     match answer:
         case Outcome():
             return answer
@@ -93,9 +99,9 @@ def as_outcome(answer: object) -> Outcome:
     return unverified("bad_handler", f"its handler returned {answer!r}, not (rc, finish_reason)")
 
 
-# The functions behind `transform` nodes.
-
 Transform = Callable[[NodeDispatch], tuple[int, str] | Outcome | None]
+
+
 TRANSFORMS: Registry[Handler] = Registry("transform", {"panel.anonymize@v1": "mini_ork.runtime.nodes.transform"})
 
 

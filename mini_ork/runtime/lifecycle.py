@@ -1,4 +1,4 @@
-"""Take a run from its record to its next rest. The caller holds its lease."""
+"""Execute a run until it ends or waits for a person: open its folders and workspace, run its steps, close it."""
 
 from __future__ import annotations
 
@@ -33,10 +33,31 @@ if TYPE_CHECKING:
     from mini_ork.state.db import Store
     from mini_ork.vcs.workspace import Workspace
 
-
-# Make a run's folders and workspace ready, for its first step or to go on from its last checkpoint.
-
 SETUP_LOG = "evidence/setup.log"
+_POLL_SECONDS = 0.1
+
+
+def drive(session: Session, notes: list[str]) -> RunResult:
+    """Execute a run whose lease the caller holds. `notes` are shown to the user and recorded first."""
+    session.store.clean = session.bindings.redactor.clean
+    write_off_lost_calls(session.store, session.row.id)
+    traced = TracedMachine(session.store, session.row.id, session.plan)
+    session.options.tell(Event("run", text=session.row.id))
+    for note in notes:
+        traced.note("note", data=note)
+        session.say(note)
+    with scoped_environ(session.variables, private=not session.options.owns_process):
+        try:
+            with stoppable(session.context.home, session.row.id, session.cancel):
+                end = _run_steps(session, traced)
+            return close_run(session, traced.machine, end)
+        except (MiniOrkError, OSError):
+            raise
+        except Exception:
+            import traceback
+
+            cause = internal_error(session.evidence, f"evidence/{TRACEBACK}", traceback.format_exc())
+            return close_run(session, traced.machine, Ending(RunStatus.UNVERIFIED, Verdict.UNVERIFIED, None, cause))
 
 
 def workspace_of(row: RunRow, home: Path, project: Project) -> Workspace:
@@ -50,6 +71,7 @@ def workspace_of(row: RunRow, home: Path, project: Project) -> Workspace:
 
 
 def open_run(session: Session) -> None:
+    """Make a run's folders and workspace ready, for its first step or to go on from its last checkpoint."""
     open_folders(session)
     if session.row.base_commit:
         _open_workspace(session)
@@ -61,13 +83,30 @@ def open_folders(session: Session) -> None:
     session.evidence.write("kickoff.md", session.row.kickoff)
 
 
+@contextmanager
+def stoppable(home: Path, run_id: str, cancel: Callable[[], None]) -> Iterator[None]:
+    """Call `cancel` when `mini-ork stop` asks. It asks through a lock, and so signals no process."""
+    over = threading.Event()
+
+    def watch() -> None:
+        while not over.wait(_POLL_SECONDS):
+            if is_shared(home, run_id, STOP):
+                cancel()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
 def _checks_types(session: Session) -> bool:
     scripts = (session.bindings.bound(each) for each in session.plan.contract.verifiers)
     return any(each.shipped and each.contract.name == "typecheck" for each in scripts)
 
 
 def _users_commit(store: Store, row: RunRow) -> str:
-    """The base, unless that holds what models wrote: a subgraph's and a dependent epic's build on other runs' work."""
+    """The latest base that holds no model-written code. A subgraph or a dependent epic builds on other runs' work."""
     from mini_ork.vcs.base import is_users_own
 
     assert row.head_commit and row.base_commit
@@ -105,52 +144,6 @@ def _open_workspace(session: Session) -> None:
         in_background(worktree.warm_up)  # They compare with the base, which can be checked out while models think.
     if tree != worktree.base_tree or not row.salvaged:
         session.write_patch()
-
-
-# Hear `mini-ork stop`, which asks through a lock and so signals no process.
-
-_POLL_SECONDS = 0.1
-
-
-@contextmanager
-def stoppable(home: Path, run_id: str, cancel: Callable[[], None]) -> Iterator[None]:
-    over = threading.Event()
-
-    def watch() -> None:
-        while not over.wait(_POLL_SECONDS):
-            if is_shared(home, run_id, STOP):
-                cancel()
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        over.set()
-
-
-# Take a run from its record to its next rest. The caller holds its lease.
-
-
-def drive(session: Session, notes: list[str]) -> RunResult:
-    session.store.clean = session.bindings.redactor.clean
-    write_off_lost_calls(session.store, session.row.id)
-    traced = TracedMachine(session.store, session.row.id, session.plan)
-    session.options.tell(Event("run", text=session.row.id))
-    for note in notes:
-        traced.note("note", data=note)
-        session.say(note)
-    with scoped_environ(session.variables, private=not session.options.owns_process):
-        try:
-            with stoppable(session.context.home, session.row.id, session.cancel):
-                end = _run_steps(session, traced)
-            return close_run(session, traced.machine, end)
-        except (MiniOrkError, OSError):
-            raise
-        except Exception:
-            import traceback
-
-            cause = internal_error(session.evidence, f"evidence/{TRACEBACK}", traceback.format_exc())
-            return close_run(session, traced.machine, Ending(RunStatus.UNVERIFIED, Verdict.UNVERIFIED, None, cause))
 
 
 def _run_steps(session: Session, traced: TracedMachine) -> Ending:

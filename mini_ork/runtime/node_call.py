@@ -1,4 +1,4 @@
-"""One dispatch of one node: the preamble, the handler under its watchdog, and the record of what it left."""
+"""Call a node's handler: check its inputs, prepare its prompt, keep it to its time limit, and record its outputs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from mini_ork.checkpoints.journal import Entry
 from mini_ork.context import scoped_environ
 from mini_ork.errors import Cancelled, CapReached, MiniOrkError
 from mini_ork.runtime.handlers import HANDLERS, Handler, NodeDispatch, Phase, as_outcome
-from mini_ork.runtime.outputs import Outputs
+from mini_ork.runtime.outputs import NodeOutputs
 from mini_ork.runtime.step_context import TRACEBACK, StepContext
 from mini_ork.runtime.threads import in_background
 from mini_ork.workflow.outcome import INTERNAL_ERROR, Outcome, Result, failed, unverified
@@ -38,7 +38,7 @@ class NodeCall:
         self.say = step.session.say
         self.node = node
         self.entry = entry
-        self.outputs = Outputs(step.evidence, node.name, node.outputs)
+        self.outputs = NodeOutputs(step.evidence, node.name, node.outputs)
         self.seconds = 60 * (node.timeout_minutes or DEFAULT_MINUTES)
         self.lane = ""
         self.prompt = ""
@@ -134,7 +134,7 @@ class NodeCall:
             return unverified("handler_error", f"{type(error).__name__}: {error}")._replace(evidence=evidence)
 
     def _watched(self, handler: Handler) -> Outcome:
-        """A thread cannot be killed, so one that outlives its time is told to stop and is left behind."""
+        """Call the handler in a thread. That cannot be killed, so one that overruns is told to stop and abandoned."""
         answers: SimpleQueue[Outcome | BaseException] = SimpleQueue()
 
         def work() -> None:
@@ -159,7 +159,7 @@ class NodeCall:
         return unverified("timeout", f"{self.node.name} did not end within {self.seconds / 60:g} minutes")
 
     def _recorded(self, outcome: Outcome) -> Outcome:
-        """Work that was judged counts, pass or fail. Work that trouble cut short is done again on a resume."""
+        """Record the node's outputs and edits, pass or fail. UNVERIFIED or BLOCKED work is done again on a resume."""
         self.outputs.adopt()
         self.session.artifact.adopt_loose(self.node.name)
         if outcome.result in (Result.UNVERIFIED, Result.BLOCKED):

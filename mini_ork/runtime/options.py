@@ -1,4 +1,4 @@
-"""What the person who starts a run may choose, and how they hear of its progress."""
+"""The options of a run, its progress events, and the home and project that those options select."""
 
 import math
 import threading
@@ -12,8 +12,6 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
 from mini_ork.workflow.outcome import Outcome
-
-# What the person who starts a run may choose, and how they hear of its progress.
 
 DEFAULT_JOBS = 8
 REMEMBERED = ("jobs", "lane", "budget", "daily_budget", "sandbox", "plan", "plan_only")
@@ -31,7 +29,7 @@ Listener = Callable[[Event], None]
 
 
 class Options(NamedTuple):
-    """None leaves a choice as the run began with it, or at its default."""
+    """What the caller of `execute` or `resume` may choose. None keeps the run's earlier choice, or the default."""
 
     jobs: int | None = None
     lane: str | None = None
@@ -67,9 +65,6 @@ class Options(NamedTuple):
             self.listener(event)
 
 
-# Which home, database and project a run belongs to.
-
-
 def context_for(options: Options) -> RunContext:
     """The home and database. A run's own identity is never inherited, so a nested run cannot take its parent's."""
     names = ("MINI_ORK_ROOT", "MINI_ORK_HOME", "MINI_ORK_DB")
@@ -93,5 +88,6 @@ def project_folder(options: Options) -> Path:
 
 
 def for_run(context: RunContext, row: RunRow) -> RunContext:
+    """The context with this run's identity and directory."""
     run_dir = context.home / "runs" / row.id
     return replace(context, run_id=row.id, run_dir=run_dir, recipe=row.recipe, task_class=row.task_class)

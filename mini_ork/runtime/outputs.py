@@ -23,14 +23,16 @@ def is_json(output: Output) -> bool:
     return output.kind == "json" or output.path.endswith(".json")
 
 
-class Outputs:
+class NodeOutputs:
+    """The files that one node declares."""
+
     def __init__(self, evidence: Evidence, author: str, outputs: tuple[Output, ...]) -> None:
         self.evidence = evidence
         self.author = author
         self.all = outputs
 
     def prepare(self) -> None:
-        """Remove what someone else put in their place. The node's own last round stays, backdated so a write shows."""
+        """Remove unrecorded files at the outputs' paths. The last round's stay, backdated so that a new write shows."""
         folder = self.evidence.folder
         for output in self.all:
             if "/" in output.path:

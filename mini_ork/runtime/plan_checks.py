@@ -1,6 +1,7 @@
-"""The plan's own checks, on work that the contract has passed.
+"""Run the checks that a planner wrote, on work that the contract's verifiers have passed.
 
-A check may be a model's slip. So it can earn the work one more round, and only a person can let it do more.
+A model may have written a check wrongly. So a failing one earns the work one more round, and after that a person
+decides.
 """
 
 import json
@@ -107,7 +108,8 @@ def _run(step: StepContext, line: str, number: int) -> Outcome:
         command = command._replace(readable=readable, writable=(checkout,) if workspace.tree else ())
         finished = bindings.launch(command)
         said = f"$ {line}\n{finished.stdout}{finished.stderr}"
-        session.evidence.write(evidence := step.evidence_path(f"plan-check-{number}.log"), said)
+        evidence = step.evidence_path(f"plan-check-{number}.log")
+        session.evidence.write(evidence, said)
         if why := why_it_did_not_run(finished):
             return _not_run(why)
         if not finished.code:

@@ -20,7 +20,7 @@ def writes_only_the_plan(node: Node) -> bool:
 
 
 def require_planner(plan: Plan, name: str) -> Node:
-    """One for which a file can stand in."""
+    """The recipe's planner. Raises unless a plan file can stand in for it."""
     if (node := plan.planner_node) is None:
         raise MiniOrkError(f"the recipe {name} has no planner", "use `mini-ork run` without a plan, or another recipe")
     if not (writes_only_the_plan(node) and HANDLERS[node.type].built_in):

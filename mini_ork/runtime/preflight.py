@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 
 class Bindings:
+    """A plan with the settings, verifiers, lanes, caps and sandbox that it gets on this machine."""
+
     def __init__(
         self,
         plan: Plan,
@@ -72,7 +74,7 @@ class Bindings:
                 raise MiniOrkError(f"the prompt {node.prompt} of {node.name} is missing", "run `mini-ork validate`")
 
     def checked(self) -> Bindings:
-        """With all that a live run needs."""
+        """Raise now if anything is missing that a live run would need."""
         self.check_files()
         if self.placement.send:  # Lanes and sandbox are those of the machine that drives it.
             return self
@@ -192,7 +194,10 @@ class Bindings:
         return Caps(min(lowest, options.ceiling), day, iteration)
 
     def lane_of(self, node: Node, round: int = 1, run: tuple[Store, str] | None = None) -> str:
-        """Only a node that names a lane, or calls a model, is routed. With a run, history counts and it is recorded."""
+        """The node's lane. Only a node that names one or calls a model is routed.
+
+        With `run`, the policy sees that run's history, and its choice is recorded.
+        """
         named = node.lane or node.type
         if not (node.lane or node.calls_model):
             return self.options.lane or named

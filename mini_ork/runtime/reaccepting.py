@@ -15,7 +15,7 @@ from mini_ork.workflow.plan import MODULE
 
 
 def recheck_id(parent: RunRow, base: str, tree: str) -> str:
-    """The same for the same question, so that its answer is found again. A run that was sent back asks a new one."""
+    """The child's id. It depends only on what is judged, so that an earlier answer is found again."""
     return f"accept-{digest_of(f'{parent.pin} {parent.result} {base} {tree}'.encode())[:12]}"
 
 

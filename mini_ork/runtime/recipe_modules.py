@@ -14,8 +14,6 @@ from typing import Any
 from mini_ork.errors import ExtensionError, MiniOrkError
 from mini_ork.workflow.plan import FORMAT, Plan, source_digest
 
-# Load a run module or a recipe's register.py, and refuse a plan that may not run.
-
 _loading = threading.RLock()
 
 
@@ -30,11 +28,6 @@ def require_format(needed: int) -> None:
         error = MiniOrkError(message, f"upgrade to a mini-ork with plan format {needed}")
     print(error.render(), file=sys.stderr)
     raise SystemExit(2)
-
-
-def _outdated(module: str, format: int, command: str) -> MiniOrkError:
-    message = f"{module} is in plan format {format}, and this mini-ork runs format {FORMAT}"
-    return MiniOrkError(message, f"compile again: run `{command}`")
 
 
 def require_fresh(plan: Plan, recipe: Path) -> None:
@@ -61,7 +54,7 @@ def load_plan(file: Path) -> Plan:
 
 
 def load_register(recipe: Path) -> None:
-    """Once for a process. A recipe without the file has nothing to register."""
+    """Run the recipe's register.py, if it has one, once in a process."""
     file = recipe.resolve() / "register.py"
     if not file.is_file():
         return
@@ -72,6 +65,23 @@ def load_register(recipe: Path) -> None:
         except (Exception, SystemExit) as error:
             message = f"{file}:{_line_of(error, file)}: {type(error).__name__}: {error}"
             raise ExtensionError(message, "mend register.py; nothing has run") from _without_loaders(error)
+
+
+def import_from_recipe(folder: Path, name: str) -> ModuleType:
+    """Import a recipe's module into a package of that recipe's own, so that two recipes can both have a `util.py`.
+
+    Nothing is added to `sys.path`. A recipe's modules get an `__import__` that looks beside register.py first, which
+    also holds for an import inside a function that runs later.
+    """
+    package = f"mini_ork_recipe_{hashlib.sha256(bytes(folder)).hexdigest()[:16]}"
+    if package not in sys.modules:
+        sys.meta_path.insert(0, _Importer(package, folder))
+    return importlib.import_module(f"{package}.{name}")
+
+
+def _outdated(module: str, format: int, command: str) -> MiniOrkError:
+    message = f"{module} is in plan format {format}, and this mini-ork runs format {FORMAT}"
+    return MiniOrkError(message, f"compile again: run `{command}`")
 
 
 def _import(source: bytes, file: Path) -> ModuleType:
@@ -93,7 +103,7 @@ def _line_of(error: BaseException, file: Path) -> int:
 
 
 def _without_loaders(error: BaseException) -> BaseException:
-    """With only the frames that the recipe's author can do something about."""
+    """The error, with only the frames that the recipe's author can do something about."""
     loaders = (__file__, importlib.__file__, "<frozen importlib")
     entries, trace = [], error.__traceback__
     while trace:
@@ -103,19 +113,6 @@ def _without_loaders(error: BaseException) -> BaseException:
         if not entry.tb_frame.f_code.co_filename.startswith(loaders):
             trace = TracebackType(trace, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return error.with_traceback(trace)
-
-
-# Give each recipe's Python files a package of their own, so that two recipes can both have a `util.py`.
-#
-# Nothing is added to `sys.path`. A recipe's modules get an `__import__` that looks beside register.py first, which also
-# holds for an import inside a function that runs later.
-
-
-def import_from_recipe(folder: Path, name: str) -> ModuleType:
-    package = f"mini_ork_recipe_{hashlib.sha256(bytes(folder)).hexdigest()[:16]}"
-    if package not in sys.modules:
-        sys.meta_path.insert(0, _Importer(package, folder))
-    return importlib.import_module(f"{package}.{name}")
 
 
 class _Importer:

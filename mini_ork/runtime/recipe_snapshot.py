@@ -1,4 +1,8 @@
-"""The copy of a recipe that a run keeps to, whatever happens to the original. It is named by its digest."""
+"""The snapshot of a recipe that a run keeps to, whatever happens to the original.
+
+A snapshot is named by its digest, the pin. The recipes that `subgraph` nodes name are snapshotted with their parent,
+whose snapshot lists their pins.
+"""
 
 import hashlib
 import json
@@ -15,12 +19,18 @@ from mini_ork.state.home import private_folder
 from mini_ork.workflow.narrowing import as_child, narrowed
 from mini_ork.workflow.plan import MODULE, Plan
 
-# The copy of a recipe that a run keeps to, whatever happens to the original. It is named by its digest.
-
 MAX_FILES = 20_000
 MAX_BYTES = 256 * 1024 * 1024
 _LEFT_OUT = frozenset({"__pycache__", "node_modules", "venv"})
 Contents = dict[str, tuple[bytes, int]]  # By path: the bytes, and the owner's execute bit.
+MAX_DEPTH = 5
+_LIST = "mini-ork-children.json"
+PlanFor = Callable[[Path, Path], Plan]  # From a recipe's folder and the home.
+
+
+class Child(NamedTuple):
+    recipe_dir: str
+    pin: str
 
 
 def pinned_folder(home: Path, pin: str) -> Path:
@@ -28,7 +38,7 @@ def pinned_folder(home: Path, pin: str) -> Path:
 
 
 def read_recipe(recipe: Path, home: Path, module: Path | None = None) -> Contents:
-    """`module` stands for the recipe's own run.py."""
+    """The files of a recipe. `module` replaces its own run.py."""
     files = {**dict(_files(recipe, home)), **({MODULE: module} if module else {})}
     sizes = sum(file.stat().st_size for file in files.values())
     if len(files) > MAX_FILES or sizes > MAX_BYTES:
@@ -50,17 +60,49 @@ def pin_contents(contents: Contents, home: Path) -> str:
     pin = digest_of(contents)
     if not (folder := private_folder(home, "plans") / pin).is_dir():
         _write(contents, folder)
-    elif not is_whole(home, pin):
-        _mend(contents, folder)
+    elif not is_intact(home, pin):
+        _repair(contents, folder)
     return pin
 
 
-def is_whole(home: Path, pin: str) -> bool:
+def is_intact(home: Path, pin: str) -> bool:
     return digest_of(read_recipe(pinned_folder(home, pin), home)) == pin
 
 
-def _mend(contents: Contents, folder: Path) -> None:
-    """File by file, since other runs may be using the folder."""
+def compiled_plan(recipe: Path, home: Path) -> Plan:
+    if not (recipe / MODULE).is_file():
+        raise MiniOrkError(f"the recipe {recipe} has no {MODULE}", f"run `mini-ork compile {recipe}`")
+    plan = load_plan(recipe / MODULE)
+    require_fresh(plan, recipe)
+    return plan
+
+
+def pin_family(plan: Plan, recipe: Path, home: Path, plan_for: PlanFor, depth: int = 0) -> str:
+    """Snapshot a recipe and its child recipes. The pin changes whenever that of a child does."""
+    pin = pin_recipe(recipe, Path(plan.module), home)
+    names = sorted({node.recipe for node in plan.nodes if node.runs_child and node.recipe})
+    if not names and not depth:
+        return pin
+    from shutil import copytree
+    from tempfile import TemporaryDirectory
+
+    children = {name: _pin_child(name, recipe, home, plan_for, depth + 1) for name in names}
+    with TemporaryDirectory(prefix="mini-ork-") as scratch:
+        draft = Path(copytree(pinned_folder(home, pin), Path(scratch, "recipe")))
+        (draft / _LIST).write_text(json.dumps(children), encoding="utf-8")
+        if depth:
+            (draft / MODULE).write_bytes(narrowed((draft / MODULE).read_bytes(), as_child))
+        return pin_recipe(draft, draft / MODULE, home)
+
+
+def pinned_children(pinned: Path) -> dict[str, Child]:
+    if not (pinned / _LIST).is_file():
+        return {}
+    return {name: Child(*each) for name, each in json.loads((pinned / _LIST).read_bytes()).items()}
+
+
+def _repair(contents: Contents, folder: Path) -> None:
+    """Rewrite a damaged snapshot file by file, since other runs may be using the folder."""
     for name, (data, executable) in contents.items():
         Folder(folder, 0o600 | executable).write(name, data)
 
@@ -89,49 +131,6 @@ def _write(contents: Contents, folder: Path) -> None:
         shutil.rmtree(draft, ignore_errors=True)
         if not folder.is_dir():  # Otherwise another run pinned the same recipe first.
             raise
-
-
-# The recipes that `subgraph` nodes name. They are pinned with their parent, whose copy lists theirs.
-
-MAX_DEPTH = 5
-_LIST = "mini-ork-children.json"
-PlanFor = Callable[[Path, Path], Plan]  # From a recipe's folder and the home.
-
-
-class Child(NamedTuple):
-    recipe_dir: str
-    pin: str
-
-
-def compiled_plan(recipe: Path, home: Path) -> Plan:
-    if not (recipe / MODULE).is_file():
-        raise MiniOrkError(f"the recipe {recipe} has no {MODULE}", f"run `mini-ork compile {recipe}`")
-    require_fresh(plan := load_plan(recipe / MODULE), recipe)
-    return plan
-
-
-def pin_family(plan: Plan, recipe: Path, home: Path, plan_for: PlanFor, depth: int = 0) -> str:
-    """The recipe's pin. It changes whenever that of a child does."""
-    pin = pin_recipe(recipe, Path(plan.module), home)
-    names = sorted({node.recipe for node in plan.nodes if node.runs_child and node.recipe})
-    if not names and not depth:
-        return pin
-    from shutil import copytree
-    from tempfile import TemporaryDirectory
-
-    children = {name: _pin_child(name, recipe, home, plan_for, depth + 1) for name in names}
-    with TemporaryDirectory(prefix="mini-ork-") as scratch:
-        draft = Path(copytree(pinned_folder(home, pin), Path(scratch, "recipe")))
-        (draft / _LIST).write_text(json.dumps(children), encoding="utf-8")
-        if depth:
-            (draft / MODULE).write_bytes(narrowed((draft / MODULE).read_bytes(), as_child))
-        return pin_recipe(draft, draft / MODULE, home)
-
-
-def pinned_children(pinned: Path) -> dict[str, Child]:
-    if not (pinned / _LIST).is_file():
-        return {}
-    return {name: Child(*each) for name, each in json.loads((pinned / _LIST).read_bytes()).items()}
 
 
 def _pin_child(name: str, parent: Path, home: Path, plan_for: PlanFor, depth: int) -> Child:

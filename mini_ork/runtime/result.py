@@ -38,7 +38,7 @@ class StopCause(TypedDict):
     evidence: str | None
 
 
-class NodeSummary(TypedDict):
+class NodeResult(TypedDict):
     status: str
     finish_reason: str | None
     attempts: int
@@ -50,7 +50,7 @@ class FindingPlace(TypedDict):
     message: str
 
 
-class VerifierSummary(TypedDict):
+class VerifierResult(TypedDict):
     name: str
     result: str
     evidence: str | None
@@ -92,8 +92,8 @@ class RunResult(dict[str, Any]):
     verdict: str | None
     cost_usd: float | None  # None when a call's price is unknown.
     cause: StopCause | None
-    nodes: Mapping[str, NodeSummary]
-    verifiers: Sequence[VerifierSummary]
+    nodes: Mapping[str, NodeResult]
+    verifiers: Sequence[VerifierResult]
     levels: dict[str, dict[str, Any]]
     branch: str | None
     recipe: str = ""
@@ -156,7 +156,7 @@ def describe(
     machine: Machine, end: Ending, checks: list[Check], judged: JudgedWork | None = None, **facts: Unpack[ResultFacts]
 ) -> RunResult:
     """The result of a run that ended this way. Without `judged` it has no levels."""
-    standing = _standing(machine, checks)
+    standing = _latest_checks(machine, checks)
     verdict = end.verdict.value if end.verdict else None
     result = RunResult(run_id=None, run_dir=None, status=end.status.value, verdict=verdict, cost_usd=0.0, branch=None)
     result.add(**facts)
@@ -212,7 +212,7 @@ def _cause(end: Ending, no_progress: str | None) -> StopCause | None:
     )
 
 
-def _nodes(machine: Machine, status: RunStatus) -> dict[str, NodeSummary]:
+def _nodes(machine: Machine, status: RunStatus) -> dict[str, NodeResult]:
     return {
         name: {
             "status": node_status(slot, status),
@@ -224,7 +224,7 @@ def _nodes(machine: Machine, status: RunStatus) -> dict[str, NodeSummary]:
     }
 
 
-def _standing(machine: Machine, checks: list[Check]) -> dict[str, Check]:
+def _latest_checks(machine: Machine, checks: list[Check]) -> dict[str, Check]:
     """Results on the last artifact: the chain's if `accept` got that far, else those of the verifiers' own nodes."""
     current = {name: slot.round for name, slot in machine.slots.items() if slot.state is not State.PENDING}
     steps = {ACCEPT: current[ACCEPT]} if ACCEPT in current else current
@@ -235,13 +235,13 @@ def _standing(machine: Machine, checks: list[Check]) -> dict[str, Check]:
     return standing
 
 
-def _verifier(name: str, check: Check | None) -> VerifierSummary:
+def _verifier(name: str, check: Check | None) -> VerifierResult:
     if check is None:
         return {"name": name, "result": Result.SKIPPED.value, "evidence": None}
     outcome = check.outcome
     summary = {"name": name, "result": outcome.result.value, "evidence": outcome.evidence, "detail": outcome.detail}
     reported = {key: check.report[key] for key in _FROM_REPORT if check.report.get(key)}
-    return cast(VerifierSummary, summary | reported)
+    return cast(VerifierResult, summary | reported)
 
 
 def _levels(machine: Machine, end: Ending, standing: Mapping[str, Check], judged: JudgedWork) -> dict[str, Level]:

@@ -1,4 +1,4 @@
-"""What the steps of one run share."""
+"""The state that all steps of one run share while a process executes it."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ class Session:
         self.project_dir = Path(row.project_dir)
         self.evidence = Evidence(store, self.context.home, row.id)
         self.run_dir = self.evidence.folder.path
+        self.plan_name = self.plan.plan_path  # Of the planner's output, in the run directory.
+        self.plan_path = self.run_dir / self.plan_name
         self.journal = Journal(store, row.id)
         self.artifact = Artifact(self.plan, self.evidence)
         self.checks = checks_of(store, row.id)
@@ -44,14 +46,6 @@ class Session:
         self.workspace = RunWorkspace(self.project_dir)
         self.stopping = threading.Event()
         self.in_flight: dict[str, threading.Event] = {}  # Each step, and the event that tells it to stop.
-
-    @cached_property
-    def plan_name(self) -> str:
-        return self.plan.plan_path
-
-    @cached_property
-    def plan_path(self) -> Path:
-        return self.run_dir / self.plan_name
 
     @cached_property
     def variables(self) -> dict[str, str]:

@@ -36,7 +36,7 @@ def set_up(
     say: Callable[[str], object] = str,
     cancel: threading.Event | None = None,
 ) -> str:
-    """Lend the workspace what the commands install, running them unless an earlier run has. Returns their output.
+    """Give the workspace what the commands install, running them unless an earlier run has. Returns their output.
 
     Call it before the workspace is opened. `commit`, the base by default, must hold no model-written code.
     """

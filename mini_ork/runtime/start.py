@@ -35,67 +35,8 @@ from mini_ork.workflow.machine import Machine, Start
 from mini_ork.workflow.outcome import SUCCEEDED, RunStatus
 from mini_ork.workflow.plan import PLAN_FILE, Plan
 
-# `max_parallel_runs`: a run holds a slot of its class while it is driven. A slot is a lease: it dies with the run.
-
 _POLL_SECONDS = 0.1
 _held: ContextVar[tuple[str, ...]] = ContextVar("mini_ork_class_slots", default=())
-
-
-@contextmanager
-def class_slot(home: Path, plan: Plan, options: Options, run_id: str | None = None) -> Iterator[None]:
-    """Waits its turn. A child run shares the slot of an ancestor of its class, which would otherwise never end."""
-    with ExitStack() as stack:
-        if plan.max_parallel_runs and plan.task_class not in _held.get():
-            _wait_for_slot(stack, home, plan.task_class, plan.max_parallel_runs, options._replace(run_id=run_id))
-            stack.callback(_held.reset, _held.set((*_held.get(), plan.task_class)))
-        yield
-
-
-def _wait_for_slot(stack: ExitStack, home: Path, task_class: str, limit: int, options: Options) -> None:
-    name = f"class-{hashlib.sha256(task_class.encode()).hexdigest()[:16]}"
-    if _take(stack, home, name, limit):
-        return
-    options.tell(Event("note", text=f"waiting for another {task_class} run to end: max_parallel_runs is {limit}"))
-    while not _take(stack, home, name, limit):
-        asked = options.run_id and is_shared(home, options.run_id, STOP)
-        if asked or (options.stop or threading.Event()).wait(_POLL_SECONDS):
-            raise MiniOrkError(f"stopped while waiting for another {task_class} run to end", "start it again")
-
-
-def _take(stack: ExitStack, home: Path, name: str, limit: int) -> bool:
-    """Counting and taking happen under one lock, so two runs never take the last slot."""
-    home.mkdir(parents=True, exist_ok=True)
-    with locked(home / "locks" / f"{name}.lock"):
-        taken = {file.stem for file in (home / "locks").glob(f"{name}-*.lock") if is_leased(home, file.stem)}
-        if len(taken) >= limit:
-            return False
-        stack.enter_context(lease(home, next(slot for n in count(1) if (slot := f"{name}-{n}") not in taken)))
-        return True
-
-
-# A dry run: the order and the calls of a run that passes, with nothing started, spent or stored.
-
-
-def dry_run(bindings: Bindings) -> RunResult:
-    bindings.check_files()
-    for node in bindings.nodes:
-        if not HANDLERS.is_built_in(node.type):
-            HANDLERS[node.type]  # Raises if nothing registers it.
-    runs: list[DryRun] = []
-
-    def run_for(start: Start) -> DryRun:
-        runs.append(DryRun(start))
-        return runs[-1]
-
-    run_to_end(machine := Machine(bindings.plan), run_for)
-    for run in runs:
-        outcome = SUCCEEDED._replace(reason="would run", detail=", ".join(run.calls))
-        bindings.options.tell(Event("finish", run.start.step.name, run.start.round, outcome))
-    return describe(machine, Ending(RunStatus.UNVERIFIED, None), [], dry_run=True)
-
-
-# Start a plan as a new run.
-
 TITLE_CHARACTERS = 72
 FILES_NAMED = 8
 
@@ -136,6 +77,39 @@ def execute(
             return (placement.send or drive)(Session(store, row, bindings), notes)
 
 
+@contextmanager
+def class_slot(home: Path, plan: Plan, options: Options, run_id: str | None = None) -> Iterator[None]:
+    """Wait for one of the task class's `max_parallel_runs` slots, and hold it. A slot is a lease: it dies with the run.
+
+    A child run shares the slot of an ancestor of its class, which would otherwise wait for it forever.
+    """
+    with ExitStack() as stack:
+        if plan.max_parallel_runs and plan.task_class not in _held.get():
+            _wait_for_slot(stack, home, plan.task_class, plan.max_parallel_runs, options._replace(run_id=run_id))
+            stack.callback(_held.reset, _held.set((*_held.get(), plan.task_class)))
+        yield
+
+
+def dry_run(bindings: Bindings) -> RunResult:
+    """Report the order and the calls of a run that passes, with nothing started, spent or stored."""
+    bindings.check_files()
+    for node in bindings.nodes:
+        if not HANDLERS.is_built_in(node.type):
+            HANDLERS[node.type]  # Raises if nothing registers it.
+    runs: list[DryRun] = []
+
+    def run_for(start: Start) -> DryRun:
+        runs.append(DryRun(start))
+        return runs[-1]
+
+    machine = Machine(bindings.plan)
+    run_to_end(machine, run_for)
+    for run in runs:
+        outcome = SUCCEEDED._replace(reason="would run", detail=", ".join(run.calls))
+        bindings.options.tell(Event("finish", run.start.step.name, run.start.round, outcome))
+    return describe(machine, Ending(RunStatus.UNVERIFIED, None), [], dry_run=True)
+
+
 def require_task(kickoff: Kickoff) -> None:
     if not kickoff.body.strip():
         raise MiniOrkError("the kickoff is empty", "say in it what the run should do")
@@ -166,7 +140,7 @@ def new_row(plan: Plan, recipe: Path, pin: str, kickoff: Kickoff, options: Optio
 
 
 def with_base(row: RunRow, home: Path, given: tuple[str, str] | None = None) -> tuple[RunRow, list[str]]:
-    """The run on the project as it is now, and what to tell the user of that."""
+    """The row with the commit that the run starts from, and notes on uncommitted files for the user."""
     from mini_ork.vcs.base import commit_named, take_base
     from mini_ork.vcs.repository import find_repository
 
@@ -183,3 +157,25 @@ def title_of(kickoff: Kickoff) -> str:
     lines = (" ".join(line.lstrip("# ").split()) for line in kickoff.body.splitlines())
     title = "".join(filter(str.isprintable, next(filter(None, lines), "Untitled")))
     return title if len(title) <= TITLE_CHARACTERS else f"{title[: TITLE_CHARACTERS - 3].rstrip()}..."
+
+
+def _wait_for_slot(stack: ExitStack, home: Path, task_class: str, limit: int, options: Options) -> None:
+    name = f"class-{hashlib.sha256(task_class.encode()).hexdigest()[:16]}"
+    if _take(stack, home, name, limit):
+        return
+    options.tell(Event("note", text=f"waiting for another {task_class} run to end: max_parallel_runs is {limit}"))
+    while not _take(stack, home, name, limit):
+        asked = options.run_id and is_shared(home, options.run_id, STOP)
+        if asked or (options.stop or threading.Event()).wait(_POLL_SECONDS):
+            raise MiniOrkError(f"stopped while waiting for another {task_class} run to end", "start it again")
+
+
+def _take(stack: ExitStack, home: Path, name: str, limit: int) -> bool:
+    """Counting and taking happen under one lock, so two runs never take the last slot."""
+    home.mkdir(parents=True, exist_ok=True)
+    with locked(home / "locks" / f"{name}.lock"):
+        taken = {file.stem for file in (home / "locks").glob(f"{name}-*.lock") if is_leased(home, file.stem)}
+        if len(taken) >= limit:
+            return False
+        stack.enter_context(lease(home, next(slot for n in count(1) if (slot := f"{name}-{n}") not in taken)))
+        return True

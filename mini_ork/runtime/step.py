@@ -9,6 +9,7 @@ from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.resume.skip_finished import unless_finished
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.step_context import StepContext
+from mini_ork.secrets.redaction import files_adding_keys
 from mini_ork.wording import first_few
 from mini_ork.workflow.machine import Start
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, failed
@@ -100,19 +101,14 @@ class LiveRun:
         return session.artifact.shortfall(self.step.workspace) or SUCCEEDED._replace(digest=self.step.digest())
 
     def _scan_for_secrets(self) -> Outcome:
-        if files := self._files_adding_keys():
-            named = first_few(files, 8)
-            return failed("secret_in_patch", f"The change holds the value of a key, in {named}. Take it out.")
-        return SUCCEEDED
-
-    def _files_adding_keys(self) -> list[str]:
-        workspace, session = self.step.workspace, self.session
+        workspace, redactor = self.step.workspace, self.session.bindings.redactor
         if workspace.tree == workspace.base_tree:
-            return []
-        from mini_ork.secrets.redaction import files_adding_keys
-
-        files = files_adding_keys(session.project_dir, session.bindings.redactor, workspace.base_tree, workspace.tree)
-        return [session.bindings.redactor.clean(name) for name in files]
+            return SUCCEEDED
+        files = files_adding_keys(self.session.project_dir, redactor, workspace.base_tree, workspace.tree)
+        if not files:
+            return SUCCEEDED
+        named = first_few([redactor.clean(name) for name in files], 8)
+        return failed("secret_in_patch", f"The change holds the value of a key, in {named}. Take it out.")
 
     def _conclude(self, results: tuple[Outcome, ...]) -> Outcome:
         from mini_ork.verify.answers import conclude

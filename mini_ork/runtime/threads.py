@@ -16,7 +16,7 @@ _idle: list[SimpleQueue[Job]] = []
 
 
 def in_background(job: Job) -> None:
-    """With the caller's context variables. The job reports for itself."""
+    """Start the job with the caller's context variables. It must report its own result and errors."""
     job = partial(copy_context().run, job)
     with suppress(IndexError):
         return _idle.pop().put(job)

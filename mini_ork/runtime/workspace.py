@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class RunWorkspace:
-    """The project, which no node changes: it has no trees and no diff."""
+    """The workspace of a recipe that edits nothing: the project itself, with no trees and no diff."""
 
     tree = base_tree = ""
 
@@ -25,7 +25,7 @@ class RunWorkspace:
 
     @property
     def borrowed(self) -> tuple[Path, ...]:
-        """What a command must be able to read besides its checkout. Ask once that checkout is leased."""
+        """The folders that a command must be able to read besides its checkout. Ask once that checkout is leased."""
         return ()
 
     def environment(self, env: Mapping[str, str], checkout: Path) -> dict[str, str]:
@@ -46,11 +46,13 @@ class RunWorkspace:
 
     @contextmanager
     def lease(self) -> Iterator[Path]:
-        """The work, in a place whose edits are discarded."""
+        """A checkout of the work whose edits are discarded."""
         yield self.path
 
 
 class WorktreeWorkspace(RunWorkspace):
+    """The workspace of a recipe that edits: a git worktree, and the tree of its last checkpoint."""
+
     def __init__(self, worktree: Workspace, tree: str) -> None:
         super().__init__(worktree.path)
         self.worktree = worktree
@@ -85,7 +87,7 @@ class WorktreeWorkspace(RunWorkspace):
 
 
 class ScratchWorkspace(WorktreeWorkspace):
-    """A checkout of its own, for work that may never join the run's. `pin` keeps each tree that it makes."""
+    """A separate checkout for a speculative copy. `pin` protects each of its trees from garbage collection."""
 
     def __init__(self, worktree: Workspace, checkout: Checkout, pin: Callable[[str], bool]) -> None:
         super().__init__(worktree, checkout.tree)

@@ -1,4 +1,4 @@
-"""One paid call: admitted under the caps, retried, charged, and recorded so that it is never paid for twice."""
+"""Where a model call is charged: admitted under the caps, retried, and recorded so that it is never paid twice."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from mini_ork.workflow.plan import Retry
 CHARACTERS_A_TOKEN = 3.5
 REPLY_TOKENS = 4096  # What a call in flight is taken to answer, where its lane sets no limit.
 LONGEST_WAIT = 300.0  # A provider that asks for more is down, as far as this run goes.
-_TURNED_AWAY = (Failure.RATE_LIMIT, Failure.SERVER, Failure.AUTH, Failure.BAD_REQUEST, Failure.ERROR)
+_NOT_BILLED = (Failure.RATE_LIMIT, Failure.SERVER, Failure.AUTH, Failure.BAD_REQUEST, Failure.ERROR)
 # Sees each attempt's result before it is recorded, to keep or undo what an agent did, and may answer in its place.
 Settle = Callable[[DispatchResult], DispatchResult]
 
@@ -26,14 +26,17 @@ Settle = Callable[[DispatchResult], DispatchResult]
 def paid_call(
     call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest, settle: Settle | None = None
 ) -> DispatchResult:
+    """The recorded reply if there is one. Otherwise call the provider, retrying transient failures."""
     if (recorded := entry.recorded) is not None:
         return DispatchResult.from_json(recorded)
     clean = call.redact
     messages = tuple(message._replace(text=clean(message.text)) for message in request.messages)
-    request, attempt = request._replace(prompt=clean(request.prompt), messages=messages), 0
+    request = request._replace(prompt=clean(request.prompt), messages=messages)
+    attempt = 0
     while True:
+        attempt += 1
         require_usable_folder(request.workspace)
-        result, attempt = _attempt(call, entry, spec, request, settle), attempt + 1
+        result = _attempt(call, entry, spec, request, settle)
         require_usable_folder(request.workspace)  # The reply is on record by now, for the resume to act on.
         if not result.failure or not result.failure.transient or attempt >= call.node.retry.max_attempts:
             return result
@@ -48,12 +51,14 @@ def paid_call(
 def _attempt(
     call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest, settle: Settle | None
 ) -> DispatchResult:
+    """Reserve the most that the call can cost, make it, and replace the reservation by the real charge."""
     store, ledger = call.session.store, call.session.ledger
     arguments = (each.arguments for message in request.messages for each in message.tool_calls)
     sent = _tokens(request.prompt, *(message.text for message in request.messages), *arguments)
     charge = _charge(call, spec, DispatchResult(model=spec.model), sent, 0.0)._replace(failure="interrupted")
     most = spec.price and spec.price.of(Usage(sent, spec.max_tokens or REPLY_TOKENS))
-    ticket, began = ledger.admit(spec, most or 0.0, charge, call.step.cancel), time.monotonic()
+    ticket = ledger.admit(spec, most or 0.0, charge, call.step.cancel)
+    began = time.monotonic()
     try:
         call.session.placement.push()
         result = dispatch(request._replace(timeout=max(call.seconds_left, 0.001)), spec)
@@ -74,16 +79,33 @@ def _attempt(
 
 
 def _charge(call: NodeCall, spec: ProviderSpec, result: DispatchResult, sent: int, seconds: float) -> Charge:
+    """The cost row of one attempt. Where the provider reported no usage, it is estimated from the text."""
     usage, cost, estimated = result.usage, result.cost_usd, False
     if cost is None and not any(usage):
-        if spec.subscription or result.failure in _TURNED_AWAY:
+        if spec.subscription or result.failure in _NOT_BILLED:
             cost = 0.0
         elif spec.price and (cost := spec.price.of(usage)) is None:
             usage = Usage(sent, _tokens(result.text))
             cost, estimated = spec.price.of(usage), True
     row, start = call.session.row, call.step.start
-    place = (row.id, row.root_id, call.node.name, start.round, start.iteration, call.node.type)
-    return Charge(*place, spec.name, result.model, result.failure, *usage, cost, estimated, seconds)
+    return Charge(
+        run_id=row.id,
+        root_id=row.root_id,
+        step=call.node.name,
+        round=start.round,
+        iteration=start.iteration,
+        node_type=call.node.type,
+        lane=spec.name,
+        model=result.model,
+        failure=result.failure,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        cost_usd=cost,
+        estimated=estimated,
+        seconds=seconds,
+    )
 
 
 def _tokens(*texts: str) -> int:

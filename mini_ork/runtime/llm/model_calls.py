@@ -1,4 +1,4 @@
-"""One question to a model, down the node's chain of lanes until one answers."""
+"""Ask a model on a node's behalf, lane after lane until one answers, and turn the reply into the node's outputs."""
 
 from __future__ import annotations
 
@@ -26,10 +26,7 @@ from mini_ork.workflow.plan import Output
 if TYPE_CHECKING:
     from mini_ork.config.project import Task
 
-
-# One question to a model, down the node's chain of lanes until one answers.
-
-__all__ = ["Reply", "ask_model", "paid_call"]
+Prompt = Callable[[ProviderSpec], str]
 
 
 class Reply(NamedTuple):
@@ -38,11 +35,11 @@ class Reply(NamedTuple):
     edits_in_reply: bool
 
 
-Prompt = Callable[[ProviderSpec], str]
+ReplyCheck = Callable[[Reply], str | None]
 
 
 def ask_model(call: NodeCall, prompt: Prompt, schema: Mapping[str, Any] | None = None) -> Reply | Outcome:
-    """An Outcome is trouble: no lane gave an answer."""
+    """The first reply that a lane gives, or an UNVERIFIED outcome if none answers."""
     entry = call.entry.next()
     if (recorded := entry.recorded) is not None:
         return Reply(*recorded)
@@ -65,8 +62,34 @@ def ask_model(call: NodeCall, prompt: Prompt, schema: Mapping[str, Any] | None =
     return crashed or unverified(f"provider_{result.failure}", "\n".join(errors), Blame.PROVIDER)
 
 
+def write_outputs(call: NodeCall, guide: str = "") -> Outcome:
+    """Run a node whose whole job is to write its outputs, and its edits if it may make any."""
+    try:
+        return _write_outputs(call, guide or _guide_for(call.outputs.all))
+    except EditError as error:
+        require_usable_folder(call.workspace.path)
+        return failed("edits_rejected", str(error))
+
+
+def ask_until_usable(
+    call: NodeCall, guide: str, complain: ReplyCheck, schema: Mapping[str, Any] | None = None
+) -> Reply | Outcome:
+    """Ask, and once more if the reply is not in the form that was asked for."""
+    reply = ask_model(call, lambda spec: _prompt(call, spec, guide), schema)
+    if isinstance(reply, Outcome) or not (complaint := complain(reply)):
+        return reply
+    again = f"{section('Your last reply', reply.text)}\n\nIt could not be used: {complaint}\n\n{guide}"
+    call.outputs.prepare()
+    return ask_model(call, lambda spec: _prompt(call, spec, again), schema)
+
+
+def save_reply(call: NodeCall, reply: Reply) -> None:
+    for output, text in _texts(call, reply).items():
+        call.outputs.write(output, text)
+
+
 def _lanes(call: NodeCall, entry: Entry) -> list[ProviderSpec]:
-    """A lane that was already paid for part of the answer comes first, wherever routing would go today."""
+    """The lanes to try. One that was already paid for part of the answer comes first, wherever routing would go now."""
     bindings = call.session.bindings
     chain = healthy_first(call.session.store, bindings.chain(call.node, call.lane))
     return sorted(chain, key=lambda spec: not entry.named(spec.name).begun)
@@ -93,7 +116,10 @@ def _settle(call: NodeCall, spec: ProviderSpec, result: DispatchResult) -> Dispa
     else:
         call.outputs.adopt()
     if call.node.edits and not spec.edits_in_reply:
-        call.workspace.reset() if result.failure else call.step.checkpoint()
+        if result.failure:
+            call.workspace.reset()
+        else:
+            call.step.checkpoint()
     return result
 
 
@@ -140,25 +166,11 @@ def _found_tests(workspace: RunWorkspace) -> list[Task]:
     return find_tests(files, files.sources, change.is_test)
 
 
-# What the model nodes share: asking, and turning the reply into the node's outputs.
-
-Complaint = Callable[[Reply], str | None]
-
-
-def write_up(call: NodeCall, guide: str = "") -> Outcome:
-    """A node whose whole job is its outputs, and its edits if it may make any."""
-    try:
-        return _write_up(call, guide or _guide_for(call.outputs.all))
-    except EditError as error:
-        require_usable_folder(call.workspace.path)
-        return failed("edits_rejected", str(error))
-
-
-def _write_up(call: NodeCall, guide: str) -> Outcome:
-    reply = converse(call, guide, lambda reply: _not_json(call, reply))
+def _write_outputs(call: NodeCall, guide: str) -> Outcome:
+    reply = ask_until_usable(call, guide, lambda reply: _not_json(call, reply))
     if isinstance(reply, Outcome):
         return reply
-    keep_outputs(call, reply)
+    save_reply(call, reply)
     if complaint := _not_json(call, reply):
         return failed("malformed_output", complaint)
     if call.node.edits and reply.edits_in_reply:
@@ -168,23 +180,6 @@ def _write_up(call: NodeCall, guide: str) -> Outcome:
             reply.text, call.workspace.path, select_excerpt(call.workspace.path, call.prompt, excerpt_room(None)).shown
         )
     return SUCCEEDED
-
-
-def converse(
-    call: NodeCall, guide: str, complain: Complaint, schema: Mapping[str, Any] | None = None
-) -> Reply | Outcome:
-    """Ask, and once more if the reply is not in the form that was asked for."""
-    reply = ask_model(call, lambda spec: _prompt(call, spec, guide), schema)
-    if isinstance(reply, Outcome) or not (complaint := complain(reply)):
-        return reply
-    again = f"{section('Your last reply', reply.text)}\n\nIt could not be used: {complaint}\n\n{guide}"
-    call.outputs.prepare()
-    return ask_model(call, lambda spec: _prompt(call, spec, again), schema)
-
-
-def keep_outputs(call: NodeCall, reply: Reply) -> None:
-    for output, text in _texts(call, reply).items():
-        call.outputs.write(output, text)
 
 
 def _prompt(call: NodeCall, spec: ProviderSpec, guide: str) -> str:
@@ -203,7 +198,8 @@ def _guide_for(outputs: tuple[Output, ...]) -> str:
         keys = ", ".join(f'"{output.name}" (for {output.path})' for output in outputs)
         return f"Reply with one JSON object that holds each output under its name: {keys}."
     if outputs and outputs[0].declared:
-        return f"Your reply is saved as {outputs[0].path}." + (" Reply with JSON alone." * is_json(outputs[0]))
+        guide = f"Your reply is saved as {outputs[0].path}."
+        return f"{guide} Reply with JSON alone." if is_json(outputs[0]) else guide
     return ""
 
 

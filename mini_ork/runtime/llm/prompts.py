@@ -1,4 +1,4 @@
-"""A node's prompt: the recipe's own words, then whatever they did not place."""
+"""Assemble a node's prompt: the recipe's template, the task, and then inputs, findings and lessons in fences."""
 
 import json
 import re
@@ -38,7 +38,7 @@ def item_section(step: StepContext) -> str:
 
 
 def section(title: str, text: str) -> str:
-    """Fenced so that nothing inside can close the fence and pass for the recipe's own words."""
+    """A titled block, fenced so that nothing inside can close the fence and pass for the recipe's own words."""
     if (excess := len(text) - SECTION_CHARACTERS) > 0:
         text = f"{text[:SECTION_CHARACTERS]}\n[{excess:,} more characters are left out]"
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`{3,}", text))])

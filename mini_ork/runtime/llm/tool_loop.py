@@ -28,18 +28,34 @@ from mini_ork.runtime.llm.prompts import section
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.verify.environment import GUEST, plain, project_environment
 
-# A conversation that stays within the model's context window.
-#
-# Any change to an earlier turn loses the provider's cache from there on. So nothing is dropped until the window is
-# nearly full, and then enough to halve the conversation.
-
 DEFAULT_WINDOW = 128_000
 _FULL = 0.8  # The rest is for the reply.
 _SHORT = 400  # Characters that are not worth dropping.
 _DROPPED = "[This output was dropped to save room. Call the tool again if you need it.]"
+_ANSWER_NOW = "You can call no more tools. Give your final answer now, in the form that the task asks for."
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window|limit)|prompt is too long|maximum number of tokens|HTTP 413|request_too_large",
+    re.IGNORECASE,
+)
+_ABOUT_TOOLS = re.compile(r"\btool|function.call", re.IGNORECASE)
+
+
+def run_agent(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> DispatchResult:
+    """Run the loop to the model's final answer. Raises EditError if the edits in its reply cannot be applied."""
+    agent = _Agent(call, entry, spec, request)
+    try:
+        return agent.work()
+    finally:
+        agent.save_transcript()
 
 
 class History:
+    """A conversation that stays within the model's context window.
+
+    Any change to an earlier turn loses the provider's cache from there on. So nothing is dropped until the window is
+    nearly full, and then enough to halve the conversation.
+    """
+
     def __init__(self, excerpt: str, task: str, window: int | None) -> None:
         self.messages: list[Message] = []
         self._excerpt = excerpt
@@ -62,7 +78,7 @@ class History:
             self._shrink(room // 2, room)
 
     def overflowed(self) -> bool:
-        """The window is smaller than was thought. False when there is nothing left to drop."""
+        """Shrink after the server refused the size. False when there is nothing left to drop."""
         size = self._size()
         self._window = min(self._window, int(size * self._tokens_a_character))
         self._shrink(size // 2, size * 3 // 4)
@@ -89,25 +105,9 @@ class History:
             self.messages[newest + 1 :] = [each._replace(text=clipped(each.text, share)) for each in results]
 
 
-def _size_of(message: Message) -> int:
-    return len(message.text) + sum(len(call.arguments) for call in message.tool_calls)
+class NodeTools:
+    """A node's tools, bound to its workspace. Each batch of results is journalled with the files that it left."""
 
-
-def _emptied(message: Message) -> Message:
-    if message.role == "tool" and len(message.text) > _SHORT:
-        return message._replace(text=_DROPPED)
-    calls = (call._replace(arguments="{}") if len(call.arguments) > 5 * _SHORT else call for call in message.tool_calls)
-    return message._replace(tool_calls=tuple(calls))
-
-
-# The tool loop of HTTP lanes: ask, run the tools that the model calls, and ask again until it answers.
-#
-# Every step is journalled, so a resume goes through the same conversation without paying for a turn or redoing an edit.
-
-# A node's tools, bound to its workspace. Each batch of results is journalled with the files that it left.
-
-
-class Workbench:
     def __init__(self, call: NodeCall, request: DispatchRequest) -> None:
         self.toolset = toolset_for(request)
         self._call = call
@@ -180,16 +180,15 @@ class Workbench:
         )
 
 
-# The tool loop of HTTP lanes: ask, run the tools that the model calls, and ask again until it answers.
-#
-# Every step is journalled, so a resume goes through the same conversation without paying for a turn or redoing an edit.
+def _size_of(message: Message) -> int:
+    return len(message.text) + sum(len(call.arguments) for call in message.tool_calls)
 
-_LAST_WORD = "You can call no more tools. Give your final answer now, in the form that the task asks for."
-_OVERFLOW = re.compile(
-    r"context[ _](length|size|window|limit)|prompt is too long|maximum number of tokens|HTTP 413|request_too_large",
-    re.IGNORECASE,
-)
-_ABOUT_TOOLS = re.compile(r"\btool|function.call", re.IGNORECASE)
+
+def _emptied(message: Message) -> Message:
+    if message.role == "tool" and len(message.text) > _SHORT:
+        return message._replace(text=_DROPPED)
+    calls = (call._replace(arguments="{}") if len(call.arguments) > 5 * _SHORT else call for call in message.tool_calls)
+    return message._replace(tool_calls=tuple(calls))
 
 
 class _Setback(StrEnum):
@@ -200,7 +199,7 @@ class _Setback(StrEnum):
 
 
 class _Opening(NamedTuple):
-    """Journalled, since on a resume the workspace and the prompt already show the node's own edits."""
+    """The first prompt. It is journalled, since on a resume the workspace already shows the node's own edits."""
 
     excerpt: str
     shown: tuple[str, ...]
@@ -208,28 +207,19 @@ class _Opening(NamedTuple):
     tree: str
 
 
-def run_agent(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> DispatchResult:
-    """Raises EditError when the only edits are in the reply and cannot be applied."""
-    agent = _Agent(call, entry, spec, request)
-    try:
-        return agent.work()
-    finally:
-        agent.save_transcript()
-
-
 class _Agent:
     def __init__(self, call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> None:
         self._call = call
         self._entry = entry
         self._spec = spec
-        self._bench = Workbench(call, request)
-        self._request = request._replace(toolset=self._bench.toolset)
+        self._tools = NodeTools(call, request)
+        self._request = request._replace(toolset=self._tools.toolset)
         self._opening = self._open(entry.next())
         self._history = History(self._opening.excerpt, self._opening.task, spec.context_tokens)
         self._transcript = [section("Prompt", self._history.prompt)]
         self._entry_of_turn = entry  # The latest. Recording None there makes a resume ask again.
         self._used_tools = False
-        self._turns_left = spec.max_turns if self._bench.toolset else 0
+        self._turns_left = spec.max_turns if self._tools.toolset else 0
 
     def work(self) -> DispatchResult:
         result = self._converse()
@@ -267,11 +257,11 @@ class _Agent:
             self._turns_left -= 1
             result = self._ask(final=False)
             if result is None or not (result.failure or result.tool_calls or self._has_form(result)):
-                return self._last_word()
+                return self._final_answer()
             if result.failure or not result.tool_calls:
                 return result
             self._use_tools(result)
-        result = self._last_word()
+        result = self._final_answer()
         return self._out_of_turns() if result.failure is Failure.EMPTY and self._used_tools else result
 
     def _out_of_turns(self) -> DispatchResult:
@@ -279,9 +269,9 @@ class _Agent:
         advice = f'raise `max_turns` on "{self._spec.name}" in providers.yaml, then resume'
         return DispatchResult(failure=Failure.MAX_TURNS, error=f"{error}\nFix: {advice}")
 
-    def _last_word(self) -> DispatchResult:
-        if self._history.messages and self._bench.toolset:
-            self._tell(_LAST_WORD)
+    def _final_answer(self) -> DispatchResult:
+        if self._history.messages and self._tools.toolset:
+            self._tell(_ANSWER_NOW)
         result = self._ask(final=True)
         if result is None or not (result.failure or result.text.strip()):
             self._entry_of_turn.record(None)
@@ -294,7 +284,7 @@ class _Agent:
 
     def _use_tools(self, result: DispatchResult) -> None:
         self._used_tools = True
-        answers = self._bench.answer(self._entry.next(), result.tool_calls)
+        answers = self._tools.answer(self._entry.next(), result.tool_calls)
         self._history.messages += answers
         for call, answer in zip(result.tool_calls, answers, strict=True):
             self._transcript += [section(f"Call: {call.name}", call.arguments), section("Result", answer.text)]

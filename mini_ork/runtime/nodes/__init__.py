@@ -1,1 +1,1 @@
-"""The built-in node types, a file each. They register as a recipe's own would."""
+"""The built-in node types. Each module registers its handlers when one of its types is first used."""

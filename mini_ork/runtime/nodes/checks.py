@@ -1,4 +1,4 @@
-"""`command`: a shell line, judged like a verifier. Its output can feed a prompt, and its edits can join the work."""
+"""The `command` and `verifier` nodes, which run a program on the work so far."""
 
 from contextlib import nullcontext
 
@@ -9,17 +9,16 @@ from mini_ork.verify.answers import read_answer
 from mini_ork.verify.diagnosis import Invocation, blame_sandbox
 from mini_ork.workflow.outcome import Outcome
 
-# `command`: a shell line, judged like a verifier. Its output can feed a prompt, and its edits can join the work.
-
 
 def run_command(call: NodeCall) -> Outcome:
+    """Run a shell line, and judge it like a verifier. Its output can feed a prompt, and its edits can join the work."""
     node, bindings = call.node, call.session.bindings
     assert node.run
     with nullcontext(call.workspace.path) if node.edits else call.workspace.lease() as checkout:
         command = call.step.shell_command(node, node.run, checkout, call.seconds)
         finished = bindings.launch(command)
-        scene = Invocation(command, bindings.launch, call.session.project_dir, bindings.project.sandbox)
-        outcome = blame_sandbox(read_answer(finished, node.pass_codes)[0], scene)
+        invocation = Invocation(command, bindings.launch, call.session.project_dir, bindings.project.sandbox)
+        outcome = blame_sandbox(read_answer(finished, node.pass_codes)[0], invocation)
     evidence = call.step.evidence_path("stdout")
     call.evidence.write(evidence, finished.stdout)
     if finished.stderr:
@@ -28,12 +27,6 @@ def run_command(call: NodeCall) -> Outcome:
         structured = node.outputs[0].declared or any(json_objects(finished.stdout))
         call.outputs.write(node.outputs[0], finished.stdout + ("" if structured else finished.stderr))
     return outcome._replace(evidence=evidence)
-
-
-register_built_in("command", run_command, phase="early")
-
-
-# `verifier`: runs one verifier on the work so far.
 
 
 def verify(call: NodeCall) -> Outcome:
@@ -49,4 +42,5 @@ def verify(call: NodeCall) -> Outcome:
     return record(call.step, call.node.verifier, outcome._replace(digest=digest), report)
 
 
+register_built_in("command", run_command, phase="early")
 register_built_in("verifier", verify, phase="early")

@@ -1,4 +1,4 @@
-"""`publisher`: commits the tree that was accepted, and no other."""
+"""The `publisher` and `rollback` nodes, which commit a run's work or undo it."""
 
 from mini_ork.runtime.artifact import SALVAGE
 from mini_ork.runtime.node_call import NodeCall, register_built_in
@@ -8,10 +8,9 @@ from mini_ork.state.runs import update_run
 from mini_ork.workflow.outcome import Outcome, Result, unverified
 from mini_ork.workflow.plan import ACCEPT
 
-# `publisher`: commits the tree that was accepted, and no other.
-
 
 def publish(call: NodeCall) -> Outcome:
+    """Commit the tree that was accepted, and no other."""
     session, workspace = call.session, call.workspace
     session.evidence.require_intact()
     judged = [check.outcome.digest for check in session.checks if check.step == ACCEPT]
@@ -30,13 +29,8 @@ def commit_message(session: Session) -> str:
     return f"{row.title}\n\nVerified by {verified}.\n\nMini-Ork-Recipe: {row.recipe}\nMini-Ork-Run: {row.id}\n"
 
 
-register_built_in("publisher", publish, phase="early")
-
-
-# `rollback`: saves the work as salvage.patch, then puts the workspace back to the base.
-
-
 def roll_back(call: NodeCall) -> Outcome:
+    """Save the work as salvage.patch, then put the workspace back to the base."""
     workspace, session = call.workspace, call.session
     if workspace.tree != workspace.base_tree:
         session.evidence.write(SALVAGE, workspace.diff())
@@ -51,4 +45,5 @@ def roll_back(call: NodeCall) -> Outcome:
     return Outcome(Result.PASS, "rolled_back")
 
 
+register_built_in("publisher", publish, phase="early")
 register_built_in("rollback", roll_back, phase="early")

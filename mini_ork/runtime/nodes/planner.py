@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from mini_ork.json_text import json_in
 from mini_ork.planning.form import Form, lists_in, step_faults
 from mini_ork.planning.validation import as_text, complaints, read_plan
-from mini_ork.runtime.llm.model_calls import Reply, converse, write_up
+from mini_ork.runtime.llm.model_calls import Reply, ask_until_usable, write_outputs
 from mini_ork.runtime.node_call import NodeCall, register_built_in
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.planned import form_of, writes_only_the_plan
@@ -33,19 +33,19 @@ class Draft(NamedTuple):
 def plan(call: NodeCall) -> Outcome:
     session, node = call.session, call.node
     if node.name != session.plan.planner:
-        return write_up(call)
+        return write_outputs(call)
     if session.options.plan is not None:
         call.outputs.write(node.outputs[0], session.options.plan)
         return Outcome(Result.PASS, "given")
     if not (is_json(node.outputs[0]) and writes_only_the_plan(node)):
-        return write_up(call, GUIDE if len(node.outputs) == 1 and is_json(node.outputs[0]) else "")
+        return write_outputs(call, GUIDE if len(node.outputs) == 1 and is_json(node.outputs[0]) else "")
     form = form_of(session.plan, session.recipe, node)
     draft = _best_draft(call, form)
     return draft if isinstance(draft, Outcome) else _keep(call, draft, form)
 
 
 def _best_draft(call: NodeCall, form: Form) -> Draft | Outcome:
-    """A second reply that is worse, or never comes, does not cost the first."""
+    """The reply with the fewest faults. If the second is worse or never comes, the first is kept."""
     drafts: list[Draft] = []
 
     def complain(reply: Reply) -> str:
@@ -53,7 +53,7 @@ def _best_draft(call: NodeCall, form: Form) -> Draft | Outcome:
         return drafts[-1].complaint
 
     guide = GUIDE + "".join(f'\nThe plan must hold a list under "{key}".' for key in form.lists)
-    last = converse(call, guide, complain)
+    last = ask_until_usable(call, guide, complain)
     if not isinstance(last, Outcome):
         drafts.append(_draft(call, last, form))
     elif not drafts or form.lists:

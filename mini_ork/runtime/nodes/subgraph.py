@@ -31,7 +31,8 @@ def run_child(call: NodeCall) -> Outcome:
     child_id = f"child-{hashlib.sha256(place.encode()).hexdigest()[:16]}"
     if not run_by_id(session.store, child_id):
         create_run(session.store, _new_child(call, child_id))
-    outcome = _outcome(call, result := _drive(call, child_id))
+    result = _drive(call, child_id)
+    outcome = _outcome(call, result)
     if outcome.result in (Result.PASS, Result.FAIL):
         _take_work(call, find_run(session.store, child_id), result)
     return outcome
@@ -89,7 +90,8 @@ def _options(call: NodeCall) -> Options:
 
 def _drive(call: NodeCall, child_id: str) -> RunResult:
     """Its nodes have time limits of their own, so the child has one only where the node sets it."""
-    timer = threading.Timer(call.seconds, (stop := LinkedEvent(call.step.cancel)).set)
+    stop = LinkedEvent(call.step.cancel)
+    timer = threading.Timer(call.seconds, stop.set)
     if call.node.timeout_minutes:
         timer.start()
     try:

@@ -15,7 +15,7 @@ from mini_ork.runtime.node_call import NodeCall, register_built_in
 from mini_ork.state.costs import answers_in
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, failed
 
-# `transform`: a registered function turns the node's inputs into its outputs.
+REDACTED = "[redacted]"
 
 
 def transform(call: NodeCall) -> Outcome:
@@ -23,15 +23,8 @@ def transform(call: NodeCall) -> Outcome:
     return SUCCEEDED if answer is None else as_outcome(answer)
 
 
-register_built_in("transform", transform)
-
-
-# `panel.anonymize@v1`: a panel's reports under letters, so that whoever weighs them cannot tell who wrote which.
-
-STRUCK = "[redacted]"
-
-
 def anonymize(call: NodeCall) -> Outcome:
+    """`panel.anonymize@v1`: label a panel's reports by letter, so that their reader cannot tell who wrote which."""
     evidence = call.evidence
     authors = {path: each.source for each in call.node.inputs for path in evidence.folder.files(each.path)}
     if not authors:
@@ -41,7 +34,7 @@ def anonymize(call: NodeCall) -> Outcome:
     )
     paths = {f"Response {_letters(number)}": path for number, path in enumerate(order)}
     names = _pattern({*authors, *_names(call, set(authors.values()))})
-    panel = "\n\n".join(section(label, names.sub(STRUCK, evidence.text(path) or "")) for label, path in paths.items())
+    panel = "\n\n".join(section(label, names.sub(REDACTED, evidence.text(path) or "")) for label, path in paths.items())
     label_map = json.dumps({label: {"node": authors[path], "path": path} for label, path in paths.items()}, indent=2)
     for output in call.node.outputs:
         is_map = output.name == "label_map" or output.visibility == "system_only"
@@ -69,4 +62,5 @@ def _pattern(names: set[str]) -> re.Pattern[str]:
     return re.compile(rf"(?<![^\W_])(?:{'|'.join(spellings)})(?![^\W_])", re.IGNORECASE)
 
 
+register_built_in("transform", transform)
 TRANSFORMS.register("panel.anonymize@v1", Handler(anonymize, built_in=True))

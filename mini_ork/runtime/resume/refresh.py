@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.checkpoints.trace import Began
+from mini_ork.checkpoints.trace import StepStart
 from mini_ork.gates.gate_registry import GATES
 from mini_ork.runtime.handlers import HANDLERS
 from mini_ork.runtime.resume.send_back import edits_from
@@ -18,12 +18,14 @@ _REPLACEMENT = re.compile(rb"""register_(?:node_handler|gate_evaluator)\(\s*(?:t
 
 
 class Refresh(NamedTuple):
+    """What a run keeps and redoes when it moves to a corrected recipe."""
+
     carried: Carried
     redone: set[str]  # Steps that have changed or are gone, and those that follow them.
     tree: str | None
 
 
-def refresh(old: Machine, old_folder: Path, plan: Plan, folder: Path, starts: list[Began]) -> Refresh:
+def refresh(old: Machine, old_folder: Path, plan: Plan, folder: Path, starts: list[StepStart]) -> Refresh:
     before, after = _fingerprints(old.plan, old_folder), _fingerprints(plan, folder)
     redone = plan.downstream([name for name in after if before.get(name) != after[name]]) | before.keys() - after.keys()
     undone = edits_from(old, starts, redone)

@@ -1,4 +1,4 @@
-"""Take up a run that stopped: as it was, or with what a person has to add."""
+"""Resume a stopped run: as it was, or with a person's note, edits or corrected recipe."""
 
 from __future__ import annotations
 
@@ -35,6 +35,8 @@ from mini_ork.workflow.plan import ACCEPT, MODULE
 
 
 class Again(NamedTuple):
+    """What a person asks of a resume. The fields are the options of `run --resume`."""
+
     from_node: str | None = None
     note: str | None = None
     keep_edits: bool = False
@@ -100,13 +102,15 @@ def _restore_finished(store: Store, home: Path, row: RunRow, options: Options, p
 
 
 def _pin_again(row: RunRow, context: RunContext, plan_for: PlanFor) -> str:
-    plan = plan_for(recipe := Path(row.recipe_dir), context.home)
+    recipe = Path(row.recipe_dir)
+    plan = plan_for(recipe, context.home)
     if plan.edits != load_plan(pinned_folder(context.home, row.pin) / MODULE).edits:
         raise MiniOrkError("the recipe has changed whether it edits the repository", "start a new run")
     return pin_family(plan, recipe, context.home, plan_for, depth=int(bool(row.parent_id)))
 
 
 def bind(row: RunRow, pin: str, context: RunContext, options: Options, placement: RunPlacement = LOCAL) -> Bindings:
+    """Load a stored run's recipe snapshot, and check that it can run here."""
     recipe = pinned_folder(context.home, pin)
     plan = load_plan(recipe / MODULE)
     load_register(recipe)
@@ -116,7 +120,7 @@ def bind(row: RunRow, pin: str, context: RunContext, options: Options, placement
 
 
 class _Reopening:
-    """Everything that a resume changes goes into one transaction, so that it too can be killed at any moment."""
+    """The changes that a resume makes to a run's record. They share one transaction, so a kill leaves all or none."""
 
     def __init__(self, store: Store, context: RunContext, row: RunRow, bindings: Bindings, again: Again) -> None:
         self.store = store
@@ -126,7 +130,7 @@ class _Reopening:
         self.again = again
         self.evidence = Evidence(store, self.home, row.id)
         self.notes: list[str] = []
-        self.stale: list[str] = []  # Outputs of nodes that a refresh redoes.
+        self.stale: list[str] = []  # NodeOutputs of nodes that a refresh redoes.
         self.tree = row.tree
 
     def record(self, pin: str) -> list[str]:
@@ -142,7 +146,10 @@ class _Reopening:
         return self.notes
 
     def _hand_edits(self) -> str | None:
-        """The tree to keep. What a killed run left cannot be told from a person's edits, so it asks no questions."""
+        """The edited tree, if it is to be kept.
+
+        What a killed run left cannot be told from a person's edits, so that is set aside without asking.
+        """
         row, worktree = self.row, workspace_of(self.row, self.home, self.bindings.project)
         # A run that stopped at its plan, a verification and a run on the fleet keep no worktree while they wait.
         keeps_one = self.bindings.placement.is_local and row.status != RunStatus.PLANNED and not row.is_verification
@@ -151,12 +158,13 @@ class _Reopening:
             self.notes.append("the worktree was lost, and is rebuilt from the last checkpoint")
         edited = send_back.edited_tree(worktree, row.tree)
         if self.again.keep_edits and not edited:
-            worktree.open(tree := self._last_work())
+            tree = self._last_work()
+            worktree.open(tree)
             update_run(self.store, row.id, tree=tree)
             raise send_back.nothing_to_keep(worktree.path)
         if edited and row.tree and not self.again.keep_edits:
             if row.status != RunStatus.RUNNING and not self.again.discard_edits:
-                raise send_back.unclaimed(worktree, edited, row.tree)
+                raise send_back.unexpected_edits(worktree, edited, row.tree)
             self.notes.append(send_back.set_edits_aside(worktree, self.evidence, edited, row.tree))
         return edited if self.again.keep_edits else None
 

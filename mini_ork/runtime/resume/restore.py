@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.runtime.recipe_snapshot import PlanFor, is_whole, pin_family, pinned_children, pinned_folder
+from mini_ork.runtime.recipe_snapshot import PlanFor, is_intact, pin_family, pinned_children, pinned_folder
 from mini_ork.state.evidence import ENGINE, Evidence
 from mini_ork.state.home import private_folder
 from mini_ork.state.runs import RunRow
@@ -33,8 +33,8 @@ def _needed(evidence: Evidence, path: str) -> bool:
 
 
 def restore_recipe(row: RunRow, home: Path, plan_for: PlanFor, *, refreshing: bool = False) -> None:
-    """A pin is a digest, so pinning the recipe again mends the copy if the recipe has not changed."""
-    if _family_is_whole(home, row.pin):
+    """Repair a damaged snapshot from the original recipe, which works if that still has the same digest."""
+    if _family_is_intact(home, row.pin):
         return
     recipe, folder = Path(row.recipe_dir), pinned_folder(home, row.pin)
     with suppress(MiniOrkError, OSError):
@@ -48,7 +48,7 @@ def restore_recipe(row: RunRow, home: Path, plan_for: PlanFor, *, refreshing: bo
         )
 
 
-def _family_is_whole(home: Path, pin: str) -> bool:
-    if not is_whole(home, pin):
+def _family_is_intact(home: Path, pin: str) -> bool:
+    if not is_intact(home, pin):
         return False
-    return all(_family_is_whole(home, child.pin) for child in pinned_children(pinned_folder(home, pin)).values())
+    return all(_family_is_intact(home, child.pin) for child in pinned_children(pinned_folder(home, pin)).values())
