@@ -31,7 +31,7 @@ def earlier_report(step: StepContext, verifier: Verifier) -> Check | None:
     """The check that found changed expectations in this same tree, if any. It saves running the suite again."""
     session = step.session
     checks = session.checks[session.reusable_from :]
-    for check in reversed(checks):
+    for check in checks[::-1]:
         found = check.verifier == verifier.name and check.outcome.reason in (_SENT_BACK, _WAITING)
         if found and check.report.get("inputs") == _inputs(step):
             return check
