@@ -18,6 +18,13 @@ class Journal:
         self.store = store
         self.run_id = run_id
         self.earlier = journal_of(store, run_id)
+        self.unwritten: dict[str, tuple[Entry, Any]] = {}  # By step: a call that has ended, and its value.
+
+    def flush(self, step: str) -> None:
+        """Write what `record_later` holds for the step. Call it before the step's next call, and when it ends."""
+        if held := self.unwritten.pop(step, None):
+            entry, value = held
+            entry.record(value)
 
     def enter(self, step: str, round: int, item: str = "") -> Entry:
         """The entry that a step's own calls count from."""
@@ -42,6 +49,11 @@ class Entry:
         return Entry(self._journal, self._place, f"{self.position}.[{name}]")
 
     @property
+    def opens_step(self) -> bool:
+        """This is the first call of a whole step, not of one of its items."""
+        return self.position == "1" and not self._place[2]
+
+    @property
     def recorded(self) -> Any:
         """What an earlier process recorded here, or None."""
         value = self._journal.earlier.get(self._place, {}).get(self.position)
@@ -55,6 +67,9 @@ class Entry:
     def record(self, value: Any, tree: str | None = None) -> None:
         """`tree` becomes the run's checkpoint in the same transaction, so the two can never disagree."""
         record_call(self._journal.store, self._journal.run_id, self._place, self.position, value, tree)
+
+    def record_later(self, value: Any) -> None:
+        self._journal.unwritten[self._place[0]] = (self, value)
 
     def forget(self) -> None:
         """Drop the calls inside this one, whose answers proved useless, so that a resume asks again."""

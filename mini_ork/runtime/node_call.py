@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -20,6 +21,11 @@ from mini_ork.workflow.plan import Node
 
 DEFAULT_MINUTES = 30.0
 GRACE_SECONDS = 2.0  # For a handler that was told to stop to end its processes.
+_POLL_SECONDS = 0.1
+
+
+class LeftBehind(BaseException):
+    """Ends the thread of a handler that returned after its step had gone on without it."""
 
 
 def register_built_in(type: str, function: Callable[[NodeCall], Outcome], phase: Phase = "main") -> None:
@@ -45,12 +51,15 @@ class NodeCall:
         self.label = ""  # Starts the names of its prompts and replies, where it shares a step with other calls.
         self.began = time.time()
         self._deadline = time.monotonic() + self.seconds
+        self._stopped_at: float | None = None  # When the watchdog told the handler to stop.
+        self._timed_out = False
 
     @property
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def perform(self) -> Outcome:
+    def perform(self, *, in_this_thread: bool = False) -> Outcome:
+        """`in_this_thread` saves two thread switches. It is for a step that the loop can start again; see loop.py."""
         handler = HANDLERS[self.node.type]
         if stop := self._check_inputs():
             return stop
@@ -60,12 +69,27 @@ class NodeCall:
             self.workspace.reset()
         with scoped_environ({"MINI_ORK_NODE": self.node.name, **self.node.env}, private=True):
             self._prepare(handler)
-            outcome = self._watched(handler) if handler.phase == "main" else self._call(handler)
-        outcome = self._recorded(outcome)
-        advisory = self.node.advisory and outcome.reason != INTERNAL_ERROR
-        if advisory and outcome.result in (Result.FAIL, Result.UNVERIFIED):
-            return Outcome(Result.PASS, "advisory", outcome.detail)  # Neither its answer nor its absence stops a run.
-        return outcome
+            if handler.phase != "main":
+                outcome = self._call(handler)
+            else:
+                outcome = self._watched_by_loop(handler) if in_this_thread else self._watched(handler)
+        return self._concluded(outcome)
+
+    def is_overdue(self) -> bool:
+        """The watchdog. It stops a handler whose time is up, and says when one that was stopped has had its grace."""
+        now = time.monotonic()
+        if self._stopped_at is None:
+            spare = GRACE_SECONDS if HANDLERS[self.node.type].built_in else 0  # Built-in ones keep time themselves.
+            if not self.step.cancel.is_set() and now < self._deadline + spare:
+                return False
+            self._timed_out = not self.step.cancel.is_set()
+            self._stopped_at = now
+            self.step.cancel.set()
+        return now >= self._stopped_at + GRACE_SECONDS
+
+    def give_up(self) -> Outcome:
+        """End an overdue call without its handler. A thread cannot be killed, so that one is left behind."""
+        return self._concluded(self._outcome_of(None))
 
     def invoke(self, handler: Handler) -> object:
         return handler.function(self if handler.built_in else self._for_extension())
@@ -133,30 +157,44 @@ class NodeCall:
             self.evidence.write(evidence, traceback.format_exc())
             return unverified("handler_error", f"{type(error).__name__}: {error}")._replace(evidence=evidence)
 
+    def _answer(self, handler: Handler) -> Outcome | BaseException:
+        try:
+            return self._call(handler)
+        except BaseException as error:
+            return error
+
     def _watched(self, handler: Handler) -> Outcome:
-        """Call the handler in a thread. That cannot be killed, so one that overruns is told to stop and abandoned."""
+        """Call the handler in another thread, and be its watchdog."""
         answers: SimpleQueue[Outcome | BaseException] = SimpleQueue()
-
-        def work() -> None:
-            try:
-                answers.put(self._call(handler))
-            except BaseException as error:
-                answers.put(error)
-
-        in_background(work)
-        deadline = self._deadline + (GRACE_SECONDS if handler.built_in else 0)  # Built-in ones keep time themselves.
-        while not self.step.cancel.is_set() and (left := deadline - time.monotonic()) > 0:
+        in_background(lambda: answers.put(self._answer(handler)))
+        while not self.is_overdue():
             with suppress(Empty):
-                if isinstance(answer := answers.get(timeout=min(left, 0.1)), BaseException):
-                    raise answer
-                return answer
-        stopped = self.step.cancel.is_set()
-        self.step.cancel.set()
-        with suppress(Empty):
-            answers.get(timeout=GRACE_SECONDS)
-        if stopped:
+                return self._outcome_of(answers.get(timeout=_POLL_SECONDS))
+        return self._outcome_of(None)
+
+    def _watched_by_loop(self, handler: Handler) -> Outcome:
+        self.session.watched[self] = self.step.start
+        answer = copy_context().run(self._answer, handler)
+        if not self.session.watched.pop(self, None):
+            raise LeftBehind
+        return self._outcome_of(answer)
+
+    def _outcome_of(self, answer: Outcome | BaseException | None) -> Outcome:
+        """An answer that came after the handler was told to stop does not count."""
+        if self._timed_out:
+            return unverified("timeout", f"{self.node.name} did not end within {self.seconds / 60:g} minutes")
+        if answer is None or self._stopped_at is not None:
             raise Cancelled
-        return unverified("timeout", f"{self.node.name} did not end within {self.seconds / 60:g} minutes")
+        if isinstance(answer, BaseException):
+            raise answer
+        return answer
+
+    def _concluded(self, outcome: Outcome) -> Outcome:
+        outcome = self._recorded(outcome)
+        advisory = self.node.advisory and outcome.reason != INTERNAL_ERROR
+        if advisory and outcome.result in (Result.FAIL, Result.UNVERIFIED):
+            return Outcome(Result.PASS, "advisory", outcome.detail)  # Neither its answer nor its absence stops a run.
+        return outcome
 
     def _recorded(self, outcome: Outcome) -> Outcome:
         """Record the node's outputs and edits, pass or fail. UNVERIFIED or BLOCKED work is done again on a resume."""

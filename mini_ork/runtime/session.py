@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from mini_ork.checkpoints.journal import Journal
 from mini_ork.checkpoints.trace import sent_back
@@ -18,9 +18,19 @@ from mini_ork.state.checks import Check, checks_of, record_check
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow
+from mini_ork.workflow.machine import Start
+from mini_ork.workflow.outcome import Outcome
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.ledger import Ledger
+
+
+class WatchedCall(Protocol):
+    """A node's call whose handler runs in its step's own thread."""
+
+    def is_overdue(self) -> bool: ...
+
+    def give_up(self) -> Outcome: ...
 
 
 class Session:
@@ -46,6 +56,7 @@ class Session:
         self.workspace = RunWorkspace(self.project_dir)
         self.stopping = threading.Event()
         self.in_flight: dict[str, threading.Event] = {}  # Each step, and the event that tells it to stop.
+        self.watched: dict[WatchedCall, Start] = {}  # Whichever thread removes a call goes on with its step.
 
     @cached_property
     def variables(self) -> dict[str, str]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from mini_ork.checkpoints.journal import Entry
 from mini_ork.errors import Cancelled
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.resume.skip_finished import unless_finished
-from mini_ork.runtime.session import Session
+from mini_ork.runtime.session import Session, WatchedCall
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.secrets.redaction import files_adding_keys
 from mini_ork.wording import first_few
@@ -16,16 +17,20 @@ from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, failed
 from mini_ork.workflow.plan import Condition, Contract, Gate, Node, StepFunction, Verifier
 
 
-def perform(session: Session, start: Start) -> Outcome:
-    """Run a step's function, and redact secrets from its outcome. The only exception that it raises is Cancelled."""
+def perform(session: Session, start: Start, overdue: WatchedCall | None = None) -> Outcome:
+    """Run a step's function, and redact secrets from its outcome. It raises only Cancelled and LeftBehind.
+
+    `overdue` is the step's first call, if another thread made it and never came back.
+    """
     step = StepContext(session, start)
     session.in_flight[step.name] = step.cancel
     try:
         if session.stopping.is_set():
             raise Cancelled
-        outcome = step.guarded(lambda: _with_digest(step, start.step.function(LiveRun(step))))
+        outcome = step.guarded(lambda: _with_digest(step, start.step.function(LiveRun(step, overdue))))
     finally:
-        del session.in_flight[step.name]
+        if session.in_flight.get(step.name) is step.cancel:
+            del session.in_flight[step.name]
     redact = session.bindings.redactor.clean
     return outcome._replace(reason=redact(outcome.reason), detail=redact(outcome.detail))
 
@@ -33,7 +38,8 @@ def perform(session: Session, start: Start) -> Outcome:
 class LiveRun:
     """The `Run` of a real step. Most calls import their module on first use, so a run loads only what it needs."""
 
-    def __init__(self, step: StepContext) -> None:
+    def __init__(self, step: StepContext, overdue: WatchedCall | None = None) -> None:
+        self._overdue = overdue
         self.step = step
         self.session = step.session
 
@@ -46,7 +52,7 @@ class LiveRun:
         node = self.step.prepare(node)
         if self.step.start.by_hand:
             return unless_finished(self.step, lambda _: SUCCEEDED._replace(detail="edited by hand"))
-        return unless_finished(self.step, lambda entry: NodeCall(self.step, node, entry).perform())
+        return unless_finished(self.step, lambda entry: self._dispatch(node, entry))
 
     def branch(self, outcome: Outcome, *conditions: Condition) -> Outcome:
         from mini_ork.runtime.conditions import apply_conditions
@@ -90,6 +96,13 @@ class LiveRun:
         if outcome.result is not Result.PASS or not self.session.evidence.record_of(self.session.plan_name):
             return outcome
         return unless_finished(self.step, lambda _: self._check_plan(outcome), name="plan checks")
+
+    def _dispatch(self, node: Node, entry: Entry) -> Outcome:
+        if not entry.opens_step:
+            return NodeCall(self.step, node, entry).perform()
+        if self._overdue:
+            return self._overdue.give_up()
+        return NodeCall(self.step, node, entry).perform(in_this_thread=True)
 
     def _collect(self) -> Outcome:
         session = self.session

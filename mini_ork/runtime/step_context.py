@@ -31,6 +31,7 @@ class StepContext:
         self.item = item
         self.name = start.step.name
         self.round = start.round
+        self.edits = start.step.exclusive or self.name == ACCEPT
         self.evidence = session.evidence
         self.workspace = session.workspace
         self.cancel = threading.Event()
@@ -42,8 +43,7 @@ class StepContext:
 
     def record(self, entry: Entry, value: object) -> None:
         """Write a call's result to the journal. For a step that edits, its tree becomes the run's checkpoint."""
-        edits = self.start.step.exclusive or self.name == ACCEPT
-        entry.record(value, self.workspace.tree if edits else None)
+        entry.record(value, self.workspace.tree if self.edits else None)
 
     def checkpoint(self) -> None:
         """Take the workspace's files, as they are now, as the run's work."""

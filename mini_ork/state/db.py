@@ -75,9 +75,7 @@ class Store:
             self.connection.close()
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[sqlite3.Row]:
-        if clean := self.clean:
-            parameters = [clean(value) if isinstance(value, str) else value for value in parameters]
-        parameters = [_to_stored(value) if isinstance(value, str) else value for value in parameters]
+        parameters = [self._to_stored(value) if isinstance(value, str) else value for value in parameters]
         with self._lock:
             try:
                 return self.connection.execute(sql, parameters).fetchall()
@@ -121,6 +119,15 @@ class Store:
     def schema_names(self) -> set[str]:
         return {name for (name,) in self.execute("SELECT name FROM sqlite_master")}
 
+    def _to_stored(self, text: str) -> str:
+        if self.clean:
+            text = self.clean(text)
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            return text.translate(_TO_STORED)
+        return text
+
     def _version(self) -> int:
         version = int(self.execute("PRAGMA user_version")[0][0])
         if version > len(MIGRATIONS):
@@ -131,6 +138,9 @@ class Store:
         if self._version() == len(MIGRATIONS):
             return
         with alone:
+            if not self.execute("PRAGMA page_count")[0][0]:
+                # An empty file has nothing to roll back, so the switch to WAL needs no journal, nor its three syncs.
+                self.execute("PRAGMA journal_mode = MEMORY")
             self.execute("PRAGMA journal_mode = WAL")
             script = "\n".join(file.read_text(encoding="utf-8") for file in MIGRATIONS[self._version() :])
             try:
@@ -148,14 +158,6 @@ def open_to_read(path: Path) -> Store:
 
 def marks(values: Iterable[Any]) -> str:
     return ", ".join("?" for _ in values)
-
-
-def _to_stored(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return text.translate(_TO_STORED)
-    return text
 
 
 def _from_stored(data: bytes) -> str:

@@ -40,6 +40,8 @@ class Folder:
             write_atomically(Path(base), data, mode=self._mode, dir_fd=parent)
 
     def stat(self, name: str) -> os.stat_result | None:
+        if not os.path.lexists(f"{self.path}/{name}"):  # Most names are absent, and this is one system call.
+            return None
         try:
             with self._parent(name) as (parent, base):
                 return os.stat(base, dir_fd=parent, follow_symlinks=False)

@@ -17,11 +17,15 @@ def unless_finished(step: StepContext, call: Callable[[Entry], Outcome], name: s
 
     A call with a name takes no position, so it moves none of the calls that a stored run has recorded.
     """
+    step.session.journal.flush(step.name)
     entry = step.journal.named(name) if name else step.journal.next()
     recorded = entry.recorded
     if recorded is not None:
         return Outcome.from_json(recorded)
     outcome = call(entry)
     if outcome.result not in (Result.UNVERIFIED, Result.BLOCKED):  # A resume must try those again.
-        step.record(entry, outcome.to_json())
+        if entry.opens_step and not step.edits:  # Most steps end here, and one commit then holds both.
+            entry.record_later(outcome.to_json())
+        else:
+            step.record(entry, outcome.to_json())
     return outcome
