@@ -1,25 +1,56 @@
-"""Routing policies: which lane a node goes to."""
+"""Which lane a node goes to: the routing policies, and the circuit breaker that passes over failing lanes."""
 
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mini_ork.context import getenv
-from mini_ork.dispatch.health import lanes_down
+from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import Registry
-from mini_ork.state.routes import RouteRow, save_route, saved_route
+from mini_ork.state.db import Store
+from mini_ork.state.routes import (
+    RouteRow,
+    clear_lane_failures,
+    failing_lanes,
+    record_lane_failure,
+    save_route,
+    saved_route,
+)
 from mini_ork.state.traces import count_failed_attempts
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.lanes import Lanes
     from mini_ork.state.db import Store
 
+FAILURES_TO_OPEN = 3
+COOLDOWN_SECONDS = 60.0
+_THE_REQUESTS_FAULT = (Failure.LENGTH, Failure.BAD_REQUEST, Failure.REFUSED)
 DEFAULT_POLICY = "learning_governed"
+
+
+def note_health(store: Store, lane: str, result: DispatchResult) -> None:
+    """Count a call's result towards the lane's circuit breaker, which all runs of a home share."""
+    if result.failure is None:
+        clear_lane_failures(store, lane)
+    elif result.failure not in _THE_REQUESTS_FAULT:
+        record_lane_failure(store, lane, result.error)
+
+
+def lanes_down(store: Store) -> set[str]:
+    """Lanes whose circuit breaker is open. After a cooldown a lane is tried again, and one more failure reopens it."""
+    return failing_lanes(store, FAILURES_TO_OPEN, since=time.time() - COOLDOWN_SECONDS)
+
+
+def healthy_first(store: Store, chain: Sequence[ProviderSpec]) -> list[ProviderSpec]:
+    """Lanes that are down go last but stay in the chain, so that an open breaker alone never stops a run."""
+    down = lanes_down(store) if len(chain) > 1 else set()
+    return sorted(chain, key=lambda spec: spec.name in down)
 
 
 @dataclass(frozen=True)
@@ -81,7 +112,7 @@ def policy_name(lanes: Lanes) -> str:
 
 
 def route(ctx: RoutingContext, lanes: Lanes) -> Choice:
-    """A lane other than the recipe's own must exist under that very name: `default_lane` never hides a slip."""
+    """Ask the policy for a lane. One other than the recipe's must exist by name, so `default_lane` hides no typo."""
     if lanes.override:
         return Choice(lanes.override, "given for the whole run")
     name = policy_name(lanes)
@@ -99,7 +130,7 @@ def route(ctx: RoutingContext, lanes: Lanes) -> Choice:
 
 
 def route_in_run(ctx: RoutingContext, lanes: Lanes, store: Store, run_id: str) -> Choice:
-    """A resume, and each item or copy of a node, gets the recorded choice, unless the user has changed its settings."""
+    """Route a node's round once and record it. A resume or a copy reuses that, unless the settings have changed."""
     policy = "--lane" if lanes.override else policy_name(lanes)
     need = json.dumps(Need(ctx.current_lane, ctx.capabilities, ctx.revises))
     tiers = [ctx.setting("frontier_lane"), ctx.setting("cheap_lane")]
@@ -135,12 +166,15 @@ def static_hybrid(ctx: RoutingContext) -> str:
 
 def trace_governed(ctx: RoutingContext) -> str:
     """Cheap until a step of the run has failed. Either lane stands in for the other, so both are checked at once."""
-    tiers = [tier(ctx, "cheap_lane"), tier(ctx, "frontier_lane")][:: -1 if ctx.failures else 1]
+    tiers = [tier(ctx, "cheap_lane"), tier(ctx, "frontier_lane")]
+    if ctx.failures:
+        tiers.reverse()
     if not ctx.lanes:
         return tiers[0]
     names = list(dict.fromkeys(spec.name for lane in tiers for spec in ctx.lanes.named(lane)))
     ready, spare, passed_over = _sift(ctx, names)
-    reason = f"{tiers[0].reason}, as {ctx.failures or 'no'} step{'s' * (ctx.failures > 1)} of the run failed"
+    steps = "steps" if ctx.failures > 1 else "step"
+    reason = f"{tiers[0].reason}, as {ctx.failures or 'no'} {steps} of the run failed"
     return Choice(ready[0], reason + passed_over, [*ready, *spare])
 
 
@@ -171,11 +205,8 @@ def _sift(ctx: RoutingContext, names: list[str]) -> tuple[list[str], list[str], 
     able = [name for name in names if name not in unable] or names
     ready = [name for name in able if name not in down] or able
     spare = [name for name in names if name not in ready]
-    return (
-        ready,
-        spare,
-        "".join(f"; {name} {'lacks a capability' if name in unable else 'is resting'}" for name in spare),
-    )
+    reasons = (f"; {name} {'lacks a capability' if name in unable else 'is resting'}" for name in spare)
+    return ready, spare, "".join(reasons)
 
 
 register_policy("workflow_default", as_written)

@@ -105,8 +105,8 @@ def _hand_edits(home: Path, row: RunRow) -> list[str]:
 
 def _fallback_lane(store: Store, home: Path, row: RunRow) -> str | None:
     """If the lane that last failed this run is cooling down, a configured one that answered its last call."""
-    from mini_ork.dispatch.health import lanes_down
     from mini_ork.dispatch.lanes import load_lanes
+    from mini_ork.dispatch.routing import lanes_down
 
     if last_failed_lane(store, row.id) not in lanes_down(store):
         return None

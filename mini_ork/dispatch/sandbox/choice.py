@@ -91,11 +91,11 @@ def choose(choice: str, *, fresh: bool = False) -> Sandbox:
     for name in candidates:
         if not fresh and _passed_before(name):
             return Sandbox(name)
-        result = _examine(Sandbox(name))
+        result = _probe(Sandbox(name))
         _remember(name, passed=not result.flaw)
         if not result.flaw or (result.runs and choice == name):
             return Sandbox(name, result.flaw)
-        if choice == "landlock" and (weaker := _examine(Sandbox(name, supervised=False))).runs:
+        if choice == "landlock" and (weaker := _probe(Sandbox(name, supervised=False))).runs:
             return Sandbox(name, weaker.flaw, supervised=False)
         flaws.append(f"{name} {result.flaw}")
     summary = "no sandbox works" if choice == "auto" else f'the sandbox "{choice}" does not work'
@@ -173,7 +173,7 @@ def _backend(sandbox: Sandbox) -> Backend:
     return seatbelt.run
 
 
-def _examine(sandbox: Sandbox) -> ProbeResult:
+def _probe(sandbox: Sandbox) -> ProbeResult:
     if sandbox.name == "bubblewrap" and not shutil.which("bwrap"):
         return ProbeResult(False, "is not installed")
     if sandbox.name == "landlock":

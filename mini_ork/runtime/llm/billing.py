@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 
 from mini_ork.checkpoints.journal import Entry
-from mini_ork.dispatch.health import note_health
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec, Usage, dispatch
+from mini_ork.dispatch.routing import note_health
 from mini_ork.errors import Cancelled
 from mini_ork.process.command import require_usable_folder
 from mini_ork.runtime.node_call import NodeCall

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mini_ork.checkpoints.journal import Entry
-from mini_ork.dispatch.health import healthy_first
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, ProviderSpec
+from mini_ork.dispatch.routing import healthy_first
 from mini_ork.dispatch.tools.excerpt import excerpt_room, select_excerpt
 from mini_ork.dispatch.tools.workspace_files import EditError
 from mini_ork.json_text import json_in, json_objects
