@@ -122,10 +122,9 @@ def _distances(query: bytes, vectors: bytes) -> "array[float]":
     import simsimd
 
     size, count = len(query), len(vectors) // len(query)
-    found = array("f", bytes(4 * count))
     one, many = memoryview(query).cast("b", (1, size)), memoryview(vectors).cast("b", (count, size))
-    simsimd.cdist(one, many, "cosine", out=memoryview(found).cast("B").cast("f", (1, count)))
-    return found
+    # Never pass `out`: SimSIMD 6.5 then drops a reference to None on each call, which in time aborts Python 3.11.
+    return array("f", bytes(simsimd.cdist(one, many, "cosine", out_dtype="float32")))
 
 
 def _tagged(namespace: str, words: Iterable[str]) -> list[str]:

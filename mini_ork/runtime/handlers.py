@@ -44,7 +44,8 @@ class NodeDispatch:
     extra: Mapping[str, Any] = field(default_factory=dict)  # The node's x- keys.
 
     def __post_init__(self) -> None:
-        self.run_dir = Path(self.run_dir)
+        if not isinstance(self.run_dir, Path):
+            self.run_dir = Path(self.run_dir)
         self.plan_path = self.plan_path or self.run_dir / "plan.json"
         self.workspace = self.workspace or self.run_dir
 

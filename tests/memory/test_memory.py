@@ -1,6 +1,7 @@
 import random
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -109,6 +110,13 @@ def test_the_scan_finds_the_nearest(store, limit):
     put_vectors(store, "n", "random/16", vectors)
     distances = VectorSearch(store, "n", "random/16", vectors[7])
     assert distances.nearest(limit) == sorted(vectors, key=distances.similarity, reverse=True)[:limit]
+
+
+def test_a_long_lived_process_survives_many_scans(store):
+    put_vectors(store, "n", "tiny/2", {1: b"ab"})
+    before = sys.getrefcount(None)
+    assert all(VectorSearch(store, "n", "tiny/2", b"ba").nearest(1) == [1] for _ in range(1000))
+    assert sys.getrefcount(None) > before - 500
 
 
 def test_forgetting_leaves_no_trace_in_the_file(memory, store):

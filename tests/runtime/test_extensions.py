@@ -61,6 +61,31 @@ def test_a_handler_can_replace_a_core_type_and_its_answer_is_read(project, body,
     assert (ran.verdict, ran.nodes["researcher"]["finish_reason"]) == (verdict, reason)
 
 
+def test_a_handler_that_returns_after_its_step_went_on_changes_nothing(project):
+    code = """
+import threading
+went_on, returning = threading.Event(), threading.Event()
+
+def late(nd):
+    went_on.wait(60)
+    returning.set()
+    return 1, "too_late"
+
+def after(nd):
+    went_on.set()
+    returning.wait(60)
+    time.sleep(0.3)
+    return 0, "succeeded"
+
+register_node_handler("eval", late)
+register_node_handler("researcher", after)
+"""
+    extended(project, code, [node("eval", timeout_minutes=0.001), node("researcher")], chain("eval", "researcher"))
+    nodes = project.run().nodes
+    seen = [(nodes[name]["finish_reason"], nodes[name]["attempts"]) for name in ("eval", "researcher")]
+    assert seen == [("advisory", 1), ("succeeded", 1)]
+
+
 @pytest.mark.parametrize(
     ("answer", "status"),
     [
