@@ -9,6 +9,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -47,7 +48,8 @@ class YamlValue:
         self.data = data
 
     def __getitem__(self, key: str) -> YamlValue:
-        return YamlValue(self.source, (*self.path, key), self.data.get(key) if isinstance(self.data, dict) else None)
+        data = self.data
+        return YamlValue(self.source, self.path + (key,), data.get(key) if type(data) is dict else None)  # noqa: RUF005
 
     @property
     def present(self) -> bool:
@@ -60,12 +62,14 @@ class YamlValue:
 
     def read(self, key: str, default: T) -> Any | T:
         """The value under `key`, which has the type that the schema gives it."""
-        value = self.data.get(key) if isinstance(self.data, dict) else None
-        return default if value is None or (*self.path, key) in self.source.faults else value
+        value = self.data.get(key) if type(self.data) is dict else None
+        if value is None or (self.source.faults and (*self.path, key) in self.source.faults):
+            return default
+        return value
 
     @property
     def text(self) -> str | None:
-        return self.data if isinstance(self.data, str) and not self.faulty else None
+        return self.data if type(self.data) is str and self.path not in self.source.faults else None
 
     def items(self) -> list[YamlValue]:
         values = self.data if isinstance(self.data, list) else []
@@ -104,6 +108,7 @@ def normal(path: str) -> str:
     return posixpath.normpath(path.removeprefix(RUN_DIR))
 
 
+@lru_cache(maxsize=1024)
 def stays_inside(path: str) -> bool:
     """Whether a path names something below the folder that it is relative to."""
     clean = posixpath.normpath(path)

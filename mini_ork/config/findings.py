@@ -74,12 +74,7 @@ def either(words: Iterable[str]) -> str:
 
 def close_matches(word: str, choices: Iterable[str], cutoff: float = 0.7) -> list[str]:
     """The choices that look like `word`, best first. Case and separators count for nothing."""
-    from difflib import get_close_matches
-
-    folded = {_fold(choice): choice for choice in choices}
-    if (target := _fold(word)) in folded:
-        return [folded[target]]
-    return [folded[match] for match in get_close_matches(target, folded, cutoff=cutoff)]
+    return list(_close_matches(word, tuple(choices), cutoff))
 
 
 def sure_match(word: str, choices: Iterable[str]) -> str | None:
@@ -177,6 +172,24 @@ def _lines_of_file(file: Path) -> list[str]:
         return file.read_text(encoding="utf-8-sig", errors="replace").split("\n")
     except OSError:
         return []
+
+
+@lru_cache(maxsize=256)
+def _close_matches(word: str, choices: tuple[str, ...], cutoff: float) -> list[str]:
+    from difflib import get_close_matches
+
+    folded = {_fold(choice): choice for choice in choices}
+    target = _fold(word)
+    if target in folded:
+        return [folded[target]]
+    # difflib is slow to rule a choice out, and no choice can match better than its share of common letters.
+    without_ours = str.maketrans("", "", target)
+    near = []
+    for choice in folded:
+        common = min(len(target), len(choice) - len(choice.translate(without_ours)))
+        if 2 * common / (len(target) + len(choice)) >= cutoff:
+            near.append(choice)
+    return [folded[match] for match in get_close_matches(target, near, cutoff=cutoff)] if near else []
 
 
 @lru_cache(maxsize=4096)

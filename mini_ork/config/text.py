@@ -1,8 +1,8 @@
 """Reads the files that people write as UTF-8 text, and finds places in them."""
 
-import re
 from bisect import bisect_right
 from functools import cached_property
+from itertools import accumulate
 from os.path import isfile
 from pathlib import Path
 
@@ -34,12 +34,13 @@ class SourceText:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+        return list(accumulate((len(line) + 1 for line in self.text.split("\n")[:-1]), initial=0))
 
 
 def normalise(text: str) -> str:
     """Without the marks of the editor that saved it: the byte order mark and carriage returns."""
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_text(file: Path) -> str:

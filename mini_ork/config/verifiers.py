@@ -26,35 +26,36 @@ def find_verifier(ref: str, folder: Path) -> Verifier | None:
     path = PurePosixPath(ref)
     if not path.name:
         return None
-    if "/" in ref or (path.suffix and _is_file(folder, path)):
+    if "/" in ref or (path.suffix and _is_file(folder, ref)):
         return _find(path, folder)
     return _find("verifiers" / path, folder)
 
 
 def find_shared_verifier(name: str, home: Path | None) -> tuple[Verifier, Path] | None:
     """The home's verifier of that name, else the shipped one, with the folder that its script is relative to."""
-    if home and (verifier := _find_stem(PurePosixPath("verifiers", name), home)):
+    if home and (verifier := _find_stem(f"verifiers/{name}", home)):
         return verifier, home
-    verifier = _find_stem(PurePosixPath(name), resources.VERIFIERS)
+    verifier = _find_stem(name, resources.VERIFIERS)
     return (verifier, resources.VERIFIERS) if verifier else None
 
 
 def _find(path: PurePosixPath, folder: Path) -> Verifier | None:
-    stem = path.parent / path.stem
+    stem = str(path).removesuffix(path.suffix)
     if path.suffix in ("", ".yaml"):
         return _find_stem(stem, folder)
-    return _describe(stem, str(path), folder) if _is_file(folder, path) else None
+    return _describe(stem, str(path), folder) if _is_file(folder, str(path)) else None
 
 
-def _find_stem(stem: PurePosixPath, folder: Path) -> Verifier | None:
-    scripts = (f"{stem}{suffix}" for suffix in _SCRIPT_SUFFIXES)
+def _find_stem(stem: str, folder: Path) -> Verifier | None:
+    scripts = (stem + suffix for suffix in _SCRIPT_SUFFIXES)
     return _describe(stem, next((script for script in scripts if _is_file(folder, script)), None), folder)
 
 
-def _describe(stem: PurePosixPath, script: str | None, folder: Path) -> Verifier | None:
-    if _is_file(folder, contract := f"{stem}.yaml"):
-        return _read_contract(folder / contract, Verifier(stem.name, script, local=True))
-    return Verifier(stem.name, script) if script else None
+def _describe(stem: str, script: str | None, folder: Path) -> Verifier | None:
+    name, contract = stem.rpartition("/")[2], f"{stem}.yaml"
+    if _is_file(folder, contract):
+        return _read_contract(folder / contract, Verifier(name, script, local=True))
+    return Verifier(name, script) if script else None
 
 
 def _read_contract(file: Path, verifier: Verifier) -> Verifier:
@@ -74,7 +75,7 @@ def _read_contract(file: Path, verifier: Verifier) -> Verifier:
     )
 
 
-def _is_file(folder: Path, name: str | PurePosixPath) -> bool:
+def _is_file(folder: Path, name: str) -> bool:
     """Not pathlib, which is slower and raises on a name that is too long."""
     return os.path.isfile(os.path.join(folder, name))  # noqa: PTH113, PTH118
 

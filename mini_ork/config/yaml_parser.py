@@ -39,6 +39,7 @@ _NUMBER = re.compile(
     r"|(?P<float>[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?)"
     r"|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
 )
+_STARTS_OF_VALUES = frozenset("0123456789+-.") | {word[:1] for word in _WORDS}
 _TYPES = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (float, int)}
 SCALAR_TAGS = frozenset({"!", CORE_TAG + "str", *(CORE_TAG + name for name in _TYPES)})
 MAX_DEPTH = 64
@@ -146,6 +147,10 @@ class _TreeBuilder:
 
     def _value(self, event: Any, depth: int) -> Built:
         kind = type(event)
+        if kind is ScalarEvent and not event.style and event.anchor is None and event.ctag is None:
+            text = event.value
+            if text[:1] not in _STARTS_OF_VALUES:  # Most of a recipe is such plain words.
+                return text, (event.start_mark.index, event.end_mark.index, text)
         if kind is AliasEvent:
             return self._alias(event)
         if event.ctag is not None and event.tag not in _TAGS:
@@ -201,7 +206,8 @@ class _TreeBuilder:
         end = opening.end_mark.index
         while type(key_event := self._next()) is not MappingEndEvent:
             key_start, key_end, key = self._key(key_event, depth)
-            value, place = self._value(event := self._next(), depth)
+            event = self._next()
+            value, place = self._value(event, depth)
             end = event.end_mark.index if type(event) is AliasEvent else place[1]
             if key == "<<" and not getattr(key_event, "style", None):
                 merged += zip(value, place[2], strict=True) if type(value) is list else [(value, place)]

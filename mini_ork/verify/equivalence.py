@@ -4,7 +4,6 @@ import math
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
-from fractions import Fraction
 from typing import Any
 
 from mini_ork.errors import MiniOrkError
@@ -71,6 +70,8 @@ def _canonical(observed: Any, expected: Any, rules: Rules) -> bool:
 
 
 def _tolerant(observed: Any, expected: Any, rules: Rules) -> bool:
+    from fractions import Fraction  # Slow to import, and `validate` loads this module for its rules.
+
     rules = _with_defaults("tolerant", rules)
 
     def near(one: Any, other: Any) -> bool:

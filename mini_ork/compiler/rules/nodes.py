@@ -49,8 +49,8 @@ def check_unsupported(resolved: Resolved) -> Iterator[Finding]:
     recipe = resolved.recipe
     nodes = [spec.at for spec in recipe.nodes]
     for holder in (*recipe.files, recipe.files.workflow["recursion"], *nodes, *(at["tools"] for at in nodes)):
-        for key, at in holder.entries().items():
-            if key in _INSTEAD and not at.faulty:
+        for key in holder.data if isinstance(holder.data, dict) else ():
+            if key in _INSTEAD and not (at := holder[key]).faulty:
                 message = f'"{key}" is not supported, and has no effect'
                 yield Finding(at.key_span, "unsupported-key", message, _INSTEAD[key], Severity.WARNING)
 
@@ -107,7 +107,7 @@ def _keys(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
     if needed and not phase and not spec.at.faulty and not spec.at[needed].data:
         yield spec.at["type"].error("missing-key", f'a {spec.type} node needs "{needed}"', f"add {needed}")
     for kind, key in _NEEDS.items():
-        if spec.at[key].text and spec.type != kind and spec.type in CORE_TYPES and not phase:
+        if key in spec.at.data and spec.at[key].text and spec.type != kind and spec.type in CORE_TYPES and not phase:
             yield spec.at[key].warning(
                 "unused-key", f'only a {kind} node uses "{key}"', "remove it, or change the type"
             )

@@ -39,6 +39,7 @@ def check_behaviour(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
 def _shared_verifiers(verifiers: Verifiers, folder: Path, home: Path | None) -> Iterator[Finding]:
     """One finding a verifier, however many places name it."""
     outside = {ref.verifier.name: ref.at for ref in reversed(verifiers.references) if not ref.in_recipe}
+    known = cache(lambda: _known_names(folder, home))
     for name, at in outside.items():
         try:
             if find_shared_verifier(name, home):
@@ -47,12 +48,13 @@ def _shared_verifiers(verifiers: Verifiers, folder: Path, home: Path | None) -> 
             yield from error.findings
             continue
         message = f'no verifier "{at.text}" is in the recipe, in the home or shipped'
-        yield at.error("missing-verifier", message, _nearest(name, folder, home) or "create it, or correct the name")
+        nearest = suggestion(name, sorted(known() - {name}))
+        yield at.error("missing-verifier", message, nearest or "create it, or correct the name")
 
 
-def _nearest(name: str, folder: Path, home: Path | None) -> str | None:
+def _known_names(folder: Path, home: Path | None) -> set[str]:
     own = (stem for place in (folder, home) if place for stem in _stems(place / "verifiers"))
-    return suggestion(name, sorted({*own, *_shipped_stems()} - {name}))
+    return {*own, *_shipped_stems()}
 
 
 def _stems(place: Path) -> set[str]:
