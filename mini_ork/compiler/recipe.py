@@ -133,7 +133,7 @@ def _node(at: YamlValue, inherited: Mode) -> NodeSpec:
 
 def _plan_node(at: YamlValue, mode: Mode) -> Node:
     kind, prompt, tools = at.read("type", ""), at["prompt_ref"].text, at["tools"].read("native", None)
-    written = {key: value for key in _AS_WRITTEN if (value := at.read(key, None)) is not None}
+    written = {key: value for key in _AS_WRITTEN if key in at.data and (value := at.read(key, None)) is not None}
     written["env"] = {name: _as_text(value) for name, value in written.get("env", {}).items()}
     return Node(
         name=at.data["name"],
@@ -156,6 +156,8 @@ def _as_text(value: object) -> str:
 
 
 def _retry(at: YamlValue) -> Retry:
+    if not at.present:
+        return Retry()
     retry = Retry(*(at.read(key, default) for key, default in Retry._field_defaults.items()))
     return retry._replace(max_attempts=int(retry.max_attempts))
 

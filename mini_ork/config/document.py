@@ -69,12 +69,13 @@ def parse_document(text: str, file: Path, first_line: int = 1, *, allow_empty: b
     from mini_ork.config.yaml_parser import parse  # Not at the top: a compiled run often reads no YAML.
 
     source = SourceText(normalise(text), file, first_line)
-    raw, root = parse(source)
+    raw, root, has_aliases_or_nulls = parse(source)
     if raw is None and not allow_empty:
         raise source.error(0, 0, "empty-file", f"{file.name} is empty, or holds only comments", "write its keys in it")
-    document = Document(source, {} if raw is None else _expand(source, raw), raw, root)
+    data = _expand(source, raw) if has_aliases_or_nulls else raw
+    document = Document(source, {} if data is None else data, raw, root)
     if isinstance(raw, dict) and isinstance(raw.get("version"), int | float):
-        document.data["version"] = document.literal("version")
+        document.data = data | {"version": document.literal("version")}
     return document
 
 

@@ -2,6 +2,7 @@
 
 import os.path
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
@@ -35,8 +36,13 @@ def find_shared_verifier(name: str, home: Path | None) -> tuple[Verifier, Path] 
     """The home's verifier of that name, else the shipped one, with the folder that its script is relative to."""
     if home and (verifier := _find_stem(f"verifiers/{name}", home)):
         return verifier, home
-    verifier = _find_stem(name, resources.VERIFIERS)
+    verifier = _find_shipped(name)
     return (verifier, resources.VERIFIERS) if verifier else None
+
+
+@cache
+def _find_shipped(name: str) -> Verifier | None:
+    return _find_stem(name, resources.VERIFIERS)
 
 
 def _find(path: PurePosixPath, folder: Path) -> Verifier | None:

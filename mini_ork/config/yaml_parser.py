@@ -7,7 +7,7 @@ parser's events, because the library's own composer keeps duplicate keys and cra
 import math
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from _ruamel_yaml import CParser  # type: ignore[import-not-found]
 from ruamel.yaml import YAML
@@ -39,7 +39,7 @@ _NUMBER = re.compile(
     r"|(?P<float>[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?)"
     r"|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
 )
-_STARTS_OF_VALUES = frozenset("0123456789+-.") | {word[:1] for word in _WORDS}
+_NUMBER_STARTS = "0123456789+-."
 _TYPES = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (float, int)}
 SCALAR_TAGS = frozenset({"!", CORE_TAG + "str", *(CORE_TAG + name for name in _TYPES)})
 MAX_DEPTH = 64
@@ -88,7 +88,13 @@ _CAUSES = (
 )
 
 
-def parse(source: SourceText) -> Built:
+class Parsed(NamedTuple):
+    value: Any
+    place: Place
+    has_aliases_or_nulls: bool
+
+
+def parse(source: SourceText) -> Parsed:
     """The document's value and its place. Raises FindingsError, in plain words, if it is not good YAML."""
     _check_characters(source)
     try:
@@ -103,7 +109,7 @@ def plain_value(text: str) -> Scalar:
     """The value of unquoted text. ValueError for a number that JSON cannot carry."""
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] not in "0123456789+-." or not (number := _NUMBER.fullmatch(text)):
+    if text[0] not in _NUMBER_STARTS or not (number := _NUMBER.fullmatch(text)):
         return text
     if len(text) > MAX_DIGITS:
         raise ValueError(f"this number is longer than the limit of {MAX_DIGITS} digits")
@@ -127,9 +133,10 @@ class _TreeBuilder:
         self._next = next_event
         self._anchors: dict[str, tuple[Built, int]] = {}  # With the characters that each stands for.
         self._aliased = 0
+        self._has_aliases_or_nulls = False
         self._findings: list[Finding] = []
 
-    def document(self) -> Built:
+    def document(self) -> Parsed:
         self._next()  # The start of the stream.
         root: Built = (None, (0, 0, ""))
         while type(event := self._next()) is DocumentStartEvent:
@@ -143,15 +150,17 @@ class _TreeBuilder:
                 break
         if self._findings:
             raise FindingsError(self._findings)
-        return root
+        value, place = root
+        return Parsed(value, place, self._has_aliases_or_nulls)
 
     def _value(self, event: Any, depth: int) -> Built:
         kind = type(event)
         if kind is ScalarEvent and not event.style and event.anchor is None and event.ctag is None:
             text = event.value
-            if text[:1] not in _STARTS_OF_VALUES:  # Most of a recipe is such plain words.
+            if text not in _WORDS and text[0] not in _NUMBER_STARTS:  # Most of a recipe is such plain words.
                 return text, (event.start_mark.index, event.end_mark.index, text)
         if kind is AliasEvent:
+            self._has_aliases_or_nulls = True
             return self._alias(event)
         if event.ctag is not None and event.tag not in _TAGS:
             message = f"unknown tag {quote(event.tag.replace(CORE_TAG, '!!'))}"
@@ -159,6 +168,7 @@ class _TreeBuilder:
         aliased = self._aliased
         if kind is ScalarEvent:
             built = self._scalar(event)
+            self._has_aliases_or_nulls |= built[0] is None
         elif depth >= MAX_DEPTH:
             raise too_deep(self._source, event.start_mark.index)
         else:
@@ -286,7 +296,7 @@ def _marks(event: Any) -> tuple[int, int]:
     return event.start_mark.index, event.end_mark.index
 
 
-def _parse_slowly(source: SourceText, refusal: Any) -> Built:
+def _parse_slowly(source: SourceText, refusal: Any) -> Parsed:
     """The C parser is some forty times faster, but refuses good YAML such as `{url: http://x}`."""
     try:
         return _TreeBuilder(source, YAML(typ="safe", pure=True).parse(source.text).__next__).document()

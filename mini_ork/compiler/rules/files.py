@@ -22,11 +22,12 @@ _BRACED = re.compile(r"(?:\{\{|\$?\{) ?([A-Za-z][\w -]{0,60}?) ?\}\}?")
 def check_prompts(resolved: Resolved) -> Iterator[Finding]:
     folder, hints = resolved.recipe.folder, Hints()
     for prompt, at in resolved.prompts.items():
-        if not is_file(folder / prompt):
+        file = folder / prompt
+        if not is_file(file):
             yield at.error("missing-prompt", f"the recipe has no {at.text}", hints.file(prompt, folder))
             continue
         try:
-            yield from _placeholders(SourceText(read_text(folder / prompt), folder / prompt))
+            yield from _placeholders(SourceText(read_text(file), file))
         except FindingsError as error:
             yield from error.findings
 

@@ -42,7 +42,8 @@ class Hints:
     def file(self, written: str, folder: Path) -> str:
         """The fix for a file that is not in `folder`."""
         parent, name = posixpath.split(written)
-        beside = os.listdir(folder / parent) if os.access(f"{folder / parent}/", os.R_OK) else []  # noqa: PTH208
+        place = os.path.join(folder, parent, "")  # noqa: PTH118 - pathlib drops the slash, which asks for a folder.
+        beside = os.listdir(place) if os.access(place, os.R_OK) else []  # noqa: PTH208
         return (self._affords(beside) and suggestion(name, sorted(beside))) or "create it, or correct the path"
 
 
