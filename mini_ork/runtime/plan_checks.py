@@ -17,7 +17,7 @@ from mini_ork.runtime.step_context import StepContext
 from mini_ork.state import inbox
 from mini_ork.state.checks import failed_before, record_gate
 from mini_ork.state.evidence import digest_of
-from mini_ork.verify.diagnosis import Invocation, blame_sandbox
+from mini_ork.verify.diagnosis import SandboxedCommand, blame_sandbox
 from mini_ork.verify.report import clip
 from mini_ork.workflow.outcome import Outcome, Result, failed
 from mini_ork.workflow.plan import Gate
@@ -116,6 +116,6 @@ def _run(step: StepContext, line: str, number: int) -> Outcome:
             return Outcome(Result.PASS, "passed")
         outcome = failed("failed", f"A check of the plan exited {finished.code}.\n{clip(said)}")
         outcome = blame_sandbox(
-            outcome, Invocation(command, bindings.launch, session.project_dir, bindings.project.sandbox)
+            outcome, SandboxedCommand(command, bindings.launch, session.project_dir, bindings.project.sandbox)
         )
     return outcome._replace(evidence=evidence) if outcome.result is Result.FAIL else _not_run("the sandbox stopped it")

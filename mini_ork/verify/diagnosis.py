@@ -82,7 +82,7 @@ print(json.dumps([os.environ.get("MINI_ORK_SANDBOX"), [each for each in json.loa
 """
 
 
-class Access(StrEnum):
+class ClueKind(StrEnum):
     READ = "read"
     WRITE = "write"
     VARIABLE = "variable"
@@ -96,11 +96,11 @@ class Access(StrEnum):
 class Clue(NamedTuple):
     """Something that a command seems to have lacked: a path, a variable, a port or the like."""
 
-    need: Access
+    need: ClueKind
     name: str = ""
 
 
-class Invocation(NamedTuple):
+class SandboxedCommand(NamedTuple):
     """How a command was run. `repo` is the user's checkout."""
 
     command: Command
@@ -109,23 +109,25 @@ class Invocation(NamedTuple):
     grants: Grants
 
 
-def blame_sandbox(outcome: Outcome, invocation: Invocation) -> Outcome:
+def blame_sandbox(outcome: Outcome, sandboxed: SandboxedCommand) -> Outcome:
     """`outcome`, or UNVERIFIED if the sandbox caused its failure, which then says nothing of the work."""
-    if outcome.result is not Result.FAIL or not (fixes := _confirmed_denials(_clues(outcome.detail), invocation)):
+    if outcome.result is not Result.FAIL or not (fixes := _confirmed_denials(_clues(outcome.detail), sandboxed)):
         return outcome
     detail = "\n".join(["The sandbox stopped it.", *_distinct(fixes.values()), "", outcome.detail])
     return unverified("sandbox_denied", clip(detail))
 
 
-def withheld_from(outputs: Mapping[str, Sequence[str]], invocation: Invocation, folder: str) -> dict[str, list[str]]:
+def withheld_from(
+    outputs: Mapping[str, Sequence[str]], sandboxed: SandboxedCommand, folder: str
+) -> dict[str, list[str]]:
     """For each test that was stopped, the settings that would let it run.
 
     They give it what its outputs name and this machine has. Failing that, the first output may name a missing service.
     """
     found = {text: _clues(text, folder) for texts in outputs.values() for text in texts}
     distinct = list(dict.fromkeys(clue for each in found.values() for clue in each))
-    fixes = _confirmed_denials(distinct, invocation) | {
-        clue: fix for clue in distinct if (fix := _missing_from_worktree(clue, invocation))
+    fixes = _confirmed_denials(distinct, sandboxed) | {
+        clue: fix for clue in distinct if (fix := _missing_from_worktree(clue, sandboxed))
     }
     stopped = {}
     for test, texts in outputs.items():
@@ -164,10 +166,10 @@ def _clues(output: str, folder: str = ".") -> list[Clue]:
     writes = bool(_WRITES.search(output))
     paths = [clue for line in lines for clue in _path_clues(line, writes)]
     paths += [
-        Clue(Access.READ, f"{root}{name.replace('.', '/')}.py") for name in _MODULE.findall(output) for root in _ROOTS
+        Clue(ClueKind.READ, f"{root}{name.replace('.', '/')}.py") for name in _MODULE.findall(output) for root in _ROOTS
     ]
     paths += [clue._replace(name=str(PurePosixPath(folder, clue.name))) for clue in paths]
-    variables = [Clue(Access.VARIABLE, "".join(groups)) for line in lines for groups in _VARIABLE.findall(line)]
+    variables = [Clue(ClueKind.VARIABLE, "".join(groups)) for line in lines for groups in _VARIABLE.findall(line)]
     return list(dict.fromkeys([*_channel_clues(output), *variables, *paths]))[:_MOST_CLUES]
 
 
@@ -175,23 +177,23 @@ def _path_clues(line: str, writes: bool) -> Iterator[Clue]:
     denied, missing = _DENIED.search(line), _MISSING.search(line)
     if (denied or missing) and "warning" not in line.lower():
         names = ["".join(groups) for groups in _NAMED_PATH.findall(_MESSAGE_PREFIX.sub("", line))]
-        yield from (Clue(Access.READ, name) for name in names if "read-only" not in line.lower())
-        yield from (Clue(Access.WRITE, name) for name in names[-1:] if denied or writes)
+        yield from (Clue(ClueKind.READ, name) for name in names if "read-only" not in line.lower())
+        yield from (Clue(ClueKind.WRITE, name) for name in names[-1:] if denied or writes)
 
 
 def _channel_clues(output: str) -> Iterator[Clue]:
     denied = _DENIED.search(output)
     port = next(reversed(_PORT.findall(output)), "ITS_PORT")
     if _NO_NETWORK.search(output):
-        yield Clue(Access.NETWORK)
+        yield Clue(ClueKind.NETWORK)
     if socket_file := _SOCKET_FILE.search(output):
-        yield Clue(Access.SOCKET, socket_file[1])
+        yield Clue(ClueKind.SOCKET, socket_file[1])
     elif _SOCKET_DENIED.search(output) or (_BARE_DENIAL.search(output) and _SOCKET_CALL.search(output)):
-        yield Clue(Access.ANY_PORT, port)
+        yield Clue(ClueKind.ANY_PORT, port)
     elif _NO_SERVICE.search(output):
-        yield Clue(Access.PORT, port)
+        yield Clue(ClueKind.PORT, port)
     if "out of pty devices" in output or (denied and _TERMINAL.search(output)):
-        yield Clue(Access.TERMINAL)
+        yield Clue(ClueKind.TERMINAL)
 
 
 def _grant(setting: str) -> str:
@@ -206,23 +208,23 @@ def _distinct(fixes: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(fixes))[:_SHOWN]
 
 
-def _missing_from_worktree(clue: Clue, invocation: Invocation) -> str | None:
+def _missing_from_worktree(clue: Clue, sandboxed: SandboxedCommand) -> str | None:
     """What a worktree lacks, with a sandbox or without."""
-    if clue.need is Access.VARIABLE and clue.name not in (*invocation.command.env, *_SET_BY_THE_SHELL):
+    if clue.need is ClueKind.VARIABLE and clue.name not in (*sandboxed.command.env, *_SET_BY_THE_SHELL):
         return add_setting(f"env: [{json.dumps(clue.name)}]") if context.getenv(clue.name) else None
     name = os.path.normpath(clue.name)
     if (
-        clue.need is not Access.READ
+        clue.need is not ClueKind.READ
         or name.startswith("/")
-        or os.access(invocation.command.cwd / _printable(name), os.F_OK)
+        or os.access(sandboxed.command.cwd / _printable(name), os.F_OK)
     ):
         return None
-    if not os.access(invocation.repo / _printable(name), os.F_OK):
+    if not os.access(sandboxed.repo / _printable(name), os.F_OK):
         return None
     if name.startswith("../"):
-        return _name_full_path((invocation.repo / name).resolve(), "A worktree is not beside your checkout")
+        return _name_full_path((sandboxed.repo / name).resolve(), "A worktree is not beside your checkout")
     try:
-        ignored = is_ignored(invocation.repo, name)
+        ignored = is_ignored(sandboxed.repo, name)
     except GitError:
         return None
     return add_setting(f"copy: [{json.dumps(name)}]") if ignored else None
@@ -236,47 +238,49 @@ def _name_full_path(path: Path, why: str) -> str:
     return f"{why}, so name {path} by its full path. {_grant(f'read: [{json.dumps(str(path))}]')}"
 
 
-def _confirmed_denials(found: Sequence[Clue], invocation: Invocation) -> dict[Clue, str]:
+def _confirmed_denials(found: Sequence[Clue], sandboxed: SandboxedCommand) -> dict[Clue, str]:
     """The remedy for each clue that the sandbox accounts for."""
-    attempts = {clue: attempt for clue in found if (attempt := _attempt(clue, invocation))}
-    channels = [clue for clue in found if clue.need in (Access.NETWORK, Access.SOCKET, Access.PORT, Access.ANY_PORT)]
-    sandbox, refused = _try_inside(list(attempts.values()), invocation) if attempts or channels else (None, set())
+    attempts = {clue: attempt for clue in found if (attempt := _attempt(clue, sandboxed))}
+    channels = [
+        clue for clue in found if clue.need in (ClueKind.NETWORK, ClueKind.SOCKET, ClueKind.PORT, ClueKind.ANY_PORT)
+    ]
+    sandbox, refused = _try_inside(list(attempts.values()), sandboxed) if attempts or channels else (None, set())
     if not sandbox:
         return {}
-    unreadable = {attempt.name for attempt in refused if attempt.need is Access.READ}
+    unreadable = {attempt.name for attempt in refused if attempt.need is ClueKind.READ}
     fixes = {
         clue: _grant_for(clue, attempt)
         for clue, attempt in attempts.items()
-        if attempt in refused and (attempt.need is Access.READ or clue.name not in unreadable)
+        if attempt in refused and (attempt.need is ClueKind.READ or clue.name not in unreadable)
     }
     return fixes | {
-        clue: _grant(setting) for clue in channels if (setting := _missing_grant(clue, sandbox, invocation.grants))
+        clue: _grant(setting) for clue in channels if (setting := _missing_grant(clue, sandbox, sandboxed.grants))
     }
 
 
-def _attempt(clue: Clue, invocation: Invocation) -> Clue | None:
+def _attempt(clue: Clue, sandboxed: SandboxedCommand) -> Clue | None:
     """What to try inside the sandbox, if the user can do it outside."""
-    if clue.need not in (Access.READ, Access.WRITE):
-        return clue if clue.need is Access.TERMINAL else None
+    if clue.need not in (ClueKind.READ, ClueKind.WRITE):
+        return clue if clue.need is ClueKind.TERMINAL else None
     name = _printable(clue.name)
     at_home = _PRIVATE_HOME.fullmatch(name)
-    path = Path.home() / at_home[1] if at_home else invocation.command.cwd / name
-    if clue.need is Access.WRITE and not os.access(path, os.F_OK):
+    path = Path.home() / at_home[1] if at_home else sandboxed.command.cwd / name
+    if clue.need is ClueKind.WRITE and not os.access(path, os.F_OK):
         path = path.parent
-    allowed = os.access(path, os.R_OK if clue.need is Access.READ else os.W_OK)
+    allowed = os.access(path, os.R_OK if clue.need is ClueKind.READ else os.W_OK)
     return Clue(clue.need, str(path)) if allowed and (path.is_file() or path.is_dir()) else None
 
 
-def _try_inside(attempts: Sequence[Clue], invocation: Invocation) -> tuple[str | None, set[Clue]]:
+def _try_inside(attempts: Sequence[Clue], sandboxed: SandboxedCommand) -> tuple[str | None, set[Clue]]:
     """The sandbox's name, and the attempts that it refuses."""
     argv = [sys.executable, "-I", "-S", "-c", _PROBE]
-    finished = invocation.launch(invocation.command._replace(argv=argv, stdin=json.dumps(attempts), timeout=60))
+    finished = sandboxed.launch(sandboxed.command._replace(argv=argv, stdin=json.dumps(attempts), timeout=60))
     sandbox, refused = (None, []) if finished.code else json.loads(finished.stdout)
-    return sandbox, {Clue(Access(need), name) for need, name in refused}
+    return sandbox, {Clue(ClueKind(need), name) for need, name in refused}
 
 
 def _grant_for(clue: Clue, attempt: Clue) -> str:
-    if clue.need is Access.TERMINAL:
+    if clue.need is ClueKind.TERMINAL:
         return _NO_TERMINAL
     if _PRIVATE_HOME.fullmatch(clue.name):
         return _name_full_path(Path(attempt.name), "The sandbox has an empty home folder")
@@ -285,14 +289,14 @@ def _grant_for(clue: Clue, attempt: Clue) -> str:
 
 def _missing_grant(clue: Clue, sandbox: str, grants: Grants) -> str | None:
     """A server that is not running on the host either may be one that the work broke."""
-    if clue.need is Access.SOCKET:
+    if clue.need is ClueKind.SOCKET:
         hidden = clue.name not in grants.sockets and os.access(_printable(clue.name), os.W_OK)
         return f"sockets: [{json.dumps(clue.name)}]" if hidden else None
     if grants.network or clue.name in map(str, grants.ports):
         return None
-    if clue.need is Access.NETWORK:
+    if clue.need is ClueKind.NETWORK:
         return "network: true"
-    forbidden = clue.need is Access.ANY_PORT and sandbox != "bubblewrap"  # Its loopback is the command's own.
+    forbidden = clue.need is ClueKind.ANY_PORT and sandbox != "bubblewrap"  # Its loopback is the command's own.
     return f"ports: [{clue.name}]" if forbidden or _in_use(clue.name) else None
 
 

@@ -17,7 +17,7 @@ from mini_ork.config.verifiers import find_shared_verifier
 from mini_ork.errors import INTERNAL, MiniOrkError
 from mini_ork.process.command import Command, Finished, Launcher, run_process, shell
 from mini_ork.verify.answers import outcome_of, read_answer
-from mini_ork.verify.diagnosis import Invocation, blame_sandbox
+from mini_ork.verify.diagnosis import SandboxedCommand, blame_sandbox
 from mini_ork.verify.levels import LevelStatus, from_json
 from mini_ork.verify.report import Report, clip, redacted
 from mini_ork.verify.subject import DEFAULT_TIMEOUT, Subject
@@ -141,10 +141,10 @@ def run_verifier(bound: BoundVerifier, context: ScriptContext) -> VerifierRun:
     if bound.contract.kind == LLM_JUDGE:
         refusal = unverified("unsupported_kind", "A model judges only inside a run, which pays for it.")
         return VerifierRun(refusal._replace(source=name), "", "", 0, 0.0, {})
-    invocation = Invocation(_command(bound, context), context.launch, context.repo, context.project.sandbox)
-    finished = _run_behavioral(bound, context, invocation) if bound.observes else context.launch(invocation.command)
+    sandboxed = SandboxedCommand(_command(bound, context), context.launch, context.repo, context.project.sandbox)
+    finished = _run_behavioral(bound, context, sandboxed) if bound.observes else context.launch(sandboxed.command)
     outcome, report = read_answer(finished, bound.contract.pass_codes)
-    outcome = _held_to_levels(blame_sandbox(outcome, invocation), report, bound.contract.allow_vacuous)._replace(
+    outcome = _held_to_levels(blame_sandbox(outcome, sandboxed), report, bound.contract.allow_vacuous)._replace(
         source=name
     )
     if bound.observes:
@@ -179,12 +179,12 @@ def _held_to_levels(outcome: Outcome, report: dict[str, Any], allow_vacuous: boo
     return Outcome(Result.FAIL, "failed", "\n".join(refuted), blame=Blame.WORK) if accepts and refuted else outcome
 
 
-def _run_behavioral(bound: BoundVerifier, context: ScriptContext, invocation: Invocation) -> Finished:
+def _run_behavioral(bound: BoundVerifier, context: ScriptContext, sandboxed: SandboxedCommand) -> Finished:
     """A behavioural verifier's answer, in the form that a script would give it."""
     from mini_ork.verify.checks.behavioral import BehavioralRun
 
     began = time.monotonic()
-    behavior = BehavioralRun(bound.contract.settings, invocation, context.base_checkout, context.clean)
+    behavior = BehavioralRun(bound.contract.settings, sandboxed, context.base_checkout, context.clean)
     report = behavior.report()
     answer = {"verdict": report.verdict, "detail": report.detail, "exchanges": behavior.exchanges()}
     return Finished(

@@ -6,7 +6,7 @@ from mini_ork.json_text import json_objects
 from mini_ork.runtime.node_call import NodeCall, register_built_in
 from mini_ork.runtime.verifiers import examine, record
 from mini_ork.verify.answers import read_answer
-from mini_ork.verify.diagnosis import Invocation, blame_sandbox
+from mini_ork.verify.diagnosis import SandboxedCommand, blame_sandbox
 from mini_ork.workflow.outcome import Outcome
 
 
@@ -17,7 +17,7 @@ def run_command(call: NodeCall) -> Outcome:
     with nullcontext(call.workspace.path) if node.edits else call.workspace.lease() as checkout:
         command = call.step.shell_command(node, node.run, checkout, call.seconds)
         finished = bindings.launch(command)
-        invocation = Invocation(command, bindings.launch, call.session.project_dir, bindings.project.sandbox)
+        invocation = SandboxedCommand(command, bindings.launch, call.session.project_dir, bindings.project.sandbox)
         outcome = blame_sandbox(read_answer(finished, node.pass_codes)[0], invocation)
     evidence = call.step.evidence_path("stdout")
     call.evidence.write(evidence, finished.stdout)

@@ -22,7 +22,7 @@ from mini_ork.config.schema import users_validator
 from mini_ork.errors import MiniOrkError
 from mini_ork.secrets.redaction import REDACTED, SHORTEST_SECRET, spellings
 from mini_ork.verify.checks.behavioral_guest import Observation, Probe, Trouble
-from mini_ork.verify.diagnosis import Invocation, add_setting
+from mini_ork.verify.diagnosis import SandboxedCommand, add_setting
 from mini_ork.verify.environment import project_environment
 from mini_ork.verify.equivalence import equivalent
 from mini_ork.verify.report import Report, clip, combine, redacted
@@ -201,24 +201,24 @@ class Observed(NamedTuple):
 
 
 class BehavioralRun:
-    """One run of the checks. `invocation` starts the observer, and `base` makes a checkout without the patch."""
+    """One run of the checks. `sandboxed` starts the observer, and `base` makes a checkout without the patch."""
 
     def __init__(
         self,
         settings: Mapping[str, Any],
-        invocation: Invocation,
+        sandboxed: SandboxedCommand,
         base: BaseCheckout | None,
         clean: Callable[[str], str],
     ) -> None:
         self.service: Mapping[str, Any] = settings.get("service", {})
         self.checks = [BehavioralCheck.read(each) for each in settings["checks"]]
         self.probes = [(check, *labelled) for check in self.checks for labelled in check.probes()]
-        self.invocation, self.base, self._clean = invocation, base, clean
+        self.sandboxed, self.base, self._clean = sandboxed, base, clean
         self.observed = Observed([], "")
 
     def report(self) -> Report:
         try:
-            self.observed = self._observe(self.invocation.command.cwd)
+            self.observed = self._observe(self.sandboxed.command.cwd)
             report = combine(list(self._objections()) or [Report(Result.PASS, "")])
         except MiniOrkError as error:
             report = Report(Result.UNVERIFIED, f"{error.message}\nFix: {error.fix}")
@@ -250,7 +250,7 @@ class BehavioralRun:
         }
 
     def _secrets(self) -> list[str]:
-        env = self.invocation.command.env
+        env = self.sandboxed.command.env
         headers = [header for check in self.checks for header in check.probe.headers.items()]
         named = [env.get(name, "") for _, value in headers for name in _VARIABLE.findall(value)]
         passed = [value for name, value in env.items() if _CREDENTIAL.search(name)]
@@ -260,14 +260,14 @@ class BehavioralRun:
     def _observe(self, checkout: Path, count: int | None = None) -> Observed:
         probes = [self._filled(probe) for *_, probe in self.probes[:count]]
         job = {"service": dict(self.service), "probes": probes}
-        env = project_environment(self.invocation.command.env, checkout, ".", [self.invocation.repo]) | _PYTHON
-        command = self.invocation.command._replace(cwd=checkout, env=env, stdin=json.dumps(job))
-        if checkout != self.invocation.command.cwd:
+        env = project_environment(self.sandboxed.command.env, checkout, ".", [self.sandboxed.repo]) | _PYTHON
+        command = self.sandboxed.command._replace(cwd=checkout, env=env, stdin=json.dumps(job))
+        if checkout != self.sandboxed.command.cwd:
             command = command._replace(writable=(checkout,))
         if "start" in self.service:
             port = _free_port()
             command = command._replace(env={**command.env, "PORT": str(port)}, listens=(port,))
-        finished = self.invocation.launch(command)
+        finished = self.sandboxed.launch(command)
         if finished.timed_out:
             raise MiniOrkError(f"It timed out after {finished.seconds:.0f} s.", "raise timeout_seconds")
         if finished.code:
@@ -280,9 +280,9 @@ class BehavioralRun:
 
     def _filled(self, probe: Probe) -> Probe:
         def value_of(found: re.Match[str]) -> str:
-            if found[1] not in self.invocation.command.env:
+            if found[1] not in self.sandboxed.command.env:
                 raise MiniOrkError(f"A header needs {found[0]}, which is not set.", add_setting(f"env: [{found[1]}]"))
-            return self.invocation.command.env[found[1]]
+            return self.sandboxed.command.env[found[1]]
 
         return probe._replace(headers={name: _VARIABLE.sub(value_of, text) for name, text in probe.headers.items()})
 

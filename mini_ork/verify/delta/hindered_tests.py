@@ -19,7 +19,7 @@ from mini_ork.vcs.status import ignored_entries, tracked_files
 from mini_ork.verify.delta import findings
 from mini_ork.verify.delta.comparison import SuiteComparison
 from mini_ork.verify.delta.runs import selecting
-from mini_ork.verify.diagnosis import Invocation, add_setting, withheld_from
+from mini_ork.verify.diagnosis import SandboxedCommand, add_setting, withheld_from
 from mini_ork.verify.report import Report
 from mini_ork.verify.runners.adapter import JAVASCRIPT, NOT_SOURCE
 from mini_ork.verify.runners.results import Kind, Status, Test
@@ -59,10 +59,10 @@ def stopped_tests(
     subject: Subject, site: Site, suite: Suite, outputs: Mapping[str, Sequence[str]]
 ) -> dict[str, list[str]]:
     """Of the red tests with these outputs, those that lack a grant or a service, and what would give them that."""
-    invocation = Invocation(
+    sandboxed = SandboxedCommand(
         site.command("true"), subject.sites.launch, subject.change.repository.root, subject.project.sandbox
     )
-    return withheld_from(outputs, invocation, suite.task.path)
+    return withheld_from(outputs, sandboxed, suite.task.path)
 
 
 def lacking_data(subject: Subject, suite: Suite, idle: Sequence[Test]) -> tuple[list[str], str]:

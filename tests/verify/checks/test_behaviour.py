@@ -58,7 +58,7 @@ def recipe(project, verifiers, nodes=None, edges=(), files=EXAMPLES):
     project.recipe(nodes or [node("implementer")], edges, files=files, contract=contract)
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+@pytest.mark.parametrize("sandbox", ["bubblewrap", pytest.param("landlock", marks=pytest.mark.heavy)])
 def test_the_examples_prove_a_fix_in_each_sandbox(tmp_path, sandbox):
     try:
         make_launcher(sandbox, Settings(), tmp_path, tmp_path)

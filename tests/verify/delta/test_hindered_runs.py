@@ -19,6 +19,9 @@ class T(unittest.TestCase):
     def test_old(self):
         self.assertEqual(1, 2)
 """
+ALIKE_IN_BOTH_SANDBOXES = pytest.mark.parametrize(
+    "sandbox", ["bubblewrap", pytest.param("landlock", marks=pytest.mark.heavy)], indirect=True
+)
 
 
 @pytest.fixture
@@ -51,6 +54,7 @@ def old(report):
     return [name[name.rindex("test_") :] for name in report["already_failing"]]
 
 
+@ALIKE_IN_BOTH_SANDBOXES
 def test_withheld_inputs_are_named_and_their_grants_expose_the_harm(tmp_path, sandbox, outside):
     file = str(outside / "fixture.txt")
     texts = {"read": f"open({file!r}).read()", "copy": "open('data/local.txt').read()", "env": "os.environ['WORD']"}
@@ -67,6 +71,7 @@ def test_withheld_inputs_are_named_and_their_grants_expose_the_harm(tmp_path, sa
     assert (ran.verdict, old(report)) == ("REFUTED", ["test_old"]), ran
 
 
+@ALIKE_IN_BOTH_SANDBOXES
 def test_what_exists_nowhere_is_already_failing(tmp_path, sandbox, outside):
     texts = {"read": f"open('{outside}/no.txt').read()", "copy": "open('data/no.txt').read()"}
     texts |= {"green": "'abc'", "green_too": "'xyz'"}  # A base that is nearly all red proves nothing.
@@ -105,6 +110,7 @@ def run_line(project, sandbox, line, kind="verifier"):
 
 
 @pytest.mark.parametrize("kind", ["verifier", "command"])
+@ALIKE_IN_BOTH_SANDBOXES
 def test_a_denied_write_is_unverified(project, sandbox, outside, kind):
     project.write(".mini-ork/config/project.yaml", {"sandbox": {"read": [str(outside)]}})
     ran = run_line(project, sandbox, f"echo x > {outside}/out.txt", kind)
@@ -119,12 +125,14 @@ def test_a_hidden_file_and_a_closed_port_are_unverified(project, sandbox, outsid
     assert (ran.verdict, f"ports: [{port}]" in str(ran.cause)) == ("UNVERIFIED", True), ran
 
 
+@ALIKE_IN_BOTH_SANDBOXES
 def test_a_verifier_that_simply_fails_is_a_fail(project, sandbox, outside):
     not_executable = "touch $TMPDIR/tool; cp $TMPDIR/tool $MINI_ORK_RUN_DIR; $MINI_ORK_RUN_DIR/tool"
     lines = [f"cat {outside}/no.txt", not_executable, "echo 'port 1: Connection refused'", "false"]
     assert run_line(project, sandbox, "\n".join(lines)).verdict == "REFUTED"
 
 
+@ALIKE_IN_BOTH_SANDBOXES
 def test_a_failed_lookup_is_the_sandboxs_only_while_it_withholds_the_network(project, sandbox):
     line = "echo 'curl: (6) Could not resolve host: example.invalid'; exit 6"
     assert "network: true" in str(run_line(project, sandbox, line).cause)

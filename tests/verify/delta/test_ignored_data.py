@@ -37,7 +37,7 @@ def translated(tmp_path, decorator, code):
     return project
 
 
-@pytest.mark.parametrize("decorator", [SKIPS, ""])
+@pytest.mark.parametrize("decorator", [SKIPS, pytest.param("", marks=pytest.mark.heavy)])
 def test_harm_that_missing_data_would_hide_is_not_proven(tmp_path, decorator):
     project = translated(tmp_path, decorator, HARMFUL)
     ran = project.run()

@@ -113,7 +113,9 @@ def test_exit_code_alone_and_a_patch_that_rewrites_the_rule(tmp_path):
     assert judge(repo, {"Makefile": "test:\n\ttrue\n"}).outcome.result == "blocked"
 
 
-@pytest.mark.parametrize("command", [None, "no-such-runner", "python3 -m no_such_runner"])
+@pytest.mark.parametrize(
+    "command", [None, "no-such-runner", pytest.param("python3 -m no_such_runner", marks=pytest.mark.heavy)]
+)
 def test_a_missing_tool_or_dependency_is_unverified(tmp_path, command):
     repo = make_repo(tmp_path, {"calc.py": BUG, TESTS: "import not_installed\n" + HEAD + SUM})
     assert judge(repo, {"calc.py": FIX}, test_command=command).outcome.result == "unverified"
@@ -179,7 +181,7 @@ def test_real_editable_install_under_uv(tmp_path, backend):
         assert_checkout_is_tested_and_user_untouched(repo, test_command=command)
 
 
-@pytest.mark.parametrize("configured", [False, True])
+@pytest.mark.parametrize("configured", [False, pytest.param(True, marks=pytest.mark.heavy)])
 def test_a_patch_that_breaks_a_package_which_depends_on_it_fails(tmp_path, configured):
     dependent = "import sys\nsys.path.insert(0, '../money')\n" + HEAD + ZERO
     files = {"money/calc.py": BUG, f"money/{TESTS}": HEAD + SUM, f"ledger/{TESTS}": dependent}
