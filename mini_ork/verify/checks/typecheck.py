@@ -49,6 +49,7 @@ _NO_FILES = re.compile(
 )
 _CACHES = {"mypy": "MYPY_CACHE_DIR", "go": "GOCACHE", "cargo": "CARGO_TARGET_DIR"}
 _COMPILED_BY = {GO_BUILD: re.compile(r"go test\b.* \./\.\.\.( .*)?"), CARGO_CHECK: re.compile(r"cargo test( --\S+)*")}
+_UNTYPED = (".js", ".cjs", ".mjs", ".jsx")
 _NONE_FOUND = "The project has no type checker, so this was a syntax check only."
 
 
@@ -209,11 +210,21 @@ def _compare_with_base(subject: Subject, task: Task, head: Ran, optional: bool) 
         if optional:
             return check_syntax(subject, f"{name} does not work on the base, so this was a syntax check only.")
         return Report(Result.UNVERIFIED, f"{name} {trouble}")
-    if new := _new_errors(moved_files(subject.change), _errors(base.output), errors):
+    new = _new_errors(moved_files(subject.change), _errors(base.output), errors)
+    if new and not subject.project.typecheck and (optional or not _in_typed_source(subject, task, new)):
+        note = f"{name} finds new errors, but the base fails it too and project.yaml does not name it: {new[0].strip()}"
+        return Report(Result.PASS, note, notes=(note,))
+    if new:
         detail = "\n".join([f"{name} finds errors that the base does not have:", *new])
         return Report(Result.FAIL, detail, places=_places(task, new))
     note = f"{name} finds no new error; {len(errors)} that the base has too do not count."
     return Report(Result.PASS, note, notes=(note,))
+
+
+def _in_typed_source(subject: Subject, task: Task, errors: Sequence[str]) -> bool:
+    """Settings that are kept for an editor often reach tests and plain JavaScript, which nobody holds to them."""
+    files = [place.file for place in _places(task, errors)]
+    return not files or any(not subject.change.is_test(file) and not file.endswith(_UNTYPED) for file in files)
 
 
 def _is_clean(ran: Ran) -> bool:

@@ -127,9 +127,10 @@ class SuiteComparison:
     """One suite on both sides of a change. Making one runs the head; `base` is filled in when it is needed."""
 
     def __init__(self, runs: SuiteRuns, change: Change) -> None:
-        self.runs, self.change, self.suite = runs, change, runs.suite
+        self.runs, self.change = runs, change
         self.facts = Facts()
         self.head = runs.first(change.head)
+        self.suite = runs.suite  # The first run settles it, if it has a fallback.
         self.base = SuiteResult({})
 
     @cached_property

@@ -63,6 +63,9 @@ class SuiteRuns:
             return self._whole[tree]
         self.suite.warm(self._checkouts.sites, self._base)
         result = self.suite.run(self._checkouts.at(tree), Selection(seed=self._seed), self._longest, silence=GRACE)
+        if result.missing_tool and self.suite.fallback and self.whole(self._base).missing_tool:
+            self.suite, self._whole = self.suite.fallback, {}
+            return self.first(tree)
         if result.timed_out:
             result = self._after_silence(tree, result)
         self._limit = min(self._longest, GRACE + _SLOWER * result.seconds)

@@ -182,6 +182,11 @@ class Adapter(ABC):
         return None
 
     @classmethod
+    def fallback(cls, files: TreeFiles) -> str | None:
+        """A command that runs the same tests where the detected one is not installed."""
+        return None
+
+    @classmethod
     def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
         """Whether this is a call of the runner. `files` are the base's."""
         return False

@@ -41,7 +41,16 @@ def find_suites(change: Change, project: Project, test_command: str | None) -> t
     related = [path for path in base.sources if any(map(path.endswith, used))]
     data = [path for path in change.paths if not any(map(path.endswith, (*used, _PROSE)))]
     others = {task for paths in (related, data) for task in find_tests(base, paths, change.is_test)}
-    return own, suites(sorted(others - {each.task for each in own}))
+    other = suites(sorted(others - {each.task for each in own}))
+    for suite in (*own, *other):
+        suite.fallback = _fallback(suite, change, base.at(suite.task.path))
+    return own, other
+
+
+def _fallback(suite: Suite, change: Change, package: TreeFiles) -> Suite | None:
+    commands = (step.adapter.fallback(package) for step in suite.steps if step.adapter)
+    command = next((each for each in commands if each and each != suite.task.command), None)
+    return Suite(suite.task._replace(command=command), change) if command and len(suite.steps) == 1 else None
 
 
 def find_tests(

@@ -35,7 +35,7 @@ class Python(Adapter):
     def detect(cls, files: TreeFiles) -> str | None:
         if not files.is_package("manage.py", *SETTINGS):
             return None
-        tests = [Path(name) for name in files.sources if _TEST_FILE.fullmatch(name.rpartition("/")[2])]
+        tests = _test_files(files)
         if not tests:
             return None
         settings = "\n".join(map(files.text, SETTINGS))
@@ -51,6 +51,11 @@ class Python(Adapter):
             if "django" in files.text(script):
                 return f"python3 {script}"
         return unittest_command(files, tests) or "python3 -m pytest"
+
+    @classmethod
+    def fallback(cls, files: TreeFiles) -> str | None:
+        """A project may name pytest in its settings, and have tests that need only unittest."""
+        return unittest_command(files, _test_files(files))
 
     @classmethod
     def recognises(cls, command: ShellCommand, files: TreeFiles) -> bool:
@@ -116,6 +121,10 @@ def _conftest_imports_code(files: TreeFiles) -> bool:
     texts = (files.text(name) for name in files.sources if name.rpartition("/")[2] == "conftest.py")
     imported = {name for text in texts for name in _IMPORTED.findall(text)}
     return not imported <= {"pytest", *sys.stdlib_module_names} - {"importlib"}
+
+
+def _test_files(files: TreeFiles) -> list[Path]:
+    return [Path(name) for name in files.sources if _TEST_FILE.fullmatch(name.rpartition("/")[2])]
 
 
 def unittest_command(files: TreeFiles, tests: Sequence[Path]) -> str | None:

@@ -34,6 +34,7 @@ class Suite:
         self._files = (files or TreeFiles.of(change, change.base)).at(task.path)
         self._plan = split_steps(task.command, self._files)
         self.steps = list(self._plan.steps())
+        self.fallback: Suite | None = None  # For a detected command whose runner turns out not to be installed.
         self._built: WeakSet[Site] = WeakSet()
 
     @property

@@ -142,3 +142,13 @@ def test_relations(tmp_path, relation, source, result):
     repo = make_repo(tmp_path, {"calc.py": "add = lambda a, b: a - b"})
     answer = judge(repo, {"calc.py": source}, "metamorphic", relations=({"name": "r", **relation},))
     assert answer.outcome.result == result, answer.outcome.detail
+
+
+@pytest.mark.parametrize(("file", "result"), [("b.ts", "fail"), ("b.js", "pass"), ("test/b.ts", "pass")])
+def test_a_detected_checker_that_the_base_fails_is_held_only_to_typed_source(tmp_path, file, result):
+    checker = "! grep -rn --include=*.ts --include=*.js wrong ."
+    package = json.dumps({"scripts": {"typecheck": checker}})
+    if not shutil.which("npm"):
+        pytest.skip("needs npm")
+    repo = make_repo(tmp_path, {"package.json": package, "a.ts": "wrong\n"})
+    assert judge(repo, {file: "wrong\n"}, "typecheck").outcome.result == result

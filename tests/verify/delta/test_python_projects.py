@@ -189,3 +189,11 @@ def test_a_patch_that_breaks_a_package_which_depends_on_it_fails(tmp_path, confi
     tasks = tuple(Task(folder, "python -m unittest discover tests") for folder in ("money", "ledger") if configured)
     outcome = judge(repo, {"money/calc.py": "add = lambda a, b: 3\n"}, project=Project(test=tasks)).outcome
     assert (outcome.result, "test_zero" in outcome.detail) == ("fail", True)
+
+
+def test_unittest_stands_in_for_a_pytest_that_is_named_and_not_installed(tmp_path):
+    files = {".gitignore": ".venv\n", "calc.py": BUG, TESTS: HEAD + SUM, "tox.ini": "[testenv]\ndeps = pytest\n"}
+    repo = make_repo(tmp_path, files)
+    venv.create(repo / ".venv", symlinks=True)
+    answer = judge(repo, {"calc.py": FIX})
+    assert (answer.outcome.result, len(answer.report["turned_green"])) == ("pass", 1), answer.outcome.detail
