@@ -30,7 +30,7 @@ from mini_ork.runtime.options import context_for, open_existing
 from mini_ork.runtime.placement import LOCAL, RunPlacement
 from mini_ork.state.locks import is_away, require_here
 from mini_ork.state.runs import find_run
-from mini_ork.workflow.ending import FINAL
+from mini_ork.workflow.outcome import FINAL
 
 _RESUME_OPTIONS = ("from_node", "note", "keep_edits", "refresh", "discard_edits")
 

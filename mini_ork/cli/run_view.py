@@ -12,8 +12,7 @@ import click
 
 from mini_ork.cli.output import Fact, echo_facts, echo_json, first_lines, gist, moment, near, printable
 from mini_ork.wording import dollars
-from mini_ork.workflow.ending import FINAL
-from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.outcome import FINAL, RunStatus
 
 if TYPE_CHECKING:
     from mini_ork.operations.inspecting.runs import RunDetail

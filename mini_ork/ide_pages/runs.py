@@ -38,7 +38,7 @@ def run_page(store: Store, home: Path, *, run: str) -> dict[str, Any]:
         "children": detail.children,
         "files": files[:CHANGED_FILES],
         "file_count": len(files),
-        "actions": actions_for(row, changed=bool(files)),
+        "actions": actions_for(row._replace(delivered_at=detail.run.delivered_at), changed=bool(files)),
         "resume_needs_note": needs_note(row),
         "problems": problems,
     }

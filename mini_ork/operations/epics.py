@@ -28,8 +28,7 @@ from mini_ork.vcs.branches import commit_of_run, has_change
 from mini_ork.vcs.repository import Repository, find_repository
 from mini_ork.vcs.trees import Conflict
 from mini_ork.wording import first_few
-from mini_ork.workflow.ending import FINAL
-from mini_ork.workflow.outcome import RunStatus, Verdict
+from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict
 
 MAX_DEATHS = 10
 REASON_CHARACTERS = 400

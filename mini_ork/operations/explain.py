@@ -1,5 +1,7 @@
 """`mini-ork explain`: what a recipe will do, read from its plan, as JSON, text or a Mermaid flowchart."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections import defaultdict
@@ -9,12 +11,8 @@ from functools import reduce
 from graphlib import TopologicalSorter
 from operator import or_
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mini_ork.compiler.lower import Lowered, StepBody
-from mini_ork.compiler.pipeline import analyse
-from mini_ork.config.findings import FindingsError, Severity
-from mini_ork.config.verifiers import find_shared_verifier
 from mini_ork.wording import counted
 from mini_ork.workflow.plan import (
     ACCEPT,
@@ -30,6 +28,9 @@ from mini_ork.workflow.plan import (
     Step,
     Verifier,
 )
+
+if TYPE_CHECKING:
+    from mini_ork.compiler.lower import Lowered, StepBody
 
 _TROUBLE_NOTE = "Trouble that is not the work's fault spends no round: the run stops UNVERIFIED, and can be resumed."
 _NOT_COUNTED_NOTE = (
@@ -93,7 +94,7 @@ class Explanation(NamedTuple):
         return self._asdict() | {key: [each._asdict() for each in getattr(self, key)] for key in nested}
 
 
-class _Arrow(NamedTuple):
+class Arrow(NamedTuple):
     source: str
     target: str
     kind: EdgeKind
@@ -102,6 +103,9 @@ class _Arrow(NamedTuple):
 
 
 def explain_recipe(folder: Path, home: Path | None) -> Explanation:
+    from mini_ork.compiler.pipeline import analyse  # Not at the top: the board needs only StepGraph.
+    from mini_ork.config.findings import FindingsError, Severity
+
     analysis = analyse(folder, home)
     if analysis.lowered is None:
         raise FindingsError(finding for finding in analysis.findings if finding.severity is Severity.ERROR)
@@ -134,7 +138,7 @@ def render_mermaid(explanation: Explanation) -> str:
     return "\n    ".join(["flowchart TD", *nodes, *edges])
 
 
-class _StepGraph:
+class StepGraph:
     """A plan as a graph, with typed edges and a topological order."""
 
     def __init__(self, plan: Plan) -> None:
@@ -160,14 +164,14 @@ class _StepGraph:
         return layers
 
 
-def _arrows(step: Step) -> Iterator[_Arrow]:
+def _arrows(step: Step) -> Iterator[Arrow]:
     for edge in (Edge(each) if isinstance(each, str) else each for each in step.then):
-        yield _Arrow(step.name, edge.to, EdgeKind.FORWARD, when=edge.when)
+        yield Arrow(step.name, edge.to, EdgeKind.FORWARD, when=edge.when)
     routes: list[Route] = [step.on_failure, *step.by_verifier.values()]
     retries = [(EdgeKind.RETRY, loop) for route in routes for loop in route.retries]
     for kind, loop in (*retries, *((EdgeKind.REPEAT, loop) for loop in step.repeats)):
-        yield _Arrow(step.name, loop.target, kind, loop.rounds, (loop.when,) if loop.when else ())
-    yield from (_Arrow(step.name, target, EdgeKind.ESCALATE) for route in routes for target in route.escalates_to)
+        yield Arrow(step.name, loop.target, kind, loop.rounds, (loop.when,) if loop.when else ())
+    yield from (Arrow(step.name, target, EdgeKind.ESCALATE) for route in routes for target in route.escalates_to)
 
 
 def _gate_names(gates: Iterable[Gate]) -> list[str]:
@@ -217,12 +221,12 @@ class _StartCounter:
     are integer bit masks, so that a plan of thousands of steps stays quick.
     """
 
-    def __init__(self, graph: _StepGraph) -> None:
+    def __init__(self, graph: StepGraph) -> None:
         self.graph = graph
         self.bit = {name: 1 << index for index, name in enumerate(graph.order)}
         self.below = self._closure(reversed(graph.order), graph.children)
         self.above = self._closure(graph.order, graph.parents)
-        self.loops: dict[str, list[_Arrow]] = defaultdict(list)  # By target, the most rounds first.
+        self.loops: dict[str, list[Arrow]] = defaultdict(list)  # By target, the most rounds first.
         self.escalations: dict[str, list[str]] = defaultdict(list)  # Target to sources.
         for arrow in sorted(graph.arrows, key=lambda arrow: -(arrow.rounds or 0)):
             if arrow.kind is EdgeKind.ESCALATE:
@@ -259,7 +263,7 @@ class _StartCounter:
         for target, sources in self.escalations.items():
             yield self.below[target], 1 + self._loops_fired_by(_union(map(self._free_after, sources)))
 
-    def _redone_by(self, loop: _Arrow) -> int:
+    def _redone_by(self, loop: Arrow) -> int:
         """The steps that a loop runs again. Those that wait for its source have not run yet, so are left out."""
         source = self.bit[loop.source]
         waiting = self.below[loop.source] & ~source & ~self.early
@@ -280,7 +284,7 @@ class _StartCounter:
 class _Explainer:
     def __init__(self, lowered: Lowered, home: Path | None) -> None:
         self.plan, self.bodies, self.home = lowered.plan, lowered.bodies, home
-        self.graph = _StepGraph(self.plan)
+        self.graph = StepGraph(self.plan)
         self.layers, self.starts = self.graph.layers(), _StartCounter(self.graph).starts()
         tests = (condition for body in self.bodies.values() for condition in body.conditions)
         self.conditions = {condition.name: _describe_condition(condition) for condition in tests}
@@ -325,6 +329,8 @@ class _Explainer:
         )
 
     def _is_judge(self, verifier: Verifier) -> bool:
+        from mini_ork.config.verifiers import find_shared_verifier
+
         shared = None if verifier.script or verifier.local else find_shared_verifier(verifier.name, self.home)
         return (shared[0] if shared else verifier).kind == "llm_judge"
 

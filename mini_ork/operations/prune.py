@@ -21,8 +21,7 @@ from mini_ork.state.runs import RunRow, all_runs, run_by_id
 from mini_ork.vcs import files
 from mini_ork.vcs.branches import is_delivered
 from mini_ork.vcs.storage import orphaned_storage, worktree_folders, worktrees_in
-from mini_ork.workflow.ending import FINAL
-from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.outcome import FINAL, RunStatus
 
 DAY = 86_400
 

@@ -40,8 +40,7 @@ from mini_ork.vcs.merge_staging import require_no_overlap
 from mini_ork.vcs.remote import Remote, find_gh
 from mini_ork.vcs.repository import find_repository
 from mini_ork.wording import first_few
-from mini_ork.workflow.ending import FINAL
-from mini_ork.workflow.outcome import Verdict
+from mini_ork.workflow.outcome import FINAL, Verdict
 from mini_ork.workflow.plan import ACCEPT, MODULE, Plan
 
 FILES_NAMED = 20

@@ -21,8 +21,7 @@ from mini_ork.vcs.provision import find_borrowed
 from mini_ork.vcs.repository import find_repository, list_tree
 from mini_ork.vcs.status import edited_files
 from mini_ork.vcs.storage import worktree_folder
-from mini_ork.workflow.ending import FINAL
-from mini_ork.workflow.outcome import Blame, RunStatus
+from mini_ork.workflow.outcome import FINAL, Blame, RunStatus
 from mini_ork.workflow.plan import source_digest
 
 RECENT_CALLS = 500

@@ -23,9 +23,9 @@ from mini_ork.state.checks import gate_notes
 from mini_ork.state.folder import Folder
 from mini_ork.state.home import project_storage
 from mini_ork.state.runs import RunRow, find_run, update_run
-from mini_ork.workflow.ending import FINAL, Ending
+from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Slot, State
-from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.outcome import FINAL, RunStatus
 from mini_ork.workflow.plan import ACCEPT
 
 _DISABLED_SUFFIX = ".not-run"

@@ -1,7 +1,6 @@
 """A folder that untrusted code can also write in. Nothing here follows a link, or waits on a pipe."""
 
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,6 +35,8 @@ class Folder:
         """Whole or not at all. A link in its place is replaced, not written through."""
         with self._parent(name, create=True) as (parent, base):
             if (found := self.stat(name)) and stat.S_ISDIR(found.st_mode):
+                import shutil  # Slow to import, and every command that opens the database loads this module.
+
                 shutil.rmtree(base, dir_fd=parent)
             write_atomically(Path(base), data, mode=self._mode, dir_fd=parent)
 

@@ -3,10 +3,8 @@
 from typing import NamedTuple
 
 from mini_ork.workflow.machine import Machine, Slot, State
-from mini_ork.workflow.outcome import Outcome, Result, RunStatus, Verdict
+from mini_ork.workflow.outcome import FINAL, Outcome, Result, RunStatus, Verdict
 from mini_ork.workflow.plan import ACCEPT, Role
-
-FINAL = frozenset({RunStatus.ACCEPTED, RunStatus.PUBLISHED, RunStatus.FAILED, RunStatus.ROLLED_BACK, RunStatus.VACUOUS})
 
 
 class Ending(NamedTuple):

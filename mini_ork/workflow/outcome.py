@@ -79,3 +79,7 @@ def failed(reason: str, detail: str = "") -> Outcome:
 
 def unverified(reason: str, detail: str, blame: Blame = Blame.ENVIRONMENT) -> Outcome:
     return Outcome(Result.UNVERIFIED, reason, detail, blame=blame)
+
+
+# The statuses of a run that has ended.
+FINAL = frozenset({RunStatus.ACCEPTED, RunStatus.PUBLISHED, RunStatus.FAILED, RunStatus.ROLLED_BACK, RunStatus.VACUOUS})

@@ -39,7 +39,7 @@ def main():
     folder = Path(sys.argv[1]).resolve() if sys.argv[1:] else SHARED / "recipes"
     if recipes := [file.parent for file in sorted(folder.glob("*/workflow.yaml"))]:
         validate, theirs = side_by_side(Command([ours, "validate", folder], (0, 1)), peer(recipes, (0, 1)))
-        table.ratio(f"`validate`, {len(recipes)} recipes", validate, theirs, 0.4)
+        table.ratio(f"`validate`, {len(recipes)} recipes", validate, theirs, 0.35)
     else:
         print(f"\nNo collection was timed: {folder} holds no recipes.")
     table.finish()

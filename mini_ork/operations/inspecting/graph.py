@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.explain import _Arrow, _StepGraph
+from mini_ork.operations.explain import Arrow, StepGraph
 from mini_ork.operations.inspecting.runs import nodes_of
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
-from mini_ork.workflow.ending import FINAL
+from mini_ork.workflow.outcome import FINAL
 from mini_ork.workflow.plan import ACCEPT, MODULE, Plan, Step
 
 
@@ -29,11 +29,11 @@ class GraphNode(NamedTuple):
 
 class Graph(NamedTuple):
     nodes: list[GraphNode]  # By layer, then as in the file.
-    edges: list[_Arrow]
+    edges: list[Arrow]
 
 
 def plan_graph(plan: Plan) -> Graph:
-    shape = _StepGraph(plan)
+    shape = StepGraph(plan)
     layers = shape.layers()
     nodes = (_node(step, layers[step.name]) for step in plan.steps)
     return Graph(sorted(nodes, key=lambda node: node.layer), shape.arrows)

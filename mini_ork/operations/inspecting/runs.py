@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
 from mini_ork.state.runs import Attempt, RunRow, attempts_of, children_of, costs_by_round, observe, page_of_runs
-from mini_ork.workflow.ending import FINAL
-from mini_ork.workflow.outcome import Result, RunStatus, Verdict
+from mini_ork.workflow.outcome import FINAL, Result, RunStatus, Verdict
 
 _STATES: dict[str, str] = {
     Result.PASS: "succeeded",
@@ -67,8 +66,11 @@ def list_runs(
 
 def run_detail(store: Store, home: Path, name: str) -> RunDetail:
     row = observe(store, home, name)
-    if row.delivered_at and not _still_delivered(row):  # Reverted since.
-        row = row._replace(delivered_at=None)
+    if row.delivered_at:
+        from mini_ork.vcs.branches import is_delivered  # Lists never ask git, and so never load it.
+
+        if not is_delivered(row):  # The change has been reverted since.
+            row = row._replace(delivered_at=None)
     result = result_of(row)
     return RunDetail(
         run=summary_of(row),
@@ -157,7 +159,7 @@ def actions_for(row: RunRow, *, changed: bool) -> list[RunAction]:
     proven = row.status in FINAL and row.verdict == Verdict.PROVEN
     possible = {
         RunAction.RESUME: not (proven or row.delivered_at or (row.is_verification and row.status in FINAL)),
-        RunAction.MERGE: proven and changed and not (row.is_verification or _still_delivered(row)),
+        RunAction.MERGE: proven and changed and not (row.is_verification or row.delivered_at),
     }
     return [*(action for action, can in possible.items() if can), RunAction.DISCARD]
 
@@ -165,11 +167,3 @@ def actions_for(row: RunRow, *, changed: bool) -> list[RunAction]:
 def needs_note(row: RunRow) -> bool:
     """Whether a resume needs a note, as it does once the run has ended."""
     return row.status in FINAL
-
-
-def _still_delivered(row: RunRow) -> bool:
-    if not row.delivered_at:
-        return False
-    from mini_ork.vcs.branches import is_delivered  # Lists never ask git, and so never load it.
-
-    return is_delivered(row)

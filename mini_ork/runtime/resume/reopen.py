@@ -29,8 +29,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence, forget_files
 from mini_ork.state.locks import lease, require_here
 from mini_ork.state.runs import RunRow, attempts_of, find_run, update_run
-from mini_ork.workflow.ending import FINAL
-from mini_ork.workflow.outcome import RunStatus, Verdict
+from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict
 from mini_ork.workflow.plan import ACCEPT, MODULE
 
 
