@@ -12,7 +12,7 @@ import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import Stemmer
 
@@ -124,7 +124,8 @@ def _distances(query: bytes, vectors: bytes) -> "array[float]":
     size, count = len(query), len(vectors) // len(query)
     one, many = memoryview(query).cast("b", (1, size)), memoryview(vectors).cast("b", (count, size))
     # Never pass `out`: SimSIMD 6.5 then drops a reference to None on each call, which in time aborts Python 3.11.
-    return array("f", bytes(simsimd.cdist(one, many, "cosine", out_dtype="float32")))
+    found: Any = simsimd.cdist(one, many, "cosine", out_dtype="float32")
+    return array("f", bytes(found))
 
 
 def _tagged(namespace: str, words: Iterable[str]) -> list[str]:

@@ -90,6 +90,11 @@ class Deadline:
             time.sleep(seconds)
 
 
+def run_unconfined(command: Command) -> Finished:
+    """The launcher for no sandbox. It keeps Python's bytecode out of mini-ork's files and the user's dependencies."""
+    return run_process(command._replace(env={**command.env, "PYTHONDONTWRITEBYTECODE": "1"}))
+
+
 def run_process(command: Command) -> Finished:
     """Run it until it exits or its time is up, then end whatever it started. Raises Cancelled when cancelled.
 

@@ -5,7 +5,7 @@ import os
 import stat
 from collections import Counter
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import AnyStr
 
@@ -69,6 +69,7 @@ def spellings(secret: str) -> set[str]:
 def with_redaction(launch: Launcher, runs: Path, redactor: Redactor) -> Launcher:
     """A launcher that redacts the run directory after each command that was given a key, however that ends."""
 
+    @wraps(launch)
     def launch_and_sweep(command: Command) -> Finished:
         try:
             return launch(command)

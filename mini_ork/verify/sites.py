@@ -8,13 +8,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from inspect import unwrap
 from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Project
 from mini_ork.errors import MiniOrkError
-from mini_ork.process.command import Command, Launcher, run_process, shell
+from mini_ork.process.command import Command, Launcher, run_unconfined, shell
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
 from mini_ork.vcs.repository import list_tree
@@ -62,7 +63,7 @@ class Sites:
         project: Project,
         home: Path,
         env: Mapping[str, str],
-        launch: Launcher = run_process,
+        launch: Launcher = run_unconfined,
         cancel: threading.Event | None = None,
         readable: Iterable[Path] = (),
     ) -> None:
@@ -156,7 +157,7 @@ class Sites:
         stamps = sorted(
             {(str(path), path.stat().st_ctime_ns) for path in self._installed() if os.access(path, os.F_OK)}
         )
-        facts = [variables, self.project.sandbox, self.project.setup, self.launch is run_process, stamps]
+        facts = [variables, self.project.sandbox, self.project.setup, unwrap(self.launch) is run_unconfined, stamps]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
     def _installed(self) -> Iterator[Path]:
@@ -246,8 +247,6 @@ class Site:
             )
             if not sites.project.sandbox.network:
                 found = OFFLINE | found
-            if sites.launch is run_process:  # Nothing else would keep bytecode out of the user's dependency folders.
-                found["PYTHONDONTWRITEBYTECODE"] = "1"
             self._environments[folder] = found
         return dict(self._environments[folder])
 

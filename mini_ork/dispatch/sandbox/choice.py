@@ -21,7 +21,14 @@ from platformdirs import user_cache_path
 
 from mini_ork.config.project import Project
 from mini_ork.errors import MiniOrkError
-from mini_ork.process.command import Command, Finished, Launcher, base_environment, run_process, without_relative_paths
+from mini_ork.process.command import (
+    Command,
+    Finished,
+    Launcher,
+    base_environment,
+    run_unconfined,
+    without_relative_paths,
+)
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.sandbox.policy import PolicyMaker, SandboxPolicy
@@ -105,7 +112,7 @@ def choose(choice: str, *, fresh: bool = False) -> Sandbox:
 def make_launcher(choice: str, project: Project, home: Path, project_dir: Path) -> Launcher:
     """Refuses now if there is no sandbox. The rest of the work waits until a command starts."""
     if choice == "none":
-        return run_process
+        return run_unconfined
     sandbox = choose(choice)
 
     @cache
