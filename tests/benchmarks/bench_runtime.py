@@ -89,12 +89,12 @@ def shapes(table, root):
     def ours(shape, size):
         return [sys.executable, "-c", TIMED, compiled(root, shape, size)]
 
-    for shape, size, job in (("chain", 1000, "chain of 1,000"), ("fanout", 200, "fan-out of 200")):
+    for shape, size, job, target in (("chain", 1000, "chain of 1,000", 0.5), ("fanout", 200, "fan-out of 200", 0.3)):
         rivals = [peer("langgraph", shape, size), peer("burr", shape, size), peer("burr", shape, size, "wal")]
         longer = [ours("chain", 10_000)] if shape == "chain" else []
         mine, langgraph, burr, wal, *long = run_times(ours(shape, size), *rivals, *longer)
-        table.times(f"{job}, against {'Burr' if burr < langgraph else 'LangGraph'}", mine, min(burr, langgraph), 0.5)
-        table.times(f"{job}, against Burr with WAL", mine, wal)
+        table.times(f"{job}, against {'Burr' if burr < langgraph else 'LangGraph'}", mine, min(burr, langgraph), target)
+        table.times(f"{job}, against Burr with WAL", mine, wal, 0.8)
         if long:
             table.times("1,000 nodes of a chain of 10,000, against the chain of 1,000", long[0] / 10, mine, 1.5)
     table.times("uneven graph, against its critical path", *run_times(ours("uneven", 4)), 1.2, 1.02)
