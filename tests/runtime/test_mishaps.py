@@ -84,10 +84,10 @@ def test_doctor_fails_on_a_damaged_database(project, damage):
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        ("runtime.replies", "write_up"),
+        ("runtime.llm.model_calls", "write_outputs"),
         ("gates.hackability", "find_hacks"),
-        ("verify.chain", "conclude"),
-        ("runtime.driving", "ending"),
+        ("verify.answers", "conclude"),
+        ("runtime.lifecycle", "ending"),
     ],
 )
 def test_a_bug_in_the_engine_is_no_verdict(project, module, name):
