@@ -43,3 +43,18 @@ def test_help_has_an_example_that_parses(path, capsys):
 def test_a_wrong_line_does_not_parse(line):
     with pytest.raises(click.UsageError):
         parsed(line.split())
+
+
+@pytest.mark.parametrize(
+    ("command", "unused"),
+    [
+        ("validate", {"sqlite3", "mini_ork.runtime"}),
+        ("status", {"subprocess", "mini_ork.compiler", "mini_ork.runtime"}),
+        ("board", {"mini_ork.compiler", "mini_ork.runtime.start"}),
+    ],
+)
+def test_a_command_does_not_load_what_its_neighbours_use(command, unused, tmp_path):
+    arguments = [command, "code-fix"] if command == "validate" else [command]
+    code = f"import sys; from mini_ork.cli.main import main; assert not main({arguments}); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert unused.isdisjoint(done.stdout.split())
