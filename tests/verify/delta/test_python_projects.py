@@ -62,7 +62,9 @@ def test_story(tmp_path, story, command):
     assert words in outcome.detail
 
 
-@pytest.mark.parametrize("command", ["python -m unittest tests.test_calc", "make test"])
+@pytest.mark.parametrize(
+    "command", ["python -m unittest tests.test_calc", pytest.param("make test", marks=pytest.mark.heavy)]
+)
 def test_a_users_own_line_gives_results_by_test(tmp_path, command):
     makefile = "test:\n\tpytest -q\n"
     repo = make_repo(tmp_path, {"calc.py": BUG, TESTS: HEAD + SUM + OTHER, "Makefile": makefile})
