@@ -101,7 +101,7 @@ class StepResults(NamedTuple):
 
 
 @dataclass(frozen=True)
-class StepStart:
+class AdapterInput:
     """What an adapter is given each time that its step is started."""
 
     site: Site
@@ -167,7 +167,7 @@ class Adapter(ABC):
     hooks: ClassVar[bool] = False  # `environment` reaches the runner inside any step, such as make or a script.
     cache: ClassVar[str] = ""  # The name of its build cache, which a listing of the base's tests fills.
 
-    def __init__(self, start: StepStart) -> None:
+    def __init__(self, start: AdapterInput) -> None:
         self.start = start
 
     @property

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from mini_ork.verify.runners.adapter import JAVASCRIPT, Adapter, StepResults, StepStart, TreeFiles
+from mini_ork.verify.runners.adapter import JAVASCRIPT, Adapter, AdapterInput, StepResults, TreeFiles
 from mini_ork.verify.runners.results import Kind, Status, Test
 from mini_ork.verify.runners.shell import ShellCommand
 from mini_ork.verify.sites import Ran
@@ -135,7 +135,7 @@ def _runs_script(command: ShellCommand, files: TreeFiles, is_test: Callable[[str
 class _Log:
     """What one process reported. The events are described in guest/node/log.cjs."""
 
-    def __init__(self, start: StepStart, name: str) -> None:
+    def __init__(self, start: AdapterInput, name: str) -> None:
         self._start = start
         self.tests: list[Test] = []
         self.unloaded: list[Test] = []

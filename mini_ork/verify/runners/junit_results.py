@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from mini_ork.verify.runners.adapter import Adapter, StepResults, StepStart
+from mini_ork.verify.runners.adapter import Adapter, AdapterInput, StepResults
 from mini_ork.verify.runners.results import Status, Test
 from mini_ork.verify.sites import Ran
 
@@ -89,7 +89,7 @@ def _number(element: ElementTree.Element, attribute: str) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def collecting(line: str, start: StepStart, pattern: str) -> str:
+def collecting(line: str, start: AdapterInput, pattern: str) -> str:
     """Bash that runs `line`, then copies to `start.reports` the files that it wrote and that match `pattern`.
 
     The pattern is from the repository's root. A file that was there before, and was left as it was, is not copied.
@@ -108,7 +108,7 @@ exit $code"""
 class JUnit(Adapter):
     """Such a runner can neither list nor select, so it always runs whole."""
 
-    def __init__(self, start: StepStart, pattern: str) -> None:
+    def __init__(self, start: AdapterInput, pattern: str) -> None:
         super().__init__(start)
         self._pattern = pattern
 
@@ -120,7 +120,7 @@ class JUnit(Adapter):
         return StepResults([as_test(case, self.start) for case in cases], problem, ran_whole=True)
 
 
-def as_test(case: Case, start: StepStart) -> Test:
+def as_test(case: Case, start: AdapterInput) -> Test:
     files = [start.path(name) for name in (case.file, case.classname) if name]
     file = next((path for path in files if path in start.files.paths), "")
     owner = case.classname or " > ".join(filter(None, case.suites))

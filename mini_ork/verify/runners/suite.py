@@ -17,7 +17,7 @@ from weakref import WeakSet
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Task
 from mini_ork.verify.runners import shell
-from mini_ork.verify.runners.adapter import Adapter, StepResults, StepStart, TreeFiles, adapters, read_report
+from mini_ork.verify.runners.adapter import Adapter, AdapterInput, StepResults, TreeFiles, adapters, read_report
 from mini_ork.verify.runners.junit_results import JUnit
 from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test, is_inside
 from mini_ork.verify.runners.steps import StepGroup, StepRole, SuiteStep, split_steps
@@ -174,11 +174,11 @@ class _StepRun:
         step = self.step
         self.home.mkdir()
 
-        def start(name: str) -> StepStart:
+        def start(name: str) -> AdapterInput:
             reports, inputs = self.home / f"reports-{name}", self.home / f"inputs-{name}"
             reports.mkdir()
             inputs.mkdir()
-            return StepStart(site, files, step.line, step.command, selection, reports, inputs)
+            return AdapterInput(site, files, step.line, step.command, selection, reports, inputs)
 
         self.line = step.line
         if step.adapter or (junit and step.role is StepRole.OTHER):
