@@ -15,13 +15,13 @@ from typing import NamedTuple
 from mini_ork.config.schedule import Schedule
 from mini_ork.context import RunContext, scoped_environ
 from mini_ork.errors import MiniOrkError
+from mini_ork.locks import is_leased
 from mini_ork.operations import background
 from mini_ork.operations.automations import automations_lock
 from mini_ork.process.command import Process
 from mini_ork.state import automations as table
 from mini_ork.state.automations import Automation, AutomationRow, SlotState, TakenSlot
 from mini_ork.state.db import Store
-from mini_ork.state.locks import is_leased
 from mini_ork.state.runs import run_by_id
 
 START_SECONDS = 20  # How long a tick waits to hear whether its runs were refused.

@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 from click.shell_completion import CompletionItem, shell_complete
 
-from mini_ork.cli.commands import COMPLETE_VARIABLE, SUBCOMMAND_REGISTRY, click_command, summary
+from mini_ork.cli.command_table import COMPLETE_VARIABLE, SUBCOMMAND_REGISTRY, click_command, summary
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from mini_ork import __version__
-from mini_ork.cli.commands import COMPLETE_VARIABLE, GROUPS, SUBCOMMAND_REGISTRY, register_subcommand
+from mini_ork.cli.command_table import COMPLETE_VARIABLE, GROUPS, SUBCOMMAND_REGISTRY, register_subcommand
 from mini_ork.errors import INTERNAL, DiskFull, ExtensionError, MiniOrkError
 
 __all__ = ["SUBCOMMAND_REGISTRY", "main", "register_subcommand"]

@@ -100,7 +100,7 @@ def echo_facts(facts: Iterable[Fact]) -> None:
 
 def echo_unfollowed(only: str | None = None) -> int:
     """Point out runs on workers that no process here follows, which would seem to run for ever."""
-    from mini_ork.state.locks import unfollowed
+    from mini_ork.locks import unfollowed
 
     for run_id in unfollowed(RunContext.from_env().home):
         if only in (None, run_id):

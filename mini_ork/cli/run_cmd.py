@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mini_ork.cli.commands import register_commands
+from mini_ork.cli.command_table import register_commands
 from mini_ork.cli.options import (
     cap_option,
     lane_option,
@@ -25,10 +25,10 @@ from mini_ork.cli.progress import interrupt_on_termination, progress
 from mini_ork.cli.run_view import report
 from mini_ork.config.text import read_text
 from mini_ork.errors import MiniOrkError, Taken
+from mini_ork.locks import is_away, require_here
 from mini_ork.runtime import Options, Plan, RunResult, execute
 from mini_ork.runtime.options import context_for, open_existing
 from mini_ork.runtime.placement import LOCAL, RunPlacement
-from mini_ork.state.locks import is_away, require_here
 from mini_ork.state.runs import find_run
 from mini_ork.workflow.outcome import FINAL
 
@@ -188,7 +188,7 @@ def _placement(options: Options, name: str | None) -> RunPlacement:
 def _resume(plan: Plan | None, name: str, again: dict[str, Any], options: Options, placement: str | None) -> RunResult:
     from mini_ork.operations.background import ticket_file
     from mini_ork.operations.run import resume_run
-    from mini_ork.runtime.resume.reopen import Again, resume
+    from mini_ork.runtime.reopen import Again, resume
 
     context = context_for(options)
     with open_existing(context) as store:

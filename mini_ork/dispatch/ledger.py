@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mini_ork.dispatch.providers import ProviderSpec, Usage
 from mini_ork.errors import Cancelled, CapReached
+from mini_ork.locks import is_leased
 from mini_ork.state import inbox
 from mini_ork.state.costs import (
     CallInFlight,
@@ -23,7 +24,6 @@ from mini_ork.state.costs import (
     write_off_dead_runs,
 )
 from mini_ork.state.db import Store
-from mini_ork.state.locks import is_leased
 from mini_ork.state.runs import RunRow
 
 SUBSCRIPTION_CALLS = 40

@@ -17,15 +17,15 @@ from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.fleet.run_ref import Fenced, Ownership, RemoteUnreachable, RunRef
 from mini_ork.fleet.sync import RunInputs, RunSync
+from mini_ork.folders import private_folder
+from mini_ork.locks import is_away, lease
 from mini_ork.operations.discard import remove_branch, remove_run
 from mini_ork.runtime.options import Options
 from mini_ork.runtime.placement import RunPlacement, Submission
 from mini_ork.runtime.recipe_snapshot import pinned_folder
-from mini_ork.runtime.resume.reopen import resume
+from mini_ork.runtime.reopen import resume
 from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.db import Store
-from mini_ork.state.home import private_folder
-from mini_ork.state.locks import is_away, lease
 from mini_ork.state.runs import find_run
 from mini_ork.state.transfer import family
 

@@ -9,9 +9,8 @@ from typing import NamedTuple, Protocol, Self
 
 from mini_ork.config.schema import load_checked
 from mini_ork.errors import MiniOrkError
+from mini_ork.folders import Folder, private_folder
 from mini_ork.operations.background import ticket_file
-from mini_ork.state.folder import Folder
-from mini_ork.state.home import private_folder
 
 _LOGIN = re.compile(r"https?://[^/]*@|[\w+]+://[^/]*:[^/]*@", re.IGNORECASE)  # Over HTTP, a name may be a token.
 

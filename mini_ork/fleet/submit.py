@@ -23,18 +23,18 @@ from mini_ork.fleet.dispatcher import (
 )
 from mini_ork.fleet.run_ref import DamagedRun, Fenced, Ownership, RemoteUnreachable, RunRef
 from mini_ork.fleet.sync import RunSync, pack_inputs, pins_of
+from mini_ork.locks import STOP, is_shared, lease, mark_away
 from mini_ork.operations.discard import remove_worktree
 from mini_ork.runtime.finish import VERDICT, deliver_artifact
 from mini_ork.runtime.lifecycle import open_folders, workspace_of
 from mini_ork.runtime.options import Event, Options, context_for, open_existing
 from mini_ork.runtime.placement import RunPlacement
+from mini_ork.runtime.reopen import bind
 from mini_ork.runtime.result import RunResult, describe
-from mini_ork.runtime.resume.reopen import bind
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.secrets.redaction import files_adding_keys, unpushed_commits_add_keys
 from mini_ork.state import inbox
-from mini_ork.state.locks import STOP, is_shared, lease, mark_away
 from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.state.traces import traces_of
 from mini_ork.state.transfer import family

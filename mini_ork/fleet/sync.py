@@ -10,6 +10,7 @@ from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.errors import MiniOrkError
 from mini_ork.fleet import rows
 from mini_ork.fleet.run_ref import DamagedRun, Payload, RunRef, blob_name
+from mini_ork.folders import Folder, private_folder
 from mini_ork.runtime import recipe_snapshot
 from mini_ork.runtime.recipe_snapshot import pinned_children, pinned_folder, read_recipe
 from mini_ork.runtime.session import Session
@@ -17,8 +18,6 @@ from mini_ork.secrets.redaction import Redactor, files_adding_keys
 from mini_ork.state.costs import spent_today, write_off_dead_runs
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence, copies_folder
-from mini_ork.state.folder import Folder
-from mini_ork.state.home import private_folder
 from mini_ork.state.transfer import Row, family
 from mini_ork.vcs.branches import pin_all, run_refs
 from mini_ork.vcs.objects import changed_blobs, object_types, with_contents

@@ -12,6 +12,8 @@ from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.schedule import Schedule
 from mini_ork.context import RunContext, getenv, git_root
 from mini_ork.errors import MiniOrkError
+from mini_ork.folders import private_folder
+from mini_ork.locks import locked
 from mini_ork.operations.recipes import find_recipe
 from mini_ork.operations.run import plan_for
 from mini_ork.registry import did_you_mean
@@ -20,8 +22,6 @@ from mini_ork.runtime.preflight import Bindings
 from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.automations import AutomationRow, add_automation_row, automation_rows, delete_automation
 from mini_ork.state.db import Store, open_to_read
-from mini_ork.state.home import private_folder
-from mini_ork.state.locks import locked
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 

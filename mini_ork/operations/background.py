@@ -9,12 +9,12 @@ from pathlib import Path
 
 from mini_ork.context import RunContext, environ
 from mini_ork.errors import MiniOrkError
+from mini_ork.folders import private_folder
+from mini_ork.locks import SPAWNED, STOP, is_away, is_leased, is_shared, shared
 from mini_ork.process.command import Process, start_detached
 from mini_ork.runtime import start
 from mini_ork.state.db import open_to_read
 from mini_ork.state.epics import note_stop
-from mini_ork.state.home import private_folder
-from mini_ork.state.locks import SPAWNED, STOP, is_away, is_leased, is_shared, shared
 from mini_ork.state.runs import find_run, run_by_id
 from mini_ork.workflow.outcome import RunStatus
 

@@ -21,7 +21,9 @@ from typing import NamedTuple
 from mini_ork.config.kickoff import Kickoff, load_kickoff
 from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
+from mini_ork.folders import private_folder
 from mini_ork.learning.estimates import Difference, Estimate, difference, mean, rate
+from mini_ork.locks import is_leased, lease
 from mini_ork.operations.candidates import RecipeFiles, original_of, read_recipe_files
 from mini_ork.operations.discard import remove_branch, remove_worktree
 from mini_ork.operations.recipes import find_recipe
@@ -31,21 +33,20 @@ from mini_ork.runtime import Options, execute
 from mini_ork.runtime.options import context_for, project_folder
 from mini_ork.runtime.start import new_run_id
 from mini_ork.secrets.redaction import Redactor
-from mini_ork.state.benchmarks import (
+from mini_ork.state.candidates import (
     add_benchmark_trial,
     benchmark_numbers,
     benchmark_row,
     benchmark_trials,
+    changes_of,
     create_benchmark,
     delete_benchmark,
+    find_candidate,
     set_benchmark_status,
 )
-from mini_ork.state.candidates import changes_of, find_candidate
 from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.db import Store
-from mini_ork.state.home import private_folder
 from mini_ork.state.inbox import DAILY_CAP, supersede_all_but
-from mini_ork.state.locks import is_leased, lease
 from mini_ork.state.runs import RunRow, family_ids, find_run, forget_branch, run_by_id
 from mini_ork.state.transfer import family
 from mini_ork.vcs.base import take_base

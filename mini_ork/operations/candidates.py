@@ -26,7 +26,7 @@ from mini_ork.learning.advantage import LaneStanding, standings
 from mini_ork.learning.gradients import Pattern, list_patterns
 from mini_ork.operations.compile import compile_module
 from mini_ork.operations.recipes import find_recipe
-from mini_ork.runtime.llm.prompts import section
+from mini_ork.runtime.prompts import section
 from mini_ork.runtime.recipe_snapshot import Contents, digest_of, read_recipe
 from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.candidates import (

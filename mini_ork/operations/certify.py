@@ -31,13 +31,12 @@ from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.dispatch.ledger import Caps
 from mini_ork.dispatch.sandbox.choice import make_launcher
 from mini_ork.errors import Cancelled, MiniOrkError
+from mini_ork.folders import Folder, private_folder
 from mini_ork.operations.run import plan_for
 from mini_ork.process.command import base_environment
 from mini_ork.runtime import Options, execute
 from mini_ork.runtime.setup import set_up
 from mini_ork.secrets.redaction import Redactor
-from mini_ork.state.folder import Folder
-from mini_ork.state.home import private_folder
 from mini_ork.vcs.objects import read_blob
 from mini_ork.vcs.repository import Repository, find_repository
 from mini_ork.vcs.workspace import Workspace

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from mini_ork.config.project import load_project
 from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
+from mini_ork.locks import SPAWNED, STOP, lease
 from mini_ork.operations.background import ticket_file
 from mini_ork.runtime.artifact import Artifact
 from mini_ork.runtime.lifecycle import workspace_of
@@ -22,7 +23,6 @@ from mini_ork.runtime.recipe_snapshot import pinned_folder
 from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import SET_ASIDE, Evidence
-from mini_ork.state.locks import SPAWNED, STOP, lease
 from mini_ork.state.runs import RunRow, child_ids, delete_run, find_run, run_by_id
 from mini_ork.vcs import files
 from mini_ork.vcs.branches import Refs, delete_branch, has_change, is_on_a_branch, run_refs

@@ -11,6 +11,8 @@ from mini_ork.config.kickoff import Kickoff
 from mini_ork.context import RunContext, git_root
 from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.errors import MiniOrkError
+from mini_ork.folders import private_folder
+from mini_ork.locks import locked
 from mini_ork.operations.epics_placement import LocalPlacement, Placement
 from mini_ork.operations.publish import publish
 from mini_ork.operations.run import choose_recipe, plan_for
@@ -20,8 +22,6 @@ from mini_ork.secrets.redaction import Redactor
 from mini_ork.state import epics, inbox
 from mini_ork.state.db import Store, open_to_read
 from mini_ork.state.epics import Epic, EpicRow, EpicStatus, parents_of
-from mini_ork.state.home import private_folder
-from mini_ork.state.locks import locked
 from mini_ork.state.runs import RunRow, run_by_id
 from mini_ork.vcs import branches
 from mini_ork.vcs.branches import commit_of_run, has_change

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from mini_ork.errors import MiniOrkError
+from mini_ork.locks import is_away
 from mini_ork.operations import background
 from mini_ork.process.command import Process
-from mini_ork.state.locks import is_away
 
 
 class RunRequest(NamedTuple):

@@ -16,11 +16,11 @@ from mini_ork.config.verifiers import verifier_name
 from mini_ork.context import RunContext
 from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.errors import MiniOrkError
+from mini_ork.folders import Folder
 from mini_ork.operations.compile import compile_analysed
 from mini_ork.operations.prune import find_leftovers
 from mini_ork.operations.recipes import discover
 from mini_ork.resources import VERIFIERS
-from mini_ork.state.folder import Folder
 from mini_ork.workflow.plan import MODEL_TYPES, MODULE
 
 PROMPT_BYTES = 32 * 1024

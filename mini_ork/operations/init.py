@@ -17,8 +17,8 @@ from mini_ork.analysis.syntax import is_code
 from mini_ork.config.project import Task
 from mini_ork.context import HOME_NAME, RunContext, getenv, git_root
 from mini_ork.errors import MiniOrkError
+from mini_ork.folders import private_folder
 from mini_ork.secrets.vault import provider_entries, resolve
-from mini_ork.state.home import private_folder
 from mini_ork.vcs.objects import empty_tree
 from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.status import unignored_files

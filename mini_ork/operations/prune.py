@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mini_ork.config.findings import Finding, Severity, Span
 from mini_ork.context import RunContext
+from mini_ork.locks import is_driven, lease
 from mini_ork.operations.discard import (
     losses_of,
     remove_run,
@@ -16,7 +17,6 @@ from mini_ork.operations.discard import (
     work_in_worktree,
 )
 from mini_ork.state.db import Store
-from mini_ork.state.locks import is_driven, lease
 from mini_ork.state.runs import RunRow, all_runs, run_by_id
 from mini_ork.vcs import files
 from mini_ork.vcs.branches import is_delivered

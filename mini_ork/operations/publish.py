@@ -16,6 +16,7 @@ from mini_ork.checkpoints.trace import replay
 from mini_ork.config.project import load_project
 from mini_ork.context import RunContext
 from mini_ork.errors import GitError, MiniOrkError
+from mini_ork.locks import lease
 from mini_ork.operations.background import ticket_file
 from mini_ork.operations.discard import remove_run, remove_worktree
 from mini_ork.runtime.artifact import PATCH
@@ -24,14 +25,13 @@ from mini_ork.runtime.options import Event, Options, context_for, open_existing
 from mini_ork.runtime.reaccepting import create_recheck, recheck_id
 from mini_ork.runtime.recipe_modules import load_plan
 from mini_ork.runtime.recipe_snapshot import pinned_folder
+from mini_ork.runtime.reopen import resume
 from mini_ork.runtime.result import RunResult
-from mini_ork.runtime.resume.reopen import resume
 from mini_ork.runtime.resume.send_back import edited_tree, set_edits_aside
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
 from mini_ork.state.epics import has_parents
 from mini_ork.state.evidence import Evidence, copies_folder
-from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, child_that_proved, find_run, run_by_id, update_run
 from mini_ork.vcs import merge_and_undo, trees
 from mini_ork.vcs.branches import RUN_TRAILER, Refs, commit_of_run, has_change, made_by_run, note_pushed, runs_lacking

@@ -9,17 +9,16 @@ from typing import NamedTuple
 from mini_ork.config.document import parse_document
 from mini_ork.config.kickoff import Kickoff, stored_kickoff
 from mini_ork.errors import MiniOrkError
-from mini_ork.planning.validation import ORIGIN, as_text
+from mini_ork.folders import Folder, private_folder
+from mini_ork.planning import ORIGIN, as_text
 from mini_ork.runtime import Options, Plan, RunResult, execute
 from mini_ork.runtime.options import Event, context_for, open_existing
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.placement import LOCAL, RunPlacement
 from mini_ork.runtime.planned import require_planner
 from mini_ork.runtime.recipe_modules import load_plan
-from mini_ork.runtime.resume.reopen import Again, resume
+from mini_ork.runtime.reopen import Again, resume
 from mini_ork.state.evidence import Evidence
-from mini_ork.state.folder import Folder
-from mini_ork.state.home import private_folder
 from mini_ork.state.runs import find_run
 from mini_ork.workflow.plan import MODULE, Output
 

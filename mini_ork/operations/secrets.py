@@ -10,8 +10,8 @@ from typing import NamedTuple
 from mini_ork.atomic import write_atomically
 from mini_ork.config.secrets import holds_key
 from mini_ork.errors import MiniOrkError
+from mini_ork.folders import private_folder
 from mini_ork.secrets import vault
-from mini_ork.state.home import private_folder
 
 
 class SecretListing(NamedTuple):

@@ -7,18 +7,18 @@ from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.recipes import is_recipe, search_folders
 from mini_ork.context import RunContext, getenv
 from mini_ork.errors import MiniOrkError
+from mini_ork.locks import lease
 from mini_ork.operations.recipes import find_recipe
 from mini_ork.runtime import Options, Plan, RunResult, verify_plan
 from mini_ork.runtime.lifecycle import drive
 from mini_ork.runtime.options import context_for, project_folder
 from mini_ork.runtime.recipe_snapshot import Contents, pin_contents, read_recipe
+from mini_ork.runtime.reopen import bind
 from mini_ork.runtime.result import describe
-from mini_ork.runtime.resume.reopen import bind
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.start import new_row, new_run_id
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
-from mini_ork.state.locks import lease
 from mini_ork.state.runs import VERIFICATION, create_run
 from mini_ork.vcs.base import (
     ForkPoint,

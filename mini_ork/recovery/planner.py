@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
+from mini_ork.folders import Folder
 from mini_ork.recovery.advice import FAULTS, OTHER_FAULT, OTHER_TROUBLE, TROUBLE
 from mini_ork.state import inbox
 from mini_ork.state.costs import answering_lanes, last_failed_lane, spent_today
 from mini_ork.state.db import Store
-from mini_ork.state.folder import Folder
 from mini_ork.state.runs import RunRow, find_run, observe
 from mini_ork.vcs.branches import is_delivered
 from mini_ork.vcs.files import root_of

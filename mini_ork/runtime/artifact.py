@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
 
+from mini_ork.folders import Folder
 from mini_ork.runtime.workspace import RunWorkspace
 from mini_ork.state.evidence import ENGINE, Evidence, FileRecord, digest_of
-from mini_ork.state.folder import Folder
 from mini_ork.workflow.outcome import Outcome, failed
 from mini_ork.workflow.plan import ACCEPT, Deliverable, Plan
 

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from mini_ork.context import HOME_NAME
+from mini_ork.folders import Folder, project_storage
 from mini_ork.runtime.artifact import PATCH, SALVAGE
 from mini_ork.runtime.result import JudgedWork, RunResult, describe, places_of, summary_of
 from mini_ork.runtime.resume.send_back import edited_tree, set_edits_aside
@@ -20,8 +21,6 @@ from mini_ork.runtime.step_context import evidence_folder
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state import inbox
 from mini_ork.state.checks import gate_notes
-from mini_ork.state.folder import Folder
-from mini_ork.state.home import project_storage
 from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Slot, State

@@ -12,6 +12,7 @@ from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.config.project import Project
 from mini_ork.context import scoped_environ
 from mini_ork.errors import Cancelled, MiniOrkError
+from mini_ork.locks import STOP, is_shared
 from mini_ork.runtime.finish import close_run, escalation, restore_stray_tests
 from mini_ork.runtime.loop import StepLoop
 from mini_ork.runtime.options import Event
@@ -23,7 +24,6 @@ from mini_ork.runtime.threads import in_background
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state import inbox
 from mini_ork.state.costs import write_off_lost_calls
-from mini_ork.state.locks import STOP, is_shared
 from mini_ork.state.runs import RunRow, run_by_id, update_run
 from mini_ork.workflow.ending import Ending, ending
 from mini_ork.workflow.machine import State

@@ -107,7 +107,7 @@ class NodeCall:
         node, session = self.node, self.session
         self.lane = session.bindings.lane_of(node, self.step.round, (session.store, session.row.id))
         if handler.phase == "main" and (node.prompt or node.calls_model):
-            from mini_ork.runtime.llm.prompts import assemble_prompt
+            from mini_ork.runtime.prompts import assemble_prompt
 
             self.prompt = assemble_prompt(self.step, node)
 

@@ -4,10 +4,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from mini_ork.folders import private_folder
 from mini_ork.runtime.recipe_snapshot import pin_recipe, pinned_folder
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import ENGINE, Evidence, digest_of
-from mini_ork.state.home import private_folder
 from mini_ork.state.runs import RunRow, create_run
 from mini_ork.workflow.narrowing import accept_alone, narrowed
 from mini_ork.workflow.outcome import RunStatus

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
+from mini_ork.folders import Folder, private_folder
 from mini_ork.runtime.recipe_modules import load_plan, require_fresh
-from mini_ork.state.folder import Folder
-from mini_ork.state.home import private_folder
 from mini_ork.workflow.narrowing import as_child, narrowed
 from mini_ork.workflow.plan import MODULE, Plan
 

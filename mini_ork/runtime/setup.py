@@ -10,8 +10,8 @@ from pathlib import Path
 from mini_ork.config.project import Project
 from mini_ork.dispatch.sandbox.toolchains import home_folders
 from mini_ork.errors import MiniOrkError
+from mini_ork.locks import locked
 from mini_ork.process.command import Command, Launcher, base_environment, shell
-from mini_ork.state.locks import locked
 from mini_ork.vcs.files import is_folder
 from mini_ork.vcs.installation import PackageCache, drop_unused, install, registry_variables
 from mini_ork.vcs.mirror import git_dir_of

@@ -14,6 +14,7 @@ from pathlib import Path
 from mini_ork.config.kickoff import Kickoff, load_kickoff
 from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError, Taken
+from mini_ork.locks import STOP, is_leased, is_shared, lease, locked
 from mini_ork.runtime.handlers import HANDLERS
 from mini_ork.runtime.lifecycle import drive
 from mini_ork.runtime.options import Event, Options, context_for, project_folder
@@ -26,7 +27,6 @@ from mini_ork.runtime.result import RunResult, describe
 from mini_ork.runtime.session import Session
 from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.db import Store
-from mini_ork.state.locks import STOP, is_leased, is_shared, lease, locked
 from mini_ork.state.runs import RunRow, create_run, run_by_id
 from mini_ork.wording import first_few
 from mini_ork.workflow.dry_run import DryRun, run_to_end

@@ -9,9 +9,9 @@ from functools import cached_property, wraps
 from pathlib import Path
 from typing import AnyStr
 
+from mini_ork.folders import Folder
 from mini_ork.process.command import Command, Finished, Launcher
 from mini_ork.secrets.vault import known_secrets
-from mini_ork.state.folder import Folder
 from mini_ork.vcs.objects import ChangedBlob, changed_blobs, read_blob, unpushed_blobs, with_contents
 
 REDACTED = "[key]"

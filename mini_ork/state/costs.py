@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from mini_ork.locks import is_away, was_released
 from mini_ork.state.db import StorageError, Store
-from mini_ork.state.locks import is_away, was_released
 from mini_ork.state.runs import RunRow
 
 

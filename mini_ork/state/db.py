@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.state.locks import locked
+from mini_ork.locks import locked
 from mini_ork.state.relocation import follow_move
 
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))

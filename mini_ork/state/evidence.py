@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import DiskFull, MiniOrkError
+from mini_ork.folders import Folder
 from mini_ork.state.db import Store, marks
-from mini_ork.state.folder import Folder
 from mini_ork.workflow.plan import ACCEPT
 
 ENGINE = ""

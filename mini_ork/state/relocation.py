@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from mini_ork.context import HOME_NAME, git_root
 from mini_ork.errors import MiniOrkError
-from mini_ork.state.home import project_storage
+from mini_ork.folders import project_storage
 
 Moves = dict[Path, Path]  # From a folder's old place to its new one.
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError
+from mini_ork.locks import is_driven
 from mini_ork.state.db import Store
-from mini_ork.state.locks import is_driven
 from mini_ork.state.relocation import moved, moved_result
 from mini_ork.workflow.outcome import RunStatus
 

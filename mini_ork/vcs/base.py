@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from mini_ork.context import getenv
 from mini_ork.errors import MiniOrkError
-from mini_ork.state.home import private_folder
+from mini_ork.folders import private_folder
 from mini_ork.vcs.files import explained, is_cache, is_litter
 from mini_ork.vcs.git import git, join_z, split_z
 from mini_ork.vcs.merge_and_undo import settled

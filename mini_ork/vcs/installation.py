@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mini_ork.atomic import write_atomically
 from mini_ork.context import environ
-from mini_ork.state.locks import locked
+from mini_ork.locks import locked
 from mini_ork.vcs import files
 from mini_ork.vcs.checkout import Checkout
 from mini_ork.vcs.git import join_z, split_z

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import GitError, MiniOrkError
-from mini_ork.state.locks import is_locked, locked
+from mini_ork.locks import is_locked, locked
 from mini_ork.vcs import files, merge_staging
 from mini_ork.vcs.git import git
 from mini_ork.vcs.merge_staging import DURABLE, NEW_INDEX, OLD_INDEX, Staged, Swap, changed_meanwhile, fingerprint

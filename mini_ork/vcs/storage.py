@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mini_ork.atomic import write_atomically
 from mini_ork.context import git_root
-from mini_ork.state.home import project_storage, storage_root
-from mini_ork.state.locks import is_leased, locked
+from mini_ork.folders import project_storage, storage_root
+from mini_ork.locks import is_leased, locked
 from mini_ork.vcs import files
 
 _WORKTREES = "worktrees"

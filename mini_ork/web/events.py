@@ -11,9 +11,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from mini_ork.locks import is_driven
 from mini_ork.state.db import Store
 from mini_ork.state.inbox import open_under
-from mini_ork.state.locks import is_driven
 from mini_ork.state.runs import running_or_named
 from mini_ork.state.traces import newest_trace, traces_since
 from mini_ork.web.site import ProjectSite

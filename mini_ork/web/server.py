@@ -18,7 +18,7 @@ from starlette.staticfiles import StaticFiles
 from mini_ork import ide_pages
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
-from mini_ork.state.folder import Folder
+from mini_ork.folders import Folder
 from mini_ork.web import actions, events
 from mini_ork.web.guard import Guard, Ticket
 from mini_ork.web.site import ProjectSite, Refused, answer, refusal

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import command_inputs as inputs
 from harness import Command, Table, measure, median_cost, tool
 
-from mini_ork.cli.commands import GROUPS
+from mini_ork.cli.command_table import GROUPS
 from support.projects import Project
 
 LINEAR = 12  # Ten times the time, and a fifth for noise.

@@ -12,8 +12,8 @@ from harness import CHECKOUT, Table, require
 
 sys.path.insert(0, str(CHECKOUT / "tests"))
 
+from mini_ork.locks import lease
 from mini_ork.state.db import Store
-from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, create_run
 from support.projects import Project
 from support.serving import serve

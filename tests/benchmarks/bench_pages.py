@@ -16,8 +16,8 @@ from harness import CHECKOUT, ROUNDS, Command, Table, side_by_side, tool
 sys.path.insert(0, str(CHECKOUT / "tests"))
 
 from mini_ork.ide_pages import page
+from mini_ork.locks import lease
 from mini_ork.state.db import Store
-from mini_ork.state.locks import lease
 from support.inspecting import fixing, patch
 from support.projects import Project, edge
 

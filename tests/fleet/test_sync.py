@@ -17,7 +17,7 @@ from mini_ork.fleet.dispatcher import load_settings, require_temporal
 from mini_ork.fleet.run_ref import DamagedRun
 from mini_ork.fleet.submit import rejoin
 from mini_ork.runtime import Options
-from mini_ork.runtime.resume.reopen import Again
+from mini_ork.runtime.reopen import Again
 from mini_ork.state.db import Store
 from mini_ork.state.transfer import family
 from support.fleet import KEY, ByHand, Fleet

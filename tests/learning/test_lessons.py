@@ -11,7 +11,7 @@ from mini_ork.learning.gradients import signature_of
 from mini_ork.learning.lessons import MOST_CHARACTERS, alike_in_own_words
 from mini_ork.operations.run import plan_for
 from mini_ork.runtime import Options, execute
-from mini_ork.runtime.llm.prompts import LESSONS
+from mini_ork.runtime.prompts import LESSONS
 from support.projects import chain, edge, node
 
 TASK = "Invoice totals round half a cent down. Make the invoice total round half up."

@@ -14,7 +14,7 @@ from mini_ork.fleet.run_ref import Ownership
 from mini_ork.fleet.submit import on_a_worker
 from mini_ork.operations.run import resume_run, run_recipe
 from mini_ork.runtime import Options
-from mini_ork.runtime.resume.reopen import Again
+from mini_ork.runtime.reopen import Again
 from support.projects import MINI_ORK, Project, wait_for
 from support.repos import git
 

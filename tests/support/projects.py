@@ -11,7 +11,7 @@ from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
-from mini_ork.state.home import project_storage
+from mini_ork.folders import project_storage
 from support.repos import git, make_repo
 
 CHECKOUT = Path(__file__).resolve().parents[2]

@@ -2,8 +2,8 @@
 
 import time
 
+from mini_ork.locks import lease
 from mini_ork.state.db import Store
-from mini_ork.state.locks import lease
 from mini_ork.state.runs import RunRow, create_run, update_run
 from support.inspecting import fixing, patch
 from support.projects import node, wait_for

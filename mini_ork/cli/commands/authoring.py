@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mini_ork.cli.commands import register_commands
+from mini_ork.cli.command_table import register_commands
 from mini_ork.cli.output import echo_json, gist, near, printable
 from mini_ork.config.findings import Finding, Severity, display_path, has_errors, render_text, unsilenced
 from mini_ork.context import RunContext

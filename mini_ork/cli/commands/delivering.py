@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mini_ork.cli.commands import register_commands
+from mini_ork.cli.command_table import register_commands
 from mini_ork.cli.output import near, printable
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mini_ork.cli.commands import register_commands
+from mini_ork.cli.command_table import register_commands
 from mini_ork.cli.options import SANDBOXES, json_option
 from mini_ork.cli.output import echo_json, echo_record, echo_table, gist, near, printable
 from mini_ork.context import RunContext, getenv, git_root

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mini_ork.cli.commands import register_commands
+from mini_ork.cli.command_table import register_commands
 from mini_ork.cli.options import json_option, limit_option, run_argument
 from mini_ork.cli.output import (
     duration,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mini_ork.cli.commands import register_commands
+from mini_ork.cli.command_table import register_commands
 from mini_ork.cli.options import cap_option, id_argument, json_option, limit_option, sandbox_option
 from mini_ork.cli.output import (
     duration,
@@ -288,8 +288,8 @@ def candidates_show(number: int, as_json: bool) -> int:
 @json_option
 def candidates_add(recipe: str, copy: Path, message: str | None, as_json: bool) -> int:
     """Add a candidate from an edited copy of a recipe's folder."""
+    from mini_ork.folders import private_folder
     from mini_ork.operations.candidates import add_candidate
-    from mini_ork.state.home import private_folder
 
     context = RunContext.from_env()
     private_folder(context.home, "locks")

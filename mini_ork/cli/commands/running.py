@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mini_ork.cli import verify_formats
-from mini_ork.cli.commands import register_commands
+from mini_ork.cli.command_table import register_commands
 from mini_ork.cli.options import (
     cap_option,
     id_argument,

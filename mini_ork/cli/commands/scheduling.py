@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mini_ork.cli.commands import register_commands
+from mini_ork.cli.command_table import register_commands
 from mini_ork.cli.options import (
     cap_option,
     id_argument,
@@ -244,11 +244,11 @@ def scheduler(jobs: int, until_idle: bool, daily_budget: float | None, placement
     Stopping it leaves their runs going, and the next scheduler adopts them.
     With --until-idle, exits 0 if all are done or cancelled, 1 if any failed or is blocked, and 4 if some still wait.
     """
+    from mini_ork.folders import private_folder
     from mini_ork.operations.epics_placement import LocalPlacement
     from mini_ork.scheduler import Scheduler
     from mini_ork.state.db import Store
     from mini_ork.state.epics import counts
-    from mini_ork.state.home import private_folder
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     context = RunContext.from_env()

@@ -21,8 +21,8 @@ from pathlib import Path
 from typing import Any
 
 from mini_ork import context
+from mini_ork.folders import Folder
 from mini_ork.process.command import Command, Finished, base_environment, run_process
-from mini_ork.state.folder import Folder
 
 Json = dict[str, Any]
 _SYNC_SECONDS = 1.0

@@ -21,8 +21,8 @@ from mini_ork.dispatch.backends.http import status_failure
 from mini_ork.dispatch.lanes import SettingError
 from mini_ork.dispatch.providers import AGENT_PROGRAMS, DispatchRequest, DispatchResult, Failure, ProviderSpec, lane_key
 from mini_ork.dispatch.tools.workspace_files import list_files
+from mini_ork.folders import Folder
 from mini_ork.process.command import Command, Finished, base_environment, without_relative_paths
-from mini_ork.state.folder import Folder
 
 Event = dict[str, Any]
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")

@@ -27,9 +27,9 @@ from mini_ork.dispatch.tools.toolset import (
     toolset_for,
 )
 from mini_ork.errors import Cancelled, MiniOrkError
+from mini_ork.folders import Folder
 from mini_ork.process.command import Command, shell
 from mini_ork.secrets.redaction import Redactor
-from mini_ork.state.folder import Folder
 
 READING = ("Read", "Grep", "Glob")
 EDITING = ("Edit", "Write")

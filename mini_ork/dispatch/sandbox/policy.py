@@ -17,8 +17,8 @@ from mini_ork import resources
 from mini_ork.config.project import Project
 from mini_ork.dispatch.sandbox.toolchains import MOVED, Readable, editable_installs, home_folders, system, toolchains
 from mini_ork.dispatch.sandbox.views import PendingView, View, ViewCopy, copy_view, merged, project_view
+from mini_ork.folders import storage_root
 from mini_ork.process.command import Command
-from mini_ork.state.home import storage_root
 
 # A grant of the whole home folder does not mean these.
 _HOME_SECRETS = (

@@ -21,7 +21,7 @@ from mini_ork.dispatch.tools.workspace_files import (
     write_files,
 )
 from mini_ork.errors import DiskFull, FolderLost, MiniOrkError
-from mini_ork.state.folder import Folder
+from mini_ork.folders import Folder
 from mini_ork.vcs.status import is_ignored
 
 OUTPUT_CHARACTERS = 24_000

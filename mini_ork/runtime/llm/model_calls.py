@@ -15,9 +15,9 @@ from mini_ork.dispatch.tools.workspace_files import EditError
 from mini_ork.json_text import json_in, json_objects
 from mini_ork.process.command import require_usable_folder
 from mini_ork.runtime.llm.billing import paid_call
-from mini_ork.runtime.llm.prompts import section
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.outputs import is_json
+from mini_ork.runtime.prompts import section
 from mini_ork.runtime.workspace import RunWorkspace, WorktreeWorkspace
 from mini_ork.secrets.redaction import redact_folder
 from mini_ork.workflow.outcome import SUCCEEDED, Blame, Outcome, failed, unverified

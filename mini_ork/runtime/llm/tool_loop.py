@@ -24,8 +24,8 @@ from mini_ork.errors import Cancelled
 from mini_ork.json_text import json_objects
 from mini_ork.process.command import Command, require_usable_folder, shell, watching_folder
 from mini_ork.runtime.llm.billing import paid_call
-from mini_ork.runtime.llm.prompts import section
 from mini_ork.runtime.node_call import NodeCall
+from mini_ork.runtime.prompts import section
 from mini_ork.verify.environment import GUEST, plain, project_environment
 
 DEFAULT_WINDOW = 128_000

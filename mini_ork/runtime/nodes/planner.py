@@ -3,8 +3,7 @@
 from typing import Any, NamedTuple
 
 from mini_ork.json_text import json_in
-from mini_ork.planning.form import Form, lists_in, step_faults
-from mini_ork.planning.validation import as_text, complaints, read_plan
+from mini_ork.planning import Form, as_text, complaints, lists_in, read_plan, step_faults
 from mini_ork.runtime.llm.model_calls import Reply, ask_until_usable, write_outputs
 from mini_ork.runtime.node_call import NodeCall, register_built_in
 from mini_ork.runtime.outputs import is_json

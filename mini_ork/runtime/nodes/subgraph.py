@@ -12,12 +12,12 @@ from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.artifact import Artifact
 from mini_ork.runtime.fanout import LinkedEvent
 from mini_ork.runtime.lifecycle import workspace_of
-from mini_ork.runtime.llm.prompts import RUN_DIR, item_section, section
 from mini_ork.runtime.node_call import NodeCall, register_built_in
 from mini_ork.runtime.options import Event, Options
 from mini_ork.runtime.outputs import is_json
+from mini_ork.runtime.prompts import RUN_DIR, item_section, section
+from mini_ork.runtime.reopen import resume
 from mini_ork.runtime.result import RunResult
-from mini_ork.runtime.resume.reopen import resume
 from mini_ork.runtime.start import new_row, with_base
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow, create_run, find_run, run_by_id

@@ -10,8 +10,8 @@ from mini_ork.runtime.handlers import (
     Handler,
     as_outcome,
 )
-from mini_ork.runtime.llm.prompts import section
 from mini_ork.runtime.node_call import NodeCall, register_built_in
+from mini_ork.runtime.prompts import section
 from mini_ork.state.costs import answers_in
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, failed
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from mini_ork.errors import MiniOrkError
+from mini_ork.folders import private_folder
 from mini_ork.runtime.recipe_snapshot import PlanFor, is_intact, pin_family, pinned_children, pinned_folder
 from mini_ork.state.evidence import ENGINE, Evidence
-from mini_ork.state.home import private_folder
 from mini_ork.state.runs import RunRow
 from mini_ork.workflow.plan import ACCEPT, MODULE
 

@@ -11,7 +11,7 @@ from itertools import zip_longest
 
 from mini_ork.analysis.change import Change
 from mini_ork.analysis.syntax import is_code
-from mini_ork.state.folder import Folder
+from mini_ork.folders import Folder
 from mini_ork.verify.checks.typecheck import check_syntax
 from mini_ork.verify.delta import findings, hindered_tests
 from mini_ork.verify.delta.comparison import SuiteComparison

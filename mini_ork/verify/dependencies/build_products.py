@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from mini_ork.config.project import Task
 from mini_ork.errors import MiniOrkError
-from mini_ork.state.locks import locked
+from mini_ork.locks import locked
 from mini_ork.vcs import files
 from mini_ork.vcs.provision import Provision
 

@@ -6,7 +6,7 @@ import sys
 import click
 import pytest
 
-from mini_ork.cli.commands import GROUPS, click_command
+from mini_ork.cli.command_table import GROUPS, click_command
 from mini_ork.cli.main import main
 from support.manual import command_lines, parsed
 

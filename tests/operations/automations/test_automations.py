@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from mini_ork.state.locks import is_leased
+from mini_ork.locks import is_leased
 from support.projects import MINI_ORK, node, wait_for
 
 YEAR = 366 * 86400

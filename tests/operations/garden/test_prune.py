@@ -5,9 +5,9 @@ import shutil
 from contextlib import suppress
 
 from mini_ork.context import RunContext
+from mini_ork.locks import lease
 from mini_ork.operations import discard
 from mini_ork.operations.prune import DAY, find_leftovers, prune
-from mini_ork.state.locks import lease
 from mini_ork.state.runs import RUN_TABLES
 from support.projects import chain, node
 

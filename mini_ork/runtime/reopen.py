@@ -10,6 +10,7 @@ from mini_ork.checkpoints.trace import SentBack, TracedMachine, sent_back
 from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
+from mini_ork.locks import lease, require_here
 from mini_ork.runtime.finish import VERDICT
 from mini_ork.runtime.lifecycle import drive, workspace_of
 from mini_ork.runtime.options import Event, Options, context_for, open_existing
@@ -27,7 +28,6 @@ from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence, forget_files
-from mini_ork.state.locks import lease, require_here
 from mini_ork.state.runs import RunRow, attempts_of, find_run, update_run
 from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict
 from mini_ork.workflow.plan import ACCEPT, MODULE
