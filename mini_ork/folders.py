@@ -1,4 +1,4 @@
-"""The folders of a home. Run history is for its owner alone, and stays out of git."""
+"""The folders that mini-ork keeps its files in: where they lie, and safe access to them."""
 
 import os
 import re
@@ -9,12 +9,19 @@ from pathlib import Path, PurePosixPath
 
 from mini_ork.atomic import write_atomically
 
-# A folder that untrusted code can also write in. Nothing here follows a link, or waits on a pipe.
-
+IGNORED = """\
+# State and secrets stay on this machine. Configuration, recipes and verifiers are for committing.
+/*
+!/config/
+!/recipes/
+!/verifiers/
+"""
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Folder:
+    """A folder that untrusted code can also write in. No method follows a link, or waits on a pipe."""
+
     def __init__(self, path: Path, mode: int = 0o600) -> None:
         self.path = path
         self._mode = mode
@@ -91,18 +98,8 @@ class Folder:
                 os.close(descriptor)
 
 
-# The folders of a home. Run history is for its owner alone, and stays out of git.
-
-IGNORED = """\
-# State and secrets stay on this machine. Configuration, recipes and verifiers are for committing.
-/*
-!/config/
-!/recipes/
-!/verifiers/
-"""
-
-
 def private_folder(home: Path, name: str) -> Path:
+    """A folder of the home that only its owner can read, and that git ignores."""
     home.mkdir(parents=True, exist_ok=True)
     if not (home / ".gitignore").exists():  # Whole or not at all: an empty one would stay, and ignore nothing.
         Folder(home.resolve(), 0o666).write(".gitignore", IGNORED.encode())

@@ -23,7 +23,7 @@ BUDGET, SCOPE, HUMAN, ADEQUACY = "budget_gate", "scope_gate", "human_gate", "ade
 BUILT_IN_GATES = (BUDGET, SCOPE, HUMAN, "hackability_gate", ADEQUACY)
 
 
-class NodeOutputs(NamedTuple):
+class AssignedOutputs(NamedTuple):
     """The files that each node writes, and the node whose work is the artifact."""
 
     of_node: dict[str, tuple[Output, ...]]
@@ -62,7 +62,7 @@ def is_json(output: Output) -> bool:
     return output.kind == "json" or output.path.endswith(".json")
 
 
-def assign_outputs(recipe: Recipe, graph: RecipeGraph) -> NodeOutputs:
+def assign_outputs(recipe: Recipe, graph: RecipeGraph) -> AssignedOutputs:
     # "First" and "last" go by the order of running, and the main path outranks what waits for a failure.
     ordered = [graph.nodes[name] for name in graph.dag.order()]
     main = [spec for spec in ordered if graph.before_accept(spec.name)]
@@ -76,7 +76,7 @@ def assign_outputs(recipe: Recipe, graph: RecipeGraph) -> NodeOutputs:
             of_node[producer] = (_default(producer, recipe.source_artifact),)
     artifact = recipe.source_artifact or (of_node[producer][0].path if producer else None)
     by_name = {(name, output.name): output for name, outputs in of_node.items() for output in outputs}
-    return NodeOutputs(of_node, by_name, producer, artifact)
+    return AssignedOutputs(of_node, by_name, producer, artifact)
 
 
 class Rollback(NamedTuple):
@@ -175,7 +175,7 @@ class Resolved(NamedTuple):
     extensions: Extensions
     verifiers: Verifiers
     graph: RecipeGraph
-    outputs: NodeOutputs
+    outputs: AssignedOutputs
     rollback: Rollback | None
     contract_nodes: dict[str, str]  # Each node that runs a verifier of the contract, to that verifier's name.
 

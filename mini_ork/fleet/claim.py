@@ -154,7 +154,7 @@ def main(run_id: str, remote: str, sandbox: str, handover: str, attempt: str, wo
     threading.Thread(target=_watch_stdin, args=[stop], daemon=True).start()
     private_folder(context.home, "locks")
     claim = Claim(run_id, remote, sandbox, Ownership(handover, int(attempt), worker))
-    name = f"{run_id}.visit"
+    name = f"{run_id}.claim"
     try:
         with Store(context.db) as store, lease(context.home, name):
             ClaimedRun(context, store, claim, stop).run()

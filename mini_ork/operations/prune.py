@@ -17,9 +17,8 @@ from mini_ork.operations.discard import (
     work_in_worktree,
 )
 from mini_ork.state.db import Store
-from mini_ork.state.runs import RunRow, all_runs, run_by_id
+from mini_ork.state.runs import RunRow, all_runs, is_delivered, run_by_id
 from mini_ork.vcs import files
-from mini_ork.vcs.branches import is_delivered
 from mini_ork.vcs.storage import orphaned_storage, worktree_folders, worktrees_in
 from mini_ork.workflow.outcome import FINAL, RunStatus
 

@@ -10,7 +10,7 @@ from mini_ork.config.document import parse_document
 from mini_ork.config.kickoff import Kickoff, stored_kickoff
 from mini_ork.errors import MiniOrkError
 from mini_ork.folders import Folder, private_folder
-from mini_ork.planning import ORIGIN, as_text
+from mini_ork.planning.validation import ORIGIN, as_text
 from mini_ork.runtime import Options, Plan, RunResult, execute
 from mini_ork.runtime.options import Event, context_for, open_existing
 from mini_ork.runtime.outputs import is_json

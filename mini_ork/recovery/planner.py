@@ -13,8 +13,7 @@ from mini_ork.recovery.advice import FAULTS, OTHER_FAULT, OTHER_TROUBLE, TROUBLE
 from mini_ork.state import inbox
 from mini_ork.state.costs import answering_lanes, last_failed_lane, spent_today
 from mini_ork.state.db import Store
-from mini_ork.state.runs import RunRow, find_run, observe
-from mini_ork.vcs.branches import is_delivered
+from mini_ork.state.runs import RunRow, find_run, is_delivered, observe
 from mini_ork.vcs.files import root_of
 from mini_ork.vcs.installation import load_installation
 from mini_ork.vcs.provision import find_borrowed

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.errors import Cancelled
-from mini_ork.planning import in_order, lists_in
+from mini_ork.planning.form import in_order, lists_in
 from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.resume.skip_finished import unless_finished

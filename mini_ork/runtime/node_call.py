@@ -8,16 +8,24 @@ from contextlib import suppress
 from contextvars import copy_context
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, NamedTuple
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.context import scoped_environ
 from mini_ork.errors import Cancelled, CapReached, MiniOrkError
-from mini_ork.runtime.handlers import HANDLERS, Handler, NodeDispatch, Phase, as_outcome
+from mini_ork.runtime.handlers import HANDLERS, Handler, NodeDispatch, Phase, Submode, as_outcome
 from mini_ork.runtime.outputs import NodeOutputs
 from mini_ork.runtime.step_context import TRACEBACK, StepContext
 from mini_ork.runtime.threads import in_background
 from mini_ork.workflow.outcome import INTERNAL_ERROR, Outcome, Result, failed, unverified
-from mini_ork.workflow.plan import Node
+from mini_ork.workflow.plan import ACCEPT, Node, Plan
+
+if TYPE_CHECKING:
+    from mini_ork.config.kickoff import Kickoff
+    from mini_ork.dispatch.ledger import Caps, Ledger
+    from mini_ork.dispatch.providers import ProviderSpec
+    from mini_ork.process.command import Launcher
+    from mini_ork.state.checks import Check
 
 DEFAULT_MINUTES = 30.0
 GRACE_SECONDS = 2.0  # For a handler that was told to stop to end its processes.
@@ -26,6 +34,14 @@ _POLL_SECONDS = 0.1
 
 class LeftBehind(BaseException):
     """Ends the thread of a handler that returned after its step had gone on without it."""
+
+
+class ChildRecipe(NamedTuple):
+    """The recipe that a subgraph node runs, as it was pinned with its parent."""
+
+    plan: Plan
+    folder: Path
+    pin: str
 
 
 def register_built_in(type: str, function: Callable[[NodeCall], Outcome], phase: Phase = "main") -> None:
@@ -37,11 +53,23 @@ class NodeCall:
 
     def __init__(self, step: StepContext, node: Node, entry: Entry) -> None:
         self.step = step
-        self.session = step.session
+        self._session = session = step.session
         self.workspace = step.workspace
         self.evidence = step.evidence
-        self.redact = step.session.bindings.redactor.clean
-        self.say = step.session.say
+        self.store = session.store
+        self.run = session.row
+        self.plan = session.plan
+        self.options = session.options
+        self.placement = session.placement
+        self.artifact = session.artifact
+        self.home = session.context.home
+        self.recipe = session.recipe  # The folder of the run's own copy.
+        self.run_dir = session.run_dir
+        self.project_dir = session.project_dir
+        self.project = session.bindings.project
+        self.redactor = session.bindings.redactor
+        self.redact = self.redactor.clean
+        self.say = session.say
         self.node = node
         self.entry = entry
         self.outputs = NodeOutputs(step.evidence, node.name, node.outputs)
@@ -57,6 +85,47 @@ class NodeCall:
     @property
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
+
+    @property
+    def kickoff(self) -> Kickoff:
+        return self._session.bindings.kickoff
+
+    @property
+    def launch(self) -> Launcher:
+        """Runs a command in the run's sandbox, which is chosen when this is first read."""
+        return self._session.bindings.launch
+
+    @property
+    def ledger(self) -> Ledger:
+        return self._session.ledger
+
+    @property
+    def caps(self) -> Caps:
+        return self._session.bindings.caps
+
+    def submode(self) -> Submode | None:
+        """The registered script that does this node's work in place of a model, if there is one."""
+        return self._session.bindings.submode_of(self.node)
+
+    def providers(self) -> list[ProviderSpec]:
+        """The node's lane and its fallbacks."""
+        return self._session.bindings.chain(self.node, self.lane)
+
+    def child_recipe(self) -> ChildRecipe:
+        child, bindings = self._session.bindings.child(self.node)
+        return ChildRecipe(bindings.plan, bindings.recipe, child.pin)
+
+    def is_system_only(self, path: str) -> bool:
+        """Whether no model may read that file of the run directory."""
+        return self._session.bindings.hides(path)
+
+    def acceptance_checks(self) -> list[Check]:
+        """The verifier results that `accept` has recorded, oldest first."""
+        return [check for check in self._session.checks if check.step == ACCEPT]
+
+    def require_intact_artifact(self) -> None:
+        """Raise if the artifact was changed, other than by a step that is still running."""
+        self.artifact.require_intact(self._session.in_flight)
 
     def perform(self, *, in_this_thread: bool = False) -> Outcome:
         """`in_this_thread` saves two thread switches. It is for a step that the loop can start again; see loop.py."""
@@ -104,7 +173,7 @@ class NodeCall:
         return failed("missing_input", f"nothing arrived on {', '.join(absent)}") if absent else None
 
     def _prepare(self, handler: Handler) -> None:
-        node, session = self.node, self.session
+        node, session = self.node, self._session
         self.lane = session.bindings.lane_of(node, self.step.round, (session.store, session.row.id))
         if handler.phase == "main" and (node.prompt or node.calls_model):
             from mini_ork.runtime.prompts import assemble_prompt
@@ -112,7 +181,7 @@ class NodeCall:
             self.prompt = assemble_prompt(self.step, node)
 
     def _for_extension(self) -> NodeDispatch:
-        node, session = self.node, self.session
+        node, session = self.node, self._session
         return NodeDispatch(
             run_dir=session.run_dir,
             node_id=node.name,
@@ -137,7 +206,7 @@ class NodeCall:
         ports: dict[str, list[Path]] = {}
         for each in self.node.inputs:
             if self.evidence.folder.files(each.path):
-                ports.setdefault(each.port, []).append(self.session.run_dir / each.path)
+                ports.setdefault(each.port, []).append(self.run_dir / each.path)
         many = {each.port for each in self.node.inputs if each.many}
         return {port: paths if port in many else paths[-1] for port, paths in ports.items()}
 
@@ -173,9 +242,9 @@ class NodeCall:
         return self._outcome_of(None)
 
     def _watched_by_loop(self, handler: Handler) -> Outcome:
-        self.session.watched[self] = self.step.start
+        self._session.watched[self] = self.step.start
         answer = copy_context().run(self._answer, handler)
-        if not self.session.watched.pop(self, None):
+        if not self._session.watched.pop(self, None):
             raise LeftBehind
         return self._outcome_of(answer)
 
@@ -199,7 +268,7 @@ class NodeCall:
     def _recorded(self, outcome: Outcome) -> Outcome:
         """Record the node's outputs and edits, pass or fail. UNVERIFIED or BLOCKED work is done again on a resume."""
         self.outputs.adopt()
-        self.session.artifact.adopt_loose(self.node.name)
+        self.artifact.adopt_loose(self.node.name)
         if outcome.result in (Result.UNVERIFIED, Result.BLOCKED):
             return outcome
         if self.node.edits:

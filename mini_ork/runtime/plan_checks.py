@@ -1,14 +1,15 @@
 """Run the checks that a planner wrote, on work that the contract's verifiers have passed.
 
-A model may have written a check wrongly. So a failing one earns the work one more round, and after that a person
-decides.
+A model may have written a check wrongly. So one that could not run does not count, and a failing one earns the work
+one more round, after which a person decides.
 """
 
 import json
 import re
 from typing import Any
 
-from mini_ork.planning import Form, complaints
+from mini_ork.planning.form import Form
+from mini_ork.planning.validation import complaints
 from mini_ork.process.command import Command, Finished, shell
 from mini_ork.runtime.planned import form_of
 from mini_ork.runtime.session import Session
@@ -21,8 +22,8 @@ from mini_ork.verify.report import CANNOT_START, clip
 from mini_ork.workflow.outcome import Outcome, Result, failed
 from mini_ork.workflow.plan import Gate
 
-# A plan's checks. A model wrote them before the work existed, so only one that ran can count against it.
-
+SOURCE = "plan checks"
+MAX_CHECKS = 20
 SECONDS = 300.0
 _PLAIN_WORDS = re.compile(r"[\w .,()']+")
 _ONLY_IN_PROSE = frozenset({"the", "that", "should", "must", "sure", "is", "are", "it", "still", "whether"})
@@ -36,6 +37,24 @@ _NEVER_BEGAN = re.compile(
     r'|File "<string>", line \d+.*\n(.*\n){0,3}(Syntax|Indentation|Name)Error',
     re.IGNORECASE | re.MULTILINE,
 )
+
+
+def plan_veto(step: StepContext) -> Outcome | None:
+    """The first check that ran and failed. What became of the others goes into the run's notes."""
+    session, notes = step.session, []
+    found = _plan(session)
+    if not (checks := checks_in(found)):
+        return None
+    refusal = _refusal(session, found)
+    for number, check in enumerate(checks[:MAX_CHECKS], 1):
+        line = line_of(check)
+        outcome = _judge(step, line, number) if line and not refusal else _not_run(refusal if line else "it is prose")
+        notes.append(f"plan check {number} {outcome.reason}: {' '.join((line or _words(check)).split())}")
+        if outcome.result in (Result.FAIL, Result.BLOCKED):
+            _record(step, _gate(number), "fail" if outcome.result is Result.FAIL else "defer", notes)
+            return outcome
+    _record(step, Gate(SOURCE), "pass", notes)
+    return None
 
 
 def checks_in(plan: Any) -> list[Any]:
@@ -59,33 +78,6 @@ def why_it_did_not_run(finished: Finished) -> str | None:
         return f"it could not start (exit {finished.code})"
     said = finished.code and _NEVER_BEGAN.search(f"{finished.stdout[-20_000:]}\n{finished.stderr[-20_000:]}")
     return f"it could not start ({said[0].splitlines()[-1].strip(': ')})" if said else None
-
-
-# Run the checks that a planner wrote, on work that the contract's verifiers have passed.
-#
-# A model may have written a check wrongly. So a failing one earns the work one more round, and after that a person
-# decides.
-
-SOURCE = "plan checks"
-MAX_CHECKS = 20
-
-
-def plan_veto(step: StepContext) -> Outcome | None:
-    """The first check that ran and failed. What became of the others goes into the run's notes."""
-    session, notes = step.session, []
-    found = _plan(session)
-    if not (checks := checks_in(found)):
-        return None
-    refusal = _refusal(session, found)
-    for number, check in enumerate(checks[:MAX_CHECKS], 1):
-        line = line_of(check)
-        outcome = _judge(step, line, number) if line and not refusal else _not_run(refusal if line else "it is prose")
-        notes.append(f"plan check {number} {outcome.reason}: {' '.join((line or _words(check)).split())}")
-        if outcome.result in (Result.FAIL, Result.BLOCKED):
-            _record(step, _gate(number), "fail" if outcome.result is Result.FAIL else "defer", notes)
-            return outcome
-    _record(step, Gate(SOURCE), "pass", notes)
-    return None
 
 
 def _gate(number: int) -> Gate:

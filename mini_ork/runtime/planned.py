@@ -12,7 +12,7 @@ from mini_ork.runtime.outputs import is_json
 from mini_ork.workflow.plan import Node, Plan
 
 if TYPE_CHECKING:
-    from mini_ork.planning import Form
+    from mini_ork.planning.form import Form
 
 
 def writes_only_the_plan(node: Node) -> bool:
@@ -35,7 +35,7 @@ def steps_to_the_plan(plan: Plan, planner: Node) -> frozenset[str]:
 
 
 def form_of(plan: Plan, recipe: Path, planner: Node) -> Form:
-    from mini_ork.planning import Form, keys_named
+    from mini_ork.planning.form import Form, keys_named
 
     path = planner.outputs[0].path
     split = [step.node for step in plan.steps if step.node and step.node.partition_key]
@@ -46,7 +46,7 @@ def form_of(plan: Plan, recipe: Path, planner: Node) -> Form:
 
 def given_plan(plan: Plan, recipe: Path, text: str, file: Path) -> str:
     """The text of a plan file as the recipe's planner would have written it. Raises on any fault."""
-    from mini_ork.planning import checked_file
+    from mini_ork.planning.validation import checked_file
 
     planner = require_planner(plan, recipe.name)
     if is_json(planner.outputs[0]):

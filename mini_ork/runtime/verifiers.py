@@ -8,8 +8,8 @@ from pathlib import Path
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.errors import CapReached
 from mini_ork.runtime import expectations
+from mini_ork.runtime.llm.review import review
 from mini_ork.runtime.node_call import NodeCall
-from mini_ork.runtime.nodes.model_nodes import review
 from mini_ork.runtime.prompts import assemble_prompt
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.runtime.workspace import WorktreeWorkspace

@@ -1,4 +1,4 @@
-"""The `candidates` and `candidate_files` tables: proposed changes to a recipe's files, with their evidence."""
+"""The tables of candidates, which are proposed changes to a recipe's files, and of the benchmarks that try them."""
 
 import difflib
 import json
@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store
-
-# The `candidates` and `candidate_files` tables: proposed changes to a recipe's files, with their evidence.
 
 
 class CandidateStatus(StrEnum):
@@ -108,9 +106,6 @@ def _candidates(store: Store, where: str, *values: object) -> list[Candidate]:
         f"SELECT {', '.join(Candidate._fields)} FROM candidates WHERE {where} ORDER BY id DESC", values
     )
     return [Candidate(*row)._replace(evidence=json.loads(row["evidence"])) for row in rows]
-
-
-# The `benchmarks` and `benchmark_trials` tables.
 
 
 class BenchmarkRow(NamedTuple):

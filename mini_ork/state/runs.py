@@ -108,7 +108,7 @@ def forget_branch(store: Store, run_id: str, result: str | None) -> None:
 def all_runs(store: Store) -> list[RunRow]:
     """Oldest first, which puts a parent before its children."""
     rows = store.execute(f"SELECT {COLUMNS} FROM task_runs ORDER BY created_at")
-    return [in_this_project(store, RunRow(*row)) for row in rows]
+    return [in_this_project(RunRow(*row)) for row in rows]
 
 
 def child_ids(store: Store, parent_id: str) -> list[str]:
@@ -147,24 +147,34 @@ def learning_recipes(store: Store) -> list[tuple[str, str]]:
 
 def run_by_id(store: Store, run_id: str) -> RunRow | None:
     row = store.one(f"SELECT {COLUMNS} FROM task_runs WHERE id = ?", [run_id])
-    return in_this_project(store, RunRow(*row)) if row else None
+    return in_this_project(RunRow(*row)) if row else None
 
 
-def in_this_project(store: Store, row: RunRow) -> RunRow:
+def in_this_project(row: RunRow) -> RunRow:
     """A home outside the project stays behind when that is moved or copied, but the run's refs go along."""
     recorded, here = Path(row.project_dir), git_root(Path.cwd())
-    if not row.base_commit or not here or here == recorded or not _has_refs_of(here, row):
+    if not row.base_commit or not here or here == recorded:
+        return row
+    from mini_ork.vcs.branches import has_refs_of_run  # Most commands that read runs never need git.
+
+    if not has_refs_of_run(here, row.root_id):
         return row
     moves = {recorded: here}
     result = row.result and moved_result(row.result, moves)
     return row._replace(project_dir=str(here), recipe_dir=moved(row.recipe_dir, moves), result=result)
 
 
-def _has_refs_of(repository: Path, row: RunRow) -> bool:
-    import subprocess
+def is_delivered(row: RunRow) -> bool:
+    """Whether what `publish` delivered is still there. The record stands where the repository cannot be asked."""
+    if not (row.delivered_at and row.base_commit and (work := row.commit_id or row.tree)):
+        return bool(row.delivered_at)
+    from mini_ork.vcs.branches import is_on_a_branch
+    from mini_ork.vcs.repository import find_repository
 
-    argv = ["git", f"--git-dir={repository / '.git'}", "for-each-ref", "--count=1", f"refs/mini-ork/{row.root_id}/"]
-    return bool(subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True).stdout)
+    try:
+        return is_on_a_branch(find_repository(Path(row.project_dir)), row.id, row.base_commit, work)
+    except MiniOrkError:
+        return True
 
 
 def latest_ids(store: Store, start: str, limit: int) -> list[str]:
@@ -186,7 +196,7 @@ def find_run(store: Store, name: str) -> RunRow:
         raise MiniOrkError(f'"{name}" fits several runs', f"name one in full: {', '.join(row['id'] for row in rows)}")
     if not rows:
         raise MiniOrkError(f'no run is named "{name}" in {store.path}', "`mini-ork status` lists the runs")
-    return in_this_project(store, RunRow(*rows[0]))
+    return in_this_project(RunRow(*rows[0]))
 
 
 def observe(store: Store, home: Path, name: str) -> RunRow:

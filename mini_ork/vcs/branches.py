@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mini_ork.errors import GitError, MiniOrkError
-from mini_ork.state.runs import RunRow
 from mini_ork.vcs.git import git, join_lines, split_z
 from mini_ork.vcs.objects import empty_tree
-from mini_ork.vcs.repository import Repository, find_repository
+from mini_ork.vcs.repository import Repository
 from mini_ork.vcs.trees import Conflict, changed_paths, current_branch, merge_trees, without_merge_drivers
 
 RUN_TRAILER = "Mini-Ork-Run"
@@ -124,14 +123,10 @@ def is_on_a_branch(repository: Repository, run_id: str, base: str, work: str) ->
     return any(has_change(repository, ref, base, work, run_id) for ref in others)
 
 
-def is_delivered(row: RunRow) -> bool:
-    """Whether what `publish` delivered is still there. The record stands where the repository cannot be asked."""
-    if not (row.delivered_at and row.base_commit and (work := row.commit_id or row.tree)):
-        return bool(row.delivered_at)
-    try:
-        return is_on_a_branch(find_repository(Path(row.project_dir)), row.id, row.base_commit, work)
-    except MiniOrkError:
-        return True
+def has_refs_of_run(root: Path, run_id: str) -> bool:
+    """Whether the repository at `root` holds any of the run's refs. False if git cannot read it."""
+    env = {"GIT_DIR": str(root / ".git")}
+    return bool(git(root, "for-each-ref", "--count=1", f"refs/{_PREFIX}/{run_id}/", env=env, codes=(0, 128)))
 
 
 def note_pushed(repository: Repository, run_id: str, commit: str) -> None:

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from mini_ork.planning import Form, complaints, read_plan
+from mini_ork.planning.form import Form
+from mini_ork.planning.validation import complaints, read_plan
 from support.delivering import commit
 from support.projects import Ran, chain, node
 

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
-from mini_ork.state.runs import Attempt, RunRow, attempts_of, children_of, costs_by_round, observe, page_of_runs
+from mini_ork.state.runs import (
+    Attempt,
+    RunRow,
+    attempts_of,
+    children_of,
+    costs_by_round,
+    is_delivered,
+    observe,
+    page_of_runs,
+)
 from mini_ork.workflow.outcome import FINAL, Result, RunStatus, Verdict
 
 _STATES: dict[str, str] = {
@@ -66,11 +75,8 @@ def list_runs(
 
 def run_detail(store: Store, home: Path, name: str) -> RunDetail:
     row = observe(store, home, name)
-    if row.delivered_at:
-        from mini_ork.vcs.branches import is_delivered  # Lists never ask git, and so never load it.
-
-        if not is_delivered(row):  # The change has been reverted since.
-            row = row._replace(delivered_at=None)
+    if not is_delivered(row):  # It may have been reverted since.
+        row = row._replace(delivered_at=None)
     result = result_of(row)
     return RunDetail(
         run=summary_of(row),

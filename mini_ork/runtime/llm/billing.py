@@ -52,7 +52,7 @@ def _attempt(
     call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest, settle: Settle | None
 ) -> DispatchResult:
     """Reserve the most that the call can cost, make it, and replace the reservation by the real charge."""
-    store, ledger = call.session.store, call.session.ledger
+    store, ledger = call.store, call.ledger
     arguments = (each.arguments for message in request.messages for each in message.tool_calls)
     sent = _tokens(request.prompt, *(message.text for message in request.messages), *arguments)
     charge = _charge(call, spec, DispatchResult(model=spec.model), sent, 0.0)._replace(failure="interrupted")
@@ -60,7 +60,7 @@ def _attempt(
     ticket = ledger.admit(spec, most or 0.0, charge, call.step.cancel)
     began = time.monotonic()
     try:
-        call.session.placement.push()
+        call.placement.push()
         result = dispatch(request._replace(timeout=max(call.seconds_left, 0.001)), spec)
         charge = _charge(call, spec, result, sent, time.monotonic() - began)
         if result.failure:
@@ -74,7 +74,7 @@ def _attempt(
         ledger.settle(ticket, charge)
         if not result.failure:
             call.step.record(entry, result.to_json())
-    call.session.placement.push()
+    call.placement.push()
     return result
 
 
@@ -87,7 +87,7 @@ def _charge(call: NodeCall, spec: ProviderSpec, result: DispatchResult, sent: in
         elif spec.price and (cost := spec.price.of(usage)) is None:
             usage = Usage(sent, _tokens(result.text))
             cost, estimated = spec.price.of(usage), True
-    row, start = call.session.row, call.step.start
+    row, start = call.run, call.step.start
     return Charge(
         run_id=row.id,
         root_id=row.root_id,

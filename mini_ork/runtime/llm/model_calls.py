@@ -90,8 +90,7 @@ def save_reply(call: NodeCall, reply: Reply) -> None:
 
 def _lanes(call: NodeCall, entry: Entry) -> list[ProviderSpec]:
     """The lanes to try. One that was already paid for part of the answer comes first, wherever routing would go now."""
-    bindings = call.session.bindings
-    chain = healthy_first(call.session.store, bindings.chain(call.node, call.lane))
+    chain = healthy_first(call.store, call.providers())
     return sorted(chain, key=lambda spec: not entry.named(spec.name).begun)
 
 
@@ -103,7 +102,7 @@ def _ask(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequ
     try:
         return paid_call(call, entry.next(), spec, request, lambda result: _settle(call, spec, result))
     finally:
-        redact_folder(request.run_dir, call.session.bindings.redactor)
+        redact_folder(request.run_dir, call.redactor)
 
 
 def _settle(call: NodeCall, spec: ProviderSpec, result: DispatchResult) -> DispatchResult:
@@ -124,13 +123,13 @@ def _settle(call: NodeCall, spec: ProviderSpec, result: DispatchResult) -> Dispa
 
 
 def _request(call: NodeCall, prompt: str, schema: Mapping[str, Any] | None) -> DispatchRequest:
-    step, node, session = call.step, call.node, call.session
+    step, node = call.step, call.node
     return DispatchRequest(
         prompt=prompt,
         node=node.name,
         node_type=node.type,
         workspace=call.workspace.path,
-        run_dir=session.run_dir,
+        run_dir=call.run_dir,
         round=step.round,
         item=step.item,
         edits=node.edits,
@@ -139,16 +138,15 @@ def _request(call: NodeCall, prompt: str, schema: Mapping[str, Any] | None) -> D
         env=call.workspace.environment(step.environment(node), call.workspace.path),
         schema=schema,
         cancel=step.cancel,
-        launch=session.bindings.launch,
+        launch=call.launch,
         commands=_project_commands(call) if node.edits else (),
-        readable=(session.recipe, *call.workspace.borrowed),
-        outputs=tuple(session.run_dir / output.path for output in node.outputs),
+        readable=(call.recipe, *call.workspace.borrowed),
+        outputs=tuple(call.run_dir / output.path for output in node.outputs),
     )
 
 
 def _project_commands(call: NodeCall) -> tuple[str, ...]:
-    bindings = call.session.bindings
-    project, given = bindings.project, bindings.kickoff.test_command
+    project, given = call.project, call.kickoff.test_command
     tasks = (*(project.test or (() if given else _found_tests(call.workspace))), *project.lint, *project.typecheck)
     lines = (task.command if task.path == "." else f"cd {shlex.quote(task.path)} && {task.command}" for task in tasks)
     return tuple(dict.fromkeys(filter(None, (given, *lines))))

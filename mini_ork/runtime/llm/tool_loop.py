@@ -112,7 +112,7 @@ class NodeTools:
         self.toolset = toolset_for(request)
         self._call = call
         self._request = request
-        self._view = view = FileReader(request.workspace, call.session.context.home)
+        self._view = view = FileReader(request.workspace, call.home)
         editor = FileEditor(view, request)
         self._actions: Actions = {
             "read": editor.read,
@@ -153,7 +153,7 @@ class NodeTools:
 
     def _run(self, command: str, seconds: int = 300) -> str:
         call, request = self._call, self._request
-        if not call.workspace.tree and call.session.options.sandbox == "none":
+        if not call.workspace.tree and call.options.sandbox == "none":
             raise ToolError("commands cannot be run here: without a sandbox they could change the user's files.")
         with nullcontext(request.workspace) if request.edits else call.workspace.lease() as checkout:
             done = request.launch(self._command(command, checkout, max(1, min(seconds, call.seconds_left))))
@@ -163,7 +163,7 @@ class NodeTools:
 
     def _environment(self, checkout: Path) -> dict[str, str]:
         """What a verifier's commands get, to find the project's tools and code."""
-        checkout, origins = checkout.resolve(), [self._call.session.project_dir]
+        checkout, origins = checkout.resolve(), [self._call.project_dir]
         env = project_environment(self._request.env, checkout, ".", origins)
         return self._call.workspace.environment({**env, "PYTHONDONTWRITEBYTECODE": "1"}, checkout)
 

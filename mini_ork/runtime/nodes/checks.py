@@ -12,12 +12,12 @@ from mini_ork.workflow.outcome import Outcome
 
 def run_command(call: NodeCall) -> Outcome:
     """Run a shell line, and judge it like a verifier. Its output can feed a prompt, and its edits can join the work."""
-    node, bindings = call.node, call.session.bindings
+    node = call.node
     assert node.run
     with nullcontext(call.workspace.path) if node.edits else call.workspace.lease() as checkout:
         command = call.step.shell_command(node, node.run, checkout, call.seconds)
-        finished = bindings.launch(command)
-        invocation = SandboxedCommand(command, bindings.launch, call.session.project_dir, bindings.project.sandbox)
+        finished = call.launch(command)
+        invocation = SandboxedCommand(command, call.launch, call.project_dir, call.project.sandbox)
         outcome = blame_sandbox(read_answer(finished, node.pass_codes)[0], invocation)
     evidence = call.step.evidence_path("stdout")
     call.evidence.write(evidence, finished.stdout)
@@ -33,10 +33,10 @@ def verify(call: NodeCall) -> Outcome:
     assert call.node.verifier
     before = call.step.digest()
     outcome, report = examine(call.step, call.node.verifier, call.node, call.entry)
-    call.session.artifact.require_intact(call.session.in_flight)
+    call.require_intact_artifact()
     undisturbed = call.step.digest() == before
     call.outputs.adopt()
-    call.session.artifact.adopt_loose(call.node.name)
+    call.artifact.adopt_loose(call.node.name)
     # If another node wrote meanwhile, the result names no artifact, so `accept` runs the verifier again.
     digest = call.step.digest() if undisturbed else ""
     return record(call.step, call.node.verifier, outcome._replace(digest=digest), report)

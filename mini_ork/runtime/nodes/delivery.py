@@ -2,39 +2,37 @@
 
 from mini_ork.runtime.artifact import SALVAGE
 from mini_ork.runtime.node_call import NodeCall, register_built_in
-from mini_ork.runtime.session import Session
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state.runs import update_run
 from mini_ork.workflow.outcome import Outcome, Result, unverified
-from mini_ork.workflow.plan import ACCEPT
 
 
 def publish(call: NodeCall) -> Outcome:
     """Commit the tree that was accepted, and no other."""
-    session, workspace = call.session, call.workspace
-    session.evidence.require_intact()
-    judged = [check.outcome.digest for check in session.checks if check.step == ACCEPT]
+    workspace = call.workspace
+    call.evidence.require_intact()
+    judged = [check.outcome.digest for check in call.acceptance_checks()]
     if judged[-1:] != [call.step.digest()]:
         return unverified("artifact_changed", "the artifact is no longer the one that was accepted")
     if isinstance(workspace, WorktreeWorkspace) and workspace.tree != workspace.base_tree:
-        commit = workspace.worktree.commit(workspace.tree, commit_message(session))
-        update_run(session.store, session.row.id, branch=workspace.worktree.branch, commit_id=commit)
+        commit = workspace.worktree.commit(workspace.tree, _commit_message(call))
+        update_run(call.store, call.run.id, branch=workspace.worktree.branch, commit_id=commit)
     return Outcome(Result.PASS, "published")
 
 
-def commit_message(session: Session) -> str:
-    results = {check.verifier: check.outcome.result for check in session.checks if check.step == ACCEPT}
+def _commit_message(call: NodeCall) -> str:
+    results = {check.verifier: check.outcome.result for check in call.acceptance_checks()}
     verified = ", ".join(f"{name} ({result})" for name, result in results.items())
-    row = session.row
+    row = call.run
     return f"{row.title}\n\nVerified by {verified}.\n\nMini-Ork-Recipe: {row.recipe}\nMini-Ork-Run: {row.id}\n"
 
 
 def roll_back(call: NodeCall) -> Outcome:
     """Save the work as salvage.patch, then put the workspace back to the base."""
-    workspace, session = call.workspace, call.session
+    workspace = call.workspace
     if workspace.tree != workspace.base_tree:
-        session.evidence.write(SALVAGE, workspace.diff())
-        update_run(session.store, session.row.id, salvaged=workspace.tree)
+        call.evidence.write(SALVAGE, workspace.diff())
+        update_run(call.store, call.run.id, salvaged=workspace.tree)
     if script := call.node.verifier:
         from mini_ork.runtime.verifiers import examine
 

@@ -1,99 +1,39 @@
 """The `implementer`, `reviewer`, `researcher`, `reflector` and `eval` nodes, which ask a model."""
 
-import json
 import shlex
 import sys
-from typing import Any
 
-from mini_ork.json_text import json_objects
 from mini_ork.runtime.handlers import Submode
-from mini_ork.runtime.llm.model_calls import Reply, ask_until_usable, save_reply, write_outputs
+from mini_ork.runtime.llm.model_calls import write_outputs
+from mini_ork.runtime.llm.review import review
 from mini_ork.runtime.node_call import NodeCall, register_built_in
 from mini_ork.runtime.outputs import NodeOutputs
 from mini_ork.verify.answers import read_answer
-from mini_ork.workflow.outcome import Blame, Outcome, Result, failed, unverified
+from mini_ork.workflow.outcome import Outcome
 from mini_ork.workflow.plan import Output
-
-GUIDE = 'Reply with one JSON object: {"verdict": "approve" or "request_changes", "findings": ["what to change"]}.'
-SCHEMA = {
-    "type": "object",
-    "properties": {
-        "verdict": {"type": "string", "enum": ["approve", "request_changes"]},
-        "findings": {"type": "array", "items": {"type": "string"}},
-    },
-    "required": ["verdict", "findings"],
-    "additionalProperties": False,
-}
-_APPROVALS = ("approve", "approved", "accept", "accepted", "pass", "passed", "lgtm")
-_VETOES = ("request_changes", "changes_requested", "needs_revision", "revise", "reject", "rejected", "fail", "failed")
-_WORDS = {**dict.fromkeys(_APPROVALS, True), **dict.fromkeys((*_VETOES, "refuted", "block", "escalate"), False)}
 
 
 def implement(call: NodeCall) -> Outcome:
     """A model edits the workspace, or the script of a registered submode does."""
-    if submode := call.session.bindings.submode_of(call.node):
+    if submode := call.submode():
         return _run_submode(call, submode)
     return write_outputs(call)
-
-
-def review(call: NodeCall) -> Outcome:
-    """A reviewer can only veto. Its approval lets the work go on to `accept`, and proves nothing."""
-    if not call.node.judges:
-        return write_outputs(call)
-    own_form = any(output.declared for output in call.outputs.all)  # The recipe's prompt may ask for more keys.
-    reply = ask_until_usable(call, GUIDE, lambda reply: _complaint(call, reply), None if own_form else SCHEMA)
-    if isinstance(reply, Outcome):
-        return reply
-    save_reply(call, reply)
-    reviews = _reviews(call, reply)
-    if vetoes := [each for each in reviews if False in _answers(each)]:
-        return failed("changes_requested", _findings(vetoes[0]))
-    if complaint := _complaint(call, reply):
-        call.entry.forget()
-        return unverified("unreadable_review", complaint, Blame.PROVIDER)
-    return Outcome(Result.PASS, "approved")
 
 
 def _run_submode(call: NodeCall, submode: Submode) -> Outcome:
     evidence = call.evidence
     results = NodeOutputs(evidence, call.node.name, (Output("results", submode.results_artifact),))
     results.prepare()
-    script = call.session.recipe / submode.script
+    script = call.recipe / submode.script
     interpreter = {".py": [sys.executable], ".sh": ["bash"]}.get(script.suffix, [])
     line = shlex.join([*interpreter, str(script)])
     command = call.step.shell_command(call.node, line, call.workspace.path, call.seconds_left)
-    finished = call.session.bindings.launch(command)
+    finished = call.launch(command)
     log = call.step.evidence_path("script.log")
     evidence.write(log, finished.stdout + finished.stderr)
     results.adopt()
     outcome = read_answer(finished, (0,))[0]._replace(evidence=log)
     return outcome if outcome.stops else results.missing() or results.incomplete(call.began) or outcome
-
-
-def _reviews(call: NodeCall, reply: Reply) -> list[dict[str, Any]]:
-    texts = [reply.text, *(call.evidence.text(path) or "" for path in reply.written)]
-    return [found for text in texts for found in json_objects(text) if _answers(found)]
-
-
-def _answers(review: dict[str, Any]) -> list[bool | None]:
-    """What a review's `pass` and `verdict` say: True to approve, False to veto, None for an unknown word."""
-    answers: list[bool | None] = [review["pass"]] if isinstance(review.get("pass"), bool) else []
-    if "verdict" in review:
-        answers.append(_WORDS.get(str(review["verdict"]).strip().lower().replace(" ", "_").replace("-", "_")))
-    return answers
-
-
-def _complaint(call: NodeCall, reply: Reply) -> str | None:
-    answers = [answer for each in _reviews(call, reply) for answer in _answers(each)]
-    readable = False in answers or (answers and None not in answers)
-    return None if readable else 'the review has no JSON "verdict" of "approve" or "request_changes"'
-
-
-def _findings(review: dict[str, Any]) -> str:
-    findings = review.get("findings")
-    if findings and isinstance(findings, list) and all(isinstance(each, str) for each in findings):
-        return "\n".join(f"- {each}" for each in findings)
-    return json.dumps(review, indent=2, ensure_ascii=False)
 
 
 register_built_in("implementer", implement)

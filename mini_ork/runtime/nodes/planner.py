@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from mini_ork.json_text import json_in
-from mini_ork.planning import Form, as_text, complaints, lists_in, read_plan, step_faults
+from mini_ork.planning.form import Form, lists_in, step_faults
+from mini_ork.planning.validation import as_text, complaints, read_plan
 from mini_ork.runtime.llm.model_calls import Reply, ask_until_usable, write_outputs
 from mini_ork.runtime.node_call import NodeCall, register_built_in
 from mini_ork.runtime.outputs import is_json
@@ -30,15 +31,15 @@ class Draft(NamedTuple):
 
 
 def plan(call: NodeCall) -> Outcome:
-    session, node = call.session, call.node
-    if node.name != session.plan.planner:
+    node = call.node
+    if node.name != call.plan.planner:
         return write_outputs(call)
-    if session.options.plan is not None:
-        call.outputs.write(node.outputs[0], session.options.plan)
+    if call.options.plan is not None:
+        call.outputs.write(node.outputs[0], call.options.plan)
         return Outcome(Result.PASS, "given")
     if not (is_json(node.outputs[0]) and writes_only_the_plan(node)):
         return write_outputs(call, GUIDE if len(node.outputs) == 1 and is_json(node.outputs[0]) else "")
-    form = form_of(session.plan, session.recipe, node)
+    form = form_of(call.plan, call.recipe, node)
     draft = _best_draft(call, form)
     return draft if isinstance(draft, Outcome) else _keep(call, draft, form)
 

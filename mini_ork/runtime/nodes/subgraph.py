@@ -26,30 +26,29 @@ from mini_ork.workflow.outcome import Blame, Outcome, Result, RunStatus, Verdict
 
 
 def run_child(call: NodeCall) -> Outcome:
-    step, session = call.step, call.session
-    place = json.dumps([session.row.id, step.name, step.round, step.item])  # A resume finds the same child.
+    step = call.step
+    place = json.dumps([call.run.id, step.name, step.round, step.item])  # A resume finds the same child.
     child_id = f"child-{hashlib.sha256(place.encode()).hexdigest()[:16]}"
-    if not run_by_id(session.store, child_id):
-        create_run(session.store, _new_child(call, child_id))
+    if not run_by_id(call.store, child_id):
+        create_run(call.store, _new_child(call, child_id))
     result = _drive(call, child_id)
     outcome = _outcome(call, result)
     if outcome.result in (Result.PASS, Result.FAIL):
-        _take_work(call, find_run(session.store, child_id), result)
+        _take_work(call, find_run(call.store, child_id), result)
     return outcome
 
 
 def _new_child(call: NodeCall, child_id: str) -> RunRow:
-    session, parent = call.session, call.session.row
-    child, bound = session.bindings.child(call.node)
+    parent, child = call.run, call.child_recipe()
     kickoff = stored_kickoff(_kickoff(call), Path(call.node.kickoff or "kickoff.md"))
     # Not the path that was pinned with it: the project may have moved since.
-    recipe = find_child(call.node.recipe or "", Path(parent.recipe_dir), session.context.home) or bound.recipe
-    row = new_row(bound.plan, recipe, child.pin, kickoff, _options(call)._replace(run_id=child_id))
+    recipe = find_child(call.node.recipe or "", Path(parent.recipe_dir), call.home) or child.folder
+    row = new_row(child.plan, recipe, child.pin, kickoff, _options(call)._replace(run_id=child_id))
     row = row._replace(parent_id=parent.id, root_id=parent.root_id)
     if not parent.base_commit:
-        return with_base(row, session.context.home)[0] if bound.plan.edits else row
+        return with_base(row, call.home)[0] if child.plan.edits else row
     message = f"The work of run {parent.id} before {call.node.name}"
-    base = find_repository(session.project_dir).commit(call.workspace.tree, parent.base_commit, message)
+    base = find_repository(call.project_dir).commit(call.workspace.tree, parent.base_commit, message)
     return row._replace(head_commit=parent.head_commit, base_commit=base)
 
 
@@ -61,30 +60,29 @@ def _kickoff(call: NodeCall) -> str:
 
 
 def _task(call: NodeCall) -> str:
-    session, named, own = call.session, call.node.kickoff or "", call.session.bindings.kickoff
+    named, own = call.node.kickoff or "", call.kickoff
     path = PurePosixPath(named.removeprefix(f"{RUN_DIR}/")).as_posix()
-    if not named.startswith(RUN_DIR) and (session.recipe / path).is_file():
-        return read_text(session.recipe / path)
+    if not named.startswith(RUN_DIR) and (call.recipe / path).is_file():
+        return read_text(call.recipe / path)
     if not named or path == "kickoff.md":
         return own.text
-    if session.bindings.hides(path):
+    if call.is_system_only(path):
         raise MiniOrkError(f"the kickoff {path} is system_only, so no model may read it", "name another kickoff")
-    session.evidence.require_intact([path] if session.evidence.record_of(path) else [])
-    if not (text := (session.evidence.text(path) or "").strip()):
+    call.evidence.require_intact([path] if call.evidence.record_of(path) else [])
+    if not (text := (call.evidence.text(path) or "").strip()):
         raise MiniOrkError(f"the kickoff {path} is missing or empty", "declare it as an output of an earlier node")
     # A model may have written it, and must not choose the scope or the test command: those stay the parent's.
     return own.text.removesuffix(own.body) + ("# Task\n\n" if text.startswith("---") else "") + text
 
 
 def _options(call: NodeCall) -> Options:
-    session, bindings = call.session, call.session.bindings
-    inherited = {**session.options.remembered(), "budget": bindings.caps.run, "daily_budget": bindings.caps.day}
+    inherited = {**call.options.remembered(), "budget": call.caps.run, "daily_budget": call.caps.day}
 
     def relay(event: Event) -> None:
         if words := f"{event.step} {event.outcome.reason}" if event.outcome else event.text:
-            session.say(f"{call.node.name}: {words}")
+            call.say(f"{call.node.name}: {words}")
 
-    options = Options(**inherited, cwd=session.project_dir, listener=relay)
+    options = Options(**inherited, cwd=call.project_dir, listener=relay)
     return options._replace(plan=None, plan_only=None)
 
 
@@ -95,7 +93,7 @@ def _drive(call: NodeCall, child_id: str) -> RunResult:
     if call.node.timeout_minutes:
         timer.start()
     try:
-        return resume(child_id, _options(call)._replace(stop=stop), placement=call.session.placement)
+        return resume(child_id, _options(call)._replace(stop=stop), placement=call.placement)
     finally:
         timer.cancel()
         if call.step.cancel.is_set():
@@ -121,9 +119,9 @@ def _outcome(call: NodeCall, result: RunResult) -> Outcome:
 
 def _take_work(call: NodeCall, row: RunRow, result: RunResult) -> None:
     """Only accepted work leaves a child. Of any other, the parent gets the result."""
-    session, proven = call.session, result.verdict == Verdict.PROVEN
-    evidence = Evidence(session.store, session.context.home, row.id)
-    main = Artifact(session.bindings.child(call.node)[1].plan, evidence).main
+    proven = result.verdict == Verdict.PROVEN
+    evidence = Evidence(call.store, call.home, row.id)
+    main = Artifact(call.child_recipe().plan, evidence).main
     for output in call.node.outputs:
         named = (path for path in (output.path, PurePosixPath(output.path).name) if evidence.record_of(path))
         fits = main.endswith(".json") or not is_json(output)
@@ -134,7 +132,7 @@ def _take_work(call: NodeCall, row: RunRow, result: RunResult) -> None:
     if proven and row.tree:
         if call.node.edits:
             call.step.take_tree(row.tree)
-        workspace_of(row, session.context.home, session.bindings.project).remove()
+        workspace_of(row, call.home, call.project).remove()
 
 
 def _summary(result: RunResult, artifact: str | None) -> str:

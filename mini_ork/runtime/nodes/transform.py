@@ -30,7 +30,7 @@ def anonymize(call: NodeCall) -> Outcome:
     if not authors:
         return failed("missing_input", f"no report reached {call.node.name}")
     order = sorted(
-        authors, key=lambda path: hashlib.sha256(f"{call.session.row.id}/{call.step.round}/{path}".encode()).digest()
+        authors, key=lambda path: hashlib.sha256(f"{call.run.id}/{call.step.round}/{path}".encode()).digest()
     )
     paths = {f"Response {_letters(number)}": path for number, path in enumerate(order)}
     names = _pattern({*authors, *_names(call, set(authors.values()))})
@@ -49,10 +49,9 @@ def _letters(number: int) -> str:
 
 def _names(call: NodeCall, authors: set[str]) -> set[str]:
     """The authors, the lanes that they name, and the lanes and models that answered for them."""
-    session = call.session
-    answers = answers_in(session.store, session.row.root_id, session.row.id)
+    answers = answers_in(call.store, call.run.root_id, call.run.id)
     used = {name for each in answers if each.step in authors for name in (each.lane, each.model)}
-    named = {node.lane or "" for node in session.bindings.nodes if node.name in authors}
+    named = {node.lane or "" for node in call.plan.nodes if node.name in authors}
     return {*authors, *named, *used, *(name.rpartition("/")[2] for name in used)} - {""}
 
 

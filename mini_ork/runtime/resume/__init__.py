@@ -1,1 +1,1 @@
-"""Continuing a run that stopped: as it was, sent back with a note, or on a corrected recipe."""
+"""The parts of continuing a run that stopped. runtime/reopen.py puts them together."""
