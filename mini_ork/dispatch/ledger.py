@@ -15,8 +15,8 @@ from mini_ork.state.costs import (
     Charge,
     begin_call,
     calls_in_flight,
-    dearest_recent_call,
     end_call,
+    highest_recent_cost,
     lane_use,
     spent,
     spent_in_iteration,
@@ -69,7 +69,7 @@ class Ledger:
             with self._store.transaction():
                 if self._has_room(spec, if_lost.iteration):
                     # An agent's cost cannot be told from its prompt, so the lane's last calls count too.
-                    reserved = max(estimate, dearest_recent_call(self._store, spec.name))
+                    reserved = max(estimate, highest_recent_cost(self._store, spec.name))
                     call = CallInFlight(self._run.id, self._run.root_id, spec.name, reserved)
                     return begin_call(self._store, call, if_lost)
             if cancel.wait(_POLL_SECONDS):

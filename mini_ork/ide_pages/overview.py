@@ -56,11 +56,11 @@ def inbox_page(
 
 
 def costs_page(store: Store, home: Path, *, days: int = 30) -> dict[str, Any]:
-    def dearest_first(by: str) -> object:
+    def costliest_first(by: str) -> object:
         return sorted(totals(store, by, days), key=lambda each: -(each.cost_usd or 0))
 
     by_day = sorted(totals(store, "day", days))
-    groups = {"by_day": by_day, "by_lane": dearest_first("lane"), "by_recipe": dearest_first("recipe")}
+    groups = {"by_day": by_day, "by_lane": costliest_first("lane"), "by_recipe": costliest_first("recipe")}
     return _spend(store, days) | groups
 
 

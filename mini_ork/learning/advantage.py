@@ -118,7 +118,9 @@ def rank_first_round(
         return reward(skill, relative_cost(group[lane], group.values()), weight)
 
     known = _best_first({lane: net(lane, x.first.likely) if x.first.trials else -1 for lane, x in group.items()})
-    order = _best_first({lane: net(lane, _hoped(x.first)) for lane, x in group.items()}) if explores else known
+    order = (
+        _best_first({lane: net(lane, _optimistic_success(x.first)) for lane, x in group.items()}) if explores else known
+    )
     lead = "best success net of cost" if order[0] == known[0] else f"exploring, though {known[0]} leads"
     notes = {lane: f", {proxy[lane].success:.0%} as implementer" if borrows else "" for lane in group}
     return Ranking(order, f"{lead}: {'; '.join(_figures(lane, group[lane].first) + notes[lane] for lane in order)}")
@@ -128,7 +130,7 @@ def rank_revision(group: Mapping[str, LaneRecord]) -> Ranking:
     """A revision is what saves a run, so it goes to the dearest lane unless another is clearly better at it."""
 
     def chance(its: LaneRecord) -> float:
-        prior = _hoped(its.first) if its.both.trials else 0
+        prior = _optimistic_success(its.first) if its.both.trials else 0
         return (its.revised.wins + PRIOR_REVISIONS * prior) / (its.revised.weight + PRIOR_REVISIONS)
 
     order = _best_first({lane: chance(x) * (1 + relative_cost(x, group.values())) for lane, x in group.items()})
@@ -224,7 +226,7 @@ def _standings(store: Store, task_class: str, node_type: str) -> list[LaneStandi
     return sorted(found, key=lambda each: -each.advantage)
 
 
-def _hoped(tally: Tally) -> float:
+def _optimistic_success(tally: Tally) -> float:
     return min(1.0, tally.likely + OPTIMISM / math.sqrt(tally.weight + 1))
 
 

@@ -87,7 +87,7 @@ def retry_epic(context: RunContext, placement: Placement, number: int) -> Epic:
 
 def reconcile(store: Store, placement: Placement) -> list[int]:
     """Update each epic's status from its run, and return those that changed. The caller holds the queue's lock."""
-    return [epic.id for epic in epics.in_motion(store) if _update(store, placement, epic)]
+    return [epic.id for epic in epics.running_or_stale(store) if _update(store, placement, epic)]
 
 
 def base_of(store: Store, home: Path, epic: EpicRow) -> tuple[str, str] | None:
@@ -133,7 +133,8 @@ def catch_up(store: Store, home: Path) -> None:
     """Reconcile the queue for a reader, taking the lock only if some epic may have changed."""
     place = LocalPlacement(home)
     if any(
-        epic.status != EpicStatus.RUNNING or not place.is_live(epic.run_id or "") for epic in epics.in_motion(store)
+        epic.status != EpicStatus.RUNNING or not place.is_live(epic.run_id or "")
+        for epic in epics.running_or_stale(store)
     ):
         with queue_lock(home):
             reconcile(store, place)

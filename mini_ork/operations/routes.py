@@ -9,7 +9,7 @@ from mini_ork.dispatch.routing import Need, RoutingContext, route
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.costs import answers_in
 from mini_ork.state.db import Store
-from mini_ork.state.routes import needs_seen, rounds_that_stood, routes_of
+from mini_ork.state.routes import needs_seen, routes_of, success_by_round
 
 
 class RoutePreview(NamedTuple):
@@ -65,7 +65,7 @@ def _previews(
 
 
 def routes_taken(store: Store, run_id: str, root_id: str) -> list[RouteTaken]:
-    stood = rounds_that_stood(store, run_id)
+    succeeded = success_by_round(store, run_id)
     answered: dict[tuple[str, int], list[str]] = {}
     for answer in answers_in(store, root_id, run_id):
         if not answer.failure:
@@ -74,5 +74,5 @@ def routes_taken(store: Store, run_id: str, root_id: str) -> list[RouteTaken]:
     for row in routes_of(store, run_id):
         place = (row.step, row.round)
         lanes = list(dict.fromkeys(answered.get(place, ())))
-        found.append(RouteTaken(row.step, row.round, row.policy, row.lane, row.reason, lanes, stood.get(place)))
+        found.append(RouteTaken(row.step, row.round, row.policy, row.lane, row.reason, lanes, succeeded.get(place)))
     return found

@@ -247,9 +247,9 @@ def _verifier(name: str, check: Check | None) -> VerifierResult:
 def _levels(machine: Machine, end: Ending, standing: Mapping[str, Check], judged: JudgedWork) -> dict[str, Level]:
     """The run's level vector, from the results that it recorded on the artifact that was judged."""
     valid = {name: check for name, check in standing.items() if check.outcome.digest == judged.digest}
-    owed = _owed(machine, valid) if judged.patch is not None else ()
+    unmeasured = _unmeasured_levels(machine, valid) if judged.patch is not None else ()
     own = {"applies": _applies(judged.patch), "contract": _contract(machine, end)}
-    found = merged([own, *map(_claims, valid.values()), *owed])
+    found = merged([own, *map(_claims, valid.values()), *unmeasured])
     return {name: found.get(name, _UNMEASURED) for name in LEVELS}
 
 
@@ -262,7 +262,7 @@ def _claims(check: Check) -> dict[str, Level]:
     return {name: level if level.status is LevelStatus.NOT_APPLICABLE else nothing for name, level in claims.items()}
 
 
-def _owed(machine: Machine, valid: Mapping[str, Check]) -> Iterator[dict[str, Level]]:
+def _unmeasured_levels(machine: Machine, valid: Mapping[str, Check]) -> Iterator[dict[str, Level]]:
     """UNVERIFIED for each level that a verifier of the contract should have measured, and did not."""
     for name in (verifier.name for verifier in machine.plan.contract.verifiers):
         check = valid.get(name)

@@ -75,7 +75,7 @@ def lane_use(store: Store, root_id: str, lane: str) -> tuple[int, float]:
     return calls, minutes
 
 
-def dearest_recent_call(store: Store, lane: str) -> float:
+def highest_recent_cost(store: Store, lane: str) -> float:
     recent = "SELECT cost_usd FROM costs WHERE lane = ? ORDER BY id DESC LIMIT 20"
     return float(store.execute(f"SELECT max(cost_usd) FROM ({recent})", [lane])[0][0] or 0)
 

@@ -92,7 +92,7 @@ def has_parents(store: Store, run_id: str) -> bool:
     return bool(store.one("SELECT 1 FROM epics JOIN epic_parents ON id = child WHERE run_id = ?", [run_id]))
 
 
-def in_motion(store: Store) -> list[EpicRow]:
+def running_or_stale(store: Store) -> list[EpicRow]:
     return _records(store, "WHERE status = 'running'") + _records(store, "WHERE stale AND +status != 'running'")
 
 

@@ -120,7 +120,7 @@ def needs_seen(store: Store, task_class: str | None) -> list[tuple[str, str, str
     return [tuple(row) for row in store.execute(query, [task_class])]
 
 
-def rounds_that_stood(store: Store, run_id: str) -> dict[tuple[str, int], bool]:
+def success_by_round(store: Store, run_id: str) -> dict[tuple[str, int], bool]:
     """By step and round, for those that were judged."""
     query = "SELECT step, round, max(success) FROM lane_trials WHERE run_id = ? GROUP BY 1, 2"
     return {(step, round): bool(won) for step, round, won in store.execute(query, [run_id])}

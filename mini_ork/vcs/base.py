@@ -15,7 +15,7 @@ from typing import NamedTuple
 from mini_ork.context import getenv
 from mini_ork.errors import MiniOrkError
 from mini_ork.folders import private_folder
-from mini_ork.vcs.files import explained, is_cache, is_litter
+from mini_ork.vcs.files import explained, is_always_ignored, is_cache
 from mini_ork.vcs.git import git, join_z, split_z
 from mini_ork.vcs.merge_and_undo import settled
 from mini_ork.vcs.objects import read_blob
@@ -136,7 +136,9 @@ def _base(repository: Repository, home: Path, with_new_files: bool = False) -> B
     status = _status(repository)
     prefix = f"{home.relative_to(repository.root)}/" if home.is_relative_to(repository.root) else "/"
     left_out = tuple(
-        path for code, path in status if code == _UNTRACKED and not path.startswith(prefix) and not is_litter(path)
+        path
+        for code, path in status
+        if code == _UNTRACKED and not path.startswith(prefix) and not is_always_ignored(path)
     )
     new = _own_files(left_out) if with_new_files else []
     if not new and all(code == _UNTRACKED for code, _ in status):

@@ -224,7 +224,7 @@ class Checkout:
         virtualenvs = {path.removesuffix("/pyvenv.cfg") for path in new if path.endswith("/pyvenv.cfg")}
         apart = {path for path in virtualenvs - tracked.folders if f"{path}/bin/python" in now}
         apart |= {*self.provisions, *(path for path in listing.submodules if now.get(path) is FOLDER)}
-        candidates = {path for path in new if not files.is_litter(path) and not root_of(path, apart)}
+        candidates = {path for path in new if not files.is_always_ignored(path) and not root_of(path, apart)}
         return sorted((candidates - index.ignored(candidates)) | (tracked.files.keys() & new))
 
     def _rewrite(self, index: _Index, now: Scan, tree: str) -> None:

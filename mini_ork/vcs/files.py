@@ -26,7 +26,7 @@ def is_cache(path: str) -> bool:
     return path.endswith(".pyc") or not CACHES.isdisjoint(path.split("/"))
 
 
-def is_litter(path: str) -> bool:
+def is_always_ignored(path: str) -> bool:
     """Whether `path` is of a kind that never joins a change, whatever .gitignore says."""
     return is_cache(path) or not {NODE_MODULES, ".git"}.isdisjoint(path.split("/"))
 

@@ -25,16 +25,16 @@ class Hints:
     def __init__(self) -> None:
         self._comparisons = 100_000
 
-    def _affords(self, choices: Collection[str]) -> bool:
+    def _spend_comparisons(self, choices: Collection[str]) -> bool:
         self._comparisons -= len(choices)
         return self._comparisons >= 0
 
     def nearest(self, word: str, choices: Collection[str], otherwise: str) -> str:
-        return (self._affords(choices) and did_you_mean(word, choices)) or otherwise
+        return (self._spend_comparisons(choices) and did_you_mean(word, choices)) or otherwise
 
     def unknown(self, at: YamlValue, rule: str, message: str, choices: Collection[str], otherwise: str) -> Finding:
         """An error for the name at `at`, which can be mended where it surely misspells one of the choices."""
-        sure = sure_match(at.data, choices) if self._affords(choices) else None
+        sure = sure_match(at.data, choices) if self._spend_comparisons(choices) else None
         if sure and re.findall(r"\d+", sure) == re.findall(r"\d+", at.data):  # lens_4 is no misspelling of lens_3.
             return at.error(rule, message, f'did you mean "{sure}"?')._replace(replacement=scalar(sure))
         return at.error(rule, message, self.nearest(at.data, choices, otherwise))
@@ -44,7 +44,9 @@ class Hints:
         parent, name = posixpath.split(written)
         place = os.path.join(folder, parent, "")  # noqa: PTH118 - pathlib drops the slash, which asks for a folder.
         beside = os.listdir(place) if os.access(place, os.R_OK) else []  # noqa: PTH208
-        return (self._affords(beside) and suggestion(name, sorted(beside))) or "create it, or correct the path"
+        return (
+            self._spend_comparisons(beside) and suggestion(name, sorted(beside))
+        ) or "create it, or correct the path"
 
 
 def scalar(text: str) -> str:

@@ -191,7 +191,7 @@ def _emptied(message: Message) -> Message:
     return message._replace(tool_calls=tuple(calls))
 
 
-class _Setback(StrEnum):
+class _RecoverableFailure(StrEnum):
     """A failed turn that the conversation can get past."""
 
     OVERFLOW = "overflow"
@@ -296,25 +296,25 @@ class _Agent:
     def _ask(self, final: bool) -> DispatchResult | None:
         """None when the model has nothing to add to what its tools did."""
         self._history.fit()
-        while (result := self._turn(final)) is _Setback.OVERFLOW:
+        while (result := self._turn(final)) is _RecoverableFailure.OVERFLOW:
             if not self._history.overflowed():
                 self._entry_of_turn.record(None)
                 advice = "shorten the node's prompt and inputs, or use a model with a larger one"
                 return DispatchResult(
                     failure=Failure.BAD_REQUEST, error=f"the task overflows the context window; {advice}"
                 )
-        if isinstance(result, _Setback):
+        if isinstance(result, _RecoverableFailure):
             return None
         if not result.failure:
             self._history.add_reply(result._replace(tool_calls=()) if final else result)
             self._transcript += [section("Model", result.text)] if result.text else []
         return result
 
-    def _turn(self, final: bool) -> DispatchResult | _Setback:
+    def _turn(self, final: bool) -> DispatchResult | _RecoverableFailure:
         """The schema waits for the final turn: under one, many servers cannot call a tool."""
         entry = self._entry_of_turn = self._entry.next()
         if isinstance(recorded := entry.recorded, str):
-            return _Setback(recorded)
+            return _RecoverableFailure(recorded)
         request = self._request._replace(
             prompt=self._history.prompt,
             messages=tuple(self._history.messages),
@@ -322,18 +322,20 @@ class _Agent:
             schema=self._request.schema if final else None,
         )
         result = paid_call(self._call, entry, self._spec, request)
-        if setback := self._setback(result, final):
-            self._call.step.record(entry, setback)
-            return setback
+        if failure := self._recoverable_failure(result, final):
+            self._call.step.record(entry, failure)
+            return failure
         if result.failure in (Failure.BAD_REQUEST, Failure.SERVER) and _ABOUT_TOOLS.search(result.error):
             advice = f'if it has no tool calls, set `tools: false` on "{self._spec.name}" in providers.yaml'
             return result._replace(error=f"{result.error}\nFix: {advice}")
         return result
 
-    def _setback(self, result: DispatchResult, final: bool) -> _Setback | None:
+    def _recoverable_failure(self, result: DispatchResult, final: bool) -> _RecoverableFailure | None:
         if result.failure in (Failure.BAD_REQUEST, Failure.LENGTH) and _OVERFLOW.search(result.error):
-            return _Setback.OVERFLOW
-        return _Setback.SILENCE if result.failure is Failure.EMPTY and self._used_tools and not final else None
+            return _RecoverableFailure.OVERFLOW
+        return (
+            _RecoverableFailure.SILENCE if result.failure is Failure.EMPTY and self._used_tools and not final else None
+        )
 
     def _apply_edits_in(self, result: DispatchResult) -> None:
         call, entry = self._call, self._entry.next()

@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from mini_ork.dispatch.tools.workspace_files import is_private
-from mini_ork.vcs.files import is_litter, parents
+from mini_ork.vcs.files import is_always_ignored, parents
 from mini_ork.vcs.provision import Provision, find_copies
 from mini_ork.vcs.status import ignored_entries, tracked_files
 from mini_ork.verify.delta import findings
@@ -33,7 +33,7 @@ _MOST_FILES = 1000
 _MOST_BYTES = 2**20
 _BUILT = (".so", ".pyd", ".dylib", ".node", ".wasm", ".o", ".class", ".jar", ".map")
 _CODE = (".py", ".pyi", *JAVASCRIPT, ".go", ".rs", *_BUILT)
-_LITTER = (".log", ".orig", ".rej", ".bak", ".tmp", ".tsbuildinfo", "~")
+_LEFTOVERS = (".log", ".orig", ".rej", ".bak", ".tmp", ".tsbuildinfo", "~")
 _SECRET_NAME = re.compile(r"secret|credential|passw|token|private|account|(?<![a-z])(keys?|auth|local)(?![a-z])", re.I)
 _SHOWN = 8
 
@@ -109,7 +109,7 @@ def _passing_on_base(subject: Subject, suite: Suite, tests: Sequence[Test], copi
 
 def _may_be_data(name: str) -> bool:
     hidden = any(part.startswith(".") or part in NOT_SOURCE or part.endswith("-info") for part in name.split("/"))
-    return not (hidden or name.endswith(_CODE + _LITTER) or is_litter(name) or _may_be_secret(name))
+    return not (hidden or name.endswith(_CODE + _LEFTOVERS) or is_always_ignored(name) or _may_be_secret(name))
 
 
 def _may_be_secret(name: str) -> bool:

@@ -13,7 +13,7 @@ from pkgutil import resolve_name
 from typing import Any, ClassVar, NamedTuple
 
 from mini_ork.analysis.change import Change
-from mini_ork.verify.runners.results import Kind, Selection, Test, is_inside
+from mini_ork.verify.runners.results import Selection, Test
 from mini_ork.verify.runners.shell import ShellCommand
 from mini_ork.verify.sites import Ran, Site
 
@@ -120,21 +120,6 @@ class AdapterInput:
     def warming(self) -> bool:
         """The step is only to fill its build cache, and need run no test."""
         return self.selection.repeat == 0
-
-    def wants(self, test: Test) -> bool:
-        """Whether the selection asks for a test. Selecting a file's failure to load selects its tests."""
-        files = self.selection.files
-        if files and test.file and not any(is_inside(test.file, file) for file in files):
-            return False
-        return self.selection.tests is None or test.id in self._ids or any(each.covers(test) for each in self._loads)
-
-    @cached_property
-    def _ids(self) -> set[str]:
-        return {test.id for test in self.selection.tests or ()}
-
-    @cached_property
-    def _loads(self) -> list[Test]:
-        return [test for test in self.selection.tests or () if test.kind is Kind.LOAD]
 
     def write(self, name: str, text: str) -> Path:
         """Makes a file for the runner to read."""
