@@ -44,7 +44,7 @@ class ChildRecipe(NamedTuple):
     pin: str
 
 
-def register_built_in(type: str, function: Callable[[NodeCall], Outcome], phase: Phase = "main") -> None:
+def add_built_in_handler(type: str, function: Callable[[NodeCall], Outcome], phase: Phase = "main") -> None:
     HANDLERS.register(type, Handler(function, phase, built_in=True))
 
 

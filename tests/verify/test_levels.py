@@ -46,24 +46,28 @@ def whole_runs(ran):
     return sum(file.read_text().count("the whole suite") for file in ran.dir.rglob("test.stderr"))
 
 
-def test_a_second_run_takes_the_base_from_the_cache(calculator):
+def starts(ran):
+    return sum(file.read_text().count("\n(in . of tree") for file in ran.dir.rglob("test.stderr"))
+
+
+def test_a_second_run_takes_the_bases_list_from_the_cache(calculator):
     wrong = fix(calculator, "add = lambda a, b: 3\n")
-    assert (vector(wrong), whole_runs(wrong)) == ("PROVEN PROVEN UNVERIFIED REFUTED REFUTED", 1), wrong
-    right = fix(calculator, FIX)
-    assert (vector(right), whole_runs(right)) == ("PROVEN PROVEN PROVEN PROVEN PROVEN", 1), right
+    assert (vector(wrong), whole_runs(wrong)) == ("PROVEN PROVEN UNVERIFIED REFUTED REFUTED", 2), wrong  # One a round.
+    first, second = fix(calculator, FIX), fix(calculator, FIX)
+    assert (vector(second), starts(second)) == ("PROVEN PROVEN PROVEN PROVEN PROVEN", starts(first) - 1), second
     assert "preserve REFUTED These fail" in " ".join(calculator.cli("show", wrong.run_id).stdout.split())
     assert "target PROVEN" in " ".join(calculator.cli("run", "job", "-m", "Fix").stdout.split())
     assert "cache" not in calculator.git("status", "--porcelain", "-uall")
     for file in (calculator.home / "cache/baselines").iterdir():
         file.write_text("damaged")
-    assert (whole_runs(again := fix(calculator, FIX)), again.verdict) == (2, "PROVEN")
+    assert (starts(again := fix(calculator, FIX)), again.verdict) == (starts(first), "PROVEN")
 
 
 def test_the_patchs_code_cannot_write_the_cache(calculator):
     folder = calculator.home / "cache/baselines"
     source = f"{FIX}try:\n    open({str(folder / 'mine')!r}, 'w').close()\nexcept OSError:\n    pass\n"
     assert fix(calculator, source).verdict == "PROVEN"
-    assert [len(file.name) for file in folder.iterdir()] == [64]
+    assert [len(file.stem) for file in folder.iterdir()] == [64]
 
 
 def test_levels_that_were_never_reached(calculator):

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 
 from mini_ork.json_text import json_objects
-from mini_ork.runtime.node_call import NodeCall, register_built_in
+from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
 from mini_ork.runtime.verifiers import examine, record
 from mini_ork.verify.answers import read_answer
 from mini_ork.verify.diagnosis import SandboxedCommand, blame_sandbox
@@ -42,5 +42,5 @@ def verify(call: NodeCall) -> Outcome:
     return record(call.step, call.node.verifier, outcome._replace(digest=digest), report)
 
 
-register_built_in("command", run_command, phase="early")
-register_built_in("verifier", verify, phase="early")
+add_built_in_handler("command", run_command, phase="early")
+add_built_in_handler("verifier", verify, phase="early")

@@ -1,7 +1,7 @@
 """The `publisher` and `rollback` nodes, which commit a run's work or undo it."""
 
 from mini_ork.runtime.artifact import SALVAGE
-from mini_ork.runtime.node_call import NodeCall, register_built_in
+from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state.runs import update_run
 from mini_ork.workflow.outcome import Outcome, Result, unverified
@@ -43,5 +43,5 @@ def roll_back(call: NodeCall) -> Outcome:
     return Outcome(Result.PASS, "rolled_back")
 
 
-register_built_in("publisher", publish, phase="early")
-register_built_in("rollback", roll_back, phase="early")
+add_built_in_handler("publisher", publish, phase="early")
+add_built_in_handler("rollback", roll_back, phase="early")

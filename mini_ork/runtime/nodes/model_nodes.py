@@ -6,7 +6,7 @@ import sys
 from mini_ork.runtime.handlers import Submode
 from mini_ork.runtime.llm.model_calls import write_outputs
 from mini_ork.runtime.llm.review import review
-from mini_ork.runtime.node_call import NodeCall, register_built_in
+from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
 from mini_ork.runtime.outputs import NodeOutputs
 from mini_ork.verify.answers import read_answer
 from mini_ork.workflow.outcome import Outcome
@@ -36,8 +36,8 @@ def _run_submode(call: NodeCall, submode: Submode) -> Outcome:
     return outcome if outcome.stops else results.missing() or results.incomplete(call.began) or outcome
 
 
-register_built_in("implementer", implement)
-register_built_in("researcher", write_outputs)
-register_built_in("reflector", write_outputs)
-register_built_in("eval", write_outputs)
-register_built_in("reviewer", review)
+add_built_in_handler("implementer", implement)
+add_built_in_handler("researcher", write_outputs)
+add_built_in_handler("reflector", write_outputs)
+add_built_in_handler("eval", write_outputs)
+add_built_in_handler("reviewer", review)

@@ -6,7 +6,7 @@ from mini_ork.json_text import json_in
 from mini_ork.planning.form import Form, lists_in, step_faults
 from mini_ork.planning.validation import as_text, complaints, read_plan
 from mini_ork.runtime.llm.model_calls import Reply, ask_until_usable, write_outputs
-from mini_ork.runtime.node_call import NodeCall, register_built_in
+from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.planned import form_of, writes_only_the_plan
 from mini_ork.workflow.outcome import SUCCEEDED, Blame, Outcome, Result, failed, unverified
@@ -89,4 +89,4 @@ def _follows_broken_steps(found: Any, form: Form) -> bool:
     return followed and any(step_faults(found["steps"]))
 
 
-register_built_in("planner", plan)
+add_built_in_handler("planner", plan)

@@ -12,7 +12,7 @@ from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.runtime.artifact import Artifact
 from mini_ork.runtime.fanout import LinkedEvent
 from mini_ork.runtime.lifecycle import workspace_of
-from mini_ork.runtime.node_call import NodeCall, register_built_in
+from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
 from mini_ork.runtime.options import Event, Options
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.prompts import RUN_DIR, item_section, section
@@ -141,4 +141,4 @@ def _summary(result: RunResult, artifact: str | None) -> str:
     return json.dumps({**summary, "artifact": artifact}, indent=2) + "\n"
 
 
-register_built_in("subgraph", run_child, phase="early")
+add_built_in_handler("subgraph", run_child, phase="early")

@@ -10,7 +10,7 @@ from mini_ork.runtime.handlers import (
     Handler,
     as_outcome,
 )
-from mini_ork.runtime.node_call import NodeCall, register_built_in
+from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
 from mini_ork.runtime.prompts import section
 from mini_ork.state.costs import answers_in
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, failed
@@ -61,5 +61,5 @@ def _pattern(names: set[str]) -> re.Pattern[str]:
     return re.compile(rf"(?<![^\W_])(?:{'|'.join(spellings)})(?![^\W_])", re.IGNORECASE)
 
 
-register_built_in("transform", transform)
+add_built_in_handler("transform", transform)
 TRANSFORMS.register("panel.anonymize@v1", Handler(anonymize, built_in=True))
