@@ -153,7 +153,8 @@ class Sites:
     @cached_property
     def fingerprint(self) -> str:
         """Changes when the tools, installed packages, variables, grants or copied files of the base do."""
-        variables = {name: value for name, value in self.env.items() if not name.startswith("MINI_ORK_")}
+        of_the_run = ("MINI_ORK_", "ARTIFACT_PATH")
+        variables = {name: value for name, value in self.env.items() if not name.startswith(of_the_run)}
         stamps = sorted(
             {(str(path), path.stat().st_ctime_ns) for path in self._installed() if os.access(path, os.F_OK)}
         )
