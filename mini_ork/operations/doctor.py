@@ -4,12 +4,13 @@ import re
 import secrets
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.analysis.change import Change
+from mini_ork.analysis.syntax import is_code
 from mini_ork.compiler.pipeline import check_home
 from mini_ork.config.findings import FindingsError, Severity, display_path, unsilenced
 from mini_ork.config.kickoff import Kickoff
@@ -201,7 +202,8 @@ def _in_workspace(workspace: Workspace, project: Project, home: Path, launch: La
         suites, _ = find_suites(change, project._replace(test=tuple(tasks)), None)
         yield from (_check_tests(subject, suite) for suite in suites)
     else:
-        yield Diagnosis("test", DiagnosisStatus.FAILED, "no tests were found", _NO_TESTS)
+        status = DiagnosisStatus.NOTE if _holds_only_recipes(paths) else DiagnosisStatus.FAILED
+        yield Diagnosis("test", status, "no tests were found", _NO_TESTS)
     for task in project.typecheck or detect_checkers(TreeFiles.of(change, tree), paths):
         report = check_base(subject, task)
         if report.verdict is Result.PASS:
@@ -237,6 +239,12 @@ def _check_tests(subject: Subject, suite: Suite) -> Diagnosis:
                 setting,
             )
     return Diagnosis(_task_title("test", suite.task), status, f"`{suite.task.command}` {detail}", fix)
+
+
+def _holds_only_recipes(paths: Collection[str]) -> bool:
+    """Such a project has no code to test, and its recipes bring their own verifiers."""
+    recipes = tuple(path.removesuffix("workflow.yaml") for path in paths if path.endswith("/workflow.yaml"))
+    return bool(recipes) and not any(is_code(path) for path in paths if not path.startswith(recipes))
 
 
 def _suite_diagnosis(result: SuiteResult, red: list[Test], suite: Suite) -> tuple[DiagnosisStatus, str, str]:

@@ -2,7 +2,7 @@ import json
 import socket
 
 from support.model_server import ModelServer, Reply
-from support.projects import Project
+from support.projects import Project, node
 
 TESTS = "def test_good():\n    open('litter', 'w').close()\n\ndef test_old():\n    assert False\n"
 
@@ -78,3 +78,16 @@ def test_broken_commands_fail(project):
     assert [checks[key]["status"] for key in ("test", "typecheck")] == ["failed", "failed"]
     project.write(".mini-ork/config/project.yaml", {"setup": "echo no luck >&2; exit 3"})
     assert "no luck" in doctor(project)["setup"]["detail"]
+
+
+def test_no_tests_is_a_failure_only_where_there_is_code(project):
+    def status():
+        project.git("add", "-A")
+        checks = json.loads(project.cli("doctor", "--offline", "--json").stdout)["checks"]
+        return next(check["status"] for check in checks if check["name"] == "test")
+
+    project.recipe([node("check", "verifier")])
+    project.script({})
+    assert status() == "note"
+    project.write("app.py", "")
+    assert status() == "failed"
