@@ -14,6 +14,7 @@ from mini_ork.vcs.git import git, split_z
 from mini_ork.vcs.repository import Listing
 
 DEPENDENCY_FOLDERS = (".venv", "venv", NODE_MODULES)
+VERSION_FILES = ("_version.py", "__version__.py", "version.py")
 _BUILD_CACHES = frozenset({".cache", ".vite", ".vite-temp", ".tmp"})  # tools write these inside node_modules
 
 
@@ -77,6 +78,20 @@ def find_borrowed(root: Path, base: Listing) -> list[Provision]:
     paths = (prefix + name for prefix in prefixes for name in DEPENDENCY_FOLDERS)
     present = (path for path in paths if os.access(f"{root}/{path}/", os.F_OK))
     return [Provision(root, path, linked=True) for path in present if not base.holds(path)]
+
+
+def find_version_files(root: Path, base: Listing) -> list[Provision]:
+    """The modules that installing a Python project writes into its packages, as setuptools-scm and hatch-vcs do."""
+    packages = (path.removesuffix("__init__.py") for path in base.files if path.endswith("/__init__.py"))
+    paths = (package + name for package in packages for name in VERSION_FILES)
+    return [Provision(root, path) for path in paths if not base.holds(path) and _is_version_file(root / path)]
+
+
+def _is_version_file(file: Path) -> bool:
+    """A plain `version.py` may be the user's own new module, so it must say that it is generated."""
+    if not file.is_file() or file.is_symlink():
+        return False
+    return file.name.startswith("_") or b"generated" in file.read_bytes()[:500].lower()
 
 
 def made_in(provision: Provision) -> Path | None:

@@ -15,7 +15,7 @@ from mini_ork.vcs.checkout import Checkout
 from mini_ork.vcs.git import git
 from mini_ork.vcs.installation import BORROWED, Installation, PackageCache, load_installation
 from mini_ork.vcs.mirror import Mirror, git_dir_of
-from mini_ork.vcs.provision import Provision, find_borrowed, find_copies, made_in
+from mini_ork.vcs.provision import Provision, find_borrowed, find_copies, find_version_files, made_in
 from mini_ork.vcs.repository import find_repository, list_tree
 from mini_ork.vcs.trees import binary_patch, changed_paths
 
@@ -192,7 +192,8 @@ class Workspace:
         """The ignored files that a checkout is given, by path."""
         root = self.repository.root
         if self._borrow:
-            dependencies = find_borrowed(root, list_tree(self.repository, self.base_tree))
+            listing = list_tree(self.repository, self.base_tree)
+            dependencies = [*find_borrowed(root, listing), *find_version_files(root, listing)]
         else:
             installation = load_installation(self._folder)
             dependencies = installation.provisions if installation else []

@@ -135,7 +135,7 @@ def _compare(subject: Subject, change: Change, runs: Sequence[SuiteRuns], own: i
             if missing := _missing_tool(comparison):
                 if index >= own:
                     continue  # It was only found, and none of its tests was green.
-                return _completed(missing, ())
+                return _completed(hindered_tests.explain(subject, comparison, missing), ())
             suites.append(comparison)
             if not findings.objection(comparison, outdated):
                 find_changed_expectations(comparison)

@@ -31,7 +31,7 @@ _BUILD_FOLDERS = frozenset({"dist", "build", "_build", "out", "target", "gen", "
 _PROSE = (".md", ".rst", ".adoc")
 # What installing leaves beside the dependencies.
 _BOOKKEEPING = re.compile(
-    r"\.(egg|dist)-info(/|$)|(^|/)(_version\.py$|\.husky/|\.eggs/|\.yarn/|build/(lib|bdist))|[.-]lock(\.\w+)?$"
+    r"\.(egg|dist)-info(/|$)|(^|/)(_*version_*\.py$|\.husky/|\.eggs/|\.yarn/|build/(lib|bdist))|[.-]lock(\.\w+)?$"
 )
 _FETCHES = r"curl|wget|git (clone|submodule|lfs)"
 _INSTALLS = (

@@ -199,3 +199,11 @@ def test_unittest_stands_in_for_a_pytest_that_is_named_and_not_installed(tmp_pat
     venv.create(repo / ".venv", symlinks=True)
     answer = judge(repo, {"calc.py": FIX})
     assert (answer.outcome.result, len(answer.report["turned_green"])) == ("pass", 1), answer.outcome.detail
+
+
+def test_a_version_module_that_the_install_wrote_comes_along(tmp_path):
+    package = "from calc._version import VERSION\n"
+    repo = make_repo(tmp_path, {".gitignore": "_version.py\n", "calc/__init__.py": package + BUG, TESTS: HEAD + SUM})
+    write_files(repo, {"calc/_version.py": "VERSION = 1\n"})
+    answer = judge(repo, {"calc/__init__.py": package + FIX})
+    assert answer.outcome.result == "pass", answer.outcome.detail
