@@ -147,5 +147,7 @@ def test_node_packages_are_those_of_the_tree_and_its_scripts_do_not_run(tmp_path
 def test_setup_reads_the_users_files_but_not_the_home(tmp_path):
     repo = make_repo(tmp_path / "repo", {".gitignore": "seen\n.mini-ork\n", ".mini-ork/secrets": "key", "a": "1"})
     setup = (Task(".", f"cat {repo}/a {repo}/.mini-ork/secrets > seen; true"),)
+    for number in range(3100):  # More neighbours than bubblewrap could mount one by one.
+        (tmp_path / str(number)).touch()
     with sites_for(repo, Project(setup=setup), confined=True) as sites:
         assert output_at(sites, {}, "cat seen") == "1"

@@ -49,10 +49,11 @@ def _file_system(policy: SandboxPolicy) -> Iterator[str]:
     links = {link for path in policy.spellings for link in _links_in(path) if not is_within(link, whole)}
     copies = {root: ("--ro-bind", each.folder) for root, each in snapshots.items()}
     yield from ("--tmpfs", "/tmp")
-    for path, (option, source) in sorted((copies | mounts).items()):
+    masks = {path: ("--tmpfs", path) for path in policy.masked}
+    for path, (option, source) in sorted((copies | mounts | masks).items()):
         if in_snapshot := _place_in(snapshots, path):
             _make_mount_point(in_snapshot, is_folder=source.is_dir())
-        yield from (option, str(source), str(path))
+        yield from (option, str(path)) if path in masks else (option, str(source), str(path))
     for link in links:
         if in_snapshot := _place_in(snapshots, link):
             in_snapshot.parent.mkdir(parents=True, exist_ok=True)

@@ -119,7 +119,7 @@ def make_launcher(choice: str, project: Project, home: Path, project_dir: Path) 
     def policies() -> PolicyMaker:
         from mini_ork.dispatch.sandbox.policy import PolicyMaker
 
-        return PolicyMaker(project, home, project_dir)
+        return PolicyMaker(project, home, project_dir, can_mount=sandbox.name == "bubblewrap")
 
     def launch(command: Command) -> Finished:
         with policies().policy(command) as policy:

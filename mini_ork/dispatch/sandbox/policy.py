@@ -50,6 +50,7 @@ class SandboxPolicy(NamedTuple):
     scratch: Path
     env: Mapping[str, str]
     snapshot: Callable[[View], ViewCopy]
+    masked: frozenset[Path] = frozenset()  # For the user's own command alone: folders to cover with empty ones.
 
 
 def is_within(path: Path, folders: Container[Path]) -> bool:
@@ -59,7 +60,8 @@ def is_within(path: Path, folders: Container[Path]) -> bool:
 class PolicyMaker:
     """Makes the policies of one run's commands, and keeps the views and snapshots that they share."""
 
-    def __init__(self, project: Project, home: Path, project_dir: Path) -> None:
+    def __init__(self, project: Project, home: Path, project_dir: Path, can_mount: bool = False) -> None:
+        self._can_mount = can_mount
         self._project, self._home, self._project_dir = project, home.resolve(), project_dir.resolve()
         state = storage_root()
         self._engine_folders = {self._home, state}
@@ -97,14 +99,16 @@ class PolicyMaker:
         wanted = (_real(whole) - self._private) | (_real(granted_read) - self._engine_folders)
         unbounded = _real(needed) if command.trusted else set()
         shown = write | self._divided(wanted - unbounded, listed, spellings)
-        if unbounded:
-            shown |= _without(unbounded, self._engine_folders | _real([Path.home() / ".mini-ork"]), listed, spellings)
+        homes = _real([*self._engine_folders, Path.home() / ".mini-ork"]) if unbounded else set()
+        # Listing every entry around the homes could take more mounts than bubblewrap allows.
+        masked = homes if self._can_mount else set()
+        shown |= _without(unbounded, homes - masked, listed, spellings)
         parts = {part._replace(folder=part.folder.resolve()) for part in parts if os.path.exists(part.folder)}
         views = self._list({part for part in project | parts if not is_within(part.folder, shown)})
         beside = {folder for view in views for folder in view.folders}
         shown |= self._divided(_real(beside) - self._private, listed, spellings)
         return SandboxPolicy(
-            read=frozenset(path for path in shown - write if not is_within(path.parent, shown)),
+            read=frozenset(path for path in shown - write if _needs_grant(path, shown, masked, write)),
             write=frozenset(path for path in write if not is_within(path.parent, write)),
             views=views,
             listed=frozenset(listed),
@@ -115,6 +119,7 @@ class PolicyMaker:
             scratch=scratch,
             env=env,
             snapshot=self._snapshot,
+            masked=frozenset(masked),
         )
 
     def _granted(self, paths: Iterable[str]) -> list[Path]:
@@ -177,6 +182,12 @@ def environment_without_mounts(env: Mapping[str, str], policy: SandboxPolicy) ->
     launcher.write_bytes(os.fsencode(_GIT_LAUNCHER.format(git=shlex.quote(git), cases="\n".join(cases))))
     launcher.chmod(0o700)
     return {**env, "PATH": f"{launcher.parent}{os.pathsep}{search}"}
+
+
+def _needs_grant(path: Path, shown: set[Path], masked: set[Path], write: set[Path]) -> bool:
+    """Whether no grant of a folder above shows it already."""
+    is_covered = is_within(path.parent, masked) and not is_within(path.parent, write)
+    return is_covered or not is_within(path.parent, shown)
 
 
 def _without(paths: Iterable[Path], private: set[Path], listed: set[Path], spellings: set[Path]) -> set[Path]:
