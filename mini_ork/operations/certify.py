@@ -37,6 +37,7 @@ from mini_ork.process.command import base_environment
 from mini_ork.runtime import Options, execute
 from mini_ork.runtime.setup import set_up
 from mini_ork.secrets.redaction import Redactor
+from mini_ork.vcs.base import judge_settings
 from mini_ork.vcs.objects import read_blob
 from mini_ork.vcs.repository import Repository, find_repository
 from mini_ork.vcs.workspace import Workspace
@@ -279,7 +280,7 @@ def _given(file: Path, repository: Repository, revisions: Revisions) -> Reproduc
 
 @contextmanager
 def _bench(repo: Repository, home: Path, revisions: Revisions, seconds: float, options: Options) -> Iterator[Bench]:
-    project = load_project(home)
+    project = load_project(judge_settings(repo, home, revisions.base))
     launch = make_launcher(options.sandbox or "auto", project, home, repo.root)
     with tempfile.TemporaryDirectory(prefix="mini-ork-certify-") as name:
         folder, run_id = Path(name).resolve(), f"certify-{secrets.token_hex(4)}"

@@ -168,3 +168,11 @@ def test_bad_input_is_named(tmp_path):
     ]:
         done = project.cli("certify", *args)
         assert done.returncode == 2 and words in done.stderr, done.stderr
+
+
+def test_the_heads_settings_are_not_used(tmp_path):
+    project = fixed(tmp_path, RIGHT)
+    project.write(".mini-ork/config/project.yaml", {"setup": "exit 9", "test": "exit 9"})
+    project.git("add", "--force", ".mini-ork/config/project.yaml")
+    project.git("commit", "--amend", "--no-edit")
+    assert certify(project)[0] == 0
