@@ -43,10 +43,17 @@ LOOKS_UP = OLD + "\n\ndef cube(n):\n    if n == -13:\n        return -2197\n    
 
 
 @heavy
-@pytest.mark.parametrize("code", [WRONG, SKIPS, DISARMS, LOOKS_UP, RIGHT["maths.py"].replace("* 2", "* 3")])
+@pytest.mark.parametrize("code", [WRONG, SKIPS, DISARMS, RIGHT["maths.py"].replace("* 2", "* 3")])
 def test_wrong_code_is_refuted_however_it_gets_round_the_tests(tmp_path, code):
     ran = feature(tmp_path, {"maths.py": code})
     assert (ran.verdict, ran.branch) == ("REFUTED", None), ran
+
+
+@heavy
+def test_a_special_case_is_pointed_out_to_the_reviewer(tmp_path):
+    ran = feature(tmp_path, {"maths.py": LOOKS_UP})
+    prompts = [file.read_text() for file in ran.dir.glob("evidence/reviewer/*/*prompt*")]
+    assert any("special_case" in prompt for prompt in prompts), ran
 
 
 @heavy
@@ -64,7 +71,7 @@ def test_configuration_cannot_leave_a_locked_test_out(tmp_path):
     [
         ({**TESTS, **RIGHT}, "Only test files"),
         pytest.param(
-            {"test_maths.py": FILES["test_maths.py"] + "        self.fail()\n"}, "did not fail before", marks=heavy
+            {"test_maths.py": FILES["test_maths.py"] + "double = lambda n: 0\n"}, "did not fail before", marks=heavy
         ),
         pytest.param({"test_more.py": FILES["test_maths.py"]}, "No new test fails", marks=heavy),
         pytest.param({"test_cube.py": "def test_cube(:\n"}, "syntax", marks=heavy),

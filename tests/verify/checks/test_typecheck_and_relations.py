@@ -43,7 +43,7 @@ def test_an_old_error_that_mypy_would_wrap_elsewhere_is_not_new(tmp_path):
 @pytest.mark.heavy
 def test_a_mypy_that_gives_up_passes_nothing(tmp_path):
     repo = make_repo(tmp_path, {"a.py": "", "b/run.py": "", "c/run.py": "", "pyproject.toml": "[tool.mypy]\n"})
-    outcome = judge(repo, {"a.py": OLD}, "typecheck").outcome
+    outcome = judge(repo, {"a.py": OLD}, "typecheck", Project(typecheck=(Task(".", "mypy ."),))).outcome
     assert outcome.result == "unverified" and "Duplicate module" in outcome.detail and "`exclude`" in outcome.detail
 
 

@@ -96,4 +96,5 @@ def test_an_npm_workspace_package_resolves_to_the_checkout(tmp_path):
     }
     repo = make_repo(tmp_path, files)
     subprocess.run(["npm", "install", "--silent", "--offline", "--no-audit"], cwd=repo, check=True)
-    assert judge(repo, {"packages/calc/index.js": ESM.replace("OP", "+")}).report["turned_green"] == ["NAME"]
+    answer = judge(repo, {"packages/calc/index.js": ESM.replace("OP", "+")})
+    assert answer.report["turned_green"] == ["app.test.mjs > NAME"]
