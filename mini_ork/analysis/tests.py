@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -31,6 +32,9 @@ _FOR_EVERY_TEST = re.compile(r"(?i)(^|/)(conftest\.py$|__mocks__/|[^/]*setup[^/]
 _SETTINGS = re.compile(r"(^|/)(package\.json|[^/]*\.(config\.\w+|toml|ini|cfg|opts)|\.[^/]*rc(\.\w+)?)$")
 _PYTEST_SECTION = re.compile(rb"(?ms)^\[(?:tool[.:])?pytest(?:\.\w+)?\].*?(?=^\[|\Z)")
 _ASSIGNS_INTO = re.compile(r"\s*(\w+)(?:\.\w+|\[[^\]]*\])+\s*=(?!=)")
+_SETS_ATTRIBUTE = re.compile(r"\s*(?:setattr|Object\.(?:assign|defineProperty))\((\w+)")
+_STARTS_MOCK = re.compile(r"\bpatch(?:er)?\b.*\.start\(\)")
+_RUNNER_KEYS = ("jest", "mocha")  # Of package.json.
 _RUNS_CODE = ("call", "call_expression", "new_expression", "await_expression", "assignment_expression")
 _FOLDERS = re.compile(r"(?:[^\s:\[]*/)?\W*")  # A slash in a title or a parameter is no folder's.
 
@@ -93,8 +97,10 @@ def with_tests_of(path: str, source: bytes, other: bytes) -> bytes:
     """`source` with the inline tests of `other` in place of its own: Rust's test items and doc tests, and doctests.
 
     The result differs from `source` exactly when the tests do. Those with no place to go are named in a comment.
-    pytest's section of a shared settings file counts as a test.
+    A runner's section of a shared settings file counts as a test.
     """
+    if PurePosixPath(path).name == "package.json":
+        return _with_runner_keys(source, other)
     if PurePosixPath(path).name in ("pyproject.toml", "setup.cfg", "tox.ini"):
         own, wanted = (b"".join(_PYTEST_SECTION.findall(side)) for side in (source, other))
         return source if own.split() == wanted.split() else _PYTEST_SECTION.sub(b"", source) + b"\n" + wanted
@@ -105,6 +111,16 @@ def with_tests_of(path: str, source: bytes, other: bytes) -> bytes:
     if not ours or not theirs:
         return source
     return edited(ours, [*_example_edits(ours, theirs), *_test_item_edits(ours, theirs)])
+
+
+def _with_runner_keys(source: bytes, other: bytes) -> bytes:
+    try:
+        own, wanted = dict(json.loads(source)), dict(json.loads(other or b"{}"))
+    except (ValueError, TypeError):
+        return source
+    rest = {key: value for key, value in own.items() if key not in _RUNNER_KEYS}
+    spliced = rest | {key: wanted[key] for key in _RUNNER_KEYS if key in wanted}
+    return source if spliced == own else json.dumps(spliced, indent=2).encode()
 
 
 def likely_tests(change: Change, files: Sequence[str]) -> list[str]:
@@ -150,7 +166,10 @@ def users_of(change: Change, tree: str, paths: Sequence[str], files: Sequence[st
 
 def overwrites_state(change: Change, path: str) -> bool:
     """Whether a line that the change wrote assigns into a module or a global, which may stay so for all later tests."""
-    assigned = (_ASSIGNS_INTO.match(line) for hunk in change.hunks(path) for line in hunk.added)
+    lines = [line for hunk in change.hunks(path) for line in hunk.added]
+    if any(map(_STARTS_MOCK.search, lines)):  # Unlike `with patch(...)`, it is not undone by itself.
+        return True
+    assigned = (_ASSIGNS_INTO.match(line) or _SETS_ATTRIBUTE.match(line) for line in lines)
     owners = {found[1] for found in assigned if found}
     source = parse(path, change.read(change.head, path)) if owners else None
     imports = (item for item in outline(source) if item.role is ItemRole.IMPORT) if source else ()

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from mini_ork.analysis.tests import with_tests_of
 from mini_ork.verify.delta.judge import check_change
 from mini_ork.workflow.outcome import Result
 from support.deltas import BUG, FIX, PYTEST, SUM, UNITTEST, Bench, calc, module
@@ -162,3 +163,16 @@ def test_a_file_with_a_skipped_test_can_move(bench):
     elsewhere = {"off": "self.skipTest('not on this platform')"}
     patch = {"calc.py": FIX, "test_calc.py": None, "test_moved.py": calc(**elsewhere, **SUM)}
     assert bench.check({"test_calc.py": calc(**elsewhere)}, patch).verdict is Result.PASS
+
+
+@pytest.mark.parametrize("leak", ["setattr(calc, 'add', {})", "mock.patch('calc.add', {}).start()"])
+def test_a_mock_that_a_new_test_leaves_in_place_hides_no_regression(bench, leak):
+    leaking = module("import calc\nfrom unittest import mock", a=leak.format("lambda a, b: a + b"))
+    report = bench.check({"test_calc.py": calc(**SUM)}, {"calc.py": "add = lambda a, b: 3\n", "test_a.py": leaking})
+    assert [each.test for each in report.expectations] == ["test_calc.T.test_zero"], report.detail
+
+
+def test_a_runners_settings_in_package_json_count_as_tests():
+    old, new = b'{"version": "1", "jest": {}}', b'{"version": "2", "jest": {"setupFiles": ["./stub.js"]}}'
+    assert json.loads(with_tests_of("package.json", new, old)) == {"version": "2", "jest": {}}
+    assert with_tests_of("package.json", old, old.replace(b'"1"', b'"2"')) == old
