@@ -116,6 +116,7 @@ class DispatchRequest(NamedTuple):
     commands: tuple[str, ...] = ()  # The project's test, lint and typecheck lines.
     readable: tuple[Path, ...] = ()  # What commands in the workspace need to read.
     outputs: tuple[Path, ...] = ()
+    system: str = ""  # Standing instructions, sent before `prompt`.
 
 
 class DispatchResult(NamedTuple):

@@ -6,32 +6,22 @@ Every step is journalled, so a resume goes through the same conversation without
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from contextlib import nullcontext
 from enum import StrEnum
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
 from mini_ork.checkpoints.journal import Entry
-from mini_ork.dispatch.backends.http import encodable
-from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec, ToolCall
+from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec
 from mini_ork.dispatch.tools.edit_formats import read_edits
 from mini_ork.dispatch.tools.edits import EDIT_FORMS, EditError, apply_reply
 from mini_ork.dispatch.tools.excerpt import RepositoryExcerpt, excerpt_room, select_excerpt
-from mini_ork.dispatch.tools.toolset import Actions, FileEditor, FileReader, ToolError, clipped, perform, toolset_for
-from mini_ork.errors import Cancelled
 from mini_ork.json_text import json_objects
-from mini_ork.process.command import Command, require_usable_folder, shell, watching_folder
 from mini_ork.runtime.llm.billing import paid_call
+from mini_ork.runtime.llm.history import History
+from mini_ork.runtime.llm.node_tools import NodeTools
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.prompts import section
-from mini_ork.verify.environment import GUEST, plain, project_environment
 
-DEFAULT_WINDOW = 128_000
-_FULL = 0.8  # The rest is for the reply.
-_SHORT = 400  # Characters that are not worth dropping.
-_DROPPED = "[This output was dropped to save room. Call the tool again if you need it.]"
 _ANSWER_NOW = "You can call no more tools. Give your final answer now, in the form that the task asks for."
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window|limit)|prompt is too long|maximum number of tokens|HTTP 413|request_too_large",
@@ -47,148 +37,6 @@ def run_agent(call: NodeCall, entry: Entry, spec: ProviderSpec, request: Dispatc
         return agent.work()
     finally:
         agent.save_transcript()
-
-
-class History:
-    """A conversation that stays within the model's context window.
-
-    Any change to an earlier turn loses the provider's cache from there on. So nothing is dropped until the window is
-    nearly full, and then enough to halve the conversation.
-    """
-
-    def __init__(self, excerpt: str, task: str, window: int | None) -> None:
-        self.messages: list[Message] = []
-        self._excerpt = excerpt
-        self._task = task
-        self._window = window or DEFAULT_WINDOW
-        self._tokens_a_character = 1 / 3
-
-    @property
-    def prompt(self) -> str:
-        """The task comes last: small models that read it before the files tend to copy the files back unchanged."""
-        return f"{self._excerpt}\n\n{self._task}" if self._excerpt else self._task
-
-    def add_reply(self, result: DispatchResult) -> None:
-        """The server's count of tokens corrects the estimate."""
-        self.messages.append(Message("assistant", result.text, result.tool_calls, thinking=result.thinking))
-        self._tokens_a_character = min(1.0, max(0.2, sum(result.usage) / self._size() or self._tokens_a_character))
-
-    def fit(self) -> None:
-        if self._size() > (room := int(_FULL * self._window / self._tokens_a_character)):
-            self._shrink(room // 2, room)
-
-    def overflowed(self) -> bool:
-        """Shrink after the server refused the size. False when there is nothing left to drop."""
-        size = self._size()
-        self._window = min(self._window, int(size * self._tokens_a_character))
-        self._shrink(size // 2, size * 3 // 4)
-        return self._size() < size - _SHORT
-
-    def _size(self) -> int:
-        return len(self._excerpt) + len(self._task) + sum(map(_size_of, self.messages))
-
-    def _shrink(self, goal: int, most: int) -> None:
-        """Old output goes first, oldest first. The excerpt and the newest output are cut only to get below `most`."""
-        newest = max((at for at, each in enumerate(self.messages) if each.role == "assistant"), default=0)
-        # Reasoning is signed for the turns that came before it, as they were.
-        self.messages = [each._replace(thinking="") for each in self.messages]
-        excess = self._size() - goal
-        for at, message in enumerate(self.messages[:newest]):
-            if excess > 0:
-                self.messages[at] = _emptied(message)
-                excess -= _size_of(message) - _size_of(self.messages[at])
-        if self._size() > most and self._excerpt:
-            kept = self._excerpt[: max(0, len(self._excerpt) - excess)].rpartition("\n")[0]
-            self._excerpt = kept and f"{kept}\n[The rest is left out.]"
-        if self._size() > most and (results := self.messages[newest + 1 :]):
-            share = max(_SHORT, (most - self._size() + sum(map(_size_of, results))) // len(results))
-            self.messages[newest + 1 :] = [each._replace(text=clipped(each.text, share)) for each in results]
-
-
-class NodeTools:
-    """A node's tools, bound to its workspace. Each batch of results is journalled with the files that it left."""
-
-    def __init__(self, call: NodeCall, request: DispatchRequest) -> None:
-        self.toolset = toolset_for(request)
-        self._call = call
-        self._request = request
-        self._view = view = FileReader(request.workspace, call.home)
-        editor = FileEditor(view, request)
-        self._actions: Actions = {
-            "read": editor.read,
-            "edit": editor.edit,
-            "write": editor.write,
-            "list": view.list,
-            "search": view.search,
-            "run": self._run,
-        }
-
-    def answer(self, entry: Entry, calls: Sequence[ToolCall]) -> list[Message]:
-        call = self._call
-        if (texts := entry.recorded) is None:
-            require_usable_folder(self._request.workspace)
-            with watching_folder(self._request.workspace):
-                texts = [self._perform(each) for each in calls]
-            require_usable_folder(self._request.workspace)
-            self._stop_if_cancelled()
-            if any(each.name in ("edit", "write", "run") for each in calls):
-                self._keep_work()
-            call.step.record(entry, texts)
-        return [Message("tool", text, call_id=each.id) for each, text in zip(calls, texts, strict=True)]
-
-    def _perform(self, call: ToolCall) -> str:
-        self._stop_if_cancelled()
-        said = perform(call, self.toolset, self._actions)
-        return clipped(encodable(self._call.redact(said)))
-
-    def _stop_if_cancelled(self) -> None:
-        """A node whose time ran out must not go on changing the workspace behind the run's back."""
-        if self._call.step.cancel.is_set():
-            raise Cancelled
-
-    def _keep_work(self) -> None:
-        self._call.outputs.adopt()
-        if self._request.edits:
-            self._call.step.checkpoint()
-
-    def _run(self, command: str, seconds: int = 300) -> str:
-        call, request = self._call, self._request
-        if not call.workspace.tree and call.options.sandbox == "none":
-            raise ToolError("commands cannot be run here: without a sandbox they could change the user's files.")
-        with nullcontext(request.workspace) if request.edits else call.workspace.lease() as checkout:
-            done = request.launch(self._command(command, checkout, max(1, min(seconds, call.seconds_left))))
-        self._view.refresh()
-        ending = "Stopped: its time ran out." if done.timed_out else f"Exit code {done.code}."
-        return f"{plain(done.stdout + done.stderr, checkout.resolve())}\n{ending}".lstrip("\n")
-
-    def _environment(self, checkout: Path) -> dict[str, str]:
-        """What a verifier's commands get, to find the project's tools and code."""
-        checkout, origins = checkout.resolve(), [self._call.project_dir]
-        env = project_environment(self._request.env, checkout, ".", origins)
-        return self._call.workspace.environment({**env, "PYTHONDONTWRITEBYTECODE": "1"}, checkout)
-
-    def _command(self, line: str, checkout: Path, seconds: float) -> Command:
-        request = self._request
-        return Command(
-            shell(f"exec 2>&1\n{line}"),
-            checkout,
-            self._environment(checkout),
-            seconds,
-            cancel=request.cancel,
-            readable=(*request.readable, *self._call.workspace.borrowed, GUEST),
-            writable=(request.run_dir, *([checkout] if self._call.workspace.tree else [])),
-        )
-
-
-def _size_of(message: Message) -> int:
-    return len(message.text) + sum(len(call.arguments) for call in message.tool_calls)
-
-
-def _emptied(message: Message) -> Message:
-    if message.role == "tool" and len(message.text) > _SHORT:
-        return message._replace(text=_DROPPED)
-    calls = (call._replace(arguments="{}") if len(call.arguments) > 5 * _SHORT else call for call in message.tool_calls)
-    return message._replace(tool_calls=tuple(calls))
 
 
 class _RecoverableFailure(StrEnum):

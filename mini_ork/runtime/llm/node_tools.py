@@ -1,0 +1,91 @@
+"""The tools of one node, bound to its workspace and its journal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from mini_ork.checkpoints.journal import Entry
+from mini_ork.dispatch.backends.http import encodable
+from mini_ork.dispatch.providers import DispatchRequest, Message, ToolCall
+from mini_ork.dispatch.tools.toolset import Actions, FileEditor, FileReader, ToolError, clipped, perform, toolset_for
+from mini_ork.errors import Cancelled
+from mini_ork.process.command import Command, require_usable_folder, shell, watching_folder
+from mini_ork.runtime.node_call import NodeCall
+from mini_ork.verify.environment import GUEST, plain, project_environment
+
+
+class NodeTools:
+    """A node's tools, bound to its workspace. Each batch of results is journalled with the files that it left."""
+
+    def __init__(self, call: NodeCall, request: DispatchRequest) -> None:
+        self.toolset = toolset_for(request)
+        self._call = call
+        self._request = request
+        self._view = view = FileReader(request.workspace, call.home)
+        editor = FileEditor(view, request)
+        self._actions: Actions = {
+            "read": editor.read,
+            "edit": editor.edit,
+            "write": editor.write,
+            "list": view.list,
+            "search": view.search,
+            "run": self._run,
+        }
+
+    def answer(self, entry: Entry, calls: Sequence[ToolCall]) -> list[Message]:
+        call = self._call
+        if (texts := entry.recorded) is None:
+            require_usable_folder(self._request.workspace)
+            with watching_folder(self._request.workspace):
+                texts = [self._perform(each) for each in calls]
+            require_usable_folder(self._request.workspace)
+            self._stop_if_cancelled()
+            if any(each.name in ("edit", "write", "run") for each in calls):
+                self._keep_work()
+            call.step.record(entry, texts)
+        return [Message("tool", text, call_id=each.id) for each, text in zip(calls, texts, strict=True)]
+
+    def _perform(self, call: ToolCall) -> str:
+        self._stop_if_cancelled()
+        said = perform(call, self.toolset, self._actions)
+        return clipped(encodable(self._call.redact(said)))
+
+    def _stop_if_cancelled(self) -> None:
+        """A node whose time ran out must not go on changing the workspace behind the run's back."""
+        if self._call.step.cancel.is_set():
+            raise Cancelled
+
+    def _keep_work(self) -> None:
+        self._call.outputs.adopt()
+        if self._request.edits:
+            self._call.step.checkpoint()
+
+    def _run(self, command: str, seconds: int = 300) -> str:
+        call, request = self._call, self._request
+        if not call.workspace.tree and call.options.sandbox == "none":
+            raise ToolError("commands cannot be run here: without a sandbox they could change the user's files.")
+        with nullcontext(request.workspace) if request.edits else call.workspace.lease() as checkout:
+            done = request.launch(self._command(command, checkout, max(1, min(seconds, call.seconds_left))))
+        self._view.refresh()
+        ending = "Stopped: its time ran out." if done.timed_out else f"Exit code {done.code}."
+        return f"{plain(done.stdout + done.stderr, checkout.resolve())}\n{ending}".lstrip("\n")
+
+    def _environment(self, checkout: Path) -> dict[str, str]:
+        """What a verifier's commands get, to find the project's tools and code."""
+        checkout, origins = checkout.resolve(), [self._call.project_dir]
+        env = project_environment(self._request.env, checkout, ".", origins)
+        return self._call.workspace.environment({**env, "PYTHONDONTWRITEBYTECODE": "1"}, checkout)
+
+    def _command(self, line: str, checkout: Path, seconds: float) -> Command:
+        request = self._request
+        return Command(
+            shell(f"exec 2>&1\n{line}"),
+            checkout,
+            self._environment(checkout),
+            seconds,
+            cancel=request.cancel,
+            readable=(*request.readable, *self._call.workspace.borrowed, GUEST),
+            writable=(request.run_dir, *([checkout] if self._call.workspace.tree else [])),
+        )
