@@ -93,6 +93,33 @@ class Message(NamedTuple):
     thinking: str = ""  # As in DispatchResult.
 
 
+class ToolStarted(NamedTuple):
+    """An agent has begun a tool call. Pass its text whole: the engine redacts it, then shortens it."""
+
+    id: str
+    name: str
+    arguments: Mapping[str, Any] | str = ""  # As the tool got them, or the command or path alone.
+
+
+class ToolEnded(NamedTuple):
+    """The call that was reported as started under this id has ended."""
+
+    id: str
+    output: str = ""
+    failed: bool = False
+
+
+class UsageSoFar(NamedTuple):
+    """All that the call in flight has used until now. It is only shown: the DispatchResult is what is charged."""
+
+    usage: Usage
+    cost_usd: float | None = None  # None leaves it to the lane's price.
+    model: str = ""
+
+
+Report = ToolStarted | ToolEnded | UsageSoFar
+
+
 class DispatchRequest(NamedTuple):
     """What a node asks of a model."""
 
@@ -117,6 +144,7 @@ class DispatchRequest(NamedTuple):
     readable: tuple[Path, ...] = ()  # What commands in the workspace need to read.
     outputs: tuple[Path, ...] = ()
     system: str = ""  # Standing instructions, sent before `prompt`.
+    report: Callable[[Report], None] = lambda _: None  # For a transport to say what its agent does, from any thread.
 
 
 class DispatchResult(NamedTuple):
