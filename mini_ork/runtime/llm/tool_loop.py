@@ -7,18 +7,17 @@ from __future__ import annotations
 
 import re
 from enum import StrEnum
-from typing import NamedTuple
 from urllib.parse import quote
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec
 from mini_ork.dispatch.tools.edit_formats import read_edits
-from mini_ork.dispatch.tools.edits import EDIT_FORMS, EditError, apply_reply
-from mini_ork.dispatch.tools.excerpt import RepositoryExcerpt, excerpt_room, select_excerpt
+from mini_ork.dispatch.tools.edits import EditError, apply_reply
 from mini_ork.json_text import json_objects
 from mini_ork.runtime.llm.billing import paid_call
 from mini_ork.runtime.llm.history import History
 from mini_ork.runtime.llm.node_tools import NodeTools
+from mini_ork.runtime.llm.opening import open_conversation
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.prompts import section
 
@@ -46,15 +45,6 @@ class _RecoverableFailure(StrEnum):
     SILENCE = "silence"  # Some models say nothing once their tools have done the work.
 
 
-class _Opening(NamedTuple):
-    """The first prompt. It is journalled, since on a resume the workspace already shows the node's own edits."""
-
-    excerpt: str
-    shown: tuple[str, ...]
-    task: str
-    tree: str
-
-
 class _Agent:
     def __init__(self, call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> None:
         self._call = call
@@ -62,7 +52,7 @@ class _Agent:
         self._spec = spec
         self._tools = NodeTools(call, request)
         self._request = request._replace(toolset=self._tools.toolset)
-        self._opening = self._open(entry.next())
+        self._opening = open_conversation(call, entry.next(), spec, self._request)
         self._history = History(self._opening.excerpt, self._opening.task, spec.context_tokens)
         self._transcript = [section("Prompt", self._history.prompt)]
         self._entry_of_turn = entry  # The latest. Recording None there makes a resume ask again.
@@ -86,19 +76,6 @@ class _Agent:
             f"{self._call.label}transcript-{quote(self._spec.name, safe='')}{'' if number == '1' else f'-{number}'}.md"
         )
         self._call.evidence.write(self._call.step.evidence_path(name), "\n\n".join(self._transcript) + "\n")
-
-    def _open(self, entry: Entry) -> _Opening:
-        if (recorded := entry.recorded) is not None:
-            return _Opening(*recorded)
-        call, request, excerpt = self._call, self._request, RepositoryExcerpt("", ())
-        if "repository" in call.node.sees:  # Half the usual, since most models fetch what they need.
-            excerpt = select_excerpt(request.workspace, request.prompt, excerpt_room(self._spec.context_tokens) // 2)
-        clean = call.redact
-        opening = _Opening(
-            clean(excerpt.text), excerpt.shown, clean(_guidance(request) + request.prompt), call.workspace.tree
-        )
-        call.step.record(entry, opening)
-        return opening
 
     def _converse(self) -> DispatchResult:
         while self._turns_left > 0:
@@ -206,16 +183,3 @@ class _Agent:
         except EditError as error:
             return error.message
         return ""
-
-
-def _guidance(request: DispatchRequest) -> str:
-    names, parts = {tool.name for tool in request.toolset}, []
-    if request.edits:
-        lead = "Change files with your tools. If you cannot call tools, put" if names & {"edit", "write"} else "Put"
-        parts.append(f"{lead} your edits in your reply, and they will be applied.\n\n{EDIT_FORMS}")
-        parts.append("Now do the task. If you call no tool, reply with the corrected code only, in one of these forms.")
-    if "run" in names and request.commands:
-        parts.append(section("The project's checks, which you can run", "\n".join(request.commands)))
-    if "write" in names and request.outputs and not request.edits:
-        parts.append(f"The only files that you may write: {', '.join(map(str, request.outputs))}")
-    return "".join(f"{part.rstrip()}\n\n" for part in parts)
