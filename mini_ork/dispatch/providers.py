@@ -22,12 +22,16 @@ class Failure(StrEnum):
     """Why a call gave no usable reply."""
 
     RATE_LIMIT = "rate_limit"
+    QUOTA = "quota"  # The account's credit is spent, which no short wait mends.
     SERVER = "server"
     CONNECTION = "connection"
     TIMEOUT = "timeout"
     CUT_OFF = "cut_off"  # The stream ended before the reply did.
     EMPTY = "empty"
     MALFORMED = "malformed"
+    BAD_GENERATION = "bad_generation"  # The server could not parse what its model wrote this time.
+    OVERFLOW = "overflow"  # The request does not fit the context window. A shorter one may.
+    UNSUPPORTED = "unsupported"  # The lane cannot do what the node needs. The error names the setting to change.
     LENGTH = "length"  # The reply reached the model's limit, as it would again.
     MAX_TURNS = "max_turns"  # The tool loop used all of its turns, and no answer followed.
     AUTH = "auth"
@@ -38,7 +42,7 @@ class Failure(StrEnum):
     @property
     def transient(self) -> bool:
         """Whether the same call may work if it is made again."""
-        limits = {Failure.LENGTH, Failure.MAX_TURNS}
+        limits = {Failure.LENGTH, Failure.MAX_TURNS, Failure.QUOTA, Failure.OVERFLOW, Failure.UNSUPPORTED}
         return self not in {*limits, Failure.AUTH, Failure.BAD_REQUEST, Failure.REFUSED, Failure.ERROR}
 
 
@@ -90,7 +94,8 @@ class Message(NamedTuple):
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
     call_id: str = ""  # The call that a tool's message answers.
-    thinking: str = ""  # As in DispatchResult.
+    native: str = ""  # As in DispatchResult. Where `tool_calls` were cut or shortened since, those win.
+    history_changed: bool = False  # Turns before this one were shortened after it was written.
 
 
 class ToolStarted(NamedTuple):
@@ -158,7 +163,7 @@ class DispatchResult(NamedTuple):
     cost_usd: float | None = None  # None is unknown, which is not free.
     model: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
-    thinking: str = ""  # Reasoning that the API wants back with the tools' results, in the kind's own form.
+    native: str = ""  # The turn as the server sent it, in JSON that only its own kind reads, to send it back.
     trace: str = ""  # The traceback, where the engine's own transport raised.
 
     def to_json(self) -> dict[str, Any]:
@@ -168,7 +173,8 @@ class DispatchResult(NamedTuple):
     def from_json(cls, data: Mapping[str, Any]) -> "DispatchResult":
         failure = Failure(data["failure"]) if data["failure"] else None
         calls = tuple(ToolCall(*call) for call in data["tool_calls"])
-        return cls(**data)._replace(failure=failure, usage=Usage(**data["usage"]), tool_calls=calls)
+        fields = {"native" if key == "thinking" else key: value for key, value in data.items()}  # As 0.1.0 stored it.
+        return cls(**fields)._replace(failure=failure, usage=Usage(**data["usage"]), tool_calls=calls)
 
 
 Transport = Callable[[DispatchRequest, "ProviderSpec"], DispatchResult]
@@ -278,6 +284,7 @@ def _without_key(result: DispatchResult, spec: ProviderSpec) -> DispatchResult:
     if len(key) < SHORTEST_SECRET:
         return result._replace(error=re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", REDACTED, result.error))
     pattern = re.compile("|".join(map(re.escape, sorted(spellings(key), key=len, reverse=True))))
-    text, error, model = (pattern.sub(REDACTED, part) for part in (result.text, result.error, result.model))
+    parts = (result.text, result.error, result.model, result.native)
+    text, error, model, native = (pattern.sub(REDACTED, part) for part in parts)
     calls = tuple(ToolCall(*(pattern.sub(REDACTED, part) for part in call)) for call in result.tool_calls)
-    return result._replace(text=text, error=error, model=model, tool_calls=calls)
+    return result._replace(text=text, error=error, model=model, tool_calls=calls, native=native)

@@ -29,7 +29,7 @@ _ERROR_STATUSES |= {"not_found_error": 404, "request_too_large": 413, "rate_limi
 _BAD_ENDINGS = {
     "": http.CUT_OFF,
     "max_tokens": http.TOO_LONG,
-    "model_context_window_exceeded": (Failure.LENGTH, "the reply filled the model's context window"),
+    "model_context_window_exceeded": (Failure.OVERFLOW, "the reply filled the model's context window"),
     "refusal": (Failure.REFUSED, "the model refused"),
     "pause_turn": http.CUT_OFF,
     "schema_enforcement_failed": (Failure.MALFORMED, "the reply does not fit the schema that was asked for"),
@@ -58,6 +58,8 @@ class MessagesExchange:
             "messages": _turns([Message("user", request.prompt), *request.messages], cached=bool(request.toolset)),
             "stream": True,
         }
+        if request.system:
+            body["system"] = request.system
         if request.toolset:
             keys = ("name", "description", "input_schema")
             body["tools"] = [dict(zip(keys, tool, strict=True)) for tool in request.toolset]
@@ -95,7 +97,7 @@ class MessagesExchange:
             usage=Usage(*(self._counts.get(key, 0) for key in _COUNTS)),
             model=self._model,
             tool_calls=tuple(map(self._call, self._of_type("tool_use"))),
-            thinking=json.dumps(thoughts) if thoughts else "",
+            native=json.dumps(thoughts) if thoughts else "",
         )
         return http.ended(result, self._error or _BAD_ENDINGS.get(self._ending))
 
@@ -146,7 +148,8 @@ def _blocks(message: Message) -> list[Block]:
         {"type": "tool_use", "id": call.id, "name": call.name, "input": http.arguments_of(call.arguments)}
         for call in message.tool_calls
     ]
-    return [*json.loads(message.thinking or "[]"), *text, *calls]
+    # Reasoning is signed for the turns that came before it, as they were.
+    return [*json.loads(message.native if message.native and not message.history_changed else "[]"), *text, *calls]
 
 
 _API = http.Api("anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY", MessagesExchange)

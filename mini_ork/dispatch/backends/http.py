@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import re
 import socket
 import threading
 import time
@@ -23,6 +24,11 @@ Fault = tuple[Failure, str]
 CUT_OFF: Fault = (Failure.CUT_OFF, "the stream ended before the reply did")
 TOO_LONG: Fault = (Failure.LENGTH, "the reply was cut off at the token limit; raise the lane's max_tokens")
 _STATUS_FAILURES = {401: Failure.AUTH, 403: Failure.AUTH, 408: Failure.TIMEOUT, 429: Failure.RATE_LIMIT}
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window|limit)|prompt is too long|maximum number of tokens|HTTP 413|request_too_large",
+    re.IGNORECASE,
+)
+_ABOUT_TOOLS = re.compile(r"\btool|function.call", re.IGNORECASE)
 _CONNECT_SECONDS = 15.0
 _SILENT_SECONDS = 600.0  # A stream that stalls is given up while the node still has time to ask again.
 _ERROR_BYTES = 64 * 1024
@@ -77,7 +83,13 @@ class Api(NamedTuple):
     def _ask(self, request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
         if not spec.options["structured_output"]:
             request = request._replace(schema=None)
-        return _converse(self.exchange(), request, spec)
+        result = _converse(self.exchange(), request, spec)
+        if result.failure is Failure.BAD_REQUEST and _OVERFLOW.search(result.error):
+            return result._replace(failure=Failure.OVERFLOW)
+        if result.failure in (Failure.BAD_REQUEST, Failure.SERVER) and _ABOUT_TOOLS.search(result.error):
+            advice = f'if it has no tool calls, set `tools: false` on "{spec.name}" in providers.yaml'
+            return result._replace(error=f"{result.error}\nFix: {advice}")
+        return result
 
 
 def ended(result: DispatchResult, fault: Fault | None) -> DispatchResult:

@@ -51,6 +51,8 @@ class ChatExchange:
             "messages": [_message(each) for each in (Message("user", request.prompt), *request.messages)],
             "stream": True,
         }
+        if request.system:
+            body["messages"].insert(0, {"role": "system", "content": request.system})
         if request.toolset:
             body["tools"] = [{"type": "function", "function": tool._asdict()} for tool in request.toolset]
             body |= {"tool_choice": "none"} if request.must_answer else {}

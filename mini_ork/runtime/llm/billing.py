@@ -18,7 +18,7 @@ from mini_ork.workflow.plan import Retry
 CHARACTERS_A_TOKEN = 3.5
 REPLY_TOKENS = 4096  # What a call in flight is taken to answer, where its lane sets no limit.
 LONGEST_WAIT = 300.0  # A provider that asks for more is down, as far as this run goes.
-_NOT_BILLED = (Failure.RATE_LIMIT, Failure.SERVER, Failure.AUTH, Failure.BAD_REQUEST, Failure.ERROR)
+_NOT_BILLED = (Failure.RATE_LIMIT, Failure.QUOTA, Failure.SERVER, Failure.AUTH, Failure.BAD_REQUEST, Failure.ERROR)
 # Sees each attempt's result before it is recorded, to keep or undo what an agent did, and may answer in its place.
 Settle = Callable[[DispatchResult], DispatchResult]
 
@@ -31,7 +31,7 @@ def paid_call(
         return DispatchResult.from_json(recorded)
     clean = call.redact
     messages = tuple(message._replace(text=clean(message.text)) for message in request.messages)
-    request = request._replace(prompt=clean(request.prompt), messages=messages)
+    request = request._replace(prompt=clean(request.prompt), system=clean(request.system), messages=messages)
     attempt = 0
     while True:
         attempt += 1
@@ -54,7 +54,7 @@ def _attempt(
     """Reserve the most that the call can cost, make it, and replace the reservation by the real charge."""
     store, ledger = call.store, call.ledger
     arguments = (each.arguments for message in request.messages for each in message.tool_calls)
-    sent = _tokens(request.prompt, *(message.text for message in request.messages), *arguments)
+    sent = _tokens(request.system, request.prompt, *(message.text for message in request.messages), *arguments)
     charge = _charge(call, spec, DispatchResult(model=spec.model), sent, 0.0)._replace(failure="interrupted")
     most = spec.price and spec.price.of(Usage(sent, spec.max_tokens or REPLY_TOKENS))
     ticket = ledger.admit(spec, most or 0.0, charge, call.step.cancel)

@@ -32,7 +32,7 @@ class History:
 
     def add_reply(self, result: DispatchResult) -> None:
         """The server's count of tokens corrects the estimate."""
-        self.messages.append(Message("assistant", result.text, result.tool_calls, thinking=result.thinking))
+        self.messages.append(Message("assistant", result.text, result.tool_calls, native=result.native))
         self._tokens_a_character = min(1.0, max(0.2, sum(result.usage) / self._size() or self._tokens_a_character))
 
     def fit(self) -> None:
@@ -52,8 +52,7 @@ class History:
     def _shrink(self, goal: int, most: int) -> None:
         """Old output goes first, oldest first. The excerpt and the newest output are cut only to get below `most`."""
         newest = max((at for at, each in enumerate(self.messages) if each.role == "assistant"), default=0)
-        # Reasoning is signed for the turns that came before it, as they were.
-        self.messages = [each._replace(thinking="") for each in self.messages]
+        self.messages = [each._replace(history_changed=True) for each in self.messages]
         excess = self._size() - goal
         for at, message in enumerate(self.messages[:newest]):
             if excess > 0:

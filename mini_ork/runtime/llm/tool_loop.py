@@ -5,7 +5,6 @@ Every step is journalled, so a resume goes through the same conversation without
 
 from __future__ import annotations
 
-import re
 from enum import StrEnum
 from urllib.parse import quote
 
@@ -22,11 +21,6 @@ from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.prompts import section
 
 _ANSWER_NOW = "You can call no more tools. Give your final answer now, in the form that the task asks for."
-_OVERFLOW = re.compile(
-    r"context[ _](length|size|window|limit)|prompt is too long|maximum number of tokens|HTTP 413|request_too_large",
-    re.IGNORECASE,
-)
-_ABOUT_TOOLS = re.compile(r"\btool|function.call", re.IGNORECASE)
 
 
 def run_agent(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> DispatchResult:
@@ -150,13 +144,10 @@ class _Agent:
         if failure := self._recoverable_failure(result, final):
             self._call.step.record(entry, failure)
             return failure
-        if result.failure in (Failure.BAD_REQUEST, Failure.SERVER) and _ABOUT_TOOLS.search(result.error):
-            advice = f'if it has no tool calls, set `tools: false` on "{self._spec.name}" in providers.yaml'
-            return result._replace(error=f"{result.error}\nFix: {advice}")
         return result
 
     def _recoverable_failure(self, result: DispatchResult, final: bool) -> _RecoverableFailure | None:
-        if result.failure in (Failure.BAD_REQUEST, Failure.LENGTH) and _OVERFLOW.search(result.error):
+        if result.failure is Failure.OVERFLOW:
             return _RecoverableFailure.OVERFLOW
         return (
             _RecoverableFailure.SILENCE if result.failure is Failure.EMPTY and self._used_tools and not final else None
