@@ -14,6 +14,7 @@ from mini_ork.checkpoints.journal import Entry
 from mini_ork.context import scoped_environ
 from mini_ork.errors import Cancelled, CapReached, MiniOrkError
 from mini_ork.runtime.handlers import HANDLERS, Handler, NodeDispatch, Phase, Submode, as_outcome
+from mini_ork.runtime.notes import NodeNotes, notes_text
 from mini_ork.runtime.outputs import NodeOutputs
 from mini_ork.runtime.step_context import TRACEBACK, StepContext
 from mini_ork.runtime.threads import in_background
@@ -76,6 +77,7 @@ class NodeCall:
         self.seconds = 60 * (node.timeout_minutes or DEFAULT_MINUTES)
         self.lane = ""
         self.prompt = ""
+        self.notes = NodeNotes(step)
         self.label = ""  # Starts the names of its prompts and replies, where it shares a step with other calls.
         self.began = time.time()
         self._deadline = time.monotonic() + self.seconds
@@ -102,6 +104,13 @@ class NodeCall:
     @property
     def caps(self) -> Caps:
         return self._session.bindings.caps
+
+    def take_notes(self, turn: Entry) -> str:
+        """A message with the person's notes that the model has not been told yet, or "" if there are none.
+
+        `turn` is the entry of the model call that will carry it. A resume gets the same message for the same call.
+        """
+        return notes_text(self.notes.take(turn))
 
     def submode(self) -> Submode | None:
         """The registered script that does this node's work in place of a model, if there is one."""
@@ -178,7 +187,7 @@ class NodeCall:
         if handler.phase == "main" and (node.prompt or node.calls_model):
             from mini_ork.runtime.prompts import assemble_prompt
 
-            self.prompt = assemble_prompt(self.step, node)
+            self.prompt = assemble_prompt(self.step, node, self.notes.in_prompt)
 
     def _for_extension(self) -> NodeDispatch:
         node, session = self.node, self._session
@@ -188,7 +197,7 @@ class NodeCall:
             node_type=node.type,
             lane=self.lane,
             prompt_ref=node.prompt,
-            prompt=self.prompt,
+            prompt="\n".join(filter(None, (self.prompt, notes_text(self.notes.pending())))),
             recipe=session.row.recipe,
             task_class=session.row.task_class,
             run_id=session.row.id,

@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mini_ork.config.text import read_text
 from mini_ork.runtime.artifact import PATCH
+from mini_ork.runtime.notes import notes_text
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.state.checks import last_gate_note
+from mini_ork.state.notes import NOTE, Note
 from mini_ork.workflow.outcome import Result
 from mini_ork.workflow.plan import Node
 
@@ -18,7 +20,7 @@ LEADS = "Leads from the hackability gate (suspicions to check, not findings)"
 _PLACEHOLDER = re.compile(f"{re.escape(KICKOFF)}|{re.escape(RUN_DIR)}")
 
 
-def assemble_prompt(step: StepContext, node: Node) -> str:
+def assemble_prompt(step: StepContext, node: Node, notes: Sequence[Note] = ()) -> str:
     session = step.session
     template = read_text(session.recipe / node.prompt) if node.prompt else f"You are the {node.type} of this task."
     values = {KICKOFF: session.bindings.kickoff.body.strip(), RUN_DIR: str(session.run_dir)}
@@ -28,7 +30,7 @@ def assemble_prompt(step: StepContext, node: Node) -> str:
     if node.edits and (scope := session.bindings.kickoff.scope):
         parts.append(f"Change only files that match: {', '.join(scope)}")
     parts += [section(title, text) for title, text in _material(step, node) if text]
-    return "\n\n".join(filter(None, (*parts, item_section(step)))) + "\n"
+    return "\n\n".join(filter(None, (*parts, item_section(step), notes_text(notes)))) + "\n"
 
 
 def item_section(step: StepContext) -> str:
@@ -73,7 +75,9 @@ def _material(step: StepContext, node: Node) -> Iterator[tuple[str, str | None]]
             shown = (output.path for output in node.outputs if output.visibility != "system_only")
             yield from ((f"Your last {path}", evidence.text(path)) for path in shown)
         lead = "Findings on the last round" if judging else "Findings to put right"
-        yield from ((f"{lead}, from {each.source}", each.detail or each.reason) for each in findings)
+        yield from (
+            (f"{lead}, from {each.source}", each.detail or each.reason) for each in findings if each.reason != NOTE
+        )
 
 
 def _lessons(step: StepContext, node: Node) -> str:

@@ -105,7 +105,9 @@ def ask_judge(step: StepContext, contract: Verifier, host: Node | None, entry: E
     node, bindings = reviewer_node(contract, host), step.session.bindings
     call = NodeCall(step, node, entry.named(step.digest()))  # A recorded answer holds for that artifact alone.
     call.lane, call.label = bindings.lane_of(node, step.round), f"{contract.name}."
-    call.prompt = f"{assemble_prompt(step, node)}\n## Rubric\n\n{_BRIEF}\n\n{contract.settings['rubric']}"
+    call.prompt = (
+        f"{assemble_prompt(step, node, call.notes.in_prompt)}\n## Rubric\n\n{_BRIEF}\n\n{contract.settings['rubric']}"
+    )
     try:
         outcome = review(call)
     except CapReached as cap:

@@ -1,4 +1,4 @@
-"""The commands under "Run": `classify`, `plan`, `verify`, `certify`, `inbox` and `recover`."""
+"""The commands under "Run": `classify`, `plan`, `verify`, `certify`, `steer`, `inbox` and `recover`."""
 
 from __future__ import annotations
 
@@ -370,4 +370,22 @@ def _resume_run(arguments: list[str], as_json: bool) -> int:
     return dispatch(["run", *arguments, "--json"] if as_json else ["run", *arguments])
 
 
-register_commands(classify, plan, verify_command, certify_command, inbox, recover)
+@click.command(epilog='Example: mini-ork steer last "Keep the public API as it is."')
+@click.argument("run")
+@click.argument("text")
+def steer(run: str, text: str) -> int:
+    """Give a note to the agents of a run while they work.
+
+    RUN is an id, the start or end of one, or last. An agent reads TEXT at its next turn, and it stays in every
+    later prompt of the run and its child runs. A stopped run keeps it for its resume.
+    """
+    from mini_ork.operations.steer import steer as give_note
+
+    with opened() as (store, home):
+        steered = give_note(store, home, run, text)
+    when = "at its next turn" if steered.running else f"after `mini-ork run --resume {steered.run_id}`"
+    click.echo(f"Noted. The model of run {steered.run_id} reads it {when}.")
+    return 0
+
+
+register_commands(classify, plan, verify_command, certify_command, steer, inbox, recover)

@@ -87,7 +87,7 @@ def _event_fields(kind: str, data: Any) -> tuple[str, str, str]:
             return "", "approved" if data["approved"] else "rejected", data["note"]
         case "rewind":
             return "", "", ", ".join(data["steps"])
-    return "", "", data if kind == "note" else ""
+    return "", "", data if kind in ("note", "steer") else ""
 
 
 def _paths_by_round(store: Store, evidence: Evidence, run_id: str, node: str) -> dict[str, set[str]]:

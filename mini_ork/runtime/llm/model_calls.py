@@ -47,6 +47,7 @@ def ask_model(call: NodeCall, prompt: Prompt, schema: Mapping[str, Any] | None =
     suffix, errors = "" if number == "1" else f"-{number}", []
     crashed = None
     for spec in _lanes(call, entry):
+        call.notes.start_over()
         request = _request(call, prompt(spec), schema)
         evidence.write(call.step.evidence_path(f"{call.label}prompt{suffix}.md"), request.prompt)
         result = _ask(call, entry.named(spec.name), spec, request)
@@ -99,8 +100,11 @@ def _ask(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequ
         from mini_ork.runtime.llm.tool_loop import run_agent
 
         return run_agent(call, entry, spec, request)
+    turn = entry.next()
+    if notes := call.take_notes(turn):
+        request = request._replace(prompt=f"{request.prompt}\n{notes}\n")
     try:
-        return paid_call(call, entry.next(), spec, request, lambda result: _settle(call, spec, result))
+        return paid_call(call, turn, spec, request, lambda result: _settle(call, spec, result))
     finally:
         redact_folder(request.run_dir, call.redactor)
 

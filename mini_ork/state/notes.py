@@ -1,0 +1,49 @@
+"""The notes that a person gave a run: with `steer`, with `run --resume --note`, or with an approval in the inbox.
+
+They are rows of the run's `traces`, so they show in its logs and go wherever its record goes.
+"""
+
+from typing import NamedTuple
+
+from mini_ork.state.db import Store
+from mini_ork.state.runs import RunRow
+from mini_ork.state.traces import TraceRow, add_trace, traces_of
+
+STEER = "steer"
+NOTE = "note"  # The reason of a finding that is a person's note.
+
+
+class Note(NamedTuple):
+    at: float  # Also tells apart two notes with the same text. A row's number would not survive a trip to a worker.
+    text: str
+
+
+def add_note(store: Store, run_id: str, text: str) -> None:
+    add_trace(store, run_id, STEER, None, None, text)
+
+
+def notes_of(store: Store, run: RunRow) -> list[Note]:
+    """The run's own notes and those of the runs that it is a child of, oldest first."""
+    found = []
+    run_id: str | None = run.id
+    while run_id:
+        rows = (row for kind in (STEER, "rewind", "answer") for row in traces_of(store, run_id, kind=kind))
+        found += [Note(row.at, text) for row in rows if (text := _text(row))]
+        parent = store.one("SELECT parent_id FROM task_runs WHERE id = ?", [run_id])
+        run_id = parent[0] if parent else None
+    return sorted(found)
+
+
+def round_began(store: Store, run_id: str, step: str, round: int) -> float:
+    """When that round of the step first started, however often it has been resumed since."""
+    query = "SELECT coalesce(min(at), 0) FROM traces WHERE run_id = ? AND kind = 'start' AND step = ? AND round = ?"
+    return float(store.execute(query, [run_id, step, round])[0][0])
+
+
+def _text(row: TraceRow) -> str:
+    if row.kind == STEER:
+        return str(row.data)
+    if row.kind == "answer":
+        return str(row.data["note"] or "")
+    notes = [each["detail"] for each in row.data["findings"] if each.get("reason") == NOTE]
+    return notes[-1] if notes else ""  # Any before the last were given earlier.
