@@ -216,6 +216,7 @@ KINDS: Registry[Builder] = Registry(
         "opencode-native": "mini_ork.dispatch.agents.opencode",
         "executable": "mini_ork.dispatch.backends.executable",
         "openai-chat": "mini_ork.dispatch.backends.openai_chat",
+        "openai-responses": "mini_ork.dispatch.backends.openai_responses",
         "scripted": "mini_ork.dispatch.backends.scripted",
     },
 )

@@ -80,10 +80,10 @@ def _chat(name: str, key: str, base_url: str, model: str) -> DetectedLane:
 
 
 VENDORS = (
-    DetectedLane("anthropic", {"kind": "anthropic", "model": "claude-sonnet-4-6", "api_key_env": "ANTHROPIC_API_KEY"}),
-    _chat("openai", "OPENAI_API_KEY", "https://api.openai.com/v1", "gpt-5.2"),
-    _chat("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1", "anthropic/claude-sonnet-4.6"),
-    _chat("deepseek", "DEEPSEEK_API_KEY", "https://api.deepseek.com/v1", "deepseek-chat"),
+    DetectedLane("anthropic", {"kind": "anthropic", "model": "claude-sonnet-5-6", "api_key_env": "ANTHROPIC_API_KEY"}),
+    DetectedLane("openai", {"kind": "openai-responses", "model": "gpt-6.2-sol", "api_key_env": "OPENAI_API_KEY"}),
+    _chat("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1", "anthropic/claude-sonnet-5.6"),
+    _chat("deepseek", "DEEPSEEK_API_KEY", "https://api.deepseek.com/v1", "deepseek-flash"),
     _chat("groq", "GROQ_API_KEY", "https://api.groq.com/openai/v1", "openai/gpt-oss-120b"),
 )
 

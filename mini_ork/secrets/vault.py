@@ -17,6 +17,7 @@ KEYRING_SERVICE = "mini-ork"
 _IMPLIED = {
     "anthropic": ("https://api.anthropic.com", "ANTHROPIC_API_KEY"),
     "openai-chat": ("https://api.openai.com", "OPENAI_API_KEY"),
+    "openai-responses": ("https://api.openai.com", "OPENAI_API_KEY"),
 }
 _LOGIN_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"  # An agent CLI is handed it, though no lane names it.
 Stored = dict[str, str | None]  # None marks a name that is in the keyring, which cannot be listed.

@@ -103,8 +103,13 @@ def _defaults(request: DispatchRequest, spec: ProviderSpec) -> dict[str, Any]:
     if spec.max_tokens:
         fields["max_completion_tokens" if spec.vendor else "max_tokens"] = spec.max_tokens
     if spec.vendor:
-        fields["prompt_cache_key"] = hashlib.sha256(os.fsencode(request.run_dir / request.node)).hexdigest()[:32]
+        fields["prompt_cache_key"] = cache_key(request)
     return fields
+
+
+def cache_key(request: DispatchRequest) -> str:
+    """The same for each turn of a node, so that OpenAI sends them to the same cache."""
+    return hashlib.sha256(os.fsencode(request.run_dir / request.node)).hexdigest()[:32]
 
 
 def _message(message: Message) -> dict[str, Any]:
