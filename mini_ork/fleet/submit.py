@@ -12,6 +12,7 @@ from pathlib import Path
 
 from mini_ork.checkpoints.trace import replay
 from mini_ork.errors import MiniOrkError
+from mini_ork.events import Event, child_name
 from mini_ork.fleet.dispatcher import (
     Dispatcher,
     FleetSettings,
@@ -27,7 +28,7 @@ from mini_ork.locks import STOP, is_shared, lease, mark_away
 from mini_ork.operations.discard import remove_worktree
 from mini_ork.runtime.finish import VERDICT, deliver_artifact
 from mini_ork.runtime.lifecycle import open_folders, workspace_of
-from mini_ork.runtime.options import Event, Options, context_for, open_existing
+from mini_ork.runtime.options import Options, context_for, open_existing
 from mini_ork.runtime.placement import RunPlacement
 from mini_ork.runtime.reopen import bind
 from mini_ork.runtime.result import RunResult, describe
@@ -36,12 +37,12 @@ from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.secrets.redaction import files_adding_keys, unpushed_commits_add_keys
 from mini_ork.state import inbox
 from mini_ork.state.runs import RunRow, find_run, update_run
-from mini_ork.state.traces import traces_of
+from mini_ork.state.traces import traces_under
 from mini_ork.state.transfer import family
 from mini_ork.vcs.branches import Refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.ending import Ending
-from mini_ork.workflow.outcome import Outcome, RunStatus
+from mini_ork.workflow.outcome import RunStatus
 
 POLL_SECONDS = 1.0
 SLOWEST_COPY_SECONDS = 10.0  # A long run's progress is fetched less often, to spare the remote.
@@ -97,7 +98,7 @@ class Follower:
         self._ownership = Ownership(ticket.handover)
         self._copied = ""
         self._began = self._copied_at = time.monotonic()
-        self._last_trace = max((row.id for row in traces_of(session.store, ticket.run_id)), default=0)
+        self._last_trace = max((row.id for row in traces_under(session.store, ticket.run_id)), default=0)
         self._said: set[str] = set()
         self._stop = session.options.stop or threading.Event()
         self._recall_at: float | None = None
@@ -183,11 +184,11 @@ class Follower:
             self._report_steps()
 
     def _report_steps(self) -> None:
-        for row in traces_of(self._session.store, self._ticket.run_id, after=self._last_trace):
+        for row in traces_under(self._session.store, self._ticket.run_id, after=self._last_trace):
             self._last_trace = row.id
-            if row.kind in ("start", "finish"):
-                outcome = Outcome.from_json(row.data) if row.kind == "finish" else None
-                self._session.options.tell(Event(row.kind, row.step, row.round, outcome))
+            if event := row.event():
+                within = () if row.run_id == self._ticket.run_id else (child_name(row.run_id),)
+                self._session.options.tell(event._replace(within=within))
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:

@@ -16,12 +16,13 @@ from mini_ork.checkpoints.trace import replay
 from mini_ork.config.project import load_project
 from mini_ork.context import RunContext
 from mini_ork.errors import GitError, MiniOrkError
+from mini_ork.events import Event
 from mini_ork.locks import lease
 from mini_ork.operations.background import ticket_file
 from mini_ork.operations.discard import remove_run, remove_worktree
 from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.lifecycle import workspace_of
-from mini_ork.runtime.options import Event, Options, context_for, open_existing
+from mini_ork.runtime.options import Options, context_for, open_existing
 from mini_ork.runtime.reaccepting import create_recheck, recheck_id
 from mini_ork.runtime.recipe_modules import load_plan
 from mini_ork.runtime.recipe_snapshot import pinned_folder

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from mini_ork.config.document import parse_document
 from mini_ork.config.kickoff import Kickoff, stored_kickoff
 from mini_ork.errors import MiniOrkError
+from mini_ork.events import Event
 from mini_ork.folders import Folder, private_folder
 from mini_ork.planning.validation import ORIGIN, as_text
 from mini_ork.runtime import Options, Plan, RunResult, execute
-from mini_ork.runtime.options import Event, context_for, open_existing
+from mini_ork.runtime.options import context_for, open_existing
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.placement import LOCAL, RunPlacement
 from mini_ork.runtime.planned import require_planner

@@ -12,10 +12,10 @@ from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.config.project import Project
 from mini_ork.context import scoped_environ
 from mini_ork.errors import Cancelled, MiniOrkError
+from mini_ork.events import Event
 from mini_ork.locks import STOP, is_shared
 from mini_ork.runtime.finish import close_run, escalation, restore_stray_tests
 from mini_ork.runtime.loop import StepLoop
-from mini_ork.runtime.options import Event
 from mini_ork.runtime.result import RunResult
 from mini_ork.runtime.resume.restore import restore_evidence
 from mini_ork.runtime.session import Session
@@ -42,7 +42,7 @@ def drive(session: Session, notes: list[str]) -> RunResult:
     session.store.clean = session.bindings.redactor.clean
     write_off_lost_calls(session.store, session.row.id)
     traced = TracedMachine(session.store, session.row.id, session.plan)
-    session.options.tell(Event("run", text=session.row.id))
+    session.options.tell(Event("run", text=session.row.id, run_id=session.row.id))
     for note in notes:
         traced.note("note", data=note)
         session.say(note)

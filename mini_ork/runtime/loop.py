@@ -15,8 +15,9 @@ from functools import partial
 
 from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.errors import Cancelled
+from mini_ork.events import Event
 from mini_ork.runtime.node_call import LeftBehind
-from mini_ork.runtime.options import DEFAULT_JOBS, Event
+from mini_ork.runtime.options import DEFAULT_JOBS
 from mini_ork.runtime.planned import steps_to_the_plan
 from mini_ork.runtime.session import Session, WatchedCall
 from mini_ork.runtime.step import perform
@@ -167,9 +168,9 @@ class StepLoop:
     def _tell(self, ended: list[Ended], starts: list[Start]) -> None:
         if listener := self._session.options.listener:
             for start, outcome in ended:
-                listener(Event("finish", start.step.name, start.round, outcome))
+                listener(Event("finish", start.step.name, start.round, outcome, run_id=self._session.row.id))
             for start in starts:
-                listener(Event("start", start.step.name, start.round))
+                listener(Event("start", start.step.name, start.round, run_id=self._session.row.id))
 
     def _wind_down(self) -> None:
         """Give steps in flight the time to end their processes."""

@@ -1,31 +1,20 @@
-"""The options of a run, its progress events, and the home and project that those options select."""
+"""The options of a run, and the home and project that those options select."""
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.context import RunContext, environ
 from mini_ork.errors import MiniOrkError
+from mini_ork.events import Event, Listener
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
-from mini_ork.workflow.outcome import Outcome
 
 DEFAULT_JOBS = 8
 REMEMBERED = ("jobs", "lane", "budget", "daily_budget", "sandbox", "plan", "plan_only")
-
-
-class Event(NamedTuple):
-    kind: str  # run, start, finish or note
-    step: str = ""
-    round: int = 0
-    outcome: Outcome | None = None
-    text: str = ""  # The run's id for `run`, and the words of a `note`.
-
-
-Listener = Callable[[Event], None]
 
 
 class Options(NamedTuple):
@@ -42,7 +31,7 @@ class Options(NamedTuple):
     db: Path | None = None  # With `home`, where its state.db lies elsewhere.
     recipe_dir: Path | None = None  # For a module that does not lie beside its recipe.
     run_id: str | None = None
-    listener: Listener | None = None
+    listener: Listener | None = None  # Gets every event of the run and of its child runs.
     stop: threading.Event | None = None  # Set it to interrupt the run, as Ctrl-C would.
     owns_process: bool = False  # The run is all that this process does, so os.environ may show its variables.
     learns: bool = True  # False for a test, demo or trial, which must teach later runs nothing.

@@ -10,10 +10,11 @@ from mini_ork.checkpoints.trace import SentBack, TracedMachine, sent_back
 from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
+from mini_ork.events import Event
 from mini_ork.locks import lease, require_here
 from mini_ork.runtime.finish import VERDICT
 from mini_ork.runtime.lifecycle import drive, workspace_of
-from mini_ork.runtime.options import Event, Options, context_for, open_existing
+from mini_ork.runtime.options import Options, context_for, open_existing
 from mini_ork.runtime.placement import LOCAL, RunPlacement
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.recipe_modules import load_plan, load_register

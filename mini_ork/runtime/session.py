@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from mini_ork.checkpoints.journal import Journal
 from mini_ork.checkpoints.trace import sent_back
+from mini_ork.events import Event
 from mini_ork.runtime.artifact import PATCH, Artifact
-from mini_ork.runtime.options import Event, for_run
+from mini_ork.runtime.options import for_run
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.recipe_snapshot import pinned_folder
 from mini_ork.runtime.workspace import RunWorkspace
@@ -79,7 +80,7 @@ class Session:
         self.checks.append(check)
 
     def say(self, text: str) -> None:
-        self.options.tell(Event("note", text=text))
+        self.options.tell(Event("note", text=text, run_id=self.row.id))
 
     def cancel(self) -> None:
         self.stopping.set()

@@ -14,10 +14,11 @@ from pathlib import Path
 from mini_ork.config.kickoff import Kickoff, load_kickoff
 from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError, Taken
+from mini_ork.events import Event
 from mini_ork.locks import STOP, is_leased, is_shared, lease, locked
 from mini_ork.runtime.handlers import HANDLERS
 from mini_ork.runtime.lifecycle import drive
-from mini_ork.runtime.options import Event, Options, context_for, project_folder
+from mini_ork.runtime.options import Options, context_for, project_folder
 from mini_ork.runtime.placement import LOCAL, RunPlacement
 from mini_ork.runtime.planned import given_plan
 from mini_ork.runtime.preflight import Bindings

@@ -1,10 +1,15 @@
-"""What a resume replays: the `traces` of a run's state machine, its `attempts`, and the `journal` of its calls."""
+"""What a resume replays: the `traces` of a run's state machine, its `attempts`, and the `journal` of its calls.
+
+The traces also hold each tool call and model call as it happened, for onlookers.
+"""
 
 import json
 import time
 from typing import Any, NamedTuple
 
+from mini_ork.events import ACTIVITY, Event
 from mini_ork.state.db import Store
+from mini_ork.workflow.outcome import Outcome
 
 JournalPlace = tuple[str, int, str]  # Step, round, item.
 
@@ -15,8 +20,17 @@ class TraceRow(NamedTuple):
     run_id: str
     kind: str
     step: str  # Empty for an input that concerns the whole run.
-    round: int  # 0 for anything but a step's start and finish.
+    round: int  # 0 for anything that does not happen in a round of a step.
     data: Any
+
+    def event(self) -> Event | None:
+        """What the run's listener was told, if this row is a step's start, its finish or its activity."""
+        event = Event(self.kind, self.step, self.round, run_id=self.run_id)
+        if self.kind in ACTIVITY:
+            return event.with_activity(self.data)
+        if self.kind == "finish":
+            return event._replace(outcome=Outcome.from_json(self.data))
+        return event if self.kind == "start" else None
 
 
 _COLUMNS = "traces.id, at, run_id, kind, coalesce(step, ''), coalesce(round, 0), data"
@@ -36,23 +50,35 @@ def traces_of(store: Store, run_id: str, *, kind: str | None = None, after: int 
     return [_trace(*row) for row in rows]
 
 
+def traces_under(store: Store, run_id: str, after: int = 0) -> list[TraceRow]:
+    """Like `traces_of`, for a run and its child runs at any depth."""
+    family = "SELECT ?1 UNION SELECT task_runs.id FROM task_runs JOIN family ON parent_id = family.id"
+    rows = store.execute(
+        f"WITH RECURSIVE family(id) AS ({family})"
+        f" SELECT {_COLUMNS} FROM traces WHERE run_id IN family AND id > ?2 ORDER BY id",
+        [run_id, after],
+    )
+    return [_trace(*row) for row in rows]
+
+
 def newest_trace(store: Store) -> TraceRow | None:
     row = store.one(f"SELECT {_COLUMNS} FROM traces ORDER BY id DESC LIMIT 1")
     return _trace(*row) if row else None
 
 
 def traces_since(store: Store, id: int, at: float, limit: int, run_id: str | None) -> list[tuple[TraceRow, bool]]:
-    """The rows of all runs after the one with that id and time, without their data.
+    """The rows of all runs after the one with that id and time. Only those of ACTIVITY have their data.
 
     Each comes with whether it belongs to `run_id` or its children. None stands for any run.
     """
     rows = store.execute(
-        "SELECT traces.id, at, run_id, kind, coalesce(step, ''), coalesce(round, 0), NULL,"
+        "SELECT traces.id, at, run_id, kind, coalesce(step, ''), coalesce(round, 0),"
+        " CASE WHEN kind IN (SELECT value FROM json_each(?5)) THEN data END,"
         " ?3 IS NULL OR ?3 IN (run_id, parent_id, root_id)"
         " FROM traces LEFT JOIN task_runs ON task_runs.id = run_id WHERE traces.id >"
         " coalesce((SELECT id FROM traces WHERE id <= ?1 AND at <= ?2 ORDER BY id DESC LIMIT 1), 0)"
         " ORDER BY traces.id LIMIT ?4",
-        [id, at, run_id, limit],
+        [id, at, run_id, limit, json.dumps(ACTIVITY)],
     )
     return [(_trace(*row[:-1]), bool(row[-1])) for row in rows]
 

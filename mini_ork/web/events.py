@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import closing, suppress
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -45,6 +45,7 @@ class ChangeEvent(NamedTuple):
     run_id: str | None
     kind: str
     step: str | None = None
+    activity: dict[str, Any] | None = None  # For a tool call or a model call, what there is to show.
 
 
 class Watcher:
@@ -93,7 +94,8 @@ class Watcher:
         for row, wanted in rows:
             self._cursor = Cursor(row.id, row.at)
             if wanted:
-                yield self._change(row.run_id, row.kind, row.step or None)
+                activity = row.data and {"round": row.round, **row.data}
+                yield ChangeEvent(self._cursor, row.run_id, row.kind, row.step or None, activity)
 
     def _statuses(self, store: Store) -> Iterator[ChangeEvent]:
         rows = running_or_named(store, self._run_id)
@@ -140,5 +142,5 @@ async def _follow(site: ProjectSite, watcher: Watcher, changes: list[ChangeEvent
 
 
 def _event(change: ChangeEvent) -> str:
-    data = json.dumps({"run_id": change.run_id, "kind": change.kind, "step": change.step})
+    data = json.dumps({"run_id": change.run_id, "kind": change.kind, "step": change.step, **(change.activity or {})})
     return f"id: {change.cursor}\nevent: change\ndata: {data}\n\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 import textwrap
 import threading
@@ -23,10 +24,13 @@ from mini_ork.cli.output import (
     gist,
     moment,
     opened,
+    plain,
     printable,
 )
+from mini_ork.cli.progress import has_news, model_words, tool_words
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
+from mini_ork.events import MODEL_END, TOOL_START, child_name, part_name
 from mini_ork.state.costs import GROUPINGS
 from mini_ork.wording import dollars
 from mini_ork.workflow.outcome import RunStatus
@@ -36,6 +40,7 @@ if TYPE_CHECKING:
     from mini_ork.operations.inspecting.logs import Round, TimelineEvent
     from mini_ork.operations.inspecting.runs import NodeSummary, RunSummary
     from mini_ork.state.costs import Total
+    from mini_ork.state.db import Store
 
 
 @click.command(epilog="Example: mini-ork status --only blocked")
@@ -114,23 +119,30 @@ def _echo_audit(found: Audit, as_json: bool) -> int:
 @run_argument
 @click.argument("node", required=False)
 @click.option("--round", "number", type=click.IntRange(min=1), help="Only this round of the NODE.")
+@click.option("--follow", "-f", "following", is_flag=True, help="Print events as they happen, until the run stops.")
 @json_option
-def logs(run: str, node: str | None, number: int | None, as_json: bool) -> int:
+def logs(run: str, node: str | None, number: int | None, following: bool, as_json: bool) -> int:
     """Show a run's events, or a node's prompts, replies and output.
 
     RUN is an id, the start or end of one, or last (the default).
     """
     from mini_ork.operations.inspecting.logs import node_detail, timeline
+    from mini_ork.state.runs import find_run
 
     if number and not node:
         raise click.UsageError("--round needs a NODE.")
+    if following and node:
+        raise click.UsageError("--follow is for a whole run: leave out the NODE.")
     with opened() as (store, home):
+        run = find_run(store, run).id
+        if following:
+            return _follow(store, home, run, as_json)
         if not node:
             events = timeline(store, run)
-            heads = ("time", "event", "node", "round>", "")
-            return (
-                echo_record(events) if as_json else echo_table(heads, list(map(_event_row, events)), "Nothing has run.")
-            )
+            if as_json:
+                return echo_record(events)
+            rows = [_event_row(event, run) for event in events if _is_shown(event)]
+            return echo_table(("time", "event", "node", "round>", ""), rows, "Nothing has run.")
         detail = node_detail(store, home, run, node, number)
     if as_json:
         return echo_record(detail)
@@ -141,9 +153,40 @@ def logs(run: str, node: str | None, number: int | None, as_json: bool) -> int:
     return 0
 
 
-def _event_row(event: TimelineEvent) -> tuple[object, ...]:
-    clock, words = time.strftime("%H:%M:%S", time.localtime(event.at)), filter(None, (event.reason, event.detail))
-    return clock, event.result or event.kind, event.step or "", event.round or "", gist(": ".join(words))
+def _follow(store: Store, home: Path, run_id: str, as_json: bool) -> int:
+    from mini_ork.operations.inspecting.logs import follow
+    from mini_ork.state.runs import observe
+
+    for event in follow(store, home, run_id):
+        if as_json:
+            click.echo(json.dumps(plain(event)))
+        elif _is_shown(event):
+            clock, kind, node, round, words = _event_row(event, run_id)
+            node += f" (round {round})" if round not in ("", "1") else ""
+            click.echo(printable(f"{clock}  {kind:<6} {node}  {words}".rstrip()))
+    if as_json:
+        return 0
+    run = observe(store, home, run_id)
+    click.echo(f"Run {run.id}: {', '.join(filter(None, (run.status, run.verdict)))}. Cost: {dollars(run.cost_usd)}.")
+    return echo_unfollowed(run.id)
+
+
+def _is_shown(event: TimelineEvent) -> bool:
+    return not event.tool or event.kind == TOOL_START or has_news(event.tool)
+
+
+def _event_row(event: TimelineEvent, run_id: str) -> tuple[str, str, str, str, str]:
+    clock = time.strftime("%H:%M:%S", time.localtime(event.at))
+    node = part_name(event.step or "", event.item)
+    if event.run_id != run_id:
+        node = f"{child_name(event.run_id)}/{node}"
+    if event.tool:
+        kind, words = "tool", tool_words(event.tool, ended=event.kind != TOOL_START)
+    elif event.model:
+        kind, words = "model", model_words(event.model, ended=event.kind == MODEL_END)
+    else:
+        kind, words = event.result or event.kind, gist(": ".join(filter(None, (event.reason, event.detail))))
+    return clock, kind, node, str(event.round or ""), words
 
 
 def _echo_round(node: str, each: Round) -> None:

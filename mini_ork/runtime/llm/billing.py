@@ -11,6 +11,7 @@ from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure
 from mini_ork.dispatch.routing import note_health
 from mini_ork.errors import Cancelled
 from mini_ork.process.command import require_usable_folder
+from mini_ork.runtime.llm.activity import WatchedAttempt
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.state.costs import Charge
 from mini_ork.workflow.plan import Retry
@@ -58,6 +59,8 @@ def _attempt(
     charge = _charge(call, spec, DispatchResult(model=spec.model), sent, 0.0)._replace(failure="interrupted")
     most = spec.price and spec.price.of(Usage(sent, spec.max_tokens or REPLY_TOKENS))
     ticket = ledger.admit(spec, most or 0.0, charge, call.step.cancel)
+    watched = WatchedAttempt(call, spec)
+    request = request._replace(report=watched.report)
     began = time.monotonic()
     try:
         call.placement.push()
@@ -69,11 +72,13 @@ def _attempt(
         result = settle(result) if settle else result
     except BaseException:
         ledger.settle(ticket, charge._replace(seconds=time.monotonic() - began))
+        watched.end(charge)
         raise
     with store.transaction():  # Neither the charge nor the reply is ever on record alone.
         ledger.settle(ticket, charge)
         if not result.failure:
             call.step.record(entry, result.to_json())
+    watched.end(charge)
     call.placement.push()
     return result
 

@@ -12,6 +12,7 @@ from mini_ork.dispatch.providers import DispatchRequest, Message, ToolCall
 from mini_ork.dispatch.tools.toolset import Actions, FileEditor, FileReader, ToolError, clipped, perform, toolset_for
 from mini_ork.errors import Cancelled
 from mini_ork.process.command import Command, require_usable_folder, shell, watching_folder
+from mini_ork.runtime.llm.activity import watched_tool
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.verify.environment import GUEST, plain, project_environment
 
@@ -39,7 +40,7 @@ class NodeTools:
         if (texts := entry.recorded) is None:
             require_usable_folder(self._request.workspace)
             with watching_folder(self._request.workspace):
-                texts = [self._perform(each) for each in calls]
+                texts = [watched_tool(call, each, self._perform) for each in calls]
             require_usable_folder(self._request.workspace)
             self._stop_if_cancelled()
             if any(each.name in ("edit", "write", "run") for each in calls):

@@ -9,11 +9,12 @@ from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.config.recipes import find_child
 from mini_ork.config.text import read_text
 from mini_ork.errors import Cancelled, MiniOrkError
+from mini_ork.events import Event, part_name
 from mini_ork.runtime.artifact import Artifact
 from mini_ork.runtime.fanout import LinkedEvent
 from mini_ork.runtime.lifecycle import workspace_of
 from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
-from mini_ork.runtime.options import Event, Options
+from mini_ork.runtime.options import Options
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.prompts import RUN_DIR, item_section, section
 from mini_ork.runtime.reopen import resume
@@ -79,8 +80,7 @@ def _options(call: NodeCall) -> Options:
     inherited = {**call.options.remembered(), "budget": call.caps.run, "daily_budget": call.caps.day}
 
     def relay(event: Event) -> None:
-        if words := f"{event.step} {event.outcome.reason}" if event.outcome else event.text:
-            call.say(f"{call.node.name}: {words}")
+        call.options.tell(event._replace(within=(part_name(call.node.name, call.step.item), *event.within)))
 
     options = Options(**inherited, cwd=call.project_dir, listener=relay)
     return options._replace(plan=None, plan_only=None)
