@@ -148,6 +148,7 @@ class DispatchRequest(NamedTuple):
     commands: tuple[str, ...] = ()  # The project's test, lint and typecheck lines.
     readable: tuple[Path, ...] = ()  # What commands in the workspace need to read.
     outputs: tuple[Path, ...] = ()
+    hidden: tuple[str, ...] = ()  # The run's system_only outputs, each with a closing slash.
     system: str = ""  # Standing instructions, sent before `prompt`.
     report: Callable[[Report], None] = lambda _: None  # For a transport to say what its agent does, from any thread.
 

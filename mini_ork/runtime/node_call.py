@@ -68,6 +68,7 @@ class NodeCall:
         self.run_dir = session.run_dir
         self.project_dir = session.project_dir
         self.project = session.bindings.project
+        self.hidden = session.bindings.hidden
         self.redactor = session.bindings.redactor
         self.redact = self.redactor.clean
         self.say = session.say

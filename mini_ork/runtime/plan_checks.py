@@ -18,6 +18,7 @@ from mini_ork.state import inbox
 from mini_ork.state.checks import failed_before, record_gate
 from mini_ork.state.evidence import digest_of
 from mini_ork.verify.diagnosis import SandboxedCommand, blame_sandbox
+from mini_ork.verify.environment import GUEST
 from mini_ork.verify.report import CANNOT_START, clip
 from mini_ork.workflow.outcome import Outcome, Result, failed
 from mini_ork.workflow.plan import Gate
@@ -138,8 +139,8 @@ def _run(step: StepContext, line: str, number: int) -> Outcome:
     session, workspace, bindings = step.session, step.workspace, step.session.bindings
     shown = (path for path in session.evidence.records() if not (path.startswith("evidence/") or bindings.hides(path)))
     with workspace.lease() as checkout:
-        readable = (checkout, *workspace.borrowed, *(session.run_dir / path for path in shown))
-        env = workspace.environment(step.environment(None), checkout)
+        readable = (checkout, *workspace.borrowed, GUEST, *(session.run_dir / path for path in shown))
+        env = step.in_project(step.environment(None), checkout)
         command = Command(shell(line), checkout, env, SECONDS, cancel=step.cancel)
         command = command._replace(readable=readable, writable=(checkout,) if workspace.tree else ())
         finished = bindings.launch(command)

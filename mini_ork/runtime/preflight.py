@@ -132,10 +132,10 @@ class Bindings:
 
     def hides(self, path: str) -> bool:
         """Whether the file is a system_only output, or lies in one."""
-        return f"{path}/".startswith(self._hidden)
+        return f"{path}/".startswith(self.hidden)
 
     @cached_property
-    def _hidden(self) -> tuple[str, ...]:
+    def hidden(self) -> tuple[str, ...]:
         outputs = (output for node in self.nodes for output in node.outputs)
         return tuple(f"{output.path.rstrip('/')}/" for output in outputs if output.visibility == "system_only")
 

@@ -1,7 +1,7 @@
 """One round of one step: its workspace, its evidence, its place in the journal, and the commands that it starts."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -78,6 +78,14 @@ class StepContext:
         base = base_environment(self.session.bindings.project.env)
         own = {"MINI_ORK_NODE": self.name, "MINI_ORK_ROUND": str(self.round)}
         return {**base, **(node.env if node else {}), **self.session.variables, **own}
+
+    def in_project(self, env: Mapping[str, str], checkout: Path) -> dict[str, str]:
+        """`env`, and what a verifier's commands get to find the project's tools and code in that checkout."""
+        from mini_ork.verify.environment import project_environment
+
+        checkout = checkout.resolve()
+        found = project_environment(env, checkout, ".", [self.session.project_dir])
+        return self.workspace.environment({**found, "PYTHONDONTWRITEBYTECODE": "1"}, checkout)
 
     def shell_command(self, node: Node, line: str, checkout: Path, seconds: float) -> Command:
         """The line goes to the shell as the recipe wrote it. Values reach it only as variables and files."""

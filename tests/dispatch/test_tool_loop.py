@@ -49,7 +49,7 @@ def test_an_implementer_looks_edits_and_runs(project, serve, kind):
     assert ran.verdict == "PROVEN", ran
     results = server.requests[-1].results
     assert "app.txt" in results[0]
-    assert results[1:3] == ["app.txt:1: broken", "1\tbroken"]
+    assert results[1:3] == ["app.txt\n1:broken", "1\tbroken"]
     assert results[-1] == "fixed\nhi\n\nExit code 3."
     assert "+hi" in ran.text("artifact.patch")
     assert ran.cost_usd == pytest.approx(3 * 120 / 1e6)
@@ -117,7 +117,7 @@ def test_commands_import_the_checkouts_code_and_get_no_key(tmp_path, serve):
     output = server.requests[-1].results[-1]
     assert output.startswith("22\nkey=none\n")
     assert output.endswith("100000\n\nExit code 0.")
-    assert len(output) < 25_000
+    assert len(output) < 4_200
 
 
 def test_a_killed_run_repeats_no_turn_and_no_edit(project, serve):

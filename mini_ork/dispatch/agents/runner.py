@@ -20,6 +20,7 @@ from mini_ork.dispatch.agents.tools import RUN, SERVER, ToolAccess, Toolbox, acc
 from mini_ork.dispatch.backends.http import status_failure
 from mini_ork.dispatch.lanes import SettingError
 from mini_ork.dispatch.providers import AGENT_PROGRAMS, DispatchRequest, DispatchResult, Failure, ProviderSpec, lane_key
+from mini_ork.dispatch.tools.run_files import RunFiles
 from mini_ork.dispatch.tools.workspace_files import list_files
 from mini_ork.folders import Folder
 from mini_ork.process.command import Command, Finished, base_environment, without_relative_paths
@@ -128,7 +129,7 @@ class Agent(NamedTuple):
         writable = [job.folder, *call.login]
         if self.own_file_tools:
             cwd = request.workspace
-            readable += [request.workspace, request.run_dir, *request.readable]
+            readable += [request.workspace, *RunFiles(request).readable(), *request.readable]
             writable += [request.workspace] if job.access.edits else []
         else:
             cwd = job.folder / "empty"

@@ -1,14 +1,12 @@
 """The tools that a node allows its agent. The engine runs them, away from the CLI's login, and serves them by MCP."""
 
 import json
-import os
 import secrets
 import shlex
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatch
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -16,18 +14,16 @@ from typing import Any, NamedTuple
 
 from mini_ork.dispatch.backends.http import encodable
 from mini_ork.dispatch.providers import DispatchRequest, Tool, ToolCall
+from mini_ork.dispatch.tools.display import clipped
+from mini_ork.dispatch.tools.run_files import RunFiles
 from mini_ork.dispatch.tools.toolset import (
     Actions,
     FileEditor,
     FileReader,
-    ToolError,
-    clipped,
-    numbered,
     perform,
     toolset_for,
 )
 from mini_ork.errors import Cancelled, MiniOrkError
-from mini_ork.folders import Folder
 from mini_ork.process.command import Command, shell
 from mini_ork.secrets.redaction import Redactor
 
@@ -73,7 +69,8 @@ class Toolbox:
         self._ends_at = time.monotonic() + request.timeout
         self._ended = threading.Event()
         self._busy = threading.Lock()  # One call at a time, so that no command swaps a file for a link in mid-read.
-        self._reader = FileReader(request.workspace, home)
+        self._run_files = RunFiles(request)
+        self._reader = FileReader(request.workspace, home, self._run_files)
         self._editor = FileEditor(self._reader, self._request)
         self.commands = request.commands if access.runs else ()
         self.tools = (
@@ -84,8 +81,8 @@ class Toolbox:
 
     def call(self, name: str, arguments: object) -> str:
         actions: Actions = {
-            "read": self._read,
-            "list": self._list,
+            "read": self._editor.read,
+            "list": self._reader.list,
             "search": self._reader.search,
             "edit": self._editor.edit,
             "write": self._editor.write,
@@ -107,31 +104,13 @@ class Toolbox:
         with self._busy:
             pass
 
-    def _in_run_dir(self, path: str) -> str | None:
-        run_dir = self._request.run_dir
-        return Path(path).relative_to(run_dir).as_posix() if Path(path).is_relative_to(run_dir) else None
-
-    def _read(self, path: str, start: int = 1, lines: int | None = None) -> str:
-        if not (name := self._in_run_dir(path)):
-            return self._editor.read(path, start, lines)
-        if (content := Folder(self._request.run_dir).read(name)) is None:
-            raise ToolError(f"{path} is not a file.")
-        return numbered(content, path, start, lines)
-
-    def _list(self, glob: str = "") -> str:
-        if not self._in_run_dir(glob):
-            return self._reader.list(glob)
-        files = (Path(folder, name) for folder, _, names in os.walk(self._request.run_dir) for name in names)
-        found = sorted(str(file) for file in files if file.is_relative_to(glob) or fnmatch(str(file), glob))
-        return "\n".join(found) or "No file matches."
-
     def _run(self, command: str, arguments: tuple[str, ...] = ()) -> str:
         return self._shell(f"{command.rstrip()} {shlex.join(arguments)}")
 
     def _shell(self, command: str) -> str:
         request, seconds = self._request, self._ends_at - time.monotonic()
         plain = Command(shell(command), request.workspace, request.env, seconds, cancel=self._ended)
-        readable = (request.run_dir, *request.readable)
+        readable = (*self._run_files.readable(), *request.readable)
         finished = request.launch(plain._replace(readable=readable, writable=(request.workspace,)))
         self._reader.refresh()
         return f"exit code {finished.code}\n{finished.stdout}{finished.stderr}"

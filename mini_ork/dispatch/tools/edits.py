@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from mini_ork.dispatch.tools.display import nearest
 from mini_ork.dispatch.tools.edit_formats import Edit, Rename, Replace, WholeFile, read_edits
 from mini_ork.dispatch.tools.workspace_files import (
     EditError,
@@ -239,12 +240,8 @@ def _indent(line: str) -> str:
 
 
 def _nearest(lines: list[str], wanted: list[str]) -> str:
-    from difflib import get_close_matches
-
-    longest = max(wanted, key=len)
-    if not (close := get_close_matches(longest[:200], [line for line in lines if len(line) <= 200], n=1)):
+    if (start := nearest(lines, wanted)) is None:
         return ""
-    start = max(0, lines.index(close[0]) - wanted.index(longest))
     return f"\nThe most similar lines, from line {start + 1}:\n{_quote(lines[start : start + len(wanted)])}"
 
 

@@ -4,13 +4,16 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from mini_ork.config.text import normalise
 from mini_ork.dispatch.providers import DispatchRequest, Tool, ToolCall
+from mini_ork.dispatch.tools import display
+from mini_ork.dispatch.tools.run_files import RunFiles
 from mini_ork.dispatch.tools.workspace_files import (
     Decoded,
     EditError,
@@ -24,15 +27,13 @@ from mini_ork.errors import DiskFull, FolderLost, MiniOrkError
 from mini_ork.folders import Folder
 from mini_ork.vcs.status import is_ignored
 
-OUTPUT_CHARACTERS = 24_000
 Actions = Mapping[str, Callable[..., str]]
 _NATIVE = {"glob": "list", "ls": "list", "grep": "search", "multiedit": "edit", "bash": "run"}
 _READING = {"read", "list", "search"}
 LARGEST_FILE = 16 * 1024 * 1024
-_LINE_CHARACTERS = 2000
-_MATCH_CHARACTERS = 240
 _SEARCH_SECONDS = 30.0
-_ROOM = OUTPUT_CHARACTERS - 200  # Leaves space for a closing note.
+_MOST_FILES = 4000  # More than any result has room to name.
+RUNNING_TYPES = ("planner", "reviewer")  # They edit nothing, and run commands all the same.
 
 
 def _tool(name: str, description: str, required: int, **keys: type) -> Tool:
@@ -43,21 +44,21 @@ def _tool(name: str, description: str, required: int, **keys: type) -> Tool:
     return Tool(name, description, schema)
 
 
+_RUN = "Run bash in the project's root. Limits: `seconds` (300), output `chars` (4000)."
 _TOOLS = (
-    _tool("read", "Read a file, from line `start` (1) for at most `lines` lines.", 1, path=str, start=int, lines=int),
-    _tool("list", "List files: all, or those in a folder or matching a glob such as src/**/*.py.", 0, glob=str),
-    _tool("search", "Find lines by regular expression, in all files or those of `glob`.", 1, pattern=str, glob=str),
     _tool(
-        "edit",
-        "Replace the exact text `old` with `new`. It must occur once, unless `all`.",
-        3,
+        "read",
+        "Read a file. With no range, a long one gives its outline.",
+        1,
         path=str,
-        old=str,
-        new=str,
-        all=bool,
+        start=int,
+        lines=int,
     ),
-    _tool("write", "Create a file, or replace all of its content.", 2, path=str, content=str),
-    _tool("run", "Run a bash command in the project's root, for at most `seconds` (300).", 1, command=str, seconds=int),
+    _tool("list", "List files in a folder or glob.", 0, glob=str),
+    _tool("search", "Find a regex in files, with `context` lines around.", 1, pattern=str, glob=str, context=int),
+    _tool("edit", "Replace exact text that occurs once, or `all`.", 3, path=str, old=str, new=str, all=bool),
+    _tool("write", "Create or overwrite a file.", 2, path=str, content=str),
+    _tool("run", _RUN, 1, command=str, seconds=int, chars=int),
 )
 
 
@@ -68,11 +69,16 @@ class ToolError(MiniOrkError):
 def toolset_for(request: DispatchRequest) -> tuple[Tool, ...]:
     if request.tools is None:
         names = {tool.name for tool in _TOOLS} if request.edits else _READING
+        names = names | {"run"} if request.node_type in RUNNING_TYPES else names
     else:
         names = {_NATIVE.get(name, name) for name in map(str.lower, request.tools)}
     if not (request.edits or request.outputs):
         names = names - {"edit", "write"}
-    return tuple(tool for tool in _TOOLS if tool.name in names)
+    tools = (tool for tool in _TOOLS if tool.name in names)
+    discarding = f"{_RUN} File changes are discarded after each call."
+    return tuple(
+        tool._replace(description=discarding) if tool.name == "run" and not request.edits else tool for tool in tools
+    )
 
 
 def perform(call: ToolCall, toolset: tuple[Tool, ...], actions: Actions) -> str:
@@ -88,17 +94,11 @@ def perform(call: ToolCall, toolset: tuple[Tool, ...], actions: Actions) -> str:
         return f"Error: {error}"
 
 
-def clipped(text: str, room: int = OUTPUT_CHARACTERS) -> str:
-    """The text without its middle, so that a command's first error and its summary both stay."""
-    if len(text) <= room:
-        return text
-    return f"{text[: room // 2]}\n[... {len(text) - room:,} characters left out ...]\n{text[-(room // 2) :]}"
-
-
 class FileReader:
-    """The tools that list and search. They know only the files that `list_files` shows."""
+    """The tools that list and search. They know only the files that `list_files` shows, and `run_files`."""
 
-    def __init__(self, workspace: Path, home: Path) -> None:
+    def __init__(self, workspace: Path, home: Path, run_files: RunFiles | None = None) -> None:
+        self._run_files = run_files
         self.root = workspace.resolve()
         self._home = home.resolve()
         self._names: dict[str, None] | None = None
@@ -120,14 +120,25 @@ class FileReader:
         return locate(self.root, path).relative_to(self.root).as_posix()
 
     def content(self, path: str) -> bytes:
+        if (content := self.run_file(path)) is not None:
+            return content
+        if self._in_run_dir(path):
+            raise ToolError(f"{path} does not exist, or is not one of the run's files that your task names.")
         if (name := self.name_of(path)) not in self.names():
             raise ToolError(f"{path} does not exist, or is ignored by git or holds secrets.")
         return self._bytes(name)
 
-    def list(self, glob: str = "") -> str:
-        return _bounded(iter(self._matching(glob)), "Give a narrower glob.") or "No file matches."
+    def run_file(self, path: str) -> bytes | None:
+        """A file of the run directory. A bare name means one only where the project has no such file."""
+        if not self._run_files or (not Path(path).is_absolute() and os.path.lexists(self.root / path)):
+            return None
+        name = self._run_files.name_of(path) if Path(path).is_absolute() else os.path.normpath(path)
+        return self._run_files.read(name) if name and not name.startswith("..") else None
 
-    def search(self, pattern: str, glob: str = "") -> str:
+    def list(self, glob: str = "") -> str:
+        return display.show_names(self._matching(glob))
+
+    def search(self, pattern: str, glob: str = "", context: int | None = None) -> str:
         """Uses `regex`, because `re` cannot be stopped once a pattern backtracks without end."""
         import regex
 
@@ -136,37 +147,38 @@ class FileReader:
         except regex.error as error:
             raise ToolError(f"that is not a regular expression: {error}") from error
         end = time.monotonic() + _SEARCH_SECONDS
-        matches = (
-            f"{name}:{number}: {line[:_MATCH_CHARACTERS]}"
-            for name, number, line in self._lines(glob)
-            if compiled.search(line, timeout=max(0.0, end - time.monotonic()))
-        )
-        return _bounded(matches, "Give a narrower pattern or glob.") or "No line matches."
+        files = []
+        for name, lines in self._texts(glob):
+            found = [
+                at for at, line in enumerate(lines) if compiled.search(line, timeout=max(0.0, end - time.monotonic()))
+            ]
+            if found:
+                files.append(display.FileMatches(name, lines, found))
+            if len(files) > _MOST_FILES:
+                break
+        return display.show_matches(files, context)
+
+    def _in_run_dir(self, path: str) -> bool:
+        return bool(self._run_files and self._run_files.name_of(path))
 
     def _bytes(self, name: str) -> bytes:
         if (file := self.root / name).stat().st_size > LARGEST_FILE:
             raise ToolError(f"{name} is larger than {LARGEST_FILE >> 20} MiB.")
         return file.read_bytes()
 
-    def _lines(self, glob: str) -> Iterator[tuple[str, int, str]]:
+    def _texts(self, glob: str) -> Iterator[tuple[str, Sequence[str]]]:
         for name in self._matching(glob):
             with suppress(ToolError, EditError, OSError):
-                yield from ((name, *each) for each in enumerate(_text_lines(self._bytes(name), name), 1))
+                yield name, _text_lines(self._bytes(name), name)
 
     def _matching(self, glob: str) -> tuple[str, ...]:
         from pathspec import GitIgnoreSpec
 
+        if self._run_files and self._in_run_dir(glob):
+            return tuple(self._run_files.matching(glob))
         glob = os.path.normpath(glob).removeprefix(str(self.root)).lstrip("/")
         wanted = GitIgnoreSpec.from_lines(["*" if glob in ("", ".") else glob])
         return tuple(name for name in self.names() if wanted.match_file(name) or f"{name}/".startswith(f"{glob}/"))
-
-
-def numbered(content: bytes, name: str, start: int, count: int | None) -> str:
-    """A range of the file's lines, each with its number."""
-    lines, first = _text_lines(content, name), max(1, int(start))
-    chosen = enumerate(lines[first - 1 :][: max(1, int(count or len(lines)))], first)
-    shown = (f"{at}\t{_shortened(line)}" for at, line in chosen)
-    return _bounded(shown, f"The file has {len(lines)} lines: read on with `start`.") or f"It has {len(lines)} lines."
 
 
 class FileEditor:
@@ -177,8 +189,11 @@ class FileEditor:
         self._request = request
         self._run_dir = Folder(request.run_dir)
 
-    def read(self, path: str, start: int = 1, lines: int | None = None) -> str:
-        return numbered(self._load(path), path, start, lines)
+    def read(self, path: str, start: int | None = None, lines: int | None = None) -> str:
+        text = _text_lines(self._load(path), path)
+        if start is None and lines is None and self._reader.run_file(path) is not None:
+            lines = len(text)  # The task asks for it to be read, so an outline would only cost a turn.
+        return display.show_file(path, text, start, lines)
 
     def write(self, path: str, content: str) -> str:
         before = (
@@ -188,6 +203,8 @@ class FileEditor:
         return f"Wrote {path}."
 
     def edit(self, path: str, old: str, new: str, all: bool = False) -> str:
+        if not self._output(path) and self._reader.run_file(path) is not None:
+            raise ToolError(f"{path} is not one of your outputs, so you may only read it.")
         content = self._load(path)
         decoded = Decoded(content, path)
         old_bytes, new_bytes = decoded.encode(old), decoded.encode(new)
@@ -195,13 +212,21 @@ class FileEditor:
         if b"\r\n" in content and (b"\n" not in old_bytes or _crlf(old_bytes) in content):
             old_bytes, new_bytes = _crlf(old_bytes), _crlf(new_bytes)
         if not old or not (count := content.count(old_bytes)):
-            raise ToolError(f"`old` is not in {path}. Copy it exactly, without line numbers.")
+            nearest = display.show_nearest(_text_lines(content, path), old.splitlines())
+            raise ToolError(f"`old` is not in {path}. Copy it exactly, without line numbers.{nearest}")
+        places = (found.start() for found in re.finditer(re.escape(old_bytes), content))
+        starts = [content.count(b"\n", 0, place) for place in islice(places, 10)]
         if count > 1 and not all:
-            raise ToolError(f"`old` occurs {count} times in {path}. Include more of the text around it, or set `all`.")
+            where = f"{count} times in {path} (lines {', '.join(str(start + 1) for start in starts)})"
+            raise ToolError(f"`old` occurs {where}. Include more of the text around it, or set `all`.")
         if not decoded.is_utf8 and _may_split_a_character(content, old_bytes):
             raise ToolError(f"`old` may start inside a character of {path}. Include the text before it.")
-        self._save(path, content.replace(old_bytes, new_bytes))
-        return f"Edited {path}."
+        edited = content.replace(old_bytes, new_bytes)
+        lines = _text_lines(edited, path)
+        self._save(path, edited)
+        if count > 1:
+            return f"Edited {path} in {count} places."
+        return f"Edited {path}:\n{display.show_change(lines, starts[0], len(new.splitlines()))}"
 
     def _output(self, path: str) -> str | None:
         """Its name in the run directory. A bare name means the output only where it cannot mean the project's file."""
@@ -251,24 +276,9 @@ def _arguments(call: ToolCall, toolset: tuple[Tool, ...]) -> dict[str, Any]:
     return dict(given)
 
 
-def _shortened(line: str) -> str:
-    return line if len(line) <= _LINE_CHARACTERS else f"{line[:_LINE_CHARACTERS]} [...]"
-
-
 def _text_lines(content: bytes, name: str) -> list[str]:
     text = normalise(Decoded(content, name).text)
     return text.removesuffix("\n").split("\n") if text else []
-
-
-def _bounded(lines: Iterator[str], advice: str) -> str:
-    kept: list[str] = []
-    room = _ROOM
-    for line in lines:
-        room -= len(line) + 1
-        if room < 0:
-            return "\n".join([*kept, f"[There is more. {advice}]"])
-        kept.append(line)
-    return "\n".join(kept)
 
 
 def _may_split_a_character(content: bytes, old: bytes) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mini_ork.dispatch.providers import DispatchResult, Message
-from mini_ork.dispatch.tools.toolset import clipped
+from mini_ork.dispatch.tools.display import clipped
 
 DEFAULT_WINDOW = 128_000
 _FULL = 0.8  # The rest is for the reply.

@@ -11,6 +11,7 @@ from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, ProviderSpec
 from mini_ork.dispatch.routing import healthy_first
 from mini_ork.dispatch.tools.excerpt import excerpt_room, select_excerpt
+from mini_ork.dispatch.tools.toolset import RUNNING_TYPES
 from mini_ork.dispatch.tools.workspace_files import EditError
 from mini_ork.json_text import json_in, json_objects
 from mini_ork.process.command import require_usable_folder
@@ -143,9 +144,10 @@ def _request(call: NodeCall, prompt: str, schema: Mapping[str, Any] | None) -> D
         schema=schema,
         cancel=step.cancel,
         launch=call.launch,
-        commands=_project_commands(call) if node.edits else (),
+        commands=_project_commands(call) if node.edits or node.type in RUNNING_TYPES else (),
         readable=(call.recipe, *call.workspace.borrowed),
         outputs=tuple(call.run_dir / output.path for output in node.outputs),
+        hidden=call.hidden,
     )
 
 

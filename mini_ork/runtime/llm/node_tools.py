@@ -9,12 +9,14 @@ from pathlib import Path
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.backends.http import encodable
 from mini_ork.dispatch.providers import DispatchRequest, Message, ToolCall
-from mini_ork.dispatch.tools.toolset import Actions, FileEditor, FileReader, ToolError, clipped, perform, toolset_for
+from mini_ork.dispatch.tools.display import OUTPUT_CHARACTERS, USUAL_CHARACTERS, clipped
+from mini_ork.dispatch.tools.run_files import RunFiles
+from mini_ork.dispatch.tools.toolset import Actions, FileEditor, FileReader, ToolError, perform, toolset_for
 from mini_ork.errors import Cancelled
 from mini_ork.process.command import Command, require_usable_folder, shell, watching_folder
 from mini_ork.runtime.llm.activity import watched_tool
 from mini_ork.runtime.node_call import NodeCall
-from mini_ork.verify.environment import GUEST, plain, project_environment
+from mini_ork.verify.environment import GUEST, plain
 
 
 class NodeTools:
@@ -22,9 +24,13 @@ class NodeTools:
 
     def __init__(self, call: NodeCall, request: DispatchRequest) -> None:
         self.toolset = toolset_for(request)
+        if call.options.sandbox == "none" and request.tools is None and not request.edits:
+            # Nothing would keep its commands from the user's files, or from a system_only output.
+            self.toolset = tuple(tool for tool in self.toolset if tool.name != "run")
         self._call = call
         self._request = request
-        self._view = view = FileReader(request.workspace, call.home)
+        self._run_files = RunFiles(request)
+        self._view = view = FileReader(request.workspace, call.home, self._run_files)
         editor = FileEditor(view, request)
         self._actions: Actions = {
             "read": editor.read,
@@ -63,30 +69,28 @@ class NodeTools:
         if self._request.edits:
             self._call.step.checkpoint()
 
-    def _run(self, command: str, seconds: int = 300) -> str:
+    def _run(self, command: str, seconds: int = 300, chars: int = USUAL_CHARACTERS) -> str:
         call, request = self._call, self._request
         if not call.workspace.tree and call.options.sandbox == "none":
             raise ToolError("commands cannot be run here: without a sandbox they could change the user's files.")
-        with nullcontext(request.workspace) if request.edits else call.workspace.lease() as checkout:
-            done = request.launch(self._command(command, checkout, max(1, min(seconds, call.seconds_left))))
+        lease = nullcontext(request.workspace) if request.edits else call.workspace.lease()
+        with lease as checkout, self._run_files.writable() as writable:
+            launched = self._command(command, checkout, max(1, min(seconds, call.seconds_left)))
+            done = request.launch(launched._replace(writable=(*launched.writable, *writable)))
         self._view.refresh()
         ending = "Stopped: its time ran out." if done.timed_out else f"Exit code {done.code}."
-        return f"{plain(done.stdout + done.stderr, checkout.resolve())}\n{ending}".lstrip("\n")
-
-    def _environment(self, checkout: Path) -> dict[str, str]:
-        """What a verifier's commands get, to find the project's tools and code."""
-        checkout, origins = checkout.resolve(), [self._call.project_dir]
-        env = project_environment(self._request.env, checkout, ".", origins)
-        return self._call.workspace.environment({**env, "PYTHONDONTWRITEBYTECODE": "1"}, checkout)
+        said = call.redact(plain(done.stdout + done.stderr, checkout.resolve()))  # Before a cut can split a key.
+        room = min(int(chars), OUTPUT_CHARACTERS - 200)
+        return f"{clipped(said, room, '; filter the output or raise `chars`')}\n{ending}".lstrip("\n")
 
     def _command(self, line: str, checkout: Path, seconds: float) -> Command:
         request = self._request
         return Command(
             shell(f"exec 2>&1\n{line}"),
             checkout,
-            self._environment(checkout),
+            self._call.step.in_project(request.env, checkout),
             seconds,
             cancel=request.cancel,
-            readable=(*request.readable, *self._call.workspace.borrowed, GUEST),
-            writable=(request.run_dir, *([checkout] if self._call.workspace.tree else [])),
+            readable=(*request.readable, *self._call.workspace.borrowed, GUEST, *self._run_files.readable()),
+            writable=(checkout,) if self._call.workspace.tree else (),
         )
