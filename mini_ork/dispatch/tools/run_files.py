@@ -13,6 +13,12 @@ from mini_ork.folders import Folder
 _PATH = re.compile(r"[\w./*<>{}$-]+")
 _PLACEHOLDER = re.compile(r"<[^<>]*>|\$?\{[^{}]*\}")
 _EVIDENCE = "evidence/"
+_VARIABLE = re.compile(r"\$\{(?:MINI_ORK_)?RUN_DIR\}|\$(?:MINI_ORK_)?RUN_DIR\b")
+
+
+def expanded(text: str, run_dir: Path) -> str:
+    """Prompts name the run directory by its shell variable, and models pass that on to the file tools."""
+    return _VARIABLE.sub(lambda _: str(run_dir), text)
 
 
 class RunFiles:
@@ -25,7 +31,7 @@ class RunFiles:
         self._request = request
         self._root = request.run_dir
         self._folder = Folder(request.run_dir)
-        text = f"{request.system}\n{request.prompt}"
+        text = expanded(f"{request.system}\n{request.prompt}", self._root)
         in_full = re.findall(rf"{re.escape(str(self._root))}/?({_PATH.pattern})?", text)
         patterns = {_PLACEHOLDER.sub("*", path).rstrip("./") or "*" for path in in_full}
         own = {path.relative_to(self._root).as_posix() for path in request.outputs}
@@ -33,8 +39,8 @@ class RunFiles:
         self._patterns = [pattern for pattern in patterns if "*" in pattern]
 
     def name_of(self, path: str) -> str | None:
-        """The name in the run directory of an absolute path that lies there."""
-        file = Path(os.path.normpath(path))
+        """The name in the run directory of a full path that lies there."""
+        file = Path(os.path.normpath(expanded(path, self._root)))
         return file.relative_to(self._root).as_posix() if file.is_relative_to(self._root) else None
 
     def names(self) -> list[str]:
@@ -47,6 +53,7 @@ class RunFiles:
 
     def matching(self, glob: str) -> list[str]:
         """The absolute paths that are in that folder or match that glob."""
+        glob = expanded(glob, self._root)
         paths = (self._root / name for name in self.names())
         return [str(path) for path in paths if path.is_relative_to(glob) or fnmatchcase(str(path), glob)]
 

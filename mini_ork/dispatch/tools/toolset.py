@@ -13,7 +13,7 @@ from typing import Any
 from mini_ork.config.text import normalise
 from mini_ork.dispatch.providers import DispatchRequest, Tool, ToolCall
 from mini_ork.dispatch.tools import display
-from mini_ork.dispatch.tools.run_files import RunFiles
+from mini_ork.dispatch.tools.run_files import RunFiles, expanded
 from mini_ork.dispatch.tools.workspace_files import (
     Decoded,
     EditError,
@@ -130,10 +130,12 @@ class FileReader:
 
     def run_file(self, path: str) -> bytes | None:
         """A file of the run directory. A bare name means one only where the project has no such file."""
-        if not self._run_files or (not Path(path).is_absolute() and os.path.lexists(self.root / path)):
+        if not self._run_files:
             return None
-        name = self._run_files.name_of(path) if Path(path).is_absolute() else os.path.normpath(path)
-        return self._run_files.read(name) if name and not name.startswith("..") else None
+        if name := self._run_files.name_of(path):
+            return self._run_files.read(name)
+        name = os.path.normpath(path)
+        return None if name.startswith(("/", "..")) or os.path.lexists(self.root / name) else self._run_files.read(name)
 
     def list(self, glob: str = "") -> str:
         return display.show_names(self._matching(glob))
@@ -231,6 +233,7 @@ class FileEditor:
     def _output(self, path: str) -> str | None:
         """Its name in the run directory. A bare name means the output only where it cannot mean the project's file."""
         request = self._request
+        path = expanded(path, request.run_dir)
         if not Path(path).is_absolute() and (request.edits or os.path.lexists(self._reader.root / path)):
             return None
         file = Path(os.path.normpath(request.run_dir / path))
@@ -254,6 +257,7 @@ class FileEditor:
 
     def _writable(self, path: str) -> str:
         reader = self._reader
+        path = expanded(path, self._request.run_dir)
         if (name := reader.name_of(path)) not in reader.names():
             if is_private(name) or is_ignored(reader.root, name):
                 raise ToolError(f"{path} is ignored by git or holds secrets, so it cannot be part of the work.")
