@@ -13,11 +13,11 @@ from mini_ork.folders import Folder
 _PATH = re.compile(r"[\w./*<>{}$-]+")
 _PLACEHOLDER = re.compile(r"<[^<>]*>|\$?\{[^{}]*\}")
 _EVIDENCE = "evidence/"
-_VARIABLE = re.compile(r"\$\{(?:MINI_ORK_)?RUN_DIR\}|\$(?:MINI_ORK_)?RUN_DIR\b")
+_VARIABLE = re.compile(r"\$\{MINI_ORK_RUN_DIR\}|\$MINI_ORK_RUN_DIR\b")
 
 
 def expanded(text: str, run_dir: Path) -> str:
-    """Prompts name the run directory by its shell variable, and models pass that on to the file tools."""
+    """A prompt may name the run directory by its shell variable, and models pass that on to the file tools."""
     return _VARIABLE.sub(lambda _: str(run_dir), text)
 
 
