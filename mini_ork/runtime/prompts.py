@@ -1,4 +1,4 @@
-"""Assemble a node's prompt: the recipe's template, the task, and then inputs, findings and lessons in fences."""
+"""Assemble a node's prompt: the task, the recipe's template, and then inputs, findings and lessons in fences."""
 
 import json
 import re
@@ -26,7 +26,7 @@ def assemble_prompt(step: StepContext, node: Node, notes: Sequence[Note] = ()) -
     values = {KICKOFF: session.bindings.kickoff.body.strip(), RUN_DIR: str(session.run_dir)}
     parts = [_PLACEHOLDER.sub(lambda found: values[found[0]], template).strip()]
     if KICKOFF not in template:
-        parts.append(f"## Task\n\n{values[KICKOFF]}")
+        parts = ["## Task", values[KICKOFF], "## Your step", *parts]
     if node.edits and (scope := session.bindings.kickoff.scope):
         parts.append(f"Change only files that match: {', '.join(scope)}")
     parts += [section(title, text) for title, text in _material(step, node) if text]

@@ -1,6 +1,7 @@
 """Which files of a work tree are tracked, ignored or modified. Nothing here writes to it or to its index."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from mini_ork.vcs.git import git, split_z
@@ -14,6 +15,12 @@ def tracked_files(folder: Path) -> list[str]:
 def unignored_files(folder: Path) -> list[str]:
     """Tracked files, and untracked ones that git does not ignore."""
     return split_z(git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+
+
+def files_holding(folder: Path, words: Sequence[str]) -> list[str]:
+    """The text files that hold any of the words whole. Raises GitError if there is none."""
+    patterns = [part for word in words for part in ("-e", word)]
+    return split_z(git(folder, "grep", "--no-color", "--no-full-name", "-lIFwz", *patterns))
 
 
 def ignored_entries(folder: Path) -> list[str]:

@@ -197,7 +197,8 @@ def test_a_model_that_calls_no_tool_edits_in_its_reply(project, serve, tools):
     server = serve("app.txt\n```\nfixed\n```", tools=tools)
     fixing(project)
     assert project.run().verdict == "PROVEN"
-    assert "broken" in server.requests[0].prompt
+    prompt = server.requests[0].prompt
+    assert ("broken" in prompt, "SEARCH" in prompt) == (not tools, not tools)
     assert bool(server.requests[0].tools) == tools
 
 

@@ -27,8 +27,7 @@ class History:
 
     @property
     def prompt(self) -> str:
-        """The task comes last: small models that read it before the files tend to copy the files back unchanged."""
-        return f"{self._excerpt}\n\n{self._task}" if self._excerpt else self._task
+        return f"{self._task}\n\n{self._excerpt}" if self._excerpt else self._task
 
     def add_reply(self, result: DispatchResult) -> None:
         """The server's count of tokens corrects the estimate."""

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, ProviderSpec
 from mini_ork.dispatch.routing import healthy_first
-from mini_ork.dispatch.tools.excerpt import excerpt_room, select_excerpt
 from mini_ork.dispatch.tools.toolset import RUNNING_TYPES
 from mini_ork.dispatch.tools.workspace_files import EditError
 from mini_ork.json_text import json_in, json_objects
@@ -179,21 +178,18 @@ def _write_outputs(call: NodeCall, guide: str) -> Outcome:
         return failed("malformed_output", complaint)
     if call.node.edits and reply.edits_in_reply:
         from mini_ork.dispatch.tools.edits import apply_reply
+        from mini_ork.runtime.llm.opening import excerpt_for
 
-        apply_reply(
-            reply.text, call.workspace.path, select_excerpt(call.workspace.path, call.prompt, excerpt_room(None)).shown
-        )
+        apply_reply(reply.text, call.workspace.path, excerpt_for(call, None).shown)
     return SUCCEEDED
 
 
 def _prompt(call: NodeCall, spec: ProviderSpec, guide: str) -> str:
-    """The task comes last: small models that read it before the files tend to copy the files back unchanged."""
     parts = []
-    if spec.edits_in_reply and "repository" in call.node.sees:
-        from mini_ork.dispatch.tools.edits import EDIT_INSTRUCTIONS
+    if spec.edits_in_reply:
+        from mini_ork.runtime.llm.opening import preamble_without_tools
 
-        parts.append(select_excerpt(call.workspace.path, call.prompt, excerpt_room(spec.context_tokens)).text)
-        parts.append(EDIT_INSTRUCTIONS if call.node.edits else "")
+        parts = preamble_without_tools(call, spec)
     return "\n\n".join(filter(None, [*parts, call.prompt.rstrip(), guide])) + "\n"
 
 

@@ -16,7 +16,7 @@ from mini_ork.json_text import json_objects
 from mini_ork.runtime.llm.billing import paid_call
 from mini_ork.runtime.llm.history import History
 from mini_ork.runtime.llm.node_tools import NodeTools
-from mini_ork.runtime.llm.opening import open_conversation
+from mini_ork.runtime.llm.opening import help_without_tools, open_conversation
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.prompts import section
 
@@ -58,7 +58,9 @@ class _Agent:
         try:
             self._apply_edits_in(result)
         except EditError as error:
-            self._tell(f"Nothing was changed. {error.message}")
+            complaint = f"Nothing was changed. {error.message}"
+            unseen = self._opening.system and not self._used_tools
+            self._tell(help_without_tools(self._call, self._spec, complaint) if unseen else complaint)
             result = self._converse()
             self._apply_edits_in(result)
         return result
@@ -135,6 +137,7 @@ class _Agent:
         if isinstance(recorded := entry.recorded, str):
             return _RecoverableFailure(recorded)
         request = self._request._replace(
+            system=self._opening.system,
             prompt=self._history.prompt,
             messages=tuple(self._history.messages),
             must_answer=final,

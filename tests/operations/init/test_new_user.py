@@ -93,7 +93,7 @@ def model(files):
             return json.dumps({"verdict": "approve", "findings": []})
         if "Plan the fix for the bug" in asked:
             return json.dumps(PLAN)
-        if "Fix the bug in the kickoff" in asked and request.body["messages"][-1]["role"] != "tool":
+        if "Fix the bug in the task" in asked and request.body["messages"][-1]["role"] != "tool":
             return Reply(calls=tuple(("write", {"path": path, "content": text}) for path, text in files.items()))
         return "Done."
 
