@@ -51,7 +51,7 @@ def test_thinking_goes_back_with_the_results_which_are_cached(ask, server):
     result = ask(Reply(events=tuple(map(json.dumps, events))), toolset=TOOLS)
     assert (result.failure, result.tool_calls) == (None, (ToolCall("a", "read", "{}"),))
     turns = (
-        Message("assistant", "", result.tool_calls, thinking=result.thinking),
+        Message("assistant", "", result.tool_calls, native=result.native),
         Message("tool", "text", call_id="a"),
     )
     ask("ok", toolset=TOOLS, messages=turns)

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
@@ -23,7 +23,8 @@ Block = dict[str, Any]
 _VERSION = "2023-06-01"  # The one that compatible servers speak too, and the last that takes `temperature`.
 _MAX_TOKENS = 16_384  # The API has no default.
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-_STREAMED = ("text", "partial_json", "thinking", "signature")
+_TEXTS = ("text", "thinking", "signature")
+_THOUGHTS = ("thinking", "redacted_thinking")
 _ERROR_STATUSES = {"invalid_request_error": 400, "authentication_error": 401, "permission_error": 403}
 _ERROR_STATUSES |= {"not_found_error": 404, "request_too_large": 413, "rate_limit_error": 429}
 _BAD_ENDINGS = {
@@ -55,7 +56,7 @@ class MessagesExchange:
             "max_tokens": spec.max_tokens or _MAX_TOKENS,
             **spec.options["params"],
             "model": spec.model,
-            "messages": _turns([Message("user", request.prompt), *request.messages], cached=bool(request.toolset)),
+            "messages": _turns(request, spec.model),
             "stream": True,
         }
         if request.system:
@@ -90,16 +91,15 @@ class MessagesExchange:
                 self._error = http.stream_error(error, _ERROR_STATUSES.get(error.get("type"), error.get("code")))
 
     def result(self) -> DispatchResult:
-        text = http.encodable("".join(self._field(index, "text") for index in self._of_type("text")))
-        thoughts = [self._thought(index) for index in self._of_type("thinking", "redacted_thinking")]
+        blocks = [self._whole(index) for index in list(self._blocks)]
         result = DispatchResult(
-            text,
+            http.encodable("".join(self._field(index, "text") for index in self._of_type("text"))),
             usage=Usage(*(self._counts.get(key, 0) for key in _COUNTS)),
             model=self._model,
             tool_calls=tuple(map(self._call, self._of_type("tool_use"))),
-            native=json.dumps(thoughts) if thoughts else "",
+            native=http.encodable(json.dumps(blocks, ensure_ascii=False)) if blocks else "",
         )
-        return http.ended(result, self._error or _BAD_ENDINGS.get(self._ending))
+        return http.ended(result, self._error or http.ending_fault(self._ending, _BAD_ENDINGS))
 
     def _count(self, holder: Mapping[str, Any]) -> None:
         """Counts are totals so far, and one that is left out stands."""
@@ -107,7 +107,7 @@ class MessagesExchange:
         self._counts |= {key: int(usage[key]) for key in _COUNTS if usage.get(key) is not None}
 
     def _extend(self, index: int, delta: Mapping[str, Any]) -> None:
-        for field in _STREAMED:
+        for field in (*_TEXTS, "partial_json"):
             if piece := http.text_at(delta, field):
                 self._pieces[index, field].append(piece)
 
@@ -117,10 +117,12 @@ class MessagesExchange:
     def _field(self, index: int, field: str) -> str:
         return "".join(self._pieces[index, field])
 
-    def _thought(self, index: int) -> Block:
-        block = self._blocks[index]
-        fields = ("thinking", "signature") if block["type"] == "thinking" else ()
-        return block | {field: self._field(index, field) for field in fields}
+    def _whole(self, index: int) -> Block:
+        block = self._blocks[index] | {
+            field: self._field(index, field) for field in _TEXTS if self._pieces[index, field]
+        }
+        arguments = self._field(index, "partial_json")
+        return block | {"input": http.arguments_of(arguments)} if arguments else block
 
     def _call(self, index: int) -> ToolCall:
         block = self._blocks[index]
@@ -128,10 +130,11 @@ class MessagesExchange:
         return ToolCall(str(block.get("id", "")), str(block.get("name", "")), arguments)
 
 
-def _turns(messages: Sequence[Message], cached: bool) -> list[dict[str, Any]]:
+def _turns(request: DispatchRequest, model: str) -> list[dict[str, Any]]:
     """Writing to the cache costs extra, so only a conversation that may go on is marked for it."""
+    messages, cached = [Message("user", request.prompt), *request.messages], request.toolset or request.messages
     turns: list[dict[str, Any]] = [
-        {"role": role, "content": [block for message in group for block in _blocks(message)]}
+        {"role": role, "content": [block for message in group for block in _blocks(message, model)]}
         for role, group in groupby(messages, lambda each: "assistant" if each.role == "assistant" else "user")
     ]
     # The turn before is marked too: the API looks back only 20 blocks for an earlier entry.
@@ -140,16 +143,26 @@ def _turns(messages: Sequence[Message], cached: bool) -> list[dict[str, Any]]:
     return turns
 
 
-def _blocks(message: Message) -> list[Block]:
+def _blocks(message: Message, model: str) -> list[Block]:
     if message.role == "tool":
         return [{"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}]
-    text = [{"type": "text", "text": message.text}] if message.text.strip() else []
-    calls = [
-        {"type": "tool_use", "id": call.id, "name": call.name, "input": http.arguments_of(call.arguments)}
+    came = json.loads(message.native or "[]")
+    # A lane's kind may have been changed before a resume, and another kind's turn means nothing here.
+    if not isinstance(came, list) or any(block.get("type") in ("message", "function_call") for block in came):
+        came = []
+    if message.history_changed and "claude" in model:  # It signs reasoning for the turns before it, as they were.
+        came = [block for block in came if block.get("type") not in _THOUGHTS]
+    calls = {
+        call.id: {"type": "tool_use", "id": call.id, "name": call.name, "input": http.arguments_of(call.arguments)}
         for call in message.tool_calls
-    ]
-    # Reasoning is signed for the turns that came before it, as they were.
-    return [*json.loads(message.native if message.native and not message.history_changed else "[]"), *text, *calls]
+    }
+    ids = [block.get("id") for block in came if block.get("type") == "tool_use"]
+    if ids == list(calls) and any(block.get("type") not in _THOUGHTS for block in came):
+        blocks = [block | calls.get(block.get("id", ""), {}) for block in came]
+    else:
+        thoughts = [block for block in came if block.get("type") in _THOUGHTS]
+        blocks = [*thoughts, {"type": "text", "text": message.text}, *calls.values()]
+    return [block for block in blocks if block.get("type") != "text" or block.get("text", "").strip()]
 
 
 _API = http.Api("anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY", MessagesExchange)

@@ -17,6 +17,8 @@ from typing import Any, NamedTuple, Protocol
 import httpx
 from httpx_sse import EventSource
 
+from mini_ork.dispatch.backends.diagnosis import diagnosed
+from mini_ork.dispatch.backends.reply_text import without_reasoning, written_calls
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec
 from mini_ork.process.command import Deadline
 
@@ -24,11 +26,12 @@ Fault = tuple[Failure, str]
 CUT_OFF: Fault = (Failure.CUT_OFF, "the stream ended before the reply did")
 TOO_LONG: Fault = (Failure.LENGTH, "the reply was cut off at the token limit; raise the lane's max_tokens")
 _STATUS_FAILURES = {401: Failure.AUTH, 403: Failure.AUTH, 408: Failure.TIMEOUT, 429: Failure.RATE_LIMIT}
-_OVERFLOW = re.compile(
-    r"context[ _](length|size|window|limit)|prompt is too long|maximum number of tokens|HTTP 413|request_too_large",
+_GOOD_ENDINGS = {"stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "completed"}
+_GOOD_ENDINGS |= {"tool_calls", "tool_call", "tool_use", "function_call"}
+_OWN_FIELDS_REFUSED = re.compile(
+    r"invalid\W+signature|messages.{0,200}(unsupported|not permitted|not allowed|extra_forbidden|unknown field)",
     re.IGNORECASE,
 )
-_ABOUT_TOOLS = re.compile(r"\btool|function.call", re.IGNORECASE)
 _CONNECT_SECONDS = 15.0
 _SILENT_SECONDS = 600.0  # A stream that stalls is given up while the node still has time to ask again.
 _ERROR_BYTES = 64 * 1024
@@ -83,13 +86,41 @@ class Api(NamedTuple):
     def _ask(self, request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
         if not spec.options["structured_output"]:
             request = request._replace(schema=None)
-        result = _converse(self.exchange(), request, spec)
-        if result.failure is Failure.BAD_REQUEST and _OVERFLOW.search(result.error):
-            return result._replace(failure=Failure.OVERFLOW)
-        if result.failure in (Failure.BAD_REQUEST, Failure.SERVER) and _ABOUT_TOOLS.search(result.error):
-            advice = f'if it has no tool calls, set `tools: false` on "{spec.name}" in providers.yaml'
-            return result._replace(error=f"{result.error}\nFix: {advice}")
-        return result
+        until = time.monotonic() + request.timeout
+        while True:
+            result = diagnosed(_converse(self.exchange(), request, spec), request, spec)
+            if not (plainer := _plainer(request, result)):
+                return _answer(result, request)
+            request = plainer._replace(timeout=max(until - time.monotonic(), 0.001))
+
+
+def _plainer(request: DispatchRequest, result: DispatchResult) -> DispatchRequest | None:
+    """The request without an optional part that the server may have refused. A refusal costs nothing."""
+    refused = result.failure in (Failure.BAD_REQUEST, Failure.UNSUPPORTED, Failure.SERVER)
+    if not refused or any(result.usage) or result.text:
+        return None
+    if any(message.native for message in request.messages) and _OWN_FIELDS_REFUSED.search(result.error):
+        return request._replace(messages=tuple(message._replace(native="") for message in request.messages))
+    about_schema = result.failure is not Failure.SERVER or re.search("schema|grammar|response_format", result.error)
+    # The prompt names the form too, and whoever reads the reply checks it.
+    return request._replace(schema=None) if request.schema is not None and about_schema else None
+
+
+def _answer(result: DispatchResult, request: DispatchRequest) -> DispatchResult:
+    """The result with reasoning taken out of its text, and with the calls that the model wrote there."""
+    text, calls = without_reasoning(result.text), result.tool_calls
+    if result.failure:
+        return result._replace(text=text)
+    if request.toolset and not calls:
+        text, calls = written_calls(text, request.toolset)
+    return ended(result._replace(text=text, tool_calls=calls), None)
+
+
+def ending_fault(ending: str, known: Mapping[str, Fault]) -> Fault | None:
+    """An ending that we do not know is not taken for a whole reply."""
+    if ending.lower() in _GOOD_ENDINGS:
+        return None
+    return known.get(ending.lower(), (Failure.CUT_OFF, f'the server ended the reply early, with "{ending}"'))
 
 
 def ended(result: DispatchResult, fault: Fault | None) -> DispatchResult:
@@ -101,7 +132,7 @@ def ended(result: DispatchResult, fault: Fault | None) -> DispatchResult:
 
 def stream_error(error: Any, status: Any) -> Fault:
     failure = status_failure(status) if isinstance(status, int) else Failure.SERVER
-    return failure, f"the stream reported an error: {json.dumps(error)}"
+    return failure, encodable(f"the stream reported an error: {json.dumps(error, ensure_ascii=False)}")
 
 
 def status_failure(status: int) -> Failure:

@@ -92,7 +92,11 @@ class ResponsesExchange:
         elif refusal := "".join(_said(message, "refusal") for message in messages):
             fault = Failure.REFUSED, f"the model refused: {refusal}"
         result = DispatchResult(
-            http.encodable(text), usage=self._usage, model=self._model, tool_calls=calls, native=json.dumps(items)
+            http.encodable(text),
+            usage=self._usage,
+            model=self._model,
+            tool_calls=calls,
+            native=json.dumps(items) if items else "",
         )
         return http.ended(result, fault)
 
@@ -165,8 +169,9 @@ def _as_it_came(came: list[Item], message: Message) -> list[Item]:
     for item in came:
         if item["type"] != "function_call":
             items.append(item)
-        elif call := calls.get(_call(item).id):
+        elif call := calls.pop(_call(item).id, None):
             items.append(item | _call_item(call))
+    items += map(_call_item, calls.values())  # The model wrote these as text.
     while items and items[-1]["type"] == "reasoning":  # The API refuses reasoning without the item that it led to.
         items.pop()
     return items

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import random
 import time
 from collections.abc import Callable
 
 from mini_ork.checkpoints.journal import Entry
-from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec, Usage, dispatch
+from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec, Usage, dispatch
 from mini_ork.dispatch.routing import note_health
 from mini_ork.errors import Cancelled
 from mini_ork.process.command import require_usable_folder
@@ -19,7 +20,16 @@ from mini_ork.workflow.plan import Retry
 CHARACTERS_A_TOKEN = 3.5
 REPLY_TOKENS = 4096  # What a call in flight is taken to answer, where its lane sets no limit.
 LONGEST_WAIT = 300.0  # A provider that asks for more is down, as far as this run goes.
-_NOT_BILLED = (Failure.RATE_LIMIT, Failure.QUOTA, Failure.SERVER, Failure.AUTH, Failure.BAD_REQUEST, Failure.ERROR)
+_NOT_BILLED = (
+    Failure.RATE_LIMIT,
+    Failure.QUOTA,
+    Failure.SERVER,
+    Failure.AUTH,
+    Failure.BAD_REQUEST,
+    Failure.ERROR,
+    Failure.OVERFLOW,
+    Failure.UNSUPPORTED,
+)
 # Sees each attempt's result before it is recorded, to keep or undo what an agent did, and may answer in its place.
 Settle = Callable[[DispatchResult], DispatchResult]
 
@@ -54,8 +64,8 @@ def _attempt(
 ) -> DispatchResult:
     """Reserve the most that the call can cost, make it, and replace the reservation by the real charge."""
     store, ledger = call.store, call.ledger
-    arguments = (each.arguments for message in request.messages for each in message.tool_calls)
-    sent = _tokens(request.system, request.prompt, *(message.text for message in request.messages), *arguments)
+    tools = json.dumps(request.toolset, default=dict) if request.toolset else ""
+    sent = _tokens(request.system, request.prompt, tools) + sum(map(_turn_tokens, request.messages))
     charge = _charge(call, spec, DispatchResult(model=spec.model), sent, 0.0)._replace(failure="interrupted")
     most = spec.price and spec.price.of(Usage(sent, spec.max_tokens or REPLY_TOKENS))
     ticket = ledger.admit(spec, most or 0.0, charge, call.step.cancel)
@@ -86,12 +96,17 @@ def _attempt(
 def _charge(call: NodeCall, spec: ProviderSpec, result: DispatchResult, sent: int, seconds: float) -> Charge:
     """The cost row of one attempt. Where the provider reported no usage, it is estimated from the text."""
     usage, cost, estimated = result.usage, result.cost_usd, False
+    written = _turn_tokens(result)
     if cost is None and not any(usage):
-        if spec.subscription or result.failure in _NOT_BILLED:
+        if spec.subscription or (result.failure in _NOT_BILLED and not (spec.base_url and written)):
             cost = 0.0
         elif spec.price and (cost := spec.price.of(usage)) is None:
-            usage = Usage(sent, _tokens(result.text))
+            usage = Usage(sent, written)
             cost, estimated = spec.price.of(usage), True
+    elif spec.price and result.failure and usage.output_tokens <= 1 < written and cost == spec.price.of(usage):
+        # The Messages API counts input at once, and output only in a stream that reaches its end.
+        usage = usage._replace(output_tokens=written)
+        cost, estimated = spec.price.of(usage), True
     row, start = call.run, call.step.start
     return Charge(
         run_id=row.id,
@@ -115,6 +130,11 @@ def _charge(call: NodeCall, spec: ProviderSpec, result: DispatchResult, sent: in
 
 def _tokens(*texts: str) -> int:
     return round(sum(map(len, texts)) / CHARACTERS_A_TOKEN)
+
+
+def _turn_tokens(turn: Message | DispatchResult) -> int:
+    """The native form holds the reasoning, as well as the text and the calls."""
+    return max(_tokens(turn.text, *(call.arguments for call in turn.tool_calls)), _tokens(turn.native))
 
 
 def _backoff(retry: Retry, attempt: int) -> float:
