@@ -25,6 +25,7 @@ TROUBLE = {
     "provider_quota": Advice("The account's credit or quota is spent. Add to it first, or add --lane to ask another."),
     "provider_overflow": Advice("The task does not fit the model's context window. Add --lane to ask a larger one."),
     "provider_unsupported": Advice("The lane cannot do this. Change the setting that the error names, or add --lane."),
+    "edits_rejected": _AGAIN,
     "unreadable_review": _AGAIN,
     "unusable_plan": _AGAIN,
     "provider_auth": Advice("The provider refused the key or login. Put it right first; `mini-ork doctor` checks it."),

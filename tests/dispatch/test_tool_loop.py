@@ -202,10 +202,21 @@ def test_a_model_that_calls_no_tool_edits_in_its_reply(project, serve, tools):
     assert bool(server.requests[0].tools) == tools
 
 
-def test_a_reply_without_edits_fails_the_node(project, serve):
-    serve("I would rather not.")
+@pytest.mark.parametrize("tools", [True, False])
+def test_a_lane_that_makes_no_edit_gets_no_verdict(project, serve, tools):
+    server = serve("I would rather not.", tools=tools)
     fixing(project)
-    assert project.run().nodes["implementer"]["finish_reason"] == "edits_rejected"
+    ran = project.run()
+    assert (ran.verdict, "`tools: false`" in ran.cause["detail"]) == ("UNVERIFIED", True), ran
+    server.replies = ["app.txt\n```\nfixed\n```"]
+    assert project.resume(ran).verdict == "PROVEN"
+
+
+@both_kinds
+def test_a_turn_that_broke_off_is_charged_for_what_it_wrote(project, serve, kind):
+    serve(Reply("word " * 1400, stop="cut"), kind=kind, price={"input": 0, "output": 100})
+    fixing(project, retry={"max_attempts": 1})
+    assert project.run().cost_usd == pytest.approx(0.1, rel=0.05)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mini_ork.checkpoints.journal import Entry
-from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, ProviderSpec
+from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec
 from mini_ork.dispatch.routing import healthy_first
 from mini_ork.dispatch.tools.toolset import RUNNING_TYPES
 from mini_ork.dispatch.tools.workspace_files import EditError
@@ -50,7 +50,12 @@ def ask_model(call: NodeCall, prompt: Prompt, schema: Mapping[str, Any] | None =
         call.notes.start_over()
         request = _request(call, prompt(spec), schema)
         evidence.write(call.step.evidence_path(f"{call.label}prompt{suffix}.md"), request.prompt)
-        result = _ask(call, entry.named(spec.name), spec, request)
+        try:
+            result = _ask(call, entry.named(spec.name), spec, request)
+        except EditError as error:
+            require_usable_folder(call.workspace.path)
+            entry.named(spec.name).forget()
+            result = DispatchResult(failure=Failure.UNSUPPORTED, error=_cannot_edit(error))
         if not result.failure:
             evidence.write(call.step.evidence_path(f"{call.label}reply{suffix}.md"), result.text)
             reply = Reply(result.text, call.outputs.adopt(), spec.edits_in_reply)
@@ -69,7 +74,8 @@ def write_outputs(call: NodeCall, guide: str = "") -> Outcome:
         return _write_outputs(call, guide or _guide_for(call.outputs.all))
     except EditError as error:
         require_usable_folder(call.workspace.path)
-        return failed("edits_rejected", str(error))
+        call.entry.forget()
+        return unverified("edits_rejected", _cannot_edit(error), Blame.PROVIDER)
 
 
 def ask_until_usable(
@@ -107,6 +113,13 @@ def _ask(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequ
         return paid_call(call, turn, spec, request, lambda result: _settle(call, spec, result))
     finally:
         redact_folder(request.run_dir, call.redactor)
+
+
+def _cannot_edit(error: EditError) -> str:
+    """No edit was made, so there is no work to give a verdict on."""
+    reason = error.message.partition("\n\n")[0]
+    fix = "use a stronger model with --lane, or try `tools: false` (or `true`) on the lane in providers.yaml"
+    return f"the model made no edit that could be applied. {reason}\nFix: {fix}"
 
 
 def _settle(call: NodeCall, spec: ProviderSpec, result: DispatchResult) -> DispatchResult:
