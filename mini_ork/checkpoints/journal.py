@@ -41,8 +41,13 @@ class Entry:
         self._calls = 0
 
     def next(self) -> Entry:
+        entry = self.peek()
         self._calls += 1
-        return Entry(self._journal, self._place, f"{self.position}.{self._calls}".lstrip("."))
+        return entry
+
+    def peek(self) -> Entry:
+        """What `next` will give."""
+        return Entry(self._journal, self._place, f"{self.position}.{self._calls + 1}".lstrip("."))
 
     def named(self, name: str) -> Entry:
         """A call inside this one that goes by a name, where the order may differ from one process to the next."""

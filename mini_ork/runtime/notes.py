@@ -28,9 +28,14 @@ class NodeNotes:
         began = round_began(step.session.store, step.session.row.id, step.name, step.round)
         return [note for note in notes if note.at <= began]
 
+    @property
+    def heard(self) -> list[Note]:
+        return sorted({*self.in_prompt, *self._taken})
+
     def pending(self) -> list[Note]:
         """A look that takes nothing."""
-        return [note for note in self._all() if note not in self.in_prompt and note not in self._taken]
+        heard = self.heard
+        return [note for note in self._all() if note not in heard]
 
     def take(self, turn: Entry) -> list[Note]:
         """The notes to send with the model call that `turn` stands for. A call that is replayed gets those it had."""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from mini_ork.config.text import read_text
 from mini_ork.runtime.artifact import PATCH
@@ -21,6 +21,27 @@ _PLACEHOLDER = re.compile(f"{re.escape(KICKOFF)}|{re.escape(RUN_DIR)}")
 
 
 def assemble_prompt(step: StepContext, node: Node, notes: Sequence[Note] = ()) -> str:
+    parts = [_instructions(step, node), *_sections(_material(step, node)), *finding_sections(step, node)]
+    return "\n\n".join(filter(None, (*parts, item_section(step), notes_text(notes)))) + "\n"
+
+
+def brief(step: StepContext, node: Node) -> str:
+    """The parts of a prompt that say what the job is."""
+    return _instructions(step, node) + item_section(step)
+
+
+def input_sections(step: StepContext, node: Node) -> list[str]:
+    return _sections(_inputs(step, node))
+
+
+def finding_sections(step: StepContext, node: Node) -> list[str]:
+    """Without a person's notes, which stay for the whole run and so have sections of their own."""
+    lead = "Findings on the last round" if "artifact" in node.sees else "Findings to put right"
+    findings = (each for each in step.start.findings if each.reason != NOTE)
+    return _sections((f"{lead}, from {each.source}", each.detail or each.reason) for each in findings)
+
+
+def _instructions(step: StepContext, node: Node) -> str:
     session = step.session
     template = read_text(session.recipe / node.prompt) if node.prompt else f"You are the {node.type} of this task."
     values = {KICKOFF: session.bindings.kickoff.body.strip(), RUN_DIR: str(session.run_dir)}
@@ -29,8 +50,7 @@ def assemble_prompt(step: StepContext, node: Node, notes: Sequence[Note] = ()) -
         parts = ["## Task", values[KICKOFF], "## Your step", *parts]
     if node.edits and (scope := session.bindings.kickoff.scope):
         parts.append(f"Change only files that match: {', '.join(scope)}")
-    parts += [section(title, text) for title, text in _material(step, node) if text]
-    return "\n\n".join(filter(None, (*parts, item_section(step), notes_text(notes)))) + "\n"
+    return "\n\n".join(filter(None, parts))
 
 
 def item_section(step: StepContext) -> str:
@@ -47,19 +67,27 @@ def section(title: str, text: str) -> str:
     return f"## {title}\n\n{fence}\n{text.strip(chr(10))}\n{fence}"
 
 
-def _material(step: StepContext, node: Node) -> Iterator[tuple[str, str | None]]:
+def _sections(titled: Iterable[tuple[str, str | None]]) -> list[str]:
+    return [section(title, text) for title, text in titled if text]
+
+
+def _inputs(step: StepContext, node: Node) -> Iterator[tuple[str, str | None]]:
     session, evidence = step.session, step.evidence
     plan = session.plan_path.relative_to(session.run_dir).as_posix()
     own = [output.path for output in node.outputs]
-    yield LESSONS, _lessons(step, node)
     files = {plan: "Plan", **{each.path: f"Input: {each.port} ({each.path})" for each in node.inputs}}
-    judging = "artifact" in node.sees
-    if judging:
+    if "artifact" in node.sees:
         files.setdefault(session.artifact.main, "The work to judge")
     for name, title in files.items():
         for path in evidence.folder.files(name) if name not in (*own, PATCH) else ():
             if not session.bindings.hides(path):
                 yield title if path == name else f"Input: {path}", evidence.text(path)
+
+
+def _material(step: StepContext, node: Node) -> Iterator[tuple[str, str | None]]:
+    session, evidence = step.session, step.evidence
+    yield LESSONS, _lessons(step, node)
+    yield from _inputs(step, node)
     if "change" in node.sees:
         apart = step.workspace is not session.workspace
         change = step.workspace.diff().decode(errors="replace") if apart else evidence.text(PATCH)
@@ -70,14 +98,9 @@ def _material(step: StepContext, node: Node) -> Iterator[tuple[str, str | None]]
     if "failures" in node.sees:
         failed = (each for each in session.checks if each.outcome.result is Result.FAIL)
         yield from ((f"{each.verifier} failed in round {each.round}", each.outcome.detail) for each in failed)
-    if findings := step.start.findings:
-        if not (node.edits or judging):
-            shown = (output.path for output in node.outputs if output.visibility != "system_only")
-            yield from ((f"Your last {path}", evidence.text(path)) for path in shown)
-        lead = "Findings on the last round" if judging else "Findings to put right"
-        yield from (
-            (f"{lead}, from {each.source}", each.detail or each.reason) for each in findings if each.reason != NOTE
-        )
+    if step.start.findings and not (node.edits or "artifact" in node.sees):
+        shown = (output.path for output in node.outputs if output.visibility != "system_only")
+        yield from ((f"Your last {path}", evidence.text(path)) for path in shown)
 
 
 def _lessons(step: StepContext, node: Node) -> str:

@@ -114,6 +114,12 @@ def journal_of(store: Store, run_id: str) -> dict[JournalPlace, dict[str, str]]:
     return found
 
 
+def calls_of_earlier_rounds(store: Store, run_id: str, place: JournalPlace, position: str) -> dict[int, Any]:
+    """By round, what the same step and item recorded at that position before the round of `place`."""
+    query = "SELECT round, value FROM journal WHERE run_id = ? AND step = ? AND round < ? AND item = ? AND position = ?"
+    return {round: json.loads(value) for round, value in store.execute(query, [run_id, *place, position])}
+
+
 def record_call(store: Store, run_id: str, place: JournalPlace, position: str, value: Any, tree: str | None) -> None:
     """`tree` becomes the run's checkpoint in the same transaction, so the two can never disagree."""
     query = "INSERT OR REPLACE INTO journal VALUES (?, ?, ?, ?, ?, ?, ?)"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from mini_ork.dispatch.providers import DispatchResult, Message
+from typing import Any
+
+from mini_ork.dispatch.providers import DispatchResult, Message, ToolCall
 from mini_ork.dispatch.tools.display import clipped
 
 DEFAULT_WINDOW = 128_000
@@ -15,7 +17,7 @@ class History:
     """A conversation that stays within the model's context window.
 
     Any change to an earlier turn loses the provider's cache from there on. So nothing is dropped until the window is
-    nearly full, and then enough to halve the conversation.
+    nearly full, and then enough to halve the conversation. The task and the user's messages are never cut.
     """
 
     def __init__(self, excerpt: str, task: str, window: int | None) -> None:
@@ -24,6 +26,19 @@ class History:
         self._task = task
         self._window = window or DEFAULT_WINDOW
         self._tokens_a_character = 1 / 3
+
+    def to_json(self) -> dict[str, Any]:
+        messages = [each._asdict() for each in self.messages]
+        return {"excerpt": self._excerpt, "task": self._task, "rate": self._tokens_a_character, "messages": messages}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], window: int | None) -> History:
+        history = cls(data["excerpt"], data["task"], window)
+        history._tokens_a_character = data["rate"]
+        for each in data["messages"]:
+            calls = tuple(ToolCall(*call) for call in each["tool_calls"])
+            history.messages.append(Message(**each)._replace(tool_calls=calls))
+        return history
 
     @property
     def prompt(self) -> str:
@@ -35,8 +50,11 @@ class History:
         self._tokens_a_character = min(1.0, max(0.2, sum(result.usage) / self._size() or self._tokens_a_character))
 
     def fit(self) -> None:
-        if self._size() > (room := int(_FULL * self._window / self._tokens_a_character)):
-            self._shrink(room // 2, room)
+        if not self.has_room(""):
+            self._shrink(self._room() // 2, self._room())
+
+    def has_room(self, text: str) -> bool:
+        return self._size() + len(text) <= self._room()
 
     def overflowed(self) -> bool:
         """Shrink after the server refused the size. False when there is nothing left to drop."""
@@ -44,6 +62,9 @@ class History:
         self._window = min(self._window, int(size * self._tokens_a_character))
         self._shrink(size // 2, size * 3 // 4)
         return self._size() < size - _SHORT
+
+    def _room(self) -> int:
+        return int(_FULL * self._window / self._tokens_a_character)
 
     def _size(self) -> int:
         return len(self._excerpt) + len(self._task) + sum(map(_size_of, self.messages))
@@ -60,9 +81,11 @@ class History:
         if self._size() > most and self._excerpt:
             kept = self._excerpt[: max(0, len(self._excerpt) - excess)].rpartition("\n")[0]
             self._excerpt = kept and f"{kept}\n[The rest is left out.]"
-        if self._size() > most and (results := self.messages[newest + 1 :]):
-            share = max(_SHORT, (most - self._size() + sum(map(_size_of, results))) // len(results))
-            self.messages[newest + 1 :] = [each._replace(text=clipped(each.text, share)) for each in results]
+        results = {at: each for at, each in enumerate(self.messages) if at > newest and each.role == "tool"}
+        if self._size() > most and results:
+            share = max(_SHORT, (most - self._size() + sum(map(_size_of, results.values()))) // len(results))
+            for at, each in results.items():
+                self.messages[at] = each._replace(text=clipped(each.text, share))
 
 
 def _size_of(message: Message) -> int:
