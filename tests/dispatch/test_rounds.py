@@ -172,7 +172,7 @@ def test_a_lane_without_tools_answers_again_after_a_note(project, server):
 
 def test_a_note_is_not_cut_when_the_conversation_shrinks(tmp_path, server):
     project = Project(tmp_path / "own", {"app.txt": "broken\n", "big.txt": "many words in a line\n" * 1000})
-    project.lane(lane(server, context_tokens=8000))
+    project.lane(lane(server, context_tokens=4500))
     note, big = " ".join(f"word{n}" for n in range(900)), call("read", path="big.txt")._replace(tokens=None)
     server.replies = [steering(project, note, big), big, FIX._replace(tokens=None), "Done."]
     looping(project)

@@ -106,6 +106,8 @@ def _ask(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequ
         from mini_ork.runtime.llm.tool_loop import run_agent
 
         return run_agent(call, entry, spec, request)
+    if spec.edits_in_reply:
+        return _ask_without_tools(call, entry, spec, request)
     turn = entry.next()
     if notes := call.take_notes(turn):
         request = request._replace(prompt=f"{request.prompt}\n{notes}\n")
@@ -120,6 +122,18 @@ def _cannot_edit(error: EditError) -> str:
     reason = error.message.partition("\n\n")[0]
     fix = "use a stronger model with --lane, or try `tools: false` (or `true`) on the lane in providers.yaml"
     return f"the model made no edit that could be applied. {reason}\nFix: {fix}"
+
+
+def _ask_without_tools(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> DispatchResult:
+    """A reply is all that such a lane does, so one that a person's note overtook is asked for again."""
+    notes = call.take_notes(entry.peek())
+    while True:
+        if notes:
+            request = request._replace(prompt=f"{request.prompt}\n{notes}\n")
+        result = paid_call(call, entry.next(), spec, request, lambda result: _settle(call, spec, result))
+        redact_folder(request.run_dir, call.redactor)
+        if result.failure or not (notes := call.take_notes(entry.peek())):
+            return result
 
 
 def _settle(call: NodeCall, spec: ProviderSpec, result: DispatchResult) -> DispatchResult:
