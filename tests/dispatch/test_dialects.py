@@ -77,6 +77,7 @@ def test_reasoning_is_not_the_answer(text, answer):
         "a.txt\n```\n<think>\nkept\n</think>\n```\n",
         '{"verdict": "request_changes", "findings": ["a lone </think> is lost", "<think> too"]}',
         "Strip `</think>`, and the <think> tag with its </think> end.",
+        "It drops <think>, and /<think>/ matches it.",
         "-    end = '</think>'\n",
         "<review>\n<reasoning>sound</reasoning>\n</review>",
     ],
@@ -111,6 +112,12 @@ def test_a_call_written_as_text_is_a_call(text):
 @pytest.mark.parametrize("text", [f"I sent\n{READ}\nand it worked.", READ.replace("read", "fly"), '{"name": "read"}'])
 def test_other_json_is_no_call(text):
     assert written_calls(text, TOOLS) == (text, ())
+
+
+def test_a_broken_call_in_text_is_no_answer(ask):
+    result = ask('<tool_call>{"name": "read", "argu', toolset=TOOLS)
+    assert (result.failure, "`tools: false`" in result.error) == (Failure.BAD_GENERATION, True)
+    assert ask("The parser misses <tool_call> tags.", toolset=TOOLS).failure is None
 
 
 @both_kinds

@@ -18,7 +18,7 @@ import httpx
 from httpx_sse import EventSource
 
 from mini_ork.dispatch.backends.diagnosis import diagnosed
-from mini_ork.dispatch.backends.reply_text import without_reasoning, written_calls
+from mini_ork.dispatch.backends.reply_text import has_call_mark, without_reasoning, written_calls
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec
 from mini_ork.process.command import Deadline
 
@@ -29,7 +29,7 @@ _STATUS_FAILURES = {401: Failure.AUTH, 403: Failure.AUTH, 408: Failure.TIMEOUT, 
 _GOOD_ENDINGS = {"stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "completed"}
 _GOOD_ENDINGS |= {"tool_calls", "tool_call", "tool_use", "function_call"}
 _OWN_FIELDS_REFUSED = re.compile(
-    r"invalid\W+signature|messages.{0,200}(unsupported|not permitted|not allowed|extra_forbidden|unknown field)",
+    r"\bsignature|thinking.{1,2}block|messages.{0,200}(unsupported|not permitted|not allowed|extra_forbidden|unknown field)",
     re.IGNORECASE,
 )
 _CONNECT_SECONDS = 15.0
@@ -90,7 +90,7 @@ class Api(NamedTuple):
         while True:
             result = diagnosed(_converse(self.exchange(), request, spec), request, spec)
             if not (plainer := _plainer(request, result)):
-                return _answer(result, request)
+                return _answer(result, request, spec)
             request = plainer._replace(timeout=max(until - time.monotonic(), 0.001))
 
 
@@ -106,13 +106,17 @@ def _plainer(request: DispatchRequest, result: DispatchResult) -> DispatchReques
     return request._replace(schema=None) if request.schema is not None and about_schema else None
 
 
-def _answer(result: DispatchResult, request: DispatchRequest) -> DispatchResult:
+def _answer(result: DispatchResult, request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
     """The result with reasoning taken out of its text, and with the calls that the model wrote there."""
     text, calls = without_reasoning(result.text), result.tool_calls
     if result.failure:
         return result._replace(text=text)
     if request.toolset and not calls:
         text, calls = written_calls(text, request.toolset)
+        if not calls and has_call_mark(text):
+            fix = f'if it goes on, set `tools: false` on "{spec.name}" in providers.yaml'
+            error = f"the model wrote a tool call as text that cannot be read: {text[:200]}\nFix: {fix}"
+            return result._replace(text=text, failure=Failure.BAD_GENERATION, error=error)
     return ended(result._replace(text=text, tool_calls=calls), None)
 
 

@@ -23,6 +23,7 @@ _FENCE = r"^[ ]*```"
 _QUOTATION = r"""(?<![\w\\])"(?:\\.|[^"\\\n])*"|`[^`\n]+`|'[<\[][^'\s]+'"""
 _MARKS = "|".join(map(re.escape, [*_ENDS, *_ENDS.values()]))
 _TOKEN = re.compile(f"(?P<fence>{_FENCE})|{_QUOTATION}|(?P<mark>(?ai:{_MARKS}))", re.MULTILINE)
+_MID_SENTENCE = re.compile(r"(?<=[\w,] )|(?<=[(/=^|])")
 _CHANNEL = re.compile(
     r"<\|channel\|>(.{1,200}?)<\|message\|>(.*?)(?=<\|(?:end|return|call|start|channel)\|>|\Z)", re.DOTALL
 )
@@ -31,7 +32,10 @@ _NAME = r"""(?:=| name=)["']?([\w.-]+)["']?[^<>]{0,40}>"""
 _TAGGED_CALL = re.compile(rf"<(?:function|invoke){_NAME}(.*?)(?:</(?:function|invoke)>|\Z)", re.DOTALL)
 _TAGGED_ARGUMENT = re.compile(rf"<parameter{_NAME}\n?(.*?)\n?(?:</parameter>|\Z)", re.DOTALL)
 _PREFIXED_CALL = re.compile(r"\[TOOL_CALLS\]([\w.-]+)(?:\[ARGS\])?(\{.*?)(?=\[TOOL_CALLS\]|\Z)", re.DOTALL)
-_CALL_MARK = re.compile(r"<(?:\w+:)?tool_call>|<function_calls>|<function=|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>")
+_CALL_MARK = re.compile(
+    r"<(?:\w+:)?tool_call>|<function_calls>|<function=|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>"
+    r"|<\Wtool.calls(?:.section)?.begin\W>"
+)
 _CALL_IN_JSON = re.compile(r'^(?:```\w*\n)?(?:\[\s{0,20})?\{\s*"(?:name|type|function|id)"', re.MULTILINE)
 
 
@@ -58,9 +62,7 @@ def without_reasoning(text: str) -> str:
         if mark not in _ENDS:
             if not (before == " " and re.match(r" \w", text[position : position + 2])):
                 kept, kept_from, in_fence = [], position, False
-        elif (mark in _ONLY_AT_THE_START and token.start() > start) or (
-            before == " " and text.startswith(" ", position)
-        ):
+        elif token.start() > start and (mark in _ONLY_AT_THE_START or _MID_SENTENCE.match(text, token.start())):
             ordinary.add(_ENDS[mark])
         else:
             end = re.compile(re.escape(_ENDS[mark]), re.IGNORECASE).search(text, position)
@@ -75,19 +77,22 @@ def written_calls(text: str, tools: Sequence[Tool]) -> tuple[str, tuple[ToolCall
 
     A call in plain JSON counts only at the end of a reply, so that an answer may quote one.
     """
-    start = _CALL_MARK.search(text)
-    if start and text.count("`", 0, start.start()) % 2:
-        start = None
+    start = marked = _call_mark(text)
     if not start and text.rstrip("` \n").endswith(("}", "]")):
         start = _CALL_IN_JSON.search(text)
     if not start:
         return text, ()
     known = {tool.name: tool for tool in tools}
     found = list(_calls_in(text[start.start() :], known))
-    if not found or any(name not in known for name, _ in found):
+    if not found or (not marked and any(name not in known for name, _ in found)):
         return text, ()
     calls = (ToolCall(new_call_id(), name, as_json(arguments)) for name, arguments in found)
     return text[: start.start()].rstrip(), tuple(calls)
+
+
+def has_call_mark(text: str) -> bool:
+    """Whether the model set out to write a tool call."""
+    return _call_mark(text) is not None
 
 
 def new_call_id() -> str:
@@ -115,6 +120,13 @@ def _final_channel(text: str) -> str:
         elif header.startswith("final"):
             parts.append(body)
     return "".join(parts)
+
+
+def _call_mark(text: str) -> re.Match[str] | None:
+    mark = _CALL_MARK.search(text)
+    if not mark or text.count("`", 0, mark.start()) % 2 or _MID_SENTENCE.match(text, mark.start()):
+        return None
+    return None if text.lstrip().startswith("{") else mark
 
 
 def _calls_in(text: str, known: Mapping[str, Tool]) -> Iterator[tuple[str, Any]]:
