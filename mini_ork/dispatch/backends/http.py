@@ -29,7 +29,8 @@ _STATUS_FAILURES = {401: Failure.AUTH, 403: Failure.AUTH, 408: Failure.TIMEOUT, 
 _GOOD_ENDINGS = {"stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "completed"}
 _GOOD_ENDINGS |= {"tool_calls", "tool_call", "tool_use", "function_call"}
 _OWN_FIELDS_REFUSED = re.compile(
-    r"\bsignature|thinking.{1,2}block|messages.{0,200}(unsupported|not permitted|not allowed|extra_forbidden|unknown field)",
+    r"\bsignature|thinking.{1,2}block"
+    r"|messages.{0,200}(unsupported|not permitted|not allowed|extra_forbidden|unknown field)",
     re.IGNORECASE,
 )
 _CONNECT_SECONDS = 15.0
