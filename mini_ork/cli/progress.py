@@ -65,13 +65,15 @@ def has_news(tool: ToolUse) -> bool:
     return tool.failed or tool.seconds >= SLOW_SECONDS
 
 
-def tool_words(tool: ToolUse, *, ended: bool) -> str:
+def tool_words(tool: ToolUse, *, ended: bool, width: int = 120) -> str:
+    """A long command is cut to leave room in `width` for its result."""
     words = f"{tool.name} {tool.subject}".strip()
     if not ended:
         return words
     took = f" ({duration(tool.seconds)})" if tool.seconds >= SLOW_SECONDS else ""
     result = f"failed: {tool.result.removeprefix('Error: ')}".removesuffix(": ") if tool.failed else tool.result
-    return f"{gist(words, 80)}{took}" + (f" -> {result}" if result else "")
+    ending = f"{took} -> {result}" if result else took
+    return gist(words, max(width - len(ending), width // 3)) + ending
 
 
 def model_words(model: ModelUse, *, ended: bool) -> str:
@@ -166,8 +168,9 @@ class LiveLines(Lines):
             return
         in_flight.pop(tool.id, None)
         self._update()
-        words = printable(tool_words(tool, ended=True))
-        line = Text.assemble((f"      {label(event)}  ", "dim"), (words, "yellow" if tool.failed else ""))
+        head = f"      {label(event)}  "
+        words = printable(tool_words(tool, ended=True, width=max(self.live.console.width - len(head), 40)))
+        line = Text.assemble((head, "dim"), (words, "yellow" if tool.failed else ""))
         self.live.console.print(line, no_wrap=not tool.failed, overflow="fold" if tool.failed else "ellipsis")
 
     def used_model(self, event: Event, model: ModelUse) -> None:

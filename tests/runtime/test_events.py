@@ -122,4 +122,5 @@ def test_a_terminal_shows_the_call_in_flight_and_the_cost_and_json_stays_clean(p
         assert json.load(run.stdout)["verdict"] == "PROVEN"
     text = re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", shown.decode())
     assert re.search(r"implementer 0:00:\d\d run sleep 0.5; echo '\[red\]hi' +\$0.25 so far", text), text
-    assert "implementer  run sleep 0.5; echo '[red]hi' -> [red]hi; Exit code 0." in text
+    assert "implementer  run sleep 0.5; echo '[red]hi' -> [red]hi\r\n" in text
+    assert "implementer  edit app.txt -> Edited app.txt\r\n" in text

@@ -23,6 +23,9 @@ from mini_ork.wording import counted
 LINE_CHARACTERS = 160
 # The arguments that say what a call is about, in the engine's tools and those of the agent CLIs.
 _SUBJECTS = ("command", "pattern", "query", "url", "path", "file_path", "filePath", "glob")
+_COMMANDS = ("run", "bash", "shell")
+_LOOKUPS = ("search", "list", "grep", "glob")
+_SUCCESS = "Exit code 0."
 _unsettled: dict[str, tuple[str, float]] = {}  # For each call in flight: its root run, and the cost that it reported.
 
 
@@ -32,7 +35,7 @@ def watched_tool(call: NodeCall, asked: ToolCall, perform: Callable[[ToolCall], 
     tools.start(ToolStarted(asked.id, asked.name, asked.arguments))
     try:
         said = perform(asked)
-        failed = not said.endswith("Exit code 0.") if asked.name == "run" else said.startswith("Error: ")
+        failed = not said.endswith(_SUCCESS) if asked.name == "run" else said.startswith("Error: ")
         tools.end(ToolEnded(asked.id, said, failed))
         return said
     finally:
@@ -141,13 +144,13 @@ def _subject(arguments: Mapping[str, Any] | str) -> str:
 
 
 def _result(tool: ToolUse, output: str, failed: bool) -> str:
-    """A command's last words, an error's first, and of anything else its size."""
-    lines = [line.strip() for line in output.splitlines() if line.strip()]
-    if tool.name.lower() in ("run", "bash", "shell"):
-        return "; ".join(lines[-2:])
-    if failed or len(lines) == 1:
-        return "".join(lines[:1])
-    return counted(len(output.splitlines()), "line") if lines else ""
+    """A command's last words, the size of what was looked up, and of anything else its first line."""
+    name, lines = tool.name.lower(), [line.strip() for line in output.splitlines() if line.strip()]
+    if name in _COMMANDS:
+        return "; ".join(line for line in lines[-2:] if line != _SUCCESS)
+    if not failed and (name == "read" or (name in _LOOKUPS and len(lines) > 1)):
+        return counted(len(output.splitlines()), "line") if lines else ""
+    return "".join(lines[:1]).removesuffix(":")
 
 
 def _line(call: NodeCall, text: str) -> str:
