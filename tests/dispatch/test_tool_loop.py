@@ -227,6 +227,7 @@ def test_a_refusal_names_its_cure(project, serve, message, advice):
     fixing(project)
     ran = project.run()
     assert (ran.verdict, advice in ran.cause["detail"]) == ("UNVERIFIED", True), ran
+    assert message in ran.cause["detail"]
     server.replies = ["app.txt\n```\nfixed\n```"]
     assert project.resume(ran).verdict == "PROVEN"
 

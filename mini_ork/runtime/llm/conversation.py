@@ -61,6 +61,7 @@ class Conversation:
         self._request = request._replace(toolset=tools.toolset)
         self._transcript = [] if history.messages else [section("Prompt", history.prompt)]
         self._entry_of_turn = entry  # The latest. Recording None there makes a resume ask again.
+        self._last_error = ""  # In the server's own words.
         self._turns_left = self._turns_allowed = spec.max_turns if tools.toolset else 0
         self._turn_with_notes = ""  # The position of the last turn that was given any.
 
@@ -140,9 +141,8 @@ class Conversation:
             if not self.history.overflowed():
                 self._entry_of_turn.record(None)
                 advice = "shorten the node's prompt and inputs, or use a model with a larger one"
-                return DispatchResult(
-                    failure=Failure.BAD_REQUEST, error=f"the task overflows the context window; {advice}"
-                )
+                error = f"the task overflows the context window; {advice}\n{self._last_error}"
+                return DispatchResult(failure=Failure.OVERFLOW, error=error.rstrip())
         if isinstance(result, _RecoverableFailure):
             return None
         if not result.failure:
@@ -162,6 +162,7 @@ class Conversation:
             schema=self._request.schema if final else None,
         )
         result = paid_call(self._call, entry, self._spec, request)
+        self._last_error = result.error
         if failure := self._recoverable_failure(result, final):
             self._call.step.record(entry, failure)
             return failure
