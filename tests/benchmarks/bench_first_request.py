@@ -64,7 +64,9 @@ def map_seconds(root, files):
         (folder / f"m{number}.py").write_text(source)
     git(root, "init", "-q")
     names = git(root, "ls-files", "--others")
-    subprocess.run(["git", "update-index", "--add", "--info-only", "--stdin"], cwd=root, input=names, text=True, check=True)
+    subprocess.run(
+        ["git", "update-index", "--add", "--info-only", "--stdin"], cwd=root, input=names, text=True, check=True
+    )
     began = time.perf_counter()
     text = repository_map(rank(root, f"step_{files - 1}_7 adds the wrong number"))
     seconds = time.perf_counter() - began

@@ -58,12 +58,16 @@ def preamble_without_tools(call: NodeCall, spec: ProviderSpec) -> list[str]:
     return [_agents_section(call), excerpt_for(call, spec.context_tokens).text, forms]
 
 
-def help_without_tools(call: NodeCall, spec: ProviderSpec, complaint: str) -> str:
+def help_without_tools(call: NodeCall, entry: Entry, spec: ProviderSpec, complaint: str) -> str:
     """For a model that was offered tools, called none, and gave no edit that applies. Many small ones cannot call."""
+    if (recorded := entry.recorded) is not None:
+        return str(recorded)
     excerpt = excerpt_for(call, excerpt_room(spec.context_tokens) // 2).text
     forms = "" if EDIT_FORMS in complaint else f"\n\n{EDIT_FORMS}"
     closing = f"Use your tools, or reply with the edits, to do this task:\n\n{call.kickoff.body.strip()}"
-    return call.redact(f"{excerpt}\n{complaint}{forms}\n{closing}")
+    text = call.redact(f"{excerpt}\n{complaint}{forms}\n{closing}")
+    call.step.record(entry, text)
+    return text
 
 
 def excerpt_for(call: NodeCall, context_tokens: int | None) -> RepositoryExcerpt:

@@ -48,7 +48,11 @@ class _Agent:
         except EditError as error:
             complaint = f"Nothing was changed. {error.message}"
             unseen = self._opening.system and not self.conversation.used_tools
-            self.conversation.tell(help_without_tools(self._call, self._spec, complaint) if unseen else complaint)
+            self.conversation.tell(
+                help_without_tools(self._call, self._entry.named("help"), self._spec, complaint)
+                if unseen
+                else complaint
+            )
             result = self.conversation.converse()
             self._apply_edits_in(result)
         if not result.failure:
