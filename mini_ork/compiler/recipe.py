@@ -144,11 +144,19 @@ def _plan_node(at: YamlValue, mode: Mode) -> Node:
         edits=at.read("edits", kind == "implementer"),
         copies=int(at.read("copies", 2)) if mode is Mode.SPECULATIVE else 1,
         tools=None if tools is None else tuple(tools),
+        mcp=server_names(at["tools"]["mcp"]) or (),
         capabilities=tuple(at.read("requires_capabilities", ())),
         retry=_retry(at["retry"]),
         extra={key: value for key, value in at.data.items() if key.startswith("x-")},
         **written,
     )
+
+
+def server_names(at: YamlValue) -> tuple[str, ...] | None:
+    """The names in `tools.mcp`. None if it holds anything else."""
+    names = [at.data] if isinstance(at.data, str) else at.data or []
+    is_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    return tuple(dict.fromkeys(names)) if is_names else None
 
 
 def _as_text(value: object) -> str:

@@ -22,6 +22,18 @@ class Grants(NamedTuple):
     network: bool = False
 
 
+class McpServer(NamedTuple):
+    """An MCP server: a program to start, or an address."""
+
+    name: str
+    command: tuple[str, ...]
+    url: str
+    env: Mapping[str, str]
+    keys: tuple[str, ...]  # Names of secrets: the program's variables, or the address's bearer token.
+    tools: tuple[str, ...]  # Empty for all of them.
+    seconds: float
+
+
 class Project(NamedTuple):
     setup: tuple[Task, ...] = ()
     test: tuple[Task, ...] = ()
@@ -33,6 +45,7 @@ class Project(NamedTuple):
     relations: tuple[Mapping[str, Any], ...] = ()
     junit: str = ""  # The path or glob of the JUnit XML reports that the tests write.
     test_paths: tuple[str, ...] = ()
+    mcp: tuple[McpServer, ...] = ()
 
 
 def load_project(home: Path) -> Project:
@@ -54,12 +67,25 @@ def load_project(home: Path) -> Project:
         sandbox=_grants(data.get("sandbox", {})),
         relations=tuple(data.get("relations", ())),
         junit=data.get("junit", "").removeprefix("./"),
+        mcp=tuple(_server(name, entry) for name, entry in data.get("mcp", {}).items()),
     )
 
 
 def _tasks(written: str | Mapping[str, str]) -> tuple[Task, ...]:
     by_path = {".": written} if isinstance(written, str) else written
     return tuple(Task(str(PurePosixPath(path)), command) for path, command in by_path.items())
+
+
+def _server(name: str, data: Mapping[str, Any]) -> McpServer:
+    return McpServer(
+        name=name,
+        command=(data["command"], *map(str, data.get("args", ()))) if "command" in data else (),
+        url=data.get("url", ""),
+        env={variable: str(value) for variable, value in data.get("env", {}).items()},
+        keys=(data["api_key_env"],) if "api_key_env" in data else tuple(data.get("keys", ())),
+        tools=tuple(data.get("tools", ())),
+        seconds=data.get("timeout_seconds", 120),
+    )
 
 
 def _grants(data: Mapping[str, Any]) -> Grants:

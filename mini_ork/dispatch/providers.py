@@ -151,6 +151,9 @@ class DispatchRequest(NamedTuple):
     hidden: tuple[str, ...] = ()  # The run's system_only outputs, each with a closing slash.
     system: str = ""  # Standing instructions, sent before `prompt`.
     report: Callable[[Report], None] = lambda _: None  # For a transport to say what its agent does, from any thread.
+    mcp_tools: tuple[Tool, ...] = ()  # Of the MCP servers that the node names.
+    # Calls one of them. The key says which call of the conversation it is: no key's call is made twice.
+    call_mcp: Callable[[ToolCall, str], str] | None = None
 
 
 class DispatchResult(NamedTuple):
@@ -205,6 +208,11 @@ class ProviderSpec(NamedTuple):
     max_calls: int | None = None  # For a run.
     max_minutes: float | None = None
     max_concurrent: int | None = None
+
+    @property
+    def takes_mcp(self) -> bool:
+        """Whether its model can call the tools of a node's MCP servers."""
+        return self.tool_calls or self.kind in AGENT_PROGRAMS
 
 
 Builder = Callable[..., ProviderSpec]

@@ -23,6 +23,7 @@ from mini_ork.workflow.plan import ACCEPT, Node, Plan
 
 if TYPE_CHECKING:
     from mini_ork.config.kickoff import Kickoff
+    from mini_ork.config.project import McpServer
     from mini_ork.dispatch.ledger import Caps, Ledger
     from mini_ork.dispatch.providers import ProviderSpec
     from mini_ork.process.command import Launcher
@@ -120,6 +121,9 @@ class NodeCall:
     def providers(self) -> list[ProviderSpec]:
         """The node's lane and its fallbacks."""
         return self._session.bindings.chain(self.node, self.lane)
+
+    def mcp_servers(self) -> list[McpServer]:
+        return self._session.bindings.mcp_servers(self.node)
 
     def child_recipe(self) -> ChildRecipe:
         child, bindings = self._session.bindings.child(self.node)

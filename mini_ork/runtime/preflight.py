@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mini_ork.config.kickoff import Kickoff
-from mini_ork.config.project import load_project
+from mini_ork.config.project import McpServer, load_project
 from mini_ork.context import RunContext, getenv
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.handlers import HANDLERS, SUBMODES, TRANSFORMS, Submode
@@ -103,7 +103,16 @@ class Bindings:
         calls = node.calls_model and handler.built_in and not self.submode_of(node)
         lane = self.lane_of(node)
         able = self.chain(node, lane) if handler.phase == "main" and (node.capabilities or calls) else []
+        if calls and node.mcp and any(spec.takes_mcp for spec in able):
+            self.mcp_servers(node)
         return able if calls else []
+
+    def mcp_servers(self, node: Node) -> list[McpServer]:
+        """Like lanes, they hold keys and run outside the sandbox, so a fleet's worker uses only its own."""
+        from mini_ork.dispatch.tools.mcp import servers_named
+
+        project = load_project(self.home) if self.placement.submission else self.project
+        return servers_named(node.name, node.mcp, {server.name: server for server in project.mcp}, self.home)
 
     def _check_verifier(self, contract: Verifier) -> list[ProviderSpec]:
         from mini_ork.verify.equivalence import OPERATORS

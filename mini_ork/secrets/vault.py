@@ -109,7 +109,7 @@ def known_secrets(home: Path) -> Iterator[str | None]:
     """Every secret that the home's lanes, fleet and vault know, even one that the environment overrides."""
     stored = _read(vault_file(home))
     yield _exported(_LOGIN_TOKEN)
-    for name in {*stored, *_lane_keys(home), *_fleet_keys(home)}:
+    for name in {*stored, *_lane_keys(home), *_fleet_keys(home), *_mcp_keys(home)}:
         values = (_exported(name), stored.get(name))
         yield from values
         if not any(values) or stored.get(name, "") is None:
@@ -135,6 +135,15 @@ def _lane_keys(home: Path) -> list[str]:
     try:
         return list(lanes_by_key(home))
     except MiniOrkError:  # A run that needs a lane reports this itself, and one that needs none may go on.
+        return []
+
+
+def _mcp_keys(home: Path) -> list[str]:
+    from mini_ork.config.project import load_project
+
+    try:
+        return [name for server in load_project(home).mcp for name in server.keys]
+    except MiniOrkError:  # Whoever uses the project's settings reports it.
         return []
 
 

@@ -99,6 +99,7 @@ class Node(NamedTuple):
     partition_key: str | None = None
     copies: int = 1
     tools: tuple[str, ...] | None = None
+    mcp: tuple[str, ...] = ()  # The names of its MCP servers.
     capabilities: tuple[str, ...] = ()
     env: Mapping[str, str] = EMPTY
     timeout_minutes: float | None = None

@@ -78,7 +78,7 @@ WARNINGS = [
     case("dead-edge", "workflow.yaml:6", [A, UNDO], edge("a", "undo")),
     case("unreachable-node", "workflow.yaml:4", [A, UNDO]),
     case("unused-key", "workflow.yaml:5", [A], workflow={"recursion": {"max_iterations": 2}}),
-    case("unsupported-key", "workflow.yaml:3", [node("a", tools={"mcp": ["x"]})]),
+    case("unsupported-key", "workflow.yaml:3", [node("a", tools={"mcp": [{"x": 1}]})]),
 ]
 
 

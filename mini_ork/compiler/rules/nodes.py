@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mini_ork.compiler.load import RUN_DIR, YamlValue, is_file, is_plain, load, normal
-from mini_ork.compiler.recipe import GateSpec, Mode, NodeSpec
+from mini_ork.compiler.recipe import GateSpec, Mode, NodeSpec, server_names
 from mini_ork.compiler.resolve import ADEQUACY, BUDGET, BUILT_IN_GATES, Resolved
 from mini_ork.compiler.rules.files import Mentions
 from mini_ork.compiler.rules.names import Hints
@@ -22,7 +22,6 @@ _INSTEAD = {
     "convergence_check": "put a condition on the recursive edge",
     "divergence_kill": "bound the loop with max_iterations and its budget caps",
     "skills": "put what the agent needs in its prompt",
-    "mcp": "remove it; only native tools are passed on",
     "human_decision_required": _APPROVAL,
     "human_decision_artifact": _APPROVAL,
     "selected_option_artifact": _APPROVAL,
@@ -48,11 +47,15 @@ def check_unsupported(resolved: Resolved) -> Iterator[Finding]:
     """Keys that promise behaviour which the engine does not have."""
     recipe = resolved.recipe
     nodes = [spec.at for spec in recipe.nodes]
-    for holder in (*recipe.files, recipe.files.workflow["recursion"], *nodes, *(at["tools"] for at in nodes)):
+    for holder in (*recipe.files, recipe.files.workflow["recursion"], *nodes):
         for key in holder.data if isinstance(holder.data, dict) else ():
             if key in _INSTEAD and not (at := holder[key]).faulty:
                 message = f'"{key}" is not supported, and has no effect'
                 yield Finding(at.key_span, "unsupported-key", message, _INSTEAD[key], Severity.WARNING)
+    for at in (node["tools"]["mcp"] for node in nodes):
+        if server_names(at) is None:
+            fix = "list the servers' names, and declare each under `mcp` in config/project.yaml"
+            yield Finding(at.key_span, "unsupported-key", '"mcp" has no effect in this form', fix, Severity.WARNING)
 
 
 def check_gates(resolved: Resolved) -> Iterator[Finding]:

@@ -60,6 +60,7 @@ def _permissions(job: Job) -> dict[str, list[str]]:
     allow = [tool for tool in job.access.tools if tool in WEB]
     allow += [f"Edit({_pattern(job.request.workspace.resolve())}/**)"] if job.access.edits else []
     allow += [f"mcp__{SERVER}__{RUN}"] if job.tool_url else []
+    allow += [f"mcp__{SERVER}__{tool.name}" for tool in job.request.mcp_tools]
     return {"allow": allow, "deny": [f"Read({_pattern(path)})" for path in _engine_files(job)]}
 
 

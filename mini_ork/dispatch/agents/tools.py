@@ -5,6 +5,7 @@ import secrets
 import shlex
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -72,8 +73,10 @@ class Toolbox:
         self._run_files = RunFiles(request)
         self._reader = FileReader(request.workspace, home, self._run_files)
         self._editor = FileEditor(self._reader, self._request)
+        self._mcp_calls: Counter[str] = Counter()
         self.commands = request.commands if access.runs else ()
         self.tools = (
+            *request.mcp_tools,
             *(toolset_for(self._request) if files else ()),
             *([_run_tool(self.commands)] if self.commands else ()),
             *([_SHELL] if any_command and access.runs and access.edits else ()),
@@ -93,7 +96,8 @@ class Toolbox:
             with self._busy:
                 if self._ended.is_set():
                     raise Cancelled
-                said = perform(ToolCall("", name, json.dumps(arguments)), self.tools, actions)
+                call = ToolCall("", name, json.dumps(arguments, sort_keys=True))
+                said = self._call_mcp(call) or perform(call, self.tools, actions)
         except (Cancelled, MiniOrkError) as error:
             said = f"Not run to its end. {error}"
         return clipped(encodable(self._redactor.clean(said)))
@@ -103,6 +107,14 @@ class Toolbox:
         self._ended.set()
         with self._busy:
             pass
+
+    def _call_mcp(self, call: ToolCall) -> str | None:
+        """None for any other tool. A CLI that starts over has no fixed order, so a call is known by its content."""
+        request, content = self._request, f"{call.name} {call.arguments}"
+        if not (request.call_mcp and any(tool.name == call.name for tool in request.mcp_tools)):
+            return None
+        self._mcp_calls[content] += 1
+        return request.call_mcp(call, f"{self._mcp_calls[content]} {content}")
 
     def _run(self, command: str, arguments: tuple[str, ...] = ()) -> str:
         return self._shell(f"{command.rstrip()} {shlex.join(arguments)}")

@@ -15,6 +15,7 @@ from mini_ork.dispatch.tools.workspace_files import EditError
 from mini_ork.json_text import json_in, json_objects
 from mini_ork.process.command import require_usable_folder
 from mini_ork.runtime.llm.billing import paid_call
+from mini_ork.runtime.llm.mcp_calls import McpCalls, mcp_calls
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.prompts import section
@@ -102,6 +103,13 @@ def _lanes(call: NodeCall, entry: Entry) -> list[ProviderSpec]:
 
 
 def _ask(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest) -> DispatchResult:
+    with mcp_calls(call, entry, spec) as servers:
+        return _ask_lane(call, entry, spec, servers.added_to(request), servers)
+
+
+def _ask_lane(
+    call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequest, servers: McpCalls
+) -> DispatchResult:
     if spec.tool_calls:
         from mini_ork.runtime.llm.tool_loop import run_agent
 
@@ -112,7 +120,7 @@ def _ask(call: NodeCall, entry: Entry, spec: ProviderSpec, request: DispatchRequ
     if notes := call.take_notes(turn):
         request = request._replace(prompt=f"{request.prompt}\n{notes}\n")
     try:
-        return paid_call(call, turn, spec, request, lambda result: _settle(call, spec, result))
+        return paid_call(call, turn, spec, request, lambda result: _settle(call, spec, servers.unless_lost(result)))
     finally:
         redact_folder(request.run_dir, call.redactor)
 

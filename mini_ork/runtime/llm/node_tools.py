@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from mini_ork.checkpoints.journal import Entry
@@ -27,6 +28,7 @@ class NodeTools:
         if call.options.sandbox == "none" and request.tools is None and not request.edits:
             # Nothing would keep its commands from the user's files, or from a system_only output.
             self.toolset = tuple(tool for tool in self.toolset if tool.name != "run")
+        self.toolset += request.mcp_tools
         self._call = call
         self._request = request
         self._run_files = RunFiles(request)
@@ -46,7 +48,10 @@ class NodeTools:
         if (texts := entry.recorded) is None:
             require_usable_folder(self._request.workspace)
             with watching_folder(self._request.workspace):
-                texts = [watched_tool(call, each, self._perform) for each in calls]
+                texts = [
+                    watched_tool(call, each, partial(self._perform, f"{entry.position} {number}"))
+                    for number, each in enumerate(calls)
+                ]
             require_usable_folder(self._request.workspace)
             self._stop_if_cancelled()
             if any(each.name in ("edit", "write", "run") for each in calls):
@@ -54,8 +59,10 @@ class NodeTools:
             call.step.record(entry, texts)
         return [Message("tool", text, call_id=each.id) for each, text in zip(calls, texts, strict=True)]
 
-    def _perform(self, call: ToolCall) -> str:
+    def _perform(self, place: str, call: ToolCall) -> str:
         self._stop_if_cancelled()
+        if self._request.call_mcp and any(tool.name == call.name for tool in self._request.mcp_tools):
+            return self._request.call_mcp(call, f"{place} {call.name} {call.arguments}")
         said = perform(call, self.toolset, self._actions)
         return clipped(encodable(self._call.redact(said)))
 

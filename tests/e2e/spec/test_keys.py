@@ -37,7 +37,7 @@ def test_each_key_without_behaviour_gets_a_warning(project):
     loop = {"convergence_check": "a", "divergence_kill": "b"}
     human = {"human_decision_artifact": "a", "selected_option_artifact": "b"}
     contract, task_class = {"publish_modes": ["a"], "verdict_schema": {}}, {"human_decision_required": True}
-    nodes = [node("researcher", skills=["a"], tools={"mcp": ["a"]})]
+    nodes = [node("researcher", skills=["a"], tools={"mcp": {"a": 1}})]
     workflow = {**human, "recursion": {"max_iterations": 2, **loop}}
     project.recipe(nodes, workflow=workflow, contract=contract, task_class=task_class)
     code, found = findings(project)
