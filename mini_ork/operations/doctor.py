@@ -3,7 +3,6 @@
 import re
 import secrets
 import tempfile
-import time
 from collections.abc import Collection, Iterator
 from enum import StrEnum
 from pathlib import Path
@@ -18,9 +17,10 @@ from mini_ork.config.project import Project, Task, load_project
 from mini_ork.config.schema import load_checked
 from mini_ork.context import RunContext
 from mini_ork.dispatch.lanes import Lanes, load_lanes
-from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec, dispatch
+from mini_ork.dispatch.providers import Failure, ProviderSpec
 from mini_ork.dispatch.sandbox import choice as sandbox
 from mini_ork.errors import MiniOrkError
+from mini_ork.operations.lane_trial import Trial, try_lane
 from mini_ork.process.command import Launcher, base_environment
 from mini_ork.runtime.setup import set_up
 from mini_ork.secrets import vault
@@ -46,11 +46,10 @@ from mini_ork.verify.subject import Subject
 from mini_ork.wording import dollars, first_few
 from mini_ork.workflow.outcome import Result
 
-_PING_PROMPT = "Reply with the one word OK."
-_PING_SECONDS = 90.0
 _LANE_FIXES = {
     Failure.CONNECTION: "start the server, or correct base_url in providers.yaml",
     Failure.RATE_LIMIT: "wait, or check the account's credit and limits",
+    Failure.QUOTA: "add credit to the account",
     Failure.SERVER: "the provider has trouble: try again, or give the lane a fallback in agents.yaml",
     Failure.TIMEOUT: "check that the model is loaded and answers",
 }
@@ -85,14 +84,16 @@ def examine(home: Path, root: Path, choice: str, *, offline: bool) -> Iterator[D
         yield from faults
         return
     yield Diagnosis("config", DiagnosisStatus.OK, f"{home / 'config'} is valid")
-    yield check_database(home, RunContext.from_env().db)
+    database = check_database(home, RunContext.from_env().db)
+    yield database
+    offline = offline or database.status is DiagnosisStatus.FAILED  # No call could be charged.
     for found in _check_environment(home, root, choice, offline):
         yield found._replace(detail=redactor.clean(found.detail), fix=redactor.clean(found.fix))
 
 
 def check_database(home: Path, path: Path) -> Diagnosis:
     if not path.exists():
-        return Diagnosis("database", DiagnosisStatus.OK, f"the first run will create {path}")
+        return Diagnosis("database", DiagnosisStatus.OK, f"the first model call will create {path}")
     try:
         damage = _damage(home, path)
     except MiniOrkError as error:
@@ -111,7 +112,7 @@ def _failure(name: str, error: MiniOrkError) -> Diagnosis:
 
 
 def _check_lanes(home: Path, launch: Launcher | None) -> Iterator[Diagnosis]:
-    """Check each lane's settings, key, program and price. Given a launcher, also make one tiny call to each."""
+    """Check each lane's settings, key, program and price. Given a launcher, also try each one."""
     if not (names := list(provider_entries(home))):
         yield Diagnosis(
             "lanes", DiagnosisStatus.FAILED, "there is no lane", f"add one to {home / 'config/providers.yaml'}"
@@ -152,20 +153,26 @@ def _check_lane(lanes: Lanes, name: str, launch: Launcher | None) -> Diagnosis:
         return Diagnosis(title, DiagnosisStatus.FAILED, f"{what} has no known price, so a capped run refuses it", fix)
     if launch is None or spec.kind == "scripted":
         return Diagnosis(title, DiagnosisStatus.OK, f"{what}, not called")
-    started, result = time.monotonic(), _ping(spec, launch)
-    if result.failure:
-        return Diagnosis(
-            title, DiagnosisStatus.FAILED, f"{result.failure}: {result.error}", _lane_fix(result.failure, spec)
-        )
-    cost = f" for {dollars(result.cost_usd)}" if result.cost_usd else ""
-    return Diagnosis(title, DiagnosisStatus.OK, f"{what} answered in {time.monotonic() - started:.1f} s{cost}")
+    with Store(RunContext.from_env().db) as store:
+        trial = try_lane(spec, launch, store)
+    return Diagnosis(title, *_trial_diagnosis(trial, spec, what))
 
 
-def _ping(spec: ProviderSpec, launch: Launcher) -> DispatchResult:
-    with tempfile.TemporaryDirectory(prefix="mini-ork-doctor-") as name:
-        folder = Path(name).resolve()
-        request = DispatchRequest(_PING_PROMPT, "doctor", "researcher", folder, folder, timeout=_PING_SECONDS)
-        return dispatch(request._replace(env=base_environment(), launch=launch), spec)
+def _trial_diagnosis(trial: Trial, spec: ProviderSpec, what: str) -> tuple[DiagnosisStatus, str, str]:
+    """A refusal fails the lane. A model that only does the wrong thing may do better on real work, so it is a note."""
+    if failure := trial.last.failure:
+        error, _, fix = trial.last.error.partition("\nFix: ")
+        return DiagnosisStatus.FAILED, f"{failure}, on {trial.asked_for}: {error}", fix or _lane_fix(failure, spec)
+    cost = f" for {dollars(trial.cost_usd)}" if trial.cost_usd else ""
+    answered = f"{what} answered in {trial.seconds:.1f} s{cost}"
+    if trial.used_tool is False:
+        fix = "set `tools: false` on it in providers.yaml" if spec.tool_calls else "check that it can read files"
+        return DiagnosisStatus.NOTE, f"{answered}, but did not read a file with its tools", fix
+    if not trial.structured:
+        fix = "give planners and reviewers another lane in agents.yaml"
+        return DiagnosisStatus.NOTE, f"{answered}, but not with the JSON that was asked for", fix
+    shown = "a tool call and a structured reply" if trial.used_tool else "a structured reply"
+    return DiagnosisStatus.OK, f"{answered}, with {shown}", ""
 
 
 def _lane_fix(cause: Failure, spec: ProviderSpec) -> str:

@@ -75,15 +75,15 @@ class Initialised(NamedTuple):
     project: DetectedProject | None  # None when project.yaml was there already.
 
 
-def _chat(name: str, key: str, base_url: str, model: str) -> DetectedLane:
-    return DetectedLane(name, {"kind": "openai-chat", "base_url": base_url, "model": model, "api_key_env": key})
+def _chat(name: str, key: str, base_url: str, model: str, **more: Any) -> DetectedLane:
+    return DetectedLane(name, {"kind": "openai-chat", "base_url": base_url, "model": model, "api_key_env": key, **more})
 
 
 VENDORS = (
     DetectedLane("anthropic", {"kind": "anthropic", "model": "claude-sonnet-5-6", "api_key_env": "ANTHROPIC_API_KEY"}),
     DetectedLane("openai", {"kind": "openai-responses", "model": "gpt-6.2-sol", "api_key_env": "OPENAI_API_KEY"}),
     _chat("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1", "anthropic/claude-sonnet-5.6"),
-    _chat("deepseek", "DEEPSEEK_API_KEY", "https://api.deepseek.com/v1", "deepseek-flash"),
+    _chat("deepseek", "DEEPSEEK_API_KEY", "https://api.deepseek.com/v1", "deepseek-flash", structured_output=False),
     _chat("groq", "GROQ_API_KEY", "https://api.groq.com/openai/v1", "openai/gpt-oss-120b"),
 )
 

@@ -15,7 +15,7 @@ from support.projects import Project, chain, node
 
 pytestmark = pytest.mark.heavy
 
-KINDS = ("openai-chat", "anthropic")
+KINDS = ("openai-chat", "anthropic", "openai-responses")
 BUGS = {
     "add": ("def add(a, b):\n    return a - b\n", "add(2, 3) == 5", "add subtracts. It must return a + b."),
     "even": ("def is_even(n):\n    return n % 2 == 1\n", "is_even(4)", "is_even is inverted. Compare with 0."),

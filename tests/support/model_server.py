@@ -22,6 +22,7 @@ class Reply(NamedTuple):
     stop: str = ""  # "cut" drops the connection half-way, "hang" waits there, "mute" sends no headers.
     events: tuple | None = None  # The data of each event, in place of the usual ones.
     calls: tuple = ()  # Each a tool's name and its arguments, as data or as raw text.
+    error: tuple | dict = ()  # More fields of the error, such as its code.
 
 
 def call(tool, **arguments):
@@ -143,7 +144,7 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.answer(Request(self.path, headers, body, self.client_address[1]))
         self.close_connection = bool(reply.stop)
         if reply.status != 200:
-            self._send(reply, "application/json", [json.dumps({"error": {"message": reply.text}})])
+            self._send(reply, "application/json", [json.dumps({"error": {"message": reply.text, **dict(reply.error)}})])
         elif reply.stop != "mute":
             usual = _message_events if self.path.endswith("/messages") else _chat_events
             events = usual(reply, body["model"]) if reply.events is None else reply.events

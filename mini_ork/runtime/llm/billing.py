@@ -6,6 +6,7 @@ import json
 import random
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, Message, ProviderSpec, Usage, dispatch
@@ -32,6 +33,17 @@ _NOT_BILLED = (
 )
 # Sees each attempt's result before it is recorded, to keep or undo what an agent did, and may answer in its place.
 Settle = Callable[[DispatchResult], DispatchResult]
+
+
+class Caller(NamedTuple):
+    """Whom a call is charged to."""
+
+    run_id: str
+    root_id: str
+    step: str
+    round: int
+    iteration: int
+    node_type: str
 
 
 def paid_call(
@@ -64,8 +76,7 @@ def _attempt(
 ) -> DispatchResult:
     """Reserve the most that the call can cost, make it, and replace the reservation by the real charge."""
     store, ledger = call.store, call.ledger
-    tools = json.dumps(request.toolset, default=dict) if request.toolset else ""
-    sent = _tokens(request.system, request.prompt, tools) + sum(map(_turn_tokens, request.messages))
+    sent = tokens_sent(request)
     charge = _charge(call, spec, DispatchResult(model=spec.model), sent, 0.0)._replace(failure="interrupted")
     most = spec.price and spec.price.of(Usage(sent, spec.max_tokens or REPLY_TOKENS))
     ticket = ledger.admit(spec, most or 0.0, charge, call.step.cancel)
@@ -94,6 +105,12 @@ def _attempt(
 
 
 def _charge(call: NodeCall, spec: ProviderSpec, result: DispatchResult, sent: int, seconds: float) -> Charge:
+    row, start = call.run, call.step.start
+    caller = Caller(row.id, row.root_id, call.node.name, start.round, start.iteration, call.node.type)
+    return charge_for(caller, spec, result, sent, seconds)
+
+
+def charge_for(caller: Caller, spec: ProviderSpec, result: DispatchResult, sent: int, seconds: float) -> Charge:
     """The cost row of one attempt. Where the provider reported no usage, it is estimated from the text."""
     usage, cost, estimated = result.usage, result.cost_usd, False
     written = _turn_tokens(result)
@@ -107,14 +124,8 @@ def _charge(call: NodeCall, spec: ProviderSpec, result: DispatchResult, sent: in
         # The Messages API counts input at once, and output only in a stream that reaches its end.
         usage = usage._replace(output_tokens=written)
         cost, estimated = spec.price.of(usage), True
-    row, start = call.run, call.step.start
     return Charge(
-        run_id=row.id,
-        root_id=row.root_id,
-        step=call.node.name,
-        round=start.round,
-        iteration=start.iteration,
-        node_type=call.node.type,
+        **caller._asdict(),
         lane=spec.name,
         model=result.model,
         failure=result.failure,
@@ -126,6 +137,11 @@ def _charge(call: NodeCall, spec: ProviderSpec, result: DispatchResult, sent: in
         estimated=estimated,
         seconds=seconds,
     )
+
+
+def tokens_sent(request: DispatchRequest) -> int:
+    tools = json.dumps(request.toolset, default=dict) if request.toolset else ""
+    return _tokens(request.system, request.prompt, tools) + sum(map(_turn_tokens, request.messages))
 
 
 def _tokens(*texts: str) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -132,8 +133,7 @@ class Trial:
             lane["base_url"] = "https://chatgpt.com/backend-api/codex"
         self.project.lane(lane)
 
-    def run(self, recipe, script, *options):
-        """Returns the run, and everything that the model was sent."""
+    def cli(self, script, *words):
         script_file, log = self.folder / "script.json", self.folder / "requests.log"
         script_file.write_text(json.dumps(script))
         log.touch()
@@ -142,20 +142,15 @@ class Trial:
             env[name] = str(self.folder / name.lower())
             Path(env[name]).mkdir(exist_ok=True)
         apart = ["unshare", "-n" if os.geteuid() == 0 else "-rn", sys.executable, agent_server.__file__]
-        argv = [
-            *apart,
-            script_file,
-            log,
-            *MINI_ORK,
-            "run",
-            recipe,
-            "--message=Fix double in lib.py",
-            "--json",
-            *options,
-        ]
-        ran = Ran(subprocess.run(argv, cwd=self.project.path, env=env, capture_output=True, text=True, timeout=200))
+        argv = [*apart, script_file, log, *MINI_ORK, *words, "--json"]
+        done = subprocess.run(argv, cwd=self.project.path, env=env, capture_output=True, text=True, timeout=200)
         self.requests = [json.loads(line) for line in log.read_text().splitlines()]
         assert not [each["path"] for each in self.requests if "hooked" in each["path"]]
+        return done
+
+    def run(self, recipe, script, *options):
+        """Returns the run, and everything that the model was sent."""
+        ran = Ran(self.cli(script, "run", recipe, "--message=Fix double in lib.py", *options))
         calls = [each for each in self.requests if each["body"] and "/oauth/" not in each["path"]]
         return ran, "\n".join(each["body"] for each in calls)
 
@@ -163,6 +158,14 @@ class Trial:
 @pytest.fixture
 def trial(tmp_path, kind, programs):
     return Trial(tmp_path, kind, programs)
+
+
+def test_doctor_has_the_agent_read_a_file(trial):
+    done = trial.cli({"word.txt": [trial.read("word.txt"), '{"word": "not the word"}']}, "doctor")
+    [check] = [check for check in json.loads(done.stdout)["checks"] if check["name"] == "lane main"]
+    assert check["status"] == "note", check
+    assert any(re.search(r"word[0-9a-f]{6}", each["body"]) for each in trial.requests)
+    assert trial.project.sql("SELECT run_id, cost_usd > 0 FROM costs") == [("doctor", 1)]
 
 
 def test_code_fix_is_proven_and_its_commands_are_confined(trial):

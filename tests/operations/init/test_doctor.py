@@ -1,7 +1,9 @@
 import json
 import socket
 
-from support.model_server import ModelServer, Reply
+import pytest
+
+from support.model_server import ModelServer, Reply, call
 from support.projects import Project, node
 
 TESTS = "def test_good():\n    open('litter', 'w').close()\n\ndef test_old():\n    assert False\n"
@@ -14,16 +16,23 @@ def doctor(project, *words, **options):
     return {check["name"]: check for check in report["checks"]}
 
 
+def capable(request):
+    if not request.results:
+        return call("read", path="word.txt")
+    return json.dumps({"word": request.results[0]}) if "response_format" in request.body else request.results[0]
+
+
 def test_a_healthy_project_passes_and_nothing_is_left(tmp_path):
     project = Project(tmp_path / "repo", {"test_app.py": TESTS, ".gitignore": "made\n"})
     (scratch := tmp_path / "tmp").mkdir()
 
     def traces():
-        return project.git("for-each-ref"), project.git("worktree", "list"), project.git("status", "-s", "--ignored")
+        files = project.git("status", "-s", "--ignored", "--", ".", ":!.mini-ork/state.db*")
+        return project.git("for-each-ref"), project.git("worktree", "list"), files
 
-    with ModelServer("OK") as server:
+    with ModelServer(capable) as server:
         project.cli("init", "--base-url", server.url, "--model", "m")
-        project.lane({"kind": "openai-chat", "base_url": server.url, "model": "m", "price": {"call": 0}})
+        project.lane({"kind": "openai-chat", "base_url": server.url, "model": "m", "price": {"call": 0.25}})
         project.write(".mini-ork/config/project.yaml", {"setup": "touch made", "typecheck": "test -f made"})
         before = traces()
         checks = doctor(project, env={"TMPDIR": str(scratch)})
@@ -32,7 +41,47 @@ def test_a_healthy_project_passes_and_nothing_is_left(tmp_path):
         ["config", "database", "git", "sandbox", "lane main", "setup", "typecheck"], "ok"
     ) | {"test": "note"}
     assert "test_old" in checks["test"]["detail"]
-    assert (len(server.requests), traces(), list(scratch.iterdir())) == (1, before, [])
+    assert (len(server.requests), traces(), list(scratch.iterdir())) == (3, before, [])
+    cost = json.loads(project.cli("cost", "--json").stdout)
+    assert (cost["cost_usd"], [(row["name"], row["calls"]) for row in cost["rows"]]) == (0.75, [("doctor", 3)])
+
+
+def test_a_lane_that_cannot_do_what_a_run_needs_is_told_apart(project):
+    def answer(request):
+        match request.body["model"]:
+            case "refuses-tools" | "needs-no-tools" if request.tools:
+                return Reply("This model does not support tools.", status=400)
+            case "refuses-results" if request.results:
+                return Reply("Invalid history.", status=400)
+            case "ignores-tools" | "needs-no-tools":
+                return '{"word": "a guess"}'
+            case "ignores-schema" if request.results:
+                return request.results[0]
+        return capable(request)
+
+    expected = {
+        "refuses-tools": ("failed", "`tools: false`"),
+        "refuses-results": ("failed", "the turn after a tool call"),
+        "ignores-tools": ("note", "`tools: false`"),
+        "ignores-schema": ("note", "JSON"),
+        "needs-no-tools": ("ok", "with a structured reply"),
+    }
+    with ModelServer(answer) as server:
+        lane = {"kind": "openai-chat", "base_url": server.url, "price": {"call": 0}}
+        lanes = {name: {**lane, "model": name, "tools": name != "needs-no-tools"} for name in expected}
+        project.write(".mini-ork/config/providers.yaml", {"providers": lanes})
+        checks = doctor(project)
+    for name, (status, words) in expected.items():
+        check = checks[f"lane {name}"]
+        assert check["status"] == status and words in check["detail"] + check["fix"], check
+    assert project.sql("SELECT count(*), count(failure) FROM costs") == [(len(server.requests), 2)]
+
+
+@pytest.mark.parametrize(("word", "status"), [("$(cat word.txt)", "ok"), ("a guess", "note")])
+def test_an_agent_with_its_own_tools_must_read_the_file(project, word, status):
+    project.write(".mini-ork/config/agent.sh", f'#!/bin/sh\necho "{{\\"word\\": \\"{word}\\"}}"\n').chmod(0o755)
+    project.lane({"kind": "executable", "script": "agent.sh"})
+    assert doctor(project)["lane main"]["status"] == status
 
 
 def test_each_fault_of_a_lane_has_its_fix(project):
