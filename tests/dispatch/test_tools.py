@@ -62,14 +62,16 @@ def test_an_edit_shows_its_place_or_the_nearest_match(tools):
 
 
 def test_a_reviewer_runs_commands_and_changes_nothing(project, server):
-    spoil = call("run", command='cat app.txt; echo spoilt | tee app.txt "$MINI_ORK_RUN_DIR/artifact.patch"')
+    spoil = call("run", command='cat app.txt; echo spoilt | tee app.txt a.log "$MINI_ORK_RUN_DIR/artifact.patch"')
     fix = call("edit", path="app.txt", old="broken", new="fixed")
-    server.replies = [fix, "Done.", spoil, '{"verdict": "approve", "findings": []}']
+    server.replies = [fix, "Done.", spoil, call("run", command="cat app.txt a.log"), '{"verdict": "approve", "findings": []}']
+    project.write(".git/info/exclude", "*.log\n")
     nodes = [node("implementer"), node("reviewer")]
     project.recipe(nodes, chain("implementer", "reviewer"), {"check": "grep -q fixed app.txt"})
     ran = project.run()
     assert ran.verdict == "PROVEN", ran
     assert server.requests[3].results[0].startswith("fixed\n")
+    assert "spoilt" not in server.requests[4].results[1]
     assert "spoilt" not in ran.text("artifact.patch")
 
 

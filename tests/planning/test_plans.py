@@ -178,3 +178,13 @@ def test_a_bad_plan_file_is_refused_at_its_place(project, text, said):
     (project.path / "p.json").write_text(text)
     refused = project.cli("run", "job", "-m", "Mend", "--plan", "p.json")
     assert refused.returncode == 2 and said in refused.stderr and not (project.home / "state.db").exists()
+
+
+def test_a_check_finds_the_projects_own_programs(project):
+    program = "node_modules/.bin/own-check"
+    setup = f"mkdir -p node_modules/.bin && printf '#!/bin/sh\\nexit 0\\n' > {program} && chmod +x {program}"
+    project.write(".git/info/exclude", "node_modules\n")
+    project.write(".mini-ork/config/project.yaml", {"setup": setup})
+    job(project, {**PLAN, "checks": [{"run": "own-check"}]})
+    assert project.run().verdict == "PROVEN"
+    assert project.sql("SELECT 1 FROM gate_results WHERE detail = 'plan check 1 passed: own-check'")

@@ -285,3 +285,21 @@ def test_without_a_login_the_run_says_how_to_log_in(trial):
     trial.project.recipe([node("researcher")])
     ran, _ = trial.run("job", {})
     assert f"log in with `{trial.program}" in ran.stderr, ran
+
+
+def test_it_gets_its_mcp_server_and_the_named_outputs_but_no_system_only_one(trial):
+    program = "from mcp.server import MCPServer as S; s = S('n'); s.tool('loud')(lambda text: text.upper()); s.run()"
+    trial.project.write(
+        ".mini-ork/config/project.yaml", {"mcp": {"n": {"command": sys.executable, "args": ["-c", program]}}}
+    )
+    outputs = [{"name": "open", "path": "open.txt"}, {"name": "key", "path": "key.txt", "visibility": "system_only"}]
+    line = 'cd "$MINI_ORK_RUN_DIR"; echo owls | tr a-z A-Z > open.txt; echo unseen | tr a-z A-Z > key.txt'
+    study = node("researcher", prompt_ref="look.md", tools={"mcp": ["n"]})
+    files = {"look.md": "Look in ${MINI_ORK_RUN_DIR} now.\n"}
+    trial.project.recipe(
+        [node("command", run=line, outputs=outputs), study], chain("command", "researcher"), files=files
+    )
+    reads = (trial.read(trial.project.home / "runs/mine" / name) for name in ("open.txt", "key.txt"))
+    ran, sent = trial.run("job", {"Look in": [trial.served("n__loud", text="hoot"), *reads, "ok"]}, "--id=mine")
+    assert ran.verdict == "PROVEN", ran
+    assert [word in sent for word in ("HOOT", "OWLS", "UNSEEN")] == [True, True, False]
