@@ -64,7 +64,13 @@ def test_an_edit_shows_its_place_or_the_nearest_match(tools):
 def test_a_reviewer_runs_commands_and_changes_nothing(project, server):
     spoil = call("run", command='cat app.txt; echo spoilt | tee app.txt a.log "$MINI_ORK_RUN_DIR/artifact.patch"')
     fix = call("edit", path="app.txt", old="broken", new="fixed")
-    server.replies = [fix, "Done.", spoil, call("run", command="cat app.txt a.log"), '{"verdict": "approve", "findings": []}']
+    server.replies = [
+        fix,
+        "Done.",
+        spoil,
+        call("run", command="cat app.txt a.log"),
+        '{"verdict": "approve", "findings": []}',
+    ]
     project.write(".git/info/exclude", "*.log\n")
     nodes = [node("implementer"), node("reviewer")]
     project.recipe(nodes, chain("implementer", "reviewer"), {"check": "grep -q fixed app.txt"})

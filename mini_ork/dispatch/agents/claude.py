@@ -65,10 +65,12 @@ def _permissions(job: Job) -> dict[str, list[str]]:
 
 
 def _engine_files(job: Job) -> list[Path]:
-    """The home's entries, for a run with no sandbox. A denial beats a grant, so those that the node needs are left."""
+    """What a sandbox would hide, for a run with none. A denial beats a grant, so what the node needs is left."""
     needed = (job.request.workspace.resolve(), job.request.run_dir.resolve())
     entries = sorted(job.spec.home.resolve().glob("*")) if job.spec.home else []
-    return [entry for entry in entries if not any(path.is_relative_to(entry) for path in needed)]
+    others = [entry for entry in entries if not any(path.is_relative_to(entry) for path in needed)]
+    hidden = (*job.request.hidden, "evidence") if job.request.hidden else ()  # Evidence may quote a hidden output.
+    return [*others, *(job.request.run_dir.resolve() / name for name in hidden)]
 
 
 def _pattern(path: Path) -> str:

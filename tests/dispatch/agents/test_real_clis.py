@@ -287,7 +287,8 @@ def test_without_a_login_the_run_says_how_to_log_in(trial):
     assert f"log in with `{trial.program}" in ran.stderr, ran
 
 
-def test_it_gets_its_mcp_server_and_the_named_outputs_but_no_system_only_one(trial):
+@pytest.mark.parametrize("sandbox", ["auto", "none"])
+def test_it_gets_its_mcp_server_and_the_named_outputs_but_no_system_only_one(trial, sandbox):
     program = "from mcp.server import MCPServer as S; s = S('n'); s.tool('loud')(lambda text: text.upper()); s.run()"
     trial.project.write(
         ".mini-ork/config/project.yaml", {"mcp": {"n": {"command": sys.executable, "args": ["-c", program]}}}
@@ -300,6 +301,8 @@ def test_it_gets_its_mcp_server_and_the_named_outputs_but_no_system_only_one(tri
         [node("command", run=line, outputs=outputs), study], chain("command", "researcher"), files=files
     )
     reads = (trial.read(trial.project.home / "runs/mine" / name) for name in ("open.txt", "key.txt"))
-    ran, sent = trial.run("job", {"Look in": [trial.served("n__loud", text="hoot"), *reads, "ok"]}, "--id=mine")
+    ran, sent = trial.run(
+        "job", {"Look in": [trial.served("n__loud", text="hoot"), *reads, "ok"]}, "--id=mine", "--sandbox", sandbox
+    )
     assert ran.verdict == "PROVEN", ran
     assert [word in sent for word in ("HOOT", "OWLS", "UNSEEN")] == [True, True, False]
