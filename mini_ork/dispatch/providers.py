@@ -125,6 +125,14 @@ class UsageSoFar(NamedTuple):
 Report = ToolStarted | ToolEnded | UsageSoFar
 
 
+class KeptSession(NamedTuple):
+    """Where an agent CLI's session is kept between a node's rounds."""
+
+    folder: Path  # For this round's session. The other rounds' folders lie beside it.
+    earlier: Path | None = None  # The folder of the session to continue.
+    follow_up: str = ""  # What that session is told, in place of the prompt.
+
+
 class DispatchRequest(NamedTuple):
     """What a node asks of a model."""
 
@@ -150,6 +158,9 @@ class DispatchRequest(NamedTuple):
     outputs: tuple[Path, ...] = ()
     hidden: tuple[str, ...] = ()  # The run's system_only outputs, each with a closing slash.
     system: str = ""  # Standing instructions, sent before `prompt`.
+    launch_apart: Launcher | None = None  # Runs a command in a checkout whose changes are discarded.
+    session: KeptSession | None = None
+    notes: Callable[[], list[str]] = list  # All that the user has said since `prompt` was written, oldest first.
     report: Callable[[Report], None] = lambda _: None  # For a transport to say what its agent does, from any thread.
     mcp_tools: tuple[Tool, ...] = ()  # Of the MCP servers that the node names.
     # Calls one of them. The key says which call of the conversation it is: no key's call is made twice.

@@ -54,6 +54,7 @@ class Command(NamedTuple):
     trusted: bool = False  # The user's own command: `readable` is shown with their logins, but not our homes.
     listens: tuple[int, ...] = ()  # Ports that it serves and reaches itself, where it has no loopback of its own.
     alive: Callable[[], bool] | None = None  # Asked while it runs. False ends it, as a time-out.
+    on_stdout: Callable[[bytes], None] | None = None  # Given all of its output, piece by piece, as it arrives.
 
 
 class Finished(NamedTuple):
@@ -186,7 +187,7 @@ def _run(command: Command) -> Finished:
                 code = 127 if isinstance(error, FileNotFoundError) else 126
                 return Finished(code, "", f"cannot start {command.argv[0]}: {error}", time.monotonic() - started, False)
             tree.adopt(process.pid)
-            pipes = _Pipes(process, command.stdin, cleanup)
+            pipes = _Pipes(process, command, cleanup)
             exited = pipes.pump(deadline, command.alive)
         finally:
             tree.end()
@@ -211,12 +212,15 @@ def _start(command: Command, mark: str) -> Process:
 class _Output:
     """The head and the tail of a stream."""
 
-    def __init__(self) -> None:
+    def __init__(self, listener: Callable[[bytes], None] | None = None) -> None:
+        self._listener = listener
         self._head = bytearray()
         self._tail = bytearray()
         self._dropped = 0
 
     def add(self, data: bytes) -> None:
+        if self._listener:
+            self._listener(data)
         room = KEPT_BYTES - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
@@ -232,11 +236,11 @@ class _Output:
 class _Pipes:
     """Feeds and reads a process until it exits. Never waits for the end of its output, which a straggler may hold."""
 
-    def __init__(self, process: Process, stdin: str, cleanup: ExitStack) -> None:
+    def __init__(self, process: Process, command: Command, cleanup: ExitStack) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._stdin = process.stdin
-        self._unsent = memoryview(stdin.encode(errors="replace"))
-        self._outputs = {process.stdout.fileno(): _Output(), process.stderr.fileno(): _Output()}
+        self._unsent = memoryview(command.stdin.encode(errors="replace"))
+        self._outputs = {process.stdout.fileno(): _Output(command.on_stdout), process.stderr.fileno(): _Output()}
         self._exit = _exit_signal(process)
         cleanup.callback(os.close, self._exit)
         self._selector = cleanup.enter_context(selectors.PollSelector())

@@ -3,6 +3,7 @@
     agent_server.py SCRIPT LOG COMMAND...
 
 SCRIPT maps words of a prompt to its turns. A turn is a reply, an HTTP status, or a tool call as [name, arguments].
+One of the form {"first": SHELL_LINE, "then": TURN} runs that line first, and with no "then" it never answers.
 LOG gets a line of JSON for each request. With a vendor.pem beside SCRIPT, the server is also an HTTPS proxy that itself
 answers for every host, so it can play the vendors, who give KEY for REFRESH once.
 """
@@ -119,9 +120,13 @@ class Model(BaseHTTPRequestHandler):
         api = APIS.get(self.path.partition("?")[0].rpartition("/")[2])
         turn = turns[number] if api else 404
         turn = turn if KEY in str(self.headers) else 401
+        if isinstance(turn, dict):
+            subprocess.run(turn["first"], shell=True, check=True, stdout=subprocess.DEVNULL)
+            if (turn := turn.get("then")) is None:
+                return self.rfile.read()
         if isinstance(turn, int):
             return self.answer(turn, "application/json", json.dumps({"error": {"type": "error", "message": "no"}}))
-        events = api(turn, f"call_turn{number}")
+        events = api(turn, f"reply{len(body)}" if isinstance(turn, str) else f"call_turn{number}")
         stream = "".join(f"event: {each.get('type', 'message')}\ndata: {json.dumps(each)}\n\n" for each in events)
         return self.answer(200, "text/event-stream", stream)
 

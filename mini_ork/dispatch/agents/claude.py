@@ -8,11 +8,20 @@ from typing import Any
 
 from mini_ork import context
 from mini_ork.dispatch.agents.logins import ClaudeLogin
-from mini_ork.dispatch.agents.runner import Agent, CliInvocation, Event, Job, failed
+from mini_ork.dispatch.agents.runner import Agent, CliInvocation, Job, failed
+from mini_ork.dispatch.agents.stream import Event, Spent, Stream
 from mini_ork.dispatch.agents.tools import RUN, SERVER, TOKEN_VARIABLE, WEB
-from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
+from mini_ork.dispatch.providers import (
+    DispatchResult,
+    ProviderSpec,
+    ToolEnded,
+    ToolStarted,
+    Usage,
+    register_provider_kind,
+)
 
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_TOTALS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _KEY, _TOKEN = "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"
 _ENVIRONMENT = {
     "CLAUDE_CODE_MAX_RETRIES": "0",
@@ -31,7 +40,15 @@ def build(name: str, cfg: Mapping[str, Any], *, home: Path, **_: Any) -> Provide
 def _invoke(job: Job) -> CliInvocation:
     request, spec = job.request, job.spec
     arguments = [
-        *("-p", "--output-format", "json", "--no-session-persistence", "--disable-slash-commands"),
+        *(
+            "-p",
+            "--output-format",
+            "stream-json",
+            "--verbose",
+            "--include-partial-messages",
+            "--disable-slash-commands",
+        ),
+        *((f"--resume={job.session}",) if job.session else ()),
         *("--restricted", "--strict-mcp-config", "--permission-mode", "dontAsk"),
         *("--tools", ",".join(job.access.tools), "--settings", json.dumps({"permissions": _permissions(job)})),
         *("--add-dir", str(request.workspace), str(request.run_dir)),
@@ -83,17 +100,51 @@ def _servers(url: str) -> str:
     return json.dumps({"mcpServers": {SERVER: server}})
 
 
-def _read(events: list[Event]) -> DispatchResult:
+class _Stream(Stream):
     """Its `total_cost_usd` is left alone: it is wrong for a model that the CLI does not know."""
-    end = next((event for event in reversed(events) if event.get("type") == "result"), None)
-    if end is None:
-        return DispatchResult(failure=Failure.CUT_OFF)
-    usage = Usage(*(end.get("usage", {}).get(count) or 0 for count in _COUNTS))
-    result = DispatchResult(end.get("result") or "", usage=usage, model=next(iter(end.get("modelUsage") or ()), ""))
-    if end.get("is_error"):
-        message = result.text or "; ".join(end.get("errors", ())) or end["subtype"]
-        return failed(result, message, end.get("api_error_status"))
-    return result
+
+    _message: Event  # The reply that is arriving.
+
+    def read(self, event: Event) -> None:
+        match event:
+            case {"type": "system", "subtype": "init"}:
+                self.opened(event["session_id"])
+            case {"type": "stream_event", "event": {"type": "message_start", "message": message}}:
+                self._message = message
+                self._count(message.get("usage") or {})
+            case {"type": "stream_event", "event": {"type": "message_delta", "usage": dict(usage)}}:
+                self._count(usage)
+            case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
+                for block in blocks:
+                    self._read_block(block)
+            case {"type": "result"}:
+                self._end(event)
+
+    def _count(self, usage: Event) -> None:
+        message = self._message
+        message["usage"] = (message.get("usage") or {}) | {name: count for name, count in usage.items() if count}
+        self.spend(message["id"], Spent(_usage(message["usage"], _COUNTS), message.get("model", "")))
+
+    def _read_block(self, block: Event) -> None:
+        if block["type"] == "tool_use" and not block["name"].startswith(f"mcp__{SERVER}__"):
+            self.report(ToolStarted(block["id"], block["name"], block["input"]))
+        elif block["type"] == "tool_result":
+            said = block.get("content", "")
+            text = said if isinstance(said, str) else "\n".join(part.get("text", "") for part in said)
+            self.report(ToolEnded(block["tool_use_id"], text, bool(block.get("is_error"))))
+
+    def _end(self, event: Event) -> None:
+        """Only the totals by model hold compaction and side requests. `modelUsage` also holds a session's past."""
+        totals = event.get("model_usage_since_last_result", None if self.resumed else event.get("modelUsage"))
+        self.spend_rest({model: _usage(counts, _TOTALS) for model, counts in (totals or {}).items()})
+        self.ending = DispatchResult(event.get("result") or "")
+        if event.get("is_error"):
+            message = self.ending.text or "; ".join(event.get("errors", ())) or event["subtype"]
+            self.ending = failed(self.ending, message, event.get("api_error_status"))
+
+
+def _usage(counts: Event, names: tuple[str, ...]) -> Usage:
+    return Usage(*(counts.get(name) or 0 for name in names))
 
 
 _AGENT = Agent(
@@ -104,7 +155,8 @@ _AGENT = Agent(
     addresses=("https://api.anthropic.com",),
     instructions=("CLAUDE.md", ".claude/CLAUDE.md"),
     invoke=_invoke,
-    read=_read,
+    stream=_Stream,
+    session_files="config/projects/*/*.jsonl",
     own_file_tools=True,
 )
 register_provider_kind(_AGENT.kind, build)

@@ -7,9 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from mini_ork.dispatch.agents.logins import CodexLogin
-from mini_ork.dispatch.agents.runner import Agent, CliInvocation, Event, Job, failed
+from mini_ork.dispatch.agents.runner import Agent, CliInvocation, Job, failed
+from mini_ork.dispatch.agents.stream import Event, Spent, Stream, parse_event
 from mini_ork.dispatch.agents.tools import SERVER, TOKEN_VARIABLE
-from mini_ork.dispatch.providers import DispatchResult, Failure, ProviderSpec, Usage, register_provider_kind
+from mini_ork.dispatch.providers import (
+    DispatchResult,
+    ProviderSpec,
+    ToolEnded,
+    ToolStarted,
+    Usage,
+    register_provider_kind,
+)
 
 _NAME = "mini-ork"
 _KEY = "CODEX_API_KEY"
@@ -18,6 +26,7 @@ _OFF = (
     *("apps", "plugins", "hooks", "multi_agent", "browser_use", "computer_use", "image_generation"),
     *("shell_tool", "view_image", "shell_snapshot", "daemon_auto_start", "unbounded_connection_retries"),
 )
+_ROLLOUTS = "codex/sessions/*/*/*/rollout-*.jsonl"
 _STATUS = re.compile(r"status:? (\d{3})\b")
 
 
@@ -26,11 +35,12 @@ def build(name: str, cfg: Mapping[str, Any], *, home: Path, **_: Any) -> Provide
 
 
 def _invoke(job: Job) -> CliInvocation:
-    flags = ["--json", "--ephemeral", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules"]
+    flags = ["--json", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules"]
     settings = [word for key, value in _settings(job).items() for word in ("-c", f"{key}={_toml(value)}")]
-    arguments = ["exec", *flags, *settings, *([f"--model={job.spec.model}"] if job.spec.model else []), "-"]
+    arguments = ["exec", *flags, *settings, *([f"--model={job.spec.model}"] if job.spec.model else [])]
+    arguments += ["resume", job.session, "-"] if job.session else ["-"]
     home = job.folder / "codex"
-    home.mkdir()
+    home.mkdir(exist_ok=True)
     login = job.link_login(CodexLogin(), home)
     return CliInvocation(arguments, {}, {"CODEX_HOME": home}, login)
 
@@ -72,21 +82,47 @@ def _toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _read(events: list[Event]) -> DispatchResult:
-    """Only the turn's end counts: `error` items appear in good runs too."""
-    last = {event.get("type"): event for event in events}
-    if end := last.get("turn.failed"):
-        status = _STATUS.search(message := end["error"]["message"])
-        return failed(DispatchResult(), message, int(status[1]) if status else None)
-    if not (end := last.get("turn.completed")):
-        return DispatchResult(failure=Failure.CUT_OFF)
-    items = [event["item"] for event in events if event.get("type") == "item.completed"]
-    text = next((item["text"] for item in reversed(items) if item["type"] == "agent_message"), "")
-    usage = end["usage"]
-    read, written = usage.get("cached_input_tokens", 0), usage.get("cache_write_input_tokens", 0)
-    return DispatchResult(
-        text, usage=Usage(usage["input_tokens"] - read - written, usage["output_tokens"], read, written)
-    )
+class _Stream(Stream):
+    """Its output has one total, and only after a good turn. Its session's file has what each request used."""
+
+    def start(self, session: str) -> None:
+        super().start(session)
+        self._reply = ""
+        self._read_to = {file: file.stat().st_size for file in self.folder.glob(_ROLLOUTS)}
+
+    def poll(self) -> None:
+        for file in self.folder.glob(_ROLLOUTS):
+            with file.open("rb") as rollout:
+                at = rollout.seek(self._read_to.get(file, 0))
+                for line in rollout:
+                    if line.endswith(b"\n"):
+                        at = self._read_to[file] = at + len(line)
+                        if (record := parse_event(line)).get("type") == "token_usage_record":
+                            self.spend(f"{file.name} {at}", Spent(_usage(record["payload"]["usage"])))
+
+    def read(self, event: Event) -> None:
+        """Only the turn's end says how it went: `error` items appear in good runs too."""
+        match event:
+            case {"type": "thread.started"}:
+                self.opened(event["thread_id"])
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
+                self._reply = text
+            case {"type": "item.completed", "item": {"type": "web_search" | "file_change" as name} as item}:
+                self.report(ToolStarted(item["id"], name, item.get("query", "")))
+                self.report(ToolEnded(item["id"], failed=item.get("status") == "failed"))
+            case {"type": "turn.failed", "error": {"message": message}}:
+                status = _STATUS.search(message)
+                self.ending = failed(DispatchResult(), message, int(status[1]) if status else None)
+            case {"type": "turn.completed"}:
+                self.poll()
+                if not self.resumed:  # Or the total holds the session's past too.
+                    self.spend_rest({"": _usage(event["usage"])})
+                self.ending = DispatchResult(self._reply)
+
+
+def _usage(counts: Event) -> Usage:
+    read, written = counts.get("cached_input_tokens", 0), counts.get("cache_write_input_tokens", 0)
+    return Usage(counts["input_tokens"] - read - written, counts["output_tokens"], read, written)
 
 
 _AGENT = Agent(
@@ -97,7 +133,8 @@ _AGENT = Agent(
     addresses=("https://api.openai.com", "https://chatgpt.com/backend-api/codex"),
     instructions=("AGENTS.override.md", "AGENTS.md"),
     invoke=_invoke,
-    read=_read,
+    stream=_Stream,
+    session_files=_ROLLOUTS,
     needs_shell=True,
 )
 register_provider_kind(_AGENT.kind, build)

@@ -4,18 +4,21 @@ A CLI has the network and a login, so nothing that a model wrote may run beside 
 is deleted after the call, and no shell: the engine runs every command in a sandbox of its own.
 """
 
-import json
 import os
 import re
 import shutil
+import sqlite3
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork import context
 from mini_ork.dispatch.agents.logins import Login
+from mini_ork.dispatch.agents.sessions import keep_session, restore_session
+from mini_ork.dispatch.agents.stream import Stream
 from mini_ork.dispatch.agents.tools import RUN, SERVER, ToolAccess, Toolbox, access_for, serve_tools
 from mini_ork.dispatch.backends.http import status_failure
 from mini_ork.dispatch.lanes import SettingError
@@ -24,13 +27,17 @@ from mini_ork.dispatch.tools.run_files import RunFiles
 from mini_ork.dispatch.tools.workspace_files import list_files
 from mini_ork.folders import Folder
 from mini_ork.process.command import Command, Finished, base_environment, without_relative_paths
+from mini_ork.secrets.redaction import Redactor
 
-Event = dict[str, Any]
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _CODEX_CERTIFICATES = "CODEX_CA_CERTIFICATE"
 _NO_KEY = "no-key"  # For a server that asks for none, since a CLI will not call without one.
 _INSTRUCTION_BYTES = 64 * 1024
 _USED_UP = re.compile(r"usage limit|hit your .{0,20}limit|quota|credit balance", re.IGNORECASE)
+_GO_ON = "Go on with the task from where you were, and end with the reply that it asks for."
+_BEGUN = "Some of the work may be done already: look at the files as they are now."
+# How a CLI ends when its session is missing, damaged, or no longer accepted by the server.
+_UNUSABLE_SESSION = (Failure.ERROR, Failure.CUT_OFF, Failure.BAD_REQUEST, Failure.OVERFLOW)
 _WORDS = {
     Failure.AUTH: r"not logged in|/login|log ?in again|sign in again|unauthorized|api key|ProviderAuthError",
     Failure.RATE_LIMIT: r"rate.?limit|too many requests",
@@ -49,12 +56,14 @@ class Job(NamedTuple):
     folder: Path  # For the CLI's configuration and state. It lasts as long as the call.
     cleanup: ExitStack
     uses_login: bool
+    session: str = ""  # The one to resume.
 
     def link_login(self, login: Login, folder: Path) -> tuple[Path, ...]:
         """Puts a link to the shared login in `folder`, if the lane uses it. Returns what the sandbox must grant."""
         if not (self.uses_login and login.load()):
             return ()
         store = self.cleanup.enter_context(login.shared())
+        (folder / login.name).unlink(missing_ok=True)
         (folder / login.name).symlink_to(store / login.name)
         return (store,)
 
@@ -76,7 +85,9 @@ class Agent(NamedTuple):
     addresses: tuple[str, ...]  # The vendor's own, which alone may be sent the saved login.
     instructions: tuple[str, ...]  # The repository's files that it follows: the first that exists.
     invoke: Callable[[Job], CliInvocation]
-    read: Callable[[list[Event]], DispatchResult]  # CUT_OFF when the events stop short of an ending.
+    stream: Callable[[DispatchRequest, ProviderSpec, Path], Stream]
+    session_files: str  # A glob for the files in `Job.folder` that it needs to resume a session.
+    drop_login: Callable[[Path], None] = lambda _: None  # Clears those files of any login, before they are kept.
     # Whether it works in the workspace with file tools of its own. They must follow no link out of it, since a link
     # could lead to the login. Any other CLI starts in an empty folder and uses the engine's.
     own_file_tools: bool = False
@@ -104,17 +115,47 @@ class Agent(NamedTuple):
 
     def _call(self, request: DispatchRequest, spec: ProviderSpec) -> DispatchResult:
         assert spec.home
-        toolbox = Toolbox(request, spec.home, files=not self.own_file_tools, any_command=self.needs_shell)
         with ExitStack() as cleanup:
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mo-agent-"))).resolve()
+            stream = self.stream(request, spec, folder)
+            watched = request._replace(report=stream.report)
+            toolbox = Toolbox(watched, spec.home, files=not self.own_file_tools, any_command=self.needs_shell)
             url, token = cleanup.enter_context(serve_tools(toolbox))
             job = Job(request, spec, access_for(request), url, folder, cleanup, self._uses_login(spec))
-            finished = request.launch(self._command(job, token, self._prompt(request, toolbox)))
-        result = self._result(finished, request.timeout)
-        result = result if spec.reports_cost else result._replace(cost_usd=None)
+            result = self._converse(job, stream, token, self._prompt(request, toolbox))
+            if request.session and not result.failure:
+                with suppress(OSError, sqlite3.Error):  # The next round can do without it.
+                    self.drop_login(folder)
+                    keep_session(request.session, stream.session, folder, self.session_files, Redactor(spec.home))
+        result = result._replace(usage=stream.usage, cost_usd=stream.cost_usd, model=stream.model)
         if result.failure is Failure.AUTH:  # Progress lines keep only the start.
             return result._replace(error=f"{self._login_advice(spec)}, then resume: {result.error}")
         return result
+
+    def _converse(self, job: Job, stream: Stream, token: dict[str, str], prompt: str) -> DispatchResult:
+        """Run the CLI until it has answered the prompt and every note. For a note it is stopped, then resumed."""
+        request, kept = job.request, job.request.session
+        ends_at = time.monotonic() + request.timeout
+        session = restore_session(kept, job.folder) if kept else ""
+        lead = kept.follow_up if kept and session else prompt
+        told = 0
+        while True:
+            notes = request.notes()
+            text = "\n\n".join(filter(None, [lead, *notes[told:], "" if lead else _GO_ON]))
+            told = len(notes)
+            command = self._command(job._replace(session=session), token, text)
+            stream.start(session)
+            finished = _launch(request, command._replace(timeout=ends_at - time.monotonic()), stream, told)
+            in_time = time.monotonic() < ends_at
+            result = self._result(stream, finished, request.timeout)
+            if in_time and (finished.timed_out or (not result.failure and request.notes()[told:])):
+                session, lead = stream.session, ""
+            elif session and result.failure in _UNUSABLE_SESSION and not stream.has_worked:
+                for file in job.folder.glob(self.session_files):
+                    file.unlink()
+                session, lead, told = "", f"{prompt}\n\n{_BEGUN}", 0
+            else:
+                return result
 
     def _login_advice(self, spec: ProviderSpec) -> str:
         if spec.api_key_env:
@@ -132,8 +173,9 @@ class Agent(NamedTuple):
             readable += [request.workspace, *RunFiles(request).readable(), *request.readable]
             writable += [request.workspace] if job.access.edits else []
         else:
-            cwd = job.folder / "empty"
-            cwd.mkdir()
+            # A session names its folder, so that must be the same in every round.
+            cwd = (request.session.folder.parent if request.session else job.folder) / "empty"
+            cwd.mkdir(parents=True, exist_ok=True)
         env = {**self._environment(job), "PWD": str(cwd), **token, **call.env}
         # The sandbox clears the variables that name folders in the home, so these are set inside it.
         folders = (f"{name}={folder}" for name, folder in call.folders.items())
@@ -171,12 +213,14 @@ class Agent(NamedTuple):
             )
         if commands := ", ".join(f"`{line}`" for line in toolbox.commands):
             notes.append(f"To run {commands}, use the `{RUN}` tool of the `{SERVER}` MCP server.")
+        if not request.edits and access_for(request).runs:
+            notes.append("Whatever a command changes in the project is discarded when it ends.")
         if request.outputs:
             notes.append("You cannot write in the run directory. Put what belongs there in your final reply.")
         return "\n\n".join([request.prompt, *notes])
 
-    def _result(self, finished: Finished, timeout: float) -> DispatchResult:
-        program, result = AGENT_PROGRAMS[self.kind], self.read(list(_events(finished.stdout)))
+    def _result(self, stream: Stream, finished: Finished, timeout: float) -> DispatchResult:
+        program, result = AGENT_PROGRAMS[self.kind], stream.ending
         if finished.timed_out:
             return result._replace(failure=Failure.TIMEOUT, error=f"{program} did not finish in {timeout:g} s")
         if result.failure is Failure.CUT_OFF:
@@ -186,6 +230,20 @@ class Agent(NamedTuple):
         if not result.failure and not result.text.strip():
             return result._replace(failure=Failure.EMPTY, error=f"{program} gave an empty reply")
         return result
+
+
+def _launch(request: DispatchRequest, command: Command, stream: Stream, told: int) -> Finished:
+    """Run the CLI once. When there are more notes than it was `told`, it is ended as by a time-out."""
+
+    def may_go_on() -> bool:
+        stream.poll()
+        return not (stream.can_stop and request.notes()[told:])
+
+    try:
+        return request.launch(command._replace(on_stdout=stream.feed, alive=may_go_on))
+    finally:
+        stream.feed(b"\n")
+        stream.poll()
 
 
 def failed(result: DispatchResult, message: str, status: int | None = None) -> DispatchResult:
@@ -226,10 +284,3 @@ def _failure(message: str, status: int | None) -> Failure:
     if status and status >= 400:
         return status_failure(status)
     return next((kind for kind, words in _WORDS.items() if re.search(words, message, re.IGNORECASE)), Failure.ERROR)
-
-
-def _events(stdout: str) -> Iterator[Event]:
-    for line in stdout.split("\n"):
-        with suppress(ValueError):
-            if isinstance(event := json.loads(line), dict):
-                yield event

@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.dispatch.backends.http import encodable
-from mini_ork.dispatch.providers import DispatchRequest, Tool, ToolCall
+from mini_ork.dispatch.providers import DispatchRequest, Tool, ToolCall, ToolEnded, ToolStarted
 from mini_ork.dispatch.tools.display import clipped
 from mini_ork.dispatch.tools.run_files import RunFiles
 from mini_ork.dispatch.tools.toolset import (
+    RUNNING_TYPES,
     Actions,
     FileEditor,
     FileReader,
@@ -54,7 +55,9 @@ class ToolAccess(NamedTuple):
 
 def access_for(request: DispatchRequest) -> ToolAccess:
     """A node's `tools` narrow what its type allows. The web is there only for a node that names it."""
-    usual = (*READING, *EDITING, "Bash") if request.edits else READING
+    usual: tuple[str, ...] = (*READING, *EDITING, "Bash") if request.edits else READING
+    if not request.edits and request.launch_apart and request.node_type in RUNNING_TYPES:
+        usual = (*READING, "Bash")
     named = {tool.lower() for tool in (usual if request.tools is None else request.tools)}
     tools = [tool for tool in (*usual, *WEB) if tool.lower() in named]
     return ToolAccess(tuple(tool for tool in tools if tool != "Bash"), "Bash" in tools)
@@ -79,10 +82,20 @@ class Toolbox:
             *request.mcp_tools,
             *(toolset_for(self._request) if files else ()),
             *([_run_tool(self.commands)] if self.commands else ()),
-            *([_SHELL] if any_command and access.runs and access.edits else ()),
+            *([_SHELL] if any_command and access.runs and (access.edits or not request.edits) else ()),
         )
 
     def call(self, name: str, arguments: object) -> str:
+        """Reported from here, since some CLIs tell of a call only once it has ended."""
+        id, said = secrets.token_hex(8), "Error"
+        self._request.report(ToolStarted(id, name, arguments if isinstance(arguments, dict) else str(arguments)))
+        try:
+            said = self._perform(name, arguments)
+        finally:
+            self._request.report(ToolEnded(id, said, failed=said.startswith(("Error", "Not run"))))
+        return said
+
+    def _perform(self, name: str, arguments: object) -> str:
         actions: Actions = {
             "read": self._editor.read,
             "list": self._reader.list,
@@ -123,7 +136,9 @@ class Toolbox:
         request, seconds = self._request, self._ends_at - time.monotonic()
         plain = Command(shell(command), request.workspace, request.env, seconds, cancel=self._ended)
         readable = (*self._run_files.readable(), *request.readable)
-        finished = request.launch(plain._replace(readable=readable, writable=(request.workspace,)))
+        launch = request.launch if request.edits else request.launch_apart
+        assert launch
+        finished = launch(plain._replace(readable=readable, writable=(request.workspace,)))
         self._reader.refresh()
         return f"exit code {finished.code}\n{finished.stdout}{finished.stderr}"
 

@@ -12,7 +12,15 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from mini_ork.dispatch.providers import ProviderSpec, Report, ToolCall, ToolEnded, ToolStarted, UsageSoFar
+from mini_ork.dispatch.providers import (
+    DispatchResult,
+    ProviderSpec,
+    Report,
+    ToolCall,
+    ToolEnded,
+    ToolStarted,
+    UsageSoFar,
+)
 from mini_ork.events import MODEL_END, TOOL_END, TOOL_START, USAGE, Event, ModelUse, ToolUse
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.state.costs import Charge, spent
@@ -74,12 +82,22 @@ class WatchedAttempt:
         used = self._use(charge.model, sent, charge.output_tokens, charge.cost_usd)
         _emit(self._call, Event(MODEL_END, model=used._replace(failure=str(charge.failure or ""))))
 
-    def _tell_usage(self, report: UsageSoFar) -> None:
-        spec, usage, cost = self._spec, report.usage, report.cost_usd
+    @property
+    def so_far(self) -> DispatchResult | None:
+        """What the transport has reported using, for an attempt that ends without a result."""
+        used = self._used
+        return used and DispatchResult(
+            usage=used.usage, cost_usd=self._cost(used), model=used.model or self._spec.model
+        )
+
+    def _cost(self, report: UsageSoFar) -> float | None:
+        spec = self._spec
         if spec.subscription:
-            cost = 0.0
-        elif cost is None and spec.price:
-            cost = spec.price.of(usage)
+            return 0.0
+        return spec.price.of(report.usage) if report.cost_usd is None and spec.price else report.cost_usd
+
+    def _tell_usage(self, report: UsageSoFar) -> None:
+        spec, usage, cost = self._spec, report.usage, self._cost(report)
         _unsettled[self._id] = (self._call.run.root_id, cost or 0.0)
         sent = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
         _emit(self._call, Event(USAGE, model=self._use(report.model or spec.model, sent, usage.output_tokens, cost)))

@@ -92,6 +92,8 @@ def _attempt(
         note_health(store, spec.name, result)
         result = settle(result) if settle else result
     except BaseException:
+        if charge.failure == "interrupted" and watched.so_far:
+            charge = _charge(call, spec, watched.so_far, sent, 0.0)._replace(failure="interrupted")
         ledger.settle(ticket, charge._replace(seconds=time.monotonic() - began))
         watched.end(charge)
         raise

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mini_ork.checkpoints.journal import Entry
-from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Failure, ProviderSpec
+from mini_ork.dispatch.providers import AGENT_PROGRAMS, BACKENDS, DispatchRequest, DispatchResult, Failure, ProviderSpec
 from mini_ork.dispatch.routing import healthy_first
 from mini_ork.dispatch.tools.toolset import RUNNING_TYPES
 from mini_ork.dispatch.tools.workspace_files import EditError
@@ -116,11 +116,19 @@ def _ask_lane(
         return run_agent(call, entry, spec, request)
     if spec.edits_in_reply:
         return _ask_without_tools(call, entry, spec, request)
-    turn = entry.next()
-    if notes := call.take_notes(turn):
-        request = request._replace(prompt=f"{request.prompt}\n{notes}\n")
+
+    def settle(result: DispatchResult) -> DispatchResult:
+        return _settle(call, spec, servers.unless_lost(result))
+
     try:
-        return paid_call(call, turn, spec, request, lambda result: _settle(call, spec, servers.unless_lost(result)))
+        if spec.kind in AGENT_PROGRAMS and spec.name not in BACKENDS:
+            from mini_ork.runtime.llm.agent_calls import ask_agent
+
+            return ask_agent(call, entry, spec, request, settle)
+        turn = entry.next()
+        if notes := call.take_notes(turn):
+            request = request._replace(prompt=f"{request.prompt}\n{notes}\n")
+        return paid_call(call, turn, spec, request, settle)
     finally:
         redact_folder(request.run_dir, call.redactor)
 

@@ -69,13 +69,25 @@ class Rounds:
         history = History.from_json(kept.history, self._spec.context_tokens)
         return Resumed(Opening(*kept.opening)._replace(tree=tree), history, message)
 
-    def keep(self, opening: Opening, history: History) -> None:
+    def follow_up(self) -> tuple[int, str] | None:
+        """For an agent CLI, which holds the conversation itself: the round to go on from, and this round's message."""
+        chosen = self._choose() if self._may_continue() else None
+        return chosen[:2] if chosen else None
+
+    def keep(self, opening: Opening, history: History | None) -> None:
         call = self._call
         if call.node.edits:
             inputs = [_digest(each) for each in input_sections(call.step, call.node)]
             notes = [note.at for note in call.notes.heard]
             self._kept.record(
-                _Kept(self._setting(), list(opening), history.to_json(), call.workspace.tree, inputs, notes)
+                _Kept(
+                    self._setting(),
+                    list(opening),
+                    history.to_json() if history else {},
+                    call.workspace.tree,
+                    inputs,
+                    notes,
+                )
             )
 
     def _may_continue(self) -> bool:
@@ -93,7 +105,7 @@ class Rounds:
         if kept.setting != self._setting() or (changes := self._changes_since(kept.tree)) is None:
             return None
         message = call.redact(self._message(kept, changes))
-        fits = History.from_json(kept.history, self._spec.context_tokens).has_room(message)
+        fits = not kept.history or History.from_json(kept.history, self._spec.context_tokens).has_room(message)
         return (round, message, tree) if fits else None
 
     def _message(self, kept: _Kept, changes: str) -> str:

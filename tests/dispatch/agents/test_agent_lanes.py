@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from mini_ork.config.findings import FindingsError
-from mini_ork.dispatch.providers import AGENT_PROGRAMS, Failure, Usage, dispatch
+from mini_ork.dispatch.providers import AGENT_PROGRAMS, Failure, KeptSession, Usage, dispatch
 from mini_ork.errors import Cancelled
 from mini_ork.process.command import run_process
 from support.lanes import lane, request_in
@@ -38,10 +38,10 @@ open("pid.tmp", "w").write(str(child.pid)); os.rename("pid.tmp", "pid"); time.sl
 
 
 def good(kind, text="the reply"):
-    claude = {"input_tokens": 140, "output_tokens": 20, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 0}
+    claude = {"m": {"inputTokens": 140, "outputTokens": 20, "cacheReadInputTokens": 60, "cacheCreationInputTokens": 0}}
     tokens = {"input": 70, "output": 6, "reasoning": 4, "cache": {"read": 30, "write": 0}}
     return {
-        CLAUDE: [{"type": "result", "is_error": False, "result": text, "usage": claude, "total_cost_usd": 9}],
+        CLAUDE: [{"type": "result", "is_error": False, "result": text, "modelUsage": claude, "total_cost_usd": 9}],
         CODEX: [
             {"type": "item.completed", "item": {"type": "agent_message", "text": "Looking."}},
             {"type": "item.completed", "item": {"type": "agent_message", "text": text}},
@@ -50,9 +50,9 @@ def good(kind, text="the reply"):
         ],
         OPENCODE: [
             {"type": "text", "part": {"text": "Looking."}},
-            {"type": "step_finish", "part": {"reason": "tool-calls", "tokens": tokens, "cost": 0.25}},
+            {"type": "step_finish", "part": {"id": "1", "reason": "tool-calls", "tokens": tokens, "cost": 0.25}},
             {"type": "text", "part": {"text": text}},
-            {"type": "step_finish", "part": {"reason": "stop", "tokens": tokens, "cost": 0.25}},
+            {"type": "step_finish", "part": {"id": "2", "reason": "stop", "tokens": tokens, "cost": 0.25}},
         ],
     }[kind]
 
@@ -274,6 +274,38 @@ def test_a_missing_program_is_found_before_the_run(tmp_path, kind, monkeypatch):
 @every_kind
 def test_only_opencode_is_believed_about_cost(fake, kind):
     assert fake.call(fake.lane(kind, billing="api", model="a/b")).cost_usd == (0.5 if kind == OPENCODE else None)
+
+
+def test_requests_are_priced_one_by_one_and_side_requests_count(fake):
+    model, usage = "claude-sonnet-4-5", {"input_tokens": 150_000}
+    starts = [{"type": "message_start", "message": {"id": id, "model": model, "usage": usage}} for id in "ab"]
+    totals = {model: {"inputTokens": 600_000}, "claude-haiku-4-5": {"inputTokens": 1_000_000}}
+    end = {"type": "result", "result": "ok", "usage": {"input_tokens": 300_000}, "modelUsage": totals}
+    events = [*({"type": "stream_event", "event": each} for each in starts), end]
+    spec = fake.lane(CLAUDE, events, api_key_env="LANE_KEY", model=model)
+    result = fake.call(spec, report=(reports := []).append)
+    assert spec.price.of(Usage(300_000)) > 0.3 * 3
+    assert (result.usage, result.cost_usd) == (Usage(1_600_000), pytest.approx(0.6 * 3 + 1))
+    assert [each.usage.input_tokens for each in reports] == [150_000, 300_000, 600_000, 1_600_000]
+
+
+def test_a_note_that_comes_with_the_reply_resumes_the_session(fake):
+    spec = fake.lane(CODEX, [{"type": "thread.started", "thread_id": "t1"}, *good(CODEX)])
+    result = fake.call(spec, notes=lambda: ["a late note"] if (fake.folder / "seen.json").exists() else [])
+    assert (result.text, fake.seen["argv"][-3:]) == ("the reply", ["resume", "t1", "-"])
+    assert fake.seen["stdin"].split("\n\n")[0] == "a late note"
+
+
+@pytest.mark.parametrize(("said", "is_kept"), [("hello", True), ("the-lanes-key", False)])
+def test_only_the_conversation_is_kept_and_only_without_a_secret(fake, said, is_kept):
+    save = f"""config = os.environ["CLAUDE_CONFIG_DIR"]; os.makedirs(config + "/projects/p"); os.chdir(config)
+open("projects/p/s1.jsonl", "w").write("{said}"); open(".credentials.json", "w")"""
+    events = [{"type": "system", "subtype": "init", "session_id": "s1"}, *good(CLAUDE)]
+    kept = fake.folder / "sessions" / "1"
+    assert not fake.call(fake.lane(CLAUDE, events, save, api_key_env="LANE_KEY"), session=KeptSession(kept)).failure
+    assert {file.name for file in kept.rglob("*") if file.is_file()} == (
+        {"s1.jsonl", "session-id"} if is_kept else set()
+    )
 
 
 def test_a_key_is_no_subscription(fake):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import pytest
 from mini_ork.dispatch.providers import AGENT_PROGRAMS
 from support import agent_server
 from support.agent_server import KEY, NEXT_REFRESH, REFRESH, jwt
-from support.projects import MINI_ORK, Project, Ran, chain, node
+from support.projects import MINI_ORK, Project, Ran, chain, edge, node
 
 pytestmark = [pytest.mark.heavy, pytest.mark.parametrize("kind", AGENT_PROGRAMS)]
 
@@ -195,6 +196,99 @@ def test_code_fix_is_proven_and_its_commands_are_confined(trial):
     assert "a planted secret" not in sent
     assert not stray.exists()
     assert ran.cost_usd == pytest.approx(110e-6 * (len(work) + 2))
+
+
+def revising(trial):
+    nodes = [node("implementer"), node("reviewer", prompt_ref="prompts/next.md")]
+    edges = [*chain("implementer", "reviewer"), edge("reviewer", "implementer", "retries", max_rounds=2)]
+    trial.project.recipe(nodes, edges, files={"prompts/next.md": "Judge it.\n"})
+
+
+def review(verdict, *findings):
+    return json.dumps({"verdict": verdict, "findings": list(findings)})
+
+
+def test_a_note_stops_the_cli_and_resumes_its_session_with_its_edits(trial):
+    trial.project.recipe([node("implementer")])
+    mini_ork = shlex.join(MINI_ORK)
+    look = f"{mini_ork} logs $(ls .mini-ork/runs) >{trial.folder}/live.txt"
+    steer = {"first": f"{look}; {mini_ork} steer $(ls .mini-ork/runs) 'Call it twice'"}
+    script = {
+        "Call it twice": ["The session was lost.", trial.write("two.txt", "after\n"), "Done."],
+        "Do your part": [trial.write("one.txt", "before\n"), steer],
+    }
+    ran, sent = trial.run("job", script)
+    assert ran.nodes["implementer"]["status"] == "succeeded", ran
+    assert "one.txt" in (trial.folder / "live.txt").read_text()
+    patch = ran.text("artifact.patch")
+    assert ("+before" in patch, "+after" in patch) == (True, True)
+    assert sent.splitlines()[-1].count("Do your part") == 1
+    assert ran.cost_usd == pytest.approx(3 * 110e-6)
+
+
+def test_a_revise_round_resumes_the_session_which_holds_no_login(trial):
+    trial.log_in()
+    trial.use_the_vendor()
+    revising(trial)
+    kept = trial.folder / "kept"
+    copy = f"cp -r $HOME/.local/state/mini-ork/projects/*/worktrees/*/sessions {kept}"
+    script = {
+        "+second": [{"first": copy, "then": review("approve")}],
+        "Judge it": [review("request_changes", "Say second.")],
+        "Say second": ["The session was lost.", trial.write("two.txt", "second\n"), "Mended."],
+        "Do your part": [trial.write("one.txt", "first\n"), "Done."],
+    }
+    ran, sent = trial.run("job", script)
+    assert ran.nodes["reviewer"]["status"] == "succeeded", ran
+    (resumed,) = (body for body in sent.splitlines() if "Say second" in body and "call_turn1" in body)
+    assert (resumed.count("Do your part"), resumed.count("The change so far")) == (1, 0)
+    content = b"".join(file.read_bytes() for file in kept.rglob("*") if file.is_file())
+    assert b"Mended." in content
+    assert not [secret for secret in (KEY, REFRESH, NEXT_REFRESH) if secret.encode() in content]
+    trial.project.cli("discard", ran.run_id, "--yes", env={"XDG_STATE_HOME": str(trial.folder / "home/.local/state")})
+    assert not list((trial.folder / "home").rglob("worktrees/*/sessions"))
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_each_round_pays_for_its_own_requests_and_a_lost_session_starts_afresh(trial, is_lost):
+    revising(trial)
+    lose = (
+        "find $HOME/.local/state/mini-ork -path '*/sessions/*' -type f \\( -name '*.jsonl' -o -name '*.db' \\) -delete"
+    )
+    second = [trial.write("two.txt", "second\n"), "Mended."]
+    script = {
+        "+second": [review("approve")],
+        "Judge it": [{"first": lose if is_lost else "true", "then": review("request_changes", "Say second.")}],
+        "Say second": second if is_lost else ["The session was lost.", *second],
+        "Do your part": [trial.write("one.txt", "first\n"), "Done."],
+    }
+    ran, sent = trial.run("job", script)
+    assert ran.nodes["reviewer"]["status"] == "succeeded", ran
+    assert ("The change so far" in sent) == is_lost
+    assert ran.cost_usd == pytest.approx(6 * 110e-6)
+
+
+def test_a_reviewer_runs_commands_whose_changes_are_discarded(trial):
+    revising(trial)
+    command = "echo ran$((6*7)) | tee one.txt stray.txt"
+    trial.project.write(".mini-ork/config/project.yaml", {"test": "true", "lint": command})
+    script = {
+        "Judge it": [trial.served("run", command=command), trial.read("one.txt"), review("approve")],
+        "Do your part": [trial.write("one.txt", "first\n"), "Done."],
+    }
+    ran, sent = trial.run("job", script)
+    assert ran.nodes["reviewer"]["status"] == "succeeded", ran
+    assert sent.splitlines()[-1].count("ran42") == 1
+    assert "ran42" not in ran.text("artifact.patch")
+
+
+@pytest.mark.parametrize(
+    "ending", [400, {"first": f"{shlex.join(MINI_ORK)} stop $(ls .mini-ork/runs)"}], ids=["fail", "stop"]
+)
+def test_a_failed_turn_pays_for_the_requests_before_it(trial, ending):
+    trial.project.recipe([node("researcher", retry={"max_attempts": 1})])
+    ran, _ = trial.run("job", {"Do your part": [trial.read("lib.py"), ending]})
+    assert (ran.status, ran.cost_usd) == ("unverified" if ending == 400 else "interrupted", pytest.approx(110e-6)), ran
 
 
 def test_a_reading_node_cannot_write_whatever_the_repository_allows(trial):
