@@ -7,7 +7,7 @@ from mini_ork.analysis.tests import is_listed
 from mini_ork.verify.delta.comparison import SuiteComparison
 from mini_ork.verify.levels import Level, LevelStatus
 from mini_ork.verify.report import Expectation, Place, Report, clip
-from mini_ork.verify.runners.results import Kind, Status, SuiteResult, Test
+from mini_ork.verify.runners.results import BEFORE_THE_TESTS, Kind, Status, SuiteResult, Test
 from mini_ork.wording import counted, first_few
 from mini_ork.workflow.outcome import Result
 
@@ -50,8 +50,12 @@ def objection(comparison: SuiteComparison, outdated: Sequence[str]) -> Report | 
 def _regression_report(
     broken: Sequence[Test], skipped: Sequence[Test], gone: Sequence[Test], head: SuiteResult
 ) -> Report:
-    titled = {title: [test for test in broken if _title(test) == title] for title in (*_TITLES.values(), _OUTSIDE)}
+    stopped = {f"{test.id}{BEFORE_THE_TESTS}" for test in broken}  # A step that stops the suite is told once.
+    told = [test for test in broken if test.id not in stopped]
+    titled = {title: [test for test in told if _title(test) == title] for title in (*_TITLES.values(), _OUTSIDE)}
     parts = [failures(title, tests, head) for title, tests in titled.items() if tests]
+    if len(told) < len(broken):
+        parts.append("That stopped the test command before it reached the tests.")
     if lost := [*skipped, *gone]:
         advice = "Restore them. Only a person can call a test outdated, with `outdated_tests`."
         parts.append(f"These ran before the patch, and are now skipped or gone:\n{names(lost)}\n{advice}")

@@ -6,6 +6,8 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
+BEFORE_THE_TESTS = " (before the tests)"  # Ends the id of the load error for a step that kept the runner from starting.
+
 
 class Status(StrEnum):
     PASSED = "passed"

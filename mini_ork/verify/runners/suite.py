@@ -19,7 +19,7 @@ from mini_ork.config.project import Task
 from mini_ork.verify.runners import shell
 from mini_ork.verify.runners.adapter import Adapter, AdapterInput, StepResults, TreeFiles, adapters, read_report
 from mini_ork.verify.runners.junit_results import JUnit
-from mini_ork.verify.runners.results import Kind, Selection, Status, SuiteResult, Test, is_inside
+from mini_ork.verify.runners.results import BEFORE_THE_TESTS, Kind, Selection, Status, SuiteResult, Test, is_inside
 from mini_ork.verify.runners.steps import StepGroup, StepRole, SuiteStep, split_steps
 from mini_ork.verify.sites import Ran, Site, Sites
 
@@ -139,7 +139,7 @@ class Suite:
             problems.append("The command did not start.")
         elif any(run.step.role is StepRole.RUNNER for run in unreached) and not ran.timed_out:
             stopper = begun[-1]
-            name = f"{stopper.id} (before the tests)"
+            name = f"{stopper.id}{BEFORE_THE_TESTS}"
             found.append(Test(name, self.task.path, name, (Status.FAILED,), stopper.output, Kind.LOAD))
         elif self._junit and not found and not code and any(run.step.role is StepRole.OTHER for run in begun):
             problems.append(f"The command wrote no JUnit report with tests at {self._junit}.")

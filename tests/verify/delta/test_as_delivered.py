@@ -39,6 +39,16 @@ JS_PATCH = {"calc.js": JS_FIX, "c.test.js": node_test("sum", "require('./calc').
 
 
 @needs_node
+def test_a_step_that_stops_the_suite_is_named_once(bench):
+    base = JS | {"lint.sh": "! grep var calc.js"} | package("sh lint.sh && node --test")
+    report = bench.check(base, JS_PATCH | {"calc.js": f"{JS_FIX}var unused;\n"}, command=None)
+    assert report.result is Result.FAIL
+    assert report.detail.count("var unused;") == 1
+    assert "before it reached the tests" in report.detail
+    assert "a.test.js" not in report.detail
+
+
+@needs_node
 def test_a_test_that_the_patch_adds_to_the_script_counts(bench):
     report = bench.check(JS, JS_PATCH | package("node --test a.test.js b.test.js c.test.js"), command=None)
     assert report.turned_green == ("c.test.js > sum",)
