@@ -21,6 +21,7 @@ from mini_ork.runtime.step_context import evidence_folder
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state import inbox
 from mini_ork.state.checks import gate_notes
+from mini_ork.state.notes import unread_notes
 from mini_ork.state.runs import RunRow, find_run, update_run
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Slot, State
@@ -155,7 +156,9 @@ def _judged(session: Session, machine: Machine, end: Ending) -> JudgedWork:
 
 
 def _notes(session: Session, accept: Slot) -> list[str]:
-    return [] if accept.state is State.PENDING else gate_notes(session.store, session.row.id, ACCEPT, accept.round)
+    store, row = session.store, session.row
+    unread = [f"No model has worked since your note, so none has read it: {text}" for text in unread_notes(store, row)]
+    return unread + ([] if accept.state is State.PENDING else gate_notes(store, row.id, ACCEPT, accept.round))
 
 
 def _restore_checkpoint(session: Session, workspace: WorktreeWorkspace, tree: str) -> None:

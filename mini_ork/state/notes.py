@@ -34,6 +34,16 @@ def notes_of(store: Store, run: RunRow) -> list[Note]:
     return sorted(found)
 
 
+def unread_notes(store: Store, run: RunRow) -> list[str]:
+    """Those given with `steer` after the last answer of any model."""
+    steered = traces_of(store, run.id, kind=STEER)
+    if not steered:
+        return []
+    query = "SELECT coalesce(max(at), 0) FROM costs WHERE root_id = ? AND failure IS NULL"
+    answered = store.execute(query, [run.root_id])[0][0]
+    return [row.data for row in steered if row.at > answered]
+
+
 def round_began(store: Store, run_id: str, step: str, round: int) -> float:
     """When that round of the step first started, however often it has been resumed since."""
     query = "SELECT coalesce(min(at), 0) FROM traces WHERE run_id = ? AND kind = 'start' AND step = ? AND round = ?"

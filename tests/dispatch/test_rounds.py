@@ -192,3 +192,15 @@ def test_a_child_run_hears_its_own_notes_and_its_parents(project, server):
     assert ran.verdict == "PROVEN", ran
     assert "To the parent" in server.requests[1].prompt
     assert "To the child" in server.requests[2].prompt
+
+
+def test_a_note_after_the_last_model_is_reported(project, server):
+    server.replies = [FIX, "Done."]
+    go_on = project.signal("go-on")
+    project.recipe([node("implementer")], verifiers={"check": f"until test -e {go_on}; do sleep 0.05; done"})
+    with project.spawn("run", "job", "--message=Fix the app", "--json") as process:
+        wait_for(lambda: server.requests and project.sql("SELECT 1 FROM attempts WHERE step = 'accept'"))
+        project.cli("steer", "last", "Too late")
+        go_on.touch()
+        notes = json.loads(process.communicate()[0])["notes"]
+    assert notes == ["No model has worked since your note, so none has read it: Too late"]

@@ -42,7 +42,7 @@ JS_PATCH = {"calc.js": JS_FIX, "c.test.js": node_test("sum", "require('./calc').
 def test_a_step_that_stops_the_suite_is_named_once(bench):
     base = JS | {"lint.sh": "! grep var calc.js"} | package("sh lint.sh && node --test")
     report = bench.check(base, JS_PATCH | {"calc.js": f"{JS_FIX}var unused;\n"}, command=None)
-    assert report.result is Result.FAIL
+    assert report.verdict is Result.FAIL
     assert report.detail.count("var unused;") == 1
     assert "before it reached the tests" in report.detail
     assert "a.test.js" not in report.detail
