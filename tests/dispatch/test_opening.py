@@ -37,6 +37,17 @@ def test_a_conversation_opens_with_the_task_and_the_agents_file_of_the_base(tmp_
     assert "app.txt" in implementer.prompt
 
 
+def test_the_lines_that_a_plan_cites_are_shown_to_the_implementer(tmp_path):
+    project = Project(tmp_path / "own", {"app.txt": "broken\n", "lib.py": FILLER})
+    step = {"id": "1", "description": "See lib.py:401-402 and lib.py:1-800, not ../secret:1-2."}
+    plan = json.dumps({"objective": "Fix it.", "steps": [step], "files": ["lib.py"]})
+    with ModelServer(plan, call("write", path="app.txt", content="fixed\n"), "Done.") as server:
+        run_on(project, server, node("planner"), node("implementer"))
+    prompt = server.requests[1].prompt
+    assert "lines 401-402:\n```\ndef helper_100(value):\n    return value + 100\n```" in prompt
+    assert "return value + 1\n" not in prompt  # That range is too long.
+
+
 def test_a_model_that_cannot_use_its_tools_is_then_shown_the_code(project):
     with ModelServer(
         "I cannot see the file.", call("edit", path="app.txt", old="broken", new="fixed"), "Done."

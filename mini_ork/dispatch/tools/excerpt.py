@@ -1,4 +1,4 @@
-"""What a model that cannot open files is shown of a repository: its map, and the symbols that matter most."""
+"""Code that a model is shown unasked: the lines that its prompt cites, or without tools, the likeliest symbols."""
 
 import re
 from collections.abc import Iterator
@@ -6,13 +6,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.dispatch.tools.relevance import RankedFile, rank
+from mini_ork.dispatch.tools.relevance import RankedFile, Ranking, rank
 from mini_ork.dispatch.tools.repository_map import repository_map
 
 _MOST_CHARACTERS = 48_000
 _SHORT_FILE = 4000  # Characters. Its symbols are not worth taking apart.
 _OPENING_LINES = 30  # They hold the imports, which a fix often has to change.
 _RELEVANT = 0.15  # Of the best section's score.
+_CITATION = re.compile(r"(?<![\w./-])([\w./-]+):(\d{1,7})(?:-(\d{1,7}))?")
+_AROUND = 3  # Lines on each side of a single cited line.
+CITED_BYTES = 3200
 
 
 class RepositoryExcerpt(NamedTuple):
@@ -39,6 +42,21 @@ def select_excerpt(workspace: Path, task: str, limit: int, background: str = "")
             chosen[file.name], quotes[file.name] = wanted, quote
             room -= growth
     return RepositoryExcerpt("".join([listing, *quotes.values()])[:limit], tuple(quotes))
+
+
+def cited_lines(ranking: Ranking, prompt: str) -> str:
+    """The lines that the prompt cites as `path:first-last`, as many as fit. A quote saves the turn that reads them."""
+    files = {file.name: file for file in ranking.best}
+    chosen: dict[str, set[int]] = {}
+    quotes: dict[str, str] = {}
+    for name, first, last in dict.fromkeys(_CITATION.findall(prompt)):
+        if file := files.get(name):
+            start, end = (int(first), int(last)) if last else (int(first) - _AROUND, int(first) + _AROUND)
+            wanted = chosen.get(name, set()).union(range(start, min(end, len(file.lines)) + 1))
+            more = {**quotes, name: _quote(file, wanted)}
+            if len("".join(more.values()).encode(errors="replace")) <= CITED_BYTES:
+                chosen[name], quotes = wanted, more
+    return "".join(quotes.values())
 
 
 def _candidates(files: list[RankedFile]) -> Iterator[tuple[RankedFile, range]]:

@@ -20,6 +20,7 @@ from mini_ork.errors import GitError
 from mini_ork.vcs.status import files_holding
 
 _IDENTIFIER = re.compile(r"\w{3,}")
+_CALL = re.compile(r"\b(\w{3,})\(")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_a-zA-Z0-9]+")
 _COMPOUND = re.compile(r"\w_|_\w|[a-z][A-Z]")
 _ENDING = re.compile(r"(?<=...)(ing|ed|es|e|s)$")
@@ -81,6 +82,7 @@ class _Query:
         written = dict.fromkeys(_IDENTIFIER.findall(everything))
         self._compounds = [name for name in written if _COMPOUND.search(name)]
         self._names = {*_IDENTIFIER.findall(task), *self._compounds}
+        self._called = set(_CALL.findall(task))
         self._weights = {
             **dict.fromkeys(_terms(background), _BACKGROUND),
             **dict.fromkeys(_terms(task), 1.0),
@@ -103,7 +105,7 @@ class _Query:
 
     def in_name(self, name: str) -> float:
         own, terms = name.rpartition(".")[2], _terms(name)
-        exact = 0 if own not in self._names else 20 if _COMPOUND.search(own) else 5
+        exact = 0 if own not in self._names else 20 if _COMPOUND.search(own) or own in self._called else 5
         return exact + 4 * self._weight_of(terms) / math.sqrt(len(terms) or 1)
 
     def scores(self, texts: Sequence[str], usual_length: int) -> list[float]:

@@ -197,7 +197,7 @@ def _project_commands(call: NodeCall) -> tuple[str, ...]:
     project, given = call.project, call.kickoff.test_command
     tasks = (*(project.test or (() if given else _found_tests(call.workspace))), *project.lint, *project.typecheck)
     lines = (task.command if task.path == "." else f"cd {shlex.quote(task.path)} && {task.command}" for task in tasks)
-    return tuple(dict.fromkeys(filter(None, (given, *lines))))
+    return tuple(line for line in dict.fromkeys((given, *lines)) if line and line != "true")  # That turns a check off.
 
 
 def _found_tests(workspace: RunWorkspace) -> list[Task]:

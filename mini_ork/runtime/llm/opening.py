@@ -8,9 +8,9 @@ from typing import NamedTuple
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.providers import DispatchRequest, ProviderSpec
 from mini_ork.dispatch.tools.edits import EDIT_FORMS, EDIT_INSTRUCTIONS
-from mini_ork.dispatch.tools.excerpt import RepositoryExcerpt, excerpt_room, select_excerpt
+from mini_ork.dispatch.tools.excerpt import RepositoryExcerpt, cited_lines, excerpt_room, select_excerpt
 from mini_ork.dispatch.tools.relevance import rank
-from mini_ork.dispatch.tools.repository_map import repository_map
+from mini_ork.dispatch.tools.repository_map import MAP_BYTES, repository_map
 from mini_ork.dispatch.tools.workspace_files import is_private
 from mini_ork.folders import Folder
 from mini_ork.runtime.node_call import NodeCall
@@ -84,8 +84,10 @@ def _repository_view(call: NodeCall, spec: ProviderSpec, request: DispatchReques
     if not any(tool.name in ("read", "run") for tool in request.toolset):
         return excerpt_for(call, spec.context_tokens)
     ranking = rank(request.workspace, _subject(call), call.prompt)
-    text = repository_map(ranking)
-    return RepositoryExcerpt(text and section(_MAP, text), tuple(file.name for file in ranking.best))
+    cited = cited_lines(ranking, call.prompt)
+    text = repository_map(ranking, MAP_BYTES // 4 if cited else MAP_BYTES)
+    parts = [text and section(_MAP, text), cited and f"## The cited lines, as they are now\n{cited}"]
+    return RepositoryExcerpt("\n\n".join(filter(None, parts)), tuple(file.name for file in ranking.best))
 
 
 def _guidance(request: DispatchRequest) -> list[str]:
