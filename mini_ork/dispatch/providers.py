@@ -158,6 +158,7 @@ class DispatchRequest(NamedTuple):
     outputs: tuple[Path, ...] = ()
     hidden: tuple[str, ...] = ()  # The run's system_only outputs, each with a closing slash.
     system: str = ""  # Standing instructions, sent before `prompt`.
+    instructions: Callable[[str], str] = lambda _: ""  # The text of a file such as AGENTS.md, by its name.
     launch_apart: Launcher | None = None  # Runs a command in a checkout whose changes are discarded.
     session: KeptSession | None = None
     notes: Callable[[], list[str]] = list  # All that the user has said since `prompt` was written, oldest first.

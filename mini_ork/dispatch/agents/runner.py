@@ -24,15 +24,12 @@ from mini_ork.dispatch.backends.http import status_failure
 from mini_ork.dispatch.lanes import SettingError
 from mini_ork.dispatch.providers import AGENT_PROGRAMS, DispatchRequest, DispatchResult, Failure, ProviderSpec, lane_key
 from mini_ork.dispatch.tools.run_files import RunFiles
-from mini_ork.dispatch.tools.workspace_files import list_files
-from mini_ork.folders import Folder
 from mini_ork.process.command import Command, Finished, base_environment, without_relative_paths
 from mini_ork.secrets.redaction import Redactor
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _CODEX_CERTIFICATES = "CODEX_CA_CERTIFICATE"
 _NO_KEY = "no-key"  # For a server that asks for none, since a CLI will not call without one.
-_INSTRUCTION_BYTES = 64 * 1024
 _USED_UP = re.compile(r"usage limit|hit your .{0,20}limit|quota|credit balance", re.IGNORECASE)
 _GO_ON = "Go on with the task from where you were, and end with the reply that it asks for."
 _BEGUN = "Some of the work may be done already: look at the files as they are now."
@@ -203,7 +200,7 @@ class Agent(NamedTuple):
     def _prompt(self, request: DispatchRequest, toolbox: Toolbox) -> str:
         notes = []
         for name in self.instructions:
-            if text := _instructions(request.workspace.resolve(), name):
+            if text := request.instructions(name):
                 notes.append(f"The repository's instructions, from {name}:\n\n{text}")
                 break
         if toolbox.tools and not self.own_file_tools:
@@ -266,18 +263,6 @@ def _installation(spec: ProviderSpec) -> list[Path]:
 def _certificates() -> list[Path]:
     file = context.getenv(_CODEX_CERTIFICATES)
     return [Path(file)] if file else []
-
-
-def _instructions(workspace: Path, name: str) -> str:
-    """The text of an instruction file. A CLI would follow a link anywhere; here it must lead to a listed file."""
-    file = Path(os.path.realpath(workspace / name))
-    if not file.is_relative_to(workspace):
-        return ""
-    target = file.relative_to(workspace).as_posix()
-    if target != name and target not in list_files(workspace):
-        return ""
-    content = Folder(workspace).read(target) or b""
-    return content[:_INSTRUCTION_BYTES].decode("utf-8-sig", errors="replace").strip()
 
 
 def _failure(message: str, status: int | None) -> Failure:

@@ -10,7 +10,7 @@ from mini_ork.checkpoints.journal import Entry
 from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, KeptSession, ProviderSpec
 from mini_ork.process.command import Command, Finished
 from mini_ork.runtime.llm.billing import Settle, paid_call
-from mini_ork.runtime.llm.opening import Opening
+from mini_ork.runtime.llm.opening import Opening, instructions
 from mini_ork.runtime.llm.rounds import Rounds
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.notes import notes_text
@@ -25,6 +25,7 @@ def ask_agent(
     opening = Opening(excerpt="", shown=(), task="", tree=call.workspace.tree)  # The CLI keeps the prompt itself.
     request = request._replace(
         session=_session(call, spec, rounds),
+        instructions=lambda name: call.redact(instructions(call.workspace, name)),
         notes=lambda: [call.redact(notes_text([note])) for note in call.notes.pending()],
         # Without a sandbox, nothing would keep such a command from the user's files.
         launch_apart=None if call.options.sandbox == "none" else partial(_launch_apart, call),

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
+from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.checkpoints.journal import Entry
@@ -11,7 +13,7 @@ from mini_ork.dispatch.tools.edits import EDIT_FORMS, EDIT_INSTRUCTIONS
 from mini_ork.dispatch.tools.excerpt import RepositoryExcerpt, cited_lines, excerpt_room, select_excerpt
 from mini_ork.dispatch.tools.relevance import rank
 from mini_ork.dispatch.tools.repository_map import MAP_BYTES, repository_map
-from mini_ork.dispatch.tools.workspace_files import is_private
+from mini_ork.dispatch.tools.workspace_files import is_private, list_files
 from mini_ork.folders import Folder
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.prompts import item_section, section
@@ -104,18 +106,34 @@ def _guidance(request: DispatchRequest) -> list[str]:
 def _agents_section(call: NodeCall) -> str:
     if not {"repository", "change"}.intersection(call.node.sees):
         return ""
-    text = _agents_file(call.workspace)[:_AGENTS_BYTES].decode("utf-8-sig", errors="replace").strip()
-    return text and section(f"The repository's instructions, from {_AGENTS}", text.replace("\r\n", "\n"))
+    text = instructions(call.workspace, _AGENTS)
+    return text and section(f"The repository's instructions, from {_AGENTS}", text)
 
 
-def _agents_file(workspace: RunWorkspace) -> bytes:
-    """From the base, so that the work cannot instruct its own reviewer. It is often a link to another tool's file."""
-    if not isinstance(workspace, WorktreeWorkspace):
-        return Folder(workspace.path).read(_AGENTS) or b""
+def instructions(workspace: RunWorkspace, name: str) -> str:
+    """An instruction file as the base has it, so that the work cannot instruct its own reviewer.
+
+    It is often a link to another tool's file. A link is followed only to a file of the project that holds no secrets.
+    """
+    if isinstance(workspace, WorktreeWorkspace):
+        content = _on_base(workspace, name)
+    else:
+        content = _on_disk(workspace.path.resolve(), name)
+    return content[:_AGENTS_BYTES].decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
+
+
+def _on_base(workspace: WorktreeWorkspace, name: str) -> bytes:
     repository = workspace.worktree.repository
     files = list_tree(repository, workspace.base_tree).files
-    entry = files.get(_AGENTS, "")
+    entry = files.get(name, "")
     if entry.startswith(LINK_MODE):
-        target = posixpath.normpath(read_blob(repository.root, entry.split()[-1]).decode(errors="replace"))
+        link = read_blob(repository.root, entry.split()[-1]).decode(errors="replace")
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(name), link))
         entry = "" if is_private(target) else files.get(target, "")
     return read_blob(repository.root, entry.split()[-1]) if entry else b""
+
+
+def _on_disk(root: Path, name: str) -> bytes:
+    file = Path(os.path.realpath(root / name))
+    target = file.relative_to(root).as_posix() if file.is_relative_to(root) else ""
+    return Folder(root).read(target) or b"" if target == name or target in list_files(root) else b""

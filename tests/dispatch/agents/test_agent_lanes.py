@@ -12,6 +12,8 @@ from mini_ork.config.findings import FindingsError
 from mini_ork.dispatch.providers import AGENT_PROGRAMS, Failure, KeptSession, Usage, dispatch
 from mini_ork.errors import Cancelled
 from mini_ork.process.command import run_process
+from mini_ork.runtime.llm.opening import instructions
+from mini_ork.runtime.workspace import RunWorkspace
 from support.lanes import lane, request_in
 from support.projects import wait_for
 
@@ -196,7 +198,8 @@ def test_instructions_follow_a_link_only_to_a_file_of_the_project(fake, target, 
     (workspace := fake.folder / "workspace").mkdir()
     (workspace / target).write_text("the house rule")
     (workspace / "CLAUDE.md").symlink_to(target)
-    dispatch(request_in(workspace), fake.lane(CLAUDE))
+    request = request_in(workspace)._replace(instructions=lambda name: instructions(RunWorkspace(workspace), name))
+    dispatch(request, fake.lane(CLAUDE))
     assert ("the house rule" in fake.seen["stdin"]) == shown
 
 
