@@ -36,6 +36,7 @@ TROUBLE = {
     "provider_bad_request": Advice("The provider refused the request. Check the lane's model and settings first."),
     "provider_refused": Advice("The model declined the task. Reword the prompt, or add --lane to ask another."),
     "provider_error": Advice("The lane failed. Put it right first; `mini-ork doctor` checks it."),
+    "mcp_server": Advice("An MCP server did not answer. Check its entry in project.yaml, and that it is up."),
     "timeout": _SLOW,
     "timed_out": _SLOW,
     "cannot_start": Advice("A program that it needs is missing or not executable. Install it first."),

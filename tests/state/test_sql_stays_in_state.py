@@ -12,4 +12,5 @@ SQL = re.compile(
 
 def test_only_the_state_package_holds_sql():
     holders = {file.relative_to(PACKAGE) for file in PACKAGE.rglob("*.py") if SQL.search(file.read_text("utf-8"))}
+    holders -= {Path("dispatch/agents/opencode.py"), Path("dispatch/agents/runner.py")}  # OpenCode's own database.
     assert {file.parent.name for file in holders} == {"state"}, sorted(holders)

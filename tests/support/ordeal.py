@@ -55,6 +55,8 @@ def model(request):
         name = f"reviewer-{2 if '+round 3' in opening else 1}.{turn}"
         return name, (APPROVE if "round 3" in request.results[0] else VETO) if turn else call("read", path="app.txt")
     round = 1 + max(map(int, re.findall(r"round (\d)\\n", re.sub(r"[^\\]+ round \d", "", opening))), default=0)
+    answered = sum(message.get("content") == "Edited." for message in request.body["messages"])
+    round, turn = round + answered, turn - 2 * answered  # A revise round continues the conversation.
     replies = [
         call("run", command=f"echo 'round {round}' >> app.txt"),
         call("write", path=f"note-{round}.txt", content="note\n"),

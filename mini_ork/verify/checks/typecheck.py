@@ -195,7 +195,7 @@ def _run(subject: Subject, site: Site, task: Task) -> Ran:
 def _compare_with_base(subject: Subject, task: Task, head: Ran, optional: bool) -> Report:
     name = f"`{task.command}`"
     if _is_clean(head):
-        return Report(Result.PASS, f"{name} finds no error.")
+        return Report(Result.PASS, "It is turned off." if task.command == "true" else f"{name} finds no error.")
     if head.timed_out:
         return Report(Result.UNVERIFIED, f"{name} did not end within {subject.limit:.0f} s.")
     with subject.sites.at(subject.change.base) as site:
