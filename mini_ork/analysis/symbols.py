@@ -121,9 +121,14 @@ def lacks_new_name(change: Change, output: str) -> bool:
 
     The same error from a bug names something that the change does not declare, or that only the code uses.
     """
+    missing = missing_names(output)
+    return bool(missing) and not _new_names(change).isdisjoint(missing)
+
+
+def missing_names(output: str) -> set[str]:
+    """The words that a failure says do not exist."""
     said = re.sub(r"\x1b\[[\d;]*m", "", output)
-    missing = (found[1] for pattern in _MISSING for found in pattern.finditer(said))
-    return any(not _new_names(change).isdisjoint(re.findall(r"\w+", text)) for text in missing)
+    return {word for pattern in _MISSING for found in pattern.finditer(said) for word in re.findall(r"\w+", found[1])}
 
 
 def may_lack_export(change: Change, output: str) -> bool:

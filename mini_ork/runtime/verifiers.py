@@ -1,6 +1,8 @@
 """Run a verifier on a step's behalf, and keep its evidence."""
 
 import json
+import pkgutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,8 +16,16 @@ from mini_ork.runtime.prompts import assemble_prompt
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state.checks import Check
-from mini_ork.verify.execution import ScriptContext, VerifierRun, reviewer_node, run_shipped, run_verifier
-from mini_ork.verify.report import clip
+from mini_ork.verify.execution import (
+    BoundVerifier,
+    ScriptContext,
+    VerifierRun,
+    reported,
+    reviewer_node,
+    run_shipped,
+    run_verifier,
+)
+from mini_ork.verify.report import Report, clip
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Outcome, Result
 from mini_ork.workflow.plan import Node, Verifier
@@ -58,13 +68,15 @@ def examine(
         return expectations.settle(step, bound.contract, earlier.report, earlier.outcome.evidence)
     if bound.contract.kind == "llm_judge":
         answer = _judged(step, bound.contract, node, entry)
+    elif bound.needs_run:
+        answer = _with_model(step, bound, node, entry)
     elif bound.check:
         answer = run_shipped(bound, subject_of(step, node))
     else:
         with _script_context(step, node) as context:
             answer = run_verifier(bound, context)
     evidence = _keep_streams(step, verifier.name, answer)
-    if bound.check and answer.outcome.result is Result.BLOCKED:
+    if answer.report.get("expectations") and bound.check and answer.outcome.result is Result.BLOCKED:
         return expectations.settle(step, bound.contract, answer.report, evidence)
     return answer.outcome._replace(evidence=evidence), answer.report
 
@@ -125,6 +137,23 @@ def _judged(step: StepContext, contract: Verifier, node: Node | None, entry: Ent
     return VerifierRun(
         outcome, json.dumps({"verdict": outcome.result, "detail": outcome.detail}, indent=2), "", 0, 0.0, {}
     )
+
+
+def _with_model(step: StepContext, bound: BoundVerifier, host: Node | None, entry: Entry) -> VerifierRun:
+    """Run a shipped verifier that asks a model for tests. It answers with a Report, or with the lane's trouble."""
+    contract, began = bound.contract, time.monotonic()
+    if (subject := subject_of(step, host)) is None:
+        return run_shipped(bound, None)
+    node = (host or Node("", "verifier"))._replace(name=contract.name, outputs=())
+    call = NodeCall(step, node, entry.named(step.digest()))  # A recorded answer holds for that artifact alone.
+    call.label = f"{contract.name}."
+    try:
+        answer: Report | Outcome = pkgutil.resolve_name(bound.check)(call, subject)
+    except CapReached as cap:
+        answer = step.blocked_by_cap(cap.subject, cap.detail)
+    if isinstance(answer, Outcome):
+        return VerifierRun(answer._replace(source=contract.name), answer.detail, "", 0, 0.0, {})
+    return reported(contract, subject, answer, began)
 
 
 def _timeout(node: Node | None) -> float | None:

@@ -43,6 +43,14 @@ def binary_patch(repository: Repository, old: str, new: str) -> bytes:
     return git_bytes(repository.root, *_DIFF, "--patch", "--binary", old, new, "--")
 
 
+def readable_patch(
+    repository: Repository, old: str, new: str, paths: Iterable[str], context: int, whole_functions: bool
+) -> bytes:
+    """The diff of these paths, for a reader."""
+    options = ("--patch", f"-U{context}", *(["--function-context"] if whole_functions else []))
+    return git_bytes(repository.root, *_DIFF, *options, old, new, "--", *(f":(literal,top){path}" for path in paths))
+
+
 def patch_without_context(repository: Repository, old: str, new: str) -> bytes:
     """The diff, in the order of `changed_paths`. With --text, a `-diff` attribute hides nothing."""
     return git_bytes(repository.root, *_DIFF, "-U0", "--text", old, new, "--")

@@ -27,6 +27,7 @@ from mini_ork.workflow.plan import Node, Verifier
 
 # The function behind each contract in shipped/. It is imported only when it is run.
 CHECKS: dict[str, str] = {
+    "challenge": "mini_ork.runtime.challenge:challenge",
     "docs_only": "mini_ork.verify.checks.docs:check_docs_only",
     "examples": "mini_ork.verify.checks.docs:check_examples",
     "executed": "mini_ork.verify.checks.coverage:check_executed",
@@ -66,6 +67,11 @@ class BoundVerifier(NamedTuple):
     @property
     def shipped(self) -> bool:
         return bool(self.check)
+
+    @property
+    def needs_run(self) -> bool:
+        """Whether its function asks a model, and so takes the run's step as well as the subject."""
+        return self.check.startswith("mini_ork.runtime.")
 
 
 class ScriptContext(NamedTuple):
@@ -128,9 +134,14 @@ def run_shipped(bound: BoundVerifier, subject: Subject | None) -> VerifierRun:
         report = Report(Result.UNVERIFIED, error.detail)
     except Exception:  # Neither the work's fault nor the user's.
         report, reason = Report(Result.UNVERIFIED, f"{INTERNAL}:\n{traceback.format_exc()}"), INTERNAL_ERROR
+    run = reported(bound.contract, subject, report, began)
+    return run._replace(outcome=run.outcome._replace(reason=reason or run.outcome.reason))
+
+
+def reported(contract: Verifier, subject: Subject, report: Report, began: float) -> VerifierRun:
+    """A shipped verifier's report, redacted, with the log of its commands."""
     answer = redacted(report.to_json(), subject.clean)
-    outcome = shipped_outcome(bound.contract, answer)
-    outcome = outcome._replace(reason=reason or outcome.reason)
+    outcome = shipped_outcome(contract, answer)
     log, code = subject.clean("\n".join(subject.sites.log)), int(outcome.result is Result.FAIL)
     return VerifierRun(outcome, json.dumps(answer, indent=2), log, code, time.monotonic() - began, answer)
 

@@ -44,6 +44,7 @@ class Report(NamedTuple):
     counts: Mapping[str, int] = MappingProxyType({})
     expectations: tuple[Expectation, ...] = ()  # Why the verdict is BLOCKED.
     if_approved: "Report | None" = None
+    challenge: Mapping[str, Any] | None = None  # The files that a challenger handed in, and what their tests showed.
 
     def approved(self) -> "Report":
         """The report once a person has accepted its changed expectations."""

@@ -70,6 +70,7 @@ class Sites:
         self.workspace, self.project, self.home = workspace, project, home
         self.env = {**env, **(workspace.packages.variables if workspace.packages else {})}
         self.launch, self.cancel, self.readable = launch, cancel, tuple(readable)
+        self.shows_history = True  # Whether git can read the repository's commits in the checkouts.
         self.log: list[str] = []  # Each command, with its output.
         self._supplies: dict[str, Supply] = {}
         self.caches = build_products.BuildCaches(workspace.repository.common_dir, workspace.began)
@@ -184,7 +185,8 @@ class Site:
         self._sites, self._supply = sites, supply
         supplied = (each.origin / each.path for each in supply.provisions)
         workspace = sites.workspace
-        self._readable = (*workspace.borrowed, *workspace.git_folders, *supplied, *supply.readable, *sites.readable)
+        history = workspace.git_folders if sites.shows_history else ()
+        self._readable = (*workspace.borrowed, *history, *supplied, *supply.readable, *sites.readable)
         self._is_base = self.tree == sites.workspace.base_tree
         self._cache_folder = checkout.path.with_suffix(".cache")
         self._caches: dict[str, Path] = {}

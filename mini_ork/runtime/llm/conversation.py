@@ -5,7 +5,7 @@ Every step is journalled, so a resume goes through the same conversation without
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import Protocol
 from urllib.parse import quote
@@ -65,12 +65,15 @@ class Conversation:
         self._turns_left = self._turns_allowed = spec.max_turns if tools.toolset else 0
         self._turn_with_notes = ""  # The position of the last turn that was given any.
 
-    def converse(self) -> DispatchResult:
-        """The model's answer, or its lane's failure. No answer stands while a person's note is unread."""
-        result = self._work_to_answer()
+    def converse(self, until: Callable[[], bool] = bool) -> DispatchResult:
+        """The model's answer, or its lane's failure. No answer stands while a person's note is unread.
+
+        Once `until` holds after a turn's tool calls, they were the answer.
+        """
+        result = self._work_to_answer(until)
         while not result.failure and self._hear_notes(_ANSWER_AGAIN):
             self._turns_left = self._turns_allowed
-            result = self._work_to_answer()
+            result = self._work_to_answer(until)
         return result
 
     def tell(self, text: str, speaker: str = "Engine") -> None:
@@ -85,7 +88,7 @@ class Conversation:
         )
         self._call.evidence.write(self._call.step.evidence_path(name), "\n\n".join(self._transcript) + "\n")
 
-    def _work_to_answer(self) -> DispatchResult:
+    def _work_to_answer(self, until: Callable[[], bool]) -> DispatchResult:
         while self._turns_left > 0:
             self._turns_left -= 1
             result = self._ask(final=False)
@@ -94,6 +97,8 @@ class Conversation:
             if result.failure or not result.tool_calls:
                 return result
             self._use_tools(result)
+            if until():
+                return DispatchResult()
         result = self._final_answer()
         return self._out_of_turns() if result.failure is Failure.EMPTY and self.used_tools else result
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mini_ork.checkpoints.journal import Entry
@@ -47,7 +47,7 @@ def ask_model(call: NodeCall, prompt: Prompt, schema: Mapping[str, Any] | None =
     evidence, number = call.evidence, entry.position.rpartition(".")[2]
     suffix, errors = "" if number == "1" else f"-{number}", []
     crashed = None
-    for spec in _lanes(call, entry):
+    for spec in lanes_to_try(call, entry, call.providers()):
         call.notes.start_over()
         request = _request(call, prompt(spec), schema)
         evidence.write(call.step.evidence_path(f"{call.label}prompt{suffix}.md"), request.prompt)
@@ -96,9 +96,9 @@ def save_reply(call: NodeCall, reply: Reply) -> None:
         call.outputs.write(output, text)
 
 
-def _lanes(call: NodeCall, entry: Entry) -> list[ProviderSpec]:
-    """The lanes to try. One that was already paid for part of the answer comes first, wherever routing would go now."""
-    chain = healthy_first(call.store, call.providers())
+def lanes_to_try(call: NodeCall, entry: Entry, lanes: Sequence[ProviderSpec]) -> list[ProviderSpec]:
+    """In order. One that was already paid for part of the answer comes first, wherever routing would go now."""
+    chain = healthy_first(call.store, list(lanes))
     return sorted(chain, key=lambda spec: not entry.named(spec.name).begun)
 
 

@@ -60,6 +60,10 @@ class Suite:
         """The ids of the steps of no known kind. When one fails, nothing says what it left undone."""
         return {name for name, step in zip(self._ids, self.steps, strict=True) if step.role is StepRole.OTHER}
 
+    def runs(self, path: str) -> bool:
+        """Whether one of its runners is known to take files of that language."""
+        return any(step.adapter and path.endswith(step.adapter.suffixes) for step in self.steps)
+
     def warm(self, sites: Sites, base_tree: str) -> None:
         """Fills an empty build cache from the base's code."""
         if any(

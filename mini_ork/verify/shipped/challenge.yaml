@@ -1,0 +1,2 @@
+kind: deterministic
+allow_vacuous: true
