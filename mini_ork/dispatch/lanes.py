@@ -60,6 +60,10 @@ class Lanes:
         lane = name if name in self._names() else self._agents.get("default_lane")
         return _members((), self._aliases.get(lane, lane))[0][1] if lane else None
 
+    def in_use(self) -> list[str]:
+        """The lanes that agents.yaml defines, and its default."""
+        return [*self._aliases, *filter(None, [self._agents.get("default_lane")])]
+
     def choosing(self) -> list[str]:
         """The lanes that give routing a choice."""
         return [name for name in self._aliases if self.choices(name)]

@@ -10,6 +10,7 @@ from mini_ork.dispatch.providers import ProviderSpec
 from mini_ork.runtime.llm.challenger import Attempt, ask_for_tests
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.notes import notes_text
+from mini_ork.runtime.preflight import CHALLENGER
 from mini_ork.runtime.prompts import section
 from mini_ork.verify.levels import Level, LevelStatus
 from mini_ork.verify.report import Report
@@ -17,7 +18,6 @@ from mini_ork.verify.subject import Subject
 from mini_ork.wording import counted, first_few
 from mini_ork.workflow.outcome import Outcome, Result
 
-LANE = "challenger"
 _TITLES = {
     Finding.INCOMPLETE: ("target", "The change is incomplete. These fail with it, as they did without:"),
     Finding.REGRESSION: ("preserve", "The change breaks behaviour. These pass without it, and fail with it:"),
@@ -46,8 +46,8 @@ def task_of(call: NodeCall) -> str:
 
 
 def lanes_for(call: NodeCall) -> Sequence[ProviderSpec]:
-    call.lane = call.node.lane or LANE
-    return [spec for spec in call.providers() if spec.takes_mcp]
+    call.lane = call.options.lane or call.node.lane or CHALLENGER
+    return call.challengers()
 
 
 def not_challenged(why: str) -> Report:

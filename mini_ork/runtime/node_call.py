@@ -122,6 +122,10 @@ class NodeCall:
         """The node's lane and its fallbacks."""
         return self._session.bindings.chain(self.node, self.lane)
 
+    def challengers(self) -> list[ProviderSpec]:
+        """The providers that may write tests against the work. There may be none."""
+        return self._session.bindings.challengers(self.node.lane)
+
     def mcp_servers(self) -> list[McpServer]:
         return self._session.bindings.mcp_servers(self.node)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from mini_ork.process.command import Launcher
     from mini_ork.state.db import Store
     from mini_ork.verify.execution import BoundVerifier
+
+CHALLENGER = "challenger"  # The lane that agents.yaml may name for the challenge.
 
 
 class Bindings:
@@ -80,8 +83,11 @@ class Bindings:
             return self
         specs = [spec for node in self.nodes for spec in self._check_node(node)]
         specs += [spec for bound in self._bound.values() for spec in self._check_verifier(bound.contract)]
+        uses = [(node.verifier, node.lane) for node in self.nodes if node.verifier]
+        uses += [(each, None) for each in self.plan.contract.verifiers if all(each != used for used, _ in uses)]
+        specs += [spec for each, lane in uses if self.bound(each).needs_run for spec in self.challengers(lane)]
         for spec in specs:
-            if not (spec.price or spec.subscription or spec.reports_cost) and math.isfinite(min(self.caps)):
+            if not self._can_be_capped(spec):
                 raise self.lanes.unpriced(spec.name)
         if specs and getenv("MO_EMBED_PROVIDER"):
             from mini_ork.memory.embedders import selected_provider
@@ -90,6 +96,9 @@ class Bindings:
         if self._bound or any(node.run or node.edits for node in self.nodes) or specs:
             _ = self.launch
         return self
+
+    def _can_be_capped(self, spec: ProviderSpec) -> bool:
+        return bool(spec.price or spec.subscription or spec.reports_cost) or not math.isfinite(min(self.caps))
 
     def _check_node(self, node: Node) -> list[ProviderSpec]:
         """The providers that it may call."""
@@ -219,6 +228,31 @@ class Bindings:
     @cached_property
     def _revises(self) -> bool:
         return any(route.retries for step in self.plan.steps for route in (step.on_failure, *step.by_verifier.values()))
+
+    def challengers(self, named: str | None) -> list[ProviderSpec]:
+        """The providers with tools that write tests against a change, in order. There may be none.
+
+        A lane that the user chose for it wins. Else it is another lane in use than the implementer's, else that one.
+        """
+        if self._judges_only:
+            return []
+        lanes = self.lanes
+        if lanes.override or named not in (None, CHALLENGER) or CHALLENGER in lanes.in_use():
+            return [spec for spec in lanes.chain(named or CHALLENGER) if spec.takes_mcp]
+        asking = [node for node in self.nodes if node.calls_model]
+        own = next((node.lane or node.type for node in reversed(asking) if node.implements), "worker")
+        reviewers = [node.lane or node.type for node in reversed(asking) if node.judges]
+        for name in (*reviewers, "reviewer", *lanes.in_use()):
+            if lanes.leader(name) != lanes.leader(own):
+                specs = [spec for spec in self._with_tools(name) if self._can_be_capped(spec)]
+                if specs and specs[0].name != lanes.leader(own):
+                    return specs
+        return self._with_tools(own)
+
+    def _with_tools(self, lane: str) -> list[ProviderSpec]:
+        with suppress(MiniOrkError):  # It may not exist, or lack its key. A node that needs it says so.
+            return [spec for spec in self.lanes.chain(lane) if spec.takes_mcp]
+        return []
 
     def chain(self, node: Node, lane: str) -> list[ProviderSpec]:
         """The capability gate: only lanes that can do what the node requires."""
