@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from mini_ork.analysis.change import Change
@@ -23,6 +23,9 @@ _THROW = {
     "rust": f'if true {{ panic!("{MARK}") }}',
     "java": f'if (true) throw new Error("{MARK}");',
 }
+# Decorators and the like run while a module is imported, whatever the tests then do.
+_IMPORTING = 'any("<frozen importlib" in frame.filename for frame in __import__("traceback").extract_stack())'
+_THROW_IN_TESTS = _THROW | {"python": f"{_IMPORTING} or exec({_THROW['python']!r})"}
 _FUNCTIONS = {
     *JS_FUNCTIONS,
     "constructor_declaration",
@@ -53,15 +56,15 @@ def on_changed_code(change: Change) -> Tripwires:
     for path in paths:
         source = _parsed(change, path)
         if source and (functions := _edited_functions(change, path, source)):
-            wired[path] = _wired(source, functions)
+            wired[path] = _wired(source, functions, _THROW)
     code = [path for path in paths if language_of(path)]
     return Tripwires(wired) if wired else Tripwires(dict.fromkeys(code or paths, b""), emptied=True)
 
 
-def on_named_code(change: Change, test_path: str, test: str) -> Tripwires:
-    """In the project's functions that the test names, itself or by their class, and in all of the changed files'."""
-    words, language = set(re.findall(r"\w{2,}", test)), language_of(test_path)
-    paths = [path for path in change.files(change.head) if language_of(path) == language and not change.is_test(path)]
+def on_named_code(change: Change, tests: Mapping[str, str]) -> Tripwires:
+    """In the project's functions that the test files name, themselves or by their class, and in the changed files."""
+    words, languages = set(re.findall(r"\w{2,}", " ".join(tests.values()))), set(map(language_of, tests))
+    paths = [path for path in change.files(change.head) if language_of(path) in languages and not change.is_test(path)]
     shared = {
         path: len(words.intersection(re.findall(r"\w+", text)))
         for path, text in change.texts(change.head, paths).items()
@@ -71,7 +74,7 @@ def on_named_code(change: Change, test_path: str, test: str) -> Tripwires:
         if source := _parsed(change, path):
             functions = [node for node in walk(source.root) if _body(node)]
             if chosen := [node for node in functions if path in change.paths or _is_named(node, words)]:
-                wired[path] = _wired(source, chosen)
+                wired[path] = _wired(source, chosen, _THROW_IN_TESTS)
     return Tripwires(wired)
 
 
@@ -107,12 +110,13 @@ def _is_named(function: SgNode, words: set[str]) -> bool:
     return any(name.rpartition(".")[2] in words for name in names)
 
 
-def _wired(source: ParsedSource, functions: Iterable[SgNode]) -> bytes:
-    return edited(source, {edit for function in functions for edit in _insertion(source, function)})
+def _wired(source: ParsedSource, functions: Iterable[SgNode], throws: Mapping[str, str]) -> bytes:
+    throw = throws[source.language]
+    return edited(source, {edit for function in functions for edit in _insertion(source, function, throw)})
 
 
-def _insertion(source: ParsedSource, function: SgNode) -> Iterator[tuple[int, int, str]]:
-    body, throw = _body(function), _THROW[source.language]
+def _insertion(source: ParsedSource, function: SgNode, throw: str) -> Iterator[tuple[int, int, str]]:
+    body = _body(function)
     assert body
     first = next(iter(parts(body)), None)
     if source.language != "python":

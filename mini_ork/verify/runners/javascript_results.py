@@ -42,9 +42,10 @@ class JavaScript(Adapter):
     def _titles(self) -> list[str] | None:
         """For a listing, the tests that are to run as well. Within selected files, all tests run, in their order."""
         files, tests = self.start.selection.files, self.start.selection.tests
-        if files or tests is None or any(test.kind is not Kind.TEST for test in tests):
+        if (files and not self.start.selection.exact) or tests is None or any(test.kind is not Kind.TEST for test in tests):
             return None
-        titles = sorted({test.name for test in tests})
+        around = {title for test in tests for title in test.id.split(" > ")[1:]} if files else set()
+        titles = sorted({test.name for test in tests} | around)
         return titles if sum(map(len, titles)) <= _LONGEST_PATTERN else None
 
     def parse(self, ran: Ran) -> StepResults:

@@ -61,6 +61,7 @@ class Selection(NamedTuple):
     tests: Collection[Test] | None = None  # Run only these. None runs all that are loaded, and the linters if all are.
     repeat: int = 1  # A runner that can repeat within one process does so. Any other runs once.
     seed: int = 0  # For hash order and the language's random numbers, where they can be set.
+    exact: bool = False  # Leave out the other tests of `files` too, which some runners would keep for their order.
 
     @property
     def is_whole(self) -> bool:

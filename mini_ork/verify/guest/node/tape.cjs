@@ -4,16 +4,17 @@ const log = require('./log.cjs');
 
 const records = [];
 const uncaught = [];
+let hasBegun = false;
 
-/** The innermost file of the project on the stack. */
-function callingFile() {
+/** The project's files on the stack, innermost first. */
+function callingFiles() {
   const { prepareStackTrace, stackTraceLimit } = Error;
   Object.assign(Error, { prepareStackTrace: (error, frames) => frames, stackTraceLimit: 30 });
   const frames = new Error().stack;
   Object.assign(Error, { prepareStackTrace, stackTraceLimit });
   const names = frames.map((frame) => frame.getFileName() ?? '');
   const files = names.map((name) => (name.startsWith('file:') ? require('node:url').fileURLToPath(name) : name));
-  return files.find((file) => file.startsWith('/') && !file.includes('/node_modules/') && !file.startsWith(__dirname));
+  return files.filter((file) => file.startsWith('/') && !file.includes('/node_modules/') && !file.startsWith(__dirname));
 }
 
 function follow(test, results, file, above) {
@@ -57,16 +58,23 @@ exports.attach = (Results) => {
   if (!process.env.MINI_ORK_NODE_REQUEST && !process.env.NODE_TEST_CONTEXT) return;
   process.on('uncaughtExceptionMonitor', (error) => uncaught.push(log.describe(error)));
   log.atExit(() => {
-    if (records.length) finish();
+    if (hasBegun) finish();
     else if (uncaught.length) log.loadError(process.cwd(), uncaught.join('\n'));
   });
   const { push } = Results.prototype;
   Results.prototype.push = function (test) {
-    if (!records.length) {
+    if (!hasBegun) {
+      hasBegun = true;
       log.claim();
       log.begin('tape', process.cwd());
     }
-    follow(test, this, callingFile());
+    const files = callingFiles();
+    // An exception in a test that was not selected would end the process before those that were.
+    if (log.files && files.length && !(files.some(log.wantsFile) && log.wantsTitle(String(test.name)))) {
+      log.narrowed();
+      return test.end();
+    }
+    follow(test, this, files[0]);
     return push.call(this, test);
   };
 };
