@@ -23,9 +23,13 @@ _THROW = {
     "rust": f'if true {{ panic!("{MARK}") }}',
     "java": f'if (true) throw new Error("{MARK}");',
 }
-# Decorators and the like run while a module is imported, whatever the tests then do.
+# What the project runs while it loads, such as a decorator, says nothing of a test.
 _IMPORTING = 'any("<frozen importlib" in frame.filename for frame in __import__("traceback").extract_stack())'
-_THROW_IN_TESTS = _THROW | {"python": f"{_IMPORTING} or exec({_THROW['python']!r})"}
+_THROW_ONCE_LOADED = _THROW | {
+    "python": f"{_IMPORTING} or exec({_THROW['python']!r})",
+    "javascript": f'if (miniOrkLoaded) throw new Error("{MARK}");',
+}
+_LAST_LINE = {"javascript": b"\n;var miniOrkLoaded = true;\n"}
 _FUNCTIONS = {
     *JS_FUNCTIONS,
     "constructor_declaration",
@@ -74,7 +78,7 @@ def on_named_code(change: Change, tests: Mapping[str, str]) -> Tripwires:
         if source := _parsed(change, path):
             functions = [node for node in walk(source.root) if _body(node)]
             if chosen := [node for node in functions if path in change.paths or _is_named(node, words)]:
-                wired[path] = _wired(source, chosen, _THROW_IN_TESTS)
+                wired[path] = _wired(source, chosen, _THROW_ONCE_LOADED) + _LAST_LINE.get(source.language, b"")
     return Tripwires(wired)
 
 

@@ -40,9 +40,10 @@ class JavaScript(Adapter):
         return [str(start.site.path / file) for file in files] if files and start.files.paths >= {*files} else None
 
     def _titles(self) -> list[str] | None:
-        """For a listing, the tests that are to run as well. Within selected files, all tests run, in their order."""
-        files, tests = self.start.selection.files, self.start.selection.tests
-        if (files and not self.start.selection.exact) or tests is None or any(test.kind is not Kind.TEST for test in tests):
+        """The tests that are to run. Within selected files all do, in their order, unless the selection is exact."""
+        selection = self.start.selection
+        files, tests = selection.files, selection.tests
+        if (files and not selection.exact) or tests is None or any(test.kind is not Kind.TEST for test in tests):
             return None
         around = {title for test in tests for title in test.id.split(" > ")[1:]} if files else set()
         titles = sorted({test.name for test in tests} | around)
