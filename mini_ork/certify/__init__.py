@@ -1,1 +1,1 @@
-"""The oracle for a change to a Python project: reproduction, delta gate, relations and differential."""
+"""The challenge and the certificate: tests that someone hands in, and what they show on both sides of a change."""

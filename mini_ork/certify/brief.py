@@ -61,14 +61,14 @@ def material(subject: Subject) -> Iterator[tuple[str, str]]:
     missed = {path: sorted(lines.missed) for path, lines in changed_line_coverage(subject).items() if lines}
     listed = (f"{path}: {clip(', '.join(map(str, lines)), 300)}" for path, lines in missed.items() if lines)
     yield "Changed lines that no test runs", "\n".join(listed)
-    yield from _how_tests_are_written(subject, tests)
+    yield from how_tests_are_written(subject, tests)
 
 
-def _how_tests_are_written(subject: Subject, changed_tests: list[str]) -> Iterator[tuple[str, str]]:
+def how_tests_are_written(subject: Subject, changed_tests: list[str]) -> Iterator[tuple[str, str]]:
     change = subject.change
     suites = find_suites(change, subject.project, subject.kickoff.test_command)[0]
     yield "The project's tests run with", "\n".join(dict.fromkeys(step.line for each in suites for step in each.steps))
-    languages = set(map(language_of, change.paths))
+    languages = set(map(language_of, change.paths or change.files(change.head)))
     files = [path for path in change.files(change.head) if is_code(path) and change.is_test(path)]
     files = [path for path in files if language_of(path) in languages and "conftest" not in path]
     if examples := [path for path in changed_tests if path in files] or likely_tests(change, files) or files:

@@ -27,6 +27,8 @@ def report(result: RunResult, as_json: bool) -> int:
         echo_json(result)
     elif result.dry_run:
         click.echo(f"Dry run finished: {sum(node['attempts'] > 0 for node in result.nodes.values())} nodes would run.")
+    elif "certificate" in result:
+        _echo_certification(result)
     elif result.summary:
         _echo_verification(result)
     else:
@@ -116,3 +118,19 @@ def _echo_verification(result: RunResult) -> None:
     if result.cause:
         echo_facts([("findings", result.cause["detail"] or result.cause["reason"])])
     echo_facts([("evidence", near(result.folder)), _waiting_for(result)])
+
+
+def _echo_certification(result: RunResult) -> None:
+    click.echo(f"{_coloured(verdict_words(result))}: {result.base[:10]}..{result['head'][:10]}")
+    for name, stage in result["stages"].items():
+        click.echo(
+            printable(f"  {name:<13} {'-' if stage.get('skipped') else stage['status']:<11} {gist(stage['detail'])}")
+        )
+    notes = [*result.notes, *result["stages"]["delta"].get("notes", ())]
+    echo_facts([("note", note) for note in notes])
+    if result.cause:
+        echo_facts([("findings", result.cause["detail"] or result.cause["reason"])])
+    echo_facts([("it claimed", result.get("earlier_verdict")), ("certificate", near(result["certificate"]))])
+    echo_facts([("cost", dollars(result.cost_usd)), _waiting_for(result)])
+    if result.status in (RunStatus.INTERRUPTED, RunStatus.BLOCKED):
+        echo_facts([("go on with", f"mini-ork run --resume {result.run_id}")])

@@ -21,11 +21,11 @@ _LIMITS = ("context_tokens", "max_tokens", "max_turns", "max_calls", "max_minute
 class Lanes:
     """A home's lanes. A provider is built and checked when first asked for, so an unused one needs no key."""
 
-    def __init__(self, home: Path, override: str | None) -> None:
+    def __init__(self, home: Path, override: str | None, settings: Path | None = None) -> None:
         self._home = home
         self.override = override
-        self._providers = _load(home, "providers")
-        self._agents = _load(home, "agents")
+        self._providers = _load(settings or home, "providers")
+        self._agents = _load(settings or home, "agents")
         self._entries: dict[str, Any] = _without_notes(self._providers.get("providers", {}))
         self._aliases: dict[str, Any] = _without_notes(self._agents.get("lanes", {}))
         self._built: dict[str, ProviderSpec] = {}
@@ -130,9 +130,9 @@ class Lanes:
         return self._built[name]
 
 
-def load_lanes(home: Path, override: str | None = None) -> Lanes:
-    """`override` is the lane that answers for every node."""
-    return Lanes(home, override)
+def load_lanes(home: Path, override: str | None = None, settings: Path | None = None) -> Lanes:
+    """`override` is the lane that answers for every node. `settings` holds the two files, if the home does not."""
+    return Lanes(home, override, settings)
 
 
 class ListedPrice(NamedTuple):

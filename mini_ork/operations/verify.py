@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from mini_ork.config.kickoff import Kickoff
 from mini_ork.config.recipes import is_recipe, search_folders
@@ -37,6 +38,21 @@ from mini_ork.workflow.narrowing import for_any_change
 from mini_ork.workflow.outcome import Outcome, Result, RunStatus, Verdict
 
 
+class Candidate(NamedTuple):
+    """A change to judge."""
+
+    repository: Repository
+    context: RunContext
+    fork: ForkPoint
+    commit: str  # The head, or the commit under the working tree.
+    tree: str
+    name: str
+
+    @property
+    def is_empty(self) -> bool:
+        return self.tree == self.repository.resolve(f"{self.fork.commit}^{{tree}}")
+
+
 def verify(
     base: str | None = None, head: str | None = None, recipe: str | None = None, options: Options | None = None
 ) -> RunResult:
@@ -45,24 +61,46 @@ def verify(
     With a recipe's name or path, its contract is the judge. Bad input raises MiniOrkError before anything runs.
     """
     options = options or Options()
+    found = find_candidate(base, head, options)
+    home = found.context.home
+    folder = None if recipe is None else _find_recipe(recipe, found.repository, home, found.fork.commit)
+    plan, contents = _plan(folder, home)
+    if found.is_empty:
+        return _nothing_changed(plan, folder, found.fork, found.tree)
+    return judge(found, plan, contents, options, folder=folder)
+
+
+def find_candidate(base: str | None, head: str | None, options: Options) -> Candidate:
     repository = find_repository(project_folder(options))
     context = _context(repository, options)
     commit = require_commit(repository) if head is None else commit_named(repository, head, "head")
     branch = full_name(repository, head or "HEAD")
     fork = fork_point(repository, commit, branch, base)
     tree = repository.resolve(f"{commit}^{{tree}}") if head else working_tree(repository, context.home)
-    folder = None if recipe is None else _find_recipe(recipe, repository, context.home, fork.commit)
-    plan, contents = _plan(folder, context.home)
-    if tree == repository.resolve(f"{fork.commit}^{{tree}}"):
-        return _nothing_changed(plan, folder, fork, tree)
+    name = head or f"{branch.removeprefix('refs/heads/')} as checked out"
+    return Candidate(repository, context, fork, commit, tree, name)
 
-    title = f"Verify {head or branch.removeprefix('refs/heads/') + ' as checked out'} against {fork.name}"
+
+def judge(
+    found: Candidate,
+    plan: Plan,
+    contents: Contents,
+    options: Options,
+    task: Kickoff | None = None,
+    folder: Path | None = None,
+) -> RunResult:
+    """Store and execute a run of a plan that only judges. `folder` is that of the recipe that it came from."""
+    context, fork = found.context, found.fork
+    title = f"{'Certify' if task else 'Verify'} {found.name} against {fork.name}"
     run_id = VERIFICATION + new_run_id(time.time())
-    options = options._replace(cwd=repository.root, run_id=run_id, learns=False)
+    options = options._replace(cwd=found.repository.root, run_id=run_id, learns=False)
     pin = pin_contents(contents, context.home)
-    row = new_row(plan, folder or context.home / "plans" / pin, pin, Kickoff(title, title), options)
-    row = row._replace(recipe=_name(folder), head_commit=fork.commit, base_commit=fork.commit, tree=tree)
+    row = new_row(plan, folder or context.home / "plans" / pin, pin, task or Kickoff(title, title), options)
+    row = row._replace(recipe=_name(folder, plan), title=title, head_commit=fork.commit, base_commit=fork.commit)
+    row = row._replace(tree=found.tree)
     bindings = bind(row, pin, context, options)
+    if options.lane:
+        bindings.lanes.chain(options.lane)  # Raises if there is none of that name.
     notes = [fork.note] if fork.note else []
     if bindings.settings != context.home:
         notes.append(f"the checkout's project.yaml or verifiers differ from those of {fork.name}, which are used")
@@ -72,8 +110,8 @@ def verify(
         return drive(Session(store, row, bindings), notes)
 
 
-def _name(folder: Path | None) -> str:
-    return folder.name if folder else verify_plan.PLAN.task_class
+def _name(folder: Path | None, plan: Plan) -> str:
+    return folder.name if folder else plan.task_class
 
 
 def _context(repository: Repository, options: Options) -> RunContext:
@@ -113,6 +151,6 @@ def _nothing_changed(plan: Plan, folder: Path | None, fork: ForkPoint, tree: str
     summary = f"Nothing was shown: no file differs from {fork.name} ({fork.commit[:10]}). Name another with --base."
     end = Ending(RunStatus.VACUOUS, Verdict.VACUOUS, None, Outcome(Result.VACUOUS, "vacuous", summary))
     result = describe(Machine(plan), end, [])
-    result.add(commit=None, worktree=None, artifact=None, recipe=_name(folder), inbox=[], notes=[])
+    result.add(commit=None, worktree=None, artifact=None, recipe=_name(folder, plan), inbox=[], notes=[])
     result.add(base=fork.commit, tree=tree, places=[], summary=summary)
     return result

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 CHALLENGER = "challenger"  # The lane that agents.yaml may name for the challenge.
 
+_LANE_FILES = ("config/providers.yaml", "config/agents.yaml")
+
 
 class Bindings:
     """A plan with the settings, verifiers, lanes, caps and sandbox that it gets on this machine."""
@@ -46,7 +48,7 @@ class Bindings:
         placement: RunPlacement = LOCAL,
         judged_from: str | None = None,
     ) -> None:
-        """`judged_from` is the base of a change that may be in the checkout. Its settings hold, and no model runs."""
+        """`judged_from` is the base of a change that may be in the checkout. Its settings and lanes hold."""
         self.plan = plan
         self.recipe = recipe
         self.name = name  # The recipe's: its pinned folder is named by digest.
@@ -54,6 +56,7 @@ class Bindings:
         self.home = context.home
         self.options = options
         self.placement = placement
+        self._judged_from = judged_from
         self._judges_only = judged_from is not None
         self.settings = placement.submission.settings if placement.submission else self.home
         if judged_from:
@@ -191,7 +194,16 @@ class Bindings:
     def lanes(self) -> Lanes:
         from mini_ork.dispatch.lanes import load_lanes
 
-        return load_lanes(self.home, self.options.lane)
+        return load_lanes(self.home, self.options.lane, self._on_base(self.home, _LANE_FILES))
+
+    def _on_base(self, folder: Path, parts: tuple[str, ...] = (".",)) -> Path:
+        """`folder`, or the base's copy if the change that is judged may have edited it."""
+        if not self._judged_from:
+            return folder
+        from mini_ork.vcs.base import as_on_base
+        from mini_ork.vcs.repository import find_repository
+
+        return as_on_base(find_repository(self.options.cwd or Path.cwd()), self.home, self._judged_from, folder, parts)
 
     @cached_property
     def caps(self) -> Caps:
@@ -199,7 +211,7 @@ class Bindings:
         from mini_ork.dispatch.ledger import Caps
 
         plan, options, defaults = self.plan, self.options, Caps()
-        if self._judges_only:  # It spends nothing, and the checkout's agents.yaml may be the change's.
+        if self._judges_only and not any(self.bound(each).needs_run for each in plan.contract.verifiers):
             return defaults
         submission = self.placement.submission
         written = submission.caps if submission else self.lanes.caps
@@ -259,6 +271,11 @@ class Bindings:
         from mini_ork.dispatch.routing import Choice
 
         specs = self.lanes.providers(lane.among) if isinstance(lane, Choice) and lane.among else self.lanes.chain(lane)
+        for spec in specs:
+            program = spec.options.get("program")
+            if program and self._on_base(Path(program)) != Path(program):
+                message = f'the checkout changes {program}, which would get the key of lane "{spec.name}"'
+                raise MiniOrkError(message, "check out the base and name the change with --head")
         able = [spec for spec in specs if set(node.capabilities) <= set(spec.capabilities)]
         if not able:
             raise MiniOrkError(

@@ -8,23 +8,26 @@ from mini_ork.workflow.narrowing import VERIFY_RETENTION_DAYS, for_any_change, n
 from mini_ork.workflow.outcome import Outcome
 from mini_ork.workflow.plan import FORMAT, MODULE, Contract, Gate, Plan, Role, Run, Step, Verifier
 
-_TYPECHECK = Verifier(
-    "typecheck", kind=FUNCTION, settings={"check": "mini_ork.verify.checks.typecheck:check_available"}
-)
+TYPECHECK = Verifier("typecheck", kind=FUNCTION, settings={"check": "mini_ork.verify.checks.typecheck:check_available"})
 _TEST = Verifier("test", kind=FUNCTION, settings={"check": "mini_ork.verify.delta.judge:check_change"})
-_CONTRACT = Contract("patch", "request_changes", (_TYPECHECK, _TEST), retention_days=VERIFY_RETENTION_DAYS)
-_GATE = Gate("hackability_gate", condition="deleted=ask")
+_CONTRACT = Contract("patch", "request_changes", (TYPECHECK, _TEST), retention_days=VERIFY_RETENTION_DAYS)
+GATE = Gate("hackability_gate", condition="deleted=ask")
+
+
+def screen(run: Run, contract: Contract) -> Outcome | None:
+    """What stops a change before any of its code runs."""
+    return run.collect(contract) or run.scan_for_secrets() or run.gate(GATE)
 
 
 def accept(run: Run) -> Outcome:
-    if stop := run.collect(_CONTRACT) or run.scan_for_secrets() or run.gate(_GATE):
+    if stop := screen(run, _CONTRACT):
         return stop
-    if (typecheck := run.verify(_TYPECHECK)).stops:
+    if (typecheck := run.verify(TYPECHECK)).stops:
         return typecheck
     return run.conclude(typecheck, run.verify(_TEST))
 
 
-PLAN = Plan(FORMAT, __file__, "verify", {}, _CONTRACT, (Step(accept, gates=(_GATE,), role=Role.ACCEPT),), edits=True)
+PLAN = Plan(FORMAT, __file__, "verify", {}, _CONTRACT, (Step(accept, gates=(GATE,), role=Role.ACCEPT),), edits=True)
 DEFAULT_RECIPE: Contents = {MODULE: (f"from {__name__} import PLAN\n".encode(), 0)}
 
 

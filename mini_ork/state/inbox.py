@@ -117,8 +117,8 @@ def supersede_in_verifications(store: Store, row: RunRow) -> None:
     """Withdraw what earlier runs of `verify` asked about the same branch, since the new one will ask for itself."""
     store.execute(
         "UPDATE inbox SET status = 'superseded' WHERE status = 'open' AND instr(run_id, ?) = 1"
-        " AND (SELECT kickoff = ? AND recipe = ? FROM task_runs WHERE task_runs.id = run_id)",
-        [VERIFICATION, row.kickoff, row.recipe],
+        " AND (SELECT title = ? AND recipe = ? FROM task_runs WHERE task_runs.id = run_id)",
+        [VERIFICATION, row.title, row.recipe],
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mini_ork.context import environ
 from mini_ork.errors import GitError, MiniOrkError
-from mini_ork.process.command import Command, run_process
+from mini_ork.process.command import Command, Finished, run_process
 from mini_ork.vcs.git import git
 from mini_ork.vcs.repository import Repository
 from mini_ork.vcs.trees import current_branch
@@ -74,6 +74,25 @@ class Remote:
         new = (f"--head={branch}", f"--base={self.target}", f"--title={title}", "--body-file", "-")
         return (found or self._gh("create", *new, stdin=body)).rpartition("\n")[2]
 
+    def fetch_pull_request(self, number: int) -> str:
+        """Fetch its head into a ref of the engine's, which is returned."""
+        local = f"refs/mini-ork/pull/{number}"
+        try:
+            fetch_ref(self._root, self.name, f"refs/pull/{number}/head", local)
+        except GitError as error:
+            raise MiniOrkError(error.message, f"check the number, and your access to {self.name}") from error
+        return local
+
+    def pull_request_base(self, number: int) -> str:
+        """The commit at the tip of the branch that it is to be merged into."""
+        fix = "name the branch that it goes to with --base"
+        if not shutil.which("gh", path=environ().get("PATH")):
+            raise MiniOrkError("a pull request's base comes from GitHub's `gh`, which is not on PATH", fix)
+        done = self._run_gh("view", str(number), "--json=baseRefName", "--jq=.baseRefName")
+        if done.code or not (tip := self.fetch(done.stdout.strip())):
+            raise MiniOrkError(f"`gh pr view {number}` names no branch of {self.name}: {done.stderr.strip()}", fix)
+        return tip
+
     @cached_property
     def _refs(self) -> dict[str, str]:
         """Each branch's ref to its commit, and "default" to the ref that HEAD names."""
@@ -93,11 +112,14 @@ class Remote:
             fix = f"check your access to {self.name} and what it allows, then publish again"
             raise MiniOrkError(error.message, fix) from error
 
-    def _gh(self, *args: str, stdin: str = "") -> str:
+    def _run_gh(self, *args: str, stdin: str = "") -> Finished:
         env = {**environ(), "GH_PROMPT_DISABLED": "1"}
         if len(self._names) > 1:  # gh would choose among them by itself.
             env["GH_REPO"] = git(self._root, "remote", "get-url", "--", self.name)
-        done = run_process(Command([find_gh(), "pr", *args], self._root, env, _GH_SECONDS, stdin))
+        return run_process(Command([find_gh(), "pr", *args], self._root, env, _GH_SECONDS, stdin))
+
+    def _gh(self, *args: str, stdin: str = "") -> str:
+        done = self._run_gh(*args, stdin=stdin)
         if done.code:
             said = f"no answer in {_GH_SECONDS} s" if done.timed_out else done.stderr.strip()
             fix = "see `gh auth status`, then publish again: the branch is not pushed twice"

@@ -43,6 +43,11 @@ class Repository(NamedTuple):
     def commits_since(self, base: str) -> int:
         return int(git(self.root, "rev-list", "--count", f"{base}..HEAD"))
 
+    def messages(self, base: str, head: str) -> str:
+        """Those of the commits from `base` to `head`, oldest first, without merges."""
+        options = ("--reverse", "--no-merges", "--no-show-signature", "--encoding=UTF-8", "--format=%B")
+        return git(self.root, "log", *options, f"{base}..{head}", "--").encode(errors="replace").decode()
+
     def subject(self, commit: str) -> str:
         """The first line of the commit's message."""
         return git(self.root, "log", "-1", "--no-show-signature", "--format=%s", commit)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import shlex
-import textwrap
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,16 +44,15 @@ from mini_ork.cli.run_view import echo_headline, report
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.wording import dollars
+from mini_ork.workflow.outcome import RunStatus
 
 if TYPE_CHECKING:
     from mini_ork.operations.catalog import Classification, ScoredRecipe
-    from mini_ork.operations.certify import Certificate
     from mini_ork.operations.inbox import InboxQuestion
     from mini_ork.operations.run import Planned
     from mini_ork.recovery.planner import Hint
 
 _FILE = click.Path(path_type=Path)
-_CERTIFY_EXIT_CODES = {"PROVEN": 0, "REFUTED": 1, "UNVERIFIED": 3}
 resume_option = click.option("--resume", is_flag=True, help="Go on with the run at once.")
 
 
@@ -175,65 +176,66 @@ def verify_command(
     return result.exit_code
 
 
-@click.command("certify", epilog="Example: mini-ork certify --base main --head fix --test tests/test_bug.py")
-@click.option("--base", metavar="REF", help="The revision that has the bug.")
-@click.option("--head", metavar="REF", help="The revision that claims to fix it.  [default: HEAD]")
-@click.option(
-    "--test", type=_FILE, metavar="FILE", help="A pytest or unittest file that shows the bug. Needs no model."
-)
-@click.option("--issue", metavar="TEXT", help="The bug in words. A model writes the test, without seeing the fix.")
+@click.command("certify", epilog='Example: mini-ork certify main..fix --issue "median([1, 2, 3, 4]) gives 3"')
+@click.argument("span", required=False, metavar="[BASE..HEAD]")
+@click.option("--base", metavar="REV", help="Judge the change since it left this.  [default: the default branch]")
+@click.option("--head", metavar="REV", help="The commit to judge.  [default: the working tree, with its new files]")
+@click.option("--pr", type=click.IntRange(1), metavar="NUMBER", help="Fetch and judge this pull request.")
+@click.option("--issue", metavar="TEXT", help="What the change is for.  [default: its commit messages]")
 @click.option("--issue-file", type=_FILE, metavar="FILE", help="The same, from a file.")
-@click.option("--check", type=_FILE, metavar="CERTIFICATE", help="Certify again what this certificate is about.")
-@click.option("--lane", metavar="NAME", help="The lane that writes the test.  [default: reproducer]")
-@cap_option("--budget", "The cap on writing the test.")
-@click.option(
-    "--timeout", type=click.FloatRange(0, 1440, min_open=True), default=30, metavar="MINUTES", show_default=True
-)
+@click.option("--test", metavar="FILE", help="A test that shows the bug, also as FILE::name.  [default: the change's]")
+@click.option("--check", type=_FILE, metavar="CERTIFICATE", help="Repeat a certificate, with no model.")
+@click.option("--lane", metavar="NAME", help="The lane that writes tests.  [default: challenger]")
+@cap_option("--budget", "The cap, in place of agents.yaml's.")
+@click.option("--timeout", type=click.FloatRange(0, 1440, min_open=True), metavar="MINUTES", help="Stop after this.")
+@outdated_option
 @sandbox_option
-@json_option
-def certify_command(base: str | None, head: str | None, timeout: float, as_json: bool, **chosen: Any) -> int:
-    """Judge anyone's fix to a Python project, and write a certificate.
+@verdict_json_option
+def certify_command(as_json: bool, timeout: float | None, check: Path | None, **chosen: Any) -> int:
+    """Verify a change, have a model challenge it, and write a certificate.
 
-    Exits 0 for PROVEN, 1 for REFUTED, 2 if nothing ran, and 3 for UNVERIFIED.
+    Exits 0 for PROVEN, 1 for REFUTED, 2 if nothing ran, 3 for UNVERIFIED, and 4 while it waits for a person.
     """
-    from mini_ork.cli.progress import interrupt_on_termination
+    from mini_ork.cli.run_cmd import answer_at_terminal, running
     from mini_ork.config.text import read_text
-    from mini_ork.operations.certify import CertifyRequest, certify, check_again
-    from mini_ork.runtime import Options
+    from mini_ork.operations.certify import certify, check_again, pull_request
 
-    test, issue, file, check = given = [chosen.pop(name) for name in ("test", "issue", "issue_file", "check")]
-    if sum(each is not None for each in given) != 1 or (base or head if check else not base):
-        raise click.UsageError("Give --base and one of --test, --issue and --issue-file; or --check alone.")
-    issue = read_text(file) if file else issue
-    if issue is not None and not issue.strip():
-        raise click.UsageError("The issue is empty: say what goes wrong, and what should happen.")
-    interrupt_on_termination()
-    if check:
-        certificate, earlier = check_again(check, timeout * 60, Options(**chosen))
-        certificate |= {"earlier_verdict": earlier}
-    else:
-        request = CertifyRequest(str(base), head or "HEAD", test, issue or "", timeout * 60)
-        certificate = certify(request, Options(**chosen))
-    if as_json:
-        echo_json(certificate)
-    else:
-        _echo_certificate(certificate)
-    return _CERTIFY_EXIT_CODES[certificate["verdict"]]
+    given = [chosen.pop(name) for name in ("span", "base", "head", "pr", "issue", "issue_file", "test")]
+    span, base, head, number, issue, file, test = given
+    if check and any(each is not None for each in given):
+        raise click.UsageError("Give --check alone: the certificate names the change, the task and the tests.")
+    if issue is not None and file:
+        raise click.UsageError("Give one of --issue and --issue-file.")
+    if (span and (base or head or number)) or (number and head):
+        raise click.UsageError("Name the change once: as BASE..HEAD, with --head, or with --pr.")
+    if span:
+        base, head = _ends_of(span)
+    with running(chosen) as options, _stopping_after(timeout) as stop:
+        options = options._replace(stop=stop)
+        if number:
+            base, head = pull_request(number, base, options)
+        issue = read_text(file) if file else issue
+        result = check_again(check, options) if check else certify(base, head, issue, test, options)
+    code = report(answer_at_terminal(result), as_json)
+    return 3 if stop.is_set() and result.status == RunStatus.INTERRUPTED else code
 
 
-def _echo_certificate(certificate: Certificate) -> None:
-    from mini_ork.certify.findings import Example
+def _ends_of(span: str) -> tuple[str | None, str]:
+    """As in git, an end that is left out is HEAD. A single name is the head."""
+    base, dots, head = span.replace("...", "..").rpartition("..")
+    return (base or "HEAD" if dots else None), head or "HEAD"
 
-    click.secho(f"{certificate['verdict']}: {certificate['base'][:10]}..{certificate['head'][:10]}", bold=True)
-    for name, stage in certificate["stages"].items():
-        examples = (str(Example(**each)) for each in stage.get("counter_examples", ()))
-        words = textwrap.indent("\n".join([stage["detail"], *examples]), " " * 28).lstrip()
-        click.echo(printable(f"  {name:<13} {'-' if stage.get('skipped') else stage['status']:<11} {words}"))
-    if certificate["runs"]:
-        click.echo(f"Writing the test cost {dollars(certificate['cost_usd'])}.")
-    if earlier := certificate.get("earlier_verdict"):
-        click.echo(printable(f"The certificate that was checked says {earlier}."))
-    click.echo(printable(f"Certificate: {near(certificate['certificate'])}"))
+
+@contextmanager
+def _stopping_after(minutes: float | None) -> Iterator[threading.Event]:
+    stop = threading.Event()
+    timer = threading.Timer(60 * (minutes or 0), stop.set)
+    if minutes:
+        timer.start()
+    try:
+        yield stop
+    finally:
+        timer.cancel()
 
 
 @click.group(invoke_without_command=True, epilog="Example: mini-ork inbox approve 3 --resume")
