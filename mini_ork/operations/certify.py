@@ -80,7 +80,7 @@ def pull_request(number: int, base: str | None, options: Options) -> tuple[str, 
 def _run(found: Candidate, request: Request, options: Options) -> RunResult:
     request = Request.from_json(redacted(request.to_json(), Redactor(found.context.home).clean))
     task = _TASK_OPENING + request.task
-    return judge(found, certify_plan.PLAN, certify_plan.recipe_for(request), options, Kickoff(task, task))
+    return judge(found, *certify_plan.plan_for(request), options, Kickoff(task, task))
 
 
 def _given(test: str, found: Candidate, cwd: Path) -> Reproduction:

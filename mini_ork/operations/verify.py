@@ -99,8 +99,6 @@ def judge(
     row = row._replace(recipe=_name(folder, plan), title=title, head_commit=fork.commit, base_commit=fork.commit)
     row = row._replace(tree=found.tree)
     bindings = bind(row, pin, context, options)
-    if options.lane:
-        bindings.lanes.chain(options.lane)  # Raises if there is none of that name.
     notes = [fork.note] if fork.note else []
     if bindings.settings != context.home:
         notes.append(f"the checkout's project.yaml or verifiers differ from those of {fork.name}, which are used")

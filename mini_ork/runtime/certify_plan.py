@@ -11,28 +11,29 @@ from mini_ork.analysis.change import Change
 from mini_ork.certify import brief, certificate
 from mini_ork.certify.claims import Reproduction, Request, check_reproduction, not_reproduced, reproduced
 from mini_ork.certify.trial import MOST_FILES, Finding, TestFile, refusal, try_tests
-from mini_ork.dispatch.providers import ProviderSpec
 from mini_ork.dispatch.tools.relevance import rank
 from mini_ork.dispatch.tools.repository_map import repository_map
-from mini_ork.errors import MiniOrkError
 from mini_ork.runtime import challenge, verify_plan
 from mini_ork.runtime.llm.challenger import Attempt, ask_for_tests
 from mini_ork.runtime.node_call import NodeCall
+from mini_ork.runtime.preflight import CERTIFY, REPRODUCER
 from mini_ork.runtime.prompts import section
 from mini_ork.runtime.recipe_snapshot import Contents
 from mini_ork.verify.execution import CHECKS, FUNCTION
 from mini_ork.verify.report import Report
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Outcome, Result
-from mini_ork.workflow.plan import MODULE, Role, Run, Step, Verifier
+from mini_ork.workflow.plan import MODULE, Plan, Role, Run, Step, Verifier
 
 if TYPE_CHECKING:
     from mini_ork.runtime.result import RunResult
     from mini_ork.runtime.session import Session
 
 _REQUEST = "request.json"
-_REPRODUCER = "reproducer"
-_USE_VERIFY = "`mini-ork verify` judges a change by its own tests, with no model."
+_NO_LANE = (
+    "The change was not challenged: no lane can call tools. Add one with `mini-ork init`, or run `mini-ork verify`, "
+    "which judges a change by its own tests, with no model."
+)
 _SUMMARY = "Shown: the bug was reproduced and is gone, no test broke, and the challenge found nothing."
 
 
@@ -63,18 +64,18 @@ def accept(run: Run) -> Outcome:
 
 PLAN = verify_plan.PLAN._replace(
     module=__file__,
-    task_class="certify",
+    task_class=CERTIFY,
     contract=_CONTRACT,
     steps=(Step(accept, gates=(verify_plan.GATE,), role=Role.ACCEPT),),
 )
+CHECK_PLAN = PLAN._replace(task_class="certificate")  # It is bound to no lane, and so needs no key.
 
 
-def recipe_for(request: Request) -> Contents:
-    """The files that the run pins, so that a resume has the same request."""
-    return {
-        _REQUEST: (json.dumps(request.to_json()).encode(), 0),
-        MODULE: (f"from {__name__} import PLAN\n".encode(), 0),
-    }
+def plan_for(request: Request) -> tuple[Plan, Contents]:
+    """The plan, and the files that its run pins, so that a resume has the same request."""
+    name, plan = ("PLAN", PLAN) if request.tests is None else ("CHECK_PLAN", CHECK_PLAN)
+    module = f"from {__name__} import {name} as PLAN\n"
+    return plan, {_REQUEST: (json.dumps(request.to_json()).encode(), 0), MODULE: (module.encode(), 0)}
 
 
 def reproduce(call: NodeCall, subject: Subject) -> Report | Outcome:
@@ -100,8 +101,8 @@ def challenge_fully(call: NodeCall, subject: Subject) -> Report | Outcome:
     request = _request(call.recipe)
     if request.tests is not None:
         answer: Report | Outcome = _repeat(subject, request.tests, challenge.task_of(call))
-    elif isinstance(lanes := _lanes(call), str):
-        return Report(Result.UNVERIFIED, f"The change was not challenged: {lanes}\n{_USE_VERIFY}")
+    elif not challenge.lanes_for(call):
+        return Report(Result.UNVERIFIED, _NO_LANE)
     else:
         answer = challenge.challenge(call, subject)
     if isinstance(answer, Report) and answer.verdict is Result.VACUOUS:
@@ -120,20 +121,11 @@ def _request(recipe: Path) -> Request:
     return Request.from_json(json.loads((recipe / _REQUEST).read_bytes()))
 
 
-def _lanes(call: NodeCall, name: str = "") -> Sequence[ProviderSpec] | str:
-    """The providers of the named lane, or else the challenger's, that can call tools. Or why there are none."""
-    try:
-        call.lane = name
-        lanes = [spec for spec in call.providers() if spec.takes_mcp] if name else challenge.lanes_for(call)
-    except MiniOrkError as error:
-        return _lanes(call) if name else error.detail
-    return lanes or (_lanes(call) if name else "no lane can call tools.")
-
-
 def _write_reproduction(call: NodeCall, subject: Subject, task: str) -> Reproduction | Report | Outcome:
     """The model gets a subject whose head is the base, so nothing that it reads or runs shows the change."""
-    if isinstance(lanes := _lanes(call, _REPRODUCER), str):
-        return not_reproduced(f"The change has no test that turns green. Give one with --test: {lanes}")
+    if not (lanes := call.step.session.bindings.reproducers()):
+        return not_reproduced("The change has no test that turns green, and no lane can write one. Use --test.")
+    call.lane = call.options.lane or REPRODUCER
     change = subject.change
     base = subject._replace(change=Change(change.repository, change.base, change.base, change.test_paths))
     with base.sites.at(change.base) as site:

@@ -31,7 +31,6 @@ from mini_ork.workflow.plan import ACCEPT
 _DISABLED_SUFFIX = ".not-run"
 _LOOKS_LIKE_A_TEST = re.compile(r"(?is).*(test|spec|bench|__mocks__|vite).*\.[cm]?[jt]sx?")
 VERDICT = "verdict.json"
-_CERTIFY = "mini_ork.runtime.certify_plan"
 
 
 def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
@@ -64,7 +63,7 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     )
     if row.is_verification:
         result.add(base=row.base_commit, tree=row.tree, summary=summary_of(result), places=places_of(result))
-    if row.is_verification and session.plan.step(ACCEPT).function.__module__ == _CERTIFY:
+    if session.bindings.certifies:
         from mini_ork.runtime.certify_plan import issue_certificate
 
         result.update(issue_certificate(session, result))

@@ -19,7 +19,7 @@ from mini_ork.runtime.placement import LOCAL, RunPlacement
 from mini_ork.runtime.recipe_modules import load_plan, load_register
 from mini_ork.runtime.recipe_snapshot import Child, pinned_children, pinned_folder
 from mini_ork.secrets.redaction import Redactor
-from mini_ork.workflow.plan import MODULE, Node, Plan, Verifier
+from mini_ork.workflow.plan import ACCEPT, MODULE, Node, Plan, Verifier
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.lanes import Lanes
@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from mini_ork.verify.execution import BoundVerifier
 
 CHALLENGER = "challenger"  # The lane that agents.yaml may name for the challenge.
-
+REPRODUCER = "reproducer"  # And for the reproduction in `certify`.
+CERTIFY = "certify"  # The task class of the one plan that judges a change and may ask a model.
+_CERTIFY_PLAN = "mini_ork.runtime.certify_plan"
 _LANE_FILES = ("config/providers.yaml", "config/agents.yaml")
 
 
@@ -57,7 +59,8 @@ class Bindings:
         self.options = options
         self.placement = placement
         self._judged_from = judged_from
-        self._judges_only = judged_from is not None
+        self.certifies = judged_from is not None and plan.step(ACCEPT).function.__module__ == _CERTIFY_PLAN
+        self._judges_only = judged_from is not None and not (self.certifies and plan.task_class == CERTIFY)
         self.settings = placement.submission.settings if placement.submission else self.home
         if judged_from:
             from mini_ork.vcs.base import judge_settings
@@ -89,7 +92,9 @@ class Bindings:
         uses = [(node.verifier, node.lane) for node in self.nodes if node.verifier]
         uses += [(each, None) for each in self.plan.contract.verifiers if all(each != used for used, _ in uses)]
         specs += [spec for each, lane in uses if self.bound(each).needs_run for spec in self.challengers(lane)]
+        specs += self.reproducers()
         for spec in specs:
+            self._require_unchanged_program(spec)
             if not self._can_be_capped(spec):
                 raise self.lanes.unpriced(spec.name)
         if specs and getenv("MO_EMBED_PROVIDER"):
@@ -99,6 +104,12 @@ class Bindings:
         if self._bound or any(node.run or node.edits for node in self.nodes) or specs:
             _ = self.launch
         return self
+
+    def _require_unchanged_program(self, spec: ProviderSpec) -> None:
+        program = spec.options.get("program")
+        if self._judged_from and program and self._on_base(Path(program)) != Path(program):
+            message = f'the checkout changes {program}, which would get the key of lane "{spec.name}"'
+            raise MiniOrkError(message, "check out the base and name the change with --head")
 
     def _can_be_capped(self, spec: ProviderSpec) -> bool:
         return bool(spec.price or spec.subscription or spec.reports_cost) or not math.isfinite(min(self.caps))
@@ -211,7 +222,7 @@ class Bindings:
         from mini_ork.dispatch.ledger import Caps
 
         plan, options, defaults = self.plan, self.options, Caps()
-        if self._judges_only and not any(self.bound(each).needs_run for each in plan.contract.verifiers):
+        if self._judges_only:  # It spends nothing.
             return defaults
         submission = self.placement.submission
         written = submission.caps if submission else self.lanes.caps
@@ -261,6 +272,12 @@ class Bindings:
                     return specs
         return self._with_tools(own)
 
+    def reproducers(self) -> list[ProviderSpec]:
+        """The providers with tools that write a reproduction for `certify`: its own lane's, else the challengers."""
+        if self._judges_only or not self.certifies:
+            return []
+        return (self.challengers(REPRODUCER) if REPRODUCER in self.lanes.in_use() else []) or self.challengers(None)
+
     def _with_tools(self, lane: str) -> list[ProviderSpec]:
         with suppress(MiniOrkError):  # It may not exist, or lack its key. A node that needs it says so.
             return [spec for spec in self.lanes.chain(lane) if spec.takes_mcp]
@@ -271,11 +288,6 @@ class Bindings:
         from mini_ork.dispatch.routing import Choice
 
         specs = self.lanes.providers(lane.among) if isinstance(lane, Choice) and lane.among else self.lanes.chain(lane)
-        for spec in specs:
-            program = spec.options.get("program")
-            if program and self._on_base(Path(program)) != Path(program):
-                message = f'the checkout changes {program}, which would get the key of lane "{spec.name}"'
-                raise MiniOrkError(message, "check out the base and name the change with --head")
         able = [spec for spec in specs if set(node.capabilities) <= set(spec.capabilities)]
         if not able:
             raise MiniOrkError(
