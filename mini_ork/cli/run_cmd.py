@@ -103,26 +103,30 @@ def answer_at_terminal(result: RunResult) -> RunResult:
     """If a person is at the terminal, ask about changed expectations, and resume the run after each answer."""
     if not (result.inbox and sys.stdin.isatty() and sys.stderr.isatty()):
         return result
-    while _ask_about_expectations(result.inbox):
+    while _ask_about_tests(result.inbox):
         with running({}) as options:
             result = _resume(None, result.id, {}, options, None)
     return result
 
 
-def _ask_about_expectations(numbers: Sequence[int]) -> bool:
+def _ask_about_tests(numbers: Sequence[int]) -> bool:
     """Ask at the terminal, and say whether any was answered. The others stay in the inbox."""
     from mini_ork.operations.inbox import answer_question, find_question
     from mini_ork.state.inbox import InboxKind
 
+    prompts: dict[str, str] = {
+        InboxKind.EXPECTATION: "Accept the new expectations?",
+        InboxKind.DISPUTE: "Dismiss the counter-example?",
+    }
     answered = False
     with opened() as (store, _):
         for item in (find_question(store, number) for number in numbers):
-            if item.kind != InboxKind.EXPECTATION:
+            if item.kind not in prompts:
                 continue
             click.echo(printable(f"\n{item.summary}\n"), err=True)
             try:
                 choices = click.Choice(["yes", "no", "later"], case_sensitive=False)
-                word = click.prompt("Accept the new expectations?", type=choices, default="later", err=True)
+                word = click.prompt(prompts[item.kind], type=choices, default="later", err=True)
                 note = click.prompt("What is wrong", value_proc=_required_note, err=True) if word == "no" else ""
             except click.Abort:
                 break

@@ -63,6 +63,9 @@ def _coloured(verdict: str) -> str:
 
 def _facts(run: Mapping[str, Any]) -> Iterator[Fact]:
     yield from _verifier_facts(run)
+    if (challenge := run.get("challenge")) and all(each["name"] != "challenge" for each in run["verifiers"]):
+        lane = f" on {challenge['lane']}" if challenge["lane"] else ""
+        yield "challenge", f"{challenge['result']}{lane}: {gist(challenge['summary'], 300)}"
     yield "levels", "\n".join(_level_line(name, level) for name, level in run["levels"].items())
     yield from (("note", gist(note, 200)) for note in run.get("notes", ()))
     if cause := run["cause"]:

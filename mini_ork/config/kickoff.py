@@ -1,7 +1,7 @@
 """A kickoff: free Markdown that says what to do, with optional YAML front matter."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,3 +97,10 @@ def _front_matter(text: str, file: Path, first_line: int) -> Any:
     from mini_ork.config.schema import require_schema
 
     return require_schema(parse_document(text, file, first_line), "kickoff").data
+
+
+def outside_scope(paths: list[str], globs: Iterable[str]) -> list[str]:
+    from pathspec import GitIgnoreSpec
+
+    allowed = GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in globs)
+    return [path for path in paths if not allowed.match_file(path)]

@@ -2,6 +2,7 @@
 
 import json
 
+from mini_ork.config.kickoff import outside_scope
 from mini_ork.gates.gate_registry import DEFER, FAIL, PASS, Answer, parse_cap, register_gate_evaluator
 
 
@@ -28,7 +29,7 @@ def scope_gate(condition: str, context_json: str, db_path: str, root: str | None
     if "changed" not in context:
         return Answer(DEFER, "the list of changed files is missing")
     for globs in (context.get("scope"), condition.replace(",", " ").split()):
-        if globs and (outside := _outside(context["changed"], globs)):
+        if globs and (outside := outside_scope(context["changed"], globs)):
             return Answer(FAIL, f"Outside the scope ({', '.join(globs)}): {', '.join(outside)}. Undo those changes.")
     return PASS
 
@@ -36,13 +37,6 @@ def scope_gate(condition: str, context_json: str, db_path: str, root: str | None
 def human_gate(condition: str, context_json: str, db_path: str, root: str | None) -> str:
     """Always a person's decision, so it defers to the inbox."""
     return Answer(DEFER, f"a person must approve the work {condition}".strip())
-
-
-def _outside(paths: list[str], globs: list[str]) -> list[str]:
-    from pathspec import GitIgnoreSpec
-
-    allowed = GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in globs)
-    return [path for path in paths if not allowed.match_file(path)]
 
 
 register_gate_evaluator("budget_gate", budget_gate)

@@ -13,6 +13,7 @@ from operator import or_
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mini_ork import resources
 from mini_ork.wording import counted
 from mini_ork.workflow.plan import (
     ACCEPT,
@@ -309,7 +310,7 @@ class _Explainer:
         node = step.node or Node(ACCEPT, ACCEPT)
         calls_model = node.calls_model
         verifiers = (*body.race, node.verifier) if step.node else self.plan.contract.verifiers
-        asks = int(calls_model) + sum(self._is_judge(verifier) for verifier in verifiers if verifier)
+        asks = int(calls_model) + sum(self._asks_model(verifier) for verifier in verifiers if verifier)
         uncounted = _uncounted(step.node, starts * node.copies, asks) if step.node and starts else None
         return NodeFacts(
             name=name,
@@ -328,10 +329,12 @@ class _Explainer:
             uncounted=uncounted,
         )
 
-    def _is_judge(self, verifier: Verifier) -> bool:
+    def _asks_model(self, verifier: Verifier) -> bool:
         from mini_ork.config.verifiers import find_shared_verifier
 
         shared = None if verifier.script or verifier.local else find_shared_verifier(verifier.name, self.home)
+        if shared and shared[1] == resources.VERIFIERS:
+            return verifier.name == "challenge"
         return (shared[0] if shared else verifier).kind == "llm_judge"
 
     def _edges(self) -> list[EdgeFacts]:

@@ -29,6 +29,10 @@ _EFFECTS: dict[str, tuple[str, str]] = {
         "The old expectations count as outdated, for the work as it is now. The run goes on, and no test runs again.",
         "The change fails at {step} with your note. It gets another round if the recipe has one.",
     ),
+    InboxKind.DISPUTE: (
+        "The counter-example is dismissed for the rest of the run, which goes on.",
+        "The counter-example must pass. The work gets another round with your note, if the recipe has one.",
+    ),
     InboxKind.BUDGET: (
         "The cap grows by its first amount again, and the run goes on.",
         "The run spends no more. It stays stopped, with its work kept.",

@@ -52,11 +52,16 @@ def settle(step: StepContext, contract: Verifier, report: Report, evidence: str)
     if not session.sent_back.by_hand and step.start.would_retry(query):
         return query, report
     text = _question(report["expectations"], _reason(step))
-    path = step.evidence_path("expectations.txt")
-    session.evidence.write(path, text)
-    place = (session.row.id, step.name, inbox.InboxKind.EXPECTATION, subject)
-    inbox.ask(session.store, inbox.Question(*place, step.digest(), text, str(session.run_dir / path)))
+    ask_person(step, inbox.InboxKind.EXPECTATION, subject, text, "expectations.txt")
     return waiting, report
+
+
+def ask_person(step: StepContext, kind: inbox.InboxKind, subject: str, text: str, file_name: str) -> None:
+    """Put a question about the work in the inbox, and keep its text as the step's evidence."""
+    session, path = step.session, step.evidence_path(file_name)
+    session.evidence.write(path, text)
+    place = (session.row.id, step.name, kind, subject)
+    inbox.ask(session.store, inbox.Question(*place, step.digest(), text, str(session.run_dir / path)))
 
 
 def _inputs(step: StepContext) -> list[object]:

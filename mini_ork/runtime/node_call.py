@@ -154,6 +154,10 @@ class NodeCall:
             self.outputs.prepare()
         if self.node.edits:
             self.workspace.reset()
+            if self.node.name == self.plan.producer and any(check.counter_examples for check in self._session.checks):
+                from mini_ork.runtime.counter_examples import join_patch
+
+                join_patch(self.step, self.entry.named("counter-examples"))
         with scoped_environ({"MINI_ORK_NODE": self.node.name, **self.node.env}, private=True):
             self._prepare(handler)
             if handler.phase != "main":

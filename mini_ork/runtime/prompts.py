@@ -10,7 +10,7 @@ from mini_ork.runtime.notes import notes_text
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.state.checks import last_gate_note
 from mini_ork.state.notes import NOTE, Note
-from mini_ork.workflow.outcome import Result
+from mini_ork.workflow.outcome import COUNTER_EXAMPLE, Result
 from mini_ork.workflow.plan import Node
 
 KICKOFF, RUN_DIR = "{{KICKOFF_CONTENT}}", "${MINI_ORK_RUN_DIR}"
@@ -35,9 +35,13 @@ def input_sections(step: StepContext, node: Node) -> list[str]:
 
 
 def finding_sections(step: StepContext, node: Node) -> list[str]:
-    """Without a person's notes, which stay for the whole run and so have sections of their own."""
+    """Without a person's notes, which stay for the whole run and so have sections of their own.
+
+    A reviewer is not shown counter-examples: the engine runs those again, and a dispute of one is for a person.
+    """
+    unseen = (NOTE, COUNTER_EXAMPLE) if node.judges else (NOTE,)
     lead = "Findings on the last round" if "artifact" in node.sees else "Findings to put right"
-    findings = (each for each in step.start.findings if each.reason != NOTE)
+    findings = (each for each in step.start.findings if each.reason not in unseen)
     return _sections((f"{lead}, from {each.source}", each.detail or each.reason) for each in findings)
 
 
@@ -119,5 +123,6 @@ def _lessons(step: StepContext, node: Node) -> str:
 
 def _verifier_results(step: StepContext) -> str:
     digest = step.digest()
-    latest = {check.verifier: check.outcome for check in step.session.checks if check.outcome.digest == digest}
+    checks = (check for check in step.session.checks if not check.counter_examples)
+    latest = {check.verifier: check.outcome for check in checks if check.outcome.digest == digest}
     return "\n".join(f"{name}: {outcome.result}. {outcome.detail}".strip() for name, outcome in latest.items())

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from mini_ork.folders import private_folder
 from mini_ork.runtime.recipe_snapshot import pin_recipe, pinned_folder
+from mini_ork.runtime.session import Session
+from mini_ork.state.checks import Check, checks_of
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import ENGINE, Evidence, digest_of
 from mini_ork.state.runs import RunRow, create_run
@@ -21,6 +23,12 @@ def recheck_id(parent: RunRow, base: str, tree: str) -> str:
 
 def is_recheck(row: RunRow) -> bool:
     return bool(row.parent_id) and row.id.startswith("accept-")
+
+
+def checks_on_work(session: Session) -> list[Check]:
+    """The run's checks, after those of the run whose work it judges again."""
+    row = session.row
+    return [*(checks_of(session.store, row.parent_id or "") if is_recheck(row) else ()), *session.checks]
 
 
 def create_recheck(store: Store, home: Path, parent: RunRow, base: str, tree: str) -> None:

@@ -12,7 +12,7 @@ from mini_ork.state.checks import Check
 from mini_ork.verify.levels import LEVELS, Level, LevelStatus, from_json, merged, to_json
 from mini_ork.workflow.ending import Ending, node_status
 from mini_ork.workflow.machine import Machine, State
-from mini_ork.workflow.outcome import Result, RunStatus, Verdict
+from mini_ork.workflow.outcome import Outcome, Result, RunStatus, Verdict
 from mini_ork.workflow.plan import ACCEPT
 
 # What a verifier of this name would have measured, had it got so far.
@@ -63,6 +63,17 @@ class VerifierResult(TypedDict):
     expectations: NotRequired[list[dict[str, Any]]]
 
 
+class ChallengeResult(TypedDict):
+    """What the last challenge tried on the work. The files' contents are in its evidence."""
+
+    result: str
+    summary: str
+    lane: str | None  # None if no model was asked.
+    files: list[dict[str, str]]  # Each with its path, kind, rests_on and source.
+    findings: list[dict[str, str]]  # Each with its file, test, finding and detail.
+    evidence: str | None
+
+
 class ResultFacts(TypedDict, total=False):
     """The keys of a result that the state machine does not know."""
 
@@ -103,6 +114,7 @@ class RunResult(dict[str, Any]):
     inbox: Sequence[int] = ()
     notes: Sequence[str] = ()
     dry_run: bool = False
+    challenge: ChallengeResult | None = None  # None if the run came to no challenge.
     # Only `mini-ork verify` gives these.
     base: str = ""
     tree: str = ""
@@ -164,6 +176,9 @@ def describe(
     result.nodes = _nodes(machine, end.status)
     result.verifiers = [_verifier(each.name, standing.get(each.name)) for each in machine.plan.contract.verifiers]
     result.levels = to_json(_levels(machine, end, standing, judged)) if judged else {}
+    challenges = [check for check in checks if check.verifier == "challenge" and "counter_examples" in check.report]
+    if judged and challenges:
+        result.challenge = _challenge(challenges[-1], judged)
     return result
 
 
@@ -242,6 +257,21 @@ def _verifier(name: str, check: Check | None) -> VerifierResult:
     summary = {"name": name, "result": outcome.result.value, "evidence": outcome.evidence, "detail": outcome.detail}
     reported = {key: check.report[key] for key in _FROM_REPORT if check.report.get(key)}
     return cast(VerifierResult, summary | reported)
+
+
+def _challenge(check: Check, judged: JudgedWork) -> ChallengeResult:
+    outcome, tried = check.outcome, check.report["challenge"] or {}
+    if outcome.digest not in (judged.digest, ""):
+        outcome = Outcome(Result.SKIPPED, detail="The work was not challenged: it changed after the last challenge.")
+        tried = {}
+    return ChallengeResult(
+        result=outcome.result.value,
+        summary=" ".join(outcome.detail.partition("\n\n")[0].split()),
+        lane=tried.get("lane") or None,
+        files=[{key: file[key] for key in file if key != "content"} for file in tried.get("files", ())],
+        findings=tried.get("results", []),
+        evidence=outcome.evidence or None,
+    )
 
 
 def _levels(machine: Machine, end: Ending, standing: Mapping[str, Check], judged: JudgedWork) -> dict[str, Level]:

@@ -13,6 +13,7 @@ from mini_ork.runtime import expectations
 from mini_ork.runtime.llm.review import review
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.prompts import assemble_prompt
+from mini_ork.runtime.reaccepting import checks_on_work
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state.checks import Check
@@ -27,7 +28,7 @@ from mini_ork.verify.execution import (
 )
 from mini_ork.verify.report import Report, clip
 from mini_ork.verify.subject import Subject
-from mini_ork.workflow.outcome import Outcome, Result
+from mini_ork.workflow.outcome import COUNTER_EXAMPLE, Outcome, Result
 from mini_ork.workflow.plan import Node, Verifier
 
 _RUN_THE_SUITE = ("test", "preserve", "tests_green")
@@ -98,6 +99,7 @@ def subject_of(step: StepContext, node: Node | None) -> Subject | None:
     bindings, home = session.bindings, session.context.home
     project, env = bindings.project, step.environment(node)
     chain = map(bindings.bound, session.plan.contract.verifiers)
+    examples = (each for check in checks_on_work(session) for each in check.counter_examples)
     return Subject(
         change=Change(workspace.worktree.repository, workspace.base_tree, workspace.tree, project.test_paths),
         sites=Sites(workspace.worktree, project, home, env, bindings.launch, step.cancel, (session.recipe,)),
@@ -109,6 +111,7 @@ def subject_of(step: StepContext, node: Node | None) -> Subject | None:
         timeout=_timeout(node),
         runs_tests=any(each.shipped and each.contract.name in _RUN_THE_SUITE for each in chain),
         clean=bindings.redactor.clean,
+        joined=frozenset(each["file"]["path"] for each in examples if each["joins"]),
     )
 
 
@@ -153,7 +156,10 @@ def _with_model(step: StepContext, bound: BoundVerifier, host: Node | None, entr
         answer = step.blocked_by_cap(cap.subject, cap.detail)
     if isinstance(answer, Outcome):
         return VerifierRun(answer._replace(source=contract.name), answer.detail, "", 0, 0.0, {})
-    return reported(contract, subject, answer, began)
+    run = reported(contract, subject, answer, began)
+    if answer.counter_examples:
+        return run._replace(outcome=run.outcome._replace(reason=COUNTER_EXAMPLE, disputable=answer.disputable))
+    return run._replace(outcome=run.outcome._replace(reason="disputed")) if answer.verdict is Result.BLOCKED else run
 
 
 def _timeout(node: Node | None) -> float | None:

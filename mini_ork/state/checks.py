@@ -5,7 +5,7 @@ import time
 from typing import Any, NamedTuple
 
 from mini_ork.state.db import Store
-from mini_ork.workflow.outcome import Outcome
+from mini_ork.workflow.outcome import COUNTER_EXAMPLE, Outcome
 from mini_ork.workflow.plan import Gate
 
 
@@ -16,6 +16,11 @@ class Check(NamedTuple):
     verifier: str
     outcome: Outcome
     report: dict[str, Any]
+
+    @property
+    def counter_examples(self) -> list[dict[str, Any]]:
+        """Those that failed a challenge. A script's report may have any keys, so its reason tells them apart."""
+        return list(self.report["counter_examples"]) if self.outcome.reason == COUNTER_EXAMPLE else []
 
 
 def record_check(store: Store, run_id: str, check: Check) -> None:

@@ -18,6 +18,7 @@ class InboxKind(StrEnum):
     GATE = "gate"
     CHECK = "check"
     EXPECTATION = "expectation"
+    DISPUTE = "dispute"
 
 
 class InboxStatus(StrEnum):

@@ -45,6 +45,8 @@ class Report(NamedTuple):
     expectations: tuple[Expectation, ...] = ()  # Why the verdict is BLOCKED.
     if_approved: "Report | None" = None
     challenge: Mapping[str, Any] | None = None  # The files that a challenger handed in, and what their tests showed.
+    counter_examples: tuple[Mapping[str, Any], ...] = ()  # Those that the work fails. Later rounds must pass them.
+    disputable: bool = False
 
     def approved(self) -> "Report":
         """The report once a person has accepted its changed expectations."""

@@ -30,6 +30,7 @@ class Subject(NamedTuple):
     timeout: float | None = None  # The node's own limit, in seconds.
     runs_tests: bool = False  # Another verifier of this change runs its test suite.
     clean: Callable[[str], str] = str  # Redacts the keys that the home knows.
+    joined: frozenset[str] = frozenset()  # The test files that the engine added to the patch, as counter-examples.
 
     @property
     def limit(self) -> float:

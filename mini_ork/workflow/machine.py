@@ -339,7 +339,7 @@ class Machine:
         for name in firing:
             if not outcome.free_round:
                 self._spent[name] = self._spent.get(name, 0) + 1
-                self.breaker.note(name, outcome.digest, findings)
+                self.breaker.note(name, "" if outcome.disputable else outcome.digest, findings)
             self._call(self.slots[name], findings)
         if source.step.standby and not source.waiting and source.name not in firing:
             self._retire(source)

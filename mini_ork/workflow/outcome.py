@@ -54,6 +54,7 @@ class Outcome(NamedTuple):
     digest: str = ""  # The artifact that was judged.
     evidence: str = ""  # A path in the run directory.
     free_round: bool = False  # A failure that only questions the work. Its loop spends no round, once in a run.
+    disputable: bool = False  # A failure that the next round may answer with a dispute, and the same work.
 
     @property
     def stops(self) -> bool:
@@ -70,6 +71,7 @@ class Outcome(NamedTuple):
 
 
 SUCCEEDED = Outcome(Result.PASS, "succeeded")
+COUNTER_EXAMPLE = "counter_example"  # The finish reason of a challenge that the work failed.
 INTERNAL_ERROR = "internal_error"  # The finish reason of a step that met a bug in the engine.
 
 

@@ -30,6 +30,7 @@ require_format(2)
 TYPECHECK_VERIFIER = Verifier("typecheck")
 TEST_VERIFIER = Verifier("test")
 METAMORPHIC_VERIFIER = Verifier("metamorphic")
+CHALLENGE_VERIFIER = Verifier("challenge")
 BUDGET_GATE = Gate("budget_gate")
 SCOPE_GATE = Gate("scope_gate")
 HACKABILITY_GATE = Gate("hackability_gate")
@@ -75,6 +76,7 @@ REVIEWER = Node(
     checks=True,
     commentary=True,
 )
+CHALLENGE = Node("challenge", "verifier", verifier=CHALLENGE_VERIFIER, checks=True)
 PUBLISHER = Node("publisher", "publisher")
 ROLLBACK = Node("rollback", "rollback")
 
@@ -110,6 +112,10 @@ def reviewer(run: Run) -> Outcome:  # workflow.yaml:11
     return run.dispatch(REVIEWER)
 
 
+def challenge(run: Run) -> Outcome:  # workflow.yaml:12
+    return run.dispatch(CHALLENGE)
+
+
 def accept(run: Run) -> Outcome:  # artifact_contract.yaml:5
     if stop := run.collect(CONTRACT):
         return stop
@@ -128,11 +134,11 @@ def accept(run: Run) -> Outcome:  # artifact_contract.yaml:5
     return outcome
 
 
-def publisher(run: Run) -> Outcome:  # workflow.yaml:12
+def publisher(run: Run) -> Outcome:  # workflow.yaml:13
     return run.dispatch(PUBLISHER)
 
 
-def rollback(run: Run) -> Outcome:  # workflow.yaml:13
+def rollback(run: Run) -> Outcome:  # workflow.yaml:14
     return run.dispatch(ROLLBACK)
 
 
@@ -181,31 +187,40 @@ STEPS = (
         reviewer,
         node=REVIEWER,
         after=("test",),
-        then=("publisher", "accept"),
+        then=("challenge",),
         gates=(BUDGET_GATE,),
         on_failure=RETRY_IMPLEMENTER_THEN_ROLLBACK,
         digest="f92313f80c9487bf",
+    ),
+    # Runs a verifier.
+    Step(
+        challenge,
+        node=CHALLENGE,
+        after=("reviewer",),
+        then=("publisher", "accept"),
+        on_failure=RETRY_IMPLEMENTER_THEN_ROLLBACK,
+        digest="3f98129100a44fd0",
     ),
     # Judges the work by the contract, once nothing else is left to run. It holds back publisher, which other edges lead
     # to.
     Step(
         accept,
-        after=("reviewer",),
+        after=("challenge",),
         then=(Edge("publisher", order_only=True),),
         gates=(HACKABILITY_GATE,),
         on_failure=RETRY_IMPLEMENTER,
         by_verifier={"test": RETRY_IMPLEMENTER_THEN_ROLLBACK, "typecheck": RETRY_IMPLEMENTER_THEN_ROLLBACK},
         role=Role.ACCEPT,
-        digest="7d8707d8d3cd34bd",
+        digest="66c71d6275b56c79",
     ),
     # Publishes what was accepted. No other step runs beside it.
     Step(
         publisher,
         node=PUBLISHER,
-        after=("reviewer", "accept"),
+        after=("challenge", "accept"),
         exclusive=True,
         role=Role.PUBLISH,
-        digest="1905a96bb51cce13",
+        digest="7ab5d88de4097286",
     ),
     # Undoes the work. It runs only after a failure. No other step runs beside it.
     Step(rollback, node=ROLLBACK, standby=True, exclusive=True, role=Role.ROLLBACK, digest="2fcdd27bb163e33e"),
@@ -219,10 +234,14 @@ PLAN = Plan(
         "artifact_contract.yaml": "8d8e0c267be5f1768e61f0a58b66650c",
         "register.py": "absent",
         "task_class.yaml": "402ea53d2faffb2f82595897de11e7b8",
+        "verifiers/challenge": "absent",
+        "verifiers/challenge.py": "absent",
+        "verifiers/challenge.sh": "absent",
+        "verifiers/challenge.yaml": "absent",
         "verifiers/metamorphic.py": "absent",
         "verifiers/test.py": "absent",
         "verifiers/typecheck.py": "absent",
-        "workflow.yaml": "15906ac020f55f35ece7d2566961736e",
+        "workflow.yaml": "34d502973baee099b6024996c24a3bd8",
     },
     contract=CONTRACT,
     steps=STEPS,

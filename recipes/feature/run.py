@@ -30,6 +30,7 @@ require_format(2)
 TYPECHECK_VERIFIER = Verifier("typecheck")
 TESTS_GREEN_VERIFIER = Verifier("tests_green")
 TESTS_RED_VERIFIER = Verifier("tests_red")
+CHALLENGE_VERIFIER = Verifier("challenge")
 BUDGET_GATE = Gate("budget_gate")
 SCOPE_GATE = Gate("scope_gate")
 HACKABILITY_GATE = Gate("hackability_gate")
@@ -105,6 +106,7 @@ REVIEWER = Node(
     checks=True,
     commentary=True,
 )
+CHALLENGE = Node("challenge", "verifier", verifier=CHALLENGE_VERIFIER, checks=True)
 PUBLISHER = Node("publisher", "publisher")
 ROLLBACK = Node("rollback", "rollback")
 
@@ -161,6 +163,10 @@ def reviewer(run: Run) -> Outcome:  # workflow.yaml:17
     return run.dispatch(REVIEWER)
 
 
+def challenge(run: Run) -> Outcome:  # workflow.yaml:18
+    return run.dispatch(CHALLENGE)
+
+
 def accept(run: Run) -> Outcome:  # artifact_contract.yaml:3
     if stop := run.collect(CONTRACT):
         return stop
@@ -177,11 +183,11 @@ def accept(run: Run) -> Outcome:  # artifact_contract.yaml:3
     return outcome
 
 
-def publisher(run: Run) -> Outcome:  # workflow.yaml:18
+def publisher(run: Run) -> Outcome:  # workflow.yaml:19
     return run.dispatch(PUBLISHER)
 
 
-def rollback(run: Run) -> Outcome:  # workflow.yaml:19
+def rollback(run: Run) -> Outcome:  # workflow.yaml:20
     return run.dispatch(ROLLBACK)
 
 
@@ -260,31 +266,40 @@ STEPS = (
         reviewer,
         node=REVIEWER,
         after=("tests_green",),
-        then=("publisher", "accept"),
+        then=("challenge",),
         gates=(BUDGET_GATE,),
         on_failure=RETRY_IMPLEMENTER_THEN_ROLLBACK,
         digest="aafd876618791294",
+    ),
+    # Runs a verifier.
+    Step(
+        challenge,
+        node=CHALLENGE,
+        after=("reviewer",),
+        then=("publisher", "accept"),
+        on_failure=RETRY_IMPLEMENTER_THEN_ROLLBACK,
+        digest="3f98129100a44fd0",
     ),
     # Judges the work by the contract, once nothing else is left to run. It holds back publisher, which other edges lead
     # to.
     Step(
         accept,
-        after=("reviewer",),
+        after=("challenge",),
         then=(Edge("publisher", order_only=True),),
         gates=(HACKABILITY_GATE,),
         on_failure=RETRY_IMPLEMENTER,
         by_verifier={"tests_green": RETRY_IMPLEMENTER_THEN_ROLLBACK, "typecheck": RETRY_IMPLEMENTER_THEN_ROLLBACK},
         role=Role.ACCEPT,
-        digest="41947ee825b343c1",
+        digest="e9f73748a1b41e79",
     ),
     # Publishes what was accepted. No other step runs beside it.
     Step(
         publisher,
         node=PUBLISHER,
-        after=("reviewer", "accept"),
+        after=("challenge", "accept"),
         exclusive=True,
         role=Role.PUBLISH,
-        digest="1905a96bb51cce13",
+        digest="7ab5d88de4097286",
     ),
     # Undoes the work. It runs only after a failure. No other step runs beside it.
     Step(rollback, node=ROLLBACK, standby=True, exclusive=True, role=Role.ROLLBACK, digest="2fcdd27bb163e33e"),
@@ -298,6 +313,10 @@ PLAN = Plan(
         "artifact_contract.yaml": "e08bcf4a7e30ab441338afdd84b97182",
         "register.py": "absent",
         "task_class.yaml": "28098d434323c31184366445f45cddc5",
+        "verifiers/challenge": "absent",
+        "verifiers/challenge.py": "absent",
+        "verifiers/challenge.sh": "absent",
+        "verifiers/challenge.yaml": "absent",
         "verifiers/tests_green": "absent",
         "verifiers/tests_green.py": "absent",
         "verifiers/tests_green.sh": "absent",
@@ -310,7 +329,7 @@ PLAN = Plan(
         "verifiers/typecheck.py": "absent",
         "verifiers/typecheck.sh": "absent",
         "verifiers/typecheck.yaml": "absent",
-        "workflow.yaml": "9f6bc09aadf11cfce81eeb71b9bc983b",
+        "workflow.yaml": "89d5d9254b34bb08275dd051eafd005f",
     },
     contract=CONTRACT,
     steps=STEPS,

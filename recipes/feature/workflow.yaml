@@ -1,6 +1,6 @@
 task_class: feature
 version: "1.0.0"
-description: Plan, write the tests, see them fail and lock them, then implement, check, review and publish.
+description: Plan, write the tests, see them fail and lock them, then implement, check, review, challenge and publish.
 
 nodes:
   - { name: planner,       type: planner,     model_lane: planner,  prompt_ref: prompts/planner.md }
@@ -15,6 +15,7 @@ nodes:
   - { name: typecheck,     type: verifier,    verifier_ref: typecheck, gates: [{ type: hackability_gate, when: before }] }
   - { name: tests_green,   type: verifier,    verifier_ref: tests_green }
   - { name: reviewer,      type: reviewer,    model_lane: reviewer, prompt_ref: prompts/reviewer.md }
+  - { name: challenge,     type: verifier,    verifier_ref: challenge }
   - { name: publisher,     type: publisher }
   - { name: rollback,      type: rollback }
 
@@ -26,18 +27,21 @@ edges:
   - { from: implementer,   to: typecheck, edge_type: verifies }
   - { from: typecheck,     to: tests_green }
   - { from: tests_green,   to: reviewer }
-  - { from: reviewer,      to: publisher }
+  - { from: reviewer,      to: challenge }
+  - { from: challenge,     to: publisher }
 
   - { from: tests_red,     to: test_writer, edge_type: retries }
   - { from: test_reviewer, to: test_writer, edge_type: retries }
   - { from: typecheck,     to: implementer, edge_type: retries }
   - { from: tests_green,   to: implementer, edge_type: retries }
   - { from: reviewer,      to: implementer, edge_type: retries }
+  - { from: challenge,     to: implementer, edge_type: retries }
 
   - { from: tests_red,     to: rollback, edge_type: escalates_to }
   - { from: test_reviewer, to: rollback, edge_type: escalates_to }
   - { from: typecheck,     to: rollback, edge_type: escalates_to }
   - { from: tests_green,   to: rollback, edge_type: escalates_to }
   - { from: reviewer,      to: rollback, edge_type: escalates_to }
+  - { from: challenge,     to: rollback, edge_type: escalates_to }
 
 rollback_strategy: rollback

@@ -276,7 +276,7 @@ def inbox_show(number: int, as_json: bool) -> int:
     click.secho(
         printable(f"Item {item.id} ({item.kind}) is {item.status}: {item.step} in run {item.run_id}"), bold=True
     )
-    question = item.summary if item.kind == InboxKind.EXPECTATION else first_lines(item.summary)
+    question = item.summary if item.kind in (InboxKind.EXPECTATION, InboxKind.DISPUTE) else first_lines(item.summary)
     echo_facts([("title", item.title), ("asked", moment(item.created_at)), ("question", question)])
     echo_facts([("evidence", near(item.evidence)), ("see the work", "\n".join(item.see)), ("note", item.note)])
     if item.status == InboxStatus.OPEN:

@@ -65,6 +65,7 @@ class RunDetail(NamedTuple):
     levels: dict[str, dict[str, Any]]
     artifact: str | None
     worktree: str | None
+    challenge: dict[str, Any] | None
 
 
 def list_runs(
@@ -89,6 +90,7 @@ def run_detail(store: Store, home: Path, name: str) -> RunDetail:
         levels=result.get("levels", {}),
         artifact=result.get("artifact"),
         worktree=_worktree(home, row),
+        challenge=result.get("challenge"),
     )
 
 

@@ -92,7 +92,7 @@ def check_green(subject: Subject) -> Report:
     if (lock := _outputs(subject).read(LOCK)) is None:
         return Report(Result.UNVERIFIED, f"There is no {LOCK}. An earlier tests_red node must declare it as an output.")
     locked, now = json.loads(lock)["files"], _fingerprints(subject.change)
-    if touched := sorted({path for path, _ in locked.items() ^ now.items()}):
+    if touched := sorted({path for path, _ in locked.items() ^ now.items()} - (subject.joined - set(locked))):
         return Report(Result.FAIL, f"The tests are locked. Undo your changes to {', '.join(touched)}.")
     return judge(subject, _locked_tests_pass)
 

@@ -2,7 +2,7 @@
 
 the tests come first, then the code:
   expect:
-    path: [planner, test_writer, tests_red, test_reviewer, implementer, typecheck, tests_green, reviewer, accept, publisher]
+    path: [planner, test_writer, tests_red, test_reviewer, implementer, typecheck, tests_green, reviewer, challenge, accept, publisher]
     status: published
     verdict: PROVEN
 
@@ -10,7 +10,7 @@ failing code goes back to the implementer, and the tests stay locked:
   nodes: { tests_green: [fail] }
   expect:
     path: [planner, test_writer, tests_red, test_reviewer, implementer, typecheck, tests_green,
-           implementer, typecheck, tests_green, reviewer, accept, publisher]
+           implementer, typecheck, tests_green, reviewer, challenge, accept, publisher]
     verdict: PROVEN
 
 no code is written for tests that never fail:
@@ -44,3 +44,15 @@ work of the implementer that keeps getting round the tests is rolled back:
   gates:
     typecheck: { hackability_gate: fail }
   expect: { status: rolled_back, verdict: REFUTED }
+
+a counter-example is mended:
+  nodes: { challenge: [fail] }
+  expect: { status: published, verdict: PROVEN }
+
+a counter-example that is never mended is rolled back:
+  nodes: { challenge: fail }
+  expect: { status: rolled_back, verdict: REFUTED }
+
+work that no lane can challenge is published all the same:
+  nodes: { challenge: vacuous }
+  expect: { status: published, verdict: PROVEN }

@@ -17,6 +17,7 @@ const KINDS = {
   gate: "Gate",
   check: "Plan check",
   expectation: "Changed tests",
+  dispute: "Disputed test",
 };
 const sending = new Set();
 

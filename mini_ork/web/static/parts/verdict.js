@@ -12,7 +12,7 @@ const MEANINGS = {
   VACUOUS: "The checks ran, but measured nothing.",
 };
 
-export function verdictView({ run, levels, verifiers }) {
+export function verdictView({ run, levels, verifiers, challenge }) {
   const level = ([name, { status, detail }]) =>
     h("div", { key: name }, h("span", words(name)), h("span", badge(status)), h("span.muted", detail));
   const body = h(
@@ -20,6 +20,9 @@ export function verdictView({ run, levels, verifiers }) {
     h("p.muted", MEANINGS[run.verdict] ?? "No verdict yet. Each verifier appears here as it answers."),
     Object.keys(levels).length > 0 && h("div.levels", Object.entries(levels).map(level)),
     verifiers.map((verifier) => verifierView(run, verifier)),
+    challenge &&
+      !verifiers.some(({ name }) => name === "challenge") &&
+      verifierView(run, { ...challenge, name: "challenge", detail: challenge.summary }),
   );
   return card("Verdict", body, badge(run.verdict));
 }
