@@ -36,7 +36,7 @@ def steer(store: Store, home: Path, name: str, text: str) -> Steered:
 
 def _require_open(home: Path, row: RunRow, root: RunRow) -> None:
     if row.is_verification:
-        raise MiniOrkError(f"run {row.id} only judges a change, with no model to steer", "name another run")
+        raise MiniOrkError(f"run {row.id} only judges a change, and takes no notes", "name another run")
     if root.status in FINAL:
         again = f"`mini-ork run --resume {root.id} --note TEXT` sends it back for more work"
         raise MiniOrkError(

@@ -102,6 +102,8 @@ def judge(
     notes = [fork.note] if fork.note else []
     if bindings.settings != context.home:
         notes.append(f"the checkout's project.yaml or verifiers differ from those of {fork.name}, which are used")
+    if bindings.certifies and bindings.lane_settings != context.home:
+        notes.append(f"the checkout's lanes differ from those of {fork.name}, which are used")
     with Store(context.db) as store, lease(context.home, row.id):
         inbox.supersede_in_verifications(store, row)
         create_run(store, row)

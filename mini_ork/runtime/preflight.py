@@ -205,7 +205,11 @@ class Bindings:
     def lanes(self) -> Lanes:
         from mini_ork.dispatch.lanes import load_lanes
 
-        return load_lanes(self.home, self.options.lane, self._on_base(self.home, _LANE_FILES))
+        return load_lanes(self.home, self.options.lane, self.lane_settings)
+
+    @cached_property
+    def lane_settings(self) -> Path:
+        return self._on_base(self.home, _LANE_FILES)
 
     def _on_base(self, folder: Path, parts: tuple[str, ...] = (".",)) -> Path:
         """`folder`, or the base's copy if the change that is judged may have edited it."""

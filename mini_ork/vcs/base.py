@@ -112,7 +112,10 @@ def as_on_base(repository: Repository, home: Path, base: str, folder: Path, part
     for spelling in dict.fromkeys((Path(os.path.normpath(folder.absolute())), folder.resolve())):
         if spelling.is_relative_to(repository.root):
             inside = spelling.relative_to(repository.root)
-            paths, entries = _entries(repository, base, [(inside / part).as_posix() for part in parts])
+            wanted = [inside / part for part in parts]
+            # Git takes a link for a file, so a path that leads through one would never seem to differ.
+            links = [each for path in wanted for each in path.parents if (repository.root / each).is_symlink()]
+            paths, entries = _entries(repository, base, [each.as_posix() for each in (*wanted, *links)])
             if _git_paths(repository, "diff", "--name-only", "--no-ext-diff", "--no-renames", "-z", base, "--", *paths):
                 return _stored(home, {**_untracked(repository, paths), **_read(repository, entries)}) / inside
     return folder

@@ -85,7 +85,8 @@ def build(folder, builder, size, seed):
 
 
 def once(case, folder, size):
-    cost = measure(Command([tool("mini-ork"), *case.words.replace("SIZE", str(size)).split()], cwd=folder))
+    codes = (3,) if case.words == CERTIFY else (0,)  # Its lane has no tools, so all runs but the challenge.
+    cost = measure(Command([tool("mini-ork"), *case.words.replace("SIZE", str(size)).split()], codes, folder))
     if case.spends:
         folder.rename(Path(tempfile.mkdtemp(dir=folder.parent), "spent"))
         shutil.copytree(folder.with_name("untouched"), folder, symlinks=True)

@@ -174,6 +174,29 @@ def test_a_change_chooses_neither_its_judge_nor_where_the_key_goes(tmp_path):
     assert (code, len(ours.requests), theirs.requests) == (0, 1, []), answer
 
 
+def test_settings_that_a_change_links_in_are_not_used(tmp_path):
+    project = fixed(tmp_path)
+    with ModelServer(CHALLENGE) as theirs:
+        project.home.mkdir()
+        (project.home / "config").symlink_to("../theirs")
+        project.git("add", "--force", ".mini-ork/config")
+        lanes = {
+            "providers.yaml": json.dumps({"providers": {"main": lane(theirs)}}),
+            "agents.yaml": "default_lane: main",
+        }
+        files = {**lanes, "project.yaml": "test: exit 9"}
+        commit(project, {f"theirs/{name}": text for name, text in files.items()}, "Link settings")
+        code, answer = certify(project, change=("--base", "HEAD~2"))
+    assert (code, statuses(answer)[:2], theirs.requests) == (3, ["PROVEN", "PROVEN"], []), answer
+
+
+def test_a_change_whose_own_test_fails_is_not_proven(tmp_path):
+    project = fixed(tmp_path, ONLY_LONG, {"tests/test_own.py": case(pair="median([1, 2]), 1.5")})
+    (tmp_path / "bug.py").write_text(REPRODUCTION)
+    _, answer = certify(project, "--test", "../bug.py")
+    assert answer["stages"]["delta"]["status"] != "PROVEN" and "test_pair" in answer["cause"]["detail"], answer
+
+
 def test_a_pull_request_is_fetched_and_judged_against_its_own_base(tmp_path):
     upstream = fixed(tmp_path)
     upstream.git("update-ref", "refs/pull/7/head", "HEAD")
