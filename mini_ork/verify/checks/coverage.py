@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from mini_ork.config.project import Task
+from mini_ork.analysis.syntax import is_code
 from mini_ork.verify.checks.docs import is_documentation
 from mini_ork.verify.checks.type_checkers import command_behind
 from mini_ork.verify.report import Place, Report, clip
 from mini_ork.verify.runners.adapter import TreeFiles, read_report
 from mini_ork.verify.runners.discovery import find_suites
+from mini_ork.verify.runners.results import Selection, SuiteResult, is_inside
+from mini_ork.verify.runners.suite import Suite
+from mini_ork.verify.sites import Site
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Result
 
@@ -51,6 +54,10 @@ class Coverage(NamedTuple):
             "NODE_V8_COVERAGE": str(self.folder),
         }
 
+    def run(self, suite: Suite, site: Site, selection: Selection, limit: float | None) -> SuiteResult:
+        result = suite.run(site, selection, limit, env=self.environment(), writable=[self.folder])
+        return self.run(suite.fallback, site, selection, limit) if result.missing_tool and suite.fallback else result
+
     def python(self, file: Path) -> set[int] | None:
         """None where no Python could be watched from start to end."""
         logs = [log.splitlines() for log in self._reports("*.lines")]
@@ -59,10 +66,10 @@ class Coverage(NamedTuple):
         entries = (entry.partition(" ") for log in logs for entry in log)
         return {int(line) for line, _, path in entries if path == str(file) and line.isdecimal()}
 
-    def node(self, file: Path, commands: str) -> list[list[V8Range]] | None:
-        """One list for each time that the file was loaded. None where Node did not count, or ran a translation."""
+    def node(self, file: Path) -> list[list[V8Range]] | None:
+        """One list for each time that the file was loaded. None where Node did not count."""
         reports = self._reports("coverage-*.json")
-        if not reports or _TRANSFORMING.search(commands):
+        if not reports:
             return None
         return [spans for report in reports for spans in _loads(report, file)]
 
@@ -93,9 +100,13 @@ def changed_line_coverage(subject: Subject) -> dict[str, LineCoverage | None]:
     lines = {path: set(change.changed_lines(path)) for path in _product_files(subject) if not path.endswith(_NOT_CODE)}
     lines = {path: numbers for path, numbers in lines.items() if numbers}
     measured: dict[str, LineCoverage | None] = dict.fromkeys(lines)
-    if measurable := {path: numbers for path, numbers in lines.items() if path.endswith((".py", *NODE))}:
-        own, others = find_suites(change, subject.project, subject.kickoff.test_command)
-        measured |= _measure(subject, [suite.task for suite in (*own, *others)], measurable)
+    own, others = find_suites(change, subject.project, subject.kickoff.test_command)
+    suites, head = [*own, *others], TreeFiles.of(change, change.head)
+    commands = [command_behind(suite.task, head) for suite in suites]
+    commands += [step.line for suite in suites for step in suite.steps]
+    suffixes = (".py",) if any(map(_TRANSFORMING.search, commands)) else (".py", *NODE)
+    if measurable := {path: numbers for path, numbers in lines.items() if path.endswith(suffixes)}:
+        measured |= _measure(subject, suites, measurable)
     return measured
 
 
@@ -129,22 +140,32 @@ def _product_files(subject: Subject) -> list[str]:
     return [path for path in subject.change.paths if not (subject.change.is_test(path) or is_documentation(path))]
 
 
-def _measure(subject: Subject, tasks: Sequence[Task], changed: dict[str, set[int]]) -> dict[str, LineCoverage | None]:
+def _measure(subject: Subject, suites: Sequence[Suite], changed: dict[str, set[int]]) -> dict[str, LineCoverage | None]:
+    """The change's own test files run first. They usually reach every line, and the rest of the suite is spared."""
     change = subject.change
-    commands = " ".join(command_behind(task, TreeFiles.of(change, change.head)) for task in tasks)
+    own = [path for path in change.paths if change.is_test(path) and is_code(path) and change.read(change.head, path)]
+    runs = [(suite, [path for path in own if is_inside(path, suite.task.path)]) for suite in suites]
+    runs = [(suite, files) for suite, files in runs if files] + [(suite, []) for suite in suites]
     measured: dict[str, LineCoverage | None] = {}
+    ran_whole = set()
     with subject.sites.at(change.head) as site, tempfile.TemporaryDirectory(prefix="mini-ork-lines-") as folder:
         coverage = Coverage(Path(folder).resolve(), [site.path / path for path in changed])
-        env = coverage.environment()
-        for task in tasks:
-            if site.run(task.command, task.path, env=env, limit=subject.timeout, writable=[coverage.folder]).timed_out:
+        for suite, files in runs:
+            if suite in ran_whole:
+                continue
+            result = coverage.run(suite, site, Selection(files, lint=False), subject.timeout)
+            if result.timed_out:
                 return {}
-        for path, lines in changed.items():
-            source = change.read(change.head, path) or b""
-            if path.endswith(".py"):
-                measured[path] = python_lines(source, lines, coverage.python(site.path / path))
-            else:
-                measured[path] = node_lines(source, lines, coverage.node(site.path / path, commands))
+            if result.ran_whole:
+                ran_whole.add(suite)
+            for path, lines in changed.items():
+                source = change.read(change.head, path) or b""
+                if path.endswith(".py"):
+                    measured[path] = python_lines(source, lines, coverage.python(site.path / path))
+                else:
+                    measured[path] = node_lines(source, lines, coverage.node(site.path / path))
+            if all(lines and not lines.missed for lines in measured.values()):
+                break
     return measured
 
 

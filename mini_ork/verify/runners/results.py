@@ -62,6 +62,7 @@ class Selection(NamedTuple):
     repeat: int = 1  # A runner that can repeat within one process does so. Any other runs once.
     seed: int = 0  # For hash order and the language's random numbers, where they can be set.
     exact: bool = False  # Leave out the other tests of `files` too, which some runners would keep for their order.
+    lint: bool = True  # Whether a whole run includes the linters and thresholds.
 
     @property
     def is_whole(self) -> bool:

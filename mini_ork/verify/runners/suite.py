@@ -7,7 +7,7 @@ import shlex
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import takewhile
@@ -72,7 +72,16 @@ class Suite:
             with sites.at(base_tree) as site:
                 self.run(site, Selection(tests=(), repeat=0), None)
 
-    def run(self, site: Site, selection: Selection, limit: float | None, silence: float | None = None) -> SuiteResult:
+    def run(
+        self,
+        site: Site,
+        selection: Selection,
+        limit: float | None,
+        silence: float | None = None,
+        *,
+        env: Mapping[str, str] | None = None,
+        writable: Sequence[Path] = (),
+    ) -> SuiteResult:
         """`silence` ends the run as a time-out after so many seconds without output or results."""
         files = TreeFiles.of(self._change, site.tree)
         linters = {test.id for test in selection.tests or () if test.kind is Kind.LINT}
@@ -89,7 +98,7 @@ class Suite:
             for run in runs[: last + 1]:
                 if run not in done and _is_due(run, narrowed, linters, only_linters):
                     run.prepare(site, files.at(run.step.folder), narrowed, self._junit)
-            ran = self._execute(site, runs, folder, limit, silence)
+            ran = self._execute(site, runs, folder, limit, silence, env or {}, writable)
             for run in runs:
                 run.read(site, ran)
         if all(run.ran and not run.code for run in builds if run.step.builds):
@@ -125,13 +134,22 @@ class Suite:
         return selection._replace(files=present, tests=tests) if present or not selection.files else None
 
     def _execute(
-        self, site: Site, runs: Sequence["_StepRun"], folder: Path, limit: float | None, silence: float | None
+        self,
+        site: Site,
+        runs: Sequence["_StepRun"],
+        folder: Path,
+        limit: float | None,
+        silence: float | None,
+        env: Mapping[str, str],
+        writable: Sequence[Path],
     ) -> Ran:
         outputs = shlex.join(str(run.home / "output") for run in runs if run.line) or "/dev/null"
         script = f"{_bash(self._plan, iter(runs))}\ncode=$?\ncat {outputs} 2>/dev/null\nexit $code"
-        writable = [folder, *(path for run in runs for adapter in run.adapters for path in adapter.writable())]
+        caches = [path for run in runs for adapter in run.adapters for path in adapter.writable()]
         alive = _Activity(folder, silence).is_recent if silence else None
-        return site.run(script, self.task.path, limit=limit, writable=writable, alive=alive)
+        return site.run(
+            script, self.task.path, env=env, limit=limit, writable=[folder, *caches, *writable], alive=alive
+        )
 
     def _result(self, runs: Sequence["_StepRun"], ran: Ran, selection: Selection, site: Site) -> SuiteResult:
         begun = [run for run in runs if run.ran]
@@ -285,7 +303,7 @@ class _Activity:
 
 def _is_due(run: _StepRun, selection: Selection, linters: set[str], only_linters: bool) -> bool:
     if run.step.role in (StepRole.LINTER, StepRole.THRESHOLD):
-        return selection.is_whole or run.id in linters
+        return (selection.is_whole and selection.lint) or run.id in linters
     return not (only_linters and run.step.role is StepRole.RUNNER)
 
 
