@@ -126,7 +126,7 @@ class _Runner:
         """The files run together, and then alone where one that does not compile may have taken others with it."""
         with_files = _with_files(self._subject.change, tree, files)
         result = self._run(with_files, Selection([file.path for file in files], repeat=repeat))
-        sides = {}
+        sides: dict[str, _Side] = {}
         for file in files:
             tests = _tests_of(file, result)
             own_errors = [error for error in result.load_errors if error.file == file.path]
