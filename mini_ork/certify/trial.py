@@ -347,7 +347,10 @@ def _by_suite(subject: Subject, files: Sequence[TestFile]) -> Iterator[tuple[Sui
     """Each file goes to the nearest suite above it. The scripts that run it are the head's."""
     change = subject.change
     groups: dict[Suite | None, list[TestFile]] = {}
-    with_files = Change(change.repository, change.head, _with_files(change, change.head, files), change.test_paths)
+    # Suites are found from the paths that differ, so a file that the head already has must be made to differ.
+    known = [file._replace(content=f"{file.content}\n") for file in files if change.read(change.head, file.path)]
+    before, after = (_with_files(change, change.head, each) for each in (known, files))
+    with_files = Change(change.repository, before, after, change.test_paths)
     suites = find_suites(with_files, subject.project, subject.kickoff.test_command)[0] if files else []
     for file in files:
         holding = [suite for suite in suites if is_inside(file.path, suite.task.path)]

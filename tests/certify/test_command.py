@@ -133,6 +133,14 @@ def test_with_no_lane_a_given_test_can_refute_and_nothing_can_prove(tmp_path):
     assert "mini-ork verify" in answer["cause"]["detail"]
 
 
+def test_a_named_test_is_taken_from_the_head(tmp_path):
+    project = fixed(tmp_path)
+    head = project.git("rev-parse", "HEAD").strip()
+    project.git("checkout", "--detach", "HEAD~1")
+    _, answer = certify(project, "--test", "tests/test_even.py::test_even", change=(f"..{head}",))
+    assert (statuses(answer)[0], answer["test"]["source"]) == ("PROVEN", REPRODUCTION), answer
+
+
 def test_a_model_reproduces_the_issue_without_seeing_the_change(tmp_path):
     project = fixed(tmp_path, RIGHT + "# only-on-the-head\n", {}, message="only-on-the-head")
     (tmp_path / "issue.txt").write_text(f"{TASK}: médiane.\r\n", encoding="utf-8-sig")
