@@ -35,7 +35,7 @@ GROUPS = {
         "classify": "Show which recipe a kickoff calls for, and why.",
         "plan": "Run a recipe as far as its planner, and save the plan to edit.",
         "verify": "Judge a change by its tests, with no model.",
-        "certify": "Verify a change, have a model challenge it, and write a certificate.",
+        "certify": "Verify and challenge a change, and write a certificate.",
         "steer": "Give a note to the agents of a run while they work.",
         "inbox": "List and answer the questions that runs wait on.",
         "recover": "Say why a run stopped, and what to do next.",

@@ -254,7 +254,8 @@ class _Lowering:
 
     def _node(self, spec: NodeSpec) -> Node:
         outputs, reference = self.resolved.outputs, self.resolved.verifiers.of_node.get(spec.name)
-        node = spec.node if self.resolved.reads_prompt(spec) else spec.node._replace(lane=None, prompt=None)
+        lane = spec.node.lane if reference and reference.verifier.name == "challenge" else None
+        node = spec.node if self.resolved.reads_prompt(spec) else spec.node._replace(lane=lane, prompt=None)
         node = node._replace(
             verifier=reference.verifier if reference else None,
             judges=outputs.judges(spec),

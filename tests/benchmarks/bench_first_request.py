@@ -49,6 +49,7 @@ def first_requests(program, checkout, root):
         configure(root, server.url)
         ran = subprocess.run([program, "run", "code-fix", "-m", kickoff], cwd=root, capture_output=True, text=True)
     bodies = [each.body for each in server.requests if each.body["messages"][-1]["role"] == "user"]
+    bodies = [body for body in bodies if '"hand_in"' not in json.dumps(body.get("tools"))]  # Not the challenger's.
     if len(bodies) != len(NODES):
         sys.exit(f"{checkout}: {len(bodies)} conversations, not {len(NODES)}\n{ran.stdout}{ran.stderr}")
     files = [*root.glob("AGENTS.md"), *root.glob(".mini-ork/runs/*/plan.json"), *root.glob(".mini-ork/runs/*/*.patch")]

@@ -191,3 +191,11 @@ def test_the_lane(tmp_path, agents, named, chosen):
         "code-fix",
     )
     assert [spec.name for spec in bindings.challengers(named)] == chosen
+
+
+def test_the_nodes_model_lane_is_asked(team):
+    nodes = [node("implementer"), node("doubt", "verifier", verifier_ref="challenge", model_lane="c")]
+    contract = {"expected_artifact": "patch", "success_verifiers": ["test"]}
+    team.project.recipe(nodes, chain("implementer", "doubt"), {}, contract=contract)
+    ran = team.run(FIRST_TRY, [], "job")
+    assert (ran.verdict, result_of(ran)["challenge"]["lane"]) == ("PROVEN", "c"), ran
