@@ -192,7 +192,7 @@ def verify_command(
 @sandbox_option
 @verdict_json_option
 def certify_command(as_json: bool, timeout: float | None, check: Path | None, **chosen: Any) -> int:
-    """Verify a change, have a model challenge it, and write a certificate.
+    """Verify and challenge a change, and write a certificate.
 
     Exits 0 for PROVEN, 1 for REFUTED, 2 if nothing ran, 3 for UNVERIFIED, and 4 while it waits for a person.
     """
