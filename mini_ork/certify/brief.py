@@ -52,8 +52,9 @@ def material(subject: Subject) -> Iterator[tuple[str, str]]:
     tests = [path for path in change.paths if change.is_test(path)]
     prose = [path for path in change.paths if is_documentation(path) and path not in tests]
     code = [path for path in change.paths if path not in (*tests, *prose)]
-    diff = _diff(change, code, whole_functions=True)
-    yield "The change", diff if len(diff) <= _CODE_BYTES else clip(_diff(change, code, context=10), _MOST_BYTES)
+    near, whole = _diff(change, code, context=12), _diff(change, code, whole_functions=True)
+    is_short = len(whole) <= min(2 * len(near), _CODE_BYTES)  # To git, a whole class may be one function.
+    yield "The change", clip(max(near, whole, key=len) if is_short else near, _MOST_BYTES)
     yield "Its tests", clip(_diff(change, tests), _TEST_BYTES)
     yield "Its documentation", clip(_diff(change, prose, context=0), _TEST_BYTES // 2)
     leads = find_hacks(change, subject.kickoff.outdated_tests)[1][:_MOST_LEADS]
