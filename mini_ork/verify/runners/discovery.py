@@ -4,12 +4,13 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from typing import Any
 
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Project, Task
 from mini_ork.verify.runners import junit_results
 from mini_ork.verify.runners.adapter import JAVASCRIPT, TreeFiles, adapters
-from mini_ork.verify.runners.results import Selection, SuiteResult
+from mini_ork.verify.runners.results import SuiteResult
 from mini_ork.verify.runners.steps import StepRole, package_scripts
 from mini_ork.verify.runners.suite import Suite
 from mini_ork.verify.sites import Site
@@ -91,9 +92,9 @@ class _EditedScripts(Suite):
     def key(self) -> str:
         return self.on_base.key  # Only the base's results are kept.
 
-    def run(self, site: Site, selection: Selection, limit: float | None, silence: float | None = None) -> SuiteResult:
+    def run(self, site: Site, *args: Any, **options: Any) -> SuiteResult:
         run = self.on_base.run if site.tree == self._change.base else super().run
-        return run(site, selection, limit, silence)
+        return run(site, *args, **options)
 
 
 def _suites_for(task: Task, change: Change, junit_results: str) -> list[Suite]:
