@@ -40,6 +40,8 @@ def write_certificate(
         issue = test.issue if test.source else request.task
         test = Reproduction(written[0].content, written[0].path, issue, test.name)
     declared = checks.get(DECLARED)
+    if files:
+        request = request._replace(doubt=checks[CHALLENGE].report["challenge"]["doubt"])
     stages = {
         "reproduction": _reproduction(checks.get(REPRODUCTION)),
         "delta": _delta(checks.get(DELTA), result),
@@ -71,7 +73,13 @@ def read_certificate(file: Path) -> tuple[Request, str]:
         data = json.loads(read_text(file / FILE if file.is_dir() else file))
         request = Request.from_json(data)
         tests = request.tests or ()
-        texts = (*request[:3], *request.test, *(field for each in tests for field in each), data["verdict"])
+        texts = (
+            *request[:3],
+            *request.test,
+            *(field for each in tests for field in each),
+            data["verdict"],
+            request.doubt,
+        )
         path = PurePosixPath(request.test.path)
         if not all(isinstance(each, str) for each in texts) or path.is_absolute() or ".." in path.parts:
             raise ValueError
@@ -123,7 +131,7 @@ def _challenged(check: Check | None, kind: Claim) -> Stage:
     if against := [each for each in own if each.is_counter_example]:
         examples = [each._asdict() for each in against]
         detail = "\n".join(["These fail on the head:", *(each.test for each in against)])
-        return _stage(LevelStatus.REFUTED, detail, counter_examples=examples)
+        return _of(check.outcome._replace(detail=detail), counter_examples=examples)
     wanted, words = _KINDS[kind]
     held = [each.test for each in own if each.finding is wanted]
     if held and not any(each.finding is Finding.UNGROUNDED for each in own):

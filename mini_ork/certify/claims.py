@@ -46,6 +46,7 @@ class Request(NamedTuple):
     task: str
     test: Reproduction = Reproduction()
     tests: tuple[TestFile, ...] | None = None  # An earlier challenge's files. With them, no model is asked.
+    doubt: str = ""  # What its model had against its own counter-examples.
 
     def to_json(self) -> dict[str, Any]:
         tests = None if self.tests is None else [file._asdict() for file in self.tests]
@@ -55,7 +56,7 @@ class Request(NamedTuple):
     def from_json(cls, data: dict[str, Any]) -> Request:
         test = Reproduction(**data["test"])
         tests = None if data.get("tests") is None else tuple(map(TestFile.from_json, data["tests"]))
-        return cls(data["base"], data["head"], data.get("task", test.issue), test, tests)
+        return cls(data["base"], data["head"], data.get("task", test.issue), test, tests, data.get("doubt", ""))
 
 
 def check_delta(subject: Subject) -> Report:

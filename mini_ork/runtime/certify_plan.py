@@ -100,7 +100,7 @@ def challenge_fully(call: NodeCall, subject: Subject) -> Report | Outcome:
     """The challenge, or a certificate's tests in its place. Here, work that was not fully challenged is UNVERIFIED."""
     request = _request(call.recipe)
     if request.tests is not None:
-        answer: Report | Outcome = _repeat(subject, request.tests, challenge.task_of(call))
+        answer: Report | Outcome = _repeat(call, subject, request.tests, request.doubt)
     elif not challenge.lanes_for(call):
         return Report(Result.UNVERIFIED, _NO_LANE)
     else:
@@ -142,7 +142,7 @@ def _write_reproduction(call: NodeCall, subject: Subject, task: str) -> Reproduc
     return not_reproduced("The model wrote no test that shows the bug on the base. Give one with --test.")
 
 
-def _repeat(subject: Subject, files: Sequence[TestFile], task: str) -> Report:
+def _repeat(call: NodeCall, subject: Subject, files: Sequence[TestFile], doubt: str) -> Report | Outcome:
     """A certificate's files are held to the rules of a hand-in, since anyone may have edited it."""
     if not files:
         return challenge.not_challenged("the certificate holds no challenge. Certify the change again, with a lane")
@@ -151,4 +151,7 @@ def _repeat(subject: Subject, files: Sequence[TestFile], task: str) -> Report:
     if len(files) > MOST_FILES or len({file.path for file in files}) < len(files):
         return Report(Result.UNVERIFIED, "The certificate holds more files than a challenge takes, or one twice.")
     subject.sites.shows_history = False  # As when they first ran.
-    return challenge.report_on(Attempt(tuple(files), tuple(try_tests(subject, files, task))))
+    task = challenge.task_of(call)
+    return challenge.challenge(
+        call, subject, lambda: Attempt(tuple(files), tuple(try_tests(subject, files, task)), doubt=doubt)
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from mini_ork.certify import brief
 from mini_ork.certify.trial import Finding, TestResult
@@ -29,26 +29,32 @@ _UNFAIR = "Tests that a person has ruled unfair (do not raise their point again)
 _SHOWN = 4  # Counter-examples of each kind whose output is given.
 
 
-def challenge(call: NodeCall, subject: Subject) -> Report | Outcome:
+def challenge(call: NodeCall, subject: Subject, given: Callable[[], Attempt] | None = None) -> Report | Outcome:
     """FAIL on a counter-example, PASS if tests of both kinds hold, and VACUOUS if the work was not challenged.
 
     Those of earlier rounds are run first, and no model is asked until they pass. A disputed one is BLOCKED.
+    `given` runs tests that are already written, in place of a model.
     """
     step = call.step
     earlier = counter_examples.confirmed(step)
     dismissed = [each for each in earlier if counter_examples.is_dismissed(step, each)]
     if failing := counter_examples.still_failing(subject, [each for each in earlier if each not in dismissed]):
         return _on_earlier(step, failing)
-    attempt = _dismissed_attempt(step, dismissed) or _new_attempt(call, subject, dismissed)
+    attempt = _dismissed_attempt(step, dismissed) or (given() if given else _new_attempt(call, subject, dismissed))
     if isinstance(attempt, Outcome):
         return attempt
     if isinstance(attempt, Report):
         return _with_history(attempt, earlier, dismissed)
     gone = {each.file.path for each in dismissed if each.file in attempt.files}
     attempt = attempt._replace(results=tuple(_unless_dismissed(each, gone) for each in attempt.results))
-    if found := list(counter_examples.found_in(attempt.files, attempt.results, subject)):
+    found = counter_examples.found_in(attempt.files, attempt.results, subject)
+    if examples := [each._replace(doubt=attempt.doubt) for each in found]:
         report = _verdict(attempt)._replace(challenge={**attempt.to_json(), "tree": subject.change.head})
-        return _sent_back(step, report, found)
+        report = _sent_back(step, report, examples)
+        if step.session.plan.producer or not attempt.doubt:
+            return report
+        asked = _on_earlier(step, examples)
+        return report._replace(verdict=asked.verdict, detail=f"{asked.detail}\n\n{report.detail}", levels={})
     return _with_history(report_on(attempt), earlier, dismissed)
 
 
@@ -92,7 +98,7 @@ def _on_earlier(step: StepContext, failing: Sequence[CounterExample]) -> Report:
         return not_challenged("a dispute waits until a copy has won")
     for each, reason in reasons.items():
         counter_examples.ask_about(step, each, reason)
-    detail = f"The implementer disputes {first_few([each.file.path for each in failing], _SHOWN)}. A person decides."
+    detail = f"A person decides whether {first_few([each.file.path for each in failing], _SHOWN)} is fair."
     return Report(Result.BLOCKED, detail, challenge=_as_attempt(failing).to_json())
 
 

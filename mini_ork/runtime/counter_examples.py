@@ -38,6 +38,7 @@ class CounterExample(NamedTuple):
     file: TestFile
     failures: tuple[TestResult, ...]
     joins: bool  # Whether its file is to join the patch.
+    doubt: str = ""  # The challenger's own. Where no implementer could dispute the test, it stands for a dispute.
 
     @property
     def subject(self) -> str:
@@ -45,11 +46,12 @@ class CounterExample(NamedTuple):
         return f"{self.file.path} {digest_of(self.file.content.encode(errors='replace'))[:16]}"
 
     def to_json(self) -> dict[str, Any]:
-        return {"file": self.file._asdict(), "failures": [x._asdict() for x in self.failures], "joins": self.joins}
+        return {**self._asdict(), "file": self.file._asdict(), "failures": [each._asdict() for each in self.failures]}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> CounterExample:
-        return cls(TestFile.from_json(data["file"]), tuple(map(TestResult.from_json, data["failures"])), data["joins"])
+        failures = tuple(map(TestResult.from_json, data["failures"]))
+        return cls(TestFile.from_json(data["file"]), failures, data["joins"], data["doubt"])
 
 
 def found_in(files: Sequence[TestFile], results: Sequence[TestResult], subject: Subject) -> Iterator[CounterExample]:
@@ -138,8 +140,10 @@ def is_dismissed(step: StepContext, example: CounterExample) -> bool:
 def dispute_of(step: StepContext, example: CounterExample) -> str:
     """The reason that the implementer last gave against it, in any round. Empty once a person has ruled."""
     evidence, producer = step.session.evidence, step.session.plan.producer
-    if not producer or ruling(step, example):
+    if ruling(step, example):
         return ""
+    if not producer:
+        return example.doubt
     reply = re.compile(rf"{re.escape(evidence_folder(producer))}/(\d+)[^/]*/reply[^/]*\.md")
     replies = sorted((int(found[1]), path) for path in evidence.records() if (found := reply.fullmatch(path)))
     line = re.compile(rf"(?s)DISPUTE\W+{re.escape(example.file.path)}[`*:\s-]+(.+?)(?=\n\s*\n|DISPUTE|\Z)")
@@ -150,13 +154,14 @@ def dispute_of(step: StepContext, example: CounterExample) -> str:
 def ask_about(step: StepContext, example: CounterExample, reason: str) -> None:
     """Quoted text is indented, so that none of it can pass for the question's own words."""
     file = example.file
+    who, does = ("implementer", "disputes") if step.session.plan.producer else ("challenger", "is unsure of")
     parts = {
-        "The implementer's reason, in a model's words": reason,
+        f"The {who}'s reason, in a model's words": reason,
         f"The test rests on these words ({file.source})": file.rests_on,
         "How it fails": "\n\n".join(f"{each.test}\n{each.detail}" for each in example.failures),
         "The test": file.content,
     }
-    question = f"The implementer disputes the counter-example {file.path}. Should it be dismissed?"
+    question = f"The {who} {does} the counter-example {file.path}. Should it be dismissed?"
     text = "\n\n".join([question, *(f"{title}:\n{_quoted(text)}" for title, text in parts.items())])
     name = f"dispute-{example.subject.split()[-1]}.txt"
     ask_person(step, inbox.InboxKind.DISPUTE, example.subject, step.session.bindings.redactor.clean(text), name)

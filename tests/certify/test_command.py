@@ -104,6 +104,23 @@ def test_a_right_fix_is_proven_and_only_its_true_certificate_repeats_that(tmp_pa
         assert len(server.requests) == 1
 
 
+@pytest.mark.parametrize(("answer", "code"), [("approve", 3), ("reject", 1)])
+def test_a_counter_example_that_its_author_doubts_goes_to_a_person(tmp_path, answer, code):
+    project = fixed(tmp_path, ONLY_LONG)
+    with ModelServer(CHALLENGE, '{"clear": false, "why": "Pairs are rare."}') as server:
+        project.lane(lane(server))
+        asked, result = certify(project)
+        assert (asked, statuses(result)[2]) == (4, "UNVERIFIED"), result
+        assert certify(project, change=("--check", result["certificate"]))[0] == 4
+        asked, result = answered(project.cli("run", "--resume", result["run_id"], "--json", env=ENV))
+        assert asked == 4
+        (item,) = result["inbox"]
+        assert "Pairs are rare." in project.cli("inbox", "show", item).stdout
+        # Once the only test of the bug's class is dismissed, too little is left to prove the fix.
+        assert project.cli("inbox", answer, item, "--note", "So.", "--resume", env=ENV).returncode == code
+        assert len(server.requests) == 2
+
+
 def test_a_fix_that_passes_its_tests_is_refuted_by_a_counter_example(tmp_path):
     project = fixed(tmp_path, ONLY_LONG)
     with ModelServer(CHALLENGE, "It stands.") as server:

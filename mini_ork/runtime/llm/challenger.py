@@ -18,6 +18,7 @@ from mini_ork.dispatch.providers import DispatchRequest, DispatchResult, Message
 from mini_ork.dispatch.tools.display import USUAL_CHARACTERS, clipped
 from mini_ork.dispatch.tools.toolset import Actions, FileEditor, FileReader, ToolError, perform, toolset_for
 from mini_ork.errors import Cancelled
+from mini_ork.json_text import json_objects
 from mini_ork.runtime.llm.activity import watched_tool
 from mini_ork.runtime.llm.billing import paid_call
 from mini_ork.runtime.llm.conversation import Conversation
@@ -37,7 +38,7 @@ _FILE = {
     "path": _TEXT,
     "content": _TEXT,
     "kind": {"type": "string", "enum": list(Claim)},
-    "rests_on": {**_TEXT, "description": "An exact quotation of the words that call for this behaviour."},
+    "rests_on": {**_TEXT, "description": "An exact quotation that calls for this behaviour. A line of code will do."},
     "source": {
         **_TEXT,
         "description": f"`{TASK}`, or for a neighbour the base's file that is quoted: docs, code or a test.",
@@ -46,8 +47,8 @@ _FILE = {
 _FILES = {"type": "object", "properties": _FILE, "required": list(_FILE)[:4], "additionalProperties": False}
 _HAND_IN = Tool(
     "hand_in",
-    "Hand in test files, which are then run. You may correct them once: a file replaces the one with its path. "
-    "Empty content withdraws a file.",
+    "Hand in test files, which are then run. If all is well, that ends your step. You may correct them once: a file "
+    "replaces the one with its path. Empty content withdraws a file.",
     {"type": "object", "properties": {"files": {"type": "array", "items": _FILES}}, "required": ["files"]},
 )
 _RUN = "Run bash in the project's root. File changes are discarded after each call."
@@ -62,6 +63,12 @@ _WORDS = {
     Finding.DROPPED: "dropped",
 }
 _OBJECTIONS = (Finding.REGRESSION, Finding.INCOMPLETE, Finding.UNGROUNDED)
+_WEIGH = (
+    'For those that stand, give as your final answer {"clear": true or false, "why": "..."}. It is true, and refutes '
+    "the change, if the change fails at something that the task plainly asks for, or gives a wrong result in ordinary "
+    "use. It is false, and a person decides, if a careful maintainer who saw the failures might merge the change all "
+    "the same: the input is rare or contrived, the difference is cosmetic, or the task can be read either way."
+)
 _DETAILED = 6  # Results of one file whose output is shown.
 
 
@@ -72,6 +79,7 @@ class Attempt(NamedTuple):
     results: tuple[TestResult, ...] = ()
     hand_ins: int = 0
     lane: str = ""
+    doubt: str = ""  # Why the model thinks that a maintainer might accept the change despite its counter-examples.
 
     def found(self, *findings: Finding) -> list[TestResult]:
         return [each for each in self.results if each.finding in findings]
@@ -83,7 +91,7 @@ class Attempt(NamedTuple):
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Attempt:
         files, results = map(TestFile.from_json, data["files"]), map(TestResult.from_json, data["results"])
-        return cls(tuple(files), tuple(results), data["hand_ins"], data["lane"])
+        return cls(tuple(files), tuple(results), data["hand_ins"], data["lane"], data.get("doubt", ""))
 
 
 def ask_for_tests(
@@ -104,10 +112,16 @@ def ask_for_tests(
         with _Bench(call, entry.named(spec.name), spec, subject, task) as bench:
             result = bench.converse(prompt)
         if not result.failure:
-            entry.record(bench.attempt.to_json())
-            return bench.attempt
+            attempt = bench.attempt._replace(doubt=_doubt(result.text))
+            entry.record(attempt.to_json())
+            return attempt
         errors.append(f"lane {spec.name}: {result.error}")
     return unverified(f"provider_{result.failure}", "\n".join(errors), Blame.PROVIDER)
+
+
+def _doubt(answer: str) -> str:
+    weighed = [each for each in json_objects(answer) if "clear" in each]
+    return str(weighed[-1].get("why") or "It gave no reason.") if weighed and weighed[-1]["clear"] is False else ""
 
 
 class _Bench(ExitStack):
@@ -223,7 +237,7 @@ class _Bench(ExitStack):
         last = attempt.hand_ins >= _HAND_INS
         if attempt.found(*_OBJECTIONS):
             way = "withdraw its file" if last else "hand in its file again without it"
-            return f"A counter-example refutes the change. If one is not fair, {way}. Otherwise give your final answer."
+            return f"If a counter-example is not fair, {way}. {_WEIGH}"
         needed = (
             "A red test is"
             if self._reproduces
