@@ -388,7 +388,7 @@ def _grounded(change: Change, file: TestFile, result: TestResult, task: str) -> 
             return _dropped(result, f"It fails on a name that does not exist, not on an assertion.\n{result.detail}")
     from_task = file.source == TASK or result.finding is Finding.INCOMPLETE
     quote, source = _words(file.rests_on), _words(task if from_task else change.text(change.base, file.source))
-    if quote and quote in source and len(quote) >= min(_SHORTEST_QUOTE, len(source)):
+    if quote and quote in source and len(file.rests_on) >= min(_SHORTEST_QUOTE, len(source)):
         return result
     where = "the task" if from_task else f"the base's {file.source}"
     return result._replace(finding=Finding.UNGROUNDED, detail=f"`rests_on` is not in {where}.\n{result.detail}")

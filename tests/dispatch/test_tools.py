@@ -103,3 +103,9 @@ def test_tools_and_commands_reach_named_outputs_and_no_system_only_one(project, 
     assert ["OWLS" in text for text in results] == [True, False, False, False, True, True], results
     assert "HIDDEN" not in json.dumps(server.requests[-1].body)
     assert (ran.verdict, ran.text("notes.md")) == ("PROVEN", "mine\n")
+
+
+def test_a_glob_may_have_alternatives_in_braces(tmp_path):
+    for name in ("a.js", "b.ts", "c.py"):
+        (tmp_path / name).write_text("found\n")
+    assert FileReader(tmp_path, tmp_path / "home").list("*.{js,ts}").split() == ["a.js", "b.ts"]

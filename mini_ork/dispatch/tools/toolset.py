@@ -179,7 +179,7 @@ class FileReader:
         if self._run_files and self._in_run_dir(glob):
             return tuple(self._run_files.matching(glob))
         glob = os.path.normpath(glob).removeprefix(str(self.root)).lstrip("/")
-        wanted = GitIgnoreSpec.from_lines(["*" if glob in ("", ".") else glob])
+        wanted = GitIgnoreSpec.from_lines(["*"] if glob in ("", ".") else _alternatives(glob))
         return tuple(name for name in self.names() if wanted.match_file(name) or f"{name}/".startswith(f"{glob}/"))
 
 
@@ -263,6 +263,16 @@ class FileEditor:
                 raise ToolError(f"{path} is ignored by git or holds secrets, so it cannot be part of the work.")
             reader.names()[name] = None
         return name
+
+
+def _alternatives(glob: str) -> list[str]:
+    """Models write `*.{js,ts}` as a shell would take it."""
+    import bracex
+
+    try:
+        return [glob, *bracex.expand(glob, keep_escapes=True)]
+    except bracex.ExpansionLimitException as error:
+        raise ToolError("that glob has too many alternatives.") from error
 
 
 def _arguments(call: ToolCall, toolset: tuple[Tool, ...]) -> dict[str, Any]:
