@@ -180,8 +180,9 @@ def _gates(listed: YamlValue) -> Iterator[GateSpec]:
 def _outputs(listed: YamlValue) -> Iterator[OutputSpec]:
     for at in listed.items():
         if path := at["path"].text:
-            kind, visibility = at.read("kind", "file"), at.read("visibility", "consumer")
-            yield OutputSpec(at, Output(at.read("name", path), normal(path), kind, visibility))
+            schema = at.read("schema", None)
+            kind, visibility = at.read("kind", "file" if schema is None else "json"), at.read("visibility", "consumer")
+            yield OutputSpec(at, Output(at.read("name", path), normal(path), kind, visibility, schema=schema))
 
 
 def _edge(at: YamlValue) -> EdgeSpec | None:

@@ -63,6 +63,7 @@ class Output(NamedTuple):
     kind: str = "file"
     visibility: str = "consumer"
     declared: bool = True  # A declared output must be written; a default one need not be.
+    schema: Mapping[str, Any] | None = None  # The JSON Schema that the file must satisfy.
 
 
 class Input(NamedTuple):
