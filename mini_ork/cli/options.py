@@ -43,6 +43,31 @@ placement_option = click.option(
 )
 
 
+def _settings(context: click.Context, option: click.Parameter, typed: tuple[str, ...]) -> dict[str, str]:
+    if not typed:
+        return {}
+    from mini_ork.config.parameters import Unparsed
+
+    values: dict[str, str] = {}
+    for name, equals, value in (text.partition("=") for text in typed):
+        if not (name and equals):
+            raise click.BadParameter(f'write NAME=VALUE, not "{(name + equals + value)[:100]}"')
+        if name in values:
+            raise click.BadParameter(f'"{name}" is given twice; write a list as {name}=[a, b]')
+        values[name] = Unparsed(value)
+    return values
+
+
+set_option = click.option(
+    "--set",
+    "parameters",
+    multiple=True,
+    callback=_settings,
+    metavar="NAME=VALUE",
+    help="A value for one of the recipe's parameters. Give it once for each.",
+)
+
+
 def cap_option(name: str, about: str, default: str | None = None) -> Callable[[Decorated], Decorated]:
     """An option whose value is a spending cap."""
     return click.option(name, type=usd, metavar="USD|none", help=about, default=default, show_default=bool(default))
@@ -68,6 +93,28 @@ def split_kickoff(words: tuple[str, ...], message: str | None) -> tuple[tuple[st
         fix = 'name a Markdown file, or give the task itself with -m "What to do"'
         raise MiniOrkError(f'the kickoff file "{words[-1][:100]}" does not exist', fix)
     return words[:-1], load_kickoff(Path("/dev/stdin" if words[-1] == "-" else words[-1]))
+
+
+def split_task(words: tuple[str, ...], message: str | None) -> tuple[tuple[str, ...], Kickoff]:
+    """Like `split_kickoff`, but a recipe may stand alone, since one with parameters needs no kickoff."""
+    from mini_ork.config.kickoff import NO_KICKOFF
+
+    if message is None and len(words) == 1 and _is_recipe(words[0]):
+        return words, NO_KICKOFF
+    return split_kickoff(words, message)
+
+
+def _is_recipe(word: str) -> bool:
+    if word == "-" or word.endswith(".md") or (lexists(word) and not Path(word).is_dir()):
+        return False
+    from mini_ork.context import RunContext
+    from mini_ork.operations.recipes import find_recipe
+
+    try:
+        find_recipe(word, RunContext.from_env().home)
+    except MiniOrkError:
+        return False
+    return True
 
 
 def recipe_named(names: tuple[str, ...]) -> str | None:

@@ -17,12 +17,15 @@ from mini_ork.cli.options import (
     placement_option,
     recipe_named,
     sandbox_option,
+    set_option,
     split_kickoff,
+    split_task,
     verdict_json_option,
 )
 from mini_ork.cli.output import opened, printable
 from mini_ork.cli.progress import interrupt_on_termination, progress
 from mini_ork.cli.run_view import report
+from mini_ork.config.kickoff import NO_KICKOFF
 from mini_ork.config.text import read_text
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.locks import is_away, require_here
@@ -52,6 +55,7 @@ def _new_run_id(text: str) -> str:
 @click.command("run", epilog="Example: mini-ork run code-fix kickoff.md")
 @click.argument("words", nargs=-1, metavar="[RECIPE] KICKOFF")
 @message_option
+@set_option
 @click.option("--plan", "plan_file", type=click.Path(path_type=Path), help="Start from this plan, and ask no planner.")
 @click.option("--resume", "run_id", metavar="RUN_ID", help="Go on with a run that stopped.")
 @click.option("--from", "from_node", metavar="NODE", help="With --resume: run this node and what follows it again.")
@@ -80,6 +84,7 @@ def run(
     """Run a recipe on a kickoff.
 
     KICKOFF is a Markdown file, or - for standard input. Without RECIPE, the one that it matches best is run.
+    A recipe with parameters needs no kickoff.
     Exits 0 for PROVEN, 1 for REFUTED, 2 if nothing ran, 3 for UNVERIFIED or VACUOUS, and 4 while it waits for a person.
     """
     if run_id and (words or message or chosen["dry_run"] or chosen["plan_file"] or chosen["base"]):
@@ -171,7 +176,11 @@ def _start(
         text = read_text(file)
         options = options._replace(plan=text)
         origin = origin_of(text, file, options)
-    names, kickoff = ((), origin.kickoff) if origin and not words and message is None else split_kickoff(words, message)
+    names: tuple[str, ...] = ()
+    if words or message is not None or not (origin or (plan and plan.parameters)):
+        names, kickoff = (split_kickoff if plan else split_task)(words, message)
+    else:
+        kickoff = origin.kickoff if origin else NO_KICKOFF
     if plan and names:
         raise click.UsageError("Give one kickoff.")
     if plan:

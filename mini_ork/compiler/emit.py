@@ -248,7 +248,7 @@ class _Emitter:
             case Verifier():
                 return self._share(value, (Verifier, value.name, value.script), value.name, "_verifier")
             case Condition():
-                return self._share(value, value.name, f"if {value.pointer or value.path}")
+                return self._share(value, value.name, f"if {value.parameter or value.pointer or value.path}")
             case Route():
                 return self._route(value)
         return None

@@ -9,7 +9,8 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -66,6 +67,12 @@ class YamlValue:
         if value is None or (self.source.faults and (*self.path, key) in self.source.faults):
             return default
         return value
+
+    @property
+    def raw(self) -> Any:
+        """The value with the nulls that `data` leaves out, for JSON that a recipe's author gives as it is."""
+        document = self.source.document
+        return reduce(getitem, self.path, document.raw) if document and self.present else None
 
     @property
     def text(self) -> str | None:

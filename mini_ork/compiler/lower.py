@@ -51,12 +51,13 @@ class Routes:
         }[recipe.policy or FailurePolicy.REQUEST_CHANGES]
 
     def condition(self, edge: EdgeSpec) -> Condition | None:
-        output = self._resolved.outputs.tested_by(edge) if edge.tested and not edge.implied else None
-        if output is None:
+        output = self._resolved.outputs.tested_by(edge)
+        if not edge.tested or edge.implied or not (output or edge.parameter):
             return None
         test = edge.at["condition"].data
-        name = f"edges[{edge.at.path[-1]}]"
-        return Condition(name, output.path, test.get("pointer", ""), test["match"], test.get("negate", False))
+        name, path = f"edges[{edge.at.path[-1]}]", output.path if output else ""
+        negate = test.get("negate", False)
+        return Condition(name, path, test.get("pointer", ""), test["match"], negate, parameter=edge.parameter)
 
     def loops(self, name: str, flow: Flow) -> tuple[Loop, ...]:
         edges = (edge for edge in self._resolved.graph.leaving[name] if edge.flow is flow)
@@ -143,6 +144,7 @@ def lower(resolved: Resolved) -> Lowered:
         budget_cap_usd=task_class.read("budget_cap_usd", None),
         max_parallel_runs=None if runs is None else int(runs),
         recursion=Recursion(*(workflow["recursion"].read(key, None) for key in Recursion._fields)),
+        parameters=resolved.recipe.parameters,
     )
     calls = {step.name: body.calls(step.node or contract) for step, body in parts}
     return Lowered(complete(plan, calls), {step.name: body for step, body in parts})

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mini_ork.compiler.load import RUN_DIR, Files, YamlValue, normal
 from mini_ork.workflow.plan import MODEL_TYPES, Deliverable, Flow, Gate, Node, Output, Retry
@@ -74,8 +74,13 @@ class EdgeSpec(NamedTuple):
 
     @property
     def tested(self) -> bool:
-        """It has a condition on the source's output, not just a word that restates its type."""
+        """It has a condition on an output or a parameter, not just a word that restates its type."""
         return isinstance(self.at["condition"].data, dict)
+
+    @property
+    def parameter(self) -> str | None:
+        """The parameter that its condition tests, in place of an output."""
+        return self.at["condition"]["parameter"].text
 
 
 class DeliverableSpec(NamedTuple):
@@ -95,6 +100,7 @@ class Recipe(NamedTuple):
     max_iterations: int | None
     self_corrections: int
     whole: bool  # No node is left out for a fault of its own, so a name that is not here is really unknown.
+    parameters: dict[str, dict[str, Any]]  # Each one's JSON Schema, which is {} if it could not be read.
 
 
 def build(folder: Path, files: Files) -> Recipe:
@@ -117,6 +123,7 @@ def build(folder: Path, files: Files) -> Recipe:
         max_iterations=None if iterations is None else int(iterations),
         self_corrections=int(workflow.read("max_self_correction_iterations", 2)),
         whole=bool(nodes) and len(nodes) == len(listed),
+        parameters={name: {} if at.faulty else at.raw or {} for name, at in workflow["parameters"].entries().items()},
     )
 
 
@@ -147,6 +154,7 @@ def _plan_node(at: YamlValue, mode: Mode) -> Node:
         mcp=server_names(at["tools"]["mcp"]) or (),
         capabilities=tuple(at.read("requires_capabilities", ())),
         retry=_retry(at["retry"]),
+        parameters={} if at["parameters"].faulty else at["parameters"].raw or {},
         extra={key: value for key, value in at.data.items() if key.startswith("x-")},
         **written,
     )

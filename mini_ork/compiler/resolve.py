@@ -39,7 +39,7 @@ class AssignedOutputs(NamedTuple):
         return (named,) if named else ()
 
     def tested_by(self, edge: EdgeSpec) -> Output | None:
-        return next(filter(is_json, self.carried(edge)), None)
+        return None if edge.parameter else next(filter(is_json, self.carried(edge)), None)
 
     def judges(self, spec: NodeSpec) -> bool:
         writes = "synth" in spec.name or spec.name == self.producer

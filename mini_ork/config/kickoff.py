@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.config.text import SourceText, normalise, read_text
+from mini_ork.workflow.plan import EMPTY
 
 _OPENING = re.compile(r"\s*^---[ \t]*\n", re.MULTILINE)
 _CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$\n?", re.MULTILINE)
@@ -26,6 +27,10 @@ class Kickoff(NamedTuple):
     test_command: str | None = None
     relations: tuple[Mapping[str, Any], ...] = ()
     outdated_tests: tuple[str, ...] = ()
+    parameters: Mapping[str, Any] = EMPTY
+
+
+NO_KICKOFF = Kickoff("", "")  # For a recipe with parameters, which needs none.
 
 
 def load_kickoff(file: Path) -> Kickoff:
@@ -80,7 +85,7 @@ def stored_kickoff(text: str, file: Path = Path("kickoff.md")) -> Kickoff:
         raise source.error(start - 4, start - 1, "unclosed-front-matter", "the front matter is never closed", fix)
     if closing is None or not _SETTING.search(text, start, closing.start()):
         return Kickoff(text, text)
-    data = _front_matter(text[start : closing.start()], file, source.line(start))
+    data, raw = _front_matter(text[start : closing.start()], file, source.line(start))
     scope = data.get("scope", ())
     return Kickoff(
         text=text,
@@ -89,14 +94,17 @@ def stored_kickoff(text: str, file: Path = Path("kickoff.md")) -> Kickoff:
         test_command=data.get("test_command"),
         relations=tuple(data.get("relations", ())),
         outdated_tests=tuple(data.get("outdated_tests", ())),
+        parameters=raw.get("parameters") or EMPTY,
     )
 
 
-def _front_matter(text: str, file: Path, first_line: int) -> Any:
+def _front_matter(text: str, file: Path, first_line: int) -> tuple[Any, Any]:
+    """The settings without their nulls, and with them."""
     from mini_ork.config.document import parse_document
     from mini_ork.config.schema import require_schema
 
-    return require_schema(parse_document(text, file, first_line), "kickoff").data
+    document = require_schema(parse_document(text, file, first_line), "kickoff")
+    return document.data, document.raw
 
 
 def outside_scope(paths: list[str], globs: Iterable[str]) -> list[str]:

@@ -13,7 +13,7 @@ from mini_ork.state.runs import RUN_TABLES, RunRow, run_by_id
 from mini_ork.state.transfer import Tables, columns_of, export_rows, import_rows
 
 OBJECT_COLUMNS = ("head_commit", "base_commit", "tree", "salvaged", "commit_id")
-_CHOICES = {*REMEMBERED, "learns"} - {"sandbox"}  # Each machine confines code as its owner chose.
+_CHOICES = {*REMEMBERED, "learns", "parameters"} - {"sandbox"}  # Each machine confines code as its owner chose.
 _CHILD = re.compile(r"(child|accept)-[0-9a-f]+")
 _HEX = re.compile(r"[0-9a-f]{24,64}")
 

@@ -17,7 +17,7 @@ from mini_ork.operations.epics_placement import LocalPlacement, Placement
 from mini_ork.operations.publish import publish
 from mini_ork.operations.run import choose_recipe, plan_for
 from mini_ork.runtime.options import Options, context_for, project_folder
-from mini_ork.runtime.start import require_task, title_of
+from mini_ork.runtime.start import require_task, title_of, with_parameters
 from mini_ork.secrets.redaction import Redactor
 from mini_ork.state import epics, inbox
 from mini_ork.state.db import Store, open_to_read
@@ -45,9 +45,10 @@ class _State(NamedTuple):
 
 def add_epic(recipe: str | None, kickoff: Kickoff, after: Sequence[int], priority: int, options: Options) -> Epic:
     """Queue an epic. Its run gets those of the options that a run remembers."""
-    require_task(kickoff)
     context, folder = context_for(options), choose_recipe(recipe, kickoff, options)
-    plan_for(folder, context.home)
+    plan = plan_for(folder, context.home)
+    require_task(kickoff, plan)
+    options = with_parameters(options, plan, kickoff, folder.name, context.home)
     if options.lane:
         load_lanes(context.home, options.lane).chain(options.lane)
     project = str(git_root(project_folder(options)) or project_folder(options))
@@ -56,7 +57,8 @@ def add_epic(recipe: str | None, kickoff: Kickoff, after: Sequence[int], priorit
         if strangers := [each for each in after if epics.record_of(store, each).project_dir != project]:
             raise MiniOrkError(f"epic {strangers[0]} belongs to another project", "name parents in this one")
         text = kickoff.text.encode(errors="replace").decode()
-        what = {"title": title_of(kickoff), "kickoff": text, "recipe": folder.name, "recipe_dir": str(folder)}
+        title = title_of(kickoff, options.parameters)
+        what = {"title": title, "kickoff": text, "recipe": folder.name, "recipe_dir": str(folder)}
         how = {"project_dir": project, "priority": priority, "choices": json.dumps(options.remembered())}
         return epics.create_epic(store, list(after), **what, **how, created_at=time.time())
 

@@ -1,12 +1,13 @@
 """Test a step's JSON output against the conditions on its edges."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from mini_ork.json_text import json_objects
 from mini_ork.workflow.outcome import Outcome, Result, failed
-from mini_ork.workflow.plan import Condition
+from mini_ork.workflow.parameters import filled
+from mini_ork.workflow.plan import EMPTY, Condition
 
 _ABSENT = object()
 
@@ -17,14 +18,22 @@ class Texts(Protocol):
     def text(self, path: str, /) -> str | None: ...
 
 
-def apply_conditions(evidence: Texts, outcome: Outcome, conditions: Sequence[Condition]) -> Outcome:
+def apply_conditions(
+    evidence: Texts, outcome: Outcome, conditions: Sequence[Condition], parameters: Mapping[str, Any] = EMPTY
+) -> Outcome:
     if outcome.result in (Result.UNVERIFIED, Result.BLOCKED):
         return outcome
-    documents = {path: _document(evidence, path or outcome.evidence) for path in {each.path for each in conditions}}
+    paths = {each.path for each in conditions if not each.parameter}
+    documents = {path: _document(evidence, path or outcome.evidence) for path in paths}
     unreadable = sorted(path for path, document in documents.items() if document is _ABSENT)
     if unreadable and not outcome.stops:  # Guessing either way would choose a branch on no evidence.
         return failed("unreadable_output", f"an edge's condition needs JSON in {unreadable[0] or 'the output'}")
-    return outcome._replace(matched=tuple(each.name for each in conditions if _holds(each, documents[each.path])))
+    matched = []
+    for each in conditions:
+        document = parameters[each.parameter] if each.parameter else documents[each.path]
+        if _holds(each._replace(match=filled(each.match, parameters)), document):
+            matched.append(each.name)
+    return outcome._replace(matched=tuple(matched))
 
 
 def _document(evidence: Texts, path: str) -> Any:

@@ -28,6 +28,7 @@ from mini_ork.vcs.branches import Refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.verify.answers import conclude
 from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
+from mini_ork.workflow.parameters import parameter_named
 from mini_ork.workflow.plan import Node, Output, Verifier
 
 Body = Callable[[StepContext], Outcome]  # What each part runs.
@@ -212,7 +213,7 @@ def copy_output(evidence: Evidence, source: str, target: str, author: str) -> No
 
 def run_each(step: StepContext, entry: Entry, node: Node, body: Body) -> Outcome:
     """Run a partitioned node. Its list is journalled, so that a resume works on the same items."""
-    key = node.partition_key or ""
+    key = parameter_named(node.partition_key) or node.partition_key or ""
     listed = entry.named("items")
     values = listed.recorded
     if values is None:
@@ -265,6 +266,10 @@ def _empty(node: Node, key: str) -> Outcome:
 
 def _lists(step: StepContext, node: Node, key: str) -> Iterator[list[Any]]:
     session = step.session
+    if parameter_named(node.partition_key):
+        if isinstance(given := session.options.parameters.get(key), list):
+            yield given
+        return
     names = (*(each.path for each in node.inputs), session.plan_name)
     for name in names:
         if name not in (output.path for output in node.outputs) and not (node.prompt and session.bindings.hides(name)):

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.events import Event, Listener
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
+from mini_ork.workflow.plan import EMPTY
 
 DEFAULT_JOBS = 8
 REMEMBERED = ("jobs", "lane", "budget", "daily_budget", "sandbox", "plan", "plan_only")
@@ -41,12 +42,15 @@ class Options(NamedTuple):
     plan_file: Path | None = None  # Where that text came from, for the place of a fault.
     plan_only: bool | None = None  # Stop once there is a plan. A resume then goes on from it.
     outdated_tests: Sequence[str] = ()  # Besides the kickoff's.
+    parameters: Mapping[str, Any] = EMPTY  # Values for the recipe's parameters. They outrank the kickoff's.
 
     def remembered(self) -> dict[str, Any]:
         """The choices that a resume carries on with."""
         chosen = {name: getattr(self, name) for name in REMEMBERED if getattr(self, name) is not None}
         if self.outdated_tests:
             chosen["outdated_tests"] = list(self.outdated_tests)
+        if self.parameters:
+            chosen["parameters"] = dict(self.parameters)
         return chosen if self.learns else {**chosen, "learns": False}
 
     def tell(self, event: Event) -> None:

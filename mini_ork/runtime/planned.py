@@ -9,6 +9,7 @@ from mini_ork.config.text import read_text
 from mini_ork.errors import MiniOrkError
 from mini_ork.runtime.handlers import HANDLERS
 from mini_ork.runtime.outputs import is_json
+from mini_ork.workflow.parameters import parameter_named
 from mini_ork.workflow.plan import Node, Plan
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def form_of(plan: Plan, recipe: Path, planner: Node) -> Form:
 
     path = planner.outputs[0].path
     split = [step.node for step in plan.steps if step.node and step.node.partition_key]
+    split = [node for node in split if not parameter_named(node.partition_key)]
     lists = {node.partition_key or "" for node in split if all(each.path == path for each in node.inputs)}
     asked = keys_named(read_text(recipe / planner.prompt)) if planner.prompt else frozenset[str]()
     return Form(asked | {node.partition_key or "" for node in split}, tuple(sorted(lists)))

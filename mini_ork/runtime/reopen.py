@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mini_ork.checkpoints.trace import SentBack, TracedMachine, sent_back
-from mini_ork.config.kickoff import stored_kickoff
+from mini_ork.config.kickoff import NO_KICKOFF, stored_kickoff
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.events import Event
@@ -24,7 +25,7 @@ from mini_ork.runtime.resume import send_back
 from mini_ork.runtime.resume.refresh import refresh
 from mini_ork.runtime.resume.restore import restore_evidence, restore_recipe
 from mini_ork.runtime.session import Session
-from mini_ork.runtime.start import class_slot
+from mini_ork.runtime.start import class_slot, with_parameters
 from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
@@ -63,15 +64,21 @@ def resume(
         require_here(context.home, row.root_id)
         if row.is_verification and again.sends_back:
             raise MiniOrkError(f"run {row.id} only judged a change", "edit your checkout, and run `mini-ork verify`")
+        earlier = json.loads(row.options)
+        if options.parameters and (not again.refresh or options.parameters.keys() & earlier.get("parameters", {})):
+            raise MiniOrkError(f"run {row.id} keeps the parameters that it began with", "start a new run to change one")
         if row.status in FINAL and row.result and not again.sends_back:
             _restore_finished(store, context.home, row, options, plan_for)
             return RunResult.parse(row.result)
-        earlier = json.loads(row.options)
         outdated = list(dict.fromkeys([*earlier.get("outdated_tests", ()), *options.outdated_tests]))
         chosen = {**earlier, **options.remembered(), "outdated_tests": outdated}
+        added = options.parameters
+        chosen["parameters"] = earlier.get("parameters", {})
         options = options._replace(cwd=_project(row), **chosen)
         restore_recipe(row, context.home, plan_for, refreshing=again.refresh)
         pin = _pin_again(row, context, plan_for) if again.refresh else row.pin
+        if again.refresh:
+            options = _refreshed_parameters(options, added, row, pin, context.home)
         bindings = bind(row, pin, context, options, placement)
         with class_slot(context.home, bindings.plan, options, run_id):
             notes = _Reopening(store, context, row, bindings, again).record(pin)
@@ -80,6 +87,13 @@ def resume(
             if again.sends_back or (placement.submission and placement.submission.sent_back):
                 session.reusable_from = len(session.checks)
             return (placement.send or drive)(session, notes)
+
+
+def _refreshed_parameters(options: Options, added: Mapping[str, Any], row: RunRow, pin: str, home: Path) -> Options:
+    """The run's values for the parameters that the corrected recipe still has, and `added` for its new ones."""
+    plan = load_plan(pinned_folder(home, pin) / MODULE)
+    kept = {name: value for name, value in options.parameters.items() if name in plan.parameters}
+    return with_parameters(options._replace(parameters={**kept, **added}), plan, NO_KICKOFF, row.recipe, home)
 
 
 def _project(row: RunRow) -> Path:

@@ -19,6 +19,7 @@ from mini_ork.state.checks import Check, checks_of, record_check
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow
+from mini_ork.workflow import parameters
 from mini_ork.workflow.machine import Start
 from mini_ork.workflow.outcome import Outcome
 
@@ -62,7 +63,8 @@ class Session:
     @cached_property
     def variables(self) -> dict[str, str]:
         paths = {"MINI_ORK_PLAN_PATH": str(self.plan_path), "ARTIFACT_PATH": str(self.artifact.path)}
-        return {**self.context.as_env(), **paths, "MINI_ORK_RECIPE_DIR": str(self.recipe)}
+        given = parameters.variables(self.options.parameters)
+        return {**self.context.as_env(), **paths, **given, "MINI_ORK_RECIPE_DIR": str(self.recipe)}
 
     @cached_property
     def ledger(self) -> Ledger:

@@ -5,13 +5,13 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
 
-from mini_ork.config.kickoff import Kickoff, load_kickoff
+from mini_ork.config.kickoff import NO_KICKOFF, Kickoff, load_kickoff
 from mini_ork.context import git_root
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.events import Event
@@ -34,7 +34,8 @@ from mini_ork.workflow.dry_run import DryRun, run_to_end
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Start
 from mini_ork.workflow.outcome import SUCCEEDED, RunStatus
-from mini_ork.workflow.plan import PLAN_FILE, Plan
+from mini_ork.workflow.parameters import as_text, map_texts
+from mini_ork.workflow.plan import EMPTY, PLAN_FILE, Plan
 
 _POLL_SECONDS = 0.1
 _held: ContextVar[tuple[str, ...]] = ContextVar("mini_ork_class_slots", default=())
@@ -44,7 +45,7 @@ FILES_NAMED = 8
 
 def execute(
     plan: Plan,
-    kickoff: Kickoff | Path | str,
+    kickoff: Kickoff | Path | str | None = None,
     options: Options | None = None,
     plan_for: PlanFor = compiled_plan,
     placement: RunPlacement = LOCAL,
@@ -52,11 +53,12 @@ def execute(
     """Run the plan on a kickoff, or on the file that holds one. Bad input raises MiniOrkError before anything runs."""
     options = options or Options()
     recipe = (options.recipe_dir or Path(plan.module).parent).resolve()
-    task = kickoff if isinstance(kickoff, Kickoff) else load_kickoff(Path(kickoff))
-    require_task(task)
+    task = load_kickoff(Path(kickoff)) if isinstance(kickoff, Path | str) else kickoff or NO_KICKOFF
+    require_task(task, plan)
     require_fresh(plan, recipe)
     load_register(recipe)
     context = context_for(options)
+    options = with_parameters(options, plan, task, recipe.name, context.home)
     if options.plan is not None:
         given = given_plan(plan, recipe, options.plan, options.plan_file or Path(PLAN_FILE))
         options = options._replace(plan=Redactor(context.home).clean(given))
@@ -111,9 +113,22 @@ def dry_run(bindings: Bindings) -> RunResult:
     return describe(machine, Ending(RunStatus.UNVERIFIED, None), [], dry_run=True)
 
 
-def require_task(kickoff: Kickoff) -> None:
-    if not kickoff.body.strip():
-        raise MiniOrkError("the kickoff is empty", "say in it what the run should do")
+def require_task(kickoff: Kickoff, plan: Plan) -> None:
+    """A recipe with parameters needs no kickoff."""
+    if kickoff.body.strip() or plan.parameters:
+        return
+    if kickoff is NO_KICKOFF:
+        raise MiniOrkError("this recipe needs a kickoff", 'name a Markdown file, or give the task with -m "What to do"')
+    raise MiniOrkError("the kickoff is empty", "say in it what the run should do")
+
+
+def with_parameters(options: Options, plan: Plan, kickoff: Kickoff, recipe: str, home: Path) -> Options:
+    """The options with a checked value for every parameter. Known keys are redacted, as they are in a kickoff."""
+    if not (given := {**kickoff.parameters, **options.parameters}) and not plan.parameters:
+        return options
+    from mini_ork.config.parameters import check_values
+
+    return options._replace(parameters=map_texts(check_values(plan.parameters, given, recipe), Redactor(home).clean))
 
 
 def new_run_id(now: float) -> str:
@@ -127,7 +142,7 @@ def new_row(plan: Plan, recipe: Path, pin: str, kickoff: Kickoff, options: Optio
         id=run_id,
         recipe=recipe.name,
         task_class=plan.task_class,
-        title=title_of(kickoff),
+        title=title_of(kickoff, options.parameters),
         kickoff=kickoff.text,
         recipe_dir=str(recipe),
         pin=pin,
@@ -154,8 +169,10 @@ def with_base(row: RunRow, home: Path, given: tuple[str, str] | None = None) -> 
     return row._replace(head_commit=base.head, base_commit=base.commit), notes
 
 
-def title_of(kickoff: Kickoff) -> str:
-    lines = (" ".join(line.lstrip("# ").split()) for line in kickoff.body.splitlines())
+def title_of(kickoff: Kickoff, parameters: Mapping[str, object] = EMPTY) -> str:
+    """The kickoff's first line, or else the parameters."""
+    values = " ".join(f"{name}={as_text(value)}" for name, value in parameters.items())
+    lines = (" ".join(line.lstrip("# ").split()) for line in (*kickoff.body.splitlines(), values))
     title = "".join(filter(str.isprintable, next(filter(None, lines), "Untitled")))
     return title if len(title) <= TITLE_CHARACTERS else f"{title[: TITLE_CHARACTERS - 3].rstrip()}..."
 

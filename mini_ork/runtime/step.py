@@ -57,7 +57,8 @@ class LiveRun:
     def branch(self, outcome: Outcome, *conditions: Condition) -> Outcome:
         from mini_ork.runtime.conditions import apply_conditions
 
-        return unless_finished(self.step, lambda _: apply_conditions(self.session.evidence, outcome, conditions))
+        evidence, parameters = self.session.evidence, self.session.options.parameters
+        return unless_finished(self.step, lambda _: apply_conditions(evidence, outcome, conditions, parameters))
 
     def each(self, node: Node, body: StepFunction) -> Outcome:
         from mini_ork.runtime.fanout import run_each

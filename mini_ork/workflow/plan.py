@@ -41,6 +41,7 @@ class Condition(NamedTuple):
     pointer: str
     match: Any
     negate: bool = False
+    parameter: str | None = None  # It tests this parameter, and `path` is empty.
 
 
 class Verifier(NamedTuple):
@@ -119,6 +120,7 @@ class Node(NamedTuple):
     reflects: bool = False  # Its output is a source of lessons.
     runs_child: bool = False
     runs_transform: bool = False
+    parameters: Mapping[str, Any] = EMPTY  # For its child recipe, with placeholders as written.
 
 
 class Deliverable(NamedTuple):
@@ -266,6 +268,7 @@ class Plan(NamedTuple):
     budget_cap_usd: float | None = None
     max_parallel_runs: int | None = None
     recursion: Recursion = Recursion()
+    parameters: Mapping[str, Mapping[str, Any]] = EMPTY  # Each one's JSON Schema.
 
     @property
     def nodes(self) -> list[Node]:

@@ -159,7 +159,7 @@ def _test(edge: EdgeSpec, at: YamlValue, resolved: Resolved) -> Iterator[Finding
     excused = misnamed or resolved.graph.nodes[edge.source].at.faulty
     if edge.flow is Flow.ESCALATE:
         yield at.error("bad-condition", "an escalates_to edge cannot test an output", "remove the condition")
-    elif resolved.outputs.tested_by(edge) is None and not excused:
+    elif resolved.outputs.tested_by(edge) is None and not (excused or edge.parameter):
         message = f'this edge carries no JSON output of "{edge.source}" to test'
         yield at.error("bad-condition", message, "declare an output of kind json on that node")
 

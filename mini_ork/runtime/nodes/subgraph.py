@@ -4,6 +4,7 @@ import hashlib
 import json
 import threading
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.config.recipes import find_child
@@ -19,11 +20,12 @@ from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.prompts import RUN_DIR, item_section, section
 from mini_ork.runtime.reopen import resume
 from mini_ork.runtime.result import RunResult
-from mini_ork.runtime.start import new_row, with_base
+from mini_ork.runtime.start import new_row, with_base, with_parameters
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow, create_run, find_run, run_by_id
 from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.outcome import Blame, Outcome, Result, RunStatus, Verdict, failed, unverified
+from mini_ork.workflow.parameters import ITEM, filled, map_texts
 
 
 def run_child(call: NodeCall) -> Outcome:
@@ -44,13 +46,32 @@ def _new_child(call: NodeCall, child_id: str) -> RunRow:
     kickoff = stored_kickoff(_kickoff(call), Path(call.node.kickoff or "kickoff.md"))
     # Not the path that was pinned with it: the project may have moved since.
     recipe = find_child(call.node.recipe or "", Path(parent.recipe_dir), call.home) or child.folder
-    row = new_row(child.plan, recipe, child.pin, kickoff, _options(call)._replace(run_id=child_id))
+    options = _options(call)._replace(run_id=child_id, parameters=_given(call))
+    # The parameters in a kickoff that it inherits are its parent's.
+    task = kickoff._replace(parameters={}) if kickoff.parameters == call.kickoff.parameters else kickoff
+    options = with_parameters(options, child.plan, task, recipe.name, call.home)
+    row = new_row(child.plan, recipe, child.pin, kickoff, options)
     row = row._replace(parent_id=parent.id, root_id=parent.root_id)
     if not parent.base_commit:
         return with_base(row, call.home)[0] if child.plan.edits else row
     message = f"The work of run {parent.id} before {call.node.name}"
     base = find_repository(call.project_dir).commit(call.workspace.tree, parent.base_commit, message)
     return row._replace(head_commit=parent.head_commit, base_commit=base)
+
+
+def _given(call: NodeCall) -> dict[str, Any]:
+    """The values for the child's parameters. A key that the item lacks is not given, so its default applies."""
+    item, absent = call.step.value, object()
+
+    def fill(text: str) -> Any:
+        if not (found := ITEM.fullmatch(text)):
+            return filled(text, call.options.parameters)
+        if found[1] is None:
+            return item
+        return item.get(found[1], absent) if isinstance(item, dict) else absent
+
+    values = map_texts(call.node.parameters, fill)
+    return {name: value for name, value in values.items() if value is not absent}
 
 
 def _kickoff(call: NodeCall) -> str:
@@ -83,7 +104,7 @@ def _options(call: NodeCall) -> Options:
         call.options.tell(event._replace(within=(part_name(call.node.name, call.step.item), *event.within)))
 
     options = Options(**inherited, cwd=call.project_dir, listener=relay)
-    return options._replace(plan=None, plan_only=None)
+    return options._replace(plan=None, plan_only=None, parameters={})
 
 
 def _drive(call: NodeCall, child_id: str) -> RunResult:
