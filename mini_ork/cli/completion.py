@@ -62,9 +62,9 @@ def _files(ctx: click.Context, start: str) -> list[CompletionItem]:
 
 
 def _recipes(ctx: click.Context, start: str) -> list[CompletionItem]:
-    from mini_ork.config.recipes import recipes_in, search_folders
+    from mini_ork.config.recipes import recipe_names, search_folders
 
-    names = {recipe.name for folder in search_folders(RunContext.from_env().home) for recipe in recipes_in(folder)}
+    names = recipe_names(search_folders(RunContext.from_env().home))
     # Files come first: bash's script drops the words before them, and falls back on them when no word fits.
     return _files(ctx, start) + _fitting(sorted(names), start)
 

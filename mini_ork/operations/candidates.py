@@ -19,7 +19,7 @@ from mini_ork.compiler.pipeline import analyse, compile_recipe
 from mini_ork.compiler.recipe import Recipe
 from mini_ork.config.document import Document, parse_document
 from mini_ork.config.findings import FindingsError, has_errors
-from mini_ork.config.recipes import is_recipe, recipes_in
+from mini_ork.config.recipes import is_recipe, packaged_recipes, recipes_in
 from mini_ork.dispatch.lanes import Lanes, load_lanes
 from mini_ork.errors import MiniOrkError
 from mini_ork.learning.advantage import LaneStanding, standings
@@ -146,7 +146,8 @@ def read_recipe_files(folder: Path, home: Path) -> RecipeFiles:
 
 
 def is_shipped(folder: Path) -> bool:
-    return folder.resolve().is_relative_to(resources.RECIPES.resolve())
+    """Whether the recipe came with mini-ork or another package, so that an upgrade would undo an edit to it."""
+    return folder.resolve().is_relative_to(resources.RECIPES.resolve()) or folder.resolve() in packaged_recipes()
 
 
 def current_folder(folder: Path, home: Path) -> Path:

@@ -1,5 +1,6 @@
 """List the recipes that can be run by name, and score them against a kickoff."""
 
+from collections import Counter
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,15 @@ from mini_ork.classify import Hit, Matches, Reading
 from mini_ork.compiler.load import load
 from mini_ork.config.findings import Finding
 from mini_ork.config.kickoff import Kickoff
-from mini_ork.config.recipes import is_recipe, recipes_in, search_folders
+from mini_ork.config.recipe_packages import recipe_packages
+from mini_ork.config.recipes import (
+    find_packaged,
+    is_recipe,
+    packaged_recipes,
+    project_folders,
+    recipes_in,
+    search_folders,
+)
 from mini_ork.config.schema import load_checked
 from mini_ork.errors import MiniOrkError
 
@@ -20,16 +29,18 @@ class RecipeOrigin(StrEnum):
     PROJECT = "project"
     HOME = "home"
     SHIPPED = "shipped"
+    PACKAGE = "package"
 
 
 class RecipeListing(NamedTuple):
     name: str
     origin: RecipeOrigin
     path: str
-    shadowed: bool  # An earlier one has its name, so it runs only by path.
+    shadowed: bool  # An earlier one, or one of another package, has its name, so it runs only by path.
     task_class: str | None
     description: str
     problem: str | None  # The first reason that its files cannot be read.
+    package: str | None = None  # The distribution that offers it, and its version.
 
 
 class ScoredRecipe(NamedTuple):
@@ -74,20 +85,41 @@ def list_recipes(home: Path) -> list[RecipeListing]:
         for recipe in recipes_in(folder):
             listed.setdefault(folder.resolve() / recipe.name, _describe(recipe, origin, recipe.name in names))
             names.add(recipe.name)
+    packaged = packaged_recipes()
+    offers = Counter(recipe.name for recipe in packaged)
+    for recipe, package in packaged.items():
+        shadowed = recipe.name in names or offers[recipe.name] > 1
+        listed.setdefault(recipe, _describe(recipe, RecipeOrigin.PACKAGE, shadowed)._replace(package=package))
     return sorted(listed.values(), key=lambda each: each.name)
 
 
+def package_problems(listed: list[RecipeListing]) -> list[str]:
+    """Entry points that offer nothing, and packaged recipes that do not run by name."""
+    problems = [
+        f"{package.name}: the entry point {package.entry} names no folder of recipes"
+        for package in recipe_packages()
+        if not (package.folder and recipes_in(package.folder))
+    ]
+    for recipe in listed:
+        if recipe.package and recipe.shadowed:
+            rival = next(each for each in listed if each.name == recipe.name and each is not recipe)
+            owner = rival.package or f"a {rival.origin} recipe"
+            problems.append(f'{recipe.package}: {owner} has the name "{recipe.name}" too; run this as {recipe.path}')
+    return problems
+
+
 def classify(kickoff: Kickoff, home: Path) -> Classification:
-    """Score each recipe. A recipe shadows later ones of its name, and the shipped one of its task class."""
+    """Score each recipe. A recipe shadows later ones of its name, and the installed ones of its task class."""
     reading, problems = Reading(kickoff), list[str]()
     candidates: list[ScoredRecipe] = []
+    own = project_folders(home)
     for recipe in _recipes(home, problems):
         try:
             task_class, matches = _declared(recipe)
         except MiniOrkError as error:
             problems.append(f"{recipe.name} is left out: {error.message}; see `mini-ork validate {recipe.name}`")
             continue
-        if recipe.parent != resources.RECIPES or all(each.task_class != task_class for each in candidates):
+        if recipe.parent in own or all(each.task_class != task_class for each in candidates):
             score = reading.score(matches)
             candidates.append(ScoredRecipe(recipe.name, task_class, recipe, score.points, score.hits))
             problems += [f"{recipe.name}: {problem}" for problem in score.problems]
@@ -112,6 +144,12 @@ def _recipes(home: Path, problems: list[str]) -> list[Path]:
                 named.setdefault(recipe.name, recipe)
         except OSError as error:
             problems.append(f"{folder} is left out: {error.strerror}")
+    for name in sorted({recipe.name for recipe in packaged_recipes()} - named.keys()):
+        try:
+            if packaged := find_packaged(name):
+                named[name] = packaged
+        except MiniOrkError as error:
+            problems.append(f"{name} is left out: {error.message}")
     return list(named.values())
 
 

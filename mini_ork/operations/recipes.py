@@ -3,19 +3,20 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from mini_ork.config.recipes import is_recipe, project_folders, recipes_in, search_folders
+from mini_ork.config.recipes import find_packaged, is_recipe, project_folders, recipe_names, recipes_in, search_folders
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
 
 
 def find_recipe(name_or_path: str, home: Path) -> Path:
-    """Find a recipe by path, or else by name in ./recipes, in the home, then among the shipped ones."""
+    """Find a recipe by path, or else by name in ./recipes, in the home, among the shipped ones, then in packages."""
     path, folders = Path(name_or_path).resolve(), search_folders(home)
     candidates = [path, *(folder / name_or_path for folder in folders)]
     if found := next(filter(is_recipe, candidates), None) or (path.is_file() and _enclosing(path)):
         return found.resolve()
-    names = {recipe.name for folder in folders for recipe in recipes_in(folder)}
-    raise MiniOrkError(f'no recipe is named "{name_or_path}"', did_you_mean(name_or_path, names))
+    if packaged := find_packaged(name_or_path):
+        return packaged
+    raise MiniOrkError(f'no recipe is named "{name_or_path}"', did_you_mean(name_or_path, recipe_names(folders)))
 
 
 def discover(paths: Iterable[str | Path], home: Path, *, allow_empty: bool = False) -> list[Path]:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from starlette.requests import Request
 from starlette.responses import Response
 
-from mini_ork.config.recipes import recipes_in, search_folders
+from mini_ork.config.recipes import find_packaged, recipe_names, recipes_in, search_folders
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
@@ -112,10 +112,11 @@ class ProjectSite:
 
     def recipe(self, name: str) -> Path:
         """The folder of a recipe that `mini-ork recipes` lists. A path is refused."""
-        found = {each.name: each for folder in reversed(search_folders(self.home)) for each in recipes_in(folder)}
-        if name not in found:
-            raise Refused(404, f'no recipe is named "{name[:100]}"', did_you_mean(name[:100], found))
-        return found[name]
+        folders = search_folders(self.home)
+        named = (each for folder in folders for each in recipes_in(folder) if each.name == name)
+        if found := next(named, None) or find_packaged(name):
+            return found
+        raise Refused(404, f'no recipe is named "{name[:100]}"', did_you_mean(name[:100], recipe_names(folders)))
 
     async def pause(self) -> None:
         if self.closing.is_set():

@@ -209,16 +209,18 @@ def recipes(as_json: bool) -> int:
 
     A name is looked for in ./recipes, then in the home, then among the shipped ones. The first shadows the others.
     """
-    from mini_ork.operations.catalog import list_recipes
+    from mini_ork.operations.catalog import list_recipes, package_problems
 
     listed = list_recipes(RunContext.from_env().home)
+    for problem in package_problems(listed):
+        click.echo(f"warning: {gist(problem, 2000)}", err=True)
     if as_json:
         return echo_record(listed)
     return echo_table(("NAME", "ORIGIN", "CLASS", "DESCRIPTION"), [_recipe_row(each) for each in listed])
 
 
 def _recipe_row(recipe: RecipeListing) -> tuple[str, str, str, str]:
-    origin = f"{recipe.origin} (shadowed)" if recipe.shadowed else recipe.origin
+    origin = gist(recipe.package or recipe.origin) + (" (shadowed)" if recipe.shadowed else "")
     about = f"broken: {recipe.problem}" if recipe.problem else recipe.description
     return gist(recipe.name, 255), origin, gist(recipe.task_class or "-"), gist(about)
 

@@ -9,7 +9,8 @@ from mini_ork.compiler.resolve import ADEQUACY, BUDGET, BUILT_IN_GATES, Resolved
 from mini_ork.compiler.rules.files import Mentions
 from mini_ork.compiler.rules.names import Hints
 from mini_ork.config.findings import Finding, FindingsError, Severity
-from mini_ork.config.recipes import child_folders, find_child, recipes_in
+from mini_ork.config.recipes import child_folders, find_child, find_packaged, recipe_names
+from mini_ork.errors import MiniOrkError
 from mini_ork.workflow.plan import CORE_TYPES
 
 TRANSFORMS = frozenset({"panel.anonymize@v1"})
@@ -80,14 +81,22 @@ def check_children(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
         return
     folder, hints, mentions = resolved.recipe.folder, Hints(), Mentions(resolved, home)
     writers = {output.path: name for name, outputs in resolved.outputs.of_node.items() for output in outputs}
-    names = {child.name for place in child_folders(folder, home) for child in recipes_in(place)} - {folder.name}
     for spec in subgraphs:
         if (at := spec.at["recipe"]).text and not find_child(at.text, folder, home):
-            message = f'no recipe named "{at.text}" is beside this one, in ./recipes, in the home or shipped'
-            yield at.error("missing-recipe", message, hints.nearest(at.text, names, "give the name of its folder"))
+            yield _missing_child(at, folder, home, hints)
         if (kickoff := spec.node.kickoff) and is_plain(kickoff.removeprefix(RUN_DIR)):
             yield from _kickoff(spec, writers.get(normal(kickoff)), resolved, mentions)
     yield from _inclusion(folder.resolve(), home)
+
+
+def _missing_child(at: YamlValue, folder: Path, home: Path | None, hints: Hints) -> Finding:
+    try:
+        find_packaged(at.data)
+    except MiniOrkError as clash:
+        return at.error("missing-recipe", clash.message, clash.fix or "")
+    names = recipe_names(child_folders(folder, home)) - {folder.name}
+    message = f'no recipe named "{at.text}" is beside this one, in ./recipes, in the home or installed'
+    return at.error("missing-recipe", message, hints.nearest(at.data, names, "give the name of its folder"))
 
 
 def _registered(spec: NodeSpec, resolved: Resolved, hints: Hints) -> Iterator[Finding]:
