@@ -68,6 +68,8 @@ def _facts(run: Mapping[str, Any]) -> Iterator[Fact]:
         yield "challenge", f"{challenge['result']}{lane}: {gist(challenge['summary'], 300)}"
     yield "levels", "\n".join(_level_line(name, level) for name, level in run["levels"].items())
     yield from (("note", gist(note, 200)) for note in run.get("notes", ()))
+    for item in run.get("failed_items", ()):
+        yield "left out", f"{item['node']}[{gist(item['item'], 60)}]: {gist(item['detail'] or item['reason'], 200)}"
     if cause := run["cause"]:
         yield "stopped at", first_lines(f"{cause['step'] or 'setup'}: {cause['detail'] or cause['reason']}")
         yield "no progress", cause.get("no_progress")

@@ -260,6 +260,7 @@ class _Lowering:
         node = spec.node if self.resolved.reads_prompt(spec) else spec.node._replace(lane=lane, prompt=None)
         node = node._replace(
             verifier=reference.verifier if reference else None,
+            item_verifiers=tuple(ref.verifier for ref in self.resolved.verifiers.of_items.get(spec.name, ())),
             judges=outputs.judges(spec),
             inputs=outputs.inputs(spec, self.graph.entering[spec.name]),
             outputs=outputs.of_node[spec.name],

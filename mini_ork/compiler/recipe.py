@@ -9,6 +9,7 @@ from mini_ork.compiler.load import RUN_DIR, Files, YamlValue, normal
 from mini_ork.workflow.plan import MODEL_TYPES, Deliverable, Flow, Gate, Node, Output, Retry
 
 _FAILURE_FLOWS = {"retries": Flow.RETRY, "escalates_to": Flow.ESCALATE}
+ITEM_KEYS = ("item_verifiers", "item_rounds", "on_item_failure")
 _AS_WRITTEN = ("run", "transform", "recipe", "kickoff", "partition_key", "timeout_minutes", "strict_handshake", "env")
 
 
@@ -142,6 +143,10 @@ def _plan_node(at: YamlValue, mode: Mode) -> Node:
     kind, prompt, tools = at.read("type", ""), at["prompt_ref"].text, at["tools"].read("native", None)
     written = {key: value for key in _AS_WRITTEN if key in at.data and (value := at.read(key, None)) is not None}
     written["env"] = {name: _as_text(value) for name, value in written.get("env", {}).items()}
+    if mode is Mode.PARTITIONED and any(at.read(key, None) is not None for key in ITEM_KEYS):
+        written["items_stand_alone"] = True
+        written["item_rounds"] = int(at.read("item_rounds", 2 if kind in MODEL_TYPES else 0))
+        written["keeps_others"] = at.read("on_item_failure", None) == "keep_others"
     return Node(
         name=at.data["name"],
         type=kind,

@@ -127,10 +127,11 @@ class Reference(NamedTuple):
 class Verifiers(NamedTuple):
     chain: tuple[Reference, ...]  # The contract's, in order.
     of_node: dict[str, Reference]
+    of_items: dict[str, tuple[Reference, ...]]  # By node.
 
     @property
     def references(self) -> list[Reference]:
-        return [*self.chain, *self.of_node.values()]
+        return [*self.chain, *self.of_node.values(), *(ref for refs in self.of_items.values() for ref in refs)]
 
 
 def resolve_verifiers(recipe: Recipe, findings: list[Finding]) -> Verifiers:
@@ -145,7 +146,9 @@ def resolve_verifiers(recipe: Recipe, findings: list[Finding]) -> Verifiers:
 
     chain = map(resolve, recipe.files.contract["success_verifiers"].items())
     nodes = {spec.name: resolve(spec.at["verifier_ref"]) for spec in recipe.nodes if spec.type == "verifier"}
-    return Verifiers(tuple(filter(None, chain)), {name: ref for name, ref in nodes.items() if ref})
+    listing = (spec for spec in recipe.nodes if "item_verifiers" in spec.at.data)
+    items = {spec.name: tuple(filter(None, map(resolve, spec.at["item_verifiers"].items()))) for spec in listing}
+    return Verifiers(tuple(filter(None, chain)), {name: ref for name, ref in nodes.items() if ref}, items)
 
 
 class Gates(NamedTuple):

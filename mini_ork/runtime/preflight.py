@@ -79,6 +79,8 @@ class Bindings:
         for verifier in (*self.plan.contract.verifiers, *(node.verifier for node in self.nodes if node.verifier)):
             self.bound(verifier)
         for node in self.nodes:
+            for verifier in node.item_verifiers:
+                self.bound(verifier)
             if node.prompt and node.calls_model and not (self.recipe / node.prompt).is_file():
                 raise MiniOrkError(f"the prompt {node.prompt} of {node.name} is missing", "run `mini-ork validate`")
 
@@ -91,6 +93,7 @@ class Bindings:
         specs += [spec for bound in self._bound.values() for spec in self._check_verifier(bound.contract)]
         uses = [(node.verifier, node.lane) for node in self.nodes if node.verifier]
         uses += [(each, None) for each in self.plan.contract.verifiers if all(each != used for used, _ in uses)]
+        uses += [(each, None) for node in self.nodes for each in node.item_verifiers]
         specs += [spec for each, lane in uses if self.bound(each).needs_run for spec in self.challengers(lane)]
         specs += self.reproducers()
         for spec in specs:

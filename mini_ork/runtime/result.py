@@ -74,6 +74,17 @@ class ChallengeResult(TypedDict):
     evidence: str | None
 
 
+class FailedItem(TypedDict):
+    """An item that `on_item_failure: keep_others` left out."""
+
+    node: str
+    item: str
+    source: str  # The node, gate or verifier that failed it.
+    reason: str
+    detail: str
+    evidence: str | None
+
+
 class ResultFacts(TypedDict, total=False):
     """The keys of a result that the state machine does not know."""
 
@@ -87,6 +98,7 @@ class ResultFacts(TypedDict, total=False):
     artifact: str | None
     inbox: list[int]
     notes: list[str]
+    failed_items: list[FailedItem]
     dry_run: bool
     base: str | None
     tree: str | None
@@ -113,6 +125,7 @@ class RunResult(dict[str, Any]):
     artifact: str | None = None
     inbox: Sequence[int] = ()
     notes: Sequence[str] = ()
+    failed_items: Sequence[FailedItem] = ()
     dry_run: bool = False
     challenge: ChallengeResult | None = None  # None if the run came to no challenge.
     # Only `mini-ork verify` gives these.
@@ -245,7 +258,8 @@ def _latest_checks(machine: Machine, checks: list[Check]) -> dict[str, Check]:
     steps = {ACCEPT: current[ACCEPT]} if ACCEPT in current else current
     standing: dict[str, Check] = {}
     for check in checks:
-        if steps.get(check.step) == check.round:
+        node = machine.slots[check.step].step.node if check.step in steps else None
+        if steps.get(check.step) == check.round and not (node and node.item_verifiers and check.item):
             standing[check.verifier] = check
     return standing
 

@@ -61,12 +61,12 @@ class LiveRun:
         return unless_finished(self.step, lambda _: apply_conditions(evidence, outcome, conditions, parameters))
 
     def each(self, node: Node, body: StepFunction) -> Outcome:
-        from mini_ork.runtime.fanout import run_each
+        from mini_ork.runtime.items.partition import run_each
 
         return unless_finished(self.step, lambda entry: run_each(self.step, entry, node, _for_each_part(body)))
 
     def race(self, node: Node, body: StepFunction, *verifiers: Verifier) -> Outcome:
-        from mini_ork.runtime.fanout import clear_copies, run_race
+        from mini_ork.runtime.copies import clear_copies, run_race
 
         if self.step.start.by_hand:
             return unless_finished(

@@ -130,6 +130,11 @@ def evidence_folder(step: str) -> str:
     return "evidence/" + quote(step, safe="").replace(".", "%2E")
 
 
+def failed_items_path(step: str) -> str:
+    """The JSON list of the items that `on_item_failure: keep_others` left out."""
+    return f"{evidence_folder(step)}/failed-items.json"
+
+
 def internal_error(evidence: Evidence, path: str, trace: str) -> Outcome:
     """The outcome of a bug in the engine, which is never a verdict on the work.
 

@@ -120,6 +120,11 @@ def calls_of_earlier_rounds(store: Store, run_id: str, place: JournalPlace, posi
     return {round: json.loads(value) for round, value in store.execute(query, [run_id, *place, position])}
 
 
+def last_rounds_of_items(store: Store, run_id: str, step: str) -> dict[str, int]:
+    query = "SELECT item, max(round) FROM journal WHERE run_id = ? AND step = ? AND item != '' GROUP BY item"
+    return dict(store.execute(query, [run_id, step]))
+
+
 def record_call(store: Store, run_id: str, place: JournalPlace, position: str, value: Any, tree: str | None) -> None:
     """`tree` becomes the run's checkpoint in the same transaction, so the two can never disagree."""
     query = "INSERT OR REPLACE INTO journal VALUES (?, ?, ?, ?, ?, ?, ?)"

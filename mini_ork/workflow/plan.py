@@ -99,6 +99,10 @@ class Node(NamedTuple):
     recipe: str | None = None
     kickoff: str | None = None
     partition_key: str | None = None
+    items_stand_alone: bool = False  # Each item works apart from the others, with the three fields below.
+    item_verifiers: tuple[Verifier, ...] = ()
+    item_rounds: int = 0  # How often a failed item is tried again.
+    keeps_others: bool = False  # Failed items are left out, and the node goes on with the rest.
     copies: int = 1
     tools: tuple[str, ...] | None = None
     mcp: tuple[str, ...] = ()  # The names of its MCP servers.

@@ -1,0 +1,1 @@
+"""Partitioned nodes, which run once for each item of a list."""
