@@ -42,6 +42,7 @@ class NodeDispatch:
     findings: tuple[str, ...] = ()  # Why this round was asked for.
     item: Any = None  # For a partitioned node.
     extra: Mapping[str, Any] = field(default_factory=dict)  # The node's x- keys.
+    parameters: Mapping[str, Any] = field(default_factory=dict)  # The run's, with defaults filled in.
 
     def __post_init__(self) -> None:
         if not isinstance(self.run_dir, Path):

@@ -222,6 +222,7 @@ class NodeCall:
             findings=tuple(f"{each.source}: {each.detail or each.reason}" for each in self.step.start.findings),
             item=self.step.value,
             extra=node.extra,
+            parameters=session.options.parameters,
         )
 
     def _inputs(self) -> dict[str, Path | list[Path]]:

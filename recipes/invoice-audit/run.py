@@ -55,20 +55,20 @@ REPORT = Node(
 RECONCILED = Node("reconciled", "verifier", verifier=RECONCILED_VERIFIER, checks=True)
 
 
-def check(run: Run) -> Outcome:  # workflow.yaml:6
+def check(run: Run) -> Outcome:  # workflow.yaml:14
     outcome = run.dispatch(CHECK)
     if not outcome.stops:
         outcome = run.gate(FILE_EXISTS) or outcome
     return outcome
 
 
-def report(run: Run) -> Outcome:  # workflow.yaml:10
+def report(run: Run) -> Outcome:  # workflow.yaml:18
     if stop := run.gate(BUDGET_GATE):
         return stop
     return run.dispatch(REPORT)
 
 
-def reconciled(run: Run) -> Outcome:  # workflow.yaml:15
+def reconciled(run: Run) -> Outcome:  # workflow.yaml:23
     return run.dispatch(RECONCILED)
 
 
@@ -118,16 +118,29 @@ PLAN = Plan(
     task_class="invoice_audit",
     sources={
         "artifact_contract.yaml": "63638c4bf7ab1e3849731031d20f3893",
-        "register.py": "39511ae42301967c323b5145c0813cce",
-        "task_class.yaml": "282444cfae5cedbf741d2425a222bb20",
+        "register.py": "565aae32bf5a0b9ebadf9f7238ddc129",
+        "task_class.yaml": "37b861bc7cfa9167793d472fc8054efa",
         "verifiers/reconciled.yaml": "absent",
-        "workflow.yaml": "d23865700ebc3ea876d45adb8009bdad",
+        "workflow.yaml": "3c7c13e366f2ce45eea3659aa2144173",
     },
     contract=CONTRACT,
     steps=STEPS,
     producer="report",
     risk_class="medium",
     budget_cap_usd=1,
+    parameters={
+        "invoices": {
+            "description": (
+                "A CSV file of the project with the columns invoice, "
+                "vendor, order, quantity, unit_price and total."
+            ),
+            "type": "string",
+        },
+        "orders": {
+            "description": "A CSV file of the project with the columns order, vendor, quantity and unit_price.",
+            "type": "string",
+        },
+    },
 )
 
 if __name__ == "__main__":

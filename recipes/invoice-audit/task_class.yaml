@@ -4,7 +4,7 @@ description: Check invoices against purchase orders in code, and have a model wr
 
 matches:
   keywords: [invoice audit, audit invoices, purchase orders, accounts payable, overbilled, duplicate invoices]
-  regex: ['(?im)^invoices: *\S.*\.csv\s*$']
+  regex: ['(?im)^ *invoices: *\S.*\.csv\s*$']
   path_globs: ["**/*invoice*.csv"]
 
 default_gates: [budget_gate]

@@ -2,6 +2,14 @@ task_class: invoice_audit
 version: "1.0.0"
 description: Code finds the discrepancies, a model explains them, and a verifier holds its report to the figures.
 
+parameters:
+  invoices:
+    type: string
+    description: A CSV file of the project with the columns invoice, vendor, order, quantity, unit_price and total.
+  orders:
+    type: string
+    description: A CSV file of the project with the columns order, vendor, quantity and unit_price.
+
 nodes:
   - name: check
     type: invoice_check

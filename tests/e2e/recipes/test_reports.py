@@ -144,5 +144,5 @@ def test_an_audit_that_shifts_the_blame_is_refuted(project):
 @pytest.mark.parametrize(("name", "words"), [("in.csv", "in.csv, line 2"), ("../in.csv", "outside the project")])
 def test_unusable_invoices_get_a_message(project, name, words):
     project.write("in.csv", "\ufeffInvoice,vendor,order,quantity,unit_price,total\r\nA,B,C,1,4,25,4.25\r\n")
-    ran = run(project, "invoice-audit", f"Invoices: {name}\nOrders: sample:orders.csv")
+    ran = run(project, "invoice-audit", KICKOFF.replace("sample:invoices.csv", name))
     assert ran.verdict == "UNVERIFIED" and words in ran.cause["detail"], ran
