@@ -64,6 +64,10 @@ class Lanes:
         """The lanes that agents.yaml defines, and its default."""
         return [*self._aliases, *filter(None, [self._agents.get("default_lane")])]
 
+    def has(self, name: str) -> bool:
+        """Whether a lane or a provider has that very name."""
+        return name in self._names()
+
     def choosing(self) -> list[str]:
         """The lanes that give routing a choice."""
         return [name for name in self._aliases if self.choices(name)]

@@ -267,7 +267,7 @@ class Bindings:
         if self._judges_only:
             return []
         lanes = self.lanes
-        if lanes.override or named not in (None, CHALLENGER) or CHALLENGER in lanes.in_use():
+        if lanes.override or named not in (None, CHALLENGER) or lanes.has(CHALLENGER):
             return [spec for spec in lanes.chain(named or CHALLENGER) if spec.takes_mcp]
         asking = [node for node in self.nodes if node.calls_model]
         own = next((node.lane or node.type for node in reversed(asking) if node.implements), "worker")
@@ -283,7 +283,7 @@ class Bindings:
         """The providers with tools that write a reproduction for `certify`: its own lane's, else the challengers."""
         if self._judges_only or not self.certifies:
             return []
-        return (self.challengers(REPRODUCER) if REPRODUCER in self.lanes.in_use() else []) or self.challengers(None)
+        return (self.challengers(REPRODUCER) if self.lanes.has(REPRODUCER) else []) or self.challengers(None)
 
     def _with_tools(self, lane: str) -> list[ProviderSpec]:
         with suppress(MiniOrkError):  # It may not exist, or lack its key. A node that needs it says so.
