@@ -1,5 +1,6 @@
 """`mini-ork run`, and `python run.py`, which is the same for one recipe and never loads the compiler."""
 
+import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -52,7 +53,20 @@ def _new_run_id(text: str) -> str:
     return text
 
 
-@click.command("run", epilog="Example: mini-ork run code-fix kickoff.md")
+class _RunCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """The help of `python run.py` starts with its recipe's parameters."""
+        if isinstance(ctx.obj, Plan) and ctx.obj.parameters:
+            from mini_ork.config.parameters import summaries
+
+            with formatter.section("Parameters"):
+                formatter.write_dl(
+                    [(f"--set {name}=", printable(text)) for name, text in summaries(ctx.obj.parameters)]
+                )
+        super().format_options(ctx, formatter)
+
+
+@click.command("run", cls=_RunCommand, epilog="Example: mini-ork run code-fix kickoff.md")
 @click.argument("words", nargs=-1, metavar="[RECIPE] KICKOFF")
 @message_option
 @set_option
@@ -75,7 +89,8 @@ def _new_run_id(text: str) -> str:
 @click.option(
     "--base", type=_base_commits, metavar="REF", help="Start from this commit, in place of the checkout as it is."
 )
-@click.option("--id", "new_id", type=_new_run_id, hidden=True)  # These two are for runs started in the background.
+@click.option("--id", "new_id", type=_new_run_id, hidden=True)  # These three are for runs started in the background.
+@click.option("--parameters", "stored", type=json.loads, hidden=True)  # As JSON, so that each value keeps its type.
 @click.option("--refusal-file", type=click.Path(path_type=Path), hidden=True)
 @click.pass_obj
 def run(
@@ -95,6 +110,7 @@ def run(
     if any(again.values()) and not run_id:
         raise click.UsageError("--from, --note, --keep-edits, --discard-edits and --refresh go with --resume RUN_ID.")
     chosen["run_id"] = chosen.pop("new_id")
+    chosen["parameters"] |= chosen.pop("stored") or {}
     placement = chosen.pop("placement")
     with _error_saved_to(chosen.pop("refusal_file")), running(chosen) as options:
         if run_id:

@@ -32,6 +32,14 @@ WIDTH = 120
 _INDENT = "    "
 _CHUNK = 60  # A longer string may be split over lines.
 _FAN_OUT = {Mode.PARTITIONED: ("run.each(", "_item"), Mode.SPECULATIVE: ("run.race(", "_copy")}
+_PYTHON_TYPES = {
+    "string": "str",
+    "integer": "int",
+    "number": "float",
+    "boolean": "bool",
+    "object": "dict[str, typing.Any]",
+    "null": "None",
+}
 _PURPOSES = {
     "planner": "A model plans the work.",
     "researcher": "A model studies the task.",
@@ -174,6 +182,33 @@ def _string(text: str) -> Code:
     return Code(flat, "(", chunks, ")", separator="")
 
 
+def parameters_class(schemas: Mapping[str, Mapping[str, Any]]) -> str:
+    """The source of `Parameters`, a TypedDict for `Options(parameters=...)`. Empty for a recipe that has none."""
+    if not schemas:
+        return ""
+    types = {
+        name: f"typing.NotRequired[{_annotation(schema)}]" if "default" in schema else _annotation(schema)
+        for name, schema in schemas.items()
+    }
+    if all(name.isidentifier() and not keyword.iskeyword(name) for name in types):
+        return "\n".join(["class Parameters(typing.TypedDict):", *(f"{_INDENT}{n}: {t}" for n, t in types.items())])
+    fields = group("{", (Code(f"{quote(name)}: {kind}") for name, kind in types.items()), "}")
+    return _statement(group("typing.TypedDict(", [Code('"Parameters"'), fields], ")"), "Parameters = ")
+
+
+def _annotation(schema: Any) -> str:
+    if not isinstance(schema, Mapping):
+        return "typing.Any"
+    options, kinds = schema.get("enum"), schema.get("type", ())
+    if options and all(isinstance(option, str | int | None) for option in options):
+        return f"typing.Literal[{', '.join(quote(each) if isinstance(each, str) else repr(each) for each in options)}]"
+    names = [
+        f"list[{_annotation(schema.get('items'))}]" if kind == "array" else _PYTHON_TYPES[kind]
+        for kind in ([kinds] if isinstance(kinds, str) else kinds)
+    ]
+    return " | ".join(names) or "typing.Any"
+
+
 @cache
 def _template() -> Template:
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -225,11 +260,14 @@ class _Emitter:
             Commented(self._step_comment(step), record(step, function=Code(self.functions[step.name])))
             for step in plan.steps
         ]
-        whole = record(plan, positional=0, module=Code("__file__"), contract=Code("CONTRACT"), steps=Code("STEPS"))
+        schemas = (self.printer.value(schema).labelled(f"{quote(name)}: ") for name, schema in plan.parameters.items())
+        named = {"module": Code("__file__"), "contract": Code("CONTRACT"), "steps": Code("STEPS")}
+        whole = record(plan, 0, **named, parameters=group("{", schemas, "}"))
         imports = list(map(Code, [*sorted(self.printer.used | {"Outcome", "Run"}), "require_format"]))
         return _template().render(
             format=plan.format,
             imports=group("(", imports, ")")._replace(flat=", ".join(name.flat for name in imports)),
+            parameters=parameters_class(plan.parameters),
             shared=self.shared,
             contract=contract,
             nodes=nodes,

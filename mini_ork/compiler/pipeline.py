@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from mini_ork.compiler.load import RecipeFile, load
 from mini_ork.compiler.recipe import build
 from mini_ork.compiler.resolve import Resolved, resolve
-from mini_ork.compiler.rules import contract, files, flow, names, nodes, paths, secrets, verifiers
+from mini_ork.compiler.rules import contract, declared_parameters, files, flow, names, nodes, paths, secrets, verifiers
 from mini_ork.compiler.rules.secrets import concealed, literal_keys
 from mini_ork.config.document import load_document
 from mini_ork.config.findings import Finding, FindingsError, has_errors
@@ -70,6 +70,7 @@ def check_home(home: Path) -> list[Finding]:
 
 def _check_rules(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
     yield from names.check_names(resolved)
+    yield from declared_parameters.check_declarations(resolved)
     yield from nodes.check_nodes(resolved)
     yield from nodes.check_gates(resolved)
     yield from flow.check_flow(resolved)

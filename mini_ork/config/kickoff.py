@@ -15,7 +15,7 @@ _SETTING = re.compile(r"""^[ \t]*\{?["']?([a-z][\w-]*["']? *:(?!//)|(?i:scope|te
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 # For finding front matter that would not be read: lines that people put around it, and lines that it is made of.
 _DELIMITER = re.compile(r"[ \ufeff\u200b\xa0]{0,3}([-+]{2,}|[\u2013\u2014][-\u2013\u2014]*) ?(ya?ml|toml)?\s*(#.*)?")
-_OUR_KEY = re.compile(r"""\s*\{?["']?(scope|test_command|relations|outdated_tests)["']? *[:=]""")
+_OUR_KEY = re.compile(r"""\s*\{?["']?(scope|test_command|relations|outdated_tests|parameters)["']? *[:=]""")
 _DATA_LINE = re.compile(r"""$|[\s#\[\]{}]|- |["']?[\w-]+["']? *[:=]""")
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from mini_ork.operations.run import plan_for
 from mini_ork.registry import did_you_mean
 from mini_ork.runtime import Options, execute
 from mini_ork.runtime.preflight import Bindings
+from mini_ork.runtime.start import with_parameters
 from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.automations import AutomationRow, add_automation_row, automation_rows, delete_automation
 from mini_ork.state.db import Store, open_to_read
@@ -39,11 +41,14 @@ def add_automation(
         raise MiniOrkError(f'"{name}" cannot name an automation', "use up to 64 letters, digits, _, . and -")
     due_at, home = next(schedule.after(now)), context.home
     project = git_root(Path.cwd()) or Path.cwd()
+    folder, parameters = _preflight(recipe, kickoff, context, Options(**choices))
+    # Only those given here. A later change to a default takes effect.
+    choices["parameters"] = {name: parameters[name] for name in choices.get("parameters", ())} or None
     row = AutomationRow(
         name=name,
         cron=schedule.cron,
         zone=schedule.zone,
-        recipe=_reference(_preflight(recipe, kickoff, context, Options(**choices)), project),
+        recipe=_reference(folder, project),
         kickoff=Redactor(home).clean(kickoff.text),
         project_dir=os.path.relpath(project, home) if home.is_relative_to(project) else str(project),
         choices=json.dumps({option: value for option, value in choices.items() if value is not None}),
@@ -65,13 +70,16 @@ def remove_automation(context: RunContext, name: str) -> None:
             delete_automation(store, rows[name])
 
 
-def _preflight(recipe: str, kickoff: Kickoff, context: RunContext, options: Options) -> Path:
-    """Do a dry run, then check the lanes, keys and sandbox that a live run needs. Returns the recipe's folder."""
+def _preflight(recipe: str, kickoff: Kickoff, context: RunContext, options: Options) -> tuple[Path, Mapping[str, Any]]:
+    """Do a dry run, then check the lanes, keys and sandbox that a live run needs.
+
+    Returns the recipe's folder and its checked parameters.
+    """
     folder = find_recipe(recipe, context.home)
     plan = plan_for(folder, context.home)
     execute(plan, kickoff, options._replace(dry_run=True, recipe_dir=folder), plan_for)
     Bindings(plan, folder, context, kickoff, options, folder.name).checked()
-    return folder
+    return folder, with_parameters(options, plan, kickoff, folder.name, context.home).parameters
 
 
 def _reference(recipe: Path, project: Path) -> str:

@@ -1,5 +1,6 @@
 """Start, watch and stop runs in detached processes, which outlive the process that starts them."""
 
+import json
 import re
 import sys
 import tempfile
@@ -124,6 +125,8 @@ def _spawn(home: Path, project: Path, run_id: str, words: list[str], stdin: str)
 
 def _flags(choices: dict[str, object]) -> list[str]:
     given = {f"--{name.replace('_', '-')}": value for name, value in choices.items() if value is not None}
+    if "--parameters" in given:
+        given["--parameters"] = json.dumps(given["--parameters"], ensure_ascii=False)
     return [flag if value is True else f"{flag}={value}" for flag, value in given.items() if value is not False]
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mini_ork import resources
 from mini_ork.classify import Hit, Matches, Reading
@@ -40,6 +40,7 @@ class RecipeListing(NamedTuple):
     task_class: str | None
     description: str
     problem: str | None  # The first reason that its files cannot be read.
+    parameters: dict[str, Any]  # Each one's JSON Schema.
     package: str | None = None  # The distribution that offers it, and its version.
 
 
@@ -131,8 +132,9 @@ def _describe(recipe: Path, origin: RecipeOrigin, shadowed: bool) -> RecipeListi
     task_class, workflow, _ = load(recipe, findings)
     description = task_class["description"].text or workflow["description"].text or ""
     problem = next((f"{each.span.file.name}:{each.span.line}: {each.message}" for each in findings), None)
+    parameters = {} if workflow["parameters"].faulty else workflow["parameters"].raw or {}
     return RecipeListing(
-        recipe.name, origin, str(recipe), shadowed, task_class["name"].text, description.strip(), problem
+        recipe.name, origin, str(recipe), shadowed, task_class["name"].text, description.strip(), problem, parameters
     )
 
 

@@ -89,6 +89,7 @@ class Explanation(NamedTuple):
     required_outputs: list[str]
     acceptance: list[CheckFacts]
     max_dispatches: int
+    parameters: dict[str, Mapping[str, Any]]  # Each one's JSON Schema.
 
     def to_json(self) -> dict[str, Any]:
         nested = ("nodes", "edges", "acceptance")
@@ -114,7 +115,10 @@ def explain_recipe(folder: Path, home: Path | None) -> Explanation:
 
 
 def render_text(explanation: Explanation) -> str:
+    from mini_ork.config.parameters import summaries
+
     sections = {
+        "Parameters": _table(summaries(explanation.parameters)),
         "Order": _table(_order(explanation)),
         "Gates": _table(_gates(explanation.nodes)) or ["none"],
         "Acceptance": list(_acceptance(explanation)),
@@ -180,7 +184,8 @@ def _gate_names(gates: Iterable[Gate]) -> list[str]:
 
 
 def _describe_condition(condition: Condition) -> str:
-    subject = f"{condition.pointer} in {condition.path}" if condition.pointer else condition.path
+    whole = f"the parameter {condition.parameter}" if condition.parameter else condition.path
+    subject = f"{condition.pointer} in {whole}" if condition.pointer else whole
     return f"{subject} {'does not match' if condition.negate else 'matches'} {json.dumps(condition.match)}"
 
 
@@ -303,6 +308,7 @@ class _Explainer:
             required_outputs=list(dict.fromkeys(filter(None, required))),
             acceptance=[self._check(verifier.name) for verifier in contract.verifiers],
             max_dispatches=sum(node.max_dispatches for node in nodes),
+            parameters=dict(self.plan.parameters),
         )
 
     def _node(self, name: str, body: StepBody) -> NodeFacts:

@@ -99,12 +99,13 @@ def choose_recipe(name: str | None, kickoff: Kickoff, options: Options) -> Path:
 
 
 def origin_of(text: str, file: Path, options: Options) -> PlanOrigin | None:
-    """The recipe and kickoff of the run that wrote the plan file, while this home has that run."""
+    """The recipe, kickoff and parameters of the run that wrote the plan file, while this home has that run."""
     plan = parse_document(text, file).data if ORIGIN in text else None
     if isinstance(plan, dict) and isinstance(run_id := plan.get(ORIGIN), str):
         with suppress(MiniOrkError), open_existing(context_for(options)) as store:
             row = find_run(store, run_id)
-            return PlanOrigin(row.recipe_dir, stored_kickoff(row.kickoff))
+            parameters = json.loads(row.options).get("parameters", {})
+            return PlanOrigin(row.recipe_dir, stored_kickoff(row.kickoff)._replace(parameters=parameters))
     return None
 
 

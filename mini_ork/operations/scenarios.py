@@ -17,6 +17,7 @@ from mini_ork.compiler.lower import Lowered
 from mini_ork.compiler.pipeline import analyse, emit
 from mini_ork.compiler.recipe import Recipe
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span, either, quote, suggestion
+from mini_ork.config.parameters import value_fault
 from mini_ork.config.schema import load_checked
 from mini_ork.runtime.conditions import apply_conditions
 from mini_ork.runtime.recipe_modules import load_plan
@@ -26,6 +27,7 @@ from mini_ork.workflow.dry_run import run_to_end
 from mini_ork.workflow.ending import Ending, ending
 from mini_ork.workflow.machine import Machine, Start, TakenEdge
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, RunStatus
+from mini_ork.workflow.parameters import filled
 from mini_ork.workflow.plan import ACCEPT, MODULE, Condition, Contract, Flow, Gate, Node, Plan, StepFunction, Verifier
 
 _SHOWN = 12  # The most names that a fix lists.
@@ -66,6 +68,11 @@ def _unknown_names(scenario: YamlValue, lowered: Lowered) -> Iterator[Finding]:
     plan, steps = lowered.plan, lowered.bodies
     of_nodes = (step.node.verifier for step in plan.steps if step.node and step.node.verifier)
     yield from _unknown_keys(scenario["verifiers"], "verifier", {v.name for v in (*plan.contract.verifiers, *of_nodes)})
+    yield from _unknown_keys(scenario["parameters"], "parameter", plan.parameters)
+    for name, value in (scenario["parameters"].raw or {}).items():
+        if name in plan.parameters and (fault := value_fault(value, plan.parameters[name])):
+            message = f"the parameter {quote(name)} {fault}"
+            yield scenario["parameters"][name].error("bad-parameter", message, "give a value that a run could have")
     for section in ("nodes", "gates", "answers"):
         yield from _unknown_keys(scenario[section], "node", steps)
     for name, gates in scenario["gates"].entries().items():
@@ -215,8 +222,11 @@ class _ScriptedRun:
         return outcome
 
     def branch(self, outcome: Outcome, *conditions: Condition) -> Outcome:
+        values = _parameters(self._scenario, self.machine.plan, conditions)
+        if all(condition.parameter for condition in conditions):
+            return apply_conditions(_ScriptedOutcome(self._scenario), outcome, conditions, values)
         if self._scripted and self._unread.pop(self._scripted.at.path, None):
-            return apply_conditions(self._scripted, outcome, conditions)
+            return apply_conditions(self._scripted, outcome, conditions, values)
         if outcome.stops:
             return outcome
         name = self.path[-1]
@@ -251,6 +261,19 @@ class _ScriptedRun:
 
     def check_plan(self, outcome: Outcome) -> Outcome:
         return outcome
+
+
+def _parameters(scenario: YamlValue, plan: Plan, conditions: Sequence[Condition]) -> dict[str, Any]:
+    """The scenario's values and the defaults. Any other parameter may be left out, unless a condition reads it."""
+    values = {name: schema["default"] for name, schema in plan.parameters.items() if "default" in schema}
+    values |= scenario["parameters"].raw or {}
+    for name in plan.parameters:
+        reads = (each.parameter == name or filled(each.match, {name: None}) != each.match for each in conditions)
+        if name not in values and any(reads):
+            message = f"an edge's condition reads the parameter {quote(name)}, and this scenario gives none"
+            fix = f"write `parameters: {{{name}: ...}}`"
+            raise FindingsError([Finding(scenario.key_span, "missing-parameter", message, fix)])
+    return values
 
 
 def _objection(scripted: _ScriptedOutcome | None, source: str = "") -> Outcome | None:

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from mini_ork.config.kickoff import Kickoff
+from mini_ork.config.kickoff import NO_KICKOFF, Kickoff
 from mini_ork.config.recipes import is_recipe, search_folders
 from mini_ork.context import RunContext, getenv
 from mini_ork.errors import MiniOrkError
@@ -17,7 +17,7 @@ from mini_ork.runtime.recipe_snapshot import Contents, pin_contents, read_recipe
 from mini_ork.runtime.reopen import bind
 from mini_ork.runtime.result import describe
 from mini_ork.runtime.session import Session
-from mini_ork.runtime.start import new_row, new_run_id
+from mini_ork.runtime.start import new_row, new_run_id, with_parameters
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
 from mini_ork.state.runs import VERIFICATION, create_run
@@ -94,6 +94,7 @@ def judge(
     title = f"{'Certify' if task else 'Verify'} {found.name} against {fork.name}"
     run_id = VERIFICATION + new_run_id(time.time())
     options = options._replace(cwd=found.repository.root, run_id=run_id, learns=False)
+    options = with_parameters(options, plan, NO_KICKOFF, _name(folder, plan), context.home)
     pin = pin_contents(contents, context.home)
     row = new_row(plan, folder or context.home / "plans" / pin, pin, task or Kickoff(title, title), options)
     row = row._replace(recipe=_name(folder, plan), title=title, head_commit=fork.commit, base_commit=fork.commit)

@@ -37,6 +37,7 @@ TROUBLE = {
     "provider_refused": Advice("The model declined the task. Reword the prompt, or add --lane to ask another."),
     "provider_error": Advice("The lane failed. Put it right first; `mini-ork doctor` checks it."),
     "mcp_server": Advice("An MCP server did not answer. Check its entry in project.yaml, and that it is up."),
+    "bad_condition": Advice("A parameter does not suit the condition that uses it. Start a new run with another."),
     "timeout": _SLOW,
     "timed_out": _SLOW,
     "cannot_start": Advice("A program that it needs is missing or not executable. Install it first."),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from mini_ork.json_text import json_objects
-from mini_ork.workflow.outcome import Outcome, Result, failed
+from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
 from mini_ork.workflow.parameters import filled
 from mini_ork.workflow.plan import EMPTY, Condition
 
@@ -31,8 +31,12 @@ def apply_conditions(
     matched = []
     for each in conditions:
         document = parameters[each.parameter] if each.parameter else documents[each.path]
-        if _holds(each._replace(match=filled(each.match, parameters)), document):
-            matched.append(each.name)
+        try:
+            if _holds(each._replace(match=filled(each.match, parameters)), document):
+                matched.append(each.name)
+        except ValueError as error:  # Such as a parameter that is used as a pattern, and is none.
+            cause = str(error).partition("\n")[0]
+            return unverified("bad_condition", f"with these parameters, {each.name} has no valid schema: {cause}")
     return outcome._replace(matched=tuple(matched))
 
 

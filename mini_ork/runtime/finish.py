@@ -63,6 +63,8 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     )
     if lists := [failed_items_path(node.name) for node in session.bindings.nodes if node.keeps_others]:
         result.add(failed_items=[item for path in lists for item in json.loads(session.evidence.text(path) or "[]")])
+    if session.options.parameters:
+        result.add(parameters=session.options.parameters)
     if row.is_verification:
         result.add(base=row.base_commit, tree=row.tree, summary=summary_of(result), places=places_of(result))
     if session.bindings.certifies:

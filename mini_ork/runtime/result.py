@@ -13,7 +13,7 @@ from mini_ork.verify.levels import LEVELS, Level, LevelStatus, from_json, merged
 from mini_ork.workflow.ending import Ending, node_status
 from mini_ork.workflow.machine import Machine, State
 from mini_ork.workflow.outcome import Outcome, Result, RunStatus, Verdict
-from mini_ork.workflow.plan import ACCEPT
+from mini_ork.workflow.plan import ACCEPT, EMPTY
 
 # What a verifier of this name would have measured, had it got so far.
 _OWED = {
@@ -100,6 +100,7 @@ class ResultFacts(TypedDict, total=False):
     notes: list[str]
     failed_items: list[FailedItem]
     dry_run: bool
+    parameters: Mapping[str, Any]
     base: str | None
     tree: str | None
     summary: str
@@ -127,6 +128,7 @@ class RunResult(dict[str, Any]):
     notes: Sequence[str] = ()
     failed_items: Sequence[FailedItem] = ()
     dry_run: bool = False
+    parameters: Mapping[str, Any] = EMPTY  # With their defaults filled in.
     challenge: ChallengeResult | None = None  # None if the run came to no challenge.
     # Only `mini-ork verify` gives these.
     base: str = ""

@@ -110,7 +110,10 @@ def dry_run(bindings: Bindings) -> RunResult:
     for run in runs:
         outcome = SUCCEEDED._replace(reason="would run", detail=", ".join(run.calls))
         bindings.options.tell(Event("finish", run.start.step.name, run.start.round, outcome))
-    return describe(machine, Ending(RunStatus.UNVERIFIED, None), [], dry_run=True)
+    result = describe(machine, Ending(RunStatus.UNVERIFIED, None), [], dry_run=True)
+    if bindings.options.parameters:
+        result.add(parameters=bindings.options.parameters)
+    return result
 
 
 def require_task(kickoff: Kickoff, plan: Plan) -> None:

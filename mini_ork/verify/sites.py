@@ -25,6 +25,7 @@ from mini_ork.verify.dependencies import build_products, supply_for
 from mini_ork.verify.dependencies.installer import Installer, Supply
 from mini_ork.verify.environment import GUEST, OFFLINE, keeping_guest, plain, project_environment
 from mini_ork.verify.report import CANNOT_START
+from mini_ork.workflow.parameters import VARIABLE_PREFIX
 
 LONGEST_SECONDS = 3600.0
 _LACKING = re.compile(
@@ -155,7 +156,11 @@ class Sites:
     def fingerprint(self) -> str:
         """Changes when the tools, installed packages, variables, grants or copied files of the base do."""
         of_the_run = ("MINI_ORK_", "ARTIFACT_PATH")
-        variables = {name: value for name, value in self.env.items() if not name.startswith(of_the_run)}
+        variables = {
+            name: value
+            for name, value in self.env.items()
+            if name.startswith(VARIABLE_PREFIX) or not name.startswith(of_the_run)
+        }
         stamps = sorted(
             {(str(path), path.stat().st_ctime_ns) for path in self._installed() if os.access(path, os.F_OK)}
         )

@@ -90,6 +90,17 @@ def in_class(line, **keys):
     return setting("task_class", "task_class.yaml", line, **keys)
 
 
+def with_parameter(**schema):
+    def plant(recipe, rng):
+        recipe["workflow"] = {"parameters": {"depth": {"description": "How far to go.", **schema}}}
+        recipe["files"][rng.choice([name for name in recipe["files"] if name.endswith(".md")])] += (
+            "{{parameters.depth}}"
+        )
+        return "workflow.yaml", 4 + len(recipe["nodes"]) + len(recipe["edges"])
+
+    return plant
+
+
 DEFECTS = [
     ("unknown-key", in_node(human_approval=True)),
     ("unknown-key", in_node(review_after_nodes=["check"])),
@@ -129,6 +140,8 @@ DEFECTS = [
     ("missing-verifier", in_contract(6, success_verifiers=["check", "gone"])),
     ("never-proven", in_contract(4, success_verifiers=[])),
     ("unwritten-output", in_contract(8, outputs=["nothing.csv"])),
+    ("bad-parameter", with_parameter(type="strng")),
+    ("bad-parameter", with_parameter(type="integer", default="three")),
     ("unknown-rollback", in_contract(3, failure_policy="rollback")),
 ]
 

@@ -25,7 +25,9 @@ from mini_ork.cli.options import (
     recipe_named,
     run_argument,
     sandbox_option,
+    set_option,
     split_kickoff,
+    split_task,
     verdict_json_option,
 )
 from mini_ork.cli.output import (
@@ -103,6 +105,7 @@ def _echo_classification(found: Classification) -> None:
 @click.command(epilog="Example: mini-ork plan kickoff.md -o plan.json")
 @click.argument("words", nargs=-1, metavar="[RECIPE] KICKOFF")
 @message_option
+@set_option
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), help="A new file for the plan.  [default: in the home]"
 )
@@ -118,7 +121,7 @@ def plan(words: tuple[str, ...], message: str | None, output: Path | None, as_js
     from mini_ork.cli.run_cmd import running
     from mini_ork.operations.run import make_plan
 
-    names, kickoff = split_kickoff(words, message)
+    names, kickoff = split_task(words, message)
     with running(chosen) as options:
         planned = make_plan(recipe_named(names), kickoff, options, output)
     if planned.file is None:
@@ -145,6 +148,7 @@ def _echo_plan(planned: Planned, file: Path) -> None:
 @click.option("--base", metavar="REV", help="Judge the change since it left this.  [default: the default branch]")
 @click.option("--head", metavar="REV", help="The commit to judge.  [default: the working tree, with its new files]")
 @click.option("--recipe", metavar="RECIPE", help="Apply this recipe's contract in place of the default checks.")
+@set_option
 @outdated_option
 @verdict_json_option
 @click.option(

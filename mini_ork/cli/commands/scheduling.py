@@ -24,7 +24,9 @@ from mini_ork.cli.options import (
     placement_option,
     recipe_named,
     sandbox_option,
+    set_option,
     split_kickoff,
+    split_task,
 )
 from mini_ork.cli.output import echo_facts, echo_json, echo_record, echo_table, gist, opened, printable
 from mini_ork.context import RunContext
@@ -46,8 +48,9 @@ def automations() -> None:
 @automations.command("add", epilog='Example: mini-ork automations add nightly code-fix kickoff.md --cron "30 2 * * *"')
 @click.argument("name")
 @click.argument("recipe")
-@click.argument("words", nargs=-1, metavar="KICKOFF")
+@click.argument("words", nargs=-1, metavar="[KICKOFF]")
 @message_option
+@set_option
 @click.option("--cron", required=True, metavar="EXPRESSION", help="Minute, hour, day, month and weekday, in quotes.")
 @click.option("--zone", metavar="NAME", help="An IANA time zone.  [default: this machine's]")
 @lane_option
@@ -64,6 +67,7 @@ def automations_add(
     **choices: Any,
 ) -> int:
     """Add an automation, with a copy of the kickoff, and show its next slots."""
+    from mini_ork.config.kickoff import NO_KICKOFF
     from mini_ork.config.schedule import Schedule, zone_name
     from mini_ork.operations.automations import add_automation
 
@@ -72,8 +76,9 @@ def automations_add(
     context, now = RunContext.from_env(), time.time()
     schedule = Schedule(" ".join(cron.split()), zone_name(zone))
     slots = list(islice(schedule.after(now), SLOTS_SHOWN))
+    kickoff = split_kickoff(words, message)[1] if words or message is not None else NO_KICKOFF
     with redirect_stdout(sys.stderr):  # What a recipe's register.py prints is no part of the result.
-        add_automation(context, name, schedule, recipe, split_kickoff(words, message)[1], now, **choices)
+        add_automation(context, name, schedule, recipe, kickoff, now, **choices)
     line = shlex.join([sys.executable, "-m", "mini_ork", "automations", "tick", "--home", str(context.home)])
     if as_json:
         return echo_json({"name": name, **schedule._asdict(), "next_slots": slots, "tick": line})
@@ -158,6 +163,7 @@ def epics() -> None:
 @epics.command("add", epilog="Example: mini-ork epics add feature export.md --after 1 --priority 5")
 @click.argument("words", nargs=-1, metavar="[RECIPE] KICKOFF")
 @message_option
+@set_option
 @click.option("--after", type=int, multiple=True, metavar="ID", help="Start from this epic's work. May be repeated.")
 @click.option("--priority", type=click.IntRange(-(10**9), 10**9), default=0, metavar="N", help="Higher goes first.")
 @lane_option
@@ -172,7 +178,7 @@ def epics_add(
     from mini_ork.operations.epics import add_epic
     from mini_ork.runtime.options import Options
 
-    names, kickoff = split_kickoff(words, message)
+    names, kickoff = split_task(words, message)
     options = Options(**chosen, listener=Lines().hear)
     return _echo_epic(add_epic(recipe_named(names), kickoff, after, priority, options), as_json)
 

@@ -7,8 +7,10 @@ from mini_ork.compiler.graph import Cycle, RecipeGraph
 from mini_ork.compiler.load import YamlValue
 from mini_ork.compiler.recipe import EdgeSpec, FailurePolicy, Mode
 from mini_ork.compiler.resolve import Resolved, rollback_nodes
+from mini_ork.compiler.rules.declared_parameters import sample_values
 from mini_ork.compiler.rules.names import Hints
 from mini_ork.config.findings import Finding
+from mini_ork.workflow.parameters import filled
 from mini_ork.workflow.plan import MODEL_TYPES, Flow, reachable
 
 
@@ -26,13 +28,14 @@ def check_flow(resolved: Resolved) -> Iterator[Finding]:
 
 
 def check_conditions(resolved: Resolved) -> Iterator[Finding]:
+    samples = sample_values(resolved.recipe.parameters)
     for edge in resolved.graph.edges:
         at = edge.at["condition"]
         if at.text is not None:
             yield from _word(edge, at)
         elif edge.tested and not at.faulty:
             yield from _test(edge, at, resolved)
-            yield from _schema(at["match"])
+            yield from _schema(at["match"], samples)
 
 
 def check_ports(resolved: Resolved) -> Iterator[Finding]:
@@ -164,13 +167,13 @@ def _test(edge: EdgeSpec, at: YamlValue, resolved: Resolved) -> Iterator[Finding
         yield at.error("bad-condition", message, "declare an output of kind json on that node")
 
 
-def _schema(at: YamlValue) -> Iterator[Finding]:
+def _schema(at: YamlValue, samples: dict[str, object]) -> Iterator[Finding]:
     if not at.present:
         return
     from jsonschema_rs import Draft202012Validator, ReferencingError, ValidationError
 
     try:
-        Draft202012Validator(at.data, retriever=_no_retrieval)
+        Draft202012Validator(filled(at.data, samples), retriever=_no_retrieval)
     except (ValidationError, ReferencingError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         yield at.error("bad-condition", f'"match" is no JSON Schema: {cause}', "write it like {const: done}")

@@ -123,8 +123,9 @@ def _keys(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
             yield spec.at[key].warning(
                 "unused-key", f'only a {kind} node uses "{key}"', "remove it, or change the type"
             )
-    if spec.at["kickoff"].text and spec.type in CORE_TYPES - {"subgraph"} and not phase:
-        yield spec.at["kickoff"].warning("unused-key", 'only a subgraph node uses "kickoff"', "remove it")
+    for key in ("kickoff", "parameters"):
+        if spec.at.read(key, None) and spec.type in CORE_TYPES - {"subgraph"} and not phase:
+            yield spec.at[key].warning("unused-key", f'only a subgraph node uses "{key}"', "remove it")
     for key in ("requires_capabilities", "timeout_minutes"):
         if phase == "early" and spec.at[key].present:
             yield spec.at[key].warning("unused-key", f'"{key}" does not apply to an early handler', "remove it")

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mini_ork.config.kickoff import stored_kickoff
+from mini_ork.config.kickoff import NO_KICKOFF, stored_kickoff
 from mini_ork.config.recipes import find_child
 from mini_ork.config.text import read_text
 from mini_ork.errors import Cancelled, MiniOrkError
@@ -20,7 +20,7 @@ from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.prompts import RUN_DIR, item_section, section
 from mini_ork.runtime.reopen import resume
 from mini_ork.runtime.result import RunResult
-from mini_ork.runtime.start import new_row, with_base, with_parameters
+from mini_ork.runtime.start import new_row, require_task, with_base, with_parameters
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow, create_run, find_run, run_by_id
 from mini_ork.vcs.repository import find_repository
@@ -47,8 +47,8 @@ def _new_child(call: NodeCall, child_id: str) -> RunRow:
     # Not the path that was pinned with it: the project may have moved since.
     recipe = find_child(call.node.recipe or "", Path(parent.recipe_dir), call.home) or child.folder
     options = _options(call)._replace(run_id=child_id, parameters=_given(call))
-    # The parameters in a kickoff that it inherits are its parent's.
-    task = kickoff._replace(parameters={}) if kickoff.parameters == call.kickoff.parameters else kickoff
+    require_task(kickoff, child.plan)
+    task = kickoff if _kickoff_in_recipe(call) else NO_KICKOFF  # Any other has its parent's front matter.
     options = with_parameters(options, child.plan, task, recipe.name, call.home)
     row = new_row(child.plan, recipe, child.pin, kickoff, options)
     row = row._replace(parent_id=parent.id, root_id=parent.root_id)
@@ -81,10 +81,15 @@ def _kickoff(call: NodeCall) -> str:
     return "\n\n".join(filter(None, (_task(call).rstrip(), item_section(call.step), *findings))) + "\n"
 
 
+def _kickoff_in_recipe(call: NodeCall) -> bool:
+    named = call.node.kickoff or ""
+    return not named.startswith(RUN_DIR) and (call.recipe / named).is_file()
+
+
 def _task(call: NodeCall) -> str:
     named, own = call.node.kickoff or "", call.kickoff
     path = PurePosixPath(named.removeprefix(f"{RUN_DIR}/")).as_posix()
-    if not named.startswith(RUN_DIR) and (call.recipe / path).is_file():
+    if _kickoff_in_recipe(call):
         return read_text(call.recipe / path)
     if not named or path == "kickoff.md":
         return own.text
