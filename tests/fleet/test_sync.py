@@ -331,3 +331,12 @@ def test_what_is_missing_is_named_before_anything_runs(fleet, monkeypatch):
     monkeypatch.setitem(sys.modules, "temporalio", None)
     with pytest.raises(MiniOrkError, match="not installed"):
         require_temporal()
+
+
+def test_a_worker_gets_the_runs_parameters(fleet):
+    _, hand = scripted(fleet)
+    workflow = {"parameters": {"word": {"type": "string", "description": "What to look for."}}}
+    verifiers = {"check": 'test "$MINI_ORK_PARAM_WORD" = fixed'}
+    fleet.project.recipe([node("implementer")], (), verifiers, contract=PATCH, workflow=workflow)
+    result = hand.run(TASK, parameters={"word": "fixed"})
+    assert (result.verdict, result.parameters) == ("PROVEN", {"word": "fixed"})
