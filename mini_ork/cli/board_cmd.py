@@ -21,7 +21,7 @@ from mini_ork.wording import dollars
 
 Data = dict[str, Any]
 _COLOURS = {
-    "green": ("succeeded", "accepted", "published"),
+    "green": ("succeeded", "accepted", "published", "nothing_to_do"),
     "red": ("failed", "rolled_back"),
     "cyan": ("running",),
     "yellow": ("waiting", "blocked", "escalated", "unverified", "vacuous", "interrupted"),

@@ -100,7 +100,8 @@ def run(
 
     KICKOFF is a Markdown file, or - for standard input. Without RECIPE, the one that it matches best is run.
     A recipe with parameters needs no kickoff.
-    Exits 0 for PROVEN, 1 for REFUTED, 2 if nothing ran, 3 for UNVERIFIED or VACUOUS, and 4 while it waits for a person.
+    Exits 0 for PROVEN or nothing to do, 1 for REFUTED, 2 if nothing ran, 3 for UNVERIFIED or VACUOUS, and 4 while it
+    waits for a person.
     """
     if run_id and (words or message or chosen["dry_run"] or chosen["plan_file"] or chosen["base"]):
         raise click.UsageError(

@@ -50,6 +50,9 @@ def echo_run(detail: RunDetail) -> None:
 
 
 def echo_headline(run_id: str, status: str, verdict: str | None) -> None:
+    if status == RunStatus.NOTHING_TO_DO:
+        click.echo(f"{click.style('Nothing to do', bold=True)}: run {printable(run_id)} changed nothing")
+        return
     click.echo(f"{_coloured(verdict or 'No verdict')}: run {printable(run_id)} is {status.replace('_', ' ')}")
 
 
@@ -108,7 +111,7 @@ def _next_steps(result: RunResult) -> Iterator[Fact]:
         yield "salvage", near(salvage)
     if result.status not in FINAL:
         yield "go on with", f"mini-ork run --resume {result.run_id}"
-    elif result.verdict != "PROVEN":
+    elif result.verdict not in ("PROVEN", None):
         yield "go on with", f'mini-ork run --resume {result.run_id} --note "what to do differently"'
     elif result.branch or result.worktree:
         yield "deliver with", f"mini-ork publish {result.run_id} --merge"

@@ -53,6 +53,7 @@ _PURPOSES = {
     "subgraph": "Runs another recipe.",
     "publisher": "Publishes what was accepted.",
     "rollback": "Undoes the work.",
+    "finish": "Ends the run with nothing to do.",
 }
 
 

@@ -31,7 +31,7 @@ from mini_ork.workflow.plan import (
     source_digest,
 )
 
-_ROLES = {"publisher": Role.PUBLISH, "rollback": Role.ROLLBACK}
+_ROLES = {"publisher": Role.PUBLISH, "rollback": Role.ROLLBACK, "finish": Role.FINISH}
 
 
 class Routes:
@@ -77,6 +77,8 @@ class Routes:
         asks = any(edge.type == "human_decision_gate" for edge in self._resolved.graph.entering[spec.name])
         turned_back = asks and spec.type == "publisher"  # A person refuses before anything is committed.
         added = self.policy.retries if spec.name in self._redone or turned_back else ()
+        if spec.type == "finish":  # It fails only for an earlier failure, which has had its rounds.
+            return self.policy._replace(retries=(), ask=False)
         if spec.name in self._undoing:
             return drawn
         if spec.name in self._resolved.contract_nodes:

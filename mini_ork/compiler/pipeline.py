@@ -14,7 +14,19 @@ from typing import TYPE_CHECKING
 from mini_ork.compiler.load import RecipeFile, load
 from mini_ork.compiler.recipe import build
 from mini_ork.compiler.resolve import Resolved, resolve
-from mini_ork.compiler.rules import contract, declared_parameters, files, flow, names, nodes, paths, secrets, verifiers
+from mini_ork.compiler.rules import (
+    contract,
+    declared_parameters,
+    files,
+    finish,
+    flow,
+    grants,
+    names,
+    nodes,
+    paths,
+    secrets,
+    verifiers,
+)
 from mini_ork.compiler.rules.secrets import concealed, literal_keys
 from mini_ork.config.document import load_document
 from mini_ork.config.findings import Finding, FindingsError, has_errors
@@ -74,6 +86,9 @@ def _check_rules(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
     yield from nodes.check_nodes(resolved)
     yield from nodes.check_gates(resolved)
     yield from flow.check_flow(resolved)
+    yield from finish.check_finishes(resolved)
+    yield from finish.check_empty_routes(resolved)
+    yield from grants.check_grants(resolved, home)
     yield from flow.check_conditions(resolved)
     yield from flow.check_ports(resolved)
     yield from paths.check_paths(resolved)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.compiler.load import RUN_DIR, Files, YamlValue, normal
-from mini_ork.workflow.plan import MODEL_TYPES, Deliverable, Flow, Gate, Node, Output, Retry
+from mini_ork.workflow.plan import MODEL_TYPES, Deliverable, Flow, Gate, Grants, Node, Output, Retry
 
 _FAILURE_FLOWS = {"retries": Flow.RETRY, "escalates_to": Flow.ESCALATE}
 ITEM_KEYS = ("item_verifiers", "item_rounds", "on_item_failure")
@@ -159,6 +159,7 @@ def _plan_node(at: YamlValue, mode: Mode) -> Node:
         mcp=server_names(at["tools"]["mcp"]) or (),
         capabilities=tuple(at.read("requires_capabilities", ())),
         retry=_retry(at["retry"]),
+        sandbox=Grants.parse(at.read("sandbox", {})) if kind == "command" else Grants(),
         parameters={} if at["parameters"].faulty else at["parameters"].raw or {},
         extra={key: value for key, value in at.data.items() if key.startswith("x-")},
         **written,

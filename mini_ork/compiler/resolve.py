@@ -17,7 +17,7 @@ from mini_ork.config.findings import Finding, FindingsError
 from mini_ork.config.verifiers import find_verifier, verifier_name
 from mini_ork.workflow.plan import CORE_TYPES, MODEL_TYPES, Flow, Gate, Input, Output, Verifier
 
-_WRITE_NOTHING = ("verifier", "publisher", "rollback")
+_WRITE_NOTHING = ("verifier", "publisher", "rollback", "finish")
 _KINDS = {"json": "json", "md": "markdown"}
 BUDGET, SCOPE, HUMAN, ADEQUACY = "budget_gate", "scope_gate", "human_gate", "adequacy_gate"
 BUILT_IN_GATES = (BUDGET, SCOPE, HUMAN, "hackability_gate", ADEQUACY)

@@ -5,21 +5,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from mini_ork.config.text import refuse_misspelt
+from mini_ork.workflow.plan import Grants
 
 
 class Task(NamedTuple):
     path: str = "."  # From the repository's root.
     command: str = ""
-
-
-class Grants(NamedTuple):
-    """What a sandboxed command may reach beyond the workspace."""
-
-    ports: tuple[int, ...] = ()
-    sockets: tuple[str, ...] = ()
-    read: tuple[str, ...] = ()
-    write: tuple[str, ...] = ()
-    network: bool = False
 
 
 class McpServer(NamedTuple):
@@ -64,7 +55,7 @@ def load_project(home: Path) -> Project:
         test_paths=tuple(data.get("test_paths", ())),
         copy=tuple(data.get("copy", ())),
         env=tuple(data.get("env", ())),
-        sandbox=_grants(data.get("sandbox", {})),
+        sandbox=Grants.parse(data.get("sandbox", {})),
         relations=tuple(data.get("relations", ())),
         junit=data.get("junit", "").removeprefix("./"),
         mcp=tuple(_server(name, entry) for name, entry in data.get("mcp", {}).items()),
@@ -85,14 +76,4 @@ def _server(name: str, data: Mapping[str, Any]) -> McpServer:
         keys=(data["api_key_env"],) if "api_key_env" in data else tuple(data.get("keys", ())),
         tools=tuple(data.get("tools", ())),
         seconds=data.get("timeout_seconds", 120),
-    )
-
-
-def _grants(data: Mapping[str, Any]) -> Grants:
-    return Grants(
-        ports=tuple(int(port) for port in data.get("ports", ())),
-        sockets=tuple(data.get("sockets", ())),
-        read=tuple(data.get("read", ())),
-        write=tuple(data.get("write", ())),
-        network=data.get("network", False),
     )

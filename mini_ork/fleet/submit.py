@@ -42,7 +42,7 @@ from mini_ork.state.transfer import family
 from mini_ork.vcs.branches import Refs
 from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.ending import Ending
-from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.outcome import WITHOUT_WORKTREE, RunStatus
 
 POLL_SECONDS = 1.0
 SLOWEST_COPY_SECONDS = 10.0  # A long run's progress is fetched less often, to spare the remote.
@@ -245,7 +245,7 @@ def _take_branch(session: Session, row: RunRow) -> None:
 def _open_workspace(session: Session, row: RunRow, status: RunStatus) -> WorktreeWorkspace | None:
     """A worktree, where a person may want to look at the work or the artifact is read from one."""
     in_tree = any(each.in_repository for each in session.plan.contract.outputs)
-    wanted = in_tree if status is RunStatus.PUBLISHED else status is not RunStatus.ROLLED_BACK and session.plan.edits
+    wanted = in_tree if status is RunStatus.PUBLISHED else status not in WITHOUT_WORKTREE and session.plan.edits
     if not (wanted and row.tree):
         return None
     worktree = workspace_of(row, session.context.home, session.bindings.project)

@@ -389,6 +389,8 @@ def _scored(todo: _PlannedTrial, row: RunRow, left: float, end: _TrialExit) -> B
     detail = cause.get("detail") or cause.get("reason") or end.refusal or ("" if row.result else "its process died")
     if row.verdict:
         score = _SCORES.get(row.verdict, TrialResult.FAILED)
+    elif row.status == RunStatus.NOTHING_TO_DO:
+        score, detail = TrialResult.FAILED, "it found nothing to do"
     elif row.status == RunStatus.INTERRUPTED or end.interrupted:
         score = TrialResult.UNFINISHED
     elif cause.get("blame") == Blame.BUDGET:  # Only a cap of its own is the recipe's failure.

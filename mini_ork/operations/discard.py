@@ -32,7 +32,7 @@ from mini_ork.vcs.storage import worktree_folder
 from mini_ork.vcs.trees import changed_paths
 from mini_ork.vcs.workspace import Workspace
 from mini_ork.wording import first_few
-from mini_ork.workflow.outcome import Verdict
+from mini_ork.workflow.outcome import RunStatus, Verdict
 from mini_ork.workflow.plan import MODULE
 
 FILES_NAMED = 5
@@ -193,6 +193,8 @@ def _files(store: Store, home: Path, row: RunRow) -> Iterator[Loss]:
     if edited := [path for path in evidence.changed() if evidence.folder.stat(path)]:
         yield Loss(f"its {first_few(edited, FILES_NAMED)} was edited by hand", expires=True)
     if is_recheck(row) or (row.parent_id and row.verdict == Verdict.PROVEN):  # Its parent has its documents.
+        return
+    if row.status == RunStatus.NOTHING_TO_DO:  # Its outputs only say so.
         return
     artifact = json.loads(row.result or "{}").get("artifact")
     if artifact and Path(artifact).exists() and home.resolve() not in Path(artifact).resolve().parents:

@@ -34,7 +34,7 @@ MAX_DEATHS = 10
 REASON_CHARACTERS = 400
 PATHS_NAMED = 20
 
-_PROVEN = (RunStatus.ACCEPTED, RunStatus.PUBLISHED)
+_DONE = (RunStatus.ACCEPTED, RunStatus.PUBLISHED, RunStatus.NOTHING_TO_DO)
 _DIED = "its process died"
 
 
@@ -81,7 +81,7 @@ def retry_epic(context: RunContext, placement: Placement, number: int) -> Epic:
         if (epic := epics.record_of(store, number)).status not in (*epics.DEAD_ENDS, EpicStatus.STOPPED):
             raise MiniOrkError(f"epic {number} is {epic.status}", "retry a failed, blocked, stopped or cancelled one")
         row = run_by_id(store, epic.run_id or "")
-        goes_on = row and (row.status not in FINAL or row.verdict == Verdict.PROVEN)
+        goes_on = row and (row.status not in FINAL or row.status in _DONE)
         run_id = epic.run_id if epic.run_id and (goes_on or placement.is_live(epic.run_id)) else None
         epics.move(store, epic, EpicStatus.QUEUED, run_id=run_id, deaths=0, stopped=0, removed_as=None)
         return epics.find_epic(store, number)
@@ -103,6 +103,9 @@ def base_of(store: Store, home: Path, epic: EpicRow) -> tuple[str, str] | None:
     for parent, row in runs:
         if row:
             tip = _tip(repository, head, row, _commit(store, repository, home, row))
+        elif parent.removed_as == RunStatus.NOTHING_TO_DO:  # It only passed on the work of its own parents.
+            inherited = base_of(store, home, parent)
+            tip = inherited[1] if inherited else head
         else:
             tip = _tip_of_removed(repository, head, parent)
         try:
@@ -163,14 +166,12 @@ def _update(store: Store, placement: Placement, epic: EpicRow) -> bool:
 def _state_from_run(store: Store, placement: Placement, epic: EpicRow, run_id: str) -> _State:
     if epic.removed_as:
         return (
-            _State(EpicStatus.DONE)
-            if epic.removed_as in _PROVEN
-            else _State(EpicStatus.FAILED, "its run was discarded")
+            _State(EpicStatus.DONE) if epic.removed_as in _DONE else _State(EpicStatus.FAILED, "its run was discarded")
         )
     if placement.is_live(run_id):
         return _State(EpicStatus.RUNNING)
     row = run_by_id(store, run_id)
-    if row and row.status in _PROVEN:
+    if row and row.status in _DONE:
         return _State(EpicStatus.DONE)
     unfinished = not row or row.status in (RunStatus.RUNNING, RunStatus.INTERRUPTED)
     if unfinished and epic.stopped:
@@ -207,7 +208,7 @@ def _tip(repository: Repository, head: str, row: RunRow, commit: str) -> str:
 
 def _commit(store: Store, repository: Repository, home: Path, row: RunRow) -> str:
     """The commit with a run's work: its base if it changed nothing, or a new branch if it was never published."""
-    if row.verdict != Verdict.PROVEN:
+    if row.verdict != Verdict.PROVEN and row.status != RunStatus.NOTHING_TO_DO:
         raise MiniOrkError(f"run {row.id}, which it builds on, is no longer PROVEN", "retry the epic once it is")
     if row.commit_id:
         return row.commit_id

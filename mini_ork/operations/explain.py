@@ -63,6 +63,7 @@ class NodeFacts(NamedTuple):
     max_starts: int
     max_dispatches: int
     uncounted: str | None  # The dispatches that the graph alone does not bound.
+    sandbox: list[str]  # What it is granted beyond the rest of the run.
 
 
 class EdgeFacts(NamedTuple):
@@ -121,6 +122,7 @@ def render_text(explanation: Explanation) -> str:
         "Parameters": _table(summaries(explanation.parameters)),
         "Order": _table(_order(explanation)),
         "Gates": _table(_gates(explanation.nodes)) or ["none"],
+        "Sandbox grants": _table((node.name, ", ".join(node.sandbox)) for node in explanation.nodes if node.sandbox),
         "Acceptance": list(_acceptance(explanation)),
         "When a node fails": [*_table((node.name, node.on_failure) for node in explanation.nodes), _TROUBLE_NOTE],
         "Other loops": _table((node.name, loop) for node in explanation.nodes for loop in node.loops),
@@ -170,6 +172,8 @@ class StepGraph:
 
 
 def _arrows(step: Step) -> Iterator[Arrow]:
+    if step.role is Role.FINISH:  # `accept` waits for it only to be skipped.
+        return
     for edge in (Edge(each) if isinstance(each, str) else each for each in step.then):
         yield Arrow(step.name, edge.to, EdgeKind.FORWARD, when=edge.when)
     routes: list[Route] = [step.on_failure, *step.by_verifier.values()]
@@ -333,6 +337,7 @@ class _Explainer:
             max_starts=starts,
             max_dispatches=0 if uncounted else starts * node.copies * asks,
             uncounted=uncounted,
+            sandbox=node.sandbox.in_words(),
         )
 
     def _asks_model(self, verifier: Verifier) -> bool:
@@ -379,6 +384,8 @@ def _order(explanation: Explanation) -> Iterator[tuple[str, str]]:
         when = ["only when called"] if node.standby else []
         if parents[node.name]:
             when.append(f"after {', '.join(parents[node.name])}")
+        if node.type == "finish":
+            when.append("ends the run with nothing to do")
         mode = "" if node.mode == "parallel" else f"{node.mode} "
         yield (
             node.name,

@@ -20,7 +20,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow, all_runs, is_delivered, run_by_id
 from mini_ork.vcs import files
 from mini_ork.vcs.storage import orphaned_storage, worktree_folders, worktrees_in
-from mini_ork.workflow.outcome import FINAL, RunStatus
+from mini_ork.workflow.outcome import FINAL, WITHOUT_WORKTREE
 
 DAY = 86_400
 
@@ -142,7 +142,7 @@ def _abandoned(folder: Path, row: RunRow | None, home: Path) -> Leftover | None:
     """The worktree as a leftover, if no run needs it. A failed run's is kept for inspection until the run expires."""
     if row is None:
         return Leftover(folder.name, folder, "no recorded run owns this worktree", work_in_stray(folder, home))
-    if row.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK) or (row.status in FINAL and is_delivered(row)):
+    if row.status in WITHOUT_WORKTREE or (row.status in FINAL and is_delivered(row)):
         what = f"the {row.status} run {row.id} has no more use for this worktree"
         return Leftover(row.id, folder, what, work_in_worktree(row, home))
     return None

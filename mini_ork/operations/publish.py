@@ -41,7 +41,7 @@ from mini_ork.vcs.merge_staging import require_no_overlap
 from mini_ork.vcs.remote import Remote, find_gh
 from mini_ork.vcs.repository import find_repository
 from mini_ork.wording import first_few
-from mini_ork.workflow.outcome import FINAL, Verdict
+from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict
 from mini_ork.workflow.plan import ACCEPT, MODULE, Plan
 
 FILES_NAMED = 20
@@ -130,6 +130,8 @@ def settle_merges(project: Path, context: RunContext, *, strict: bool) -> None:
 
 
 def _accepted_work(store: Store, home: Path, row: RunRow) -> _Accepted:
+    if row.status == RunStatus.NOTHING_TO_DO:
+        raise MiniOrkError(f"run {row.id} found nothing to do, so it has nothing to publish", "name another run")
     if row.verdict != Verdict.PROVEN or row.status not in FINAL:
         fix = f"see why with `mini-ork show {row.id}`" if row.status in FINAL else f"`mini-ork run --resume {row.id}`"
         raise MiniOrkError(f"run {row.id} is {row.status}, and only a finished, PROVEN run is published", fix)

@@ -13,6 +13,7 @@ from typing import IO, NamedTuple
 from mini_ork import context
 from mini_ork.errors import NO_SPACE, Cancelled, DiskFull, FolderLost
 from mini_ork.process.tree import ProcessTree
+from mini_ork.workflow.plan import Grants
 
 # An Event cannot be selected on, so it is looked at this often. Only cancelling is delayed by it, never finishing.
 _CANCEL_CHECK_SECONDS = 0.05
@@ -55,6 +56,7 @@ class Command(NamedTuple):
     listens: tuple[int, ...] = ()  # Ports that it serves and reaches itself, where it has no loopback of its own.
     alive: Callable[[], bool] | None = None  # Asked while it runs. False ends it, as a time-out.
     on_stdout: Callable[[bytes], None] | None = None  # Given all of its output, piece by piece, as it arrives.
+    grants: Grants = Grants()  # On top of the project's.
 
 
 class Finished(NamedTuple):

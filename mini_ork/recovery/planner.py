@@ -132,6 +132,8 @@ def _next_step(store: Store, home: Path, row: RunRow, cause: _Cause) -> _NextSte
         return _NextStep("It is still running.", ("show", row.id))
     if row.is_verification and row.status in FINAL:
         return _NextStep("It only judged a change. To judge that again, run `mini-ork verify`.")
+    if row.status == RunStatus.NOTHING_TO_DO:
+        return _NextStep("Nothing failed: it found nothing to do.")
     if row.status in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):
         waiting = row.base_commit and not is_delivered(row)
         return _NextStep("Nothing failed.", ("publish", row.id, "--merge") if waiting else ())

@@ -45,11 +45,12 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
     workspace = session.workspace if isinstance(session.workspace, WorktreeWorkspace) else None
     if workspace and not drops_worktree:
         _restore_checkpoint(session, workspace, row.tree or workspace.base_tree)
+    drops_worktree |= end.status is RunStatus.NOTHING_TO_DO  # Only now, so that stray edits were set aside.
     result = describe(
         machine,
         end,
         session.checks,
-        _judged(session, machine, end),
+        None if end.status is RunStatus.NOTHING_TO_DO else _judged(session, machine, end),
         run_id=row.id,
         run_dir=str(session.run_dir),
         cost_usd=row.cost_usd,
@@ -148,7 +149,7 @@ def learn_from(session: Session, ended: RunRow) -> None:
 def _learn(session: Session, ended: RunRow) -> None:
     """Called before the run is recorded as over, so that after a kill the resume does the learning."""
     teaches = session.options.learns and any(node.calls_model for node in session.bindings.nodes)
-    if teaches and ended.status not in (RunStatus.INTERRUPTED, RunStatus.PLANNED):
+    if teaches and ended.status not in (RunStatus.INTERRUPTED, RunStatus.PLANNED, RunStatus.NOTHING_TO_DO):
         learn_from(session, ended)
 
 

@@ -13,7 +13,7 @@ from mini_ork.workflow.outcome import Outcome, Result, failed, unverified
 Phase = Literal["early", "main"]
 _BUILT_IN = {  # By module of runtime/nodes, the types that it registers.
     "checks": ("command", "verifier"),
-    "delivery": ("publisher", "rollback"),
+    "delivery": ("publisher", "rollback", "finish"),
     "model_nodes": ("implementer", "reviewer", "researcher", "reflector", "eval"),
     "planner": ("planner",),
     "subgraph": ("subgraph",),

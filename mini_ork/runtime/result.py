@@ -165,7 +165,7 @@ class RunResult(dict[str, Any]):
 
     @property
     def exit_code(self) -> int:
-        if self.dry_run or self.status == RunStatus.PLANNED:
+        if self.dry_run or self.status in (RunStatus.PLANNED, RunStatus.NOTHING_TO_DO):
             return 0
         if self.status in (RunStatus.BLOCKED, RunStatus.ESCALATED):
             return 4

@@ -30,7 +30,7 @@ from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow, create_run, run_by_id
 from mini_ork.wording import first_few
-from mini_ork.workflow.dry_run import DryRun, run_to_end
+from mini_ork.workflow.dry_run import DryRun, bound_to_finish, run_to_end
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Start
 from mini_ork.workflow.outcome import SUCCEEDED, RunStatus
@@ -100,9 +100,10 @@ def dry_run(bindings: Bindings) -> RunResult:
         if not HANDLERS.is_built_in(node.type):
             HANDLERS[node.type]  # Raises if nothing registers it.
     runs: list[DryRun] = []
+    avoided = bound_to_finish(bindings.plan)
 
     def run_for(start: Start) -> DryRun:
-        runs.append(DryRun(start))
+        runs.append(DryRun(start, avoided))
         return runs[-1]
 
     machine = Machine(bindings.plan)

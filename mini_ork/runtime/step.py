@@ -99,6 +99,11 @@ class LiveRun:
         return unless_finished(self.step, lambda _: self._check_plan(outcome), name="plan checks")
 
     def _dispatch(self, node: Node, entry: Entry) -> Outcome:
+        if any(node.sandbox):
+            from mini_ork.runtime.grants import withheld_grant
+
+            if stop := withheld_grant(self.step, node):
+                return stop
         if not entry.opens_step:
             return NodeCall(self.step, node, entry).perform()
         if self._overdue:

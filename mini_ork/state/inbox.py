@@ -73,6 +73,13 @@ def ask(store: Store, question: Question) -> InboxItem:
         return InboxItem(*store.execute(f"SELECT {COLUMNS} FROM inbox WHERE {where}", key)[0])
 
 
+def has_approved(store: Store, run_id: str, digest: str) -> bool:
+    """Whether a person has approved that very artifact at a human gate, and rejected it at none."""
+    query = "SELECT status FROM inbox WHERE run_id = ? AND kind = ? AND digest = ?"
+    answers = {status for (status,) in store.execute(query, [run_id, InboxKind.HUMAN, digest])}
+    return InboxStatus.APPROVED in answers and InboxStatus.REJECTED not in answers
+
+
 def open_items(store: Store, run_id: str) -> list[InboxItem]:
     rows = store.execute(f"SELECT {COLUMNS} FROM inbox WHERE run_id = ? AND status = 'open' ORDER BY id", [run_id])
     return [InboxItem(*row) for row in rows]

@@ -15,12 +15,12 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from mini_ork import context
-from mini_ork.config.project import Grants
 from mini_ork.errors import GitError
 from mini_ork.process.command import Command, Launcher
 from mini_ork.vcs.status import is_ignored
 from mini_ork.verify.report import clip
 from mini_ork.workflow.outcome import Outcome, Result, unverified
+from mini_ork.workflow.plan import Grants
 
 _NO_NETWORK = re.compile(
     r"Temporary failure in name resolution|Name or service not known|nodename nor servname|Network is unreachable"

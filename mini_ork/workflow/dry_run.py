@@ -1,17 +1,18 @@
 """Walk a plan without doing any work: the real state machine and step functions, on scripted answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from mini_ork.workflow.machine import Machine, Start
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result
-from mini_ork.workflow.plan import Condition, Contract, Gate, Node, Run, StepFunction, Verifier
+from mini_ork.workflow.plan import Condition, Contract, Gate, Node, Plan, Role, Run, StepFunction, Verifier, reachable
 
 
 class DryRun:
     """Everything passes, and notes what was asked of it."""
 
-    def __init__(self, start: Start) -> None:
+    def __init__(self, start: Start, avoided: Container[str] = ()) -> None:
         self.start = start
+        self._avoided = avoided
         self.calls: list[str] = []
 
     def gate(self, gate: Gate) -> Outcome | None:
@@ -23,10 +24,11 @@ class DryRun:
         return SUCCEEDED
 
     def branch(self, outcome: Outcome, *conditions: Condition) -> Outcome:
-        """Take every forward edge, and no way back."""
+        """Take every forward edge but those to avoided steps, and no way back."""
         step = self.start.step
         back = {loop.when for loop in (*step.on_failure.retries, *step.repeats)}
-        return outcome._replace(matched=tuple(each.name for each in conditions if each.name not in back))
+        untaken = back.union(*(edge.when for edge in step.edges if edge.to in self._avoided))
+        return outcome._replace(matched=tuple(each.name for each in conditions if each.name not in untaken))
 
     def each(self, node: Node, body: StepFunction) -> Outcome:
         self.calls.append(f"for each of {node.partition_key}")
@@ -51,6 +53,16 @@ class DryRun:
 
     def check_plan(self, outcome: Outcome) -> Outcome:
         return outcome
+
+
+def bound_to_finish(plan: Plan) -> set[str]:
+    """The steps that lead to a finish whatever their output. A dry run avoids them, to show the work."""
+    leading: dict[str, list[str]] = {step.name: [] for step in plan.steps}
+    for step in plan.steps:
+        for edge in step.edges:
+            if not edge.when:
+                leading[edge.to].append(step.name)
+    return reachable((step.name for step in plan.steps if step.role is Role.FINISH), leading)
 
 
 def run_to_end(machine: Machine, run_for: Callable[[Start], Run]) -> None:

@@ -29,6 +29,8 @@ def ending(machine: Machine) -> Ending:
         return _because(slot, status, Verdict.REFUTED)
     if slot := _first(machine, State.FAILED, Result.VACUOUS):
         return _because(slot, RunStatus.VACUOUS, Verdict.VACUOUS)
+    if _succeeded(machine, Role.FINISH):
+        return Ending(RunStatus.NOTHING_TO_DO, None)
     if not accepted:
         return Ending(RunStatus.FAILED, Verdict.REFUTED)
     return Ending(RunStatus.PUBLISHED if _succeeded(machine, Role.PUBLISH) else RunStatus.ACCEPTED, accepted)

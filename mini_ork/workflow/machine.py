@@ -5,6 +5,7 @@ The same calls in the same order give the same state, which is how a run resumes
 - A step starts only when each parent that it waits for has settled, unless an `escalates_to` edge called it.
 - Loops are the only way back, all but one spend a round of their target, and a step is called once between loops.
 - `accept` starts only when nothing else can and nothing has failed, and only its pass releases the publisher.
+- A finish whose edge is taken holds back all that follows its parents, and then starts in place of `accept`.
 """
 
 import re
@@ -135,12 +136,18 @@ class Machine:
         self._serial: list[int] = []
         self._exclusive: list[int] = []
         self._parallel: list[int] = []
+        finishes = (step for step in plan.steps if step.role is Role.FINISH)
+        self._cut_off_by = {step.name: plan.downstream(step.after) for step in finishes}
+        self._held_back: list[Slot] = []
+        self._unmended: dict[str, Outcome] = {}  # The failures of steps that have not passed since.
         self._offer(self._order)
 
     def next(self) -> str | None:
         """A step that may start now."""
         if self._halted() or any(slot.step.exclusive for slot in self.running.values()):
             return None
+        held_back, self._held_back = self._held_back, []  # A loop may have withdrawn the finish.
+        self._offer(held_back)
         queues = [self._parallel, self._exclusive]
         if not any(slot.step.serial for slot in self.running.values()):
             queues.append(self._serial)
@@ -161,6 +168,12 @@ class Machine:
     def finish(self, name: str, outcome: Outcome) -> None:
         slot = self.running.pop(name)
         slot.outcome = outcome = outcome._replace(source=outcome.source or name)
+        if outcome.result is Result.FAIL and slot.step.role is not Role.FINISH:
+            self._unmended[name] = outcome
+        elif not outcome.stops:
+            self._unmended.pop(name, None)
+        if slot.step.role is Role.FINISH and self._unmended and outcome.result is not Result.BLOCKED:
+            slot.outcome = outcome = next(iter(self._unmended.values()))  # Giving up does not mend a failure.
         if slot.holds_up:
             self._supersede(slot)
         elif outcome.result in (Result.UNVERIFIED, Result.BLOCKED):
@@ -239,19 +252,26 @@ class Machine:
             slot = self._order[queue[0]]
             wanted = not self.doomed or slot.step.standby or slot.name in self._escalated
             if slot.state is State.PENDING and not slot.waiting and wanted and self._allows(slot.name):
-                return slot
+                if slot.step.standby or not any(slot.name in self._cut_off_by[each.name] for each in self._finishes()):
+                    return slot
+                self._held_back.append(slot)
             heappop(queue)
         return None
 
+    def _finishes(self) -> list[Slot]:
+        """The finish steps that the run has come to."""
+        slots = map(self.slots.__getitem__, self._cut_off_by)
+        return [slot for slot in slots if not slot.waiting and slot.state not in (State.SKIPPED, State.DORMANT)]
+
     def _last_resort(self) -> str | None:
-        """With nothing else to do: a called step whose parents will never settle, or else `accept`."""
+        """With nothing else to do: a called step whose parents will never settle, else a finish, else `accept`."""
         if all(slot.state is State.FAILED for slot in self.stopped.values()):
             for slot in self._escalated.values():
                 if slot.state is State.PENDING and slot.called:
                     return slot.name
-        accept = self.slots[ACCEPT]
-        ready = accept.state is State.PENDING and not accept.waiting
-        return ACCEPT if ready and not self.stopped and not self.doomed else None
+        last = next(iter(self._finishes()), self.slots[ACCEPT])
+        ready = last.state is State.PENDING and not last.waiting
+        return last.name if ready and not self.stopped and not self.doomed else None
 
     def _offer(self, slots: Iterable[Slot]) -> None:
         """Queue those that wait for nothing, and skip those whose edges were all skipped."""
@@ -263,6 +283,8 @@ class Machine:
             if slot.settled and not slot.called and not any(slot.settled.values()):
                 slot.state, slot.outcome = State.SKIPPED, None
                 todo += self._settle(slot, None)
+            elif slot.step.role is Role.FINISH:
+                continue
             elif slot.step.serial:
                 heappush(self._serial, slot.index)
             else:
@@ -274,6 +296,7 @@ class Machine:
         route = self._route(slot, outcome)
         if asked := [loop for loop in route.retries if loop.when in outcome.matched]:
             slot.outcome = outcome._replace(result=Result.FAIL, reason="changes_requested")
+            self._unmended[slot.name] = slot.outcome
             return self._fail(slot, slot.outcome, asked)
         if outcome.revisable and self._loop(slot, route.retries, outcome, [outcome]):
             return None

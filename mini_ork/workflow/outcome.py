@@ -33,6 +33,7 @@ class RunStatus(StrEnum):
     RUNNING = "running"
     ACCEPTED = "accepted"
     PUBLISHED = "published"
+    NOTHING_TO_DO = "nothing_to_do"  # A finish node ended it, with no verdict.
     FAILED = "failed"
     ROLLED_BACK = "rolled_back"
     UNVERIFIED = "unverified"
@@ -84,4 +85,15 @@ def unverified(reason: str, detail: str, blame: Blame = Blame.ENVIRONMENT) -> Ou
 
 
 # The statuses of a run that has ended.
-FINAL = frozenset({RunStatus.ACCEPTED, RunStatus.PUBLISHED, RunStatus.FAILED, RunStatus.ROLLED_BACK, RunStatus.VACUOUS})
+FINAL = frozenset(
+    {
+        RunStatus.ACCEPTED,
+        RunStatus.PUBLISHED,
+        RunStatus.NOTHING_TO_DO,
+        RunStatus.FAILED,
+        RunStatus.ROLLED_BACK,
+        RunStatus.VACUOUS,
+    }
+)
+# Those whose work is on a branch or in a patch, or that have none.
+WITHOUT_WORKTREE = frozenset({RunStatus.PUBLISHED, RunStatus.ROLLED_BACK, RunStatus.NOTHING_TO_DO})

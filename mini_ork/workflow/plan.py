@@ -17,7 +17,7 @@ ACCEPT = "accept"
 PLAN_FILE = "plan.json"
 ABSENT = "absent"  # The source_digest of a file that is not there.
 MODEL_TYPES = frozenset({"planner", "researcher", "implementer", "reviewer", "reflector", "eval"})
-CORE_TYPES = MODEL_TYPES | {"verifier", "command", "transform", "publisher", "rollback", "subgraph"}
+CORE_TYPES = MODEL_TYPES | {"verifier", "command", "transform", "publisher", "rollback", "subgraph", "finish"}
 # Names in the run directory that the engine writes, so no node may.
 RESERVED_PATHS = frozenset(
     {"verdict.json", "kickoff.md", "artifact.patch", "salvage.patch", "retry-hint.json", "evidence"}
@@ -85,6 +85,35 @@ class Retry(NamedTuple):
     jitter: bool = True
 
 
+class Grants(NamedTuple):
+    """What a sandboxed command may reach beyond the workspace."""
+
+    ports: tuple[int, ...] = ()
+    sockets: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    network: bool = False
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> "Grants":
+        return cls(
+            ports=tuple(int(port) for port in data.get("ports", ())),
+            sockets=tuple(data.get("sockets", ())),
+            read=tuple(data.get("read", ())),
+            write=tuple(data.get("write", ())),
+            network=data.get("network", False),
+        )
+
+    def plus(self, other: "Grants") -> "Grants":
+        lists = (self.ports + other.ports, self.sockets + other.sockets, self.read + other.read)
+        return Grants(*lists, self.write + other.write, self.network or other.network)
+
+    def in_words(self) -> list[str]:
+        named = {"port": self.ports, "socket": self.sockets, "reading": self.read, "writing": self.write}
+        listed = [f"{kind} {each}" for kind, values in named.items() for each in values]
+        return ["the network", *listed] if self.network else listed
+
+
 class Node(NamedTuple):
     name: str
     type: str
@@ -114,6 +143,7 @@ class Node(NamedTuple):
     inputs: tuple[Input, ...] = ()
     outputs: tuple[Output, ...] = ()
     extra: Mapping[str, Any] = EMPTY  # The node's x- keys.
+    sandbox: Grants = Grants()  # For a command, on top of the project's.
     # Traits. The type only selects a handler; whatever else depends on it is stated here.
     calls_model: bool = False
     sees: tuple[Section, ...] = ()
@@ -223,6 +253,7 @@ class Role(StrEnum):
     ACCEPT = "accept"
     PUBLISH = "publish"
     ROLLBACK = "rollback"
+    FINISH = "finish"
 
 
 class Step(NamedTuple):

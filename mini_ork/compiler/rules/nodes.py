@@ -133,7 +133,7 @@ def _keys(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
 
 def _mode(spec: NodeSpec) -> Iterator[Finding]:
     at = spec.at["dispatch_mode"]
-    if spec.mode in (Mode.PARTITIONED, Mode.SPECULATIVE) and spec.type in ("publisher", "rollback"):
+    if spec.mode in (Mode.PARTITIONED, Mode.SPECULATIVE) and spec.type in ("publisher", "rollback", "finish"):
         yield at.error("bad-dispatch-mode", f"a {spec.type} node cannot be {spec.mode}", "remove dispatch_mode")
     elif spec.mode is Mode.PARTITIONED and not spec.node.partition_key and not spec.at.faulty:
         yield at.error("missing-key", 'a partitioned node needs "partition_key"', "name the list that it runs over")

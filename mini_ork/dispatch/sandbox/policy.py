@@ -80,7 +80,7 @@ class PolicyMaker:
             yield self._policy(command, Path(folder).resolve())
 
     def _policy(self, command: Command, scratch: Path) -> SandboxPolicy:
-        grants, env = self._project.sandbox, _private_environment(command.env, scratch)
+        grants, env = self._project.sandbox.plus(command.grants), _private_environment(command.env, scratch)
         granted_read, granted_write, sockets = map(self._granted, (grants.read, grants.write, grants.sockets))
         needed = [path for path in (command.cwd, *command.readable) if not self._is_redirected(path)]
         writable = [path for path in command.writable if not self._is_redirected(path)]

@@ -20,7 +20,7 @@ from mini_ork.state.runs import (
     observe,
     page_of_runs,
 )
-from mini_ork.workflow.outcome import FINAL, Result, RunStatus, Verdict
+from mini_ork.workflow.outcome import FINAL, WITHOUT_WORKTREE, Result, RunStatus, Verdict
 
 _STATES: dict[str, str] = {
     Result.PASS: "succeeded",
@@ -95,7 +95,7 @@ def run_detail(store: Store, home: Path, name: str) -> RunDetail:
 
 
 def _worktree(home: Path, row: RunRow) -> str | None:
-    if not row.base_commit or row.status in (RunStatus.PUBLISHED, RunStatus.ROLLED_BACK):
+    if not row.base_commit or row.status in WITHOUT_WORKTREE:
         return None
     from mini_ork.vcs.storage import worktree_folder
 
@@ -165,8 +165,9 @@ def actions_for(row: RunRow, *, changed: bool) -> list[RunAction]:
     if row.status == RunStatus.RUNNING:
         return [RunAction.STOP]
     proven = row.status in FINAL and row.verdict == Verdict.PROVEN
+    succeeded = proven or row.status == RunStatus.NOTHING_TO_DO
     possible = {
-        RunAction.RESUME: not (proven or row.delivered_at or (row.is_verification and row.status in FINAL)),
+        RunAction.RESUME: not (succeeded or row.delivered_at or (row.is_verification and row.status in FINAL)),
         RunAction.MERGE: proven and changed and not (row.is_verification or row.delivered_at),
     }
     return [*(action for action, can in possible.items() if can), RunAction.DISCARD]

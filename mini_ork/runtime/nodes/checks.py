@@ -15,9 +15,9 @@ def run_command(call: NodeCall) -> Outcome:
     node = call.node
     assert node.run
     with nullcontext(call.workspace.path) if node.edits else call.workspace.lease() as checkout:
-        command = call.step.shell_command(node, node.run, checkout, call.seconds)
+        command = call.step.shell_command(node, node.run, checkout, call.seconds)._replace(grants=node.sandbox)
         finished = call.launch(command)
-        invocation = SandboxedCommand(command, call.launch, call.project_dir, call.project.sandbox)
+        invocation = SandboxedCommand(command, call.launch, call.project_dir, call.project.sandbox.plus(node.sandbox))
         outcome = blame_sandbox(read_answer(finished, node.pass_codes)[0], invocation)
     evidence = call.step.evidence_path("stdout")
     call.evidence.write(evidence, finished.stdout)

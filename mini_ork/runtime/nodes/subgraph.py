@@ -136,6 +136,8 @@ def _outcome(call: NodeCall, result: RunResult) -> Outcome:
         return Outcome(Result.BLOCKED, "cap_reached" if blame is Blame.BUDGET else "child_blocked", waits, blame=blame)
     if result.verdict == Verdict.PROVEN:
         return Outcome(Result.PASS, "proven", name)
+    if result.status == RunStatus.NOTHING_TO_DO:
+        return Outcome(Result.PASS, result.status, f"{name} had nothing to do")
     if result.verdict == Verdict.REFUTED:
         return failed("child_refuted", why)
     if result.status == RunStatus.INTERRUPTED:

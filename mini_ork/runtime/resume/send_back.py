@@ -16,7 +16,7 @@ from mini_ork.state.evidence import Evidence
 from mini_ork.wording import first_few
 from mini_ork.workflow.machine import Machine, Slot, State, from_a_person
 from mini_ork.workflow.outcome import Outcome
-from mini_ork.workflow.plan import ACCEPT
+from mini_ork.workflow.plan import ACCEPT, Role
 
 if TYPE_CHECKING:
     from mini_ork.vcs.workspace import Workspace
@@ -100,8 +100,10 @@ def _refused(slot: Slot, starts: list[StepStart], checkpoint: str | None) -> boo
 
 
 def _unsettled(machine: Machine) -> list[str]:
-    """Steps that failed get another chance, and `accept` always runs again."""
-    return [*(name for name, slot in machine.stopped.items() if slot.state is not State.HELD), ACCEPT]
+    """Steps that failed get another chance, those that chose a finish choose again, and `accept` always runs again."""
+    finishes = (slot for slot in machine.slots.values() if slot.step.role is Role.FINISH and slot.outcome)
+    choosers = [name for slot in finishes for name, taken in slot.settled.items() if taken]
+    return [*(name for name, slot in machine.stopped.items() if slot.state is not State.HELD), *choosers, ACCEPT]
 
 
 def _edits(slot: Slot) -> bool:

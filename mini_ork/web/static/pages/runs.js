@@ -15,6 +15,7 @@ const STATUSES = [
   "planned",
   "published",
   "accepted",
+  "nothing_to_do",
   "failed",
   "rolled_back",
   "unverified",

@@ -6,7 +6,7 @@ import { ago, count, moment, sentence, words } from "../format.js";
 
 const MOST_CHARACTERS = 200_000;
 const TONES = {
-  good: "succeeded pass accepted published delivered proven approved done active",
+  good: "succeeded pass accepted published delivered proven approved done active nothing_to_do",
   bad: "failed fail refuted rolled_back rejected error",
   wait: "waiting blocked escalated open interrupted held stopped warning",
   doubt: "unverified vacuous",

@@ -10,6 +10,7 @@ const MEANINGS = {
   REFUTED: "A check found the work wrong.",
   UNVERIFIED: "The work could not be judged, which says nothing against it.",
   VACUOUS: "The checks ran, but measured nothing.",
+  nothing_to_do: "The run found nothing to do, so there is no work to judge.",
 };
 
 export function verdictView({ run, levels, verifiers, challenge }) {
@@ -17,7 +18,7 @@ export function verdictView({ run, levels, verifiers, challenge }) {
     h("div", { key: name }, h("span", words(name)), h("span", badge(status)), h("span.muted", detail));
   const body = h(
     "div.body.stack.tight",
-    h("p.muted", MEANINGS[run.verdict] ?? "No verdict yet. Each verifier appears here as it answers."),
+    h("p.muted", MEANINGS[run.verdict ?? run.status] ?? "No verdict yet. Each verifier appears here as it answers."),
     Object.keys(levels).length > 0 && h("div.levels", Object.entries(levels).map(level)),
     verifiers.map((verifier) => verifierView(run, verifier)),
     challenge &&
