@@ -12,6 +12,7 @@ from mini_ork.workflow.plan import (
     Deliverable,
     Edge,
     Gate,
+    Grants,
     Input,
     Loop,
     Node,
@@ -30,8 +31,9 @@ if TYPE_CHECKING:
     from mini_ork.runtime.start import execute
 
 __all__ = [
-    "Condition", "Contract", "Deliverable", "Edge", "Gate", "Input", "Loop", "Node", "Options", "Outcome", "Output",
-    "Plan", "Recursion", "Retry", "Role", "Route", "Run", "RunResult", "Step", "Verifier", "execute", "require_format",
+    "Condition", "Contract", "Deliverable", "Edge", "Gate", "Grants", "Input", "Loop", "Node", "Options", "Outcome",
+    "Output", "Plan", "Recursion", "Retry", "Role", "Route", "Run", "RunResult", "Step", "Verifier", "execute",
+    "require_format",
 ]  # fmt: skip
 
 
