@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mini_ork.compiler.load import RecipeFile, load
-from mini_ork.compiler.recipe import build
+from mini_ork.compiler.recipe import Mode, build
 from mini_ork.compiler.resolve import Resolved, resolve
 from mini_ork.compiler.rules import (
     contract,
@@ -53,6 +53,14 @@ class Analysis:
 
         return None if has_errors(self.findings) else lower(self._resolved)
 
+    def most_items(self) -> dict[str, int]:
+        """For each partitioned node whose list a schema bounds, the most items that it can get."""
+        from mini_ork.compiler.data import DataFlow
+
+        flow = DataFlow(self._resolved)
+        bounds = {spec.name: flow.most_items(spec) for spec in self.recipe.nodes if spec.mode is Mode.PARTITIONED}
+        return {name: bound for name, bound in bounds.items() if bound is not None}
+
 
 def analyse(folder: Path, home: Path | None) -> Analysis:
     """Every finding in one pass. The home decides only what is found by name, never what the plan is."""
@@ -91,6 +99,10 @@ def _check_rules(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
     yield from grants.check_grants(resolved, home)
     yield from flow.check_conditions(resolved)
     yield from flow.check_ports(resolved)
+    if resolved.recipe.is_typed:
+        from mini_ork.compiler.rules.data import check_data
+
+        yield from check_data(resolved)
     yield from paths.check_paths(resolved)
     yield from paths.check_patterns(resolved)
     yield from contract.check_rollback(resolved)

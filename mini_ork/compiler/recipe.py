@@ -101,6 +101,12 @@ class Recipe(NamedTuple):
     max_iterations: int | None
     self_corrections: int
     whole: bool  # No node is left out for a fault of its own, so a name that is not here is really unknown.
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether any of its data has a schema. If none has, the code that reasons about schemas is not loaded."""
+        return any(each.output.schema is not None for spec in self.nodes for each in spec.outputs)
+
     parameters: dict[str, dict[str, Any]]  # Each one's JSON Schema, which is {} if it could not be read.
 
 

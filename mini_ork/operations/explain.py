@@ -62,6 +62,7 @@ class NodeFacts(NamedTuple):
     loops: list[str]
     max_starts: int
     max_dispatches: int
+    max_items: int | None  # Of a partitioned node, where a schema bounds its list.
     uncounted: str | None  # The dispatches that the graph alone does not bound.
     sandbox: list[str]  # What it is granted beyond the rest of the run.
 
@@ -112,7 +113,7 @@ def explain_recipe(folder: Path, home: Path | None) -> Explanation:
     analysis = analyse(folder, home)
     if analysis.lowered is None:
         raise FindingsError(finding for finding in analysis.findings if finding.severity is Severity.ERROR)
-    return _Explainer(analysis.lowered, home).explanation(folder.name)
+    return _Explainer(analysis.lowered, home, analysis.most_items()).explanation(folder.name)
 
 
 def render_text(explanation: Explanation) -> str:
@@ -292,7 +293,8 @@ class _StartCounter:
 
 
 class _Explainer:
-    def __init__(self, lowered: Lowered, home: Path | None) -> None:
+    def __init__(self, lowered: Lowered, home: Path | None, most_items: Mapping[str, int]) -> None:
+        self.most_items = most_items
         self.plan, self.bodies, self.home = lowered.plan, lowered.bodies, home
         self.graph = StepGraph(self.plan)
         self.layers, self.starts = self.graph.layers(), _StartCounter(self.graph).starts()
@@ -321,7 +323,9 @@ class _Explainer:
         calls_model = node.calls_model
         verifiers = (*body.race, node.verifier) if step.node else self.plan.contract.verifiers
         asks = int(calls_model) + sum(self._asks_model(verifier) for verifier in verifiers if verifier)
-        uncounted = _uncounted(step.node, starts * node.copies, asks) if step.node and starts else None
+        items = self.most_items.get(name)
+        times = starts * node.copies * (1 if items is None else items)
+        uncounted = _uncounted(step.node, times, asks, items is not None) if step.node and times else None
         return NodeFacts(
             name=name,
             type=node.type,
@@ -335,7 +339,8 @@ class _Explainer:
             on_failure=_describe_route(step.on_failure, self.graph.steps),
             loops=list(_describe_loops(step, self.conditions)),
             max_starts=starts,
-            max_dispatches=0 if uncounted else starts * node.copies * asks,
+            max_dispatches=0 if uncounted else times * asks,
+            max_items=items,
             uncounted=uncounted,
             sandbox=node.sandbox.in_words(),
         )
@@ -360,8 +365,8 @@ class _Explainer:
         return CheckFacts(verifier, _describe_route(route, self.graph.steps))
 
 
-def _uncounted(node: Node, times: int, asks: int) -> str | None:
-    each = f" for each item of {node.partition_key}" if node.partition_key else ""
+def _uncounted(node: Node, times: int, asks: int, bounded: bool) -> str | None:
+    each = f" for each item of {node.partition_key}" if node.partition_key and not bounded else ""
     if node.runs_child:
         return f"{counted(times, 'run')} of the recipe {node.recipe}{each}"
     if node.type not in CORE_TYPES:
@@ -420,7 +425,8 @@ def _dispatches(nodes: list[NodeFacts]) -> Iterator[tuple[str, str]]:
             yield node.name, f"+ {node.uncounted}"
         elif node.max_dispatches:
             copies = f" ({node.copies} copies a round)" if node.copies > 1 else ""
-            yield node.name, f"{node.max_dispatches:,}{copies}"
+            items = f" (at most {counted(node.max_items, 'item')} a round)" if node.max_items else ""
+            yield node.name, f"{node.max_dispatches:,}{copies}{items}"
 
 
 def _quoted(text: str) -> str:

@@ -52,6 +52,8 @@ def run_scenarios(folder: Path, home: Path) -> ScenarioReport:
     analysis = analyse(folder, home)
     if (lowered := analysis.lowered) is None:
         return ScenarioReport(folder, [], analysis.findings)
+    if broken := [finding for finding in analysis.findings if finding.rule == "bad-scripted-output"]:
+        return ScenarioReport(folder, [], [finding._replace(severity=Severity.ERROR) for finding in broken])
     findings: list[Finding] = []
     plan = _load(emit(analysis))
     chain = [bind(verifier, folder, home).contract for verifier in plan.contract.verifiers]

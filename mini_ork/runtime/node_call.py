@@ -296,4 +296,6 @@ class NodeCall:
             return outcome
         if self.node.edits:
             self.step.checkpoint()
-        return outcome if outcome.stops else self.outputs.missing() or self.outputs.incomplete(self.began) or outcome
+        if outcome.stops:
+            return outcome
+        return self.outputs.missing() or self.outputs.malformed() or self.outputs.incomplete(self.began) or outcome

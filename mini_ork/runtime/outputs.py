@@ -23,6 +23,20 @@ def is_json(output: Output) -> bool:
     return output.kind == "json" or output.path.endswith(".json")
 
 
+def schema_complaint(outputs: tuple[Output, ...], read: Callable[[str], str | None]) -> str | None:
+    """How the outputs break their schemas, if they do. `read` gives the text at a path."""
+    typed = [output for output in outputs if output.schema is not None]
+    if not typed:
+        return None
+    from mini_ork.config.output_schemas import text_violations
+
+    lines = []
+    for output in typed:
+        if found := text_violations(output.schema, read(output.path) or ""):
+            lines += [f"{output.path} does not satisfy its schema:", *(f"- {violation}" for violation in found)]
+    return "\n".join(lines) or None
+
+
 class NodeOutputs:
     """The files that one node declares."""
 
@@ -62,6 +76,10 @@ class NodeOutputs:
     def missing(self) -> Outcome | None:
         absent = [each.path for each in self.all if each.declared and not self.evidence.folder.files(each.path)]
         return failed("missing_output", f"{self.author} did not write {', '.join(absent)}") if absent else None
+
+    def malformed(self) -> Outcome | None:
+        complaint = schema_complaint(self.all, self.evidence.text)
+        return failed("malformed_output", complaint) if complaint else None
 
     def incomplete(self, since: float) -> Outcome | None:
         """The first objection of a completion contract."""

@@ -16,8 +16,9 @@ from mini_ork.json_text import json_in, json_objects
 from mini_ork.process.command import require_usable_folder
 from mini_ork.runtime.llm.billing import paid_call
 from mini_ork.runtime.llm.mcp_calls import McpCalls, mcp_calls
+from mini_ork.runtime.llm.reply_form import guide_for, reply_schema, with_schemas
 from mini_ork.runtime.node_call import NodeCall
-from mini_ork.runtime.outputs import is_json
+from mini_ork.runtime.outputs import is_json, schema_complaint
 from mini_ork.runtime.prompts import section
 from mini_ork.runtime.workspace import RunWorkspace, WorktreeWorkspace
 from mini_ork.secrets.redaction import redact_folder
@@ -72,7 +73,7 @@ def ask_model(call: NodeCall, prompt: Prompt, schema: Mapping[str, Any] | None =
 def write_outputs(call: NodeCall, guide: str = "") -> Outcome:
     """Run a node whose whole job is to write its outputs, and its edits if it may make any."""
     try:
-        return _write_outputs(call, guide or _guide_for(call.outputs.all))
+        return _write_outputs(call, with_schemas(guide or guide_for(call.outputs.all), call.outputs.all))
     except EditError as error:
         require_usable_folder(call.workspace.path)
         call.entry.forget()
@@ -92,8 +93,20 @@ def ask_until_usable(
 
 
 def save_reply(call: NodeCall, reply: Reply) -> None:
-    for output, text in _texts(call, reply).items():
+    for output, text in _texts(call, reply):
         call.outputs.write(output, text)
+
+
+def malformed(call: NodeCall, reply: Reply) -> str | None:
+    """Why the reply, with the files that the agent wrote, does not give the outputs in their declared form."""
+    texts = _texts(call, reply)
+    broken = [each.path for each, text in texts if each.declared and each.kind == "json" and not json_in(text)]
+    if broken:
+        return f"{', '.join(broken)} must be JSON"
+    replied = {each.path: text for each, text in texts}
+    return schema_complaint(
+        call.outputs.all, lambda path: call.evidence.text(path) if path in reply.written else replied.get(path)
+    )
 
 
 def lanes_to_try(call: NodeCall, entry: Entry, lanes: Sequence[ProviderSpec]) -> list[ProviderSpec]:
@@ -213,11 +226,11 @@ def _found_tests(workspace: RunWorkspace) -> list[Task]:
 
 
 def _write_outputs(call: NodeCall, guide: str) -> Outcome:
-    reply = ask_until_usable(call, guide, lambda reply: _not_json(call, reply))
+    reply = ask_until_usable(call, guide, lambda reply: malformed(call, reply), reply_schema(call.node))
     if isinstance(reply, Outcome):
         return reply
     save_reply(call, reply)
-    if complaint := _not_json(call, reply):
+    if complaint := malformed(call, reply):
         return failed("malformed_output", complaint)
     if call.node.edits and reply.edits_in_reply:
         from mini_ork.dispatch.tools.edits import apply_reply
@@ -236,31 +249,17 @@ def _prompt(call: NodeCall, spec: ProviderSpec, guide: str) -> str:
     return "\n\n".join(filter(None, [*parts, call.prompt.rstrip(), guide])) + "\n"
 
 
-def _guide_for(outputs: tuple[Output, ...]) -> str:
-    if len(outputs) > 1:
-        keys = ", ".join(f'"{output.name}" (for {output.path})' for output in outputs)
-        return f"Reply with one JSON object that holds each output under its name: {keys}."
-    if outputs and outputs[0].declared:
-        guide = f"Your reply is saved as {outputs[0].path}."
-        return f"{guide} Reply with JSON alone." if is_json(outputs[0]) else guide
-    return ""
-
-
-def _texts(call: NodeCall, reply: Reply) -> dict[Output, str]:
+def _texts(call: NodeCall, reply: Reply) -> list[tuple[Output, str]]:
     """The reply becomes each output that the agent did not write itself."""
     wanted = [output for output in call.outputs.all if output.path not in reply.written]
     if len(call.outputs.all) > 1:
         named = next((found for found in json_objects(reply.text) if any(each.name in found for each in wanted)), None)
         if named:
-            return {each: _as_text(named[each.name]) for each in wanted if each.name in named}
-    return {each: json_in(reply.text) or reply.text if is_json(each) else reply.text for each in wanted[:1]}
+            return [(each, _as_text(each, named[each.name])) for each in wanted if each.name in named]
+    return [(each, json_in(reply.text) or reply.text if is_json(each) else reply.text) for each in wanted[:1]]
 
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False) + "\n"
-
-
-def _not_json(call: NodeCall, reply: Reply) -> str | None:
-    texts = _texts(call, reply).items()
-    broken = [each.path for each, text in texts if each.declared and each.kind == "json" and not json_in(text)]
-    return f"{', '.join(broken)} must be JSON" if broken else None
+def _as_text(output: Output, value: Any) -> str:
+    if isinstance(value, str) and output.schema is None:
+        return value
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"

@@ -4,9 +4,11 @@ import json
 from typing import Any
 
 from mini_ork.json_text import json_objects
-from mini_ork.runtime.llm.model_calls import Reply, ask_until_usable, save_reply, write_outputs
+from mini_ork.runtime.llm.model_calls import Reply, ask_until_usable, malformed, save_reply, write_outputs
+from mini_ork.runtime.llm.reply_form import reply_schema, with_schemas
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.workflow.outcome import Blame, Outcome, Result, failed, unverified
+from mini_ork.workflow.plan import Node
 
 GUIDE = 'Reply with one JSON object: {"verdict": "approve" or "request_changes", "findings": ["what to change"]}.'
 SCHEMA = {
@@ -27,8 +29,12 @@ def review(call: NodeCall) -> Outcome:
     """A reviewer can only veto. Its approval lets the work go on to `accept`, and proves nothing."""
     if not call.node.judges:
         return write_outputs(call)
-    own_form = any(output.declared for output in call.outputs.all)  # The recipe's prompt may ask for more keys.
-    reply = ask_until_usable(call, GUIDE, lambda reply: _complaint(call, reply), None if own_form else SCHEMA)
+    typed = any(output.schema is not None for output in call.outputs.all)
+
+    def complain(reply: Reply) -> str | None:
+        return _complaint(call, reply) or (malformed(call, reply) if typed else None)
+
+    reply = ask_until_usable(call, with_schemas(GUIDE, call.outputs.all), complain, _schema(call.node))
     if isinstance(reply, Outcome):
         return reply
     save_reply(call, reply)
@@ -39,6 +45,14 @@ def review(call: NodeCall) -> Outcome:
         call.entry.forget()
         return unverified("unreadable_review", complaint, Blame.PROVIDER)
     return Outcome(Result.PASS, "approved")
+
+
+def _schema(node: Node) -> dict[str, Any] | None:
+    """For a declared output, the recipe's prompt may ask for more keys. No schema may shut out the verdict."""
+    if not any(output.declared for output in node.outputs):
+        return SCHEMA
+    own = reply_schema(node)
+    return own if own and own["properties"].keys() & {"verdict", "pass"} else None
 
 
 def _reviews(call: NodeCall, reply: Reply) -> list[dict[str, Any]]:

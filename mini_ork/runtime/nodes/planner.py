@@ -37,6 +37,8 @@ def plan(call: NodeCall) -> Outcome:
     if call.options.plan is not None:
         call.outputs.write(node.outputs[0], call.options.plan)
         return Outcome(Result.PASS, "given")
+    if node.outputs[0].schema is not None:
+        return write_outputs(call)
     if not (is_json(node.outputs[0]) and writes_only_the_plan(node)):
         return write_outputs(call, GUIDE if len(node.outputs) == 1 and is_json(node.outputs[0]) else "")
     form = form_of(call.plan, call.recipe, node)

@@ -1,0 +1,86 @@
+"""The shapes of the data in a recipe: what each output holds, and where a partitioned node finds its list."""
+
+import math
+from typing import Any, NamedTuple
+
+from mini_ork.compiler.recipe import Mode, NodeSpec
+from mini_ork.compiler.resolve import Resolved
+from mini_ork.compiler.shapes import ANY, Shape, shape_of
+from mini_ork.config.schema import users_validator
+from mini_ork.workflow.plan import PLAN_FILE, Flow, Output
+
+# What the outputs of a partitioned node's items are gathered into. An item that failed may have written anything.
+_GATHERED = {
+    "type": "object",
+    "properties": {"items": {"type": "array", "items": {"type": "object", "required": ["result", "output"]}}},
+    "required": ["items"],
+    "additionalProperties": False,
+}
+
+
+class Source(NamedTuple):
+    """An output in which a partitioned node looks for its list."""
+
+    node: str
+    output: Output
+    shape: Shape
+
+
+def schema_fault(schema: Any) -> tuple[tuple[str | int, ...], str] | None:
+    """Where and why this is no JSON Schema."""
+    from jsonschema_rs import ReferencingError
+
+    try:
+        users_validator(schema)
+    except (ReferencingError, ValueError) as error:
+        return tuple(getattr(error, "instance_path", ())), str(error).partition("\n")[0]
+    return None
+
+
+class DataFlow:
+    def __init__(self, resolved: Resolved) -> None:
+        self._resolved = resolved
+        self._shapes: dict[tuple[str, str], Shape | None] = {}
+        nodes, of_node = resolved.graph.nodes, resolved.outputs.of_node
+        self._plans = [
+            (name, output)
+            for name, outputs in of_node.items()
+            for output in outputs
+            if output.path == PLAN_FILE or (nodes[name].type == "planner" and output is outputs[0])
+        ]
+
+    def shape(self, node: str, output: Output) -> Shape | None:
+        """What other nodes find in the file. None without a valid schema."""
+        if (node, output.path) not in self._shapes:
+            shape = None
+            if output.schema is not None and not schema_fault(output.schema):
+                gathered = self._resolved.graph.nodes[node].mode is Mode.PARTITIONED
+                shape = shape_of(_GATHERED if gathered else output.schema)
+            self._shapes[node, output.path] = shape
+        return self._shapes[node, output.path]
+
+    def sources(self, spec: NodeSpec) -> list[Source]:
+        """The node's inputs, then the plan."""
+        outputs, entering = self._resolved.outputs, self._resolved.graph.entering[spec.name]
+        carrying = (
+            edge for edge in entering if edge.to_input or edge.from_output or edge.type == "supplies_context_to"
+        )
+        found = [(edge.source, output) for edge in carrying for output in outputs.carried(edge)] + self._plans
+        by_path = {output.path: Source(name, output, self.shape(name, output) or ANY) for name, output in found}
+        return [source for source in by_path.values() if source.node != spec.name]
+
+    def most_items(self, spec: NodeSpec) -> int | None:
+        """The most items that a partitioned node can get, if schemas bound them."""
+        key, sources = spec.node.partition_key or "", self.sources(spec)
+        nodes, entering = self._resolved.graph.nodes, self._resolved.graph.entering[spec.name]
+        # The output of a node that failed, or that only advises, need not fit its schema.
+        if any(edge.flow is Flow.ESCALATE for edge in entering) or spec.name in self._resolved.graph.standby:
+            return None
+        if any(nodes[source.node].type == "eval" for source in sources):
+            return None
+        if sources and sources[0].shape.has_list(key) and sources[0].output.visibility != "system_only":
+            parents = {edge.source for edge in entering if edge.flow is Flow.FORWARD}
+            if parents == {sources[0].node}:  # Then that list is always there, and no other is looked at.
+                sources = sources[:1]
+        lengths = [length for source in sources if (length := source.shape.most_items(key)) is not None]
+        return int(max(lengths)) if lengths and math.inf not in lengths else None
