@@ -103,6 +103,10 @@ def _check_rules(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
         from mini_ork.compiler.rules.data import check_data
 
         yield from check_data(resolved)
+    if resolved.recipe.uses_parameters:
+        from mini_ork.compiler.rules.parameter_uses import check_parameter_uses
+
+        yield from check_parameter_uses(resolved, home)
     yield from paths.check_paths(resolved)
     yield from paths.check_patterns(resolved)
     yield from contract.check_rollback(resolved)

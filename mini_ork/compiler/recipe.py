@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.compiler.load import RUN_DIR, Files, YamlValue, normal
+from mini_ork.workflow.parameters import parameter_named
 from mini_ork.workflow.plan import MODEL_TYPES, Deliverable, Flow, Gate, Grants, Node, Output, Retry
 
 _FAILURE_FLOWS = {"retries": Flow.RETRY, "escalates_to": Flow.ESCALATE}
@@ -105,7 +106,14 @@ class Recipe(NamedTuple):
     @property
     def is_typed(self) -> bool:
         """Whether any of its data has a schema. If none has, the code that reasons about schemas is not loaded."""
-        return any(each.output.schema is not None for spec in self.nodes for each in spec.outputs)
+        outputs = (each.output for spec in self.nodes for each in spec.outputs)
+        return bool(self.parameters) or any(output.schema is not None for output in outputs)
+
+    @property
+    def uses_parameters(self) -> bool:
+        """Whether workflow.yaml declares or names any, or has a child that may."""
+        in_nodes = (spec.type == "subgraph" or parameter_named(spec.node.partition_key) for spec in self.nodes)
+        return bool(self.parameters) or any(in_nodes) or any(edge.parameter for edge in self.edges if edge.tested)
 
     parameters: dict[str, dict[str, Any]]  # Each one's JSON Schema, which is {} if it could not be read.
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from operator import getitem
 from typing import Any, NamedTuple
 
 from jsonpointer import JsonPointer
@@ -17,6 +16,7 @@ from mini_ork.config.document import KeyPath, load_document
 from mini_ork.config.findings import Finding, FindingsError, Severity, either, quote, suggestion, sure_match
 from mini_ork.config.output_schemas import Violation, text_violations, violations
 from mini_ork.config.schema import users_validator
+from mini_ork.workflow.parameters import PLACEHOLDER, parameter_named
 from mini_ork.workflow.plan import Flow, Output
 
 _SHOWN = 8
@@ -37,11 +37,14 @@ class Subject(NamedTuple):
     name: str
     shape: Shape
 
+    def place(self, pointer: str) -> str:
+        return f"{pointer} in {self.name}" if pointer else self.name
+
 
 def check_data(resolved: Resolved) -> Iterator[Finding]:
     flow, hints = DataFlow(resolved), Hints()
     for spec in resolved.graph.nodes.values():
-        yield from _schemas(spec, resolved, flow)
+        yield from _schemas(spec, resolved)
         yield from _conditions(spec, resolved, flow, hints)
         if spec.mode is Mode.PARTITIONED and spec.node.partition_key and resolved.complete:
             yield from _partition_key(spec, flow, hints)
@@ -71,13 +74,13 @@ def _below(at: YamlValue, path: KeyPath) -> YamlValue:
     return at
 
 
-def _schemas(spec: NodeSpec, resolved: Resolved, flow: DataFlow) -> Iterator[Finding]:
-    for declared, output in spec.outputs:
+def _schemas(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
+    gives_verdict = resolved.outputs.judges(spec) and len(spec.outputs) == 1
+    for declared, output in (each for each in spec.outputs if each.output.schema is not None):
         at = declared["schema"]
-        if output.schema is None or flow.shape(spec.name, output) is None:
-            if output.schema is not None and (fault := schema_fault(output.schema)):
-                fix = "write it like {type: object, properties: {status: {enum: [ok, broken]}}, required: [status]}"
-                yield _below(at, fault[0]).error("bad-schema", f"this is no JSON Schema: {fault[1]}", fix)
+        if fault := schema_fault(output.schema):
+            fix = "write it like {type: object, properties: {status: {enum: [ok, broken]}}, required: [status]}"
+            yield _below(at, fault[0]).error("bad-schema", f"this is no JSON Schema: {fault[1]}", fix)
             continue
         shape = shape_of(output.schema)
         if output.kind != "json":
@@ -85,16 +88,25 @@ def _schemas(spec: NodeSpec, resolved: Resolved, flow: DataFlow) -> Iterator[Fin
         elif shape.is_empty():
             fix = "list each required key under properties, and see that types, values and bounds agree"
             yield at.error("bad-schema", "no value satisfies this schema", fix)
-        elif resolved.outputs.judges(spec) and len(spec.outputs) == 1:
-            if shape.at("verdict").is_empty() and shape.at("pass").is_empty():
-                fix = "add verdict: {enum: [approve, request_changes]} to its properties"
-                yield at.error("bad-schema", "this schema leaves a reviewer no way to give its verdict", fix)
+        elif gives_verdict and shape.at("verdict").is_empty() and shape.at("pass").is_empty():
+            fix = "add verdict: {enum: [approve, request_changes]} to its properties"
+            yield at.error("bad-schema", "this schema leaves a reviewer no way to give its verdict", fix)
+
+
+def _is_open(condition: YamlValue) -> bool:
+    """Whether its match holds a parameter, and so is known only in a run."""
+    return bool(PLACEHOLDER.search(str(condition["match"].data)))
 
 
 def _subject(edge: EdgeSpec, resolved: Resolved, flow: DataFlow) -> Subject | None:
     at = edge.at["condition"]
-    if not edge.tested or at.faulty or edge.flow is Flow.ESCALATE or schema_fault(at["match"].data):
+    if not edge.tested or at.faulty or edge.flow is Flow.ESCALATE:
         return None
+    if not _is_open(at) and schema_fault(at["match"].data):
+        return None
+    if edge.parameter:
+        shape = flow.parameter(edge.parameter)
+        return Subject(f"the parameter {edge.parameter}", shape) if shape and not shape.is_empty() else None
     output = resolved.outputs.tested_by(edge)
     shape = flow.shape(edge.source, output) if output else None
     return Subject(output.path, shape) if output and shape and not shape.is_empty() else None
@@ -120,9 +132,9 @@ def _condition(at: YamlValue, subject: Subject, hints: Hints) -> Finding | None:
             return finding
         shape = shape.at(steps[index])
     match, negate = at["match"].data, at.read("negate", False)
-    if match in (False, {"not": {}}, {"enum": []}):  # That is a dead-edge, whatever the schema.
+    if _is_open(at) or match in (False, {"not": {}}, {"enum": []}):  # The latter is a dead-edge.
         return None
-    place = f"{pointer} in {subject.name}" if pointer else subject.name
+    place = subject.place(pointer)
     if not shape.may_match(match):
         message = f"this condition is {'always' if negate else 'never'} true: {place} is {described(shape)}"
         message += "" if shape.values else ", and its schema rules out a match"
@@ -168,17 +180,25 @@ def _unhandled(conditions: list[YamlValue], subject: Subject) -> Iterator[Findin
     shape = reduce(Shape.at, JsonPointer(pointer).parts, subject.shape)
     left = (shape.is_enum and shape.values) or []
     for at in conditions:
+        if _is_open(at):
+            return
         matches = users_validator(at["match"].data).is_valid
         left = [value for value in left if matches(value) == at.read("negate", False)]
     if left:
-        message = f"no edge is taken when {pointer or 'the value'} in {subject.name} is {_listed(left)}"
+        message = f"no edge is taken when {subject.place(pointer)} is {_listed(left)}"
         fix = "draw an edge for it; if the branch is meant to end there, add # mini-ork: ignore[unhandled-value]"
         yield conditions[0].warning("unhandled-value", message, fix)
 
 
 def _partition_key(spec: NodeSpec, flow: DataFlow, hints: Hints) -> Iterator[Finding]:
     at, sources = spec.at["partition_key"], flow.sources(spec)
-    key = at.data
+    key = spec.node.partition_key or ""
+    if name := parameter_named(key):
+        shape = flow.parameter(name)
+        if shape and "array" not in shape.kinds:
+            message = f"the parameter {quote(name)} is {described(shape)}, not a list"
+            yield at.error("not-a-list", message, "give it type: array, or name another")
+        return
     if not sources or any(source.shape.most_items(key, listed_only=True) is not None for source in sources):
         return
     certain = all(source.shape.most_items(key) is None for source in sources)
@@ -209,8 +229,7 @@ def _scenarios(resolved: Resolved, flow: DataFlow) -> Iterator[Finding]:
                 for outcome in entry.items() or [entry]:
                     at = outcome["output"]
                     if name in resolved.graph.nodes and at.present and outcome.read("result", "pass") == "pass":
-                        value = reduce(getitem, at.path, document.raw)  # With its nulls.
-                        yield from _scripted(at, value, resolved.graph.nodes[name], resolved, flow)
+                        yield from _scripted(at, at.raw, resolved.graph.nodes[name], resolved, flow)
 
 
 def _scripted(at: YamlValue, value: Any, spec: NodeSpec, resolved: Resolved, flow: DataFlow) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from mini_ork.compiler.scripts import ShellFault, parse_python, shell_faults
 from mini_ork.config.document import load_document
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span, sure_match
 from mini_ork.config.text import SourceText, read_text
+from mini_ork.workflow.parameters import PLACEHOLDER
 
 _KICKOFF, _RUN_DIR = "{{KICKOFF_CONTENT}}", "${MINI_ORK_RUN_DIR}"
 _BRACED = re.compile(r"(?:\{\{|\$?\{) ?([A-Za-z][\w -]{0,60}?) ?\}\}?")
@@ -27,7 +28,9 @@ def check_prompts(resolved: Resolved) -> Iterator[Finding]:
             yield at.error("missing-prompt", f"the recipe has no {at.text}", hints.file(prompt, folder))
             continue
         try:
-            yield from _placeholders(SourceText(read_text(file), file))
+            source = SourceText(read_text(file), file)
+            yield from _placeholders(source)
+            yield from _parameters(source, resolved.recipe.parameters, hints)
         except FindingsError as error:
             yield from error.findings
 
@@ -103,6 +106,16 @@ def _placeholders(source: SourceText) -> Iterator[Finding]:
             message = f"nothing fills in {written}, so the model reads it as it stands"
             fix = f"only {_KICKOFF} and {_RUN_DIR} are filled in; other nodes' outputs arrive through edges"
             yield Finding(source.span(*found.span()), "unknown-placeholder", message, fix, Severity.WARNING)
+
+
+def _parameters(source: SourceText, declared: Collection[str], hints: Hints) -> Iterator[Finding]:
+    """In a recipe that declares none, the braces may be meant for the model."""
+    severity = Severity.ERROR if declared else Severity.WARNING
+    for found in PLACEHOLDER.finditer(source.text):
+        if (name := found[1]) not in declared:
+            span, message = source.span(*found.span(1)), f'no parameter is named "{name}"'
+            fix = hints.nearest(name, declared, "declare it under parameters")
+            yield Finding(span, "unknown-parameter", message, fix, severity, sure_match(name, declared))
 
 
 @cache
