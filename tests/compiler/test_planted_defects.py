@@ -101,7 +101,76 @@ def with_parameter(**schema):
     return plant
 
 
+REPORT = {
+    "type": "object",
+    "properties": {"size": {"enum": ["small", "large"]}, "score": {"type": "number", "maximum": 10}},
+    "required": ["size", "score"],
+    "additionalProperties": False,
+}
+
+
+def typed(recipe, rng, schema=REPORT):
+    """Add a node with a typed output, and an edge from it as the last."""
+    recipe["nodes"].append(node("triage", outputs=[{"name": "report", "path": "triage.json", "schema": schema}]))
+    recipe["edges"].append(edge("triage", rng.choice(recipe["edges"])["from"], "supplies_context_to"))
+    return "workflow.yaml", 2 + len(recipe["nodes"])
+
+
+def typed_condition(pointer, **match):
+    def plant(recipe, rng):
+        typed(recipe, rng)
+        recipe["edges"][-1]["condition"] = {"pointer": pointer, "match": match}
+        return "workflow.yaml", 3 + len(recipe["nodes"]) + len(recipe["edges"])
+
+    return plant
+
+
+def partitioned_by_text(recipe, rng):
+    typed(recipe, rng)
+    recipe["nodes"].append(node("split", dispatch_mode="partitioned", partition_key="size"))
+    recipe["edges"].append(edge("triage", "split", "supplies_context_to"))
+    return "workflow.yaml", 2 + len(recipe["nodes"])
+
+
+def scripted_wrongly(recipe, rng):
+    typed(recipe, rng)
+    recipe["files"]["tests/all.yaml"] = "one:\n  nodes:\n    triage: {output: {size: small, score: 11}}\n"
+    return "all.yaml", 3
+
+
+def never_used(recipe, rng):
+    recipe["workflow"] = {"parameters": {"depth": {"description": "How far to go."}}}
+    return "workflow.yaml", 4 + len(recipe["nodes"]) + len(recipe["edges"])
+
+
+def child_given(parameters, **keys):
+    def plant(recipe, rng):
+        names = {"description": "Whom to ask.", "type": "array", "items": {"type": "string"}}
+        recipe["workflow"] = {"parameters": {"names": names}}
+        recipe["files"]["verifiers/words.sh"] += 'echo "$MINI_ORK_PARAM_NAMES"\n'
+        recipe["files"]["../inner/task_class.yaml"] = "name: inner\n"
+        recipe["files"]["../inner/workflow.yaml"] = "parameters: {depth: {type: integer, description: How far.}}\n"
+        return in_node(type="subgraph", recipe="inner", parameters=parameters, **keys)(recipe, rng)
+
+    return plant
+
+
+BY_NAME = {"dispatch_mode": "partitioned", "partition_key": "{{parameters.names}}"}
 DEFECTS = [
+    ("bad-schema", lambda recipe, rng: typed(recipe, rng, {"type": "objekt"})),
+    ("unknown-pointer", typed_condition("/size/kind", const="large")),
+    ("constant-condition", typed_condition("/score", minimum=50)),
+    ("constant-condition", typed_condition("/score", minItems=1)),
+    ("unhandled-value", typed_condition("/size", const="large")),
+    ("not-a-list", partitioned_by_text),
+    ("bad-scripted-output", scripted_wrongly),
+    ("unknown-parameter", in_file(".md", "For {{parameters.audience}}")),
+    ("unknown-parameter", in_edge(condition={"parameter": "deep", "match": {"const": True}})),
+    ("unused-parameter", never_used),
+    ("missing-parameter", child_given({})),
+    ("wrong-parameter", child_given({"depth": "{{parameters.names}}"})),
+    ("wrong-parameter", child_given({"depth": "{{item}}"}, **BY_NAME)),
+    ("wrong-parameter", child_given({"depth": "{{item}}"})),
     ("unknown-key", in_node(human_approval=True)),
     ("unknown-key", in_node(review_after_nodes=["check"])),
     ("unknown-key", in_edge(human_decision_gate=True)),

@@ -59,7 +59,7 @@ def test_a_command_is_checked(project, text):
 
 def test_a_handler_is_checked(project):
     register = (
-        "from mini_ork.cli.execute import register_node_handler\n"
+        "from mini_ork.cli.execute_handlers import register_node_handler\n"
         "def make(nd):\n    nd.outputs['out'].write_text('[]')\n    return 0, 'done'\n"
         "register_node_handler('maker', make)\n"
     )
@@ -74,7 +74,7 @@ def test_each_item_is_checked_and_max_items_bounds_the_worst_case(project):
     project.script({"work[a]": "1", "work[b]": "1.5"})
     detail = project.run().cause["detail"]
     assert ("item 1" in detail, "item 2" in detail, "schema" in detail) == (False, True, True)
-    assert json.loads(project.cli("explain", recipe, "--json").stdout)["max_dispatches"] == 3
+    assert json.loads(project.cli("explain", recipe, "--format=json").stdout)["max_dispatches"] == 3
 
 
 def test_a_scenario_may_not_script_what_a_run_would_refuse(project):
