@@ -7,6 +7,7 @@ import pytest
 from support.compiling import check, edge, findings_of, node
 
 WORDS = ["survey", "outline", "compose", "polish", "measure", "translate", "résumé", "benchmark"]
+GRANTED = {"run": "true", "sandbox": {"network": True}, "dispatch_mode": "serial"}
 FILLER = {".md": "Say {more}.\n", ".py": "x = 1\n", ".sh": 'test -n "$(pwd)"\n'}
 
 
@@ -52,6 +53,12 @@ def new_edge(make):
         return "workflow.yaml", 3 + len(recipe["nodes"]) + len(recipe["edges"])
 
     return plant
+
+
+def skipped_writer(recipe, rng):
+    recipe["nodes"] += [node("scan"), node("write", outputs=[{"name": "text", "path": "report.md"}])]
+    recipe["contract"]["source_artifact"] = "report.md"
+    return new_edge(lambda _: edge("scan", "write", condition={"match": {"minItems": 1}}))(recipe, rng)
 
 
 def new_node(make):
@@ -198,6 +205,10 @@ DEFECTS = [
     ("dead-edge", new_edge(lambda drawn: edge(drawn["to"], drawn["from"], "retries", max_rounds=0))),
     ("duplicate-node", new_node(dict)),
     ("isolated-node", new_node(lambda other: node("alone"))),
+    ("bad-finish", new_node(lambda other: node("idle", "finish", dispatch_mode="serial"))),
+    ("bad-grant", in_node(sandbox={"network": True})),
+    ("unsafe-grant", new_node(lambda other: node("get", "command", **GRANTED))),
+    ("no-artifact-route", skipped_writer),
     ("unreachable-node", new_node(lambda other: node("undo", "rollback"))),
     ("output-collision", new_node(lambda other: other | {"name": "twin", "dispatch_mode": "serial"})),
     ("unknown-placeholder", in_file(".md", "About {{KICKOFF_CONTNET}}")),

@@ -3,6 +3,7 @@
 import json
 
 from support.projects import chain, edge, node
+from support.queueing import add, drain, prepare, run_of
 
 EMPTY = {"pointer": "/todo", "match": {"maxItems": 0}}
 FOUND = [{"name": "found", "path": "found.json", "kind": "json"}]
@@ -69,3 +70,23 @@ def test_a_parent_goes_on_and_can_finish_because_its_child_did(project):
     project.recipe(nodes, [edge("sub", "idle", condition=idle)], {"check": "true"}, contract=PATCH)
     ran = project.run()
     assert (ran.ending, ran.nodes["sub"]["finish_reason"]) == ((0, "nothing_to_do", None), "nothing_to_do"), ran
+
+
+def test_an_epic_with_nothing_to_do_is_done_and_passes_on_the_work_before_it(project):
+    prepare(project)
+    nightly(project, name="idle")
+    first = add(project, "touch first")
+    idle = add(project, "anything", first, recipe="idle")
+    add(project, "test -f first && touch last", idle)
+    assert drain(project) == ["done"] * 3
+    assert project.cli("discard", run_of(project, idle)).returncode == 0
+    add(project, "test -f first && touch later", idle)
+    assert drain(project) == ["done"] * 4
+
+
+def test_a_scenario_can_expect_nothing_to_do(project):
+    expect = {"status": "nothing_to_do", "verdict": "none", "path": ["scan", "idle"]}
+    scenario = {"idle": {"nodes": {"scan": {"output": {"todo": []}}}, "expect": expect}}
+    project.write(nightly(project) / "tests/scenarios.yaml", scenario)
+    done = project.cli("test", "recipes/job")
+    assert done.returncode == 0, done.stdout + done.stderr
