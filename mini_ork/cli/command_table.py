@@ -29,6 +29,7 @@ GROUPS = {
         "test": "Play a recipe's scenarios, with no model.",
         "compile": "Compile recipes to run.py, beside their YAML.",
         "garden": "Find clashes and leftovers across recipes and the home.",
+        "lsp": "Serve findings, completion and renaming to an editor.",
     },
     "Run": {
         "run": "Run a recipe on a kickoff.",

@@ -5,7 +5,6 @@ Paths in a recipe are relative, use `/`, and mean the same on every system.
 
 from __future__ import annotations
 
-import os
 import posixpath
 import re
 from collections.abc import Iterable
@@ -14,6 +13,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from mini_ork.config import buffers
 from mini_ork.config.document import Document, KeyPath, load_document
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span
 from mini_ork.config.schema import check_schema_paths
@@ -128,7 +128,7 @@ def is_plain(path: str) -> bool:
 
 
 def is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises for a name that is too long.
+    return buffers.exists(path)
 
 
 class Files(NamedTuple):

@@ -44,14 +44,14 @@ class Analysis:
         self.folder = folder
         self.findings = findings
         self.recipe = resolved.recipe  # Without the parts that could not be read.
-        self._resolved = resolved
+        self.resolved = resolved
 
     @cached_property
     def lowered(self) -> Lowered | None:
         """None when there are errors. `validate` never asks, and so never loads the later stages."""
         from mini_ork.compiler.lower import lower
 
-        return None if has_errors(self.findings) else lower(self._resolved)
+        return None if has_errors(self.findings) else lower(self.resolved)
 
     def most_items(self) -> dict[str, int]:
         """For each partitioned node whose list a schema bounds, the most items that it can get."""

@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from mini_ork.config import buffers
 from mini_ork.config.secrets import conceal
 from mini_ork.errors import MiniOrkError
 
@@ -166,6 +167,8 @@ def _width(text: str) -> int:
 
 def _lines_of_file(file: Path) -> list[str]:
     """No lines if it cannot be shown: the finding may be that the file is missing, huge or not text."""
+    if (text := buffers.buffered(file)) is not None:
+        return re.split(r"\r\n?|\n", text)
     try:
         if not file.is_file() or file.stat().st_size > MAX_BYTES:  # A pipe cannot be read twice.
             return []

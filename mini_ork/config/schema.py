@@ -83,6 +83,28 @@ def check_schema_paths(document: Document, name: str) -> list[tuple[KeyPath, Fin
     return _explain(document, name, validator.iter_errors(document.data), raw_errors)
 
 
+def schemas_at(name: str, path: KeyPath) -> list[Schema]:
+    """The parts of a shipped schema that describe the value at `path`, with each alternative."""
+    root = load_schema(name)
+    parts = list(_alternatives(root, root))
+    for step in path:
+        parts = [each for part in parts for each in _alternatives(root, _child(part, step))]
+    return parts
+
+
+def _child(schema: Schema, step: str | int) -> Any:
+    if isinstance(step, int):
+        return schema.get("items")
+    return schema.get("properties", {}).get(step, schema.get("additionalProperties"))
+
+
+def _alternatives(root: Schema, schema: Any) -> Iterator[Schema]:
+    if part := _resolved(root, schema):
+        yield part
+        for branch in (*part.get("anyOf", ()), *part.get("oneOf", ()), part.get("then"), part.get("else")):
+            yield from _alternatives(root, branch)
+
+
 def users_validator(schema: Any) -> "Validator":
     """A validator for a schema that a recipe holds. Nothing that it refers to is fetched or read."""
     from jsonschema_rs import validator_for

@@ -6,6 +6,7 @@ from itertools import accumulate
 from os.path import isfile
 from pathlib import Path
 
+from mini_ork.config import buffers
 from mini_ork.config.findings import MAX_BYTES, Finding, FindingsError, Span
 
 _USUAL_BYTES = 2**16
@@ -71,7 +72,7 @@ def refuse_misspelt(absent: Path) -> None:
 
 def _read_limited(file: Path) -> bytes:
     """Up to one byte past the limit. A read allocates all that it asks for, so the first asks for little."""
-    with file.open("rb") as stream:
+    with buffers.open_bytes(file) as stream:
         content = stream.read(_USUAL_BYTES)
         return content + stream.read(MAX_BYTES + 1 - _USUAL_BYTES) if len(content) == _USUAL_BYTES else content
 

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from mini_ork import resources
+from mini_ork.config import buffers
 from mini_ork.config.document import Document, KeyPath
 from mini_ork.config.findings import Finding, FindingsError
 from mini_ork.config.schema import load_checked, users_validator
@@ -83,7 +84,7 @@ def _read_contract(file: Path, verifier: Verifier) -> Verifier:
 
 def _is_file(folder: Path, name: str) -> bool:
     """Not pathlib, which is slower and raises on a name that is too long."""
-    return os.path.isfile(os.path.join(folder, name))  # noqa: PTH113, PTH118
+    return buffers.exists(os.path.join(folder, name))  # noqa: PTH118
 
 
 def _contract_faults(document: Document, name: str, script: str | None) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.atomic import write_atomically
+from mini_ork.config import buffers
 from mini_ork.config.document import parse_document
 from mini_ork.config.findings import Finding, FindingsError, Span
 
@@ -28,10 +29,16 @@ def fix_all(check: Callable[[], list[Finding]], tell: Callable[[AppliedFix], Non
     while True:
         findings, before = check(), len(seen)
         for file, fixable in _by_file(findings).items():
-            for edit in _fix_file(file, fixable, seen):
+            for edit in _fix_file(file, fixable, seen) if os.access(file, os.W_OK) else ():
                 tell(edit)
         if len(seen) == before:
             return findings
+
+
+def fixes_in(file: Path, findings: Iterable[Finding]) -> list[AppliedFix]:
+    """The edits that one pass of `--fix` would make to `file`. Nothing is written."""
+    fixable = _by_file(findings).get(file.resolve())
+    return _safe_edits(_read(file), fixable, file) if fixable else []
 
 
 def _by_file(findings: Iterable[Finding]) -> dict[Path, list[Finding]]:
@@ -42,17 +49,24 @@ def _by_file(findings: Iterable[Finding]) -> dict[Path, list[Finding]]:
             answers[finding.span._replace(file=finding.span.file.resolve())][finding.replacement] = finding
     files: dict[Path, list[Finding]] = defaultdict(list)
     for span, offered in sorted(answers.items()):
-        if len(offered) == 1 and os.access(span.file, os.W_OK):
+        if len(offered) == 1:
             files[span.file] += offered.values()
     return files
 
 
-def _fix_file(file: Path, findings: list[Finding], seen: set[tuple[Path, str]]) -> list[AppliedFix]:
-    text = file.read_bytes().decode(errors="surrogateescape")
+def _read(file: Path) -> str:
+    return buffers.read_bytes(file).decode(errors="surrogateescape")
+
+
+def _safe_edits(text: str, findings: list[Finding], file: Path) -> list[AppliedFix]:
     is_yaml = file.suffix in (".yaml", ".yml", ".json")
     edits = _edits(text, findings, is_yaml=is_yaml)
-    if is_yaml:
-        edits = _keeping_structure(text, edits, file)
+    return _keeping_structure(text, edits, file) if is_yaml else edits
+
+
+def _fix_file(file: Path, findings: list[Finding], seen: set[tuple[Path, str]]) -> list[AppliedFix]:
+    text = _read(file)
+    edits = _safe_edits(text, findings, file)
     fixed = _applied(text, edits)
     if fixed == text or (file, fixed) in seen:  # Two rules may undo each other's work.
         return []

@@ -1,4 +1,4 @@
-"""The commands under "Write recipes": `new`, `validate`, `explain`, `test`, `compile` and `garden`."""
+"""The commands under "Write recipes": `new`, `validate`, `explain`, `test`, `compile`, `garden` and `lsp`."""
 
 from __future__ import annotations
 
@@ -111,6 +111,23 @@ def test_recipes(recipes: tuple[str, ...], strict: bool, style: str, allow_empty
     scope = f"{sum(not each.findings for each in played)} of {counted(len(played), 'scenario')} passed"
     findings = [finding for report in reports for finding in report.findings]
     return _report_findings(lambda: findings, strict=strict, style=style, scope=scope)
+
+
+@click.command(epilog="Example: mini-ork lsp")
+@click.option("--stdio", is_flag=True, expose_value=False, help="Changes nothing; some editors always pass it.")
+def lsp() -> int:
+    """Serve findings, completion and renaming to an editor.
+
+    The editor starts this command, and speaks the Language Server Protocol on its standard input and output.
+    """
+    try:
+        from mini_ork.lsp.server import serve
+    except ModuleNotFoundError as error:
+        message = f"the language server needs {error.name}, which is not installed"
+        fix = "install mini-ork again with its lsp extra; in a clone, pip install '.[lsp]'"
+        raise MiniOrkError(message, fix) from error
+    serve()
+    return 0
 
 
 def _scenario_lines(report: ScenarioReport) -> Iterator[str]:
@@ -243,4 +260,4 @@ def _findings_summary(findings: list[Finding], scope: str, *, offer_fix: bool) -
     return f"{line}; `mini-ork validate --fix` can correct {fixable}" if fixable and offer_fix else line
 
 
-register_commands(new, validate, explain, test_recipes, compile_recipes, garden)
+register_commands(new, validate, explain, test_recipes, compile_recipes, garden, lsp)

@@ -11,6 +11,7 @@ from mini_ork.compiler.load import YamlValue, is_file, is_plain
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.compiler.rules.names import Hints
 from mini_ork.compiler.scripts import ShellFault, parse_python, shell_faults
+from mini_ork.config import buffers
 from mini_ork.config.document import load_document
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span, sure_match
 from mini_ork.config.text import SourceText, read_text
@@ -156,7 +157,7 @@ def _lines(resolved: Resolved) -> Iterator[tuple[str, Span]]:
 
 
 def _line_ends(file: Path) -> Iterator[Finding]:
-    if (index := (content := file.read_bytes()).find(b"\r\n")) >= 0:
+    if (index := (content := buffers.read_bytes(file)).find(b"\r\n")) >= 0:
         line = content.count(b"\n", 0, index) + 1
         message = "the script has Windows line ends, and bash takes each carriage return for part of a word"
         fix = "save it with LF line ends, and put `*.sh eol=lf` in .gitattributes"
