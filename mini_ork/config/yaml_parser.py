@@ -56,6 +56,7 @@ _TAGS = SCALAR_TAGS | {CORE_TAG + "map", CORE_TAG + "seq"}
 _ANCHOR_AND_TAG = re.compile(r"(?:[&!]\S*\s*)*")
 _CONTROL = "[\0-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]"  # Slow to compile, and seldom needed.
 _CONFLICT = re.compile(r"^<{7}( .*)?$", re.MULTILINE)
+_ENTRY = re.compile(r"^(?: *- |\w)", re.MULTILINE)
 _TAB = re.compile(r" *(- *)?(\t)")
 
 # What pasting from a web page or a chat leaves behind: its pattern, the cause, and the fix.
@@ -298,6 +299,8 @@ def _marks(event: Any) -> tuple[int, int]:
 
 def _parse_slowly(source: SourceText, refusal: Any) -> Parsed:
     """The C parser is some forty times faster, but refuses good YAML such as `{url: http://x}`."""
+    if confirmed := _confirm_nearby(source, refusal):
+        raise _explain(source, confirmed) from None
     try:
         return _TreeBuilder(source, YAML(typ="safe", pure=True).parse(source.text).__next__).document()
     except MarkedYAMLError as error:
@@ -307,6 +310,28 @@ def _parse_slowly(source: SourceText, refusal: Any) -> Parsed:
         raise
     except Exception:  # On some bad escapes and directives it fails with Python's own exceptions.
         raise _explain(source, refusal) from None
+
+
+def _confirm_nearby(source: SourceText, refusal: Any) -> Any:
+    """The slow parser's error, if it meets the same fault when it starts at the list item or top-level key before it.
+
+    A file that is being typed is broken most of the time, and this spares reading all of it slowly.
+    """
+    opening = refusal.context_mark.index if refusal.context_mark else _offset(refusal)
+    before = source.text.rfind("\n", 0, opening) + 1
+    start = max((found.start() for found in _ENTRY.finditer(source.text, 0, before)), default=0)
+    try:
+        for event in YAML(typ="safe", pure=True).parse(source.text[start:]):
+            if start + event.start_mark.index > _offset(refusal):
+                break
+    except MarkedYAMLError as error:
+        for mark in {id(mark): mark for mark in (error.context_mark, error.problem_mark) if mark}.values():
+            mark.index += start
+        if (error.context, _offset(error)) == (refusal.context, _offset(refusal)):
+            return error
+    except Exception:  # As in _parse_slowly, which meets it again.
+        return None
+    return None
 
 
 def _check_characters(source: SourceText) -> None:
