@@ -49,7 +49,7 @@ def complete(symbols: Symbols, file: Path, line: int, column: int) -> list[Compl
     current = lines[line - 1] if line <= len(lines) else ""
     for found in PARAMETER.finditer(current):
         if found.start("name") < column <= found.end() + 1:
-            if (schema := schema_of(file, symbols.recipe)) == "workflow":
+            if schema_of(file, symbols.recipe) == "workflow":
                 start, end = found.span("name")
                 symbols = next((each for each, _, _ in _repaired(symbols, file, lines, line, start, end)), symbols)
             span = Span(file, line, found.start("name") + 1, line, found.end() + 1)

@@ -50,7 +50,8 @@ def mentions(resolved: Resolved, name: str) -> list[Span]:
             document, source = load_document(file, allow_empty=True), SourceText(read_text(file), file)
         except FindingsError as error:
             raise MiniOrkError(f"{file.name} cannot be read: {error.findings[0].message}", "correct it first") from None
-        naming, others = set(), set()
+        naming: set[Span] = set()
+        others: set[Span] = set()
         for word in words(document):
             if word.path == ("rollback_policy",) and not word.is_key and is_the_rollback:
                 naming.add(word.span)

@@ -14,14 +14,15 @@ from mini_ork.compiler.recipe import Recipe
 from mini_ork.compiler.resolve import BUILT_IN_GATES, Resolved
 from mini_ork.config.document import Document, KeyPath, load_document
 from mini_ork.config.findings import FindingsError, Span, quote
-from mini_ork.config.recipes import child_folders, find_child, recipes_in
+from mini_ork.config.recipes import child_folders, find_child, recipe_names
 from mini_ork.config.schema import schemas_at
 from mini_ork.config.text import SourceText, read_text
 from mini_ork.config.verifiers import find_shared_verifier, find_verifier, verifier_name
+from mini_ork.workflow.parameters import VARIABLE_PREFIX, variable_name
 from mini_ork.workflow.plan import CORE_TYPES
 
 # A parameter inside any text. The name may be empty while it is being typed.
-PARAMETER = re.compile(r"(?:\{\{ *parameters\.|(?P<variable>MINI_ORK_PARAM_))(?P<name>\w*)")
+PARAMETER = re.compile(rf"(?:\{{\{{ *parameters\.|(?P<variable>{VARIABLE_PREFIX}))(?P<name>(?(variable)\w*|[\w-]*))")
 
 
 class Kind(Enum):
@@ -126,6 +127,10 @@ def slot_of(schema: str, word: Word, document: Document) -> Slot | None:
             return Slot(Kind.PROMPT)
         case ("workflow", False, ("nodes", _, "verifier_ref")) | ("artifact_contract", False, ("success_verifiers", _)):
             return Slot(Kind.VERIFIER)
+        case "workflow", False, ("nodes", _, "item_verifiers", _):
+            return Slot(Kind.VERIFIER)
+        case "workflow", False, ("edges", _, "condition", "parameter"):
+            return Slot(Kind.PARAMETER)
         case "scenario", True, (_, "verifiers", _):
             return Slot(Kind.VERIFIER_NAME)
         case "workflow", False, ("nodes", _, "recipe"):
@@ -217,13 +222,16 @@ class Symbols:
                 references = resolved.verifiers.references
                 return {ref.verifier.name: self._verifier(ref.at.data) or Definition() for ref in references}
             case Kind.RECIPE:
-                places = tuple(reversed(child_folders(folder, self.home)))
-                children = (child for place in places for child in recipes_in(place) if child.name != folder.name)
-                return {child.name: Definition(Span(child / "workflow.yaml")) for child in children}
+                names = sorted(recipe_names(child_folders(folder, self.home)) - {folder.name})
+                children = {name: find_child(name, folder, self.home) for name in names}
+                return {name: Definition(Span(child / "workflow.yaml")) for name, child in children.items() if child}
             case Kind.PARAMETER:
                 return self._parameters(slot.owner)
             case Kind.VARIABLE:
-                return {name.upper(): found for name, found in self._parameters(None).items()}
+                return {
+                    variable_name(name).removeprefix(VARIABLE_PREFIX): found
+                    for name, found in self._parameters(None).items()
+                }
             case Kind.NODE_TYPE:
                 return dict.fromkeys(sorted(CORE_TYPES.union(resolved.extensions.node_types)), Definition())
             case Kind.GATE_TYPE:

@@ -96,6 +96,9 @@ def test_unsaved_files_count_until_they_are_closed(session, recipe):
         ("workflow.yaml", HEAD + "edges:\n  - { edge_type: ‸ }", {"retries"}),
         ("workflow.yaml", HEAD + "  - { name: x, prompt_ref: prompts/‸", {"prompts/implementer.md"}),
         ("workflow.yaml", HEAD + '  - { name: x, type: command, run: "ls $MINI_ORK_PARAM_‸', {"DEPTH"}),
+        ("workflow.yaml", HEAD + "edges:\n  - { condition: { parameter: ‸", {"depth"}),
+        ("workflow.yaml", HEAD + '  - { name: x, partition_key: "{{parameters.‸', {"depth"}),
+        ("workflow.yaml", HEAD + "  - { name: x, type: subgraph, recipe: ‸", {"feature"}),
         ("artifact_contract.yaml", "success_verifiers: [‸", {"test", "typecheck"}),
         ("tests/scenarios.yaml", "one:\n  nodes:\n    ‸\n", {"reviewer: "}),
         ("tests/scenarios.yaml", "one:\n  expect: { path: [planner, ‸", {"implementer"}),
@@ -120,6 +123,14 @@ def test_a_name_leads_to_its_definition(session, recipe, name, text, target, lin
     (recipe / "workflow.yaml").write_text(HEAD)
     found = ask(session, types.TEXT_DOCUMENT_DEFINITION, recipe / name, text)
     assert found.uri.endswith(target) and found.range.start.line == line
+
+
+def test_a_child_offers_its_parameters(session, recipe):
+    child = shutil.copytree(recipe, recipe.with_name("child"))
+    (child / "workflow.yaml").write_text(HEAD.replace("depth", "max-age"))
+    text = HEAD + "  - { name: x, type: subgraph, recipe: child, parameters: { ‸"
+    items = ask(session, types.TEXT_DOCUMENT_COMPLETION, recipe / "workflow.yaml", text)
+    assert [item.text_edit.new_text for item in items] == ["max-age: "]
 
 
 def test_hover_quotes_the_schema_and_a_parameter(session, recipe):
