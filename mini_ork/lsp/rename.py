@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from mini_ork.compiler.load import is_file
 from mini_ork.compiler.pipeline import Analysis, analyse
 from mini_ork.compiler.resolve import Resolved
 from mini_ork.compiler.rules.names import scalar
@@ -44,7 +45,7 @@ def mentions(resolved: Resolved, name: str) -> list[Span]:
     is_the_rollback = resolved.rollback is not None and resolved.rollback.name == name
     spans: list[Span] = []
     for file in dict.fromkeys([*(root.source.file for root in recipe.files), *files_below(recipe.folder / "tests")]):
-        if not (schema := schema_of(file, recipe)):
+        if not (schema := schema_of(file, recipe)) or not is_file(file):
             continue
         try:
             document, source = load_document(file, allow_empty=True), SourceText(read_text(file), file)

@@ -58,7 +58,7 @@ class Server(LanguageServer):
         was_idle = not self._stale
         self._stale.update(folders)
         if was_idle and self._stale:
-            asyncio.get_running_loop().call_later(self._seconds / 20, self._check)
+            asyncio.get_running_loop().call_later(round(self._seconds / 20, 3), self._check)
 
     def check_everything_soon(self) -> None:
         self.check_soon(self._findings)

@@ -103,6 +103,7 @@ REFUSALS = [
     ("a:\n    b: 1\n  c: 2\n", "yaml-syntax", 3, "indentation"),
     ("a: 1\nb:2\nc: 3\n", "yaml-syntax", 2, "key"),
     ("a: {u: http://x}\nb: @x\n", "yaml-syntax", 2, "cannot start"),
+    ("a:\n  - {b: 1}\n  - {b: 2}\n  - {b: 3\n  - {b: 4}\n", "yaml-syntax", 4, "closing }"),
     ("[" * 200_000, "too-deep", 1, "64"),
     (TOWER, "too-deep", 1, "64"),
     (BOMB, "too-large", 19, "aliases"),
