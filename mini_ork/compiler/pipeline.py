@@ -57,7 +57,7 @@ class Analysis:
         """For each partitioned node whose list a schema bounds, the most items that it can get."""
         from mini_ork.compiler.data import DataFlow
 
-        flow = DataFlow(self._resolved)
+        flow = DataFlow(self.resolved)
         bounds = {spec.name: flow.most_items(spec) for spec in self.recipe.nodes if spec.mode is Mode.PARTITIONED}
         return {name: bound for name, bound in bounds.items() if bound is not None}
 
