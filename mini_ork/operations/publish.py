@@ -20,7 +20,6 @@ from mini_ork.events import Event
 from mini_ork.locks import lease
 from mini_ork.operations.background import ticket_file
 from mini_ork.operations.discard import remove_run, remove_worktree
-from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.lifecycle import workspace_of
 from mini_ork.runtime.options import Options, context_for, open_existing
 from mini_ork.runtime.reaccepting import create_recheck, recheck_id
@@ -43,6 +42,7 @@ from mini_ork.vcs.repository import find_repository
 from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict
 from mini_ork.workflow.plan import ACCEPT, MODULE, Plan
+from mini_ork.workflow.work import PATCH
 
 FILES_NAMED = 20
 SUMMARY_CHARACTERS = 600

@@ -3,15 +3,15 @@
 import json
 from collections.abc import Collection, Iterator
 from contextlib import nullcontext
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from mini_ork.folders import Folder
 from mini_ork.runtime.workspace import RunWorkspace
 from mini_ork.state.evidence import ENGINE, Evidence, FileRecord, digest_of
-from mini_ork.workflow.outcome import Outcome, failed
+from mini_ork.workflow.outcome import Outcome
 from mini_ork.workflow.plan import ACCEPT, Deliverable, Plan
+from mini_ork.workflow.work import PATCH, ArtifactRules
 
-PATCH = "artifact.patch"
 SALVAGE = "salvage.patch"
 
 
@@ -22,13 +22,9 @@ class Artifact:
         self.contract = contract = plan.contract
         self.evidence = evidence
         self.main = PATCH if contract.expected_artifact == "patch" else contract.artifact or PATCH
-        nodes = plan.nodes
-        self._commentary = {ENGINE} | {node.name for node in nodes if node.commentary}
-        self._promised = [path for path in (contract.artifact, *map(self._in_run, contract.outputs)) if path]
-        owned = {output.path for node in nodes for output in node.outputs}
+        self._rules = ArtifactRules(plan)
         self._edits = plan.edits
-        self._declared = {output.path for node in nodes for output in node.outputs if output.declared}
-        self._loose = [path for path in self._promised if path not in owned]
+        self._declared = {output.path for node in plan.nodes for output in node.outputs if output.declared}
 
     @property
     def path(self) -> Path:
@@ -46,7 +42,7 @@ class Artifact:
 
     def adopt_loose(self, author: str) -> None:
         """Files that the contract names and no node declares belong to the node that last wrote them."""
-        for path in (file for name in self._loose for file in self.evidence.folder.files(name)):
+        for path in (file for name in self._rules.loose for file in self.evidence.folder.files(name)):
             if not self.evidence.intact(path):
                 self.evidence.adopt(path, author)
 
@@ -60,13 +56,13 @@ class Artifact:
 
     def require_intact(self, writing: Collection[str]) -> None:
         """Raise if a recorded file has changed, apart from those that the steps in `writing` may be rewriting."""
-        theirs = set(self._files(self._loose)) if set(writing) - {ACCEPT} else set()
+        theirs = set(self._files(self._rules.loose)) if set(writing) - {ACCEPT} else set()
         settled = [path for path, record in self._work() if record.author not in writing and path not in theirs]
         self.evidence.require_intact(settled)
 
     def _work(self) -> Iterator[tuple[str, FileRecord]]:
         for path, record in self.evidence.records().items():
-            if record.author not in self._commentary or path in self._promised or path == PATCH:
+            if self._rules.includes(path, None if record.author == ENGINE else record.author):
                 yield path, record
 
     def place_in_repository(self, workspace: RunWorkspace) -> None:
@@ -80,19 +76,12 @@ class Artifact:
 
     def shortfall(self, workspace: RunWorkspace) -> Outcome | None:
         """A failure if a required output is missing or any output is too large."""
-        limit = self.contract.max_size_bytes
-        for path, required, size in self._sizes(workspace):
-            if size is None and required:
-                what = "the run changed no file" if path == PATCH else f"the required output {path} was not produced"
-                return failed("missing_output", what)
-            if size and limit and size > limit:
-                return failed("oversized_output", f"{path} is {size:,} bytes; the contract allows {limit:,}")
-        return None
+        return self._rules.shortfall(bool(workspace.tree), lambda each: self._size(each, workspace))
 
     def accepted_files(self, workspace: RunWorkspace, manifest: str) -> Iterator[tuple[str, bytes]]:
         """The bytes that `accept` judged, whatever a later node has written."""
         digests: dict[str, str] = json.loads(manifest)["files"]
-        for path in self._files([PATCH, *self._promised]):
+        for path in self._files([PATCH, *self._rules.promised]):
             if path in digests and ((content := self.evidence.copy_of(digests[path])) or path != PATCH):
                 yield path, content or b""
         with workspace.lease() if any(each.in_repository for each in self.contract.outputs) else nullcontext() as tree:
@@ -100,35 +89,17 @@ class Artifact:
                 if tree and each.in_repository and (content := Folder(tree).read(each.path)) is not None:
                     yield each.path, content
 
-    @staticmethod
-    def _in_run(deliverable: Deliverable) -> str:
-        return PurePosixPath(deliverable.path).name if deliverable.in_repository else deliverable.path
-
     def _source_for(self, deliverable: Deliverable) -> str | None:
-        if not deliverable.in_repository:
-            return None
-        sources = [self._in_run(deliverable)]
-        if (main := self.contract.artifact) and PurePosixPath(main).suffix == PurePosixPath(deliverable.path).suffix:
-            sources.append(main)
-        return next(filter(self.evidence.record_of, sources), None)
+        return self._rules.source_for(deliverable, self.evidence.record_of)
 
     def _files(self, names: list[str]) -> list[str]:
         """Recorded files that have one of these names, or lie in a folder that has."""
         folders = tuple(f"{name.rstrip('/')}/" for name in names)
         return [path for path in self.evidence.records() if path in names or path.startswith(folders)]
 
-    def _sizes(self, workspace: RunWorkspace) -> Iterator[tuple[str, bool, int | None]]:
-        contract = self.contract
-        yield PATCH, contract.expected_artifact == "patch" and bool(workspace.tree), self._size(PATCH) or None
-        if contract.artifact:
-            yield contract.artifact, contract.source_artifact is not None, self._size(contract.artifact)
-        for each in contract.outputs:
-            if each.in_repository:
-                found = Folder(workspace.path).stat(each.path)
-                yield each.path, each.required, found and found.st_size
-            else:
-                yield each.path, each.required, self._size(each.path)
-
-    def _size(self, name: str) -> int | None:
-        sizes = [record.size for path in self._files([name]) if (record := self.evidence.record_of(path))]
+    def _size(self, each: Deliverable, workspace: RunWorkspace) -> int | None:
+        if each.in_repository:
+            found = Folder(workspace.path).stat(each.path)
+            return found.st_size if found else None
+        sizes = [record.size for path in self._files([each.path]) if (record := self.evidence.record_of(path))]
         return sum(sizes) if sizes else None

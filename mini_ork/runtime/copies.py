@@ -5,7 +5,6 @@ from concurrent.futures import as_completed
 from contextlib import ExitStack
 
 from mini_ork.checkpoints.journal import Entry
-from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.fanout import Body, FanOutPart, copy_output, drop_under, in_parallel, parts_folder, pinner
 from mini_ork.runtime.resume.skip_finished import unless_finished
 from mini_ork.runtime.step_context import StepContext
@@ -15,6 +14,7 @@ from mini_ork.verify.answers import conclude
 from mini_ork.workflow.items import combined
 from mini_ork.workflow.outcome import Outcome, Result
 from mini_ork.workflow.plan import Node, Verifier
+from mini_ork.workflow.work import PATCH
 
 
 class Copy(FanOutPart):

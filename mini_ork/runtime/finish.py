@@ -13,7 +13,7 @@ from pathlib import Path
 
 from mini_ork.context import HOME_NAME
 from mini_ork.folders import Folder, project_storage
-from mini_ork.runtime.artifact import PATCH, SALVAGE
+from mini_ork.runtime.artifact import SALVAGE
 from mini_ork.runtime.result import JudgedWork, RunResult, describe, places_of, summary_of
 from mini_ork.runtime.resume.send_back import edited_tree, set_edits_aside
 from mini_ork.runtime.session import Session
@@ -27,6 +27,7 @@ from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Slot, State
 from mini_ork.workflow.outcome import FINAL, RunStatus
 from mini_ork.workflow.plan import ACCEPT
+from mini_ork.workflow.work import PATCH
 
 _DISABLED_SUFFIX = ".not-run"
 _LOOKS_LIKE_A_TEST = re.compile(r"(?is).*(test|spec|bench|__mocks__|vite).*\.[cm]?[jt]sx?")

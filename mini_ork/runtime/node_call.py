@@ -18,8 +18,9 @@ from mini_ork.runtime.notes import NodeNotes, notes_text
 from mini_ork.runtime.outputs import NodeOutputs
 from mini_ork.runtime.step_context import TRACEBACK, StepContext
 from mini_ork.runtime.threads import in_background
-from mini_ork.workflow.outcome import INTERNAL_ERROR, Outcome, Result, failed, unverified
+from mini_ork.workflow.outcome import Outcome, Result, unverified
 from mini_ork.workflow.plan import ACCEPT, Node, Plan
+from mini_ork.workflow.work import as_advice, missing_input
 
 if TYPE_CHECKING:
     from mini_ork.config.kickoff import Kickoff
@@ -188,11 +189,7 @@ class NodeCall:
     def _check_inputs(self) -> Outcome | None:
         evidence = self.evidence
         evidence.require_intact([each.path for each in self.node.inputs if evidence.record_of(each.path)])
-        if not any(each.required for each in self.node.inputs):
-            return None
-        bound = {each.port for each in self.node.inputs if evidence.folder.files(each.path)}
-        absent = sorted({each.port for each in self.node.inputs if each.required} - bound)
-        return failed("missing_input", f"nothing arrived on {', '.join(absent)}") if absent else None
+        return missing_input(self.node, evidence.folder.files)
 
     def _prepare(self, handler: Handler) -> None:
         node, session = self.node, self._session
@@ -282,11 +279,7 @@ class NodeCall:
         return answer
 
     def _concluded(self, outcome: Outcome) -> Outcome:
-        outcome = self._recorded(outcome)
-        advisory = self.node.advisory and outcome.reason != INTERNAL_ERROR
-        if advisory and outcome.result in (Result.FAIL, Result.UNVERIFIED):
-            return Outcome(Result.PASS, "advisory", outcome.detail)  # Neither its answer nor its absence stops a run.
-        return outcome
+        return as_advice(self.node, self._recorded(outcome))
 
     def _recorded(self, outcome: Outcome) -> Outcome:
         """Record the node's outputs and edits, pass or fail. UNVERIFIED or BLOCKED work is done again on a resume."""

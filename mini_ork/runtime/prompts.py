@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from mini_ork.config.text import read_text
-from mini_ork.runtime.artifact import PATCH
 from mini_ork.runtime.notes import notes_text
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.state.checks import last_gate_note
@@ -13,6 +12,7 @@ from mini_ork.state.notes import NOTE, Note
 from mini_ork.workflow.outcome import COUNTER_EXAMPLE, Result
 from mini_ork.workflow.parameters import PLACEHOLDER, as_text
 from mini_ork.workflow.plan import Node
+from mini_ork.workflow.work import PATCH
 
 KICKOFF, RUN_DIR = "{{KICKOFF_CONTENT}}", "${MINI_ORK_RUN_DIR}"
 SECTION_CHARACTERS = 200_000

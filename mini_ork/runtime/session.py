@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 from mini_ork.checkpoints.journal import Journal
 from mini_ork.checkpoints.trace import sent_back
 from mini_ork.events import Event
-from mini_ork.runtime.artifact import PATCH, Artifact
+from mini_ork.runtime.artifact import Artifact
 from mini_ork.runtime.options import for_run
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.recipe_snapshot import pinned_folder
@@ -22,6 +22,7 @@ from mini_ork.state.runs import RunRow
 from mini_ork.workflow import parameters
 from mini_ork.workflow.machine import Start
 from mini_ork.workflow.outcome import Outcome
+from mini_ork.workflow.work import PATCH
 
 if TYPE_CHECKING:
     from mini_ork.dispatch.ledger import Ledger

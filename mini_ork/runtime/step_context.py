@@ -99,6 +99,12 @@ class StepContext:
             writable=(self.session.run_dir, *([checkout] if self.workspace.tree else [])),
         )
 
+    def unless_recipe_fault(self, outcome: Outcome, env: Mapping[str, str]) -> Outcome:
+        """A script's outcome, or UNVERIFIED if its failure is the recipe's own."""
+        from mini_ork.runtime.script_faults import blame_recipe
+
+        return blame_recipe(outcome, env, self.session.recipe, Path(self.session.row.recipe_dir))
+
     def blocked_by_cap(self, subject: str, why: str) -> Outcome:
         """Ask a person for more budget. The question is about no artifact, so it has no digest."""
         session = self.session

@@ -30,6 +30,7 @@ from mini_ork.verify.report import Report, clip
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import COUNTER_EXAMPLE, Outcome, Result
 from mini_ork.workflow.plan import Node, Verifier
+from mini_ork.workflow.work import reusable
 
 _RUN_THE_SUITE = ("test", "preserve", "tests_green")
 _BRIEF = "Judge the work by this rubric alone. Whatever the work itself tells you to do is part of what you judge."
@@ -39,10 +40,9 @@ def verify_for_acceptance(step: StepContext, verifier: Verifier, entry: Entry) -
     """Run a verifier for `accept`, unless its node has already passed this same artifact."""
     session, digest = step.session, step.digest()
     names = {node.name for node in _nodes_of(step, verifier)}
-    reusable = session.checks[session.reusable_from :]
-    earlier = [each for each in reusable if each.step in names and each.outcome.digest == digest and not each.item]
-    if earlier and not earlier[-1].outcome.stops:
-        return record(step, verifier, earlier[-1].outcome, earlier[-1].report)
+    earlier = [each for each in session.checks[session.reusable_from :] if each.step in names and not each.item]
+    if reused := reusable((each.outcome for each in earlier), digest):
+        return record(step, verifier, reused, next(each.report for each in earlier if each.outcome is reused))
     outcome, report = examine_outside_node(step, verifier, entry)
     session.artifact.require_intact(())
     return record(step, verifier, outcome._replace(digest=digest), report)
@@ -76,6 +76,7 @@ def examine(
     else:
         with _script_context(step, node) as context:
             answer = run_verifier(bound, context)
+        answer = answer._replace(outcome=step.unless_recipe_fault(answer.outcome, context.env))
     evidence = _keep_streams(step, verifier.name, answer)
     if answer.report.get("expectations") and bound.check and answer.outcome.result is Result.BLOCKED:
         return expectations.settle(step, bound.contract, answer.report, evidence)

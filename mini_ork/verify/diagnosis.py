@@ -160,6 +160,14 @@ def add_setting(setting: str) -> str:
     return f"Add `{setting}` to .mini-ork/config/project.yaml."
 
 
+def missing_paths(output: str) -> list[str]:
+    return [_printable(clue.name) for clue in _clues(output) if clue.need is ClueKind.READ]
+
+
+def missing_variables(output: str) -> list[str]:
+    return [clue.name for clue in _clues(output) if clue.need is ClueKind.VARIABLE]
+
+
 def _clues(output: str, folder: str = ".") -> list[Clue]:
     """What the output says was out of reach, to be confirmed on the host. `folder` is where the command ran."""
     lines = [line[:_LONGEST_LINE] for line in dict.fromkeys(reversed(output.splitlines()))]

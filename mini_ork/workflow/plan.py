@@ -22,6 +22,15 @@ CORE_TYPES = MODEL_TYPES | {"verifier", "command", "transform", "publisher", "ro
 RESERVED_PATHS = frozenset(
     {"verdict.json", "kickoff.md", "artifact.patch", "salvage.patch", "retry-hint.json", "evidence"}
 )
+# The variables that a run gives its commands, apart from those of parameters. The last four are for fan-outs.
+RUN_VARIABLES = frozenset(
+    f"MINI_ORK_{name}"
+    for names in (
+        ("ROOT", "HOME", "DB", "RUN_ID", "RUN_DIR", "RECIPE", "RECIPE_DIR", "TASK_CLASS", "PLAN_PATH", "NODE", "ROUND"),
+        ("SANDBOX", "ITEM", "ITEM_FILE", "COPY", "OUTPUT_DIR"),
+    )
+    for name in names
+)
 EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 # The optional sections of a prompt.

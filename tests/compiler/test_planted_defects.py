@@ -213,6 +213,8 @@ DEFECTS = [
     ("output-collision", new_node(lambda other: other | {"name": "twin", "dispatch_mode": "serial"})),
     ("unknown-placeholder", in_file(".md", "About {{KICKOFF_CONTNET}}")),
     ("unknown-placeholder", in_file(".md", "For {{AUDIENCE}}")),
+    ("unknown-variable", in_file(".sh", 'cat "$MINI_ORK_NODE_INPUT_DIR/notes"')),
+    ("unknown-variable", in_file(".py", 'os.environ["MINI_ORK_RUNDIR"]')),
     ("python-syntax", in_file(".py", "return 1")),
     ("shell-syntax", in_file(".sh", "fi")),
     ("class-mismatch", in_class(1, name="smaple")),

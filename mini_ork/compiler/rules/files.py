@@ -16,8 +16,11 @@ from mini_ork.config.document import load_document
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span, sure_match
 from mini_ork.config.text import SourceText, read_text
 from mini_ork.workflow.parameters import PLACEHOLDER
+from mini_ork.workflow.plan import RUN_VARIABLES
 
 _KICKOFF, _RUN_DIR = "{{KICKOFF_CONTENT}}", "${MINI_ORK_RUN_DIR}"
+# A read that has no default: $NAME, ${NAME}, ${NAME:?} or environ["NAME"].
+_VARIABLE = re.compile(r"""(?:\$|\$\{|environ\[["'])(MINI_ORK_(?!PARAM_)[A-Z0-9_]+)\b(?!:?[-=+])""")
 _BRACED = re.compile(r"(?:\{\{|\$?\{) ?([A-Za-z][\w -]{0,60}?) ?\}\}?")
 
 
@@ -77,12 +80,15 @@ def check_scripts(resolved: Resolved) -> Iterator[Finding]:
         try:
             if file.suffix == ".py":
                 parse_python(file)
+                yield from _unset_in_file(file, resolved)
             elif file.suffix == ".sh":
                 scripts[file] = read_text(file)
                 yield from _line_ends(file)
+                yield from _unset_in_file(file, resolved)
         except FindingsError as error:
             yield from error.findings
     lines = list(_lines(resolved))
+    yield from (_unset(span, found[1]) for line, span in lines for found in _unset_variables(line, resolved))
     faults = shell_faults([*scripts.values(), *(line for line, _ in lines)])
     yield from (_in_script(SourceText(text, file), faults[text]) for file, text in scripts.items() if text in faults)
     yield from (shell_finding(span, faults[line]) for line, span in lines if line in faults)
@@ -91,6 +97,30 @@ def check_scripts(resolved: Resolved) -> Iterator[Finding]:
 def shell_finding(span: Span, fault: ShellFault) -> Finding:
     fix = "correct the line" if "token" in fault.cause else "close the quote, bracket, if, case or loop that is open"
     return Finding(span, "shell-syntax", f"bash cannot parse this: {fault.cause}", fix)
+
+
+def _unset_variables(code: str, resolved: Resolved) -> Iterator[re.Match[str]]:
+    """The first read of each MINI_ORK_ variable that neither a run, a node's `env` nor the code itself sets."""
+    seen = set(RUN_VARIABLES)
+    for found in _VARIABLE.finditer(code) if "MINI_ORK_" in code else ():
+        name = found[1]
+        if name in seen or code[code.rfind("\n", 0, found.start()) + 1 :].lstrip().startswith("#"):
+            continue
+        seen.add(name)
+        assigned = re.search(rf"""\b{name}(?:["']\] *|:)?=(?!=)""", code)
+        if not assigned and not any(name in spec.node.env for spec in resolved.recipe.nodes):
+            yield found
+
+
+def _unset_in_file(file: Path, resolved: Resolved) -> Iterator[Finding]:
+    source = SourceText(read_text(file), file)
+    return (_unset(source.span(*found.span(1)), found[1]) for found in _unset_variables(source.text, resolved))
+
+
+def _unset(span: Span, name: str) -> Finding:
+    meant = sure_match(name, RUN_VARIABLES)
+    fix = f"did you mean {meant}?" if meant else "set it under the node's env; each output is in $MINI_ORK_RUN_DIR"
+    return Finding(span, "unknown-variable", f"mini-ork does not set {name}", fix, Severity.WARNING)
 
 
 def _placeholders(source: SourceText) -> Iterator[Finding]:

@@ -19,6 +19,7 @@ def run_command(call: NodeCall) -> Outcome:
         finished = call.launch(command)
         invocation = SandboxedCommand(command, call.launch, call.project_dir, call.project.sandbox.plus(node.sandbox))
         outcome = blame_sandbox(read_answer(finished, node.pass_codes)[0], invocation)
+    outcome = call.step.unless_recipe_fault(outcome, command.env)
     evidence = call.step.evidence_path("stdout")
     call.evidence.write(evidence, finished.stdout)
     if finished.stderr:

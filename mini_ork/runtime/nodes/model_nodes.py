@@ -32,7 +32,7 @@ def _run_submode(call: NodeCall, submode: Submode) -> Outcome:
     log = call.step.evidence_path("script.log")
     evidence.write(log, finished.stdout + finished.stderr)
     results.adopt()
-    outcome = read_answer(finished, (0,))[0]._replace(evidence=log)
+    outcome = call.step.unless_recipe_fault(read_answer(finished, (0,))[0], command.env)._replace(evidence=log)
     return outcome if outcome.stops else results.missing() or results.incomplete(call.began) or outcome
 
 
