@@ -19,16 +19,32 @@ from mini_ork.compiler.recipe import Recipe
 from mini_ork.config.findings import Finding, FindingsError, Severity, Span, either, quote, suggestion
 from mini_ork.config.parameters import value_fault
 from mini_ork.config.schema import load_checked
+from mini_ork.operations.scenario_work import ScriptedWork
+from mini_ork.planning.form import lists_in
 from mini_ork.runtime.conditions import apply_conditions
 from mini_ork.runtime.recipe_modules import load_plan
 from mini_ork.verify.answers import conclude
 from mini_ork.verify.execution import bind
 from mini_ork.workflow.dry_run import run_to_end
 from mini_ork.workflow.ending import Ending, ending
+from mini_ork.workflow.items import is_trouble, item_label, item_verdict, missing_list, node_outcome, run_rounds
 from mini_ork.workflow.machine import Machine, Start, TakenEdge
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, RunStatus
-from mini_ork.workflow.parameters import filled
-from mini_ork.workflow.plan import ACCEPT, MODULE, Condition, Contract, Flow, Gate, Node, Plan, StepFunction, Verifier
+from mini_ork.workflow.parameters import filled, parameter_named
+from mini_ork.workflow.plan import (
+    ACCEPT,
+    MODULE,
+    Condition,
+    Contract,
+    Flow,
+    Gate,
+    Node,
+    Plan,
+    Role,
+    StepFunction,
+    Verifier,
+)
+from mini_ork.workflow.work import as_advice, missing_input, reusable
 
 _SHOWN = 12  # The most names that a fix lists.
 
@@ -56,8 +72,9 @@ def run_scenarios(folder: Path, home: Path) -> ScenarioReport:
         return ScenarioReport(folder, [], [finding._replace(severity=Severity.ERROR) for finding in broken])
     findings: list[Finding] = []
     plan = _load(emit(analysis))
-    chain = [bind(verifier, folder, home).contract for verifier in plan.contract.verifiers]
-    played = [_play(scenario, lowered, plan, chain) for scenario in _scenarios(folder, findings)]
+    verifiers = (*plan.contract.verifiers, *(each for node in plan.nodes for each in node.item_verifiers))
+    bound = {verifier.name: bind(verifier, folder, home).contract for verifier in verifiers}
+    played = [_play(scenario, lowered, plan, bound) for scenario in _scenarios(folder, findings)]
     findings += [finding for each in played for finding in each.findings]
     if findings or not played:
         return ScenarioReport(folder, played, findings or [_no_scenarios(analysis.recipe.files.workflow.source.file)])
@@ -68,7 +85,7 @@ def run_scenarios(folder: Path, home: Path) -> ScenarioReport:
 
 def _unknown_names(scenario: YamlValue, lowered: Lowered) -> Iterator[Finding]:
     plan, steps = lowered.plan, lowered.bodies
-    of_nodes = (step.node.verifier for step in plan.steps if step.node and step.node.verifier)
+    of_nodes = (each for node in plan.nodes for each in (node.verifier, *node.item_verifiers) if each)
     yield from _unknown_keys(scenario["verifiers"], "verifier", {v.name for v in (*plan.contract.verifiers, *of_nodes)})
     yield from _unknown_keys(scenario["parameters"], "parameter", plan.parameters)
     for name, value in (scenario["parameters"].raw or {}).items():
@@ -88,7 +105,7 @@ def _unknown_names(scenario: YamlValue, lowered: Lowered) -> Iterator[Finding]:
 
 def _unknown_keys(section: YamlValue, noun: str, known: Collection[str], owner: str = "") -> Iterator[Finding]:
     for name, entry in section.entries().items():
-        if name not in known:
+        if name not in known and name.partition("[")[0] not in known:
             message = f"no {noun}{owner} is named {quote(name)}"
             yield Finding(entry.key_span, f"unknown-{noun}", message, _choose(name, known))
 
@@ -139,6 +156,10 @@ class _ScriptedOutcome(NamedTuple):
         revisable = self.word == "revisable"
         return Outcome(Result.VACUOUS if revisable else Result(self.word), self.word, "", source, revisable=revisable)
 
+    @property
+    def changes(self) -> bool:
+        return bool(self.at.read("changes", True))
+
     def text(self, path: str) -> str | None:
         """The node's output, whichever of its files a condition reads. It is read raw, to keep its nulls."""
         output, document = self.at["output"], self.at.source.document
@@ -176,27 +197,40 @@ class _Script:
                     yield left[0].error("unused-outcome", message, "remove it, or script the outcomes that lead to it")
 
 
-class _ScriptedRun:
-    """The `Run` of every step of one scenario. `chain` is the contract's verifiers, bound as for a live run."""
+class _PlayedItems(NamedTuple):
+    """What a node whose items stand alone keeps for its next round."""
 
-    def __init__(self, plan: Plan, chain: Sequence[Verifier], scenario: YamlValue) -> None:
+    basis: tuple[int, ...]
+    standing: dict[str, Outcome]
+
+
+class _ScriptedRun:
+    """The `Run` of every step of one scenario. `bound` has its verifiers by name, bound as for a live run."""
+
+    def __init__(self, plan: Plan, bound: dict[str, Verifier], scenario: YamlValue) -> None:
         self.machine = Machine(plan)
         self.script = _Script(scenario)
         self.path: list[str] = []
-        self._chain = chain
+        self._bound = bound
         self._scenario = scenario
         self._scripted: _ScriptedOutcome | None = None  # That of the step in hand.
         self._unread: dict[tuple[str | int, ...], YamlValue] = {}  # Outputs that no condition has looked at.
-        self._results: dict[str, Outcome] = {}  # Each verifier's last, as a node.
-        self._current: set[str] = set()  # The verifiers that have seen the last edit.
+        self._work = ScriptedWork(plan)
+        self._outputs: dict[str, _ScriptedOutcome | None] = {}  # By path, what its node last answered.
+        self._results: dict[str, list[Outcome]] = {}  # Each verifier's, as a node.
+        self._findings: tuple[Outcome, ...] = ()  # Those of the step in hand.
+        self._item: str | None = None  # The item in hand.
+        self._failures = 0
+        self._writes = 0  # Stands for the digest of that item's work.
+        self._items: dict[str, _PlayedItems] = {}
 
     def play(self) -> None:
-        run_to_end(self.machine, self._enter)
+        run_to_end(self.machine, self._enter, self._work.digest)
         while (end := ending(self.machine)).status is RunStatus.ESCALATED and end.step:
             if not (answer := self.script.next(self._scenario["answers"][end.step], repeat=False)):
                 return
             self.machine.answer(end.step, answer.word == "approve", "")
-            run_to_end(self.machine, self._enter)
+            run_to_end(self.machine, self._enter, self._work.digest)
 
     def unused(self) -> list[Finding]:
         message, fix = "no edge's condition reads this output", "remove it; `result` says whether the node passes"
@@ -204,24 +238,42 @@ class _ScriptedRun:
 
     def _enter(self, start: Start) -> "_ScriptedRun":
         self.path.append(start.step.name)
-        self._scripted = None
+        self._scripted, self._findings = None, start.findings
         return self
 
     def gate(self, gate: Gate) -> Outcome | None:
-        return _objection(self.script.next(self._scenario["gates"][self.path[-1]][gate.type]), gate.type)
+        objection = _objection(self.script.next(self._scenario["gates"][self.path[-1]][gate.type]), gate.type)
+        return objection and self._fresh(objection)
 
     def dispatch(self, node: Node) -> Outcome:
-        entry, verifier = self._scenario["nodes"][node.name], node.verifier.name if node.verifier else ""
-        scripted = self._scripted = self.script.next(entry if entry.present else self._scenario["verifiers"][verifier])
-        outcome = scripted.outcome(verifier) if scripted else SUCCEEDED._replace(source=verifier)
+        if stop := missing_input(node, self._work.exists):
+            return stop
+        entry, verifier = self._entry("nodes", node.name), node.verifier.name if node.verifier else ""
+        scripted = self._scripted = self.script.next(entry if entry.present else self._entry("verifiers", verifier))
+        outcome = self._fresh(scripted.outcome(verifier)) if scripted else SUCCEEDED._replace(source=verifier)
         if scripted and scripted.at["output"].present:
             self._unread[scripted.at.path] = scripted.at["output"]
-        if node.edits:
-            self._current.clear()
-        if verifier:
-            self._results[verifier] = outcome
-            self._current.add(verifier)
-        return outcome
+        if not is_trouble(outcome):
+            changes = not scripted or scripted.changes
+            self._writes += changes
+            self._outputs |= {output.path: scripted for output in node.outputs}
+            if not node.items_stand_alone:
+                self._work.write(node, changes)
+        if self.machine.slots[node.name].step.role is Role.ROLLBACK and not outcome.stops:
+            self._work.undo_edits()
+        if verifier:  # A check of one item is none of the whole artifact.
+            digest = "" if node.partition_key else self._work.digest()
+            self._results.setdefault(verifier, []).append(outcome._replace(digest=digest))
+        return as_advice(node, outcome)
+
+    def _entry(self, section: str, name: str) -> YamlValue:
+        own = self._scenario[section][f"{name}[{self._item}]"]
+        return own if self._item is not None and own.present else self._scenario[section][name]
+
+    def _fresh(self, outcome: Outcome) -> Outcome:
+        """Each scripted failure counts as a new one, so only unchanged work trips the circuit breaker."""
+        self._failures += 1
+        return outcome._replace(reason=f"{outcome.reason} {self._failures}", detail=outcome.reason)
 
     def branch(self, outcome: Outcome, *conditions: Condition) -> Outcome:
         values = _parameters(self._scenario, self.machine.plan, conditions)
@@ -237,29 +289,78 @@ class _ScriptedRun:
         raise FindingsError([Finding(self._scenario.key_span, "missing-output", message, fix)])
 
     def each(self, node: Node, body: StepFunction) -> Outcome:
-        return body(self)
+        labels = self._labels(node)
+        if labels is None:
+            return missing_list(node)
+        if node.items_stand_alone:
+            return self._each_alone(node, body, labels)
+        if labels:
+            return body(self)
+        self._work.write(node._replace(edits=False), False)
+        return node_outcome(node, {})
+
+    def _labels(self, node: Node) -> list[str] | None:
+        """The node's items: one if the scenario does not list them, and None if nothing could hold a list."""
+        plan, key = self.machine.plan, node.partition_key or ""
+        if name := parameter_named(key):
+            given = _parameters(self._scenario, plan, ()).get(name)
+            return [item_label(name, value) for value in given] if isinstance(given, list) else [""]
+        own = {output.path for output in node.outputs}
+        paths = [path for path in (*(each.path for each in node.inputs), plan.plan_path) if path not in own]
+        for scripted in filter(None, map(self._outputs.get, paths)):
+            for values in lists_in(scripted.at["output"].raw, key):
+                self._unread.pop(scripted.at.path, None)
+                return [item_label(key, value) for value in values]
+        return [""] if any(map(self._work.exists, paths)) else None
+
+    def _each_alone(self, node: Node, body: StepFunction, labels: list[str]) -> Outcome:
+        basis = () if node.edits else self._work.versions_by(self.machine.plan.upstream([node.name]) - {node.name})
+        earlier = self._items.get(node.name)
+        standing = earlier.standing if earlier and self._findings and earlier.basis == basis else {}
+        outcomes, written, edited = {}, False, False
+        for label in labels:
+            self._item, self._writes = label, 0
+            outcomes[label] = standing.get(label) or run_rounds(node, lambda *_: self._item_round(node, body))
+            written |= self._writes > 0
+            edited |= self._writes > 0 and not outcomes[label].stops
+        self._item = None
+        outcome = node_outcome(node, outcomes)
+        if not is_trouble(outcome):
+            self._work.write(node._replace(edits=node.edits and edited), written)
+            kept = {label: each for label, each in outcomes.items() if not (outcome.stops and each.stops)}
+            self._items[node.name] = _PlayedItems(basis, kept)
+        return outcome
+
+    def _item_round(self, node: Node, body: StepFunction) -> Outcome:
+        outcome = body(self)
+        for verifier in node.item_verifiers:
+            if not outcome.stops and (scripted := self.script.next(self._entry("verifiers", verifier.name))):
+                checked = item_verdict([(self._bound[verifier.name], self._fresh(scripted.outcome(verifier.name)))])
+                outcome = checked if checked.stops else outcome
+        return outcome._replace(digest=str(self._writes))
 
     def race(self, node: Node, body: StepFunction, *verifiers: Verifier) -> Outcome:
         return body(self)
 
     def collect(self, contract: Contract) -> Outcome | None:
-        return _objection(self.script.next(self._scenario["nodes"][ACCEPT]))
+        scripted = _objection(self.script.next(self._scenario["nodes"][ACCEPT]))
+        return self._fresh(scripted) if scripted else self._work.shortfall()
 
     def scan_for_secrets(self) -> Outcome | None:
         return None
 
     def verify(self, verifier: Verifier) -> Outcome:
-        """As in a live run, the result of the verifier's node is reused unless something was edited since."""
-        name, earlier = verifier.name, self._results.get(verifier.name)
-        if earlier and not earlier.stops and name in self._current:
-            return earlier
-        entry = self._scenario["verifiers"][name]
+        name, results = verifier.name, self._results.get(verifier.name, [])
+        if reused := reusable(results, self._work.digest()):
+            return reused
+        entry, earlier = self._scenario["verifiers"][name], results[-1] if results else None
         if scripted := self.script.next(entry):
-            return scripted.outcome(name)
+            return self._fresh(scripted.outcome(name))
         return earlier if earlier and not earlier.stops and not entry.present else SUCCEEDED._replace(source=name)
 
     def conclude(self, *results: Outcome) -> Outcome:
-        return conclude(list(zip(self._chain, results, strict=True)))
+        chain = [self._bound[verifier.name] for verifier in self.machine.plan.contract.verifiers]
+        return conclude(list(zip(chain, results, strict=True)))
 
     def check_plan(self, outcome: Outcome) -> Outcome:
         return outcome
@@ -300,11 +401,11 @@ def _scenarios(folder: Path, findings: list[Finding]) -> list[YamlValue]:
     return scenarios
 
 
-def _play(scenario: YamlValue, lowered: Lowered, plan: Plan, chain: list[Verifier]) -> ScenarioResult:
+def _play(scenario: YamlValue, lowered: Lowered, plan: Plan, bound: dict[str, Verifier]) -> ScenarioResult:
     title, expect = str(scenario.path[0]), scenario["expect"]
     if unknown := list(_unknown_names(scenario, lowered)):
         return ScenarioResult(title, unknown)
-    run = _ScriptedRun(plan, chain, scenario)
+    run = _ScriptedRun(plan, bound, scenario)
     try:
         run.play()
     except FindingsError as error:

@@ -15,7 +15,6 @@ from mini_ork.wording import first_few
 from mini_ork.workflow.machine import Start
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, failed
 from mini_ork.workflow.plan import Condition, Contract, Gate, Node, StepFunction, Verifier
-from mini_ork.workflow.work import may_loop
 
 
 def perform(session: Session, start: Start, overdue: WatchedCall | None = None) -> Outcome:
@@ -155,7 +154,8 @@ def _for_each_part(body: StepFunction) -> Callable[[StepContext], Outcome]:
 
 def _with_digest(step: StepContext, outcome: Outcome) -> Outcome:
     """Add the artifact's digest where a loop may follow, so that the machine can tell whether a round changed it."""
-    return outcome._replace(digest=step.digest()) if may_loop(outcome, bool(step.start.step.repeats)) else outcome
+    may_loop = outcome.result is Result.FAIL or outcome.revisable or outcome.matched or step.start.step.repeats
+    return outcome._replace(digest=step.digest()) if may_loop else outcome
 
 
 def _unless_passed(outcome: Outcome) -> Outcome | None:

@@ -65,8 +65,8 @@ def bound_to_finish(plan: Plan) -> set[str]:
     return reachable((step.name for step in plan.steps if step.role is Role.FINISH), leading)
 
 
-def run_to_end(machine: Machine, run_for: Callable[[Start], Run]) -> None:
-    """Drive the machine until it has nothing to start, one step at a time."""
+def run_to_end(machine: Machine, run_for: Callable[[Start], Run], digest: Callable[[], str] = str) -> None:
+    """Drive the machine until it has nothing to start, one step at a time. `digest` is the artifact's."""
     while name := machine.next():
         start = machine.start(name)
-        machine.finish(name, start.step.function(run_for(start)))
+        machine.finish(name, start.step.function(run_for(start))._replace(digest=digest()))

@@ -1,9 +1,11 @@
 """The decisions about a partitioned node's items. They do no I/O, so live runs and recipe tests share them."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 
 from mini_ork.workflow.machine import Breaker
-from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result
+from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, failed
+from mini_ork.workflow.parameters import parameter_named
 from mini_ork.workflow.plan import Node, Verifier
 
 _WORST_FIRST = (Result.UNVERIFIED, Result.BLOCKED, Result.FAIL, Result.VACUOUS, Result.PASS)
@@ -15,6 +17,17 @@ Attempt = Callable[[int, tuple[Outcome, ...]], Outcome]
 def is_trouble(outcome: Outcome) -> bool:
     """It is no answer about the work: the run stops, and a resume tries again."""
     return outcome.result in (Result.UNVERIFIED, Result.BLOCKED)
+
+
+def item_label(key: str, value: object) -> str:
+    """The name of an item in the list under `key`."""
+    name = value[key] if isinstance(value, dict) and key in value else value
+    return name if isinstance(name, str) else json.dumps(name, ensure_ascii=False)
+
+
+def missing_list(node: Node) -> Outcome:
+    key = parameter_named(node.partition_key) or node.partition_key
+    return failed("missing_list", f'neither the inputs of {node.name} nor the plan hold a list under "{key}"')
 
 
 def item_verdict(results: Sequence[tuple[Verifier, Outcome]]) -> Outcome:

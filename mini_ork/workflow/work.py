@@ -72,10 +72,5 @@ def reusable(earlier: Iterable[Outcome], digest: str) -> Outcome | None:
     return on_this_work[-1] if on_this_work and not on_this_work[-1].stops else None
 
 
-def may_loop(outcome: Outcome, repeats: bool) -> bool:
-    """Whether the machine needs the artifact's digest, to tell if a round changed it."""
-    return outcome.result is Result.FAIL or outcome.revisable or bool(outcome.matched) or repeats
-
-
 def _in_run(deliverable: Deliverable) -> str:
     return PurePosixPath(deliverable.path).name if deliverable.in_repository else deliverable.path

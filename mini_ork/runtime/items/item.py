@@ -17,7 +17,7 @@ from mini_ork.runtime.step_context import StepContext
 from mini_ork.runtime.verifiers import examine, record
 from mini_ork.runtime.workspace import ScratchWorkspace, WorktreeWorkspace
 from mini_ork.state.evidence import digest_of
-from mini_ork.workflow.items import is_trouble, item_verdict, run_rounds
+from mini_ork.workflow.items import is_trouble, item_label, item_verdict, run_rounds
 from mini_ork.workflow.outcome import Outcome
 from mini_ork.workflow.plan import Input, Node, Verifier
 
@@ -27,7 +27,7 @@ class Item(FanOutPart):
 
     def __init__(self, whole: StepContext, number: int, key: str, value: Any) -> None:
         self.key = value[key] if isinstance(value, dict) and key in value else value
-        self.label = self.key if isinstance(self.key, str) else json.dumps(self.key, ensure_ascii=False)
+        self.label = item_label(key, value)
         super().__init__(whole, number, f"item {number} ({' '.join(self.label.split())[:60]})", {})
         self.value = value
         self.variables["MINI_ORK_ITEM"] = self.label

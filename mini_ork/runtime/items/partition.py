@@ -22,7 +22,7 @@ from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.result import FailedItem
 from mini_ork.runtime.step_context import StepContext, failed_items_path
 from mini_ork.state.checks import Check
-from mini_ork.workflow.items import is_trouble, node_outcome
+from mini_ork.workflow.items import is_trouble, missing_list, node_outcome
 from mini_ork.workflow.outcome import Outcome, failed
 from mini_ork.workflow.parameters import parameter_named
 from mini_ork.workflow.plan import Node, Output
@@ -39,7 +39,7 @@ def run_each(step: StepContext, entry: Entry, node: Node, body: Body) -> Outcome
     if values is None:
         values = next(_lists(step, node, key), None)
         if values is None:
-            return failed("missing_list", f'neither the inputs of {node.name} nor the plan hold a list under "{key}"')
+            return missing_list(node)
         if len(values) > MAX_ITEMS:
             return failed("too_many_items", f'"{key}" has {len(values):,} items, and the limit is {MAX_ITEMS:,}')
         listed.record(values)
