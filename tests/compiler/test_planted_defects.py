@@ -165,6 +165,8 @@ def child_given(parameters, **keys):
 BY_NAME = {"dispatch_mode": "partitioned", "partition_key": "{{parameters.names}}"}
 DEFECTS = [
     ("bad-schema", lambda recipe, rng: typed(recipe, rng, {"type": "objekt"})),
+    ("bad-schema", lambda recipe, rng: typed(recipe, rng, {"type": ["string", None]})),
+    ("bad-schema", lambda recipe, rng: typed(recipe, rng, {"properties": {"rows": {"max_items": 3}}})),
     ("unknown-pointer", typed_condition("/size/kind", const="large")),
     ("constant-condition", typed_condition("/score", minimum=50)),
     ("constant-condition", typed_condition("/score", minItems=1)),

@@ -13,13 +13,26 @@ from mini_ork.compiler.resolve import Resolved
 from mini_ork.compiler.rules.names import Hints, scalar
 from mini_ork.compiler.shapes import Shape, shape_of
 from mini_ork.config.document import KeyPath, load_document
-from mini_ork.config.findings import Finding, FindingsError, Severity, either, quote, suggestion, sure_match
+from mini_ork.config.findings import (
+    Finding,
+    FindingsError,
+    Severity,
+    close_matches,
+    either,
+    quote,
+    suggestion,
+    sure_match,
+)
 from mini_ork.config.output_schemas import Violation, text_violations, violations
 from mini_ork.config.schema import users_validator
 from mini_ork.workflow.parameters import PLACEHOLDER, parameter_named
 from mini_ork.workflow.plan import Flow, Output
 
 _SHOWN = 8
+_TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
+_HOLD_SCHEMAS = ("items", "additionalProperties", "anyOf", "oneOf", "allOf")
+_LIMITS = [end + what for end in ("min", "max") for what in ("imum", "Items", "Length", "Properties")]
+_KEYWORDS = (*_HOLD_SCHEMAS, *_LIMITS, "type", "properties", "required", "enum", "const", "pattern", "$ref")
 _KIND_WORDS = {
     "string": "text",
     "integer": "a whole number",
@@ -79,9 +92,9 @@ def _schemas(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
     for declared, output in (each for each in spec.outputs if each.output.schema is not None):
         at = declared["schema"]
         if fault := schema_fault(output.schema):
-            fix = "write it like {type: object, properties: {status: {enum: [ok, broken]}}, required: [status]}"
-            yield _below(at, fault[0]).error("bad-schema", f"this is no JSON Schema: {fault[1]}", fix)
+            yield _invalid(_below(at, fault[0]), fault[1])
             continue
+        yield from _misspelt_keywords(at)
         shape = shape_of(output.schema)
         if output.kind != "json":
             yield declared["kind"].error("bad-schema", "an output with a schema is JSON", "write kind: json")
@@ -91,6 +104,30 @@ def _schemas(spec: NodeSpec, resolved: Resolved) -> Iterator[Finding]:
         elif gives_verdict and shape.at("verdict").is_empty() and shape.at("pass").is_empty():
             fix = "add verdict: {enum: [approve, request_changes]} to its properties"
             yield at.error("bad-schema", "this schema leaves a reviewer no way to give its verdict", fix)
+
+
+def _invalid(at: YamlValue, cause: str) -> Finding:
+    for name in (at.items() or [at]) if at.path[-1] == "type" else ():
+        if name.data is None:
+            return name.error("bad-schema", "YAML reads this as no value, not as a type's name", 'write "null"')
+        if name.text and name.text not in _TYPES:
+            return Hints().unknown(name, "bad-schema", f"JSON Schema has no type {quote(name.text)}", _TYPES, "")
+    fix = "write it like {type: object, properties: {status: {enum: [ok, broken]}}, required: [status]}"
+    return at.error("bad-schema", f"this is no JSON Schema: {cause}", fix)
+
+
+def _misspelt_keywords(at: YamlValue) -> Iterator[Finding]:
+    """JSON Schema ignores a keyword that it does not know, so a misspelt one would check nothing, in silence."""
+    for key, inner in at.entries().items():
+        if key in ("properties", "$defs", "definitions"):
+            parts = list(inner.entries().values())
+        else:
+            parts = (inner.items() or [inner]) if key in _HOLD_SCHEMAS else []
+        for part in parts:
+            yield from _misspelt_keywords(part)
+        if key not in _KEYWORDS and (near := close_matches(key, _KEYWORDS, cutoff=0.85)):
+            message, fix = f"JSON Schema ignores the unknown keyword {quote(key)}", f"did you mean {quote(near[0])}?"
+            yield Finding(inner.key_span, "bad-schema", message, fix, Severity.WARNING)
 
 
 def _is_open(condition: YamlValue) -> bool:
@@ -109,7 +146,10 @@ def _subject(edge: EdgeSpec, resolved: Resolved, flow: DataFlow) -> Subject | No
         return Subject(f"the parameter {edge.parameter}", shape) if shape and not shape.is_empty() else None
     output = resolved.outputs.tested_by(edge)
     shape = flow.shape(edge.source, output) if output else None
-    return Subject(output.path, shape) if output and shape and not shape.is_empty() else None
+    if not output or not shape or shape.is_empty():
+        return None
+    gathered = resolved.graph.nodes[edge.source].mode is Mode.PARTITIONED
+    return Subject(f"{output.path} (gathered from all items)" if gathered else output.path, shape)
 
 
 def _conditions(spec: NodeSpec, resolved: Resolved, flow: DataFlow, hints: Hints) -> Iterator[Finding]:
