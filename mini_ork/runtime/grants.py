@@ -29,12 +29,15 @@ def withheld_grant(step: StepContext, node: Node) -> Outcome | None:
     """None if the command may run. After a model's work, that takes a person's approval of the work as it now is."""
     session = step.session
     history = _History(step)
-    if inbox.has_approved(session.store, session.row.id, step.digest()):
+    session.artifact.require_intact(session.in_flight)  # The digest is of the files as they were recorded.
+    # A model that ran after the approval may have left files that are no part of the artifact.
+    approved_at = inbox.approved_at(session.store, session.row.id, step.digest())
+    if approved_at and not history.model_worked(session.row, edits_only=False, since=approved_at):
         return None
     if not history.model_worked(session.row, edits_only=False) and not history.inherits_edits(session.row):
         return None
     granted = ", ".join(node.sandbox.in_words())
-    outcome = ask_gate(step, Gate("human_gate", f"before {node.name} runs on it with {granted}"))
+    outcome = ask_gate(step, Gate("human_gate", f"before {node.name} runs on it with {granted}, in round {step.round}"))
     return None if outcome.result is Result.PASS else outcome
 
 
@@ -45,17 +48,18 @@ class _History:
         self._store, self._home = step.session.store, step.session.context.home
         self._plans = {step.session.row.pin: step.session.plan}
 
-    def model_worked(self, row: RunRow, edits_only: bool, until: float = math.inf) -> bool:
+    def model_worked(self, row: RunRow, edits_only: bool, since: float = 0, until: float = math.inf) -> bool:
         """Whether a model has written in that run, or in a child whose work it took."""
         nodes = {node.name: node for node in self._plan(row).nodes}
-        started = {each.step for each in traces_of(self._store, row.id, kind="start") if each.at < until} - {ACCEPT}
+        starts = traces_of(self._store, row.id, kind="start")
+        started = {each.step for each in starts if since < each.at < until} - {ACCEPT}
         # A name that is unknown was removed by --refresh, and may have been a model's.
         if any(name not in nodes or _is_model(nodes[name], edits_only) for name in started):
             return True
         family = (find_run(self._store, each) for each in family_ids(self._store, row.root_id))
         children = (each for each in family if each.parent_id == row.id and each.created_at < until)
         taken = (child for child in children if child.verdict == Verdict.PROVEN or not edits_only)
-        return any(self.model_worked(child, edits_only) for child in taken)
+        return any(self.model_worked(child, edits_only, since) for child in taken)
 
     def inherits_edits(self, row: RunRow) -> bool:
         """Whether the run's base can hold edits that a model made and no person approved."""
@@ -68,7 +72,7 @@ class _History:
         base = RunWorkspace(project)
         base.tree = find_repository(project).resolve(f"{row.base_commit}^{{tree}}")
         digest = Artifact(self._plan(parent), Evidence(self._store, self._home, parent.id)).digest(base)
-        if inbox.has_approved(self._store, parent.id, digest):
+        if inbox.approved_at(self._store, parent.id, digest):
             return False
         # What was done after the parent first had this tree, such as by another item, is not in it.
         seen = (each.at for each in traces_of(self._store, parent.id, kind="start") if each.data == base.tree)

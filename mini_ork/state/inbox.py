@@ -73,11 +73,12 @@ def ask(store: Store, question: Question) -> InboxItem:
         return InboxItem(*store.execute(f"SELECT {COLUMNS} FROM inbox WHERE {where}", key)[0])
 
 
-def has_approved(store: Store, run_id: str, digest: str) -> bool:
-    """Whether a person has approved that very artifact at a human gate, and rejected it at none."""
-    query = "SELECT status FROM inbox WHERE run_id = ? AND kind = ? AND digest = ?"
-    answers = {status for (status,) in store.execute(query, [run_id, InboxKind.HUMAN, digest])}
-    return InboxStatus.APPROVED in answers and InboxStatus.REJECTED not in answers
+def approved_at(store: Store, run_id: str, digest: str) -> float | None:
+    """When a person approved that very artifact at a human gate, if that is their last word on it."""
+    where = "run_id = ? AND kind = ? AND digest = ? AND status IN ('approved', 'rejected')"
+    query = f"SELECT status, answered_at FROM inbox WHERE {where} ORDER BY answered_at DESC LIMIT 1"
+    last = store.one(query, [run_id, InboxKind.HUMAN, digest])
+    return float(last[1]) if last and last[0] == InboxStatus.APPROVED and last[1] else None
 
 
 def open_items(store: Store, run_id: str) -> list[InboxItem]:

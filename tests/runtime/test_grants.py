@@ -104,3 +104,13 @@ def test_an_item_that_builds_on_another_items_model_waits_for_a_person(project):
     project.script({"fix": FIX})
     approve(project, ran := project.run())
     assert project.resume(ran).verdict == "PROVEN"
+
+
+def test_a_script_in_the_run_directory_runs_only_as_it_was_approved(project):
+    write = node("write", "researcher", outputs=[{"name": "script", "path": "get.sh"}])
+    nodes = [write, install('sh "$MINI_ORK_RUN_DIR/get.sh"')]
+    project.recipe(nodes, [edge("write", "install", "human_decision_gate")])
+    project.script({"write": ["touch approved"]})
+    approve(project, ran := project.run())
+    (ran.dir / "get.sh").write_text("touch swapped\n")
+    assert "swapped" not in project.resume(ran).text("artifact.patch")
