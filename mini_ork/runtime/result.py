@@ -17,7 +17,7 @@ from mini_ork.workflow.plan import ACCEPT, EMPTY
 
 # What a verifier of this name would have measured, had it got so far.
 _OWED = {
-    **dict.fromkeys(("test", "tests_green"), ("executes", "target", "preserve")),
+    **dict.fromkeys(("test", "tests_green", "steady"), ("executes", "target", "preserve")),
     "preserve": ("executes", "preserve"),
 }
 _UNMEASURED = Level(LevelStatus.NOT_APPLICABLE, "No verifier of this recipe measures it.")

@@ -31,6 +31,7 @@ class Subject(NamedTuple):
     runs_tests: bool = False  # Another verifier of this change runs its test suite.
     clean: Callable[[str], str] = str  # Redacts the keys that the home knows.
     joined: frozenset[str] = frozenset()  # The test files that the engine added to the patch, as counter-examples.
+    flaky: frozenset[str] = frozenset()  # The ids of tests that were seen to pass and to fail on the base.
 
     @property
     def limit(self) -> float:

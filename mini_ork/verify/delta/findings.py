@@ -94,18 +94,23 @@ def expectations(comparison: SuiteComparison, outdated: Sequence[str]) -> list[E
         elif (test.file, test.output) in edited:
             continue
         elif test in facts.outdated:
-            each = Expectation(test.id, test.file, 0, *_edited_lines(comparison, test), test.output)
+            each = Expectation(test.id, test.file, 0, *_lines_behind(comparison, test), test.output)
         else:
             each = Expectation(test.id, test.file, 0, test.id, "", "")
         asked.setdefault((each.file, test.name, each.line), each._replace(failure=clip(each.failure, 2000)))
     return list(asked.values())
 
 
-def _edited_lines(comparison: SuiteComparison, test: Test) -> tuple[str, str]:
+def _lines_behind(comparison: SuiteComparison, test: Test) -> tuple[str, str]:
     """For a test whose own definition is not what changed: the lines of its file, or of the fixtures, on each side."""
     split = comparison.split
     paths = [test.file] if test.file in split.edits else split.shared or list(split.edits)
-    hunks = [(path, hunk) for path in paths[:_SHOWN] for hunk in comparison.change.hunks(path)]
+    return edited_lines(comparison, paths[:_SHOWN])
+
+
+def edited_lines(comparison: SuiteComparison, paths: Sequence[str]) -> tuple[str, str]:
+    """The lines that the change removed from these files, and those that it added."""
+    hunks = [(path, hunk) for path in paths for hunk in comparison.change.hunks(path)]
     before = "\n".join(f"{path}: {line}" for path, hunk in hunks for line in hunk.removed)
     after = "\n".join(f"{path}: {line}" for path, hunk in hunks for line in hunk.added)
     return clip(before, 2000) or "(no line was removed)", clip(after, 2000) or "(no line was added)"

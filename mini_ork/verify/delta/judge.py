@@ -83,13 +83,13 @@ def check_red(subject: Subject) -> Report:
             shown += [findings.failures("Red, and now locked:", red, comparison.head)] if red else []
     if not shown:
         return Report(Result.FAIL, _NONE_RED)
-    _outputs(subject).write(LOCK, json.dumps({"files": _fingerprints(change)}, indent=2).encode())
+    outputs(subject).write(LOCK, json.dumps({"files": _fingerprints(change)}, indent=2).encode())
     return Report(Result.PASS, "\n\n".join(shown))
 
 
 def check_green(subject: Subject) -> Report:
     """`tests_green`: the tests that `tests_red` locked are unchanged, and pass."""
-    if (lock := _outputs(subject).read(LOCK)) is None:
+    if (lock := outputs(subject).read(LOCK)) is None:
         return Report(Result.UNVERIFIED, f"There is no {LOCK}. An earlier tests_red node must declare it as an output.")
     locked, now = json.loads(lock)["files"], _fingerprints(subject.change)
     if touched := sorted({path for path, _ in locked.items() ^ now.items()} - (subject.joined - set(locked))):
@@ -121,7 +121,7 @@ def _with_follow_up(whole: Report, since: Report) -> Report:
         return since._replace(detail=f"{_FOLLOW_UP}\n{since.detail}")
     asked = {each.test: each for each in (*since.expectations, *whole.expectations)}
     turned = tuple(dict.fromkeys([*since.approved().turned_green, *whole.approved().turned_green]))
-    return _blocked_on(whole.approved()._replace(turned_green=turned), list(asked.values()))
+    return blocked_on(whole.approved()._replace(turned_green=turned), list(asked.values()))
 
 
 def _compare(subject: Subject, change: Change, runs: Sequence[SuiteRuns], own: int, claim: Claim) -> Report:
@@ -131,6 +131,7 @@ def _compare(subject: Subject, change: Change, runs: Sequence[SuiteRuns], own: i
     try:
         for index, each in enumerate(runs):
             comparison = SuiteComparison(each, change)
+            comparison.facts.flaky |= subject.flaky & comparison.head.tests.keys()
             find_regressions(comparison)
             if missing := _missing_tool(comparison):
                 if index >= own:
@@ -151,7 +152,7 @@ def _compare(subject: Subject, change: Change, runs: Sequence[SuiteRuns], own: i
     report = _completed(report._replace(levels={"preserve": findings.preserved(suites), **report.levels}), suites)
     if report.verdict in (Result.FAIL, Result.UNVERIFIED):
         return report
-    return _blocked_on(report, [each for comparison in suites for each in findings.expectations(comparison, outdated)])
+    return blocked_on(report, [each for comparison in suites for each in findings.expectations(comparison, outdated)])
 
 
 def _missing_tool(comparison: SuiteComparison) -> Report | None:
@@ -194,7 +195,7 @@ def _unchanged(suites: Sequence[SuiteComparison], outdated: Sequence[str]) -> Re
     return report._replace(levels={"preserve": Level(status, _first_paragraph(report))})
 
 
-def _blocked_on(report: Report, asked: Sequence[Expectation]) -> Report:
+def blocked_on(report: Report, asked: Sequence[Expectation]) -> Report:
     """`report` as it stands until a person accepts these changed expectations."""
     if not asked:
         return report
@@ -284,7 +285,7 @@ def _is_unmet(comparison: SuiteComparison, test: Test) -> bool:
     return test.kind is Kind.TEST and test.status is not Status.PASSED and comparison.is_new(test)
 
 
-def _outputs(subject: Subject) -> Folder:
+def outputs(subject: Subject) -> Folder:
     assert subject.run_dir
     return Folder(subject.run_dir)
 

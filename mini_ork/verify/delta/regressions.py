@@ -17,6 +17,7 @@ _REPEATS_TO_BLAME = 10  # On the base, before an intermittent failure is put dow
 def find_regressions(comparison: SuiteComparison) -> None:
     """Records in the facts which tests the change broke, skipped or lost."""
     red = comparison.head.with_status(Status.FAILED, Status.LOST)
+    red = [test for test in red if test.id not in comparison.facts.flaky]
     if red:
         comparison.base = comparison.runs.once(comparison.change.base, selecting(red))
         comparison.facts.broken = _steadily_broken(comparison, red)

@@ -102,10 +102,10 @@ class SuiteRuns:
             self._whole.setdefault(tree, result)
         return result
 
-    def afresh(self, tree: str, seed: int) -> SuiteResult:
-        """The whole suite as a fresh clone runs it: in its own order, and with nothing that earlier runs left."""
+    def afresh(self, tree: str, seed: int, selection: Selection | None = None) -> SuiteResult:
+        """As a fresh clone runs it, with nothing that earlier runs left. By default the whole suite, in its order."""
         self._checkouts.at(tree, fresh=True)
-        return self.run(tree, Selection(seed=seed))
+        return self.run(tree, (selection or Selection())._replace(seed=seed))
 
     def once(self, tree: str, selection: Selection) -> SuiteResult:
         """A first result, from a whole run of that tree if there was one. Its repeats count for `again`."""

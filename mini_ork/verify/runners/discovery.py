@@ -19,8 +19,14 @@ Language = tuple[str, ...]  # The suffixes of its files.
 _PROSE = (".md", ".rst")
 
 
-def find_suites(change: Change, project: Project, test_command: str | None) -> tuple[list[Suite], list[Suite]]:
-    """The suites of the changed packages, or all configured ones, and those of the project's other packages."""
+def find_suites(
+    change: Change, project: Project, test_command: str | None, paths: Sequence[str] = ()
+) -> tuple[list[Suite], list[Suite]]:
+    """The suites of the changed packages, or all configured ones, and those of the project's other packages.
+
+    `paths` stand in for the changed files.
+    """
+    paths = paths or change.paths
 
     def report(task: Task) -> str:
         return project.junit if project.junit and junit_results.applies_to(project.junit, task.path) else ""
@@ -33,15 +39,15 @@ def find_suites(change: Change, project: Project, test_command: str | None) -> t
         return _suites_for(Task(".", test_command), change, ""), []
     if tasks := [Task(".", test_command)] if test_command else project.test:
         return suites(tasks), []
-    own = suites(find_tests(base, change.paths, change.is_test))
+    own = suites(find_tests(base, paths, change.is_test))
     if not own:  # The change may bring the first tests, and has no say in how they are run.
         head = TreeFiles.of(change, change.head)
-        first = find_tests(head, change.paths, change.is_test, standard_only=True)
+        first = find_tests(head, paths, change.is_test, standard_only=True)
         own = [Suite(task, change, report(task), head) for task in first]
-    used = [language for language in _languages() if any(path.endswith(language) for path in change.paths)]
+    used = [language for language in _languages() if any(path.endswith(language) for path in paths)]
     related = [path for path in base.sources if any(map(path.endswith, used))]
-    data = [path for path in change.paths if not any(map(path.endswith, (*used, _PROSE)))]
-    others = {task for paths in (related, data) for task in find_tests(base, paths, change.is_test)}
+    data = [path for path in paths if not any(map(path.endswith, (*used, _PROSE)))]
+    others = {task for group in (related, data) for task in find_tests(base, group, change.is_test)}
     other = suites(sorted(others - {each.task for each in own}))
     for suite in (*own, *other):
         suite.fallback = _fallback(suite, change, base.at(suite.task.path))
