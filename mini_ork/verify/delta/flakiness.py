@@ -88,7 +88,7 @@ def find_flaky(subject: Subject) -> Report:
         return Report(Result.UNVERIFIED, "\n".join([*rare, "Raise the parameter `runs` to see more failures."]))
     if left := seen[len(measured) :]:
         notes.append(f"Also flaky, and left for another run: {first_few(left, MOST_TESTS)}")
-    found = {"tests": [flake._asdict() for flake in provable], "seen": seen}
+    found = {"tests": [flake._asdict() for flake in provable]}
     outputs(subject).write(FOUND, subject.clean(json.dumps(found, indent=2, ensure_ascii=False)).encode())
     detail = "\n".join(f"{_rate(flake)}." for flake in provable) or f"No test changed its result in {times} runs."
     return Report(Result.PASS, detail, notes=(*rare, *notes))
@@ -98,10 +98,10 @@ def check_steady(subject: Subject) -> Report:
     """`steady`: nothing broke, and the item's test is steady. Outside an item, at least one of those found is."""
     if (written := outputs(subject).read(FOUND)) is None:
         return Report(Result.UNVERIFIED, f"There is no {FOUND}. An earlier find_flaky node must declare it.")
-    found, item = json.loads(written), subject.sites.env.get("MINI_ORK_ITEM")
-    flakes = [Flake(**each) for each in found["tests"] if item in (None, each["test"])]
-    proof = _Proof(flakes)
-    report = judge(subject._replace(flaky=frozenset(found["seen"]), proven_tree=""), proof.claim)
+    flakes = [Flake(**each) for each in json.loads(written)["tests"]]
+    item = subject.sites.env.get("MINI_ORK_ITEM")
+    proof = _Proof([flake for flake in flakes if not item or flake.test == item])
+    report = judge(subject._replace(flaky=frozenset(flake.id for flake in flakes), proven_tree=""), proof.claim)
     if report.approved().verdict is not Result.PASS:
         return report
     summary = f"Shown: {counted(len(report.approved().turned_green), 'flaky test')} now steady, and none broke."
@@ -134,6 +134,7 @@ class _Proof:
                 unsteady.append(f"{flake.test} is still flaky. {lapse}")
             else:
                 steady.append(flake)
+                comparison.facts.flaky.discard(flake.id)
                 self._try_old_form(comparison, flake)
         if not steady:
             return Report(Result.FAIL, "\n\n".join(unsteady))
