@@ -21,6 +21,7 @@ from mini_ork.workflow.parameters import ITEM, PLACEHOLDER, VARIABLE_PREFIX, par
 
 _VARIABLE = re.compile(rf"\$\{{?({VARIABLE_PREFIX}\w+)")
 _DECLARE = "declare it under parameters"
+_READ_BY_SHIPPED_VERIFIER = {"find_flaky": "runs"}
 
 
 def check_parameter_uses(resolved: Resolved, home: Path | None) -> Iterator[Finding]:
@@ -79,7 +80,8 @@ class _Uses:
     def unused(self, mentions: Mentions) -> Iterator[Finding]:
         # A script may build a variable's name, and a handler gets every value.
         wholesale = (f'{VARIABLE_PREFIX}"', f"{VARIABLE_PREFIX}'", f"{VARIABLE_PREFIX}{{", f"{VARIABLE_PREFIX}$")
-        left = [name for name in self._declared if name not in self._used]
+        read = {_READ_BY_SHIPPED_VERIFIER.get(each.verifier.name) for each in self._resolved.verifiers.references}
+        left = [name for name in self._declared if name not in self._used and name not in read]
         if not left or not all(map(mentions.lack, (*wholesale, ".parameters"))):
             return
         for name in left:
