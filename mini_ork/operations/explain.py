@@ -323,6 +323,10 @@ class _Explainer:
         calls_model = node.calls_model
         verifiers = (*body.race, node.verifier) if step.node else self.plan.contract.verifiers
         asks = int(calls_model) + sum(self._asks_model(verifier) for verifier in verifiers if verifier)
+        judges = sum(map(self._asks_model, node.item_verifiers))
+        # An item that edits may use all its rounds twice, and is checked when it is merged and when a loop returns.
+        tries = (1 + node.item_rounds) * (2 if node.items_stand_alone and node.edits else 1)
+        asks = tries * (asks + judges) + (2 * judges if node.edits else 0)
         items = self.most_items.get(name)
         times = starts * node.copies * (1 if items is None else items)
         uncounted = _uncounted(step.node, times, asks, items is not None) if step.node and times else None

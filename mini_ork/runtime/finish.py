@@ -14,10 +14,11 @@ from pathlib import Path
 from mini_ork.context import HOME_NAME
 from mini_ork.folders import Folder, project_storage
 from mini_ork.runtime.artifact import SALVAGE
+from mini_ork.runtime.items.left_out import failed_items
 from mini_ork.runtime.result import JudgedWork, RunResult, describe, places_of, summary_of
 from mini_ork.runtime.resume.send_back import edited_tree, set_edits_aside
 from mini_ork.runtime.session import Session
-from mini_ork.runtime.step_context import evidence_folder, failed_items_path
+from mini_ork.runtime.step_context import evidence_folder
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state import inbox
 from mini_ork.state.checks import gate_notes
@@ -63,10 +64,10 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         inbox=_questions(session, machine, end),
         notes=_notes(session, machine.slots[ACCEPT]),
     )
-    if lists := [failed_items_path(node.name) for node in session.bindings.nodes if node.keeps_others]:
-        result.add(failed_items=[item for path in lists for item in json.loads(session.evidence.text(path) or "[]")])
     if session.options.parameters:
         result.add(parameters=session.options.parameters)
+    if any(node.keeps_others or node.runs_child for node in session.bindings.nodes):
+        result.add(failed_items=failed_items(session.evidence))
     if row.is_verification:
         result.add(base=row.base_commit, tree=row.tree, summary=summary_of(result), places=places_of(result))
     if session.bindings.certifies:

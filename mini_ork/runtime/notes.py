@@ -25,7 +25,7 @@ class NodeNotes:
         step, notes = self._step, self._all()
         if not notes:
             return []
-        began = round_began(step.session.store, step.session.row.id, step.name, step.round)
+        began = round_began(step.session.store, step.session.row.id, step.name, step.node_round)
         return [note for note in notes if note.at <= began]
 
     @property

@@ -31,6 +31,7 @@ class StepContext:
         self.item = item
         self.name = start.step.name
         self.round = start.round
+        self.node_round = start.round  # It stays the same while an item counts rounds of its own.
         self.edits = start.step.exclusive or self.name == ACCEPT
         self.evidence = session.evidence
         self.workspace = session.workspace
@@ -134,11 +135,6 @@ class StepContext:
 
 def evidence_folder(step: str) -> str:
     return "evidence/" + quote(step, safe="").replace(".", "%2E")
-
-
-def failed_items_path(step: str) -> str:
-    """The JSON list of the items that `on_item_failure: keep_others` left out."""
-    return f"{evidence_folder(step)}/failed-items.json"
 
 
 def internal_error(evidence: Evidence, path: str, trace: str) -> Outcome:

@@ -122,7 +122,7 @@ def calls_of_earlier_rounds(store: Store, run_id: str, place: JournalPlace, posi
 
 def last_rounds_of_items(store: Store, run_id: str, step: str) -> dict[str, int]:
     query = "SELECT item, max(round) FROM journal WHERE run_id = ? AND step = ? AND item != '' GROUP BY item"
-    return dict(store.execute(query, [run_id, step]))
+    return {row[0]: row[1] for row in store.execute(query, [run_id, step])}
 
 
 def record_call(store: Store, run_id: str, place: JournalPlace, position: str, value: Any, tree: str | None) -> None:

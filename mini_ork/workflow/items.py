@@ -4,10 +4,11 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 
 from mini_ork.workflow.machine import Breaker
-from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, failed
+from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result, RunStatus, failed
 from mini_ork.workflow.parameters import parameter_named
 from mini_ork.workflow.plan import Node, Verifier
 
+CANNOT_UNDO = "cannot_undo"  # The finish reason of a failed item whose edits are still in the tree.
 _WORST_FIRST = (Result.UNVERIFIED, Result.BLOCKED, Result.FAIL, Result.VACUOUS, Result.PASS)
 
 # One round of an item, given how many came before it and the findings to put right.
@@ -62,10 +63,10 @@ def node_outcome(node: Node, outcomes: Mapping[str, Outcome]) -> Outcome:
     if whole.result is not Result.FAIL or not node.items_stand_alone:
         return whole
     whole = Outcome(Result.FAIL, "item_failed", whole.detail, node.name, evidence=whole.evidence)
-    if not node.keeps_others:
+    if not node.keeps_others or any(outcome.reason == CANNOT_UNDO for outcome in outcomes.values()):
         return whole
     kept = {title: outcome for title, outcome in outcomes.items() if not outcome.stops}
-    if not any(outcome.result is Result.PASS for outcome in kept.values()):
+    if not any(each.result is Result.PASS and each.reason != RunStatus.NOTHING_TO_DO for each in kept.values()):
         return whole._replace(reason="no_item_passed")
     return Outcome(combined(kept).result, "kept_others", f"kept {len(kept)} of {len(outcomes)} items")
 

@@ -187,6 +187,8 @@ DEFECTS = [
     ("wrong-type", in_node(timeout_minutes="soon")),
     ("bad-value", in_edge(edge_type="depend_on")),
     ("unknown-type", in_node(type="reseacher")),
+    ("bad-dispatch-mode", in_node(dispatch_mode="serial", on_item_failure="keep_others")),
+    ("bad-dispatch-mode", in_node(dispatch_mode="partitioned", partition_key="id", item_verifiers=["challenge"])),
     ("unknown-gate", in_node(gates=["budgte_gate"])),
     ("unknown-transform", in_node(type="transform", transform="tidy")),
     ("missing-prompt", in_node(prompt_ref="prompts/gone.md")),

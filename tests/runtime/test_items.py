@@ -2,6 +2,9 @@
 
 import json
 
+from mini_ork.workflow.items import node_outcome
+from mini_ork.workflow.outcome import Outcome, Result, failed
+from mini_ork.workflow.plan import Node
 from support.projects import edge, node, wait_for
 
 GOOD = 'grep -qx good "$MINI_ORK_ITEM.txt" || { echo "$MINI_ORK_ITEM is bad"; exit 1; }'
@@ -102,3 +105,53 @@ def test_each_item_of_a_subgraph_is_judged_by_its_child(project):
     ran = project.run()
     assert published(project, ran) == ["app.txt", "pkg_a", "pkg_c"]
     assert [(each["item"], each["reason"]) for each in ran.failed_items] == [("pkg_b", "child_refuted")]
+
+
+def test_an_item_that_a_later_one_broke_is_tried_again_and_then_undone(project):
+    own = 'test "$MINI_ORK_ITEM" = b -o ! -f b.txt'
+    job(project, "ab", own=own, whole="test ! -f a.txt -o ! -f b.txt", item_rounds=0)
+    project.script({f"work[{name}]": writes(name, "good") for name in "ab"})
+    ran = project.run()
+    assert published(project, ran) == ["b.txt"]
+    assert rounds(ran) == ["1.1", "1.2", "2.1"]
+    assert [each["item"] for each in ran.failed_items] == ["a"]
+
+
+def test_a_person_can_send_passed_items_back(project):
+    job(project, "ab", whole="test -f extra.txt")
+    project.script({"work[a]": writes("a", "good"), "work[b]": writes("b", "good") + writes("extra", "x")})
+    ran = project.resume(project.run(), "--note", "Add the extra file")
+    assert published(project, ran) == ["a.txt", "b.txt", "extra.txt"]
+    assert "Add the extra file" in ran.text("evidence/work/2.2/prompt.md")
+
+
+def test_items_that_edit_overlap_and_do_not_see_each_other(project):
+    seen = '"$MINI_ORK_RUN_DIR"/seen'
+    meet = f"touch $MINI_ORK_ITEM.txt {seen}-$MINI_ORK_ITEM; until test -f {seen}-a -a -f {seen}-b; do sleep 0.05; done"
+    line = f'{meet}; test "$(ls ?.txt)" = $MINI_ORK_ITEM.txt'
+    job(project, "ab", "command", own="true", run=line, edits=True, timeout_minutes=0.5)
+    assert published(project, project.run("--jobs=2")) == ["a.txt", "b.txt"]
+
+
+def test_a_parent_reports_what_its_child_left_out(project):
+    job(project, "ab", "command", own='grep -q a "$MINI_ORK_OUTPUT_DIR"/*', run="echo $MINI_ORK_ITEM")
+    project.recipe([node("inner", "subgraph", recipe="job")], name="outer")
+    done = project.cli("run", "outer", "-m", "Go")
+    assert done.returncode == 0, done.stderr
+    assert "inner/work[b]: " in done.stdout
+
+
+def test_a_node_without_item_keys_retries_only_its_failed_items(project):
+    job(project, "ab", item_verifiers=None, on_item_failure=None, gates=[{"type": "scope_gate", "condition": "?.txt"}])
+    stray, mended = {"reply": "ok", "files": {"stray": "x"}}, {"reply": "ok", "files": {"stray": False, "b.txt": "x"}}
+    project.script({"work[a]": writes("a", "good"), "work[b]": [stray, mended]})
+    ran = project.run()
+    assert published(project, ran) == ["a.txt", "b.txt"]
+    assert rounds(ran) == ["1.1", "1.2", "2.2"]
+
+
+def test_a_child_with_nothing_to_do_is_not_work_that_is_left():
+    plain = Node("work", "subgraph", items_stand_alone=True, keeps_others=True)
+    idle = Outcome(Result.PASS, "nothing_to_do")
+    assert node_outcome(plain, {"a": idle, "b": failed("child_refuted")}).reason == "no_item_passed"
+    assert node_outcome(plain, {"a": idle}).result is Result.PASS

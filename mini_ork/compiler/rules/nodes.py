@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mini_ork.compiler.load import RUN_DIR, YamlValue, is_file, is_plain, load, normal
-from mini_ork.compiler.recipe import GateSpec, Mode, NodeSpec, server_names
+from mini_ork.compiler.recipe import ITEM_KEYS, GateSpec, Mode, NodeSpec, server_names
 from mini_ork.compiler.resolve import ADEQUACY, BUDGET, BUILT_IN_GATES, Resolved
 from mini_ork.compiler.rules.files import Mentions
 from mini_ork.compiler.rules.names import Hints
@@ -137,6 +137,14 @@ def _mode(spec: NodeSpec) -> Iterator[Finding]:
         yield at.error("bad-dispatch-mode", f"a {spec.type} node cannot be {spec.mode}", "remove dispatch_mode")
     elif spec.mode is Mode.PARTITIONED and not spec.node.partition_key and not spec.at.faulty:
         yield at.error("missing-key", 'a partitioned node needs "partition_key"', "name the list that it runs over")
+    for key in ITEM_KEYS:
+        if spec.mode is not Mode.PARTITIONED and not at.faulty and spec.at.read(key, None) is not None:
+            message, fix = f'only a partitioned node has "{key}"', "add dispatch_mode: partitioned, or remove it"
+            yield spec.at[key].error("bad-dispatch-mode", message, fix)
+    for named in spec.at["item_verifiers"].items():
+        if named.text == "challenge":  # Its counter-examples hold for the whole run, so they would bind other items.
+            fix = "make each item a subgraph whose recipe has the challenge"
+            yield named.error("bad-dispatch-mode", "the challenge cannot judge one item of a node", fix)
 
 
 def _condition(spec: GateSpec, severity: Severity) -> Iterator[Finding]:

@@ -25,8 +25,7 @@ class ItemState(NamedTuple):
 
     outcome: Outcome
     outputs: dict[str, str]  # Each file's digest.
-    before: str = ""  # The trees on either side of its merge.
-    after: str = ""
+    merges: Sequence[Sequence[str]] = ()  # The trees before and after each merge of its edits, oldest first.
     stands: bool = False  # It need not run in this round.
 
     def to_json(self) -> list[Any]:
@@ -70,17 +69,22 @@ class History:
         step, findings = self._step, self._step.start.findings
         place = (step.name, step.round, "")
         rounds = calls_of_earlier_rounds(step.session.store, step.session.row.id, place, self._ended.position)
-        last = rounds.get(step.round - 1)
+        if not rounds:
+            return {}
+        last = rounds[max(rounds)]
         by_a_person = step.start.by_hand or any(each.reason == NOTE for each in findings)
-        if not last or not findings or by_a_person or last["basis"] != self._basis():
+        holds = bool(findings) and not by_a_person and last["basis"] == self._basis()
+        if not (self._node.items_stand_alone or (holds and last["failed"] and self._retries_itself())):
             return {}
-        if not (self._node.items_stand_alone or (last["failed"] and self._retries_itself())):
-            return {}
-        states = {name: ItemState.from_json(state) for name, state in last["states"].items()}
-        if any(map(self._was_undone, states.values())):
-            return {}
+        states = {}
+        for name, data in last["states"].items():
+            state = ItemState.from_json(data)
+            merges = [merge for merge in state.merges if not self._was_undone(*merge)]
+            holds &= len(merges) == len(state.merges)
+            states[name] = state._replace(merges=merges)
         # The items that made the node fail run again. Those that `keep_others` left out stay out.
-        return {name: x._replace(stands=not (last["failed"] and x.outcome.stops)) for name, x in states.items()}
+        due = {name for name, state in states.items() if not holds or (last["failed"] and state.outcome.stops)}
+        return {name: state._replace(stands=name not in due) for name, state in states.items()}
 
     def _retries_itself(self) -> bool:
         start = self._step.start
@@ -92,16 +96,16 @@ class History:
         if node.items_stand_alone and node.edits:  # Its work is in the tree, where it is checked again.
             return ""
         authors = step.session.plan.upstream([step.name]) - {step.name}
-        files = {path: each.digest for path, each in list(step.evidence.records().items()) if each.author in authors}
+        files = {path: each.digest for path, each in step.evidence.records().items() if each.author in authors}
         return digest_of(json.dumps([step.workspace.tree, files], sort_keys=True).encode())
 
-    def _was_undone(self, state: ItemState) -> bool:
-        """Whether its change is gone from the tree, as after `--from`."""
+    def _was_undone(self, before: str, after: str) -> bool:
+        """Whether that change is gone from the tree, as after `--from`."""
         workspace = self._step.workspace
-        if state.before == state.after or not isinstance(workspace, WorktreeWorkspace):
+        if not isinstance(workspace, WorktreeWorkspace):
             return False
         try:
-            again = carry(workspace.worktree.repository, state.before, state.after, workspace.tree, "", "")
+            again = carry(workspace.worktree.repository, before, after, workspace.tree, "", "")
         except Conflict:  # Later work has changed the same lines.
             return False
         return again != workspace.tree

@@ -47,7 +47,7 @@ class Item(FanOutPart):
 
     def outputs(self) -> dict[str, str]:
         """The digest of each file that it has written, by the path that the node declares."""
-        prefix, records = f"{self.folder}/", list(self.evidence.records().items())
+        prefix, records = f"{self.folder}/", self.evidence.records().items()
         return {path.removeprefix(prefix): record.digest for path, record in records if path.startswith(prefix)}
 
 
@@ -57,6 +57,7 @@ class SeparateItem(Item):
     def __init__(self, whole: StepContext, number: int, node: Node, value: Any) -> None:
         super().__init__(whole, number, node.partition_key or "", value)
         self.node = node
+        self.has_worked = False
         self.before = ""  # The tree that its work started from.
 
     def write_patch(self) -> None:
@@ -75,6 +76,7 @@ class SeparateItem(Item):
     def work(self, body: Body, tree: str, first_round: int, findings: tuple[Outcome, ...]) -> Outcome:
         """Do the item's rounds, starting from that tree."""
         self.begin_round(first_round, findings)
+        self.has_worked = True
         start = self.journal.named("start")
         self.before = start.recorded or tree
         start.record(self.before)

@@ -17,12 +17,13 @@ from mini_ork.runtime.fanout import (
 )
 from mini_ork.runtime.items.history import History, ItemState
 from mini_ork.runtime.items.item import Item
+from mini_ork.runtime.items.left_out import list_failed_items
 from mini_ork.runtime.items.separate import SeparateItems
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.result import FailedItem
-from mini_ork.runtime.step_context import StepContext, failed_items_path
+from mini_ork.runtime.step_context import StepContext
 from mini_ork.state.checks import Check
-from mini_ork.workflow.items import is_trouble, missing_list, node_outcome
+from mini_ork.workflow.items import CANNOT_UNDO, is_trouble, missing_list, node_outcome
 from mini_ork.workflow.outcome import Outcome, failed
 from mini_ork.workflow.parameters import parameter_named
 from mini_ork.workflow.plan import Node, Output
@@ -127,7 +128,7 @@ def _leave_out_failures(step: StepContext, outcomes: dict[Item, Outcome]) -> dic
     """List the items that failed, and remove their outputs. Returns the others."""
     clean, listed = step.session.bindings.redactor.clean, []
     for item, outcome in outcomes.items():
-        if outcome.stops:
+        if outcome.stops and outcome.reason != CANNOT_UNDO:
             drop_under(step.evidence, item.folder)
             listed.append(
                 FailedItem(
@@ -139,7 +140,7 @@ def _leave_out_failures(step: StepContext, outcomes: dict[Item, Outcome]) -> dic
                     evidence=outcome.evidence or None,
                 )
             )
-    step.evidence.write(failed_items_path(step.name), json.dumps(listed, indent=2) + "\n")
+    list_failed_items(step, listed)
     return {item: outcome for item, outcome in outcomes.items() if not outcome.stops}
 
 

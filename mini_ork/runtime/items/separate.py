@@ -17,7 +17,7 @@ from mini_ork.state.traces import last_rounds_of_items
 from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.trees import Conflict, carry
 from mini_ork.wording import first_few
-from mini_ork.workflow.items import is_trouble
+from mini_ork.workflow.items import CANNOT_UNDO, is_trouble
 from mini_ork.workflow.outcome import SUCCEEDED, Outcome, Result
 from mini_ork.workflow.plan import Node
 
@@ -64,14 +64,14 @@ class SeparateItems:
 
     def _first_try(self, item: SeparateItem) -> Outcome:
         earlier, used = self._earlier.get(item.item), self._rounds_used.get(item.item, 0)
-        if earlier is None:
+        if earlier is None or not earlier.stands:
+            # The node's own failure holds the findings of every item, so this one gets its share instead.
             findings = tuple(each for each in self._step.start.findings if each.source != item.name)
-        elif not earlier.stands:
-            findings = (earlier.outcome,)
-        elif earlier.outcome.stops or not self._node.edits or earlier.after == self._tree:
+            findings += (earlier.outcome,) if earlier and earlier.outcome.stops else ()
+        elif earlier.outcome.stops or not earlier.merges or earlier.merges[-1][1] == self._tree:
             return earlier.outcome
         else:
-            checked = item.check_on(self._tree, used or 1)
+            checked = item.check_on(self._tree, used)
             if checked.result is not Result.FAIL:
                 return checked if checked.stops else earlier.outcome
             findings = (checked,)
@@ -84,21 +84,41 @@ class SeparateItems:
         item = SeparateItem(self._step, int(done.item), self._node, done.value)
         if outcome is None:
             outcome, done = item.run(partial(self._first_try, item)), item
-        if self._node.edits and done.before and not outcome.stops:
+        earlier = self._earlier.get(item.item, ItemState(outcome, {}))
+        if not done.has_worked:
+            return earlier._replace(outcome=outcome)
+        if self._node.edits and not outcome.stops:
             outcome = item.run(partial(self._merge, item, done, outcome))
-        if not done.before and done.item in self._earlier:  # It was not run.
-            return self._earlier[done.item]._replace(outcome=outcome)
-        return ItemState(outcome, item.outputs(), before, self._tree)
+        if outcome.result is Result.FAIL:
+            return self._undo(earlier._replace(outcome=outcome, outputs=item.outputs()))
+        merged = [(before, self._tree)] if self._tree != before else []
+        return ItemState(outcome, item.outputs(), [*earlier.merges, *merged])
+
+    def _undo(self, state: ItemState) -> ItemState:
+        """Take out what a failed item had merged in the node's earlier rounds."""
+        tree, outcome = self._tree, state.outcome
+        try:
+            for before, after in reversed(state.merges):
+                tree = self._carry(after, before, tree)
+        except Conflict as conflict:
+            why = f"Its earlier edits cannot be undone: other work builds on them in {first_few(conflict.paths, 3)}."
+            return state._replace(outcome=outcome._replace(reason=CANNOT_UNDO, detail=f"{outcome.detail}\n{why}"))
+        self._tree = tree
+        return state._replace(merges=())
+
+    def _carry(self, old: str, new: str, onto: str) -> str:
+        tree = carry(find_repository(self._step.session.project_dir), old, new, onto, "", "")
+        pinner(self._step)(tree)
+        return tree
 
     def _merge(self, item: SeparateItem, done: SeparateItem, outcome: Outcome) -> Outcome:
-        repository, made = find_repository(self._step.session.project_dir), done.workspace.tree
+        made = done.workspace.tree
         findings: tuple[Outcome, ...] = ()
         try:
-            merged = carry(repository, done.before, made, self._tree, "", "")
+            merged = self._carry(done.before, made, self._tree)
         except Conflict as conflict:
             why = f"conflicts with earlier items in {first_few(conflict.paths, 3)}"
         else:
-            pinner(item)(merged)
             checked = SUCCEEDED if merged == made else item.check_on(merged, done.round)
             if is_trouble(checked):
                 return checked
@@ -109,5 +129,5 @@ class SeparateItems:
         item.session.say(f"{item.name}: {item.title} {why}, and is done again on top of them")
         outcome = item.work(self._body, self._tree, done.round + 1, findings)
         if not outcome.stops:
-            self._tree = carry(repository, item.before, item.workspace.tree, self._tree, "", "")
+            self._tree = self._carry(item.before, item.workspace.tree, self._tree)
         return outcome

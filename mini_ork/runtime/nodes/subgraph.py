@@ -4,7 +4,7 @@ import hashlib
 import json
 import threading
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, cast
 
 from mini_ork.config.kickoff import NO_KICKOFF, stored_kickoff
 from mini_ork.config.recipes import find_child
@@ -13,13 +13,14 @@ from mini_ork.errors import Cancelled, MiniOrkError
 from mini_ork.events import Event, part_name
 from mini_ork.runtime.artifact import Artifact
 from mini_ork.runtime.fanout import LinkedEvent
+from mini_ork.runtime.items.left_out import list_failed_items
 from mini_ork.runtime.lifecycle import workspace_of
 from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
 from mini_ork.runtime.options import Options
 from mini_ork.runtime.outputs import is_json
 from mini_ork.runtime.prompts import RUN_DIR, item_section, section
 from mini_ork.runtime.reopen import resume
-from mini_ork.runtime.result import RunResult
+from mini_ork.runtime.result import FailedItem, RunResult
 from mini_ork.runtime.start import new_row, require_task, with_base, with_parameters
 from mini_ork.state.evidence import Evidence
 from mini_ork.state.runs import RunRow, create_run, find_run, run_by_id
@@ -157,6 +158,10 @@ def _take_work(call: NodeCall, row: RunRow, result: RunResult) -> None:
         if text is None:
             text = _summary(result, evidence.text(main) if proven else None)
         call.outputs.write(output, text)
+    if "failed_items" in result:
+        within = part_name(call.node.name, call.step.item)
+        listed = [{**each, "node": f"{within}/{each['node']}", "evidence": None} for each in result["failed_items"]]
+        list_failed_items(call.step, cast(list[FailedItem], listed))
     if proven and row.tree:
         if call.node.edits:
             call.step.take_tree(row.tree)

@@ -65,7 +65,10 @@ def _fingerprints(plan: Plan, folder: Path) -> dict[str, object]:
 
 def _own_files(step: Step) -> list[str]:
     node = step.node
-    return list(filter(None, (node.prompt, node.kickoff, node.verifier and node.verifier.script))) if node else []
+    if node is None:
+        return []
+    scripts = (each.script for each in (node.verifier, *node.item_verifiers) if each)
+    return list(filter(None, (node.prompt, node.kickoff, *scripts)))
 
 
 def _may_be_code(name: str) -> bool:
