@@ -1,11 +1,12 @@
 """The `publisher`, `rollback` and `finish` nodes, which commit a run's work, undo it, or end a run that has none."""
 
-from mini_ork.runtime.artifact import PATCH, SALVAGE
+from mini_ork.runtime.artifact import SALVAGE
 from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state.runs import update_run
 from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import Outcome, Result, RunStatus, unverified
+from mini_ork.workflow.work import PATCH
 
 
 def publish(call: NodeCall) -> Outcome:
