@@ -109,3 +109,11 @@ def test_a_recipe_without_scenarios_fails_only_strictly(project):
     done = project.cli("test")
     assert done.returncode == 0 and "no-scenarios" in done.stdout
     assert project.cli("test", "--strict").returncode == 1
+
+
+def test_a_node_that_changes_nothing_is_refuted_and_gets_no_endless_rounds(project):
+    project.recipe(NODES, EDGES, contract={"expected_artifact": "patch"})
+    twice = ["implementer", "check", "accept"] * 2
+    scenario = {"nodes": {"implementer": {"changes": False}}, "expect": {"verdict": "REFUTED", "path": twice}}
+    done = play(project, {"idle": scenario})
+    assert done.returncode == 0, done.stdout
