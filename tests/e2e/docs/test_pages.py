@@ -93,7 +93,8 @@ def test_the_code_that_a_page_names_exists(page):
     text = page.read_text(encoding="utf-8")
     paths = re.findall(r"(?<![\w/])(?:mini_ork|tests/benchmarks)/[\w/]+\.py", text)
     assert [path for path in paths if not (CHECKOUT / path).exists()] == []
-    for name in re.findall(r"(?<![\w/])mini_ork(?:\.\w+)+", text):
+    code = text.replace('entry-points."mini_ork.recipes"', "").replace("group `mini_ork.recipes`", "")  # No module.
+    for name in re.findall(r"(?<![\w/])mini_ork(?:\.\w+)+", code):
         pkgutil.resolve_name(name)
     for module, names in re.findall(r"(?m)^from (mini_ork\S*) import ([\w, ]+)", text):
         for name in names.split(","):
