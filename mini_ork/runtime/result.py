@@ -18,7 +18,7 @@ from mini_ork.workflow.plan import ACCEPT, EMPTY
 # What a verifier of this name would have measured, had it got so far.
 _OWED = {
     **dict.fromkeys(("test", "tests_green", "steady"), ("executes", "target", "preserve")),
-    "preserve": ("executes", "preserve"),
+    **dict.fromkeys(("preserve", "upgraded"), ("executes", "preserve")),
 }
 _UNMEASURED = Level(LevelStatus.NOT_APPLICABLE, "No verifier of this recipe measures it.")
 _FROM_REPORT = ("notes", "already_failing", "summary", "counts", "places", "expectations")

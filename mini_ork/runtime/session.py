@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from functools import cached_property
 from pathlib import Path
@@ -65,7 +66,8 @@ class Session:
     def variables(self) -> dict[str, str]:
         paths = {"MINI_ORK_PLAN_PATH": str(self.plan_path), "ARTIFACT_PATH": str(self.artifact.path)}
         given = parameters.variables(self.options.parameters)
-        return {**self.context.as_env(), **paths, **given, "MINI_ORK_RECIPE_DIR": str(self.recipe)}
+        paths |= {"MINI_ORK_RECIPE_DIR": str(self.recipe), "MINI_ORK_PYTHON": sys.executable}
+        return {**self.context.as_env(), **paths, **given}
 
     @cached_property
     def ledger(self) -> Ledger:

@@ -40,6 +40,7 @@ CHECKS: dict[str, str] = {
     "preserve": "mini_ork.verify.delta.judge:check_preserved",
     "tests_red": "mini_ork.verify.delta.judge:check_red",
     "tests_green": "mini_ork.verify.delta.judge:check_green",
+    "upgraded": "mini_ork.verify.delta.upgrade:check_upgraded",
 }
 FUNCTION = "function"  # The kind of a verifier that one of the engine's own plans gives by its function.
 LLM_JUDGE = "llm_judge"  # The kind of a verifier that asks a model. It has nothing to do with the judge in delta/.

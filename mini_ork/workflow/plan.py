@@ -27,7 +27,7 @@ RUN_VARIABLES = frozenset(
     f"MINI_ORK_{name}"
     for names in (
         ("ROOT", "HOME", "DB", "RUN_ID", "RUN_DIR", "RECIPE", "RECIPE_DIR", "TASK_CLASS", "PLAN_PATH", "NODE", "ROUND"),
-        ("SANDBOX", "ITEM", "ITEM_FILE", "COPY", "OUTPUT_DIR"),
+        ("SANDBOX", "PYTHON", "ITEM", "ITEM_FILE", "COPY", "OUTPUT_DIR"),
     )
     for name in names
 )
@@ -102,6 +102,7 @@ class Grants(NamedTuple):
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     network: bool = False
+    registries: bool = False  # The user's settings and logins for package registries. Only a node can have it.
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "Grants":
@@ -110,7 +111,8 @@ class Grants(NamedTuple):
             sockets=tuple(data.get("sockets", ())),
             read=tuple(data.get("read", ())),
             write=tuple(data.get("write", ())),
-            network=data.get("network", False),
+            network=bool(data.get("network") or data.get("registries")),
+            registries=bool(data.get("registries")),
         )
 
     def plus(self, other: "Grants") -> "Grants":
@@ -120,6 +122,7 @@ class Grants(NamedTuple):
     def in_words(self) -> list[str]:
         named = {"port": self.ports, "socket": self.sockets, "reading": self.read, "writing": self.write}
         listed = [f"{kind} {each}" for kind, values in named.items() for each in values]
+        listed += ["your registry logins"] if self.registries else []
         return ["the network", *listed] if self.network else listed
 
 

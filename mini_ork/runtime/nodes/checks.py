@@ -1,8 +1,9 @@
 """The `command` and `verifier` nodes, which run a program on the work so far."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 from mini_ork.json_text import json_objects
+from mini_ork.process.command import Command
 from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
 from mini_ork.runtime.verifiers import examine, record
 from mini_ork.verify.answers import read_answer
@@ -16,7 +17,8 @@ def run_command(call: NodeCall) -> Outcome:
     assert node.run
     with nullcontext(call.workspace.path) if node.edits else call.workspace.lease() as checkout:
         command = call.step.shell_command(node, node.run, checkout, call.seconds)._replace(grants=node.sandbox)
-        finished = call.launch(command)
+        with _with_registries(command) if node.sandbox.registries else nullcontext(command) as granted:
+            finished = call.launch(granted)
         invocation = SandboxedCommand(command, call.launch, call.project_dir, call.project.sandbox.plus(node.sandbox))
         outcome = blame_sandbox(read_answer(finished, node.pass_codes)[0], invocation)
     outcome = call.step.unless_recipe_fault(outcome, command.env)
@@ -28,6 +30,12 @@ def run_command(call: NodeCall) -> Outcome:
         structured = node.outputs[0].declared or any(json_objects(finished.stdout))
         call.outputs.write(node.outputs[0], finished.stdout + ("" if structured else finished.stderr))
     return outcome._replace(evidence=evidence)
+
+
+def _with_registries(command: Command) -> AbstractContextManager[Command]:
+    from mini_ork.verify.dependencies.installer import NODE_SETTINGS, PYTHON_SETTINGS, reaching_registries
+
+    return reaching_registries(command, (*NODE_SETTINGS, *PYTHON_SETTINGS))
 
 
 def verify(call: NodeCall) -> Outcome:

@@ -10,7 +10,8 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -27,6 +28,12 @@ from mini_ork.vcs.workspace import Workspace
 from mini_ork.verify.dependencies.manifests import ecosystem_of, read_manifest
 
 _SECONDS = 1800.0
+# Where package managers keep their registries and logins, in the user's home folder.
+NODE_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", ".config/pnpm/rc")
+PYTHON_SETTINGS = (
+    *(".netrc", ".pip/pip.conf", ".config/pip/pip.conf", ".config/uv/uv.toml"),
+    "Library/Application Support/pip/pip.conf",
+)
 _SYSTEM_SETTINGS = ("/etc/pip.conf", "/etc/uv", "/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc")
 _ADDRESS = re.compile(r"""(?i)(?:[a-z+]+://|\b(?:https?|github|gitlab|bitbucket|gist|exec):(?=\S)|\bgit@)[^\s"',]+""")
 
@@ -44,6 +51,26 @@ class Supply(NamedTuple):
     variables: Mapping[str, str] = {}
     readable: tuple[Path, ...] = ()
     withdrawn: tuple[str, ...] = ()  # Paths of the usual provisions that it must not get.
+
+
+@contextmanager
+def reaching_registries(command: Command, settings: Iterable[str]) -> Iterator[Command]:
+    """The command with the network, the user's registry variables, and a home that holds copies of those `settings`."""
+    variables = registry_variables()
+    named = [Path(value.removeprefix("file://")) for value in variables.values() if value.startswith(("/", "file:///"))]
+    with tempfile.TemporaryDirectory(prefix="mo-install-") as folder:
+        home = Path(folder).resolve()
+        for name in settings:
+            if (Path.home() / name).is_file():
+                (home / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(Path.home() / name, home / name)
+        yield command._replace(
+            argv=["env", f"HOME={home}", *command.argv],
+            env={**command.env, **variables},
+            readable=(*command.readable, *named, *map(Path, _SYSTEM_SETTINGS)),
+            writable=(*command.writable, home),
+            network=True,
+        )
 
 
 class Installer:
@@ -135,26 +162,10 @@ class Installer:
 
     def download(self, line: str, cwd: Path | None, checkout: Path, settings: Iterable[str]) -> Finished:
         """With the network, and copies of those `settings` of the user's home folder. `line` must run no package."""
-        variables = registry_variables()
-        named = [
-            Path(value.removeprefix("file://")) for value in variables.values() if value.startswith(("/", "file:///"))
-        ]
-        with tempfile.TemporaryDirectory(prefix="mo-install-") as folder:
-            home = Path(folder).resolve()
-            for name in settings:
-                if (Path.home() / name).is_file():
-                    (home / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(Path.home() / name, home / name)
-            command = Command(
-                ["env", f"HOME={home}", *shell(line)],
-                cwd or home,
-                {**self.env, **variables},
-                _SECONDS,
-                readable=(*named, *map(Path, _SYSTEM_SETTINGS)),
-                writable=(checkout, home),
-                network=True,
-            )
-            return self._run(command, line, check=True)
+        with tempfile.TemporaryDirectory(prefix="mo-install-") as empty:
+            command = Command(shell(line), cwd or Path(empty), self.env, _SECONDS, writable=(checkout,))
+            with reaching_registries(command, settings) as granted:
+                return self._run(granted, line, check=True)
 
     def _run(self, command: Command, line: str, check: bool) -> Finished:
         done = self._launch(

@@ -22,7 +22,7 @@ class PythonManifest(NamedTuple):
     """What one of Python's requirement, project or lock files calls for."""
 
     groups: Mapping[str, list[str]] = {}  # Lines of requirements. The group "" is always installed.
-    pins: Mapping[str, list[str]] = {}  # A lock file's versions, by package.
+    pins: Mapping[str, list[str]] = {}  # A lock file's versions, by package, each with its markers.
     sources: object = None  # Indexes, repositories and code that computes requirements.
     ranges: object = None  # Poetry's own notation, which only its lock file makes exact.
 
@@ -114,7 +114,8 @@ def _python_lock(text: str) -> PythonManifest:
     for package in tomllib.loads(text).get("package", []):
         source = package.get("source", {}) | _only(package, "git", "url", "revision")
         if source.keys() <= {"registry"}:
-            pins.setdefault(package["name"], []).append(package["version"])
+            markers = " or ".join(f"({each})" for each in package.get("resolution-markers", ()))
+            pins.setdefault(package["name"], []).append(package["version"] + (f"; {markers}" if markers else ""))
         elif source.keys().isdisjoint({"editable", "virtual"}):  # Those are the project's own.
             sources.append(source)
     return PythonManifest({}, pins, sources or None)

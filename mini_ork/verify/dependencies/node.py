@@ -12,10 +12,9 @@ from ruamel.yaml import YAML
 
 from mini_ork.vcs.files import NODE_MODULES, parents
 from mini_ork.vcs.provision import Provision
-from mini_ork.verify.dependencies.installer import Installer, NotInstalled, Supply
+from mini_ork.verify.dependencies.installer import NODE_SETTINGS, Installer, NotInstalled, Supply
 from mini_ork.verify.dependencies.manifests import NODE_OVERRIDES, NODE_SECTIONS, PNPM_WORKSPACE_KEYS
 
-_USERS_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", ".config/pnpm/rc")
 _PROJECT_SETTINGS = r"(^|/)(\.npmrc|\.yarnrc(\.yml)?|\.pnpmfile\.[cm]js|\.corepack\.env|\.yarn/.*|\.tool-versions)$"
 _NPM = "--ignore-scripts --no-audit --no-fund"
 _INSTALL = {
@@ -81,12 +80,12 @@ def _install(installer: Installer, prefix: str, changed: list[str]) -> list[Prov
         for path in manifests:
             _strip_scripts(installer, checkout, path)
         cwd = checkout / prefix
-        registry = installer.download("npm config get registry", None, checkout, _USERS_SETTINGS).stdout.strip()
+        registry = installer.download("npm config get registry", None, checkout, NODE_SETTINGS).stdout.strip()
         installer.refuse_new_addresses(changed, registry)
         # pnpm writes to its store in both steps, so that cannot be in either's home folder.
         store = f" --store-dir {shlex.quote(str(checkout / '.pnpm-store'))}" if line.startswith("pnpm") else ""
         # A package from a git repository is built as it is fetched, whatever the options say.
-        installer.download(f"CI=1 npm_config_git=false {line}{store}", cwd, checkout, _USERS_SETTINGS)
+        installer.download(f"CI=1 npm_config_git=false {line}{store}", cwd, checkout, NODE_SETTINGS)
         installer.offline(f"pnpm rebuild -r{store}" if store else "npm rebuild", cwd, [checkout])
 
     made = installer.install_once([line, prefix, said], commands)

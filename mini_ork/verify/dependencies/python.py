@@ -15,13 +15,9 @@ from packaging.utils import canonicalize_name
 
 from mini_ork.vcs.files import NODE_MODULES, parents
 from mini_ork.vcs.provision import Provision
-from mini_ork.verify.dependencies.installer import Installer, NotInstalled, Supply
+from mini_ork.verify.dependencies.installer import PYTHON_SETTINGS, Installer, NotInstalled, Supply
 from mini_ork.verify.dependencies.manifests import PythonManifest
 
-_SETTINGS = (
-    *(".netrc", ".pip/pip.conf", ".config/pip/pip.conf", ".config/uv/uv.toml"),
-    "Library/Application Support/pip/pip.conf",
-)
 _DESCRIBE = (
     "import importlib.metadata as m, json, platform, sys; print(json.dumps([sys.prefix, sys.base_prefix, "
     "platform.python_version(), [[d.metadata['Name'], d.version, d.requires or []] for d in m.distributions()][::-1]]))"
@@ -170,9 +166,16 @@ def _add_requirements(
 
 
 def _add_pins(plan: InstallPlan, before: PythonManifest, now: PythonManifest, old: Environment) -> None:
-    for name, versions in now.pins.items():
-        installed = old.versions.get(canonicalize_name(name))
-        is_outdated = installed is not None and installed not in versions and versions != before.pins.get(name)
+    def versions_in(manifest: PythonManifest, name: str) -> list[str]:
+        """A lock file may hold a version for each Python or platform."""
+        pins = old.applying(f"{name}=={pin}" for pin in manifest.pins.get(name, ()))
+        return [each.version for pin in pins for each in pin.specifier]
+
+    for name in now.pins:
+        versions, installed = versions_in(now, name), old.versions.get(canonicalize_name(name))
+        if not versions:
+            continue
+        is_outdated = installed is not None and installed not in versions and versions != versions_in(before, name)
         pin = _parse(f"{name}=={versions[0]}") if len(versions) == 1 else None
         if is_outdated and not pin:
             raise NotInstalled(f"the lock file gives {name} no single version")
@@ -222,7 +225,7 @@ def _apply(installer: Installer, plan: InstallPlan, checkout: Path, venv: Path, 
         (venv / "constraints.txt").write_text("\n".join(sorted(plan.constraints)), encoding="utf-8")
         options = ["--only-binary", ":all:", "-c", str(venv / "constraints.txt"), *_index_options(installer, checkout)]
         if plan.install:
-            installer.download(shlex.join([*install, *options, *sorted(plan.install)]), None, checkout, _SETTINGS)
+            installer.download(shlex.join([*install, *options, *sorted(plan.install)]), None, checkout, PYTHON_SETTINGS)
         if plan.wheels:  # The change wrote their metadata, which can name any address.
             wheels = [str(checkout / path) for path in sorted(plan.wheels)]
             installer.offline(shlex.join([*install, *options, "--no-index", *wheels]), writable=[checkout])
