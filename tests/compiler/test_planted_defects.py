@@ -139,6 +139,13 @@ def partitioned_by_text(recipe, rng):
     return "workflow.yaml", 2 + len(recipe["nodes"])
 
 
+def partitioned_by_a_near_miss(recipe, rng):
+    typed(recipe, rng, {"type": "object", "properties": {"modules": {"type": "array", "items": {"type": "string"}}}})
+    recipe["nodes"] += [node("notes"), node("split", dispatch_mode="partitioned", partition_key="module")]
+    recipe["edges"] += [edge(name, "split", "supplies_context_to") for name in ("triage", "notes")]
+    return "workflow.yaml", 2 + len(recipe["nodes"])
+
+
 def scripted_wrongly(recipe, rng):
     typed(recipe, rng)
     recipe["files"]["tests/all.yaml"] = "one:\n  nodes:\n    triage: {output: {size: small, score: 11}}\n"
@@ -167,11 +174,16 @@ DEFECTS = [
     ("bad-schema", lambda recipe, rng: typed(recipe, rng, {"type": "objekt"})),
     ("bad-schema", lambda recipe, rng: typed(recipe, rng, {"type": ["string", None]})),
     ("bad-schema", lambda recipe, rng: typed(recipe, rng, {"properties": {"rows": {"max_items": 3}}})),
+    ("bad-schema", typed_condition("/score", maximun=5, minimum=2)),
+    ("unknown-placeholder", in_file(".md", "Mend {{item.path}}")),
+    ("unknown-placeholder", in_file(".md", "For {{parameter.audience}}")),
+    ("missing-script", in_node(type="command", run='python3 "$MINI_ORK_RECIPE_DIR/scna.py"')),
     ("unknown-pointer", typed_condition("/size/kind", const="large")),
     ("constant-condition", typed_condition("/score", minimum=50)),
     ("constant-condition", typed_condition("/score", minItems=1)),
     ("unhandled-value", typed_condition("/size", const="large")),
     ("not-a-list", partitioned_by_text),
+    ("not-a-list", partitioned_by_a_near_miss),
     ("bad-scripted-output", scripted_wrongly),
     ("unknown-parameter", in_file(".md", "For {{parameters.audience}}")),
     ("unknown-parameter", in_edge(condition={"parameter": "deep", "match": {"const": True}})),

@@ -56,6 +56,10 @@ class Subject(NamedTuple):
 
 def check_data(resolved: Resolved) -> Iterator[Finding]:
     flow, hints = DataFlow(resolved), Hints()
+    for schema in resolved.recipe.files.workflow["parameters"].entries().values():
+        yield from _misspelt_keywords(schema)
+    for edge in resolved.recipe.files.workflow["edges"].items():
+        yield from _misspelt_keywords(edge["condition"]["match"])
     for spec in resolved.graph.nodes.values():
         yield from _schemas(spec, resolved)
         yield from _conditions(spec, resolved, flow, hints)
@@ -239,7 +243,8 @@ def _partition_key(spec: NodeSpec, flow: DataFlow, hints: Hints) -> Iterator[Fin
             message = f"the parameter {quote(name)} is {described(shape)}, not a list"
             yield at.error("not-a-list", message, "give it type: array, or name another")
         return
-    if not sources or any(source.shape.most_items(key, listed_only=True) is not None for source in sources):
+    typed = [source for source in sources if source.output.schema is not None]
+    if not typed or any(source.shape.most_items(key, listed_only=True) is not None for source in typed):
         return
     certain = all(source.shape.most_items(key) is None for source in sources)
     lists = [name for each in sources for name in each.shape.keys if "array" in each.shape.at(name).kinds]
@@ -248,7 +253,7 @@ def _partition_key(spec: NodeSpec, flow: DataFlow, hints: Hints) -> Iterator[Fin
     if holder:
         message = f"{quote(key)} in {holder.output.path} is {described(holder.shape.at(key))}, not a list"
     elif certain or sure_match(key, lists):
-        message = f"the schema of {either(source.output.path for source in sources)} has no list under {quote(key)}"
+        message = f"the schema of {either(source.output.path for source in typed)} has no list under {quote(key)}"
     else:
         return
     finding = hints.unknown(at, "not-a-list", message, lists, "name a key whose schema has type: array")

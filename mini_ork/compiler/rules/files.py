@@ -21,6 +21,9 @@ from mini_ork.workflow.plan import RUN_VARIABLES
 _KICKOFF, _RUN_DIR = "{{KICKOFF_CONTENT}}", "${MINI_ORK_RUN_DIR}"
 # A read that has no default: $NAME, ${NAME}, ${NAME:?} or environ["NAME"].
 _VARIABLE = re.compile(r"""(?:\$|\$\{|environ\[["'])(MINI_ORK_(?!PARAM_)[A-Z0-9_]+)\b(?!:?[-=+])""")
+# What a reader of {{parameters.NAME}} may expect to work too.
+_NEAR_PARAMETER = re.compile(r"\{\{ ?(?:item(?:\.[\w.-]+)?|param(?:eter|s)?\.([\w-]+)) ?\}\}")
+_IN_RECIPE = re.compile(r"""\$\{?MINI_ORK_RECIPE_DIR\}?"?/([\w./-]+\.(?:py|sh))(?=["\s;|&)]|$)""")
 _BRACED = re.compile(r"(?:\{\{|\$?\{) ?([A-Za-z][\w -]{0,60}?) ?\}\}?")
 
 
@@ -34,6 +37,7 @@ def check_prompts(resolved: Resolved) -> Iterator[Finding]:
         try:
             source = SourceText(read_text(file), file)
             yield from _placeholders(source)
+            yield from _near_parameters(source)
             yield from _parameters(source, resolved.recipe.parameters, hints)
         except FindingsError as error:
             yield from error.findings
@@ -89,6 +93,7 @@ def check_scripts(resolved: Resolved) -> Iterator[Finding]:
             yield from error.findings
     lines = list(_lines(resolved))
     yield from (_unset(span, found[1]) for line, span in lines for found in _unset_variables(line, resolved))
+    yield from (finding for line, span in lines for finding in _missing_scripts(line, span, resolved.recipe.folder))
     faults = shell_faults([*scripts.values(), *(line for line, _ in lines)])
     yield from (_in_script(SourceText(text, file), faults[text]) for file, text in scripts.items() if text in faults)
     yield from (shell_finding(span, faults[line]) for line, span in lines if line in faults)
@@ -97,6 +102,12 @@ def check_scripts(resolved: Resolved) -> Iterator[Finding]:
 def shell_finding(span: Span, fault: ShellFault) -> Finding:
     fix = "correct the line" if "token" in fault.cause else "close the quote, bracket, if, case or loop that is open"
     return Finding(span, "shell-syntax", f"bash cannot parse this: {fault.cause}", fix)
+
+
+def _missing_scripts(line: str, span: Span, folder: Path) -> Iterator[Finding]:
+    for script in dict.fromkeys(_IN_RECIPE.findall(line)):
+        if is_plain(script) and not is_file(folder / script):
+            yield Finding(span, "missing-script", f"the recipe has no {script}", Hints().file(script, folder))
 
 
 def _unset_variables(code: str, resolved: Resolved) -> Iterator[re.Match[str]]:
@@ -135,8 +146,18 @@ def _placeholders(source: SourceText) -> Iterator[Finding]:
         elif re.fullmatch(r"\{\{[A-Z][A-Z0-9_]+\}\}", written) and name not in seen:
             seen.add(name)
             message = f"nothing fills in {written}, so the model reads it as it stands"
-            fix = f"only {_KICKOFF} and {_RUN_DIR} are filled in; other nodes' outputs arrive through edges"
+            fix = f"only {_KICKOFF}, {_RUN_DIR} and parameters are filled in; outputs arrive through edges"
             yield Finding(source.span(*found.span()), "unknown-placeholder", message, fix, Severity.WARNING)
+
+
+def _near_parameters(source: SourceText) -> Iterator[Finding]:
+    """Warnings, since the braces may be meant for the model."""
+    for found in _NEAR_PARAMETER.finditer(source.text):
+        message = f"nothing fills in {found[0]}, so the model reads it as it stands"
+        fix = 'write "your item": a partitioned node gets it at the end of its prompt'
+        if found[1]:
+            fix = "did you mean {{parameters." + found[1] + "}}?"
+        yield Finding(source.span(*found.span()), "unknown-placeholder", message, fix, Severity.WARNING)
 
 
 def _parameters(source: SourceText, declared: Collection[str], hints: Hints) -> Iterator[Finding]:
