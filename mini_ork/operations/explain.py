@@ -65,6 +65,7 @@ class NodeFacts(NamedTuple):
     max_items: int | None  # Of a partitioned node, where a schema bounds its list.
     uncounted: str | None  # The dispatches that the graph alone does not bound.
     sandbox: list[str]  # What it is granted beyond the rest of the run.
+    each_item: str | None  # The checks, rounds and fate of items that stand alone.
 
 
 class EdgeFacts(NamedTuple):
@@ -124,6 +125,7 @@ def render_text(explanation: Explanation) -> str:
         "Order": _table(_order(explanation)),
         "Gates": _table(_gates(explanation.nodes)) or ["none"],
         "Sandbox grants": _table((node.name, ", ".join(node.sandbox)) for node in explanation.nodes if node.sandbox),
+        "Each item": _table((node.name, node.each_item) for node in explanation.nodes if node.each_item),
         "Acceptance": list(_acceptance(explanation)),
         "When a node fails": [*_table((node.name, node.on_failure) for node in explanation.nodes), _TROUBLE_NOTE],
         "Other loops": _table((node.name, loop) for node in explanation.nodes for loop in node.loops),
@@ -347,6 +349,7 @@ class _Explainer:
             max_items=items,
             uncounted=uncounted,
             sandbox=node.sandbox.in_words(),
+            each_item=_describe_items(node) if node.items_stand_alone else None,
         )
 
     def _asks_model(self, verifier: Verifier) -> bool:
@@ -376,6 +379,13 @@ def _uncounted(node: Node, times: int, asks: int, bounded: bool) -> str | None:
     if node.type not in CORE_TYPES:
         return f"whatever the {node.type} handler asks, in {counted(times, 'call')}{each}"
     return f"{counted(times * asks, 'dispatch', 'es')}{each}" if each and asks else None
+
+
+def _describe_items(node: Node) -> str:
+    checks = ", ".join(verifier.name for verifier in node.item_verifiers)
+    rounds = f"try again (at most {counted(node.item_rounds, 'round')}); then " if node.item_rounds else ""
+    end = "leave it out and keep the others" if node.keeps_others else "the node fails"
+    return f"{f'checked by {checks}; ' if checks else ''}if it fails, {rounds}{end}"
 
 
 def _table(rows: Iterable[tuple[str, str]]) -> list[str]:

@@ -25,6 +25,7 @@ from mini_ork.runtime.conditions import apply_conditions
 from mini_ork.runtime.recipe_modules import load_plan
 from mini_ork.verify.answers import conclude
 from mini_ork.verify.execution import bind
+from mini_ork.wording import first_few
 from mini_ork.workflow.dry_run import run_to_end
 from mini_ork.workflow.ending import Ending, ending
 from mini_ork.workflow.items import is_trouble, item_label, item_verdict, missing_list, node_outcome, run_rounds
@@ -175,6 +176,7 @@ class _Script:
     def __init__(self, scenario: YamlValue) -> None:
         self.scenario = scenario
         self._asked: dict[tuple[str | int, ...], int] = {}
+        self.labels: list[str] = []  # Of the items that were played.
 
     def next(self, entry: YamlValue, *, repeat: bool = True) -> _ScriptedOutcome | None:
         times = self._asked.get(entry.path, 0)
@@ -194,7 +196,14 @@ class _Script:
                 if left := (entry.items() or [entry])[times:]:
                     asked = {0: "is never asked", 1: "is asked only once"}.get(times, f"is asked only {times} times")
                     message = f"this is never used: in this scenario, {quote(name)} {asked}"
-                    yield left[0].error("unused-outcome", message, "remove it, or script the outcomes that lead to it")
+                    yield left[0].error("unused-outcome", message, self._fix_for(name))
+
+    def _fix_for(self, name: str) -> str:
+        label = name.partition("[")[2].removesuffix("]")
+        if label and label not in self.labels and any(self.labels):
+            names = first_few(list(dict.fromkeys(self.labels)), 3)
+            return f"the items are named {names}; an object is named by its value under the partition_key"
+        return "remove it, or script the outcomes that lead to it"
 
 
 class _PlayedItems(NamedTuple):
@@ -318,6 +327,7 @@ class _ScriptedRun:
         earlier = self._items.get(node.name)
         standing = earlier.standing if earlier and self._findings and earlier.basis == basis else {}
         outcomes, written, edited = {}, False, False
+        self.script.labels += labels
         for label in labels:
             self._item, self._writes = label, 0
             outcomes[label] = standing.get(label) or run_rounds(node, lambda *_: self._item_round(node, body))

@@ -38,6 +38,13 @@ def test_json_has_layers_typed_edges_and_what_the_graph_cannot_bound(project):
     assert "at most 10, plus those marked +" in project.cli("explain", "job").stdout
 
 
+def test_items_that_stand_alone_show_their_rounds_and_fate(project):
+    each = node("each", "researcher", dispatch_mode="partitioned", partition_key="parts", on_item_failure="keep_others")
+    project.recipe([node("planner"), each], chain("planner", "each"))
+    shown = "Each item\n  each  if it fails, try again (at most 2 rounds); then leave it out and keep the others"
+    assert shown in project.cli("explain", "job").stdout
+
+
 def test_a_name_stays_text_in_mermaid(project):
     name = 'end"] --> x["<b>`é`%%#1;'
     project.recipe([node(name, "researcher", outputs=[{"name": "notes", "path": "notes.md"}])])
