@@ -12,6 +12,8 @@ import pytest
 
 from mini_ork.config.project import Project, Task
 from mini_ork.errors import MiniOrkError
+from mini_ork.verify.dependencies.manifests import read_manifest
+from mini_ork.verify.dependencies.python import Environment, InstallPlan, _add_pins
 from support.repos import git, make_repo
 from support.sites import patched, sites_for
 
@@ -151,3 +153,16 @@ def test_setup_reads_the_users_files_but_not_the_home(tmp_path):
         (tmp_path / str(number)).touch()
     with sites_for(repo, Project(setup=setup), confined=True) as sites:
         assert output_at(sites, {}, "cat seen") == "1"
+
+
+def test_of_several_locked_versions_the_one_for_this_python_is_installed():
+    def lock(newer):
+        entry = (
+            '[[package]]\nname = "rates"\nversion = "{}"\nresolution-markers = ["python_full_version {} \'3.10\'"]\n'
+        )
+        return read_manifest("uv.lock", (entry.format("1.0", "<") + entry.format(newer, ">=")).encode())
+
+    for python, installed, expected in [("3.12.1", "2.0", {"rates==2.1"}), ("3.9.1", "1.0", set())]:
+        plan = InstallPlan(set(), set(), set(), set())
+        _add_pins(plan, lock("2.0"), lock("2.1"), Environment(None, True, python, {"rates": installed}, {}))
+        assert plan.install == expected
