@@ -32,6 +32,9 @@ class ScriptedWork:
         if node.edits and changes:
             self._tree = self._clock
 
+    def changed(self) -> list[str]:
+        return ["the workspace"] if self._tree else []
+
     def undo_edits(self) -> None:
         self._tree = 0
 

@@ -45,7 +45,7 @@ from mini_ork.workflow.plan import (
     StepFunction,
     Verifier,
 )
-from mini_ork.workflow.work import as_advice, missing_input, reusable
+from mini_ork.workflow.work import as_advice, at_finish, missing_input, reusable
 
 _SHOWN = 12  # The most names that a fix lists.
 
@@ -268,8 +268,11 @@ class _ScriptedRun:
             self._outputs |= {output.path: scripted for output in node.outputs}
             if not node.items_stand_alone:
                 self._work.write(node, changes)
-        if self.machine.slots[node.name].step.role is Role.ROLLBACK and not outcome.stops:
+        role = self.machine.slots[node.name].step.role
+        if role is Role.ROLLBACK and not outcome.stops:
             self._work.undo_edits()
+        if role is Role.FINISH and not outcome.stops:
+            return at_finish(self._work.changed())
         if verifier:  # A check of one item is none of the whole artifact.
             digest = "" if node.partition_key else self._work.digest()
             self._results.setdefault(verifier, []).append(outcome._replace(digest=digest))

@@ -6,7 +6,8 @@ Live runs and scenarios both decide with these rules. They differ only in how th
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
-from mini_ork.workflow.outcome import INTERNAL_ERROR, Outcome, Result, failed
+from mini_ork.wording import first_few
+from mini_ork.workflow.outcome import INTERNAL_ERROR, Outcome, Result, RunStatus, failed, unverified
 from mini_ork.workflow.plan import Deliverable, Node, Plan
 
 PATCH = "artifact.patch"
@@ -64,6 +65,17 @@ def as_advice(node: Node, outcome: Outcome) -> Outcome:
     if node.advisory and outcome.reason != INTERNAL_ERROR and outcome.result in (Result.FAIL, Result.UNVERIFIED):
         return Outcome(Result.PASS, "advisory", outcome.detail)
     return outcome
+
+
+def at_finish(changed: list[str]) -> Outcome:
+    """A run that has changed files had something to do, so it stops with its work kept."""
+    if changed:
+        detail = (
+            f"the run came to a finish node, but it has changed {first_few(changed, 5)}; the edits are in {PATCH}\n"
+            "Fix: lead a run that has edits to acceptance, then resume with --refresh"
+        )
+        return unverified("finish_with_edits", detail)
+    return Outcome(Result.PASS, RunStatus.NOTHING_TO_DO.value)
 
 
 def reusable(earlier: Iterable[Outcome], digest: str) -> Outcome | None:

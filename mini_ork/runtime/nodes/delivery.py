@@ -4,9 +4,8 @@ from mini_ork.runtime.artifact import SALVAGE
 from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state.runs import update_run
-from mini_ork.wording import first_few
-from mini_ork.workflow.outcome import Outcome, Result, RunStatus, unverified
-from mini_ork.workflow.work import PATCH
+from mini_ork.workflow.outcome import Outcome, Result, unverified
+from mini_ork.workflow.work import at_finish
 
 
 def publish(call: NodeCall) -> Outcome:
@@ -46,14 +45,7 @@ def roll_back(call: NodeCall) -> Outcome:
 
 
 def finish(call: NodeCall) -> Outcome:
-    """A run that has changed files had something to do, so it stops with its work kept."""
-    if changed := call.workspace.changed():
-        detail = (
-            f"the run came to a finish node, but it has changed {first_few(changed, 5)}; the edits are in {PATCH}\n"
-            "Fix: lead a run that has edits to acceptance, then resume with --refresh"
-        )
-        return unverified("finish_with_edits", detail)
-    return Outcome(Result.PASS, RunStatus.NOTHING_TO_DO.value)
+    return at_finish(call.workspace.changed())
 
 
 add_built_in_handler("finish", finish, phase="early")

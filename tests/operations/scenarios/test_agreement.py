@@ -17,7 +17,18 @@ from mini_ork.runtime.options import Options
 from support.projects import Project, edge, node
 
 ROUNDS = 24  # More than any of these recipes can reach.
-KINDS = ["implementer", "implementer", "command", "editor", "researcher", "reviewer", "eval", "verifier", "items"]
+KINDS = [
+    "implementer",
+    "implementer",
+    "command",
+    "editor",
+    "researcher",
+    "reviewer",
+    "eval",
+    "verifier",
+    "items",
+    "items",
+]
 SCHEMA = {"type": "object", "properties": {"go": {"type": "boolean"}, "id": {"type": "array"}}, "required": ["go"]}
 ANSWERS = {
     "pass": "true",
@@ -53,7 +64,8 @@ class Case:
             self.edges.append(edge(last, "undo", "escalates_to"))
         if rng.random() < 0.25:
             self.nodes.append(node("stop", "finish"))
-            self.edges.append(edge(rng.choice(self.lists), "stop", condition=self.condition("/go")))
+            source, pointer = rng.choice([(rng.choice(self.lists), "/go"), (last, None)])
+            self.edges.append(edge(source, "stop", condition=self.condition(pointer)))
         self.nodes.append(node("publisher"))
         self.edges.append(edge(last, "publisher"))
 
