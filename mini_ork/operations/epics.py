@@ -57,7 +57,7 @@ def add_epic(recipe: str | None, kickoff: Kickoff, after: Sequence[int], priorit
         if strangers := [each for each in after if epics.record_of(store, each).project_dir != project]:
             raise MiniOrkError(f"epic {strangers[0]} belongs to another project", "name parents in this one")
         text = kickoff.text.encode(errors="replace").decode()
-        title = title_of(kickoff, options.parameters)
+        title = title_of(kickoff, folder.name, options.parameters)
         what = {"title": title, "kickoff": text, "recipe": folder.name, "recipe_dir": str(folder)}
         how = {"project_dir": project, "priority": priority, "choices": json.dumps(options.remembered())}
         return epics.create_epic(store, list(after), **what, **how, created_at=time.time())

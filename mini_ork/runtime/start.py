@@ -35,7 +35,7 @@ from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Start
 from mini_ork.workflow.outcome import SUCCEEDED, RunStatus
 from mini_ork.workflow.parameters import as_text, map_texts
-from mini_ork.workflow.plan import EMPTY, PLAN_FILE, Plan
+from mini_ork.workflow.plan import PLAN_FILE, Plan
 
 _POLL_SECONDS = 0.1
 _held: ContextVar[tuple[str, ...]] = ContextVar("mini_ork_class_slots", default=())
@@ -146,7 +146,7 @@ def new_row(plan: Plan, recipe: Path, pin: str, kickoff: Kickoff, options: Optio
         id=run_id,
         recipe=recipe.name,
         task_class=plan.task_class,
-        title=title_of(kickoff, options.parameters),
+        title=title_of(kickoff, recipe.name, options.parameters),
         kickoff=kickoff.text,
         recipe_dir=str(recipe),
         pin=pin,
@@ -173,10 +173,12 @@ def with_base(row: RunRow, home: Path, given: tuple[str, str] | None = None) -> 
     return row._replace(head_commit=base.head, base_commit=base.commit), notes
 
 
-def title_of(kickoff: Kickoff, parameters: Mapping[str, object] = EMPTY) -> str:
-    """The kickoff's first line, or else the parameters."""
+def title_of(kickoff: Kickoff, recipe: str, parameters: Mapping[str, object]) -> str:
+    """The kickoff's first line, or else the recipe with its parameters."""
     values = " ".join(f"{name}={as_text(value)}" for name, value in parameters.items())
-    lines = (" ".join(line.lstrip("# ").split()) for line in (*kickoff.body.splitlines(), values))
+    lines = (
+        " ".join(line.lstrip("# ").split()) for line in (*kickoff.body.splitlines(), values and f"{recipe}: {values}")
+    )
     title = "".join(filter(str.isprintable, next(filter(None, lines), "Untitled")))
     return title if len(title) <= TITLE_CHARACTERS else f"{title[: TITLE_CHARACTERS - 3].rstrip()}..."
 

@@ -57,6 +57,12 @@ def test_values_reach_prompts_commands_and_verifiers_as_text(job):
     assert f'<{AWKWARD}> <["x", "y z"]>' in prompt and "## Task" not in prompt
 
 
+def test_a_run_without_a_kickoff_is_titled_by_its_recipe_and_values(job):
+    saving(job)
+    run(job, "job", "--set", "from=here")
+    assert "job: from=here depth=2" in job.cli("show", "last").stdout
+
+
 def test_set_outranks_the_kickoff_and_a_resume_keeps_the_values(job):
     saving(job, verifiers={"check": "false"})
     job.write("task.md", "---\nparameters: {from: kickoff, depth: 7}\n---\n")

@@ -105,9 +105,11 @@ def shell_finding(span: Span, fault: ShellFault) -> Finding:
 
 
 def _missing_scripts(line: str, span: Span, folder: Path) -> Iterator[Finding]:
+    """Warnings, since the line may test whether the script is there."""
     for script in dict.fromkeys(_IN_RECIPE.findall(line)):
         if is_plain(script) and not is_file(folder / script):
-            yield Finding(span, "missing-script", f"the recipe has no {script}", Hints().file(script, folder))
+            fix = Hints().file(script, folder)
+            yield Finding(span, "missing-script", f"the recipe has no {script}", fix, Severity.WARNING)
 
 
 def _unset_variables(code: str, resolved: Resolved) -> Iterator[re.Match[str]]:
