@@ -89,6 +89,7 @@ class _RunCommand(click.Command):
 @click.option(
     "--base", type=_base_commits, metavar="REF", help="Start from this commit, in place of the checkout as it is."
 )
+@click.option("--branch", metavar="NAME", help="Start from this local or remote branch, and publish onto it.")
 @click.option("--id", "new_id", type=_new_run_id, hidden=True)  # These three are for runs started in the background.
 @click.option("--parameters", "stored", type=json.loads, hidden=True)  # As JSON, so that each value keeps its type.
 @click.option("--refusal-file", type=click.Path(path_type=Path), hidden=True)
@@ -107,6 +108,8 @@ def run(
         raise click.UsageError(
             "--resume takes no recipe, kickoff, --plan, --base or --dry-run: the run keeps those it began with."
         )
+    if chosen["branch"] is not None and (run_id or chosen["base"] or not chosen["branch"]):
+        raise click.UsageError("--branch takes a branch's name, and does not go with --resume or --base.")
     again = {name: chosen.pop(name) for name in _RESUME_OPTIONS}
     if any(again.values()) and not run_id:
         raise click.UsageError("--from, --note, --keep-edits, --discard-edits and --refresh go with --resume RUN_ID.")

@@ -15,7 +15,7 @@ from mini_ork.state.runs import RunRow
 from mini_ork.workflow.plan import EMPTY
 
 DEFAULT_JOBS = 8
-REMEMBERED = ("jobs", "lane", "budget", "daily_budget", "sandbox", "plan", "plan_only")
+REMEMBERED = ("jobs", "lane", "budget", "daily_budget", "sandbox", "plan", "plan_only", "branch", "remote", "revises")
 
 
 class Options(NamedTuple):
@@ -43,6 +43,9 @@ class Options(NamedTuple):
     plan_only: bool | None = None  # Stop once there is a plan. A resume then goes on from it.
     outdated_tests: Sequence[str] = ()  # Besides the kickoff's.
     parameters: Mapping[str, Any] = EMPTY  # Values for the recipe's parameters. They outrank the kickoff's.
+    branch: str | None = None  # Start from this branch's newest commit. `publish` then adds a commit to it.
+    remote: str | None = None  # The remote that has `branch`. By default, a local branch of that name comes first.
+    revises: str | None = None  # The id of the run that this one follows up.
 
     def remembered(self) -> dict[str, Any]:
         """The choices that a resume carries on with."""

@@ -62,6 +62,8 @@ def execute(
     if options.plan is not None:
         given = given_plan(plan, recipe, options.plan, options.plan_file or Path(PLAN_FILE))
         options = options._replace(plan=Redactor(context.home).clean(given))
+    if options.branch:
+        options = _on_branch(options, options.branch)
     if options.dry_run:
         return dry_run(Bindings(plan, recipe, context, task, options, recipe.name))
     pin = pin_family(plan, recipe, context.home, plan_for)
@@ -171,6 +173,16 @@ def with_base(row: RunRow, home: Path, given: tuple[str, str] | None = None) -> 
     lists = {"took your uncommitted changes to": base.taken, "left out these untracked files:": base.left_out}
     notes = [f"{lead} {first_few(files, FILES_NAMED)}" for lead, files in lists.items() if files]
     return row._replace(head_commit=base.head, base_commit=base.commit), notes
+
+
+def _on_branch(options: Options, name: str) -> Options:
+    """The branch may hold a model's or a stranger's work, so setup and grants still go by the user's HEAD."""
+    from mini_ork.vcs.follow_up import find_branch
+    from mini_ork.vcs.repository import find_repository
+
+    branch, tip = find_branch(find_repository(project_folder(options)), name, options.remote)
+    options.tell(Event("note", text=f"starting from {branch}, at {tip[:12]}"))
+    return options._replace(branch=branch.name, remote=branch.remote, base=("HEAD", tip))
 
 
 def title_of(kickoff: Kickoff, recipe: str, parameters: Mapping[str, object]) -> str:

@@ -135,6 +135,17 @@ def note_pushed(repository: Repository, run_id: str, commit: str) -> None:
         git(repository.root, "update-ref", _pushed(run_id), commit)
 
 
+def was_pushed(repository: Repository, run_id: str) -> bool:
+    """Whether this clone has a record that a remote got a commit of the run."""
+    return bool(repository.resolve(_pushed(run_id)) or commit_of_run(repository, run_id, "--remotes"))
+
+
+def runs_on(repository: Repository, tip: str) -> list[str]:
+    """The runs that made the commits which `tip` has and HEAD lacks, and `tip` itself. Newest first."""
+    logs = (git(repository.root, *_LOG, f"--format={_RUNS}", each, "--") for each in (f"{tip}^!", f"HEAD..{tip}"))
+    return [run for log in logs for entry in split_z(log) for run in entry.split()]
+
+
 def made_by_run(repository: Repository, run_id: str, commit: str) -> bool:
     """Whether the run has a ref to the commit. An amended copy has the run's trailer, but no such ref."""
     return bool(repository.resolve(f"refs/mini-ork/{run_id}/{commit}"))

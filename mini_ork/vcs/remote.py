@@ -43,6 +43,11 @@ class Remote:
                 return ref.removeprefix(_HEADS)
         raise MiniOrkError(f"{self.name} has no branch to build on", f"push yours first: `git push {self.name} HEAD`")
 
+    @property
+    def default(self) -> str:
+        """The remote's default branch, or "" if it names none."""
+        return self._refs.get("default", "").removeprefix(_HEADS)
+
     def fetch(self, branch: str) -> str:
         """The branch's commit there, or "" if there is no such branch. No local ref moves."""
         tip = self._refs.get(_HEADS + branch, "")
@@ -109,7 +114,7 @@ class Remote:
         try:
             return git(self._root, *args, settings=settings)
         except GitError as error:
-            fix = f"check your access to {self.name} and what it allows, then publish again"
+            fix = f"check your access to {self.name} and what it allows, then try again"
             raise MiniOrkError(error.message, fix) from error
 
     def _run_gh(self, *args: str, stdin: str = "") -> Finished:

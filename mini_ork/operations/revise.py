@@ -1,0 +1,90 @@
+"""`mini-ork revise`: start a run on top of delivered work, for one more request.
+
+The earlier work, with its tests, is part of the new run's base. So a test that proved it proves nothing new.
+"""
+
+import json
+import textwrap
+from pathlib import Path
+
+from mini_ork.config.kickoff import Kickoff, stored_kickoff
+from mini_ork.errors import MiniOrkError
+from mini_ork.operations.run import run_recipe
+from mini_ork.runtime import Options, RunResult
+from mini_ork.runtime.options import context_for, open_existing, project_folder
+from mini_ork.runtime.placement import LOCAL, RunPlacement
+from mini_ork.state.db import Store
+from mini_ork.state.runs import RunRow, find_run, run_by_id
+from mini_ork.vcs.branches import runs_on
+from mini_ork.vcs.follow_up import Branch, branch_with_change, find_branch
+from mini_ork.vcs.repository import find_repository
+from mini_ork.workflow.outcome import FINAL, Verdict
+
+
+def revise(
+    run: str | None,
+    request: str,
+    options: Options | None = None,
+    *,
+    recipe: str | None = None,
+    same_behaviour: bool = False,
+    placement: RunPlacement = LOCAL,
+) -> RunResult:
+    """Run `request` on the branch that has the work of `run`, or on `options.branch` (of `options.remote`).
+
+    Given only a branch, the earlier run is the latest of this home that has a commit there, if there is one.
+    `request` may be a stranger's text: it sets nothing, and its first line is the title. `same_behaviour` must be a
+    person's own choice, since it lowers the claim to "nothing broke".
+    """
+    options = options or Options()
+    if not request.strip():
+        raise MiniOrkError("the request is empty", 'say what should change, with -m "What to do"')
+    earlier, options = _starting_point(run, options)
+    if earlier:
+        options = options._replace(revises=earlier.id)
+        recipe = recipe or earlier.recipe_dir
+    return run_recipe(recipe, _kickoff(request, earlier), options, placement)
+
+
+def _starting_point(run: str | None, options: Options) -> tuple[RunRow | None, Options]:
+    """The earlier run, and the options with the branch to build on."""
+    context = context_for(options)
+    if run is None:
+        if not options.branch:
+            raise MiniOrkError("there is nothing to revise", "name a run or a branch")
+        repository = find_repository(project_folder(options))
+        _, tip = find_branch(repository, options.branch, options.remote)
+        if not context.db.is_file():
+            return None, options
+        with Store(context.db) as store:
+            return next(filter(None, (run_by_id(store, each) for each in runs_on(repository, tip))), None), options
+    with open_existing(context) as store:
+        row = find_run(store, run)
+    if row.parent_id or row.is_verification or not (row.base_commit and row.tree):
+        raise MiniOrkError(f"run {row.id} has no change of its own to build on", "name a run that `publish` takes")
+    if row.verdict != Verdict.PROVEN or row.status not in FINAL:
+        fix = f'give it another round with `mini-ork run --resume {row.id} --note "What to do"`'
+        raise MiniOrkError(f"run {row.id} is {row.status}, and only a finished, PROVEN run is revised", fix)
+    options = options._replace(cwd=Path(row.project_dir), home=context.home, db=context.db)
+    if options.branch:
+        return row, options
+    repository = find_repository(project_folder(options))
+    branch = branch_with_change(repository, row.id, row.base_commit, row.tree, Branch.of(row.options))
+    return row, options._replace(branch=branch.name, remote=branch.remote)
+
+
+def _kickoff(request: str, earlier: RunRow | None) -> Kickoff:
+    """The request under a heading, so that none of it is front matter. The earlier run's limits still hold."""
+    request = request.encode(errors="replace").decode().strip()
+    text = f"# {request.lstrip('# ')}\n"
+    if not earlier:
+        return stored_kickoff(text)
+    before = stored_kickoff(earlier.kickoff)
+    quoted = textwrap.indent(before.body.strip() or earlier.title, "> ", lambda line: True)
+    text += (
+        "\n## Already done\n\nThe request above follows up this one, whose change and tests are in the files already."
+        f" Keep that work, except where the request above says otherwise.\n\n{quoted}\n"
+    )
+    kept = {"scope": before.scope, "test_command": before.test_command, "relations": before.relations}
+    lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in kept.items() if value]
+    return stored_kickoff(f"---\n{''.join(lines)}---\n{text}" if lines else text)
