@@ -69,6 +69,7 @@ class _RunCommand(click.Command):
 @click.command("run", cls=_RunCommand, epilog="Example: mini-ork run code-fix kickoff.md")
 @click.argument("words", nargs=-1, metavar="[RECIPE] KICKOFF")
 @message_option
+@click.option("--issue", metavar="URL|NUMBER", help="Take the kickoff from this GitHub issue, with gh.")
 @set_option
 @click.option("--plan", "plan_file", type=click.Path(path_type=Path), help="Start from this plan, and ask no planner.")
 @click.option("--resume", "run_id", metavar="RUN_ID", help="Go on with a run that stopped.")
@@ -108,6 +109,9 @@ def run(
         raise click.UsageError(
             "--resume takes no recipe, kickoff, --plan, --base or --dry-run: the run keeps those it began with."
         )
+    issue = chosen.pop("issue")
+    if issue is not None and (run_id or message is not None or len(words) > (0 if plan else 1)):
+        raise click.UsageError("--issue is the kickoff: give at most a recipe with it, and no -m or --resume.")
     if chosen["branch"] is not None and (run_id or chosen["base"] or not chosen["branch"]):
         raise click.UsageError("--branch takes a branch's name, and does not go with --resume or --base.")
     again = {name: chosen.pop(name) for name in _RESUME_OPTIONS}
@@ -120,7 +124,7 @@ def run(
         if run_id:
             result = _resume(plan, run_id, again, options, placement)
         else:
-            result = _start(plan, words, message, options, _placement(options, placement))
+            result = _start(plan, words, message, issue, options, _placement(options, placement))
     return report(answer_at_terminal(result), as_json)
 
 
@@ -187,7 +191,12 @@ def running(chosen: dict[str, Any]) -> Iterator[Options]:
 
 
 def _start(
-    plan: Plan | None, words: tuple[str, ...], message: str | None, options: Options, placement: RunPlacement
+    plan: Plan | None,
+    words: tuple[str, ...],
+    message: str | None,
+    issue: str | None,
+    options: Options,
+    placement: RunPlacement,
 ) -> RunResult:
     origin = None
     if file := options.plan_file:
@@ -197,7 +206,12 @@ def _start(
         options = options._replace(plan=text)
         origin = origin_of(text, file, options)
     names: tuple[str, ...] = ()
-    if words or message is not None or not (origin or (plan and plan.parameters)):
+    if issue is not None:
+        from mini_ork.operations.github_tasks import from_issue
+
+        names = words
+        kickoff, options = from_issue(issue, options)
+    elif words or message is not None or not (origin or (plan and plan.parameters)):
         names, kickoff = (split_kickoff if plan else split_task)(words, message)
     else:
         kickoff = origin.kickoff if origin else NO_KICKOFF

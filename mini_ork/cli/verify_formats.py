@@ -11,47 +11,35 @@ from urllib.parse import quote
 from mini_ork import __version__
 from mini_ork.cli.output import printable
 from mini_ork.cli.run_view import verdict_words
+from mini_ork.github_text import fenced, inline
 from mini_ork.runtime.result import FindingPlace
 
 if TYPE_CHECKING:
     from mini_ork.runtime import RunResult
 
-_MARKUP = re.compile(r"[\\`*_\[\]<>|~&$!#]")
-# GitHub makes links and notifications of these, even after a backslash.
-_AUTOLINKED = re.compile(r"(@|#|://|\bwww\.)(?=\w)")
 _LEVELS: dict[str | None, str] = {"PROVEN": "notice", "REFUTED": "error"}
 
 
 def markdown(result: RunResult) -> str:
-    rows = [f"| {_inline(each['name'])} | {each['result']} |" for each in result.verifiers]
-    parts = [f"## mini-ork: {verdict_words(result)}", _inline(result.summary)]
+    rows = [f"| {inline(each['name'])} | {each['result']} |" for each in result.verifiers]
+    parts = [f"## mini-ork: {verdict_words(result)}", inline(result.summary)]
     parts.append("\n".join(["| check | result |", "|---|---|", *rows]))
     changed = [each for verifier in result.verifiers for each in verifier.get("expectations", ())]
     for each in changed:
-        parts += [f"### {_inline(each['test'])}", "Before:", _fenced(each["before"])]
-        parts += ["After:", _fenced(each["after"])] if each["after"] else ["The test is removed."]
+        parts += [f"### {inline(each['test'])}", "Before:", fenced(each["before"])]
+        parts += ["After:", fenced(each["after"])] if each["after"] else ["The test is removed."]
     if result.cause and result.run_id and not (changed and result.exit_code == 4):
-        parts.append(_fenced(result.cause["detail"] or result.cause["reason"]))
+        parts.append(fenced(result.cause["detail"] or result.cause["reason"]))
     if changed and result.exit_code == 4:
         parts.append("If the new expectations are right, name each test with `--outdated-tests`.")
     if notes := list(_notes(result)):
-        parts.append("\n".join(f"- Note: {_inline(note)}" for note in notes))
+        parts.append("\n".join(f"- Note: {inline(note)}" for note in notes))
     return "\n\n".join(parts)
 
 
 def _notes(result: RunResult) -> Iterator[str]:
     yield from (str(note) for each in result.verifiers for note in each.get("notes", ()))
     yield from result.notes
-
-
-def _inline(text: str) -> str:
-    line = _AUTOLINKED.sub("\\1\N{ZERO WIDTH SPACE}", printable(" ".join(text.split())))
-    return _MARKUP.sub(r"\\\g<0>", line)
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{printable(text)}\n{fence}"
 
 
 def github(result: RunResult) -> str:

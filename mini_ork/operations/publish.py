@@ -17,9 +17,12 @@ from mini_ork.config.project import load_project
 from mini_ork.context import RunContext
 from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.events import Event
+from mini_ork.github_text import defused
 from mini_ork.locks import lease
 from mini_ork.operations.background import ticket_file
 from mini_ork.operations.discard import remove_run, remove_worktree
+from mini_ork.operations.github_tasks import require_open
+from mini_ork.operations.pull_requests import describe, open_or_update
 from mini_ork.runtime.lifecycle import workspace_of
 from mini_ork.runtime.options import Options, context_for, open_existing
 from mini_ork.runtime.reaccepting import create_recheck, recheck_id
@@ -37,7 +40,7 @@ from mini_ork.vcs import merge_and_undo, trees
 from mini_ork.vcs.branches import RUN_TRAILER, Refs, commit_of_run, has_change, made_by_run, note_pushed, runs_lacking
 from mini_ork.vcs.merge_and_undo import MergeEnding, is_merging, settled
 from mini_ork.vcs.merge_staging import require_no_overlap
-from mini_ork.vcs.remote import Remote, find_gh
+from mini_ork.vcs.remote import Remote
 from mini_ork.vcs.repository import find_repository
 from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict
@@ -155,15 +158,6 @@ def _commit_message(work: _Accepted, judged: RunRow, paths: list[str]) -> str:
     return "\n\n".join([row.title, *paragraphs, f"Mini-Ork-Recipe: {row.recipe}\n{RUN_TRAILER}: {row.id}"])
 
 
-def _pull_request_body(work: _Accepted, judged: RunRow) -> str:
-    """The model's summary goes in a code block, where it can mention nobody and close no issue."""
-    row = work.row
-    again = f", checked again on this base as `{judged.id}`" if judged.id != row.id else ""
-    verdict = f"**{judged.verdict}** by mini-ork: run `{row.id}` of the recipe `{row.recipe}`{again}."
-    table = ["| Verifier | Result |", "|---|---|", *(f"| `{name}` | {result} |" for name, result in _results(judged))]
-    return "\n\n".join(filter(None, (verdict, textwrap.indent(_wrapped(_summary(work)), "    "), "\n".join(table))))
-
-
 def _results(row: RunRow) -> list[tuple[str, str]]:
     return [(each["name"], each["result"]) for each in json.loads(row.result or "{}")["verifiers"]]
 
@@ -178,7 +172,7 @@ def _summary(work: _Accepted) -> str:
 
 
 def _wrapped(text: str) -> str:
-    plain = "".join(filter(str.isprintable, text))
+    plain = defused("".join(filter(str.isprintable, text)))
     return textwrap.fill(plain, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
@@ -281,16 +275,17 @@ class _Publisher:
         return has_change(self.repository, tip, self.base, self.work.tree, self.row.id)
 
     def push(self, name: str | None, pull_request: bool) -> Delivery:
-        if pull_request:
-            find_gh()
         remote, branch = Remote(self.repository, name), self.refs.branch
+        if pull_request and (earlier := remote.github.pull_request_of(branch)):
+            require_open(earlier)
         delivery = self._pushed_before(remote) or self._push_anew(remote)
         if delivery.commit:
             note_pushed(self.repository, self.row.id, delivery.commit)
         if not (pull_request and delivery.commit and delivery.branch == f"{remote.name}/{branch}"):
             return delivery
-        body = _pull_request_body(self.work, self._verifying_run(delivery.commit))
-        return delivery._replace(url=remote.pull_request(branch, self.row.title, body))
+        judged, parent = self._verifying_run(delivery.commit), self.repository.resolve(f"{delivery.commit}^")
+        description = describe(self.store, self.row, judged, _wrapped(_summary(self.work)), parent, delivery.commit)
+        return delivery._replace(url=open_or_update(remote, branch, self.row.title, description))
 
     def _pushed_before(self, remote: Remote) -> Delivery | None:
         if not (tip := remote.fetch(self.refs.branch)) or self._left_by_worker(remote):

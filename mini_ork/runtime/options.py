@@ -15,7 +15,19 @@ from mini_ork.state.runs import RunRow
 from mini_ork.workflow.plan import EMPTY
 
 DEFAULT_JOBS = 8
-REMEMBERED = ("jobs", "lane", "budget", "daily_budget", "sandbox", "plan", "plan_only", "branch", "remote", "revises")
+REMEMBERED = (
+    "jobs",
+    "lane",
+    "budget",
+    "daily_budget",
+    "sandbox",
+    "plan",
+    "plan_only",
+    "branch",
+    "remote",
+    "revises",
+    "issue",
+)
 
 
 class Options(NamedTuple):
@@ -46,6 +58,7 @@ class Options(NamedTuple):
     branch: str | None = None  # Start from this branch's newest commit. `publish` then adds a commit to it.
     remote: str | None = None  # The remote that has `branch`. By default, a local branch of that name comes first.
     revises: str | None = None  # The id of the run that this one follows up.
+    issue: str | None = None  # The address of the issue that the run's pull request closes.
 
     def remembered(self) -> dict[str, Any]:
         """The choices that a resume carries on with."""

@@ -1,20 +1,17 @@
-"""Remotes of the user's repository: fetching and pushing refs, and opening a pull request with GitHub's `gh`."""
+"""Remotes of the user's repository: fetching and pushing refs."""
 
 import os
-import shutil
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from mini_ork.context import environ
 from mini_ork.errors import GitError, MiniOrkError
-from mini_ork.process.command import Command, Finished, run_process
 from mini_ork.vcs.git import git
+from mini_ork.vcs.github import GitHub
 from mini_ork.vcs.repository import Repository
 from mini_ork.vcs.trees import current_branch
 
 _HEADS = "refs/heads/"
-_GH_SECONDS = 300
 _UNATTENDED = ("maintenance.auto=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=60")
 
 
@@ -73,11 +70,11 @@ class Remote:
         over = [f"--force-with-lease={_HEADS}{branch}:{replacing}"] if replacing else []
         self._remote_git("push", *only, *over, "--", self.name, f"{commit}:{_HEADS}{branch}", settings=(hooks,))
 
-    def pull_request(self, branch: str, title: str, body: str) -> str:
-        """Open a pull request, unless the branch has one. Returns its address."""
-        found = self._gh("list", f"--head={branch}", "--state=all", "--json=url", "--jq=.[].url")
-        new = (f"--head={branch}", f"--base={self.target}", f"--title={title}", "--body-file", "-")
-        return (found or self._gh("create", *new, stdin=body)).rpartition("\n")[2]
+    @cached_property
+    def github(self) -> GitHub:
+        """Among several remotes, gh would choose by itself, so it is told which."""
+        url = git(self._root, "remote", "get-url", "--", self.name) if len(self._names) > 1 else ""
+        return GitHub(self._root, url)
 
     def fetch_pull_request(self, number: int) -> str:
         """Fetch its head into a ref of the engine's, which is returned."""
@@ -91,11 +88,12 @@ class Remote:
     def pull_request_base(self, number: int) -> str:
         """The commit at the tip of the branch that it is to be merged into."""
         fix = "name the branch that it goes to with --base"
-        if not shutil.which("gh", path=environ().get("PATH")):
-            raise MiniOrkError("a pull request's base comes from GitHub's `gh`, which is not on PATH", fix)
-        done = self._run_gh("view", str(number), "--json=baseRefName", "--jq=.baseRefName")
-        if done.code or not (tip := self.fetch(done.stdout.strip())):
-            raise MiniOrkError(f"`gh pr view {number}` names no branch of {self.name}: {done.stderr.strip()}", fix)
+        try:
+            branch = self.github.base_branch(number)
+        except MiniOrkError as error:
+            raise MiniOrkError(error.message, fix) from error
+        if not (tip := self.fetch(branch)):
+            raise MiniOrkError(f"pull request {number} goes to {branch}, which is no branch of {self.name}", fix)
         return tip
 
     @cached_property
@@ -117,20 +115,6 @@ class Remote:
             fix = f"check your access to {self.name} and what it allows, then try again"
             raise MiniOrkError(error.message, fix) from error
 
-    def _run_gh(self, *args: str, stdin: str = "") -> Finished:
-        env = {**environ(), "GH_PROMPT_DISABLED": "1"}
-        if len(self._names) > 1:  # gh would choose among them by itself.
-            env["GH_REPO"] = git(self._root, "remote", "get-url", "--", self.name)
-        return run_process(Command([find_gh(), "pr", *args], self._root, env, _GH_SECONDS, stdin))
-
-    def _gh(self, *args: str, stdin: str = "") -> str:
-        done = self._run_gh(*args, stdin=stdin)
-        if done.code:
-            said = f"no answer in {_GH_SECONDS} s" if done.timed_out else done.stderr.strip()
-            fix = "see `gh auth status`, then publish again: the branch is not pushed twice"
-            raise MiniOrkError(f"the branch is pushed, but `gh pr {args[0]}` failed: {said}", fix)
-        return done.stdout.strip()
-
 
 def remote_tip(root: Path, remote: str, ref: str) -> str:
     """What the remote has under that name, or ""."""
@@ -148,9 +132,3 @@ def push_atomically(root: Path, remote: str, moves: Sequence[tuple[str, str, str
     leases = (f"--force-with-lease={ref}:{old}" for ref, old, _ in moves)
     only = ("--atomic", "--no-follow-tags", "--recurse-submodules=no", "--no-signed")
     git(root, "push", *only, *leases, "--", remote, *(f"{new}:{ref}" for ref, _, new in moves), settings=_UNATTENDED)
-
-
-def find_gh() -> str:
-    if not (program := shutil.which("gh", path=environ().get("PATH"))):
-        raise MiniOrkError("a pull request needs GitHub's `gh`, which is not on PATH", "install it, or use --push")
-    return program

@@ -12,7 +12,9 @@ GH = """\
 #!/bin/sh
 here=$(dirname "$0")
 case "$2" in
-list) cat "$here/url" 2>/dev/null || true;;
+list) test -e "$here/url" || { echo []; exit; }
+  printf '[{"url": "%s", "state": "OPEN", "body": "%s", %s}]' \\
+    "$(cat "$here/url")" "$(head -n 1 "$here/body")" '"headRefName": "", "headRefOid": "", "isCrossRepository": false';;
 create) test -e "$here/login" || exit 1
   echo "$@" >> "$here/calls"; cat > "$here/body"; echo https://example.invalid/pull/1 | tee "$here/url";;
 esac
