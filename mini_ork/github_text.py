@@ -20,15 +20,20 @@ def defused(text: str, gap: str = " ") -> str:
 
 def inline(text: str) -> str:
     """Markdown that shows the text on one line."""
-    line = _AUTOLINK.sub(rf"\1{_UNSEEN}", _shown(" ".join(text.split())))
+    line = _AUTOLINK.sub(rf"\1{_UNSEEN}", defused(_shown(" ".join(text.split())), _UNSEEN))
     return _MARKUP.sub(r"\\\g<0>", line)
 
 
 def fenced(text: str, language: str = "text") -> str:
-    """A code block. It is defused too, since a squash merge can make a commit message of it."""
+    """A code block that the text cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{_shown(text)}\n{fence}"
 
 
+def quoted(text: str) -> str:
+    """A code block for a pull request's description. A squash merge can make that a commit message, fences and all."""
+    return fenced(defused(text, _UNSEEN))
+
+
 def _shown(text: str) -> str:
-    return defused(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n")), _UNSEEN)
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from mini_ork.certify.trial import Finding
 from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.errors import MiniOrkError
-from mini_ork.github_text import defused, fenced, inline
+from mini_ork.github_text import defused, fenced, inline, quoted
 from mini_ork.runtime.result import ChallengeResult, RunResult
 from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
@@ -86,11 +86,11 @@ def describe(store: Store, row: RunRow, judged: RunRow, summary: str, base: str,
     if kickoff.test_command:
         repeat += [
             "The run's tests were run by this command, which `verify` does not take:",
-            fenced(kickoff.test_command),
+            quoted(kickoff.test_command),
         ]
     sections = {
-        "Asked": [fenced(asked[:_BLOCK_CHARACTERS] + " [...]" * (len(asked) > _BLOCK_CHARACTERS))] if asked else [],
-        "Done, in the model's words": [fenced(summary)] if summary else [],
+        "Asked": [quoted(asked[:_BLOCK_CHARACTERS] + " [...]" * (len(asked) > _BLOCK_CHARACTERS))] if asked else [],
+        "Done, in the model's words": [quoted(summary)] if summary else [],
         "Tests that went from red to green": [_bullets(list(map(_line, turned))) or "None."],
         "Changed expectations": [_bullets(list(map(_line, dict.fromkeys(outdated)))) or "None."],
         "What the challenge tried": list(_challenge(own.challenge)),
@@ -116,7 +116,7 @@ def _expectations(row: RunRow, judged: RunRow) -> list[dict[str, Any]]:
 
 def _before_and_after(expectation: dict[str, Any]) -> list[str]:
     before, after = (clip(expectation[key], _BLOCK_CHARACTERS) for key in ("before", "after"))
-    return [f"Before, in {_line(expectation['test'])}:", fenced(before), *(["After:", fenced(after)] if after else [])]
+    return [f"Before, in {_line(expectation['test'])}:", quoted(before), *(["After:", quoted(after)] if after else [])]
 
 
 def _challenge(challenge: ChallengeResult | None) -> Iterator[str]:
