@@ -66,6 +66,7 @@ GROUPS = {
     },
     "Deliver": {
         "publish": "Deliver a PROVEN run's change.",
+        "revise": "Start a run on top of a delivered one, for one more request.",
         "discard": "Remove a run with its worktree, branch and evidence.",
     },
 }

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mini_ork.cli.output import Fact, echo_facts, echo_json, first_lines, gist, moment, near, printable
+from mini_ork.verify.levels import claim_of
 from mini_ork.wording import dollars
-from mini_ork.workflow.outcome import FINAL, RunStatus
+from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict
 
 if TYPE_CHECKING:
     from mini_ork.operations.inspecting.runs import RunDetail
@@ -65,6 +66,7 @@ def _coloured(verdict: str) -> str:
 
 
 def _facts(run: Mapping[str, Any]) -> Iterator[Fact]:
+    yield "claim", claim_of(run["levels"]) if run["verdict"] == Verdict.PROVEN else None
     yield from _verifier_facts(run)
     if (challenge := run.get("challenge")) and all(each["name"] != "challenge" for each in run["verifiers"]):
         lane = f" on {challenge['lane']}" if challenge["lane"] else ""
@@ -113,6 +115,8 @@ def _next_steps(result: RunResult) -> Iterator[Fact]:
         yield "go on with", f"mini-ork run --resume {result.run_id}"
     elif result.verdict not in ("PROVEN", None):
         yield "go on with", f'mini-ork run --resume {result.run_id} --note "what to do differently"'
+    elif result.onto:
+        yield "deliver with", f"mini-ork publish {result.run_id}  # onto {result.onto}"
     elif result.branch or result.worktree:
         yield "deliver with", f"mini-ork publish {result.run_id} --merge"
 

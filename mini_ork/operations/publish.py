@@ -1,5 +1,6 @@
 """`mini-ork publish`: deliver a PROVEN run to its own branch, into the current one, to a remote, or as a pull request.
 
+A run that started from a branch adds its commit to that branch, after whatever others have added there.
 A tree other than the verified one must pass a second acceptance, and a high risk class needs a person's approval.
 """
 
@@ -38,10 +39,12 @@ from mini_ork.state.evidence import Evidence, copies_folder
 from mini_ork.state.runs import RunRow, child_that_proved, find_run, run_by_id, update_run
 from mini_ork.vcs import merge_and_undo, trees
 from mini_ork.vcs.branches import RUN_TRAILER, Refs, commit_of_run, has_change, made_by_run, note_pushed, runs_lacking
+from mini_ork.vcs.follow_up import Branch, advance, local_tip
 from mini_ork.vcs.merge_and_undo import MergeEnding, is_merging, settled
 from mini_ork.vcs.merge_staging import require_no_overlap
 from mini_ork.vcs.remote import Remote
 from mini_ork.vcs.repository import find_repository
+from mini_ork.verify.levels import claim_of
 from mini_ork.wording import first_few
 from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict
 from mini_ork.workflow.plan import ACCEPT, MODULE, Plan
@@ -115,7 +118,7 @@ def publish(
             raise MiniOrkError(f"run {row.id} is part of run {row.root_id}", "publish that one")
         publisher = _Publisher(store, context.home, _accepted_work(store, context.home, row), options, confirm)
         if way is Way.BRANCH:
-            return publisher.branch()
+            return publisher.add_to(publisher.origin) if publisher.origin else publisher.branch()
         return publisher.merge() if way is Way.MERGE else publisher.push(remote, way is Way.PR)
 
 
@@ -154,7 +157,8 @@ def _commit_message(work: _Accepted, judged: RunRow, paths: list[str]) -> str:
     """`judged` is the run whose verifiers saw the delivered tree: the run itself, or its second acceptance."""
     row, named = work.row, first_few(paths, FILES_NAMED)
     results = ", ".join(f"{name} ({result})" for name, result in _results(judged))
-    paragraphs = filter(None, map(_wrapped, (_summary(work), f"Changes {named}.", f"Verified by {results}.")))
+    verified = f"Verified by {results}. {claim_of(json.loads(judged.result or '{}').get('levels', {}))}"
+    paragraphs = filter(None, map(_wrapped, (_summary(work), f"Changes {named}.", verified)))
     return "\n\n".join([row.title, *paragraphs, f"Mini-Ork-Recipe: {row.recipe}\n{RUN_TRAILER}: {row.id}"])
 
 
@@ -225,6 +229,36 @@ class _Publisher:
         if self._tree(work.tree) == self.base_tree:
             raise self._nothing()
         self.refs = Refs(self.repository, row.id, self.base)
+        self.origin = Branch.of(row.options)
+
+    def add_to(self, branch: Branch) -> Delivery:
+        """Add one commit to the branch that the run started from."""
+        if branch.remote:
+            return self.push(branch.remote, pull_request=False)
+        if branch.name == trees.current_branch(self.repository):
+            return self.merge()
+        if not (tip := local_tip(self.repository, branch.name)):
+            raise self._gone(f"the branch {branch} has been deleted", ["git", "branch", branch.name, self.base])
+        delivery = self._commit_on(tip, branch.name, f"commit on {branch}")
+        if delivery.status is DeliveryStatus.DELIVERED and delivery.commit:
+            advance(self.repository, branch.name, tip, delivery.commit)
+        return self._record(delivery) if delivery.commit else delivery
+
+    def _commit_on(self, tip: str, place: str, action: str) -> Delivery:
+        """A checked commit of the change on `tip`, or the commit that brought it there before. No branch moves."""
+        if earlier := self._found_on(tip):
+            return Delivery(self.row.id, DeliveryStatus.ALREADY, place, earlier)
+        self._require_parents(tip, place)
+        fix = f"nothing was changed; ask again on top of it, with `mini-ork run --branch {self.origin}`"
+        tree = trees.carry(self.repository, self.base_tree, self.work.tree, self._tree(tip), place, fix)
+        if tree == self._tree(tip):
+            return Delivery(self.row.id, DeliveryStatus.ALREADY, place, tip)
+        return self._checked_commit(place, action, tip, tree)
+
+    def _gone(self, message: str, restore: list[str]) -> MiniOrkError:
+        merge = f"mini-ork publish {self.row.id} --merge"
+        fix = f"the run keeps its change: `{shlex.join(restore)}` and publish again, or take it here with `{merge}`"
+        return MiniOrkError(message, fix)
 
     def branch(self) -> Delivery:
         """Commit the verified tree on the run's base, as the publisher node does."""
@@ -275,10 +309,14 @@ class _Publisher:
         return has_change(self.repository, tip, self.base, self.work.tree, self.row.id)
 
     def push(self, name: str | None, pull_request: bool) -> Delivery:
-        remote, branch = Remote(self.repository, name), self.refs.branch
+        origin = self.origin
+        remote = Remote(self.repository, name or (origin.remote if origin else None))
+        # What everyone builds on is never pushed to: the change gets a branch of its own, for review.
+        branch = origin.name if origin and not remote.is_default(origin.name) else self.refs.branch
         if pull_request and (earlier := remote.github.pull_request_of(branch)):
             require_open(earlier)
-        delivery = self._pushed_before(remote) or self._push_anew(remote)
+        delivery = self._pushed_before(remote) if branch == self.refs.branch else None
+        delivery = delivery or (self._push_after(remote, origin.name, branch) if origin else self._push_anew(remote))
         if delivery.commit:
             note_pushed(self.repository, self.row.id, delivery.commit)
         if not (pull_request and delivery.commit and delivery.branch == f"{remote.name}/{branch}"):
@@ -286,6 +324,18 @@ class _Publisher:
         judged, parent = self._verifying_run(delivery.commit), self.repository.resolve(f"{delivery.commit}^")
         description = describe(self.store, self.row, judged, _wrapped(_summary(self.work)), parent, delivery.commit)
         return delivery._replace(url=open_or_update(remote, branch, self.row.title, description))
+
+    def _push_after(self, remote: Remote, parent: str, branch: str) -> Delivery:
+        """Push one commit to `branch`, on top of the newest commit that the remote has on `parent`."""
+        if not (tip := remote.fetch(parent)):
+            restore = ["git", "push", remote.name, f"{self.base}:refs/heads/{parent}"]
+            raise self._gone(f"{remote.name} has no branch {parent}: it was deleted, or never pushed", restore)
+        delivery = self._commit_on(tip, f"{remote.name}/{parent}", f"push to {remote.name}/{branch}")
+        if delivery.status is DeliveryStatus.DELIVERED and delivery.commit:
+            self._require_own_hook(remote, delivery.commit, branch)
+            remote.push(delivery.commit, branch, self._left_by_worker(remote) if branch == self.refs.branch else "")
+            delivery = delivery._replace(branch=f"{remote.name}/{branch}")
+        return self._record(delivery) if delivery.commit else delivery
 
     def _pushed_before(self, remote: Remote) -> Delivery | None:
         if not (tip := remote.fetch(self.refs.branch)) or self._left_by_worker(remote):
@@ -316,16 +366,16 @@ class _Publisher:
         delivery = self._checked_commit(f"{remote.name}/{self.refs.branch}", f"push to {remote.name}", base, tree)
         if not delivery.commit:
             return delivery
-        self._require_own_hook(remote, delivery.commit)
+        self._require_own_hook(remote, delivery.commit, self.refs.branch)
         remote.push(delivery.commit, self.refs.branch, self._left_by_worker(remote))
         return self._record(delivery)
 
-    def _require_own_hook(self, remote: Remote, commit: str) -> None:
+    def _require_own_hook(self, remote: Remote, commit: str, branch: str) -> None:
         """Refuse to run a pre-push hook, which is unconfined, in a checkout that has the model's files."""
         if not remote.has_push_hook:
             return
         if commit_of_run(self.repository, self.row.id, f"{self.base}..HEAD") or self._has_change("HEAD"):
-            push = shlex.join(["git", "push", remote.name, f"{commit}:refs/heads/{self.refs.branch}"])
+            push = shlex.join(["git", "push", remote.name, f"{commit}:refs/heads/{branch}"])
             message = "your pre-push hook would run in a checkout that has the model's files"
             raise MiniOrkError(message, f"if you trust them, run `{push}`, then publish again")
 
@@ -335,14 +385,15 @@ class _Publisher:
         return trees.carry(self.repository, self.base_tree, self.work.tree, self._tree(onto), name, fix)
 
     def _require_parents(self, onto: str, name: str) -> None:
-        """Refuse to deliver an epic's change to a place that lacks the work it builds on."""
+        """Refuse to deliver an epic's change, or a follow-up, to a place that lacks the work it builds on."""
         if runs := self._parents_lacking(onto):
             message = f"run {self.row.id} builds on work that {name} lacks: {', '.join(reversed(runs))}"
             fix = f"publish those runs in that order, until {name} has their work; then publish this one"
             raise MiniOrkError(message, fix)
 
     def _parents_lacking(self, onto: str) -> list[str]:
-        return list(runs_lacking(self.repository, onto, self.base)) if has_parents(self.store, self.row.id) else []
+        builds_on_runs = self.origin or has_parents(self.store, self.row.id)
+        return list(runs_lacking(self.repository, onto, self.base)) if builds_on_runs else []
 
     def _checked_commit(self, place: str, action: str, base: str, tree: str) -> Delivery:
         """Commit `tree` on `base` if it is PROVEN and approved. Otherwise the delivery has no commit."""

@@ -5,10 +5,14 @@ The earlier work, with its tests, is part of the new run's base. So a test that 
 
 import json
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 
 from mini_ork.config.kickoff import Kickoff, stored_kickoff
+from mini_ork.config.schema import load_checked
 from mini_ork.errors import MiniOrkError
+from mini_ork.operations.catalog import RecipeOrigin, classify, list_recipes
+from mini_ork.operations.recipes import find_recipe
 from mini_ork.operations.run import run_recipe
 from mini_ork.runtime import Options, RunResult
 from mini_ork.runtime.options import context_for, open_existing, project_folder
@@ -19,6 +23,8 @@ from mini_ork.vcs.branches import runs_on
 from mini_ork.vcs.follow_up import Branch, branch_with_change, find_branch
 from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.outcome import FINAL, Verdict
+
+_NEEDS_PRESERVE = "give --recipe one that has `preserve` among its success_verifiers"
 
 
 def revise(
@@ -40,10 +46,58 @@ def revise(
     if not request.strip():
         raise MiniOrkError("the request is empty", 'say what should change, with -m "What to do"')
     earlier, options = _starting_point(run, options)
-    if earlier:
-        options = options._replace(revises=earlier.id)
-        recipe = recipe or earlier.recipe_dir
-    return run_recipe(recipe, _kickoff(request, earlier), options, placement)
+    history = _history(earlier, options)
+    home = context_for(options).home
+    if recipe:
+        folder = find_recipe(recipe, home)
+        if same_behaviour and not _only_preserves(folder):
+            raise MiniOrkError(f"the recipe {folder.name} does not check for the same behaviour", _NEEDS_PRESERVE)
+    else:
+        folder = _preserving_recipe(home) if same_behaviour else _proving_recipe(history, request, home)
+    inherited = next((json.loads(each.options) for each in history if each.recipe == folder.name), {})
+    parameters = {**inherited.get("parameters", {}), **options.parameters}
+    options = options._replace(revises=earlier.id if earlier else None, parameters=parameters)
+    return run_recipe(str(folder), _kickoff(request, earlier), options, placement)
+
+
+def _history(latest: RunRow | None, options: Options) -> list[RunRow]:
+    """The run, then those that it follows up, as far as the home still has them."""
+    if not latest:
+        return []
+    rows = [latest]
+    with open_existing(context_for(options)) as store:
+        while row := run_by_id(store, json.loads(rows[-1].options).get("revises", "")):
+            rows.append(row)
+    return rows
+
+
+def _proving_recipe(history: list[RunRow], request: str, home: Path) -> Path:
+    """The latest recipe used, or else the one that fits the request. Neither may lower the claim to "nothing broke"."""
+    for row in history:
+        folder = find_recipe(row.recipe_dir if Path(row.recipe_dir).is_dir() else row.recipe, home)
+        if not _only_preserves(folder):
+            return folder
+    chosen = classify(_kickoff(request, None), home).chosen
+    if not chosen or _only_preserves(chosen.path):
+        fix = "name a recipe with --recipe, or give --same-behaviour if the request changes no behaviour"
+        raise MiniOrkError("it is not clear what would prove this request", fix)
+    return chosen.path
+
+
+def _preserving_recipe(home: Path) -> Path:
+    """The first recipe, in the order of the search, whose contract asks for the same behaviour."""
+    usable = (each for each in list_recipes(home) if not each.shadowed and not each.problem)
+    for listing in sorted(usable, key=lambda each: list(RecipeOrigin).index(each.origin)):
+        with suppress(MiniOrkError):  # A broken recipe that nobody named is no reason to stop.
+            if _only_preserves(Path(listing.path)):
+                return Path(listing.path)
+    raise MiniOrkError("no recipe checks for the same behaviour", _NEEDS_PRESERVE)
+
+
+def _only_preserves(recipe: Path) -> bool:
+    """Whether its contract has the `preserve` verifier, under which no test may turn green."""
+    contract = load_checked(recipe / "artifact_contract.yaml", "artifact_contract").data
+    return any(Path(name).stem == "preserve" for name in contract.get("success_verifiers", ()))
 
 
 def _starting_point(run: str | None, options: Options) -> tuple[RunRow | None, Options]:

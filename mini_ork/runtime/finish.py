@@ -64,6 +64,8 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         inbox=_questions(session, machine, end),
         notes=_notes(session, machine.slots[ACCEPT]),
     )
+    if session.options.branch:
+        result.add(onto="/".join(filter(None, (session.options.remote, session.options.branch))))
     if session.options.parameters:
         result.add(parameters=session.options.parameters)
     if any(node.keeps_others or node.runs_child for node in session.bindings.nodes):

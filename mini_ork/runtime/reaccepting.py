@@ -11,6 +11,7 @@ from mini_ork.state.checks import Check, checks_of
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import ENGINE, Evidence, digest_of
 from mini_ork.state.runs import RunRow, create_run
+from mini_ork.vcs.follow_up import Branch
 from mini_ork.workflow.narrowing import accept_alone, narrowed
 from mini_ork.workflow.outcome import RunStatus
 from mini_ork.workflow.plan import MODULE
@@ -35,7 +36,8 @@ def create_recheck(store: Store, home: Path, parent: RunRow, base: str, tree: st
     """Record the child with its parent's outputs, ready for `resume`."""
     now, run_id = time.time(), recheck_id(parent, base, tree)
     row = parent._replace(id=run_id, parent_id=parent.id, pin=_narrowed(home, parent.pin), created_at=now)
-    row = row._replace(head_commit=base, base_commit=base, tree=tree, updated_at=now, status=RunStatus.INTERRUPTED)
+    head = parent.head_commit if Branch.of(parent.options) else base  # Setup never runs on what a branch brings.
+    row = row._replace(head_commit=head, base_commit=base, tree=tree, updated_at=now, status=RunStatus.INTERRUPTED)
     row = row._replace(verdict=None, result=None, salvaged=None, branch=None, commit_id=None, delivered_at=None)
     for name in ("runs", "records"):
         (private_folder(home, name) / run_id).mkdir(mode=0o700, exist_ok=True)

@@ -94,6 +94,7 @@ class ResultFacts(TypedDict, total=False):
     recipe: str
     branch: str | None
     commit: str | None
+    onto: str
     worktree: str | None
     artifact: str | None
     inbox: list[int]
@@ -122,6 +123,7 @@ class RunResult(dict[str, Any]):
     branch: str | None
     recipe: str = ""
     commit: str | None = None
+    onto: str = ""  # The branch that the run started from, as NAME or REMOTE/NAME.
     worktree: str | None = None
     artifact: str | None = None
     inbox: Sequence[int] = ()

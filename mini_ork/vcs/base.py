@@ -26,7 +26,7 @@ _CONFLICTS = frozenset({"DD", "AU", "UD", "UA", "DU", "AA", "UU"})
 AUTHORED = ("config", "recipes", "verifiers")  # the parts of a home that people write; the rest is state
 _MESSAGE = "Uncommitted changes at the start of a mini-ork run"
 _TARGET_VARIABLES = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CI_DEFAULT_BRANCH")
-_USUAL_NAMES = ("main", "master", "trunk")
+USUAL_NAMES = ("main", "master", "trunk")
 _LOCAL, _REMOTE = "refs/heads/", "refs/remotes/"
 _FETCH = "fetch its history (`git fetch --unshallow`; in GitHub Actions, `fetch-depth: 0`), or give --base"
 _JUDGES_SETTINGS = ("config/project.yaml", "verifiers")
@@ -192,7 +192,7 @@ def _default_branch(repository: Repository) -> list[str]:
     names = [
         *map(getenv, _TARGET_VARIABLES),
         *(refs.get(f"{prefix}HEAD", "").removeprefix(prefix) for prefix in prefixes),
-        *_USUAL_NAMES,
+        *USUAL_NAMES,
     ]
     for name in filter(None, names):
         if found := [prefix + name for prefix in (*prefixes, _LOCAL) if prefix + name in refs]:

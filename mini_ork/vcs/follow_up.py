@@ -52,6 +52,8 @@ def advance(repository: Repository, name: str, old: str, new: str) -> None:
     ref = f"refs/heads/{name}"
     if folder := git(repository.root, "for-each-ref", "--format=%(worktreepath)", ref):
         raise MiniOrkError(f"the branch {name} is checked out in {folder}", "switch branches there, then publish again")
+    if local_tip(repository, name) != old:
+        raise MiniOrkError(f"the branch {name} moved while the change was being checked", "publish again")
     git(repository.root, "update-ref", "-m", "mini-ork publish", ref, new, old)
 
 

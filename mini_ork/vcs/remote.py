@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mini_ork.errors import GitError, MiniOrkError
+from mini_ork.vcs.base import USUAL_NAMES
 from mini_ork.vcs.git import git
 from mini_ork.vcs.github import GitHub
 from mini_ork.vcs.repository import Repository
@@ -45,6 +46,9 @@ class Remote:
         """The remote's default branch, or "" if it names none."""
         return self._refs.get("default", "").removeprefix(_HEADS)
 
+    def is_default(self, branch: str) -> bool:
+        return branch == self.default if self.default else branch in USUAL_NAMES
+
     def fetch(self, branch: str) -> str:
         """The branch's commit there, or "" if there is no such branch. No local ref moves."""
         tip = self._refs.get(_HEADS + branch, "")
@@ -68,7 +72,15 @@ class Remote:
         hooks = f"core.hooksPath={self._hooks}"
         only = ("--no-follow-tags", "--recurse-submodules=no")
         over = [f"--force-with-lease={_HEADS}{branch}:{replacing}"] if replacing else []
-        self._remote_git("push", *only, *over, "--", self.name, f"{commit}:{_HEADS}{branch}", settings=(hooks,))
+        seen = self._refs.get(_HEADS + branch, "")
+        try:
+            self._remote_git("push", *only, *over, "--", self.name, f"{commit}:{_HEADS}{branch}", settings=(hooks,))
+        except MiniOrkError as error:
+            del self._refs
+            if self._refs.get(_HEADS + branch, "") in (seen, commit):
+                raise
+            fix = "nothing was pushed; publish again, to check the change on top of the new commits"
+            raise MiniOrkError(f"{self.name}/{branch} moved while the change was being checked", fix) from error
 
     @cached_property
     def github(self) -> GitHub:

@@ -35,6 +35,14 @@ def _worst(levels: list[Level]) -> Level:
     return first._replace(detail=" ".join(details))
 
 
+def claim_of(levels: Mapping[str, Mapping[str, str]]) -> str:
+    """A sentence for work that had only to break nothing, so that its PROVEN is not read as a fix. Otherwise ""."""
+    preserve, target = (levels.get(name, {}).get("status") for name in ("preserve", "target"))
+    if preserve == LevelStatus.PROVEN and target == LevelStatus.NOT_APPLICABLE:
+        return "The claim is only that nothing broke: no fix or new behaviour was shown."
+    return ""
+
+
 def to_json(vector: Mapping[str, Level]) -> dict[str, dict[str, str | None]]:
     return {name: {**level._asdict(), "status": level.status.value} for name, level in vector.items()}
 

@@ -1,13 +1,21 @@
-"""The commands under "Deliver": `publish` and `discard`."""
+"""The commands under "Deliver": `publish`, `revise` and `discard`."""
 
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from mini_ork.cli.command_table import register_commands
+from mini_ork.cli.options import (
+    cap_option,
+    lane_option,
+    outdated_option,
+    sandbox_option,
+    set_option,
+    verdict_json_option,
+)
 from mini_ork.cli.output import near, printable
 
 if TYPE_CHECKING:
@@ -19,13 +27,14 @@ if TYPE_CHECKING:
 @click.command("publish", epilog="Example: mini-ork publish last --merge")
 @click.argument("run")
 @click.option("--merge", is_flag=True, help="Commit the change on the current branch.")
-@click.option("--push", is_flag=True, help="Push the change to a new remote branch.")
+@click.option("--push", is_flag=True, help="Push the change to a new remote branch, or the one it started from.")
 @click.option("--pr", is_flag=True, help="Push, then open a pull request with gh.")
 @click.option("--remote", metavar="NAME", help="Where to push.  [default: the current branch's remote, or origin]")
 def publish_command(run: str, remote: str | None, **flags: bool) -> int:
     """Deliver a PROVEN run's change.
 
-    With no option, makes the run's branch. Exits 1 if the change fails on its new base or a person rejected it,
+    With no option, makes the run's branch, or adds a commit to the branch that the run started from.
+    Exits 1 if the change fails on its new base or a person rejected it,
     2 for a conflict or a refusal, 3 if it could not be checked, and 4 while it waits for a person.
     """
     from mini_ork.cli.progress import Lines, interrupt_on_termination
@@ -69,6 +78,34 @@ def _delivery_text(delivery: Delivery) -> str:
     )
 
 
+@click.command("revise", epilog='Example: mini-ork revise last -m "An empty order needs no box"')
+@click.argument("run", required=False)
+@click.option("-m", "--message", required=True, metavar="TEXT", help="The new request.")
+@click.option("--branch", metavar="NAME", help="The branch to build on.  [default: the one with the run's change]")
+@click.option("--same-behaviour", is_flag=True, help="For a rename or a comment: claim only that nothing broke.")
+@click.option("--recipe", metavar="NAME", help="The recipe to run.  [default: the earlier run's]")
+@set_option
+@verdict_json_option
+@lane_option
+@cap_option("--budget", "The run's cap, in place of the recipe's and agents.yaml's.")
+@outdated_option
+@sandbox_option
+def revise_command(
+    run: str | None, message: str, same_behaviour: bool, recipe: str | None, as_json: bool, **chosen: Any
+) -> int:
+    """Start a run on top of a delivered one, for one more request.
+
+    The request needs evidence of its own. `publish` then adds one commit to the same branch. Exits as `run` does.
+    """
+    from mini_ork.cli.run_cmd import answer_at_terminal, running
+    from mini_ork.cli.run_view import report
+    from mini_ork.operations.revise import revise
+
+    with running(chosen) as options:
+        result = revise(run, message, options, recipe=recipe, same_behaviour=same_behaviour)
+    return report(answer_at_terminal(result), as_json)
+
+
 @click.command("discard", epilog="Example: mini-ork discard last")
 @click.argument("run")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask, even if the only copy of a patch, document or edit goes.")
@@ -93,4 +130,4 @@ def _confirm_loss(warning: WouldLoseWork, yes: bool) -> bool:
     return at_terminal and click.confirm(printable(f"{warning.message}\nDiscard it?"), err=True)
 
 
-register_commands(publish_command, discard_command)
+register_commands(publish_command, revise_command, discard_command)
