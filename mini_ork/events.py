@@ -1,4 +1,4 @@
-"""What a run tells its listener as it works: its steps, each tool call, and what each model call used."""
+"""What a run tells its listener as it works: its steps and verifiers, each tool call, and what each model used."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -10,6 +10,19 @@ TOOL_END = "tool_end"
 USAGE = "usage"  # What a model call that is still in flight has used so far.
 MODEL_END = "model_end"
 ACTIVITY = (TOOL_START, TOOL_END, USAGE, MODEL_END)  # Kept in the traces for onlookers. A resume ignores them.
+RUN_END = "run_end"
+ITEM_START = "item_start"
+ITEM_END = "item_end"
+VERIFIER_START = "verifier_start"
+VERIFIER_END = "verifier_end"
+DETAIL = (RUN_END, ITEM_START, ITEM_END, VERIFIER_START, VERIFIER_END)  # Neither stored nor shown as progress.
+
+
+class RunSummary(NamedTuple):
+    recipe: str
+    status: str
+    verdict: str | None = None
+    cost_usd: float | None = None
 
 
 class ToolUse(NamedTuple):
@@ -35,10 +48,14 @@ class ModelUse(NamedTuple):
     run_cost_usd: float | None  # Of the whole run and its children, with what calls in flight have reported.
     seconds: float
     failure: str = ""
+    lane_kind: str = ""
+    requested_model: str = ""  # `model` is the one that answered.
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 class Event(NamedTuple):
-    kind: str  # run, start, finish, note, or one of ACTIVITY
+    kind: str  # run, start, finish, note, or one of ACTIVITY or DETAIL
     step: str = ""
     round: int = 0
     outcome: Outcome | None = None
@@ -48,6 +65,8 @@ class Event(NamedTuple):
     within: tuple[str, ...] = ()  # For a child run's event, the steps that lead to it, outermost first.
     tool: ToolUse | None = None
     model: ModelUse | None = None
+    verifier: str = ""
+    run: RunSummary | None = None  # For `run_end`, and for `run` in the process that executes it.
 
     def activity(self) -> dict[str, Any]:
         """What the traces keep of an ACTIVITY event, beside its kind, step and round."""

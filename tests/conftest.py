@@ -10,6 +10,7 @@ from mini_ork.errors import MiniOrkError
 from support.projects import Project
 
 INHERITED = ("MINI_ORK_", "MO_", "GIT_", "ANTHROPIC_", "OPENAI_", "OPENROUTER_", "CLAUDE", "CODEX", "OPENCODE")
+INHERITED += ("OTEL_", "TRACEPARENT", "TRACESTATE")
 
 
 @pytest.fixture(autouse=True)

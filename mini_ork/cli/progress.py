@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mini_ork.cli.output import duration, gist, printable
-from mini_ork.events import MODEL_END, TOOL_START, Event, Listener, ModelUse, ToolUse, part_name
+from mini_ork.events import DETAIL, MODEL_END, TOOL_START, Event, Listener, ModelUse, ToolUse, part_name
 from mini_ork.wording import dollars
 from mini_ork.workflow.outcome import Result
 
@@ -96,6 +96,8 @@ class Lines:
         self._lock = threading.Lock()
 
     def hear(self, event: Event) -> None:
+        if event.kind in DETAIL:
+            return
         with self._lock:
             if event.kind == "start":
                 self.began[_place(event)] = time.monotonic()

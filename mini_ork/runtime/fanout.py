@@ -10,6 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from mini_ork.errors import Cancelled
+from mini_ork.events import ITEM_END, ITEM_START, Event
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.state.evidence import Evidence
 from mini_ork.vcs.branches import Refs
@@ -63,14 +64,19 @@ class FanOutPart(StepContext):
 
     def unless_stopped(self, work: Callable[[], Outcome]) -> Outcome:
         """Do the work. Cancelled is raised only if the whole step was cancelled, and not this part alone."""
+        self.tell(Event(ITEM_START))
+        outcome = None
         try:
             if self.cancel.is_set():
                 raise Cancelled
-            return self.guarded(work)
+            outcome = self.guarded(work)
         except Cancelled:
             if self.whole.cancel.is_set():
                 raise
-            return unverified("cancelled", "it was stopped")
+            outcome = unverified("cancelled", "it was stopped")
+        finally:
+            self.tell(Event(ITEM_END, outcome=outcome))
+        return outcome
 
 
 P = TypeVar("P", bound=FanOutPart)

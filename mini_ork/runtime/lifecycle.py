@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from mini_ork.checkpoints.trace import TracedMachine
 from mini_ork.config.project import Project
 from mini_ork.context import scoped_environ
 from mini_ork.errors import Cancelled, MiniOrkError
-from mini_ork.events import Event
+from mini_ork.events import RUN_END, Event, RunSummary
 from mini_ork.locks import STOP, is_shared
 from mini_ork.runtime.finish import close_run, escalation, restore_stray_tests
 from mini_ork.runtime.loop import StepLoop
@@ -25,6 +25,7 @@ from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state import inbox
 from mini_ork.state.costs import write_off_lost_calls
 from mini_ork.state.runs import RunRow, run_by_id, update_run
+from mini_ork.telemetry.export import traced_listener
 from mini_ork.workflow.ending import Ending, ending
 from mini_ork.workflow.machine import State
 from mini_ork.workflow.outcome import RunStatus, Verdict, unverified
@@ -39,10 +40,23 @@ _POLL_SECONDS = 0.1
 
 def drive(session: Session, notes: list[str]) -> RunResult:
     """Execute a run whose lease the caller holds. `notes` are shown to the user and recorded first."""
+    row, options = session.row, session.options
+    with nullcontext() if options.relayed else traced_listener(options.tell) as listener:
+        session.options = options._replace(listener=listener or options.listener)
+        session.options.tell(Event("run", text=row.id, run_id=row.id, run=RunSummary(row.recipe, RunStatus.RUNNING)))
+        summary = RunSummary(row.recipe, RunStatus.INTERRUPTED)
+        try:
+            result = _execute(session, notes)
+            summary = RunSummary(row.recipe, result.status, result.verdict, result.cost_usd)
+            return result
+        finally:
+            session.options.tell(Event(RUN_END, run_id=row.id, run=summary))
+
+
+def _execute(session: Session, notes: list[str]) -> RunResult:
     session.store.clean = session.bindings.redactor.clean
     write_off_lost_calls(session.store, session.row.id)
     traced = TracedMachine(session.store, session.row.id, session.plan)
-    session.options.tell(Event("run", text=session.row.id, run_id=session.row.id))
     for note in notes:
         traced.note("note", data=note)
         session.say(note)

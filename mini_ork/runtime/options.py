@@ -45,6 +45,7 @@ class Options(NamedTuple):
     recipe_dir: Path | None = None  # For a module that does not lie beside its recipe.
     run_id: str | None = None
     listener: Listener | None = None  # Gets every event of the run and of its child runs.
+    relayed: bool = False  # `listener` hands the events to a parent run, whose trace covers this one.
     stop: threading.Event | None = None  # Set it to interrupt the run, as Ctrl-C would.
     owns_process: bool = False  # The run is all that this process does, so os.environ may show its variables.
     learns: bool = True  # False for a test, demo or trial, which must teach later runs nothing.

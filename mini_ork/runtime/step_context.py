@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.errors import INTERNAL, MiniOrkError
+from mini_ork.events import Event
 from mini_ork.process.command import Command, base_environment, shell
 from mini_ork.runtime.session import Session
 from mini_ork.state import inbox
@@ -114,6 +115,11 @@ class StepContext:
         )
         inbox.ask(session.store, question)
         return Outcome(Result.BLOCKED, "cap_reached", why, blame=Blame.BUDGET)
+
+    def tell(self, event: Event) -> None:
+        """Give the run's listener an event of this step."""
+        place = event._replace(step=self.name, round=self.round, run_id=self.session.row.id, item=self.item)
+        self.session.options.tell(place)
 
     def guarded(self, work: Callable[[], Outcome]) -> Outcome:
         """Turn an exception into an UNVERIFIED outcome, which uses up no round."""

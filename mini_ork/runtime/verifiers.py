@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mini_ork.checkpoints.journal import Entry
 from mini_ork.errors import CapReached
+from mini_ork.events import VERIFIER_END, VERIFIER_START, Event
 from mini_ork.runtime import expectations
 from mini_ork.runtime.llm.review import review
 from mini_ork.runtime.node_call import NodeCall
@@ -63,6 +64,18 @@ def examine(
     step: StepContext, verifier: Verifier, node: Node | None, entry: Entry
 ) -> tuple[Outcome, dict[str, object]]:
     """Run a verifier of any kind. Returns its outcome and its report."""
+    step.tell(Event(VERIFIER_START, verifier=verifier.name))
+    outcome = None
+    try:
+        outcome, report = _examine(step, verifier, node, entry)
+        return outcome, report
+    finally:
+        step.tell(Event(VERIFIER_END, outcome=outcome, verifier=verifier.name))
+
+
+def _examine(
+    step: StepContext, verifier: Verifier, node: Node | None, entry: Entry
+) -> tuple[Outcome, dict[str, object]]:
     bound = step.session.bindings.bound(verifier)
     step.session.artifact.require_intact(step.session.in_flight)
     if bound.check and (earlier := expectations.earlier_report(step, verifier)):

@@ -19,6 +19,7 @@ from mini_ork.dispatch.providers import (
     ToolCall,
     ToolEnded,
     ToolStarted,
+    Usage,
     UsageSoFar,
 )
 from mini_ork.events import MODEL_END, TOOL_END, TOOL_START, USAGE, Event, ModelUse, ToolUse
@@ -78,8 +79,7 @@ class WatchedAttempt:
         self._over = True
         _unsettled.pop(self._id, None)
         self._tools.end_all()
-        sent = charge.input_tokens + charge.cache_read_tokens + charge.cache_write_tokens
-        used = self._use(charge.model, sent, charge.output_tokens, charge.cost_usd)
+        used = self._use(charge.model, charge, charge.cost_usd)
         _emit(self._call, Event(MODEL_END, model=used._replace(failure=str(charge.failure or ""))))
 
     @property
@@ -99,16 +99,26 @@ class WatchedAttempt:
     def _tell_usage(self, report: UsageSoFar) -> None:
         spec, usage, cost = self._spec, report.usage, self._cost(report)
         _unsettled[self._id] = (self._call.run.root_id, cost or 0.0)
-        sent = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
-        _emit(self._call, Event(USAGE, model=self._use(report.model or spec.model, sent, usage.output_tokens, cost)))
+        _emit(self._call, Event(USAGE, model=self._use(report.model or spec.model, usage, cost)))
 
-    def _use(self, model: str, sent: int, received: int, cost: float | None) -> ModelUse:
+    def _use(self, model: str, usage: Usage | Charge, cost: float | None) -> ModelUse:
         call, seconds = self._call, time.monotonic() - self._began
         total = spent(call.store, call.run.root_id)
         if total is not None:
             total += sum(usd for root, usd in _unsettled.copy().values() if root == call.run.root_id)
         return ModelUse(
-            self._id, _line(call, self._spec.name), _line(call, model), sent, received, cost, total, seconds
+            id=self._id,
+            lane=_line(call, self._spec.name),
+            model=_line(call, model),
+            input_tokens=usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens,
+            output_tokens=usage.output_tokens,
+            cost_usd=cost,
+            run_cost_usd=total,
+            seconds=seconds,
+            lane_kind=self._spec.kind,
+            requested_model=_line(call, self._spec.model),
+            cache_read_tokens=usage.cache_read_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
         )
 
 

@@ -109,7 +109,7 @@ def _options(call: NodeCall) -> Options:
     def relay(event: Event) -> None:
         call.options.tell(event._replace(within=(part_name(call.node.name, call.step.item), *event.within)))
 
-    options = Options(**inherited, cwd=call.project_dir, listener=relay)
+    options = Options(**inherited, cwd=call.project_dir, listener=relay, relayed=True)
     return options._replace(plan=None, plan_only=None, parameters={})
 
 

@@ -1,0 +1,1 @@
+"""Export runs as OpenTelemetry traces."""
