@@ -37,6 +37,7 @@ GROUPS = {
         "plan": "Run a recipe as far as its planner, and save the plan to edit.",
         "verify": "Judge a change by its tests, with no model.",
         "certify": "Verify and challenge a change, and write a certificate.",
+        "hooks": "Have your coding agent's changes verified before it stops.",
         "steer": "Give a note to the agents of a run while they work.",
         "inbox": "List and answer the questions that runs wait on.",
         "recover": "Say why a run stopped, and what to do next.",
@@ -81,6 +82,7 @@ _GROUP_MODULES = {
 }
 _MODULES = {name: f"mini_ork.cli.commands.{_GROUP_MODULES[title]}" for title, group in GROUPS.items() for name in group}
 _MODULES |= {"run": "mini_ork.cli.run_cmd", "board": "mini_ork.cli.board_cmd"}
+_MODULES["hooks"] = "mini_ork.cli.commands.hooks"
 SUBCOMMAND_REGISTRY: Registry[Handler] = Registry("command", _MODULES)
 
 

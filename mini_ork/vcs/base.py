@@ -15,7 +15,7 @@ from typing import NamedTuple
 from mini_ork.context import getenv
 from mini_ork.errors import MiniOrkError
 from mini_ork.folders import private_folder
-from mini_ork.vcs.files import explained, is_always_ignored, is_cache
+from mini_ork.vcs.files import explained, is_always_ignored, is_cache, own_files
 from mini_ork.vcs.git import git, join_z, split_z
 from mini_ork.vcs.merge_and_undo import settled
 from mini_ork.vcs.objects import read_blob
@@ -143,18 +143,12 @@ def _base(repository: Repository, home: Path, with_new_files: bool = False) -> B
         for code, path in status
         if code == _UNTRACKED and not path.startswith(prefix) and not is_always_ignored(path)
     )
-    new = _own_files(left_out) if with_new_files else []
+    new = own_files(left_out) if with_new_files else []
     if not new and all(code == _UNTRACKED for code, _ in status):
         return Base(head, head, (), left_out)
     authored = tuple(f"{prefix}{name}/" for name in AUTHORED)
     tree, taken = _take(repository, head, new, lambda path: path.startswith(prefix) and not path.startswith(authored))
     return Base(head, repository.commit(tree, head, _MESSAGE) if taken else head, taken, left_out)
-
-
-def _own_files(untracked: tuple[str, ...]) -> list[str]:
-    """Without virtual environments, and without other repositories, which git lists as folders."""
-    virtualenvs = tuple(path.removesuffix("pyvenv.cfg") for path in untracked if path.endswith("/pyvenv.cfg"))
-    return [path for path in untracked if not path.endswith("/") and not path.startswith(virtualenvs)]
 
 
 def _status(repository: Repository) -> list[tuple[str, str]]:

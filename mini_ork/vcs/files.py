@@ -31,6 +31,12 @@ def is_always_ignored(path: str) -> bool:
     return is_cache(path) or not {NODE_MODULES, ".git"}.isdisjoint(path.split("/"))
 
 
+def own_files(untracked: tuple[str, ...]) -> list[str]:
+    """Without virtual environments, and without other repositories, which git lists as folders."""
+    virtualenvs = tuple(path.removesuffix("pyvenv.cfg") for path in untracked if path.endswith("/pyvenv.cfg"))
+    return [path for path in untracked if not path.endswith("/") and not path.startswith(virtualenvs)]
+
+
 def parents(path: str) -> Iterator[str]:
     while path := path.rpartition("/")[0]:
         yield path

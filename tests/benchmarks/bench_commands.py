@@ -21,7 +21,7 @@ from support.projects import Project
 
 LINEAR = 12  # Ten times the time, and a fifth for noise.
 ROUNDS, PATIENCE = 3, 0.7  # No further round begins once a command has taken so many seconds.
-UNTIMED = {"serve", "stop", "worker"}  # They run until stopped, or wait for another process.
+UNTIMED = {"hooks", "serve", "stop", "worker"}  # They run until stopped, or wait for another process, as a hook does.
 CERTIFY = "certify --base HEAD --head fix --test tests/test_leftovers.py"
 
 

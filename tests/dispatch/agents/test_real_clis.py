@@ -18,7 +18,6 @@ from support.projects import MINI_ORK, Project, Ran, chain, edge, node
 
 pytestmark = [pytest.mark.heavy, pytest.mark.parametrize("kind", AGENT_PROGRAMS)]
 
-PACKAGES = ("@anthropic-ai/claude-code@2.1", "@openai/codex@0.177", "opencode-ai@1.19")
 TEST = "python3 -m unittest"
 SERVED = {"claude": "mcp__project__", "codex": "mcp__project.", "opencode": "project_"}
 SERVER = f"http://127.0.0.1:{agent_server.PORT}"
@@ -44,17 +43,6 @@ for name, target in zip(sys.argv[1::2], sys.argv[2::2]):
     os.symlink(target, name)
 print("links", "made")
 """
-
-
-@pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    """MINI_ORK_TEST_CLIS names a folder to install them in once, and keep."""
-    if sys.platform != "linux" or not (shutil.which("npm") and shutil.which("openssl")):
-        pytest.skip("needs Linux, npm and openssl")
-    folder = Path(os.environ.get("MINI_ORK_TEST_CLIS") or tmp_path_factory.mktemp("clis"))
-    if not (folder / "node_modules").exists():
-        subprocess.run(["npm", "install", "--prefix", folder, *PACKAGES], check=True, capture_output=True)
-    return folder / "node_modules" / ".bin"
 
 
 class Trial:

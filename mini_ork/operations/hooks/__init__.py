@@ -1,0 +1,1 @@
+"""The stop hook, which runs `verify` before a user's own coding agent may end its turn."""
