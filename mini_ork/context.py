@@ -16,6 +16,7 @@ from mini_ork import resources
 HOME_NAME = ".mini-ork"
 Overrides = Mapping[str, str | None]
 _overlay: ContextVar[Overrides] = ContextVar("mini_ork_environ", default=MappingProxyType({}))
+_folder: ContextVar[Path | None] = ContextVar("mini_ork_folder", default=None)
 
 
 def environ() -> dict[str, str]:
@@ -58,6 +59,21 @@ def _export(overrides: Overrides) -> None:
             os.environ[name] = value
 
 
+def current_folder() -> Path:
+    """The folder that projects, homes and recipes are looked for from: the process's, unless `in_folder` names one."""
+    return _folder.get() or Path.cwd()
+
+
+@contextmanager
+def in_folder(folder: Path) -> Iterator[None]:
+    """Like a change of directory for this context alone, so that threads can work in different projects."""
+    token = _folder.set(folder)
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
 def git_root(start: Path) -> Path | None:
     return next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), None)
 
@@ -84,7 +100,7 @@ class RunContext:
     @classmethod
     def from_env(cls, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> RunContext:
         given = {name: value for name, value in (environ() if env is None else env).items() if value}
-        here = cwd or Path.cwd()
+        here = cwd or current_folder()
 
         def path(name: str) -> Path | None:
             return (here / given[name]).resolve() if name in given else None

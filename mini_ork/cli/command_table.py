@@ -30,6 +30,8 @@ GROUPS = {
         "compile": "Compile recipes to run.py, beside their YAML.",
         "garden": "Find clashes and leftovers across recipes and the home.",
         "lsp": "Serve findings, completion and renaming to an editor.",
+        "mcp": "Serve verify, validate and runs to a coding agent.",
+        "skill": "Print or install the skill that teaches agents recipes.",
     },
     "Run": {
         "run": "Run a recipe on a kickoff.",

@@ -4,6 +4,7 @@ from os.path import isfile
 from pathlib import Path
 
 from mini_ork import resources
+from mini_ork.context import current_folder
 from mini_ork.errors import MiniOrkError
 
 _FILES = [f"{stem}.{suffix}" for stem in ("task_class", "workflow", "artifact_contract") for suffix in ("yaml", "yml")]
@@ -20,8 +21,8 @@ def recipes_in(folder: Path) -> list[Path]:
 
 def project_folders(home: Path | None) -> list[Path]:
     """./recipes, the one beside the home when that lies above, and the home's own."""
-    beside = [home.parent] if home and Path.cwd().is_relative_to(home.parent) else []
-    return [folder / "recipes" for folder in dict.fromkeys([Path.cwd(), *beside, *([home] if home else [])])]
+    beside = [home.parent] if home and current_folder().is_relative_to(home.parent) else []
+    return [folder / "recipes" for folder in dict.fromkeys([current_folder(), *beside, *([home] if home else [])])]
 
 
 def search_folders(home: Path | None) -> list[Path]:

@@ -65,7 +65,9 @@ def check_again(file: Path, options: Options | None = None) -> RunResult:
     found = find_candidate(request.base, request.head, options)._replace(fork=ForkPoint(request.base, request.base))
     if found.is_empty:
         raise MiniOrkError("the certificate's base and head have the same files", "give one that certify wrote")
-    _require_own_settings(found)
+    if base_has_new_settings(found):
+        message = f"the certificate's base, {request.base[:10]}, has settings that the default branch never had"
+        raise MiniOrkError(message, "if you trust that commit, certify the change again with --base")
     result = _run(found, request, options)
     result["earlier_verdict"] = earlier
     return result
@@ -103,15 +105,13 @@ def _given(test: str, found: Candidate, cwd: Path) -> Reproduction:
     return Reproduction(source, inside or file.name, name=case)
 
 
-def _require_own_settings(found: Candidate) -> None:
-    """The base's settings name commands and variables, and here the certificate's author chose the base."""
+def base_has_new_settings(found: Candidate) -> bool:
+    """The base's settings name commands and variables, which matters where someone else chose the base."""
     repository, home, base = found.repository, found.context.home, found.fork.commit
     if not home.is_relative_to(repository.root):
-        return
+        return False
     try:
         known = fork_point(repository, base, "").commit
     except MiniOrkError:
         known = commit_named(repository, "HEAD", "head")
-    if any((repository.root / path).is_relative_to(home) for path in changed_paths(repository, known, base)):
-        message = f"the certificate's base, {base[:10]}, has settings that the default branch never had"
-        raise MiniOrkError(message, "if you trust that commit, certify the change again with --base")
+    return any((repository.root / path).is_relative_to(home) for path in changed_paths(repository, known, base))

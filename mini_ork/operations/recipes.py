@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mini_ork.config.recipes import find_packaged, is_recipe, project_folders, recipe_names, recipes_in, search_folders
+from mini_ork.context import current_folder
 from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
 
 
 def find_recipe(name_or_path: str, home: Path) -> Path:
     """Find a recipe by path, or else by name in ./recipes, in the home, among the shipped ones, then in packages."""
-    path, folders = Path(name_or_path).resolve(), search_folders(home)
+    path, folders = (current_folder() / name_or_path).resolve(), search_folders(home)
     candidates = [path, *(folder / name_or_path for folder in folders)]
     if found := next(filter(is_recipe, candidates), None) or (path.is_file() and _enclosing(path)):
         return found.resolve()
@@ -46,6 +47,6 @@ def _meant_by(path: Path, home: Path) -> list[Path]:
 
 
 def _of_project(home: Path) -> list[Path]:
-    if enclosing := _enclosing(Path.cwd()):
+    if enclosing := _enclosing(current_folder()):
         return [enclosing]
     return [recipe for folder in project_folders(home) for recipe in recipes_in(folder)]

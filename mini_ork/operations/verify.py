@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mini_ork.config.kickoff import NO_KICKOFF, Kickoff
 from mini_ork.config.recipes import is_recipe, search_folders
-from mini_ork.context import RunContext, getenv
+from mini_ork.context import RunContext, current_folder, getenv
 from mini_ork.errors import MiniOrkError
 from mini_ork.locks import lease
 from mini_ork.operations.recipes import find_recipe
@@ -126,7 +126,7 @@ def _context(repository: Repository, options: Options) -> RunContext:
 
 def _find_recipe(name: str, repository: Repository, home: Path, base: str) -> Path:
     """Find the recipe in the base or among untracked files, never in the change: register.py runs unconfined."""
-    for candidate in (Path(name), *(folder / name for folder in search_folders(home))):
+    for candidate in (current_folder() / name, *(folder / name for folder in search_folders(home))):
         if is_recipe(folder := as_on_base(repository, home, base, candidate)):
             return folder.resolve()
     found = find_recipe(name, home)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mini_ork.context import RunContext, environ
+from mini_ork.context import RunContext, current_folder, environ
 from mini_ork.errors import MiniOrkError
 from mini_ork.events import Event, Listener
 from mini_ork.state.db import Store
@@ -91,7 +91,7 @@ def open_existing(context: RunContext) -> Store:
 
 
 def project_folder(options: Options) -> Path:
-    cwd = (options.cwd or Path.cwd()).resolve()
+    cwd = (options.cwd or current_folder()).resolve()
     if not cwd.is_dir():
         raise MiniOrkError(f"the project folder {cwd} does not exist", "name a folder that does")
     return cwd

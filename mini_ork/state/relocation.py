@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
 
-from mini_ork.context import HOME_NAME, git_root
+from mini_ork.context import HOME_NAME, current_folder, git_root
 from mini_ork.errors import MiniOrkError
 from mini_ork.folders import project_storage
 
@@ -98,7 +98,7 @@ def _moves(former: Path, home: Path) -> Moves:
     """The home has moved, and with it a project that holds it, or that lies beside it and is the current one."""
     worktrees = project_storage(home) / "worktrees"
     moves = {former: home, former / "worktrees": worktrees, project_storage(former) / "worktrees": worktrees}
-    for project in filter(None, (git_root(Path.cwd()), _project_around(home))):
+    for project in filter(None, (git_root(current_folder()), _project_around(home))):
         before = Path(os.path.normpath(former / os.path.relpath(project, home)))
         same_layout = os.path.relpath(former, before) == os.path.relpath(home, project)
         if same_layout and (git_root(project) or not (before / ".git").exists()):

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mini_ork.context import git_root
+from mini_ork.context import current_folder, git_root
 from mini_ork.errors import MiniOrkError
 from mini_ork.locks import is_driven
 from mini_ork.state.db import Store
@@ -152,7 +152,7 @@ def run_by_id(store: Store, run_id: str) -> RunRow | None:
 
 def in_this_project(row: RunRow) -> RunRow:
     """A home outside the project stays behind when that is moved or copied, but the run's refs go along."""
-    recorded, here = Path(row.project_dir), git_root(Path.cwd())
+    recorded, here = Path(row.project_dir), git_root(current_folder())
     if not row.base_commit or not here or here == recorded:
         return row
     from mini_ork.vcs.branches import has_refs_of_run  # Most commands that read runs never need git.

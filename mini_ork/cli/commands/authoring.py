@@ -1,4 +1,4 @@
-"""The commands under "Write recipes": `new`, `validate`, `explain`, `test`, `compile`, `garden` and `lsp`."""
+"""The commands under "Write recipes", from `new` to the servers for editors and agents."""
 
 from __future__ import annotations
 
@@ -127,6 +127,53 @@ def lsp() -> int:
         fix = "install mini-ork again with its lsp extra; in a clone, pip install '.[lsp]'"
         raise MiniOrkError(message, fix) from error
     serve()
+    return 0
+
+
+@click.command(epilog="Example: mini-ork mcp --allow lint-fix")
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="RECIPE",
+    help="Let the agent start this recipe though it has a register.py, sandbox grants or a high cap.",
+)
+def mcp(allow: tuple[str, ...]) -> int:
+    """Serve verify, validate and runs to a coding agent.
+
+    The agent starts this command in the project, and speaks the Model Context Protocol on its standard input and
+    output. Approving, publishing and raising a cap stay with you.
+    """
+    try:
+        from mini_ork.mcp_server.server import serve
+    except ModuleNotFoundError as error:
+        message = f"the MCP server needs {error.name}, which is not installed"
+        fix = "install mini-ork again with its mcp extra; in a clone, pip install '.[mcp]'"
+        raise MiniOrkError(message, fix) from error
+    serve(allow)
+    return 0
+
+
+@click.command(epilog="Example: mini-ork skill --install .claude/skills")
+@click.option(
+    "--install",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write it into this folder of skills, such as .claude/skills or .agents/skills.",
+)
+def skill(folder: Path | None) -> int:
+    """Print or install the skill that teaches agents recipes."""
+    from mini_ork.resources import SKILL
+
+    text = SKILL.read_bytes()
+    if folder is None:
+        click.echo(text, nl=False)
+        return 0
+    file = folder / SKILL.parent.name / SKILL.name
+    if file.exists() and file.read_bytes() != text:
+        raise MiniOrkError(f"{file} exists, with other text", "remove it to get this release's")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(text)
+    click.echo(printable(f"Wrote {file}"))
     return 0
 
 
@@ -260,4 +307,4 @@ def _findings_summary(findings: list[Finding], scope: str, *, offer_fix: bool) -
     return f"{line}; `mini-ork validate --fix` can correct {fixable}" if fixable and offer_fix else line
 
 
-register_commands(new, validate, explain, test_recipes, compile_recipes, garden, lsp)
+register_commands(new, validate, explain, test_recipes, compile_recipes, garden, lsp, mcp, skill)
