@@ -28,6 +28,7 @@ class Kickoff(NamedTuple):
     relations: tuple[Mapping[str, Any], ...] = ()
     outdated_tests: tuple[str, ...] = ()
     parameters: Mapping[str, Any] = EMPTY
+    allow_comments_only: bool = False
 
 
 NO_KICKOFF = Kickoff("", "")  # For a recipe with parameters, which needs none.
@@ -95,6 +96,7 @@ def stored_kickoff(text: str, file: Path = Path("kickoff.md")) -> Kickoff:
         relations=tuple(data.get("relations", ())),
         outdated_tests=tuple(data.get("outdated_tests", ())),
         parameters=raw.get("parameters") or EMPTY,
+        allow_comments_only=data.get("allow_comments_only", False),
     )
 
 

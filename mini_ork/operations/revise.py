@@ -7,6 +7,7 @@ import json
 import textwrap
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from mini_ork.config.kickoff import Kickoff, stored_kickoff
 from mini_ork.config.schema import load_checked
@@ -24,6 +25,10 @@ from mini_ork.vcs.follow_up import Branch, branch_with_change, find_branch
 from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.outcome import FINAL, Verdict
 
+_ALREADY_DONE = (
+    "The request above follows up this one, whose change and tests are in the files already. "
+    "Keep that work, except where the request above says otherwise."
+)
 _NEEDS_PRESERVE = "give --recipe one that has `preserve` among its success_verifiers"
 
 
@@ -54,10 +59,10 @@ def revise(
             raise MiniOrkError(f"the recipe {folder.name} does not check for the same behaviour", _NEEDS_PRESERVE)
     else:
         folder = _preserving_recipe(home) if same_behaviour else _proving_recipe(history, request, home)
-    inherited = next((json.loads(each.options) for each in history if each.recipe == folder.name), {})
+    inherited: dict[str, Any] = next((json.loads(each.options) for each in history if each.recipe == folder.name), {})
     parameters = {**inherited.get("parameters", {}), **options.parameters}
     options = options._replace(revises=earlier.id if earlier else None, parameters=parameters)
-    return run_recipe(str(folder), _kickoff(request, earlier), options, placement)
+    return run_recipe(str(folder), _kickoff(request, earlier, same_behaviour), options, placement)
 
 
 def _history(latest: RunRow | None, options: Options) -> list[RunRow]:
@@ -77,7 +82,7 @@ def _proving_recipe(history: list[RunRow], request: str, home: Path) -> Path:
         folder = find_recipe(row.recipe_dir if Path(row.recipe_dir).is_dir() else row.recipe, home)
         if not _only_preserves(folder):
             return folder
-    chosen = classify(_kickoff(request, None), home).chosen
+    chosen = classify(_kickoff(request, None, False), home).chosen
     if not chosen or _only_preserves(chosen.path):
         fix = "name a recipe with --recipe, or give --same-behaviour if the request changes no behaviour"
         raise MiniOrkError("it is not clear what would prove this request", fix)
@@ -127,18 +132,15 @@ def _starting_point(run: str | None, options: Options) -> tuple[RunRow | None, O
     return row, options._replace(branch=branch.name, remote=branch.remote)
 
 
-def _kickoff(request: str, earlier: RunRow | None) -> Kickoff:
+def _kickoff(request: str, earlier: RunRow | None, same_behaviour: bool) -> Kickoff:
     """The request under a heading, so that none of it is front matter. The earlier run's limits still hold."""
     request = request.encode(errors="replace").decode().strip()
     text = f"# {request.lstrip('# ')}\n"
-    if not earlier:
-        return stored_kickoff(text)
-    before = stored_kickoff(earlier.kickoff)
-    quoted = textwrap.indent(before.body.strip() or earlier.title, "> ", lambda line: True)
-    text += (
-        "\n## Already done\n\nThe request above follows up this one, whose change and tests are in the files already."
-        f" Keep that work, except where the request above says otherwise.\n\n{quoted}\n"
-    )
-    kept = {"scope": before.scope, "test_command": before.test_command, "relations": before.relations}
-    lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in kept.items() if value]
+    settings: dict[str, object] = {"allow_comments_only": same_behaviour}
+    if earlier:
+        before = stored_kickoff(earlier.kickoff)
+        quoted = textwrap.indent(before.body.strip() or earlier.title, "> ", lambda line: True)
+        text += f"\n## Already done\n\n{_ALREADY_DONE}\n\n{quoted}\n"
+        settings |= {"scope": before.scope, "test_command": before.test_command, "relations": before.relations}
+    lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items() if value]
     return stored_kickoff(f"---\n{''.join(lines)}---\n{text}" if lines else text)

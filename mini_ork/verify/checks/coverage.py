@@ -1,15 +1,17 @@
 """The `executed` verifier: the tests run every line of code that the patch adds or changes."""
 
+from __future__ import annotations
+
 import ast
 import json
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
-from mini_ork.analysis.syntax import is_code
+from mini_ork.analysis.syntax import is_code, is_comment, parse, parts, tokens, walk
 from mini_ork.verify.checks.docs import is_documentation
 from mini_ork.verify.checks.type_checkers import command_behind
 from mini_ork.verify.report import Place, Report, clip
@@ -20,6 +22,9 @@ from mini_ork.verify.runners.suite import Suite
 from mini_ork.verify.sites import Site
 from mini_ork.verify.subject import Subject
 from mini_ork.workflow.outcome import Result
+
+if TYPE_CHECKING:
+    from ast_grep_py import SgNode
 
 NODE = (".js", ".mjs", ".cjs")
 _TRANSFORMING = re.compile(r"\b(?:jest|vitest|react-scripts|tsx|ts-node|babel\w*|nyc|c8)\b")
@@ -78,6 +83,8 @@ class Coverage(NamedTuple):
 
 
 def check_executed(subject: Subject) -> Report:
+    if subject.kickoff.allow_comments_only and _changes_no_code(subject):
+        return Report(Result.PASS, "The patch changes only comments, layout or documentation, so no line had to run.")
     measured = changed_line_coverage(subject)
     if missed := {path: sorted(lines.missed) for path, lines in measured.items() if lines and lines.missed}:
         listed = [f"  {path}: {clip(', '.join(map(str, lines)), 300)}" for path, lines in missed.items()]
@@ -134,6 +141,31 @@ def node_lines(source: bytes, changed: set[int], loads: list[list[V8Range]] | No
         return None
     ran = {number for number, offset in offsets.items() if any(_ran_at(offset, spans) for spans in loads)}
     return LineCoverage(ran, offsets.keys() - ran)
+
+
+def _changes_no_code(subject: Subject) -> bool:
+    change = subject.change
+    for path in (each for each in change.paths if not is_documentation(each)):
+        before = _program(path, change.read(change.base, path))
+        if before is None or before != _program(path, change.read(change.head, path)):
+            return False
+    return bool(change.paths)
+
+
+def _program(path: str, content: bytes | None) -> object:
+    """The file's tokens and the shape of its tree, without comments and docstrings. None if it cannot be read so."""
+    source = None if content is None else parse(path, content)
+    if not source or source.has_errors:
+        return None
+
+    def is_prose(node: SgNode) -> bool:
+        if source.language == "python" and node.kind() == "expression_statement":
+            return [each.kind() for each in parts(node)] == ["string"] and not node.find(kind="interpolation")
+        return is_comment(node)
+
+    nodes = (node for node in walk(source.root, lambda node: not is_prose(node)) if not is_prose(node))
+    shape = [(node.kind(), sum(not is_prose(each) for each in node.named_children())) for node in nodes]
+    return shape, tokens(source.root, skip=lambda node: is_prose(node) and not is_comment(node))
 
 
 def _product_files(subject: Subject) -> list[str]:
