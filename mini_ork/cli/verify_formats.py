@@ -1,4 +1,4 @@
-"""The result of `mini-ork verify` for other programs: Markdown, GitHub Actions annotations and SARIF."""
+"""The result of `verify` and `certify` for other programs: Markdown, GitHub Actions annotations and SARIF."""
 
 from __future__ import annotations
 
@@ -45,9 +45,9 @@ def _notes(result: RunResult) -> Iterator[str]:
 def github(result: RunResult) -> str:
     """Workflow commands, one on each line."""
     level, title = _LEVELS.get(result.verdict, "warning"), f"mini-ork: {verdict_words(result)}"
-    lines = [_command(level, place["message"], title=title, **_position(place)) for place in result.places]
-    lines += [_command("notice", note, title="mini-ork") for note in _notes(result)]
-    return "\n".join([*lines, _command(level, _message(result), title=title)])
+    lines = [workflow_command(level, place["message"], title=title, **_position(place)) for place in result.places]
+    lines += [workflow_command("notice", note, title="mini-ork") for note in _notes(result)]
+    return "\n".join([*lines, workflow_command(level, _message(result), title=title)])
 
 
 def _message(result: RunResult) -> str:
@@ -60,7 +60,7 @@ def _position(place: FindingPlace) -> dict[str, str]:
     return {"file": place["file"], **({"line": str(place["line"])} if place["line"] else {})}
 
 
-def _command(name: str, message: str, **properties: str) -> str:
+def workflow_command(name: str, message: str, **properties: str) -> str:
     escaped = (f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items())
     return f"::{name} {','.join(escaped)}::{_escaped(message)}"
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from mini_ork.analysis.change import Change
 from mini_ork.config.project import Project
+from mini_ork.context import getenv
 from mini_ork.errors import MiniOrkError
 from mini_ork.process.command import Command, Launcher, run_unconfined, shell
 from mini_ork.vcs import files
@@ -34,6 +35,7 @@ _LACKING = re.compile(
     r"|No rule to make target \S+|Missing script: \S+|could not determine executable|unrecognized arguments: \S+"
     r"|no matching package named \S+|failed to (?:download|initialize build cache)|missing go\.sum entry"
 )
+IMAGE_VARIABLE = "MINI_ORK_IMAGE"  # Names the image of a machine that is made anew for each job.
 _BESIDE_PROGRAMS = ("lib/python*/*-packages", "lib/node_modules")
 
 
@@ -161,8 +163,13 @@ class Sites:
             for name, value in self.env.items()
             if name.startswith(VARIABLE_PREFIX) or not name.startswith(of_the_run)
         }
+        image = getenv(IMAGE_VARIABLE)
         stamps = sorted(
-            {(str(path), path.stat().st_ctime_ns) for path in self._installed() if os.access(path, os.F_OK)}
+            {
+                (str(path), _stamp(path, image))
+                for path in self._installed()
+                if os.access(path, os.R_OK if image else os.F_OK)
+            }
         )
         facts = [variables, self.project.sandbox, self.project.setup, unwrap(self.launch) is run_unconfined, stamps]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
@@ -276,3 +283,13 @@ class Site:
             for name, folder in self._caches.items():
                 self._sites.caches.keep(name, folder)
         files.delete(self._cache_folder)
+
+
+def _stamp(path: Path, image: str | None) -> str:
+    """On a machine made from an image, times differ in every job. Names, which hold packages' versions, do not."""
+    if not image:
+        return str(path.stat().st_ctime_ns)
+    if path.is_dir():
+        return json.dumps([image, sorted(each.name for each in path.iterdir() if not files.is_cache(each.name))])
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
@@ -53,8 +53,18 @@ if TYPE_CHECKING:
     from mini_ork.operations.inbox import InboxQuestion
     from mini_ork.operations.run import Planned
     from mini_ork.recovery.planner import Hint
+    from mini_ork.runtime import RunResult
 
 _FILE = click.Path(path_type=Path)
+format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(verify_formats.FORMATS)),
+    help="Print Markdown, GitHub Actions annotations or SARIF.",
+)
+summary_option = click.option(
+    "--summary", type=click.File("a", "utf-8", lazy=False), metavar="FILE", help="Also append Markdown to this file."
+)
 resume_option = click.option("--resume", is_flag=True, help="Go on with the run at once.")
 
 
@@ -151,15 +161,17 @@ def _echo_plan(planned: Planned, file: Path) -> None:
 @set_option
 @outdated_option
 @verdict_json_option
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(list(verify_formats.FORMATS)),
-    help="Print Markdown, GitHub Actions annotations or SARIF.",
-)
+@format_option
+@summary_option
 @sandbox_option
 def verify_command(
-    base: str | None, head: str | None, recipe: str | None, as_json: bool, form: str | None, **chosen: Any
+    base: str | None,
+    head: str | None,
+    recipe: str | None,
+    as_json: bool,
+    form: str | None,
+    summary: TextIO | None,
+    **chosen: Any,
 ) -> int:
     """Judge a change by its tests, with no model.
 
@@ -173,7 +185,12 @@ def verify_command(
         raise click.UsageError("Give one of --json and --format.")
     with running(chosen) as options:
         result = verify(base, head, recipe, options)
-    result = answer_at_terminal(result)
+    return _report_judgement(answer_at_terminal(result), as_json, form, summary)
+
+
+def _report_judgement(result: RunResult, as_json: bool, form: str | None, summary: TextIO | None) -> int:
+    if summary:
+        click.echo(verify_formats.markdown(result), summary)
     if not form:
         return report(result, as_json)
     click.echo(verify_formats.FORMATS[form](result))
@@ -195,7 +212,11 @@ def verify_command(
 @outdated_option
 @sandbox_option
 @verdict_json_option
-def certify_command(as_json: bool, timeout: float | None, check: Path | None, **chosen: Any) -> int:
+@format_option
+@summary_option
+def certify_command(
+    as_json: bool, form: str | None, summary: TextIO | None, timeout: float | None, check: Path | None, **chosen: Any
+) -> int:
     """Verify and challenge a change, and write a certificate.
 
     Exits 0 for PROVEN, 1 for REFUTED, 2 if nothing ran, 3 for UNVERIFIED, and 4 while it waits for a person.
@@ -208,6 +229,8 @@ def certify_command(as_json: bool, timeout: float | None, check: Path | None, **
     span, base, head, number, issue, file, test = given
     if check and any(each is not None for each in given):
         raise click.UsageError("Give --check alone: the certificate names the change, the task and the tests.")
+    if as_json and form:
+        raise click.UsageError("Give one of --json and --format.")
     if issue is not None and file:
         raise click.UsageError("Give one of --issue and --issue-file.")
     if (span and (base or head or number)) or (number and head):
@@ -220,7 +243,7 @@ def certify_command(as_json: bool, timeout: float | None, check: Path | None, **
             base, head = pull_request(number, base, options)
         issue = read_text(file) if file else issue
         result = check_again(check, options) if check else certify(base, head, issue, test, options)
-    code = report(answer_at_terminal(result), as_json)
+    code = _report_judgement(answer_at_terminal(result), as_json, form, summary)
     return 3 if stop.is_set() and result.status == RunStatus.INTERRUPTED else code
 
 

@@ -49,6 +49,11 @@ REBUILD_FIX = (
 _STEP = r"(?m)(^|&&|;)\s*(\w+=\S+ )*({})(?![\w-])(\d?>&\d|'[^']*'|\"[^\"]*\"|[^&;\n'\"])*"
 
 
+def builds_folder(git_dir: Path) -> Path:
+    digest = hashlib.sha256(os.fsencode(git_dir)).hexdigest()[:16]
+    return user_cache_path("mini-ork", appauthor=False) / "builds" / digest
+
+
 class BuildCaches:
     """One repository's build caches, by name, kept between runs where no patch can poison them.
 
@@ -57,8 +62,7 @@ class BuildCaches:
     """
 
     def __init__(self, git_dir: Path, sources_since: float) -> None:
-        digest = hashlib.sha256(os.fsencode(git_dir)).hexdigest()[:16]
-        self._folder = user_cache_path("mini-ork", appauthor=False) / "builds" / digest
+        self._folder = builds_folder(git_dir)
         self._latest = sources_since - 2  # Some file systems round times.
 
     def is_empty(self, name: str) -> bool:
