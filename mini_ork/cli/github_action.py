@@ -9,7 +9,6 @@ import os
 import re
 import secrets
 import shutil
-import subprocess
 import sys
 import tarfile
 import tempfile
@@ -24,15 +23,18 @@ from mini_ork.cli.verify_formats import workflow_command
 from mini_ork.context import getenv
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.verify import Candidate, find_candidate
+from mini_ork.process.command import Command, Finished, run_process
 from mini_ork.runtime import Options
-from mini_ork.vcs.git import git
+from mini_ork.vcs.remote import fetch_ref
 from mini_ork.vcs.repository import Repository, find_repository
+from mini_ork.vcs.trees import edit_tree
 from mini_ork.verify.dependencies.build_products import builds_folder
 from mini_ork.verify.sites import IMAGE_VARIABLE
 
 _VERDICTS = {0: "PROVEN", 1: "REFUTED", 3: "UNVERIFIED", 4: "WAITING"}
 _PASSING = {"unproven": (0,), "refuted": (0, 3)}
 _ARCHIVE = "cache.tar"
+_LONGEST_JOB = 5 * 24 * 3600  # GitHub's limit, in seconds. The job's own time-out comes first.
 
 
 def judge() -> int:
@@ -67,14 +69,15 @@ def judge() -> int:
     click.echo(done.stdout, nl=False)
     if not done.stdout:
         raise MiniOrkError("nothing was judged", "read the lines above")
-    _set_outputs(verdict=_VERDICTS.get(done.returncode, "UNVERIFIED"))
-    return 0 if done.returncode in _PASSING[fail_on] else done.returncode
+    _set_outputs(verdict=_VERDICTS.get(done.code, "UNVERIFIED"))
+    return 0 if done.code in _PASSING[fail_on] else done.code
 
 
 def fill_cache() -> int:
     """Verify a change of no effect on the pushed commit, and pack what that commit's own code left in the caches."""
     repository, base = find_repository(Path.cwd()), _variable("GITHUB_SHA")
-    head = _with_empty_file(repository, base)
+    tree = edit_tree(repository, repository.resolve(f"{base}^{{tree}}"), written={"mini-ork-probe": b""})
+    head = repository.commit(tree, base, "Add an empty file")
     done = _mini_ork(["verify", "--base", base, "--head", head, "--format", "github"], {})
     if not done.stdout:
         raise MiniOrkError("the tests could not be started", "read the lines above")
@@ -91,37 +94,22 @@ def fill_cache() -> int:
 def _first_parent(repository: Repository, merge: str) -> str:
     if not repository.resolve(f"{merge}^1"):
         try:
-            git(repository.root, "fetch", "--quiet", "--no-tags", "--depth=2", "origin", merge)
+            fetch_ref(repository.root, "origin", merge, "refs/mini-ork/merge", depth=2)
         except MiniOrkError as error:
             message = "the clone lacks the pull request's merge commit or its base, and they could not be fetched"
             raise MiniOrkError(message, "give actions/checkout `fetch-depth: 2`, and no `ref`") from error
     return repository.resolve(f"{merge}^1")
 
 
-def _with_empty_file(repository: Repository, commit: str) -> str:
-    def plumbing(*arguments: str, stdin: bytes = b"") -> bytes:
-        return subprocess.check_output(["git", *arguments], input=stdin, cwd=repository.root)
-
-    entry = b"100644 blob %b\tmini-ork-probe\0" % plumbing("hash-object", "-w", "--stdin").strip()
-    tree = plumbing("mktree", "-z", stdin=plumbing("ls-tree", "-z", commit) + entry).decode().strip()
-    return repository.commit(tree, commit, "Add an empty file")
-
-
-def _mini_ork(arguments: list[str], keys: dict[str, str]) -> subprocess.CompletedProcess[bytes]:
+def _mini_ork(arguments: list[str], keys: dict[str, str]) -> Finished:
     """Run a command without the action's inputs. Its log can quote the project, so the runner obeys nothing in it."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("INPUT_")} | keys
     if image := _variable("ImageVersion"):  # Only GitHub's own runners have it.
         env[IMAGE_VARIABLE] = f"{_variable('ImageOS')} {image}"
+    done = run_process(Command([sys.executable, "-I", "-m", "mini_ork", *arguments], Path.cwd(), env, _LONGEST_JOB))
     token = secrets.token_hex()
-    click.echo(f"::stop-commands::{token}")
-    try:
-        with tempfile.TemporaryFile() as out:
-            command = [sys.executable, "-I", "-m", "mini_ork", *arguments]
-            code = subprocess.call(command, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=sys.stdout)
-            out.seek(0)
-            return subprocess.CompletedProcess(command, code, out.read())
-    finally:
-        click.echo(f"\n::{token}::")
+    click.echo(f"::stop-commands::{token}\n{done.stderr}\n::{token}::")
+    return done
 
 
 def _cache_folders(found: Candidate) -> dict[str, Path]:

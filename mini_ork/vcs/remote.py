@@ -134,8 +134,10 @@ def remote_tip(root: Path, remote: str, ref: str) -> str:
     return next((commit for commit, name in map(str.split, lines) if name == ref), "")
 
 
-def fetch_ref(root: Path, remote: str, ref: str, local_ref: str) -> None:
-    only = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
+def fetch_ref(root: Path, remote: str, ref: str, local_ref: str, depth: int = 0) -> None:
+    only = ["--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap="]
+    if depth:
+        only.append(f"--depth={depth}")
     git(root, "fetch", *only, "--", remote, f"+{ref}:{local_ref}", settings=_UNATTENDED)
 
 

@@ -65,7 +65,7 @@ def yaml_faults(text, file):
         text = f"{'edges' if 'from:' in text else 'nodes'}:\n{text}"
     file.write_text(text, encoding="utf-8")
     document = load_document(file)
-    if {"repos", "jobs"} & set(document.data):  # pre-commit's and GitHub's
+    if {"repos", "jobs"} & set(document.data) or text.startswith("# .gitlab-ci.yml"):  # Other tools' files.
         return []
     names = [name for name in NAMED if re.match(rf"#.*\b{name}\.yaml", text)] or SCHEMAS
     found = (check_schema(document, name) for name in names)
