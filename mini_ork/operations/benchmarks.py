@@ -225,7 +225,8 @@ def _run_in_subprocess(job: _TrialJob, scratch: Path) -> _TrialExit:
     """Run one trial. It stops when the lifeline pipe closes, so it never outlives a killed benchmark."""
     file = scratch / f"{job.options.run_id}.job"
     lifeline, held = os.pipe()
-    file.write_bytes(pickle.dumps(tuple(job)))
+    options = job.options._replace(parameters=dict(job.options.parameters))  # The default cannot be pickled.
+    file.write_bytes(pickle.dumps(tuple(job._replace(options=options))))
     command = [sys.executable, "-P", "-m", __name__, str(file), str(lifeline)]
     with start_detached(command, output=2, pass_fds=[lifeline]) as process:
         interrupted = _wait(process)
