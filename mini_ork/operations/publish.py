@@ -323,7 +323,10 @@ class _Publisher:
             return delivery
         judged, parent = self._verifying_run(delivery.commit), self.repository.resolve(f"{delivery.commit}^")
         description = describe(self.store, self.row, judged, _wrapped(_summary(self.work)), parent, delivery.commit)
-        return delivery._replace(url=open_or_update(remote, branch, self.row.title, description))
+        base = origin.name if origin else remote.target
+        if base == branch:  # The commit went onto the branch that the run started from.
+            base = remote.default or remote.target
+        return delivery._replace(url=open_or_update(remote, branch, base, self.row.title, description))
 
     def _push_after(self, remote: Remote, parent: str, branch: str) -> Delivery:
         """Push one commit to `branch`, on top of the newest commit that the remote has on `parent`."""

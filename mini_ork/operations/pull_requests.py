@@ -9,6 +9,7 @@ from mini_ork.certify.trial import Finding
 from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.errors import MiniOrkError
 from mini_ork.github_text import defused, fenced, inline, quoted
+from mini_ork.operations.revise import EARLIER_REQUEST
 from mini_ork.runtime.result import ChallengeResult, RunResult
 from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
@@ -49,11 +50,11 @@ class Description(NamedTuple):
         return "\n\n".join([*parts, _SHORTENED] if shortened else parts)
 
 
-def open_or_update(remote: Remote, branch: str, title: str, description: Description) -> str:
+def open_or_update(remote: Remote, branch: str, base: str, title: str, description: Description) -> str:
     """Open the pushed branch's pull request, or add to its description, keeping what is there. Returns its address."""
     try:
         if not (pull := remote.github.pull_request_of(branch)):
-            return remote.github.open_pull_request(branch, remote.target, title, description.within(BODY_LIMIT))
+            return remote.github.open_pull_request(branch, base, title, description.within(BODY_LIMIT))
         if description.marker not in pull.body:
             earlier = f"{pull.body}\n\n---\n\n" if pull.body.strip() else ""
             body = earlier + description.within(BODY_LIMIT - len(earlier.encode()))
@@ -81,7 +82,7 @@ def describe(store: Store, row: RunRow, judged: RunRow, summary: str, base: str,
     turned = list(dict.fromkeys(test for report in standing for test in _list(report, "turned_green")))
     changed = _expectations(row, judged)
     outdated = [*kickoff.outdated_tests, *options.get("outdated_tests", ()), *(each["test"] for each in changed)]
-    asked = kickoff.body.strip()
+    asked = (kickoff.body.partition(EARLIER_REQUEST)[0] if "revises" in options else kickoff.body).strip()
     repeat = [_command(row, base, commit, outdated)]
     if kickoff.test_command:
         repeat += [

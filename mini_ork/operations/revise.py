@@ -25,6 +25,7 @@ from mini_ork.vcs.follow_up import Branch, branch_with_change, find_branch
 from mini_ork.vcs.repository import find_repository
 from mini_ork.workflow.outcome import FINAL, Verdict
 
+EARLIER_REQUEST = "\n## Already done\n\n"  # In a kickoff, it follows the new request.
 _ALREADY_DONE = (
     "The request above follows up this one, whose change and tests are in the files already. "
     "Keep that work, except where the request above says otherwise."
@@ -140,7 +141,7 @@ def _kickoff(request: str, earlier: RunRow | None, same_behaviour: bool) -> Kick
     if earlier:
         before = stored_kickoff(earlier.kickoff)
         quoted = textwrap.indent(before.body.strip() or earlier.title, "> ", lambda line: True)
-        text += f"\n## Already done\n\n{_ALREADY_DONE}\n\n{quoted}\n"
+        text += f"{EARLIER_REQUEST}{_ALREADY_DONE}\n\n{quoted}\n"
         settings |= {"scope": before.scope, "test_command": before.test_command, "relations": before.relations}
     lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items() if value]
     return stored_kickoff(f"---\n{''.join(lines)}---\n{text}" if lines else text)

@@ -9,6 +9,7 @@ from mini_ork.context import RunContext
 from mini_ork.runtime.options import Options
 from mini_ork.runtime.preflight import Bindings
 from mini_ork.runtime.recipe_modules import load_plan
+from support.delivering import description
 from support.lanes import configure
 from support.model_server import ModelServer, Reply, call
 from support.projects import Project, Ran, chain, node, wait_for
@@ -99,6 +100,7 @@ def test_a_counter_example_joins_the_patch_and_is_mended(team):
     assert team.changed(ran) == ["limits.py", "test_high.py", LOW]
     assert result["challenge"]["lane"] == "b"
     assert {each["finding"] for each in result["challenge"]["findings"]} == {"relation", "differential"}
+    assert r"- test\_far.Case.test\_it: red without the change" in description(team.project, ran)
     assert f"Mended: {LOW}" in " ".join(team.project.cli("show", ran.run_id).stdout.split())
 
 

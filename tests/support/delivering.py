@@ -3,6 +3,9 @@
 import os
 import pty
 
+from mini_ork.operations.pull_requests import describe
+from mini_ork.state.db import Store
+from mini_ork.state.runs import find_run
 from support.projects import chain, node
 
 LINES = "".join(f"line {number}\n" for number in range(12))
@@ -26,6 +29,13 @@ def proven(project):
     ran = project.run()
     assert ran.verdict == "PROVEN", ran
     return ran
+
+
+def description(project, ran):
+    """What the run's pull request would say."""
+    with Store(project.home / "state.db") as store:
+        row = find_run(store, ran.run_id)
+        return describe(store, row, row, "", "BASE", "HEAD").within(65_536)
 
 
 def commit(project, **files):

@@ -6,6 +6,7 @@ import pty
 
 import pytest
 
+from support.delivering import description
 from support.projects import Project, Ran, edge, node
 
 
@@ -56,6 +57,7 @@ def test_reason_reaches_a_person_whose_approval_holds_through_delivery(rates):
     assert rates.resume(ran).inbox == ran.inbox
     approved = Ran(rates.cli("inbox", "approve", item["id"], "--resume", "--json"))
     assert (approved.verdict, suite_runs(ran)) == ("PROVEN", 1), approved
+    assert all(each in description(rates, ran) for each in ("20)", "25)", f"--outdated-tests={changed['test']}"))
     rates.git("add", rates.write("later.txt", "A newer base.\n"))
     rates.git("commit", "-qm", "Move on")
     merged = rates.cli("publish", ran.run_id, "--merge")
