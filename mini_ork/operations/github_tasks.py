@@ -5,7 +5,6 @@ Each task opens with a heading of ours. Front matter must come first, so nothing
 
 from functools import cache
 from textwrap import indent
-from typing import NamedTuple
 
 from mini_ork.config.kickoff import Kickoff, stored_kickoff
 from mini_ork.errors import MiniOrkError
@@ -20,13 +19,6 @@ from mini_ork.wording import counted, first_few
 
 MOST_CHARACTERS = 60_000  # Of an issue's comments, and of a review.
 _CHECK_CHARACTERS = 4000
-
-
-class Review(NamedTuple):
-    """What a pull request's reviewers and checks ask for."""
-
-    branch: str
-    message: str
 
 
 def from_issue(name: str, options: Options) -> tuple[Kickoff, Options]:
@@ -46,8 +38,8 @@ def from_issue(name: str, options: Options) -> tuple[Kickoff, Options]:
     return stored_kickoff("\n\n".join(filter(None, parts)) + "\n"), options._replace(issue=issue.url)
 
 
-def from_review(number: int, options: Options) -> Review:
-    """The unresolved threads and failed checks of an open pull request whose branch is on the remote."""
+def from_review(number: int, options: Options, message: str = "") -> tuple[str, Options]:
+    """The user's message, unresolved threads and failed checks as a request, and options with the branch."""
     remote = Remote(find_repository(project_folder(options)), None)
     pull = remote.github.pull_request(number)
     require_open(pull)
@@ -58,14 +50,17 @@ def from_review(number: int, options: Options) -> Review:
     for check in remote.github.failed_checks(pull.address, pull.commit):
         output = clip(check.output, _CHECK_CHARACTERS) or "It gave no details."
         requests.append(f"## Failed check: {' '.join(check.name.split())}\n\n{indent(output, '    ')}")
-    if not requests:
-        message = f"{pull.url} has no failed check, and no unresolved thread from anyone who may write to it"
-        raise MiniOrkError(message, "say what to change with `mini-ork revise RUN -m TEXT`")
+    if not (requests or message.strip()):
+        problem = f"{pull.url} has no failed check, and no unresolved thread from anyone who may write to it"
+        raise MiniOrkError(problem, "say what to change with -m TEXT")
     if remote.fetch(pull.branch) != pull.commit:
-        message = f"{remote.name}/{pull.branch} is not at {pull.commit[:12]}, where GitHub has the pull request"
-        raise MiniOrkError(message, "the branch has just moved or gone: try again")
-    parts = [f"# Address the review of pull request {number}", *_fitting(requests, "request", options)]
-    return Review(pull.branch, "\n\n".join(parts) + "\n")
+        problem = f"{remote.name}/{pull.branch} is not at {pull.commit[:12]}, where GitHub has the pull request"
+        raise MiniOrkError(problem, "the branch has just moved or gone: try again")
+    parts = [
+        message.strip() or f"# Address the review of pull request {number}",
+        *_fitting(requests, "request", options),
+    ]
+    return "\n\n".join(parts), options._replace(branch=pull.branch, remote=remote.name)
 
 
 def require_open(pull: PullRequest) -> None:

@@ -80,7 +80,8 @@ def _delivery_text(delivery: Delivery) -> str:
 
 @click.command("revise", epilog='Example: mini-ork revise last -m "An empty order needs no box"')
 @click.argument("run", required=False)
-@click.option("-m", "--message", required=True, metavar="TEXT", help="The new request.")
+@click.option("-m", "--message", metavar="TEXT", help="The new request.")
+@click.option("--pr", type=click.IntRange(1), metavar="NUMBER", help="Answer this pull request's review and checks.")
 @click.option("--branch", metavar="NAME", help="The branch to build on.  [default: the one with the run's change]")
 @click.option("--same-behaviour", is_flag=True, help="For a rename or a comment: claim only that nothing broke.")
 @click.option("--recipe", metavar="NAME", help="The recipe to run.  [default: the earlier run's]")
@@ -91,7 +92,13 @@ def _delivery_text(delivery: Delivery) -> str:
 @outdated_option
 @sandbox_option
 def revise_command(
-    run: str | None, message: str, same_behaviour: bool, recipe: str | None, as_json: bool, **chosen: Any
+    run: str | None,
+    message: str | None,
+    pr: int | None,
+    same_behaviour: bool,
+    recipe: str | None,
+    as_json: bool,
+    **chosen: Any,
 ) -> int:
     """Start a run on top of a delivered one, for one more request.
 
@@ -99,10 +106,18 @@ def revise_command(
     """
     from mini_ork.cli.run_cmd import answer_at_terminal, running
     from mini_ork.cli.run_view import report
+    from mini_ork.operations.github_tasks import from_review
     from mini_ork.operations.revise import revise
 
+    if pr and (run or chosen["branch"]):
+        raise click.UsageError("--pr names the branch, so it goes with no RUN and no --branch.")
+    if not pr and message is None:
+        raise click.UsageError("Give the request with -m TEXT, or a pull request with --pr NUMBER.")
     with running(chosen) as options:
-        result = revise(run, message, options, recipe=recipe, same_behaviour=same_behaviour)
+        request = message or ""
+        if pr:
+            request, options = from_review(pr, options, request)
+        result = revise(run, request, options, recipe=recipe, same_behaviour=same_behaviour)
     return report(answer_at_terminal(result), as_json)
 
 
