@@ -3,6 +3,7 @@
 Each trial runs this module as a script, since what a register.py registers or patches lasts as long as its process.
 """
 
+import copyreg
 import json
 import math
 import os
@@ -16,6 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import MappingProxyType
 from typing import NamedTuple
 
 from mini_ork.config.kickoff import Kickoff, load_kickoff
@@ -221,12 +223,15 @@ def _compare(trials: list[BenchmarkTrial]) -> PairedComparison:
     )
 
 
+# Records have empty read-only mappings as defaults, which pickle does not take.
+copyreg.pickle(MappingProxyType, lambda mapping: (dict, (dict(mapping),)))
+
+
 def _run_in_subprocess(job: _TrialJob, scratch: Path) -> _TrialExit:
     """Run one trial. It stops when the lifeline pipe closes, so it never outlives a killed benchmark."""
     file = scratch / f"{job.options.run_id}.job"
     lifeline, held = os.pipe()
-    options = job.options._replace(parameters=dict(job.options.parameters))  # The default cannot be pickled.
-    file.write_bytes(pickle.dumps(tuple(job._replace(options=options))))
+    file.write_bytes(pickle.dumps(tuple(job)))
     command = [sys.executable, "-P", "-m", __name__, str(file), str(lifeline)]
     with start_detached(command, output=2, pass_fds=[lifeline]) as process:
         interrupted = _wait(process)
