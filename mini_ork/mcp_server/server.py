@@ -42,8 +42,9 @@ INSTRUCTIONS = (
 )
 LONGEST_WAIT = 50  # Seconds. Some clients give up on a call after 60.
 PAGE = 12_000  # Characters of a patch.
-DETAIL = 3_000  # Characters of a failure's output.
+DETAIL = 2_000  # Characters of a failure's output.
 SHOWN = 20  # Findings, files or nodes.
+_LINE = 120  # Characters.
 _POLL_SECONDS = 0.1
 
 
@@ -180,12 +181,14 @@ def _with_errors_shown(tool: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _verdict_text(result: RunResult) -> str:
-    detail = result.cause["detail"] if result.cause else ""
-    places = [each for each in result.places if each["message"] not in detail]
+    """The first finding whole, and the others in a line each."""
+    findings = [f"{each['file']}:{each['line'] or 1}: {each['message']}" for each in result.places]
+    detail, *others = findings or [result.cause["detail"] if result.cause else ""]
     return _lines(
         f"{result.verdict or result.status}: {result.summary}",
         "" if detail == result.summary else clip(detail, DETAIL),
-        *(clip(f"{each['file']}:{each['line'] or 1}: {each['message']}", 300) for each in places[:SHOWN]),
+        *(each.partition("\n")[0][:_LINE] for each in others[:SHOWN]),
+        f"and {len(others) - SHOWN} more" if len(others) > SHOWN else "",
         *(f"note: {note}" for note in result.notes),
         _questions(result.inbox),
         f"evidence: {result.run_dir}" if result.run_dir and result.verdict != Verdict.PROVEN else "",
