@@ -64,12 +64,16 @@ class Coverage(NamedTuple):
         return self.run(suite.fallback, site, selection, limit) if result.missing_tool and suite.fallback else result
 
     def python(self, file: Path) -> set[int] | None:
-        """None where no Python could be watched from start to end."""
+        """The lines that were seen to run. None where no Python could be watched."""
         logs = [log.splitlines() for log in self._reports("*.lines")]
-        if not logs or any("displaced" in log for log in logs):
+        if not logs:
             return None
         entries = (entry.partition(" ") for log in logs for entry in log)
         return {int(line) for line, _, path in entries if path == str(file) and line.isdecimal()}
+
+    def is_partial(self) -> bool:
+        """Whether a Python lost its tracing hook, as it does when a test exhausts the recursion limit."""
+        return any("displaced" in log.splitlines() for log in self._reports("*.lines"))
 
     def node(self, file: Path) -> list[list[V8Range]] | None:
         """One list for each time that the file was loaded. None where Node did not count."""
@@ -193,7 +197,9 @@ def _measure(subject: Subject, suites: Sequence[Suite], changed: dict[str, set[i
             for path, lines in changed.items():
                 source = change.read(change.head, path) or b""
                 if path.endswith(".py"):
-                    measured[path] = python_lines(source, lines, coverage.python(site.path / path))
+                    found = python_lines(source, lines, coverage.python(site.path / path))
+                    # A line that was seen did run, but one that was not may have run unwatched.
+                    measured[path] = None if found and found.missed and coverage.is_partial() else found
                 else:
                     measured[path] = node_lines(source, lines, coverage.node(site.path / path))
             if all(lines and not lines.missed for lines in measured.values()):
