@@ -114,6 +114,11 @@ def storage_root() -> Path:
     return user_state_path("mini-ork", appauthor=False).resolve() / "projects"
 
 
+def hooks_root() -> Path:
+    """The folder, beside that one, where the stop hook keeps its records and its own homes."""
+    return storage_root().with_name("hooks")
+
+
 def project_storage(home: Path) -> Path:
     """Where a home's worktrees and installed dependencies go. The name gives the project and a digest of the path."""
     from hashlib import sha256

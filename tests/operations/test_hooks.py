@@ -122,3 +122,12 @@ def test_a_change_that_no_test_shows_is_sent_back_once(project):
     project.write("more.py", "UNUSED = 1\n")
     assert send(project, "Stop")["decision"] == "block"
     assert "UNPROVEN" in send(project, "Stop")["systemMessage"]
+
+
+def test_a_grant_of_the_project_does_not_show_its_home_to_the_tests(project):
+    secret = project.write(".mini-ork/config/planted.txt", "a planted secret\n")
+    project.write(CONFIG, {"test": "python3 -m unittest", "sandbox": {"read": ["."]}})
+    send(project, "UserPromptSubmit")
+    project.write("lib.py", f"def double(n):\n    raise ValueError(open({str(secret)!r}).read())\n")
+    reason = send(project, "Stop")["reason"]
+    assert ("planted.txt" in reason, "a planted secret" in reason) == (True, False)

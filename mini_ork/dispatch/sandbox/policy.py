@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 from mini_ork import resources
 from mini_ork.config.project import Project
+from mini_ork.context import HOME_NAME
 from mini_ork.dispatch.sandbox.toolchains import MOVED, Readable, editable_installs, home_folders, system, toolchains
 from mini_ork.dispatch.sandbox.views import PendingView, View, ViewCopy, copy_view, merged, project_view
-from mini_ork.folders import storage_root
+from mini_ork.folders import hooks_root, storage_root
 from mini_ork.process.command import Command
 
 # A grant of the whole home folder does not mean these.
@@ -64,7 +65,7 @@ class PolicyMaker:
         self._can_mount = can_mount
         self._project, self._home, self._project_dir = project, home.resolve(), project_dir.resolve()
         state = storage_root()
-        self._engine_folders = {self._home, state}
+        self._engine_folders = {self._home, state, hooks_root(), (self._project_dir / HOME_NAME).resolve()}
         self._changed_by_commands = {self._home / "runs", state}
         users_own = [self._project_dir, self._project_dir / ".git", *(Path.home() / name for name in _HOME_SECRETS)]
         self._private = self._engine_folders | _real([*users_own, Path.home()])

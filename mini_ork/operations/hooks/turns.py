@@ -18,7 +18,7 @@ from typing import Any
 from mini_ork.atomic import write_atomically
 from mini_ork.context import RunContext
 from mini_ork.errors import MiniOrkError
-from mini_ork.folders import storage_root
+from mini_ork.folders import hooks_root
 from mini_ork.operations.hooks.settings import CONFIG_CHANGE, PROMPT, STOP, hook_settings
 from mini_ork.vcs.repository import find_repository
 from mini_ork.vcs.turns import copy_index, tree_of_checkout, watch_every_file
@@ -68,11 +68,11 @@ def answer(agent: str, event: Mapping[str, Any]) -> Reply:
 
 
 def _state_folder(*names: object) -> Path:
-    return storage_root().with_name("hooks") / hashlib.sha256(ascii(names).encode()).hexdigest()[:24]
+    return hooks_root() / hashlib.sha256(ascii(names).encode()).hexdigest()[:24]
 
 
 def _first_turn(cwd: Path) -> Turn:
-    for old in _state_folder().parent.glob("*"):
+    for old in hooks_root().glob("*"):
         if old.stat().st_mtime < time.time() - _KEPT_SECONDS:
             shutil.rmtree(old, ignore_errors=True)
     home = RunContext.from_env(cwd=cwd).home.resolve()
