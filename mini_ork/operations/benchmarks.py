@@ -18,7 +18,7 @@ from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mini_ork.config.kickoff import Kickoff, load_kickoff
 from mini_ork.context import git_root
@@ -223,8 +223,12 @@ def _compare(trials: list[BenchmarkTrial]) -> PairedComparison:
     )
 
 
-# Records have empty read-only mappings as defaults, which pickle does not take.
-copyreg.pickle(MappingProxyType, lambda mapping: (dict, (dict(mapping),)))
+def _as_dict(mapping: MappingProxyType[Any, Any]) -> Any:
+    """Records have empty read-only mappings as defaults, which pickle does not take."""
+    return dict, (dict(mapping),)
+
+
+copyreg.pickle(MappingProxyType, _as_dict)
 
 
 def _run_in_subprocess(job: _TrialJob, scratch: Path) -> _TrialExit:
