@@ -171,7 +171,14 @@ def test_code_fix_is_proven_and_its_commands_are_confined(trial):
         "Fixed.",
     ]
     plan = {"objective": "Multiply.", "steps": [{"id": "fix", "description": "Multiply by two."}]}
+    tests = {"bug": "double(5), 10", "neighbour": "double(2), 4"}
+    files = [
+        {"path": f"test_{kind}.py", "kind": kind, "content": NEW_TEST.replace("double(3), 6", check), "rests_on": "Fix"}
+        for kind, check in tests.items()
+    ]
+    challenge = [trial.served("run", command="git log", on="both"), trial.served("hand_in", files=files), "It holds."]
     script = {
+        "About one such change": challenge,
         "Review the diff as a fix": [json.dumps({"verdict": "approve", "findings": []})],
         "Follow the plan unless": work,
         "Plan the fix for": [json.dumps(plan)],
@@ -183,7 +190,9 @@ def test_code_fix_is_proven_and_its_commands_are_confined(trial):
         assert words in sent
     assert "a planted secret" not in sent
     assert not stray.exists()
-    assert ran.cost_usd == pytest.approx(110e-6 * (len(work) + 2))
+    assert ran.challenge["result"] == "pass", ran.challenge
+    assert "not a git repository" in sent
+    assert ran.cost_usd == pytest.approx(110e-6 * (len(work) + len(challenge) + 2))
 
 
 def revising(trial):
