@@ -121,3 +121,11 @@ def recipe_named(names: tuple[str, ...]) -> str | None:
     if len(names) > 1:
         raise click.UsageError("Give one kickoff, with at most one recipe before it.")
     return names[0] if names else None
+
+
+def new_run_id(text: str) -> str:
+    from mini_ork.operations.background import is_run_id
+
+    if not is_run_id(text):
+        raise ValueError("that cannot be a run's id")
+    return text

@@ -14,6 +14,7 @@ from mini_ork.cli.options import (
     cap_option,
     lane_option,
     message_option,
+    new_run_id,
     outdated_option,
     placement_option,
     recipe_named,
@@ -43,14 +44,6 @@ def _base_commits(text: str) -> tuple[str, str]:
     """The queue gives HEAD:COMMIT, for work that builds on commits which HEAD lacks."""
     head, _, commit = text.partition(":")
     return head, commit or head
-
-
-def _new_run_id(text: str) -> str:
-    from mini_ork.operations.background import is_run_id
-
-    if not is_run_id(text):
-        raise ValueError("that cannot be a run's id")
-    return text
 
 
 class _RunCommand(click.Command):
@@ -91,7 +84,7 @@ class _RunCommand(click.Command):
     "--base", type=_base_commits, metavar="REF", help="Start from this commit, in place of the checkout as it is."
 )
 @click.option("--branch", metavar="NAME", help="Start from this local or remote branch, and publish onto it.")
-@click.option("--id", "new_id", type=_new_run_id, hidden=True)  # These three are for runs started in the background.
+@click.option("--id", "new_id", type=new_run_id, hidden=True)  # These three are for runs started in the background.
 @click.option("--parameters", "stored", type=json.loads, hidden=True)  # As JSON, so that each value keeps its type.
 @click.option("--refusal-file", type=click.Path(path_type=Path), hidden=True)
 @click.pass_obj
@@ -120,7 +113,7 @@ def run(
     chosen["run_id"] = chosen.pop("new_id")
     chosen["parameters"] |= chosen.pop("stored") or {}
     placement = chosen.pop("placement")
-    with _error_saved_to(chosen.pop("refusal_file")), running(chosen) as options:
+    with error_saved_to(chosen.pop("refusal_file")), running(chosen) as options:
         if run_id:
             result = _resume(plan, run_id, again, options, placement)
         else:
@@ -172,7 +165,7 @@ def _required_note(text: str) -> str:
 
 
 @contextmanager
-def _error_saved_to(file: Path | None) -> Iterator[None]:
+def error_saved_to(file: Path | None) -> Iterator[None]:
     """Leave an error where the process that started this one in the background can read it."""
     try:
         yield

@@ -20,6 +20,8 @@ PAGES = {
     "run": "runs",
     "node": "runs",
     "diff": "runs",
+    "changes": "changes",
+    "lines": "changes",
     "inbox": "overview",
     "recipes": "overview",
     "costs": "overview",

@@ -40,6 +40,11 @@ def spawn_resume(home: Path, project: Path, run_id: str, note: str | None = None
     return _spawn(home, project, run_id, [f"--resume={run_id}", *_flags({"note": note or None, **choices})], "")
 
 
+def spawn_revise(home: Path, project: Path, earlier: str, request: str, run_id: str, **choices: object) -> Process:
+    words = [f"--id={run_id}", *_flags({"message": request, **choices}), "--", earlier]
+    return _spawn(home, project, run_id, words, "", verb="revise")
+
+
 def is_live(home: Path, run_id: str) -> bool:
     """Whether a process has the run. True from the spawn on, even before the run has a row or a lease."""
     return is_shared(home, run_id, SPAWNED) or is_leased(home, run_id)
@@ -100,14 +105,14 @@ def _running_run_id(home: Path, name: str) -> str:
     raise MiniOrkError(f"run {row.id} is not running", f"`mini-ork show {row.id}` says how it ended")
 
 
-def _spawn(home: Path, project: Path, run_id: str, words: list[str], stdin: str) -> Process:
-    """Start `mini-ork run`. The process inherits a lock, so `is_live` sees it from its first moment."""
+def _spawn(home: Path, project: Path, run_id: str, words: list[str], stdin: str, verb: str = "run") -> Process:
+    """Start `mini-ork VERB`. The process inherits a lock, so `is_live` sees it from its first moment."""
     context, refused = _context(home), _file(home.resolve(), run_id, "refusal")
     for name in ("locks", "spawned"):
         private_folder(home, name)
     refused.unlink(missing_ok=True)
     # -P: no file of the project may stand in for a module of the engine.
-    command = [sys.executable, "-P", "-m", "mini_ork", "run", f"--refusal-file={refused}", *words]
+    command = [sys.executable, "-P", "-m", "mini_ork", verb, f"--refusal-file={refused}", *words]
     env = {**environ(), "MINI_ORK_HOME": str(context.home), "MINI_ORK_DB": str(context.db)}
     with (
         shared(home, run_id, SPAWNED) as lock,

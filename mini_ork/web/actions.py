@@ -11,13 +11,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from mini_ork.errors import MiniOrkError
+from mini_ork.github_text import fenced
 from mini_ork.operations import background
 from mini_ork.operations.discard import WouldLoseWork, discard
 from mini_ork.operations.inbox import InboxQuestion, answer_question
+from mini_ork.operations.inspecting.runs import follow_up_for
 from mini_ork.process.command import Process, start_detached
 from mini_ork.state.inbox import open_under
 from mini_ork.state.runs import RunRow
-from mini_ork.web.site import ProjectSite, answer, parse_error, read_body
+from mini_ork.web.site import ProjectSite, Refused, answer, parse_error, read_body
 
 WAITS = 4  # The exit code of a command that waits for a person.
 
@@ -45,6 +47,30 @@ async def resume(site: ProjectSite, request: Request) -> Response:
     caps = {name: body.cap(name) for name in ("budget", "daily_budget")}
     await _resume(site, run, body.text("note").strip() or None, **caps)
     return answer({"run_id": run.id})
+
+
+async def comment(site: ProjectSite, request: Request) -> Response:
+    """Ask for more work at a line of the change. `follow_up` is what the person was told would happen."""
+    run, body = site.run(request.path_params["run"]), await read_body(request)
+    if not (text := body.text("comment").strip()):
+        raise MiniOrkError("the comment is empty", "say what should change")
+    if place := body.text("place"):
+        text += f"\n\nThis is about {place}:\n\n{fenced(body.text('code'))}"
+    if not (way := follow_up_for(run)):
+        raise MiniOrkError(f"run {run.id} takes no comments", "choose a stopped run that made its own change")
+    if body.text("follow_up") not in ("", way):
+        raise Refused(409, f"run {run.id} has changed since it was shown", "close this, and choose the line again")
+    if way == "send_back":
+        await _resume(site, run, text)
+        return answer({"run_id": run.id})
+    run_id, same = background.new_run_id(), body.flag("same_behaviour")
+    process = await run_in_threadpool(
+        background.spawn_revise, site.home, site.project, run.id, text, run_id, same_behaviour=same
+    )
+    await _wait(site, process, lambda: site.row(run_id))
+    if not site.row(run_id):
+        raise _refused(site, run_id, "the follow-up ended before it began")
+    return answer({"run_id": run_id})
 
 
 async def merge(site: ProjectSite, request: Request) -> Response:

@@ -71,6 +71,7 @@ def build_app(site: ProjectSite, ticket: Ticket) -> Starlette:
         ("POST", "/runs", actions.start),
         ("POST", "/runs/{run}/stop", actions.stop),
         ("POST", "/runs/{run}/resume", actions.resume),
+        ("POST", "/runs/{run}/comment", actions.comment),
         ("POST", "/runs/{run}/merge", actions.merge),
         ("POST", "/runs/{run}/discard", actions.discard_run),
         ("POST", "/inbox/{number:int}/approve", partial(actions.answer_item, True)),

@@ -253,15 +253,3 @@ def test_a_merge_that_needs_approval_shows_its_question(project, served, tab):
             button(tab.get_by_label("Inbox item 1"), then).click()
             expect(tab.get_by_label("Inbox item 1")).to_have_count(0)
     assert project.git("show", "HEAD:app.txt") == "fixed"
-
-
-def test_a_huge_file_hides_no_other_and_keeps_its_true_count(project, served, tab):
-    work = "rm app.txt; ln -s big app.txt; seq 100000 > big; for i in $(seq 100 399); do echo $i > é$i; done"
-    project.recipe([node("work", "command", run=work, edits=True)])
-    visit(tab, served, f"runs/{project.run().run_id}?tab=changes")
-    expect(tab.locator(".diff")).to_have_count(200)
-    big = tab.locator(".diff", has=tab.locator("summary", has_text="big"))
-    expect(big.locator(".change")).to_contain_text("+100000")
-    expect(big.locator(".line.added code").first).to_have_text("+1")
-    expect(tab.locator(".diff summary code").nth(3)).to_have_text("é100")
-    expect(tab.get_by_text("103 more files")).to_be_visible()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +12,7 @@ from mini_ork.cli.command_table import register_commands
 from mini_ork.cli.options import (
     cap_option,
     lane_option,
+    new_run_id,
     outdated_option,
     sandbox_option,
     set_option,
@@ -91,6 +93,8 @@ def _delivery_text(delivery: Delivery) -> str:
 @cap_option("--budget", "The run's cap, in place of the recipe's and agents.yaml's.")
 @outdated_option
 @sandbox_option
+@click.option("--id", "run_id", type=new_run_id, hidden=True)  # These two are for runs started in the background.
+@click.option("--refusal-file", type=click.Path(path_type=Path), hidden=True)
 def revise_command(
     run: str | None,
     message: str | None,
@@ -104,7 +108,7 @@ def revise_command(
 
     The request needs evidence of its own. `publish` then adds one commit to the same branch. Exits as `run` does.
     """
-    from mini_ork.cli.run_cmd import answer_at_terminal, running
+    from mini_ork.cli.run_cmd import answer_at_terminal, error_saved_to, running
     from mini_ork.cli.run_view import report
     from mini_ork.operations.github_tasks import from_review
     from mini_ork.operations.revise import revise
@@ -113,7 +117,7 @@ def revise_command(
         raise click.UsageError("--pr names the branch, so it goes with no RUN and no --branch.")
     if not pr and message is None:
         raise click.UsageError("Give the request with -m TEXT, or a pull request with --pr NUMBER.")
-    with running(chosen) as options:
+    with error_saved_to(chosen.pop("refusal_file")), running(chosen) as options:
         request = message or ""
         if pr:
             request, options = from_review(pr, options, request)

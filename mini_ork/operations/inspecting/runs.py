@@ -173,6 +173,13 @@ def actions_for(row: RunRow, *, changed: bool) -> list[RunAction]:
     return [*(action for action, can in possible.items() if can), RunAction.DISCARD]
 
 
+def follow_up_for(row: RunRow) -> str | None:
+    """How a person can ask for more work on a run's change: by a new run on top of it, or by one more round."""
+    if row.parent_id or row.is_verification or row.status == RunStatus.RUNNING:
+        return None
+    return "revise" if row.delivered_at else "send_back"
+
+
 def needs_note(row: RunRow) -> bool:
     """Whether a resume needs a note, as it does once the run has ended."""
     return row.status in FINAL

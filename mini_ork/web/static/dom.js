@@ -46,6 +46,7 @@ function update(node, child) {
     if (node.data !== String(child)) node.data = child;
     return;
   }
+  if (described.get(node) === child) return; // A view may keep the description of a large part that has not changed.
   const before = described.get(node)?.props ?? {};
   described.set(node, child);
   render(node, child.children);

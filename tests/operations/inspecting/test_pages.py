@@ -24,7 +24,7 @@ from mini_ork.state.runs import RunRow, create_run, find_run
 from support.inspecting import fixing, look, patch, refusal
 from support.projects import chain, edge, node, wait_for
 
-LISTS = [name for name in PAGES if name not in ("run", "node", "diff")]
+LISTS = [name for name in PAGES if name not in ("run", "node", "diff", "changes", "lines")]
 RETRY = [edge("check", "implementer", "retries", max_rounds=2)]
 
 
@@ -64,6 +64,8 @@ def every_page(project):
     for name in ("board", "runs", "inbox", "costs", "lessons"):
         read(project, name)
     read(project, "diff", run="last")
+    for file in read(project, "changes", run="last")["files"][:1]:
+        assert read(project, "lines", run="last", file=file["number"])["path"] == file["path"]
     for each in run["graph"]["nodes"]:
         assert read(project, "node", run="last", node=each["name"])["node"]["state"] == each["state"]
     return run

@@ -5,7 +5,7 @@ import { page } from "../api.js";
 import { h } from "../dom.js";
 import { duration, money } from "../format.js";
 import { badge, card, chooser, empty, facts, problemView, prose, runLink, when } from "../parts/basics.js";
-import { diffView } from "../parts/diff.js";
+import { diffView, loadDiff } from "../parts/diff.js";
 import { drawGraph } from "../parts/graph.js";
 import { runsTable } from "../parts/lists.js";
 import { excerptView, nodePanel } from "../parts/node.js";
@@ -30,13 +30,9 @@ export async function load({ id, choices }) {
 /** The change is read and parsed again only when it can have changed. */
 async function diffOf({ run, files, timeline }) {
   if (!files.length) return null;
-  const key = JSON.stringify([run.run_id, run.status, files, timeline.map((each) => each.ended_at)]);
-  if (lastDiff.key !== key) {
-    const diff = await page("diff", { run: run.run_id });
-    const cut = diff.patch.cut && h("p.note", prose("This is the start of the change. `mini-ork diff` prints it all."));
-    lastDiff = { key, view: [diffView(diff), cut] };
-  }
-  return lastDiff.view;
+  const key = JSON.stringify([run.run_id, run.status, run.delivered_at, files, timeline.map((each) => each.ended_at)]);
+  if (lastDiff.key !== key) lastDiff = { key, diff: await loadDiff(run.run_id) };
+  return lastDiff.diff;
 }
 
 export function view(data, { choices }) {
@@ -80,7 +76,7 @@ function overview(data) {
   const nodes = data.graph.nodes.map((node) => ({ ...node, about: about(node), href: choosing({ node: node.name }) }));
   const graph = drawGraph(nodes, data.graph.edges, data.node?.node?.name);
   const panel = data.node && nodePanel(data.node);
-  const diff = data.diff && card("Changes", h("div.body.stack.tight", data.diff));
+  const diff = data.diff && card("Changes", h("div.body.stack.tight", diffView(data.diff)));
   return [
     graph.wide && graph.view,
     h(
@@ -98,7 +94,8 @@ function about({ type, state, rounds, seconds, cost_usd }) {
 }
 
 function changes({ diff }) {
-  return diff ?? h("div.card", empty("No changes", "Edits to the project appear here as each node finishes."));
+  if (diff) return diffView(diff);
+  return h("div.card", empty("No changes", "Edits to the project appear here as each node finishes."));
 }
 
 function kickoff(data) {

@@ -1,66 +1,116 @@
-// A unified diff, a file at a time, with both line numbers.
+// A run's change, a file at a time. Every file is listed, and the lines of a large one are fetched when it is opened.
 
+import { page } from "../api.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
+import { redraw } from "../signals.js";
+import { problemView } from "./basics.js";
+import { commentOn } from "./comment.js";
 
-const MOST_LINES = 3000;
-const MOST_FILES = 200;
-const UNREAD = { notes: [], lines: [] };
-const KINDS = { "+": "added", "-": "removed", " ": "same" };
+const SIGNS = { added: "+", removed: "-", same: " " };
+const STEPS = { ArrowUp: -1, ArrowDown: 1 };
+const drawn = new WeakMap();
 
-/** The patch may be only its start. `files` counts the whole of each file, in the patch's order. */
-export function diffView({ patch, files, file_count }) {
-  const parts = (patch.text ?? "").split(/(?<=\n)(?=diff --git )/, MOST_FILES);
-  let room = MOST_LINES;
-  const views = files.slice(0, MOST_FILES).map((file, index) => {
-    const { notes, lines } = parts[index] ? parse(parts[index]) : UNREAD;
-    const shown = lines.slice(0, room);
-    room -= shown.length;
-    return fileView(file, notes, shown);
+/** What `diffView` draws. It grows as the reader asks for more files and lines. */
+export async function loadDiff(run) {
+  const diff = await page("changes", { run });
+  diff.files.forEach(noteIfOpen);
+  return diff;
+}
+
+const noteIfOpen = (file) => (file.open = file.lines.length > 0);
+
+export function diffView(diff) {
+  const left = diff.file_count - diff.files.length;
+  return [
+    diff.follow_up && h("p.muted", "Choose a line's number to ask for a change there."),
+    diff.files.map((file) => fileView(diff, file)),
+    left > 0 && moreView(diff, count(left, "more file"), () => moreFiles(diff)),
+  ];
+}
+
+const moreFiles = (diff) =>
+  fetchInto(diff, async () => {
+    const { files } = await page("changes", { run: diff.run_id, first: diff.files.length + 1 });
+    files.forEach(noteIfOpen);
+    diff.files.push(...files);
   });
-  return [views, file_count > views.length && more(file_count - views.length, "more file")];
-}
 
-const more = (number, noun) =>
-  h("p.note", `${count(number, noun)}: `, h("code", "mini-ork diff"), " prints them all.");
-
-function parse(text) {
-  const [head, ...hunks] = text.split(/(?<=\n)(?=@@ -\d)/);
-  const note = head.match(/^(new file|deleted file|rename from .*|new mode .*)/m)?.[1];
-  const binary = /^(GIT binary patch|Binary files)/m.test(head);
-  return { notes: [note, binary && "binary"].filter(Boolean), lines: hunks.flatMap(hunkLines) };
-}
-
-function hunkLines(hunk) {
-  const [header, ...lines] = hunk.replace(/\n$/, "").split("\n");
-  let [before, after] = (header.match(/-(\d+)\S* \+(\d+)/) ?? []).slice(1).map(Number);
-  const numbered = (line) => ({
-    kind: KINDS[line[0]] ?? "hunk",
-    before: "- ".includes(line[0]) && before++,
-    after: "+ ".includes(line[0]) && after++,
-    text: line,
+const moreLines = (diff, file) =>
+  fetchInto(file, async () => {
+    const { path, lines } = await page("lines", { run: diff.run_id, file: file.number, first: file.lines.length + 1 });
+    if (path !== file.path) throw new Error("the change is no longer the one shown");
+    file.lines.push(...lines);
   });
-  return [{ kind: "hunk", text: header }, ...lines.map(numbered)];
+
+/** One request at a time for each list, so that a double click adds nothing twice. */
+async function fetchInto(list, work) {
+  if (list.loading) return;
+  list.loading = true;
+  redraw();
+  list.problem = await work().catch((problem) => problem);
+  list.loading = false;
+  redraw();
 }
 
-function fileView({ path, added, removed }, notes, shown) {
-  const hidden = added + removed - shown.filter((line) => line.kind === "added" || line.kind === "removed").length;
+const moreView = ({ loading, problem }, what, onclick) =>
+  h(
+    "div.note",
+    problem && problemView(problem),
+    h("button", { onclick, "aria-disabled": loading && "true" }, loading ? "Loading…" : `Show ${what}`),
+  );
+
+function fileView(diff, file) {
+  const left = file.line_count - file.lines.length;
+  const ontoggle = ({ target }) => target.open && !file.lines.length && file.line_count && moreLines(diff, file);
   return h(
     "details.fold.diff",
-    { key: path, open: shown.length > 0 },
+    { key: file.path, open: file.open, ontoggle },
     h(
       "summary",
-      h("code", path),
-      h("span.muted.grow", notes.join(", ")),
-      changeCount(added ?? 0, removed ?? 0),
+      h("code.prose", file.path),
+      h("span.muted.grow", file.notes.join(", ")),
+      changeCount(file.added ?? 0, file.removed ?? 0),
     ),
-    h("div.lines", shown.map(lineView)),
-    hidden > 0 && more(hidden, "more changed line"),
+    h(
+      "div.lines",
+      { onkeydown },
+      file.lines.map((line, index) => {
+        if (!drawn.has(line)) drawn.set(line, lineView(diff, file, line, index));
+        return drawn.get(line);
+      }),
+    ),
+    left > 0 && moreView(file, count(left, "more line"), () => moreLines(diff, file)),
   );
 }
 
-const lineView = ({ kind, before, after, text }) =>
-  h("div.line", { class: kind }, h("span.number", before), h("span.number", after), h("code", text));
+function lineView(diff, file, line, index) {
+  const { kind, before, after, pieces, cut } = line;
+  const numbers = [h("span.number", before), h("span.number", after)];
+  const button = {
+    "aria-label": `Comment on ${after ? `line ${after}` : `removed line ${before}`} of ${file.path}`,
+    tabindex: index === 1 ? 0 : -1, // Tab stops once in a file, after its first header. The arrow keys go on.
+    onclick: () => commentOn(diff, file.path, line),
+  };
+  return h(
+    "div.line",
+    { class: kind },
+    diff.follow_up && kind !== "hunk" ? h("button.gutter", button, numbers) : numbers,
+    h(
+      "code",
+      SIGNS[kind],
+      pieces.map(([colour, text]) => (colour ? h("span", { class: `syntax-${colour}` }, text) : text)),
+      cut && h("span.wait", " … The line goes on. `mini-ork diff` prints it all."),
+    ),
+  );
+}
+
+function onkeydown(event) {
+  if (!STEPS[event.key]) return;
+  event.preventDefault();
+  const buttons = [...event.currentTarget.querySelectorAll(".gutter")];
+  buttons[buttons.indexOf(event.target) + STEPS[event.key]]?.focus();
+}
 
 export const changeCount = (added, removed) =>
   h("span.change", h("span.good", `+${added}`), " ", h("span.bad", `−${removed}`));
