@@ -1,6 +1,7 @@
 """Other people's words in Markdown and commit messages, written so that GitHub shows them and acts on none."""
 
 import re
+import textwrap
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$!#]")
@@ -11,11 +12,18 @@ _ACTIVE = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _UNSEEN = "\N{ZERO WIDTH SPACE}"
+_COMMIT_WIDTH = 72
 
 
 def defused(text: str, gap: str = " ") -> str:
     """The text with a gap inside each mention and reference, so that it notifies nobody and closes no issue."""
     return _ACTIVE.sub(lambda found: found[0] + gap, text)
+
+
+def commit_paragraph(text: str) -> str:
+    """The text as one wrapped paragraph of a commit's message."""
+    plain = defused("".join(filter(str.isprintable, text)))
+    return textwrap.fill(plain, _COMMIT_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def inline(text: str) -> str:

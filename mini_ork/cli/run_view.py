@@ -13,7 +13,7 @@ import click
 from mini_ork.cli.output import Fact, echo_facts, echo_json, first_lines, gist, moment, near, printable
 from mini_ork.verify.levels import claim_of
 from mini_ork.wording import dollars
-from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict
+from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict, status_phrase
 
 if TYPE_CHECKING:
     from mini_ork.operations.inspecting.runs import RunDetail
@@ -54,7 +54,7 @@ def echo_headline(run_id: str, status: str, verdict: str | None) -> None:
     if status == RunStatus.NOTHING_TO_DO:
         click.echo(f"{click.style('Nothing to do', bold=True)}: run {printable(run_id)} changed nothing")
         return
-    click.echo(f"{_coloured(verdict or 'No verdict')}: run {printable(run_id)} is {status.replace('_', ' ')}")
+    click.echo(f"{_coloured(verdict or 'No verdict')}: run {printable(run_id)} {status_phrase(status)}")
 
 
 def verdict_words(result: RunResult) -> str:

@@ -18,12 +18,13 @@ from mini_ork.config.project import load_project
 from mini_ork.context import RunContext
 from mini_ork.errors import GitError, MiniOrkError
 from mini_ork.events import Event
-from mini_ork.github_text import defused
+from mini_ork.github_text import commit_paragraph
 from mini_ork.locks import lease
 from mini_ork.operations.background import ticket_file
 from mini_ork.operations.discard import remove_run, remove_worktree
 from mini_ork.operations.github_tasks import require_open
 from mini_ork.operations.pull_requests import describe, open_or_update
+from mini_ork.runtime.items.left_out import left_out_paragraph
 from mini_ork.runtime.lifecycle import workspace_of
 from mini_ork.runtime.options import Options, context_for, open_existing
 from mini_ork.runtime.reaccepting import create_recheck, recheck_id
@@ -46,7 +47,7 @@ from mini_ork.vcs.remote import Remote
 from mini_ork.vcs.repository import find_repository
 from mini_ork.verify.levels import claim_of
 from mini_ork.wording import first_few
-from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict
+from mini_ork.workflow.outcome import FINAL, RunStatus, Verdict, status_phrase
 from mini_ork.workflow.plan import ACCEPT, MODULE, Plan
 from mini_ork.workflow.work import PATCH
 
@@ -55,7 +56,6 @@ SUMMARY_CHARACTERS = 600
 NEEDS_APPROVAL = ("high", "critical")  # Risk classes.
 STEP = "publish"  # The step that its questions in the inbox belong to.
 Confirm = Callable[[inbox.InboxItem], bool]
-_WIDTH = 72
 
 
 class Way(StrEnum):
@@ -140,7 +140,9 @@ def _accepted_work(store: Store, home: Path, row: RunRow) -> _Accepted:
         raise MiniOrkError(f"run {row.id} found nothing to do, so it has nothing to publish", "name another run")
     if row.verdict != Verdict.PROVEN or row.status not in FINAL:
         fix = f"see why with `mini-ork show {row.id}`" if row.status in FINAL else f"`mini-ork run --resume {row.id}`"
-        raise MiniOrkError(f"run {row.id} is {row.status}, and only a finished, PROVEN run is published", fix)
+        raise MiniOrkError(
+            f"run {row.id} {status_phrase(row.status)}, and only a finished, PROVEN run is published", fix
+        )
     evidence = Evidence(store, home, row.id)
     if changed := evidence.changed():
         copy = copies_folder(home, row.id) / evidence.records()[changed[0]].digest
@@ -158,7 +160,8 @@ def _commit_message(work: _Accepted, judged: RunRow, paths: list[str]) -> str:
     row, named = work.row, first_few(paths, FILES_NAMED)
     results = ", ".join(f"{name} ({result})" for name, result in _results(judged))
     verified = f"Verified by {results}. {claim_of(json.loads(judged.result or '{}').get('levels', {}))}"
-    paragraphs = filter(None, map(_wrapped, (_summary(work), f"Changes {named}.", verified)))
+    summary, changes, verified = map(commit_paragraph, (_summary(work), f"Changes {named}.", verified))
+    paragraphs = filter(None, (summary, changes, left_out_paragraph(work.evidence), verified))
     return "\n\n".join([row.title, *paragraphs, f"Mini-Ork-Recipe: {row.recipe}\n{RUN_TRAILER}: {row.id}"])
 
 
@@ -173,11 +176,6 @@ def _summary(work: _Accepted) -> str:
     paragraphs = next(filter(None, texts), "").partition("```")[0].partition("<<<<<<<")[0].split("\n\n")
     prose = next((each for each in paragraphs if each.strip()[:1].isalpha()), "")
     return textwrap.shorten(prose, SUMMARY_CHARACTERS, placeholder="...")
-
-
-def _wrapped(text: str) -> str:
-    plain = defused("".join(filter(str.isprintable, text)))
-    return textwrap.fill(plain, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def _accept_again(store: Store, home: Path, parent: RunRow, base: str, tree: str, options: Options) -> RunRow:
@@ -322,7 +320,8 @@ class _Publisher:
         if not (pull_request and delivery.commit and delivery.branch == f"{remote.name}/{branch}"):
             return delivery
         judged, parent = self._verifying_run(delivery.commit), self.repository.resolve(f"{delivery.commit}^")
-        description = describe(self.store, self.row, judged, _wrapped(_summary(self.work)), parent, delivery.commit)
+        summary = commit_paragraph(_summary(self.work))
+        description = describe(self.store, self.row, judged, summary, parent, delivery.commit)
         base = origin.name if origin else remote.target
         if base == branch:  # The commit went onto the branch that the run started from.
             base = remote.default or remote.target

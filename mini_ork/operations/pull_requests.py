@@ -10,7 +10,7 @@ from mini_ork.config.kickoff import stored_kickoff
 from mini_ork.errors import MiniOrkError
 from mini_ork.github_text import defused, fenced, inline, quoted
 from mini_ork.operations.revise import EARLIER_REQUEST
-from mini_ork.runtime.result import ChallengeResult, RunResult
+from mini_ork.runtime.result import ChallengeResult, FailedItem, RunResult
 from mini_ork.state.checks import checks_of
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
@@ -90,6 +90,7 @@ def describe(store: Store, row: RunRow, judged: RunRow, summary: str, base: str,
             quoted(kickoff.test_command),
         ]
     sections = {
+        "Left out, because they failed": [_failed_items(own.failed_items)] if own.failed_items else [],
         "Asked": [quoted(asked[:_BLOCK_CHARACTERS] + " [...]" * (len(asked) > _BLOCK_CHARACTERS))] if asked else [],
         "Done, in the model's words": [quoted(summary)] if summary else [],
         "Tests that went from red to green": [_bullets(list(map(_line, turned))) or "None."],
@@ -101,6 +102,16 @@ def describe(store: Store, row: RunRow, judged: RunRow, summary: str, base: str,
     }
     written = ["\n\n".join([f"### {title}", *parts]) for title, parts in sections.items() if parts]
     return Description(f"<!-- mini-ork {row.id} {commit} -->", "\n\n".join(head), written)
+
+
+def _failed_items(items: Sequence[FailedItem]) -> str:
+    """The first few with their reasons, and the rest by name."""
+    names = [f"{each['node']}[{each['item']}]" for each in items]
+    reasons = (each["detail"] or each["reason"] for each in items[:_LISTED])
+    lines = [f"- {_line(f'{name}: {reason}')}" for name, reason in zip(names, reasons, strict=False)]
+    if rest := names[_LISTED:]:
+        lines.append(f"- {counted(len(rest), 'other')}: {inline(clip(', '.join(rest), _BLOCK_CHARACTERS))}")
+    return "\n".join(lines)
 
 
 def _list(report: dict[str, Any], key: str) -> list[str]:

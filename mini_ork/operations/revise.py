@@ -23,7 +23,7 @@ from mini_ork.state.runs import RunRow, find_run, run_by_id
 from mini_ork.vcs.branches import runs_on
 from mini_ork.vcs.follow_up import Branch, branch_with_change, find_branch
 from mini_ork.vcs.repository import find_repository
-from mini_ork.workflow.outcome import FINAL, Verdict
+from mini_ork.workflow.outcome import FINAL, Verdict, status_phrase
 
 EARLIER_REQUEST = "\n## Already done\n\n"  # In a kickoff, it follows the new request.
 _ALREADY_DONE = (
@@ -124,7 +124,7 @@ def _starting_point(run: str | None, options: Options) -> tuple[RunRow | None, O
         raise MiniOrkError(f"run {row.id} has no change of its own to build on", "name a run that `publish` takes")
     if row.verdict != Verdict.PROVEN or row.status not in FINAL:
         fix = f'give it another round with `mini-ork run --resume {row.id} --note "What to do"`'
-        raise MiniOrkError(f"run {row.id} is {row.status}, and only a finished, PROVEN run is revised", fix)
+        raise MiniOrkError(f"run {row.id} {status_phrase(row.status)}, and only a finished, PROVEN run is revised", fix)
     options = options._replace(cwd=Path(row.project_dir), home=context.home, db=context.db)
     if options.branch:
         return row, options

@@ -44,6 +44,20 @@ class RunStatus(StrEnum):
     PLANNED = "planned"  # `mini-ork plan` stopped it.
 
 
+_STATUS_PHRASES: dict[str, str] = {
+    RunStatus.NOTHING_TO_DO: "found nothing to do",
+    RunStatus.FAILED: "has failed",
+    RunStatus.ROLLED_BACK: "was rolled back",
+    RunStatus.ESCALATED: "was escalated",
+    RunStatus.INTERRUPTED: "was interrupted",
+}
+
+
+def status_phrase(status: str) -> str:
+    """The words that follow "the run" in a sentence about its status."""
+    return _STATUS_PHRASES.get(status, f"is {status}")
+
+
 class Outcome(NamedTuple):
     result: Result
     reason: str = ""  # The finish reason: a word or two, for the board.

@@ -5,6 +5,7 @@ import json
 from mini_ork.workflow.items import node_outcome
 from mini_ork.workflow.outcome import Outcome, Result, failed
 from mini_ork.workflow.plan import Node
+from support.delivering import description
 from support.projects import edge, node, wait_for
 
 GOOD = 'grep -qx good "$MINI_ORK_ITEM.txt" || { echo "$MINI_ORK_ITEM is bad"; exit 1; }'
@@ -45,12 +46,17 @@ def test_each_item_has_its_own_rounds_and_a_failed_one_is_undone_and_listed(proj
     assert [(each["item"], each["source"], each["detail"]) for each in ran.failed_items] == [("c", "own", "c is bad")]
     assert json.loads(ran.text("evidence/work/failed-items.json")) == ran.failed_items
     assert [row["id"] for row in json.loads(ran.text("implementer-summary.json"))["items"]] == ["a", "b"]
+    assert project.cli("publish", ran.run_id, "--merge").returncode == 0
+    for commit in (ran.commit, "HEAD"):
+        assert "Left out, because they failed: work[c]." in project.git("log", "-1", "--format=%B", commit)
+    assert "- work\\[c\\]: c is bad" in description(project, ran)
 
 
 def test_nothing_left_is_not_proven(project):
     job(project, "ab", "command", run="echo bad > $MINI_ORK_ITEM.txt", edits=True)
     ran = project.run()
     assert (ran.verdict, ran.cause["reason"], len(ran.failed_items)) == ("REFUTED", "no_item_passed", 2)
+    assert f"REFUTED: run {ran.run_id} has failed\n" in project.cli("show", ran.run_id).stdout
 
 
 def test_a_conflicting_item_is_redone_on_the_merged_tree(project):

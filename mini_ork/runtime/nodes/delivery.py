@@ -1,6 +1,7 @@
 """The `publisher`, `rollback` and `finish` nodes, which commit a run's work, undo it, or end a run that has none."""
 
 from mini_ork.runtime.artifact import SALVAGE
+from mini_ork.runtime.items.left_out import left_out_paragraph
 from mini_ork.runtime.node_call import NodeCall, add_built_in_handler
 from mini_ork.runtime.workspace import WorktreeWorkspace
 from mini_ork.state.runs import update_run
@@ -25,7 +26,9 @@ def _commit_message(call: NodeCall) -> str:
     results = {check.verifier: check.outcome.result for check in call.acceptance_checks()}
     verified = ", ".join(f"{name} ({result})" for name, result in results.items())
     row = call.run
-    return f"{row.title}\n\nVerified by {verified}.\n\nMini-Ork-Recipe: {row.recipe}\nMini-Ork-Run: {row.id}\n"
+    trailers = f"Mini-Ork-Recipe: {row.recipe}\nMini-Ork-Run: {row.id}\n"
+    paragraphs = (row.title, left_out_paragraph(call.evidence), f"Verified by {verified}.", trailers)
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def roll_back(call: NodeCall) -> Outcome:
