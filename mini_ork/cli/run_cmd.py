@@ -134,7 +134,7 @@ def answer_at_terminal(result: RunResult) -> RunResult:
 def _ask_about_tests(numbers: Sequence[int]) -> bool:
     """Ask at the terminal, and say whether any was answered. The others stay in the inbox."""
     from mini_ork.operations.inbox import answer_question, find_question
-    from mini_ork.state.inbox import InboxKind
+    from mini_ork.state.inbox import AT_TERMINAL, InboxKind
 
     prompts: dict[str, str] = {
         InboxKind.EXPECTATION: "Accept the new expectations?",
@@ -153,7 +153,7 @@ def _ask_about_tests(numbers: Sequence[int]) -> bool:
             except click.Abort:
                 break
             if word != "later":
-                answer_question(store, item.id, approve=word == "yes", note=note or "confirmed at a terminal")
+                answer_question(store, item.id, approve=word == "yes", note=note or AT_TERMINAL)
                 answered = True
     return answered
 

@@ -210,7 +210,7 @@ def _ask_approval(
     item = inbox.ask(store, question)
     inbox.supersede_all_but(store, run.row.id, [item.id])
     if item.status == inbox.InboxStatus.OPEN and confirm and confirm(item):
-        inbox.answer(store, item.id, inbox.InboxStatus.APPROVED, "confirmed at a terminal")
+        inbox.answer(store, item.id, inbox.InboxStatus.APPROVED, inbox.AT_TERMINAL)
     return inbox.ask(store, question)
 
 

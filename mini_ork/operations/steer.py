@@ -7,11 +7,9 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.locks import is_away
 from mini_ork.secrets.redaction import Redactor
 from mini_ork.state.db import Store
-from mini_ork.state.notes import add_note
+from mini_ork.state.notes import NOTE_CHARACTERS, add_note
 from mini_ork.state.runs import RunRow, observe
 from mini_ork.workflow.outcome import FINAL, RunStatus
-
-NOTE_CHARACTERS = 20_000  # A note is never dropped from a prompt, so it has to leave room for the work.
 
 
 class Steered(NamedTuple):

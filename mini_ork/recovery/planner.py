@@ -20,14 +20,13 @@ from mini_ork.vcs.provision import find_borrowed
 from mini_ork.vcs.repository import find_repository, list_tree
 from mini_ork.vcs.status import edited_files
 from mini_ork.vcs.storage import worktree_folder
-from mini_ork.workflow.outcome import FINAL, Blame, RunStatus
+from mini_ork.workflow.outcome import FINAL, WAITING, Blame, RunStatus
 from mini_ork.workflow.plan import source_digest
 
 RECENT_CALLS = 500
 HINT = "retry-hint.json"
 FILES_NAMED = 5
 _STOPPED = (RunStatus.INTERRUPTED, RunStatus.PLANNED, RunStatus.UNVERIFIED)
-_WAITING = (RunStatus.BLOCKED, RunStatus.ESCALATED)
 _JUDGED = (RunStatus.FAILED, RunStatus.ROLLED_BACK, RunStatus.VACUOUS)
 
 
@@ -137,7 +136,7 @@ def _next_step(store: Store, home: Path, row: RunRow, cause: _Cause) -> _NextSte
     if row.status in (RunStatus.ACCEPTED, RunStatus.PUBLISHED):
         waiting = row.base_commit and not is_delivered(row)
         return _NextStep("Nothing failed.", ("publish", row.id, "--merge") if waiting else ())
-    if row.status not in (*_STOPPED, *_WAITING, *_JUDGED):
+    if row.status not in (*_STOPPED, *WAITING, *_JUDGED):
         return _NextStep(f"It is {row.status}, and cannot go on.")
     if not Path(row.project_dir).is_dir():
         return _resume(row, f"Its project, {row.project_dir}, is gone. Put it back first.")._replace(applies=False)
@@ -150,7 +149,7 @@ def _for_cause(store: Store, home: Path, row: RunRow, cause: _Cause) -> _NextSte
         return _resume(row, "It goes on from its last recorded call.")
     if row.status == RunStatus.PLANNED:
         return _resume(row, "Nothing failed. It goes on from the plan as the planner wrote it.")
-    if row.status in _WAITING:
+    if row.status in WAITING:
         return _for_waiting(store, row, cause)
     if row.status in _JUDGED:
         advice = FAULTS.get(cause.reason, OTHER_FAULT)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from textwrap import indent
 from typing import Any
 
+from mini_ork.runtime.questions import ask
 from mini_ork.runtime.reaccepting import is_recheck
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.state import inbox
@@ -61,7 +62,7 @@ def ask_person(step: StepContext, kind: inbox.InboxKind, subject: str, text: str
     session, path = step.session, step.evidence_path(file_name)
     session.evidence.write(path, text)
     place = (session.row.id, step.name, kind, subject)
-    inbox.ask(session.store, inbox.Question(*place, step.digest(), text, str(session.run_dir / path)))
+    ask(session, inbox.Question(*place, step.digest(), text, str(session.run_dir / path)))
 
 
 def _inputs(step: StepContext) -> list[object]:

@@ -15,6 +15,7 @@ from mini_ork.context import HOME_NAME
 from mini_ork.folders import Folder, project_storage
 from mini_ork.runtime.artifact import SALVAGE
 from mini_ork.runtime.items.left_out import failed_items
+from mini_ork.runtime.questions import ask
 from mini_ork.runtime.result import JudgedWork, RunResult, describe, places_of, summary_of
 from mini_ork.runtime.resume.send_back import edited_tree, set_edits_aside
 from mini_ork.runtime.session import Session
@@ -119,7 +120,9 @@ def escalation(session: Session, slot: Slot) -> inbox.InboxItem:
     evidence = str(session.run_dir / cause.evidence)
     summary = f"{cause.source} failed: {cause.detail or cause.reason}"
     place = (session.row.id, slot.name, inbox.InboxKind.ESCALATION, f"round {slot.round}")
-    return inbox.ask(session.store, inbox.Question(*place, cause.digest, summary, evidence))
+    route = slot.step.by_verifier.get(cause.source, slot.step.on_failure)
+    leads_to = inbox.OnRejection.ESCALATE if route.escalates_to else inbox.OnRejection.END
+    return ask(session, inbox.Question(*place, cause.digest, summary, evidence, leads_to))
 
 
 def deliver_artifact(session: Session, machine: Machine, end: Ending) -> str | None:

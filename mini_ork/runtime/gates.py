@@ -7,13 +7,14 @@ from typing import Any
 from urllib.parse import quote
 
 from mini_ork.gates.gate_registry import DEFER, FAIL, PASS, Answer, evaluate_gate
+from mini_ork.runtime.questions import ask, on_rejection, standing_review
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.runtime.verifiers import subject_of
 from mini_ork.state import inbox
 from mini_ork.state.checks import record_gate
 from mini_ork.state.costs import spent
 from mini_ork.workflow.outcome import Blame, Outcome, Result
-from mini_ork.workflow.plan import Gate
+from mini_ork.workflow.plan import Gate, Role
 
 _RESULTS = {PASS: (Result.PASS, "passed"), FAIL: (Result.FAIL, "gate_failed"), DEFER: (Result.BLOCKED, "gate_deferred")}
 
@@ -62,8 +63,12 @@ def _context(step: StepContext) -> dict[str, Any]:
 def _ask_a_person(step: StepContext, gate: Gate, deferred: Answer, evidence: str) -> Answer:
     subject = " ".join(filter(None, (gate.type, gate.condition, step.item)))
     kind = inbox.InboxKind.HUMAN if gate.type == "human_gate" else inbox.InboxKind.GATE
-    question = inbox.Question(step.session.row.id, step.name, kind, subject, step.digest(), deferred.why, evidence)
-    item = inbox.ask(step.session.store, question)
+    digest = step.digest()
+    leads_to = on_rejection(step, Outcome(Result.FAIL, "gate_failed", source=gate.type, digest=digest))
+    question = inbox.Question(step.session.row.id, step.name, kind, subject, digest, deferred.why, evidence, leads_to)
+    # A grant, an acceptance and a delivery are approved for the whole artifact, byte for byte.
+    is_review = kind is inbox.InboxKind.HUMAN and gate in step.start.step.gates and step.start.step.role is Role.NODE
+    item = (standing_review(step, subject) if is_review else None) or ask(step.session, question)
     if item.status == inbox.InboxStatus.APPROVED:
         return Answer(PASS, f"approved in inbox item {item.id}")
     if item.status == inbox.InboxStatus.REJECTED:

@@ -28,7 +28,7 @@ from mini_ork.state.runs import RunRow, run_by_id, update_run
 from mini_ork.telemetry.export import traced_listener
 from mini_ork.workflow.ending import Ending, ending
 from mini_ork.workflow.machine import State
-from mini_ork.workflow.outcome import RunStatus, Verdict, unverified
+from mini_ork.workflow.outcome import WAITING, RunStatus, Verdict, unverified
 
 if TYPE_CHECKING:
     from mini_ork.state.db import Store
@@ -62,9 +62,7 @@ def _execute(session: Session, notes: list[str]) -> RunResult:
         session.say(note)
     with scoped_environ(session.variables, private=not session.options.owns_process):
         try:
-            with stoppable(session.context.home, session.row.id, session.cancel):
-                end = _run_steps(session, traced)
-            return close_run(session, traced.machine, end)
+            return _run_until_closed(session, traced)
         except (MiniOrkError, OSError):
             raise
         except Exception:
@@ -72,6 +70,30 @@ def _execute(session: Session, notes: list[str]) -> RunResult:
 
             cause = internal_error(session.evidence, f"evidence/{TRACEBACK}", traceback.format_exc())
             return close_run(session, traced.machine, Ending(RunStatus.UNVERIFIED, Verdict.UNVERIFIED, None, cause))
+
+
+def _run_until_closed(session: Session, traced: TracedMachine) -> RunResult:
+    """Run the steps, and run on for as long as answers come in meanwhile.
+
+    The last look at the inbox follows the run's change of status. So whoever answers, and then finds the run still
+    running, can leave the answer to this process.
+    """
+    store, row = session.store, session.row
+    while True:
+        known = inbox.count_answers(store, row.root_id)
+        with stoppable(session.context.home, row.id, session.cancel):
+            end = _run_steps(session, traced)
+        if not _has_new_answer(session, end, known):
+            result = close_run(session, traced.machine, end)
+            if not _has_new_answer(session, end, known):
+                return result
+            update_run(store, row.id, status=RunStatus.RUNNING, verdict=None, result=None)
+        session.say("going on with an answer from the inbox")
+        session.reload()
+
+
+def _has_new_answer(session: Session, end: Ending, known: int) -> bool:
+    return end.status in WAITING and inbox.count_answers(session.store, session.row.root_id) > known
 
 
 def workspace_of(row: RunRow, home: Path, project: Project) -> Workspace:

@@ -12,6 +12,7 @@ from mini_ork.planning.form import Form
 from mini_ork.planning.validation import complaints
 from mini_ork.process.command import Command, Finished, shell
 from mini_ork.runtime.planned import form_of
+from mini_ork.runtime.questions import ask, on_rejection
 from mini_ork.runtime.session import Session
 from mini_ork.runtime.step_context import StepContext
 from mini_ork.state import inbox
@@ -105,9 +106,16 @@ def _ask_a_person(step: StepContext, subject: str, failure: Outcome) -> Outcome:
     session, evidence = step.session, str(step.session.run_dir / failure.evidence)
     summary = f"the verifiers passed the work and a check of the plan did not: approve if it is wrong. {failure.detail}"
     question = inbox.Question(
-        session.row.id, step.name, inbox.InboxKind.CHECK, subject, failure.digest, summary, evidence
+        session.row.id,
+        step.name,
+        inbox.InboxKind.CHECK,
+        subject,
+        failure.digest,
+        summary,
+        evidence,
+        on_rejection(step, failure),
     )
-    if (item := inbox.ask(session.store, question)).status == inbox.InboxStatus.REJECTED:
+    if (item := ask(session, question)).status == inbox.InboxStatus.REJECTED:
         return failure._replace(detail=f"{failure.detail}\nA person upheld the check. {item.note}")
     return failure._replace(result=Result.BLOCKED, reason="plan_check_in_doubt", detail=summary)
 

@@ -19,7 +19,7 @@ from mini_ork.runtime.workspace import RunWorkspace
 from mini_ork.state.checks import Check, checks_of, record_check
 from mini_ork.state.db import Store
 from mini_ork.state.evidence import Evidence
-from mini_ork.state.runs import RunRow
+from mini_ork.state.runs import RunRow, find_run
 from mini_ork.workflow import parameters
 from mini_ork.workflow.machine import Start
 from mini_ork.workflow.outcome import Outcome
@@ -76,6 +76,12 @@ class Session:
         submission = self.placement.submission
         at_home = submission.spent_today if submission else None
         return Ledger(self.store, self.context.home, self.row, self.bindings.caps, at_home)
+
+    def reload(self) -> None:
+        """Take up the run's record as a resume would find it, with its last checkpoint and any cap that was raised."""
+        self.row = find_run(self.store, self.row.id)
+        self.journal = Journal(self.store, self.row.id)
+        vars(self).pop("ledger", None)
 
     def write_patch(self) -> None:
         self.evidence.write(PATCH, self.workspace.diff())

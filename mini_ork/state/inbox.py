@@ -1,13 +1,16 @@
 """The `inbox` table: questions that a run has for a person, and their answers."""
 
+import json
 import time
 from enum import StrEnum
 from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.state.db import Store, marks
+from mini_ork.state.evidence import digest_of
 from mini_ork.state.runs import VERIFICATION, RunRow
 
+AT_TERMINAL = "confirmed at a terminal"  # The note of an answer for which none was typed.
 DAILY_CAP = "USD for the day"  # The name of that cap in a budget question.
 
 
@@ -28,6 +31,15 @@ class InboxStatus(StrEnum):
     SUPERSEDED = "superseded"
 
 
+class OnRejection(StrEnum):
+    """Where a rejection leads, as the run knew it when it asked."""
+
+    ROUND = "round"
+    ASK = "ask"
+    ESCALATE = "escalate"
+    END = "end"
+
+
 class Question(NamedTuple):
     run_id: str
     step: str
@@ -36,6 +48,7 @@ class Question(NamedTuple):
     digest: str
     summary: str
     evidence: str
+    on_rejection: str = ""
 
 
 class InboxItem(NamedTuple):
@@ -51,6 +64,7 @@ class InboxItem(NamedTuple):
     note: str
     created_at: float
     answered_at: float | None
+    on_rejection: str = ""  # Empty if it is not known.
 
     @property
     def cap(self) -> tuple[str, float] | None:
@@ -62,6 +76,12 @@ class InboxItem(NamedTuple):
 COLUMNS = ", ".join(InboxItem._fields)
 
 
+def judged_path(question: Question | InboxItem) -> str:
+    """The file of the run that lists the work as it was when the question was asked."""
+    name = digest_of(json.dumps([question.step, question.subject, question.digest]).encode())
+    return f"evidence/asked.{name[:16]}.json"
+
+
 def ask(store: Store, question: Question) -> InboxItem:
     """The item for this question about this artifact: the one already there, with any answer, or a new one."""
     key = (question.run_id, question.step, question.subject, question.digest)
@@ -71,6 +91,12 @@ def ask(store: Store, question: Question) -> InboxItem:
         store.insert("inbox", row, verb="INSERT OR IGNORE")
         store.execute(f"UPDATE inbox SET status = 'open' WHERE {where} AND status = 'superseded'", key)
         return InboxItem(*store.execute(f"SELECT {COLUMNS} FROM inbox WHERE {where}", key)[0])
+
+
+def latest_item(store: Store, run_id: str, step: str, subject: str) -> InboxItem | None:
+    where = "run_id = ? AND step = ? AND subject = ? AND status != 'superseded'"
+    row = store.one(f"SELECT {COLUMNS} FROM inbox WHERE {where} ORDER BY id DESC LIMIT 1", [run_id, step, subject])
+    return InboxItem(*row) if row else None
 
 
 def approved_at(store: Store, run_id: str, digest: str) -> float | None:
@@ -158,6 +184,12 @@ def answered_since(store: Store, root_id: str, moment: float) -> bool:
     """In a run and its children."""
     query = "SELECT 1 FROM inbox CROSS JOIN task_runs ON task_runs.id = run_id WHERE answered_at > ? AND root_id = ?"
     return bool(store.one(query, [moment, root_id]))
+
+
+def count_answers(store: Store, root_id: str) -> int:
+    """In a run and its children."""
+    query = "SELECT count(answered_at) FROM inbox CROSS JOIN task_runs ON task_runs.id = run_id WHERE root_id = ?"
+    return int(store.execute(query, [root_id])[0][0])
 
 
 def answer(store: Store, number: int, status: InboxStatus, note: str) -> InboxItem:

@@ -9,6 +9,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
 from mini_ork.state.traces import TraceRow, add_trace, traces_of
 
+NOTE_CHARACTERS = 20_000  # A note is never dropped from a prompt, so it has to leave room for the work.
 STEER = "steer"
 NOTE = "note"  # The reason of a finding that is a person's note.
 

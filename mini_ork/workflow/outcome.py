@@ -99,6 +99,7 @@ def unverified(reason: str, detail: str, blame: Blame = Blame.ENVIRONMENT) -> Ou
 
 
 # The statuses of a run that has ended.
+WAITING = (RunStatus.BLOCKED, RunStatus.ESCALATED)  # For a person.
 FINAL = frozenset(
     {
         RunStatus.ACCEPTED,

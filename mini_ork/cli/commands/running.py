@@ -314,7 +314,7 @@ def inbox_show(number: int, as_json: bool) -> int:
 
 @inbox.command("approve", epilog="Example: mini-ork inbox approve 3 --resume")
 @id_argument
-@click.option("--note", default="", metavar="TEXT", help="Kept with the answer. An escalation's next round reads it.")
+@click.option("--note", default="", metavar="TEXT", help="Kept with the answer. The models that work next read it.")
 @resume_option
 @json_option
 def inbox_approve(number: int, note: str, resume: bool, as_json: bool) -> int:
@@ -333,16 +333,20 @@ def inbox_reject(number: int, note: str, resume: bool, as_json: bool) -> int:
 
 
 def _answer(number: int, approved: bool, note: str, resume: bool, as_json: bool) -> int:
-    from mini_ork.operations.inbox import answer_question
+    from mini_ork.operations.inbox import answer_question, is_picked_up
 
-    with opened() as (store, _):
+    with opened() as (store, home):
         item = answer_question(store, number, approve=approved, note=note)
-    if resume and not item.delivers:
+        picked_up = not item.delivers and is_picked_up(store, home, item)
+    if resume and not item.delivers and not picked_up:
         click.echo(_receipt(item), err=True)
         return _resume_run(["--resume", item.root_id], as_json)
     if as_json:
         return echo_record(item)
     click.echo(_receipt(item))
+    if picked_up:
+        click.echo(f"Run {item.root_id} is running, and its process picks the answer up.")
+        return 0
     again = f"mini-ork publish {item.root_id}, with the same options"
     echo_facts([("go on with", again if item.delivers else f"mini-ork run --resume {item.root_id}")])
     return 0
