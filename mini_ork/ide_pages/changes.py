@@ -88,6 +88,7 @@ def changes_page(store: Store, home: Path, *, run: str, first: int = 1) -> dict[
         "files": listed,
         "file_count": len(files),
         "follow_up": follow_up_for(row),
+        "verdict": row.verdict,
         "problems": problems,
     }
 

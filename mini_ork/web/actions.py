@@ -60,10 +60,11 @@ async def comment(site: ProjectSite, request: Request) -> Response:
         raise MiniOrkError(f"run {run.id} takes no comments", "choose a stopped run that made its own change")
     if body.text("follow_up") not in ("", way):
         raise Refused(409, f"run {run.id} has changed since it was shown", "close this, and choose the line again")
-    if way == "send_back":
+    same = body.flag("same_behaviour")
+    if way == "send_back" and not same:  # One more round would have to turn a test green, which a rename cannot.
         await _resume(site, run, text)
         return answer({"run_id": run.id})
-    run_id, same = background.new_run_id(), body.flag("same_behaviour")
+    run_id = background.new_run_id()
     process = await run_in_threadpool(
         background.spawn_revise, site.home, site.project, run.id, text, run_id, same_behaviour=same
     )

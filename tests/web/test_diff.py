@@ -69,7 +69,7 @@ def test_a_comment_sends_a_run_back_and_once_it_is_delivered_starts_a_follow_up(
         tab.locator("dialog").get_by_role("button", name=verb).click()
         expect(tab.locator("dialog")).to_be_hidden()
 
-    comment("Say three", "Send back")
+    comment("Say three", "Send")
     expect(tab.locator(".added code")).to_have_text(["+one", "+three"])
     wait_for(lambda: project.sql("SELECT status FROM task_runs") == [("published",)])
     prompt = ran.text("evidence/implementer/2/prompt.md")
@@ -85,3 +85,15 @@ def test_a_comment_sends_a_run_back_and_once_it_is_delivered_starts_a_follow_up(
     [(kickoff, options)] = project.sql("SELECT kickoff, options FROM task_runs WHERE id != ?", ran.run_id)
     assert "app.txt, line 2" in kickoff and f'"revises": "{ran.run_id}"' in options
     wait_for(lambda: project.sql("SELECT status FROM task_runs") == [("published",)] * 2)
+
+
+def test_a_rename_follows_up_a_proven_run_and_leaves_its_proof_alone(project, served):
+    nodes, edges = [node("implementer"), node("publisher")], chain("implementer", "publisher")
+    project.recipe(nodes, edges)
+    project.recipe(nodes, edges, {"preserve": "echo all is well"}, name="tidy")
+    project.script({"implementer": [{"reply": "Done.", "files": {"app.txt": "fixed\n"}}]})
+    ran = project.run()
+    started = served.post(f"runs/{ran.run_id}/comment", comment="Rename it", same_behaviour=True)["run_id"]
+    assert project.sql("SELECT recipe FROM task_runs WHERE id = ?", started) == [("tidy",)]
+    wait_for(lambda: not project.sql("SELECT id FROM task_runs WHERE status = 'running'"))
+    assert project.sql("SELECT verdict, commit_id FROM task_runs WHERE id = ?", ran.run_id) == [("PROVEN", ran.commit)]
