@@ -36,6 +36,10 @@ class ExtensionError(MiniOrkError):
         return "".join(traceback.format_exception(self.__cause__))
 
 
+class UnknownRun(MiniOrkError):
+    """No run has that name, or it has been discarded."""
+
+
 class Taken(MiniOrkError):
     """Another process holds the run's lease, or its id is in use. Nothing is wrong with the run itself."""
 

@@ -9,7 +9,7 @@ from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.dispatch.ledger import Caps
 from mini_ork.errors import MiniOrkError, Taken
 from mini_ork.operations.background import new_run_id
-from mini_ork.operations.epics import base_of, queue_lock, reconcile
+from mini_ork.operations.epics import base_of, queue_lock, reconcile, scheduling
 from mini_ork.operations.epics_placement import Placement, RunRequest
 from mini_ork.state import epics
 from mini_ork.state.costs import spent_today, write_off_dead_runs
@@ -36,8 +36,9 @@ class Scheduler:
         self._holding = ""
 
     def run(self, *, until_idle: bool) -> None:
-        while (busy := self.turn()) or not until_idle:
-            time.sleep(POLL_SECONDS if busy else IDLE_SECONDS)
+        with scheduling(self._home):
+            while (busy := self.turn()) or not until_idle:
+                time.sleep(POLL_SECONDS if busy else IDLE_SECONDS)
 
     def turn(self) -> bool:
         """Update the queue and start what is ready. Returns whether any epic changed or is running."""

@@ -10,7 +10,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.registry import did_you_mean
 from mini_ork.state.costs import write_off_dead_runs
 from mini_ork.state.db import Store
-from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.outcome import RunStatus, Verdict
 
 VERSION = 1
 # The function NAME_page lies in this module, which is imported only when the page is asked for.
@@ -30,7 +30,12 @@ PAGES = {
 }
 _HIGHEST = {"limit": 500, "days": 3660}
 _HIGHEST_ID = 2**63 - 1
-_CHOICES = {"status": [each.value for each in RunStatus], "all": ["true", "false"]}
+_CHOICES = {
+    "status": [each.value for each in RunStatus],
+    "verdict": [each.lower() for each in Verdict],
+    "all": ["true", "false"],
+    "undelivered": ["true", "false"],
+}
 
 
 def page(name: str, store: Store, home: Path, /, **parameters: object) -> dict[str, Any]:
@@ -73,6 +78,7 @@ def _value(name: str, text: str, kind: object) -> object:
 
 def _number(name: str, text: str) -> int:
     highest = _HIGHEST.get(name, _HIGHEST_ID)
-    if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= highest):
-        raise MiniOrkError(f'{name} cannot be "{text}"', f"give a whole number from 1 to {highest}")
+    lowest = 0 if name == "offset" else 1
+    if not (text.isdecimal() and len(text) < 20 and lowest <= int(text) <= highest):
+        raise MiniOrkError(f'{name} cannot be "{text}"', f"give a whole number from {lowest} to {highest}")
     return int(text)

@@ -14,13 +14,14 @@ from mini_ork.operations.inspecting.runs import list_runs, summary_of
 from mini_ork.registry import did_you_mean
 from mini_ork.state.costs import spent_today, sum_of, totals
 from mini_ork.state.db import Store
-from mini_ork.state.runs import RunRow, active_runs, count_open_items, page_of_runs
+from mini_ork.state.runs import RunFilter, RunRow, active_runs, count_open_items, page_of_runs
 
 if TYPE_CHECKING:
     from mini_ork.config.findings import Finding
     from mini_ork.operations.catalog import RecipeListing
 
 BOARD_DAYS = 30
+OVERDUE_SECONDS = 120  # Ticks come once a minute.
 
 
 def board_page(store: Store, home: Path, *, limit: int = 10) -> dict[str, Any]:
@@ -40,9 +41,18 @@ def board_page(store: Store, home: Path, *, limit: int = 10) -> dict[str, Any]:
 
 
 def runs_page(
-    store: Store, home: Path, *, status: str | None = None, before: str | None = None, limit: int = 50
+    store: Store,
+    home: Path,
+    *,
+    status: str | None = None,
+    search: str = "",
+    verdict: str | None = None,
+    undelivered: bool = False,
+    before: str | None = None,
+    limit: int = 50,
 ) -> dict[str, Any]:
-    runs = list_runs(store, home, limit + 1, status, before)
+    only = RunFilter(search, verdict and verdict.upper(), undelivered)
+    runs = list_runs(store, home, limit + 1, status, before, only)
     following = runs[limit - 1].run_id if len(runs) > limit else None
     return {"runs": runs[:limit], "next": following, "waiting": count_open_items(store)}
 
@@ -65,21 +75,33 @@ def costs_page(store: Store, home: Path, *, days: int = 30) -> dict[str, Any]:
 
 
 def lessons_page(
-    store: Store, home: Path, *, recipe: str | None = None, all: bool = False, limit: int = 50
+    store: Store, home: Path, *, recipe: str | None = None, all: bool = False, offset: int = 0, limit: int = 50
 ) -> dict[str, Any]:
     from mini_ork.state.lessons import list_lessons
 
-    return {"lessons": list_lessons(store, limit, recipe, all)}
+    lessons = list_lessons(store, limit + 1, recipe, all, offset)
+    return {"lessons": lessons[:limit], "next": offset + limit if len(lessons) > limit else None}
 
 
-def queue_page(store: Store, home: Path, *, limit: int = 200) -> dict[str, Any]:
+def queue_page(store: Store, home: Path, *, offset: int = 0, limit: int = 200) -> dict[str, Any]:
     from mini_ork.automations import overview
-    from mini_ork.operations.epics import catch_up
-    from mini_ork.state.epics import list_epics
+    from mini_ork.operations.epics import catch_up, has_scheduler
+    from mini_ork.state.epics import EpicStatus, active_first, counts
 
     catch_up(store, home)
-    automations = [each.automation for each in overview(store, home, time.time())]
-    return {"epics": list_epics(store, limit), "automations": automations}
+    now = time.time()
+    automations = [
+        each.automation._asdict() | {"held": each.held, "overdue": now - each.automation.next_slot > OVERDUE_SECONDS}
+        for each in overview(store, home, now)
+    ]
+    epics, tally = active_first(store, limit + 1, offset), counts(store)
+    return {
+        "epics": epics[:limit],
+        "next": offset + limit if len(epics) > limit else None,
+        "queued": tally.get(EpicStatus.QUEUED, 0) + tally.get(EpicStatus.HELD, 0),
+        "scheduler": has_scheduler(home),
+        "automations": automations,
+    }
 
 
 def _spend(store: Store, days: int) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from mini_ork.context import RunContext, git_root
 from mini_ork.dispatch.lanes import load_lanes
 from mini_ork.errors import MiniOrkError
 from mini_ork.folders import private_folder
-from mini_ork.locks import locked
+from mini_ork.locks import is_shared, locked, shared
 from mini_ork.operations.epics_placement import LocalPlacement, Placement
 from mini_ork.operations.publish import publish
 from mini_ork.operations.run import choose_recipe, plan_for
@@ -132,6 +132,17 @@ def up_to_date(context: RunContext, placement: Placement) -> Iterator[Store]:
         with queue_lock(context.home):
             reconcile(store, placement)
             yield store
+
+
+@contextmanager
+def scheduling(home: Path) -> Iterator[None]:
+    """Held by each scheduler for as long as it runs."""
+    with shared(home, "queue", "scheduler"):
+        yield
+
+
+def has_scheduler(home: Path) -> bool:
+    return is_shared(home, "queue", "scheduler")
 
 
 def catch_up(store: Store, home: Path) -> None:

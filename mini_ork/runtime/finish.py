@@ -25,6 +25,7 @@ from mini_ork.state import inbox
 from mini_ork.state.checks import gate_notes
 from mini_ork.state.notes import unread_notes
 from mini_ork.state.runs import RunRow, find_run, update_run
+from mini_ork.state.traces import stop_attempts
 from mini_ork.workflow.ending import Ending
 from mini_ork.workflow.machine import Machine, Slot, State
 from mini_ork.workflow.outcome import FINAL, RunStatus
@@ -85,6 +86,8 @@ def close_run(session: Session, machine: Machine, end: Ending) -> RunResult:
         workspace.worktree.remove(project_storage(session.context.home) / "trash")
     if workspace and row.is_verification and end.status in FINAL:
         workspace.worktree.forget()
+    if end.status is RunStatus.INTERRUPTED:
+        stop_attempts(session.store, row.id)
     update_run(session.store, row.id, status=end.status, verdict=end.verdict, result=text)
     return result
 

@@ -13,6 +13,7 @@ from typing import Any
 from mini_ork.errors import MiniOrkError
 from mini_ork.locks import locked
 from mini_ork.state.relocation import follow_move
+from mini_ork.state.search import searchable
 
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 BUSY_SECONDS = 120
@@ -55,6 +56,7 @@ class Store:
             raise StorageError(path, error) from error
         self.connection.text_factory = _from_stored
         self.connection.row_factory = sqlite3.Row
+        self.connection.create_function("searchable", 1, lambda data: searchable(_from_stored(data)))
         try:
             self.execute("PRAGMA synchronous = NORMAL")
             self._migrate(nullcontext() if in_memory else locked(_migration_lock(path)))

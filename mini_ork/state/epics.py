@@ -74,6 +74,13 @@ def list_epics(store: Store, limit: int = 50, status: str | None = None) -> list
     return _epics(store, f"{where} ORDER BY id DESC LIMIT ?", *values, limit)
 
 
+def active_first(store: Store, limit: int, offset: int) -> list[Epic]:
+    """The running epics, then those that need a person, those that wait their turn, and the ended."""
+    order = """ORDER BY CASE WHEN status = 'running' THEN 0 WHEN status IN ('waiting', 'stopped') THEN 1
+        WHEN status IN ('queued', 'held') THEN 2 WHEN status = 'blocked' THEN 3 ELSE 4 END, id DESC"""
+    return _epics(store, f"WHERE id IN (SELECT id FROM epics {order} LIMIT ? OFFSET ?) {order}", limit, offset)
+
+
 def find_epic(store: Store, number: int) -> Epic:
     if found := _epics(store, "WHERE id = ?", str(number)):
         return found[0]

@@ -123,10 +123,14 @@ def repeated_failures(store: Store, recipe: str | None, least_runs: int) -> list
     ]
 
 
-def list_lessons(store: Store, limit: int, recipe: str | None = None, everything: bool = False) -> list[Lesson]:
-    """Newest first; only the active ones, unless `everything`."""
+def list_lessons(
+    store: Store, limit: int, recipe: str | None = None, everything: bool = False, offset: int = 0
+) -> list[Lesson]:
+    """The active ones, newest first; then, with `everything`, the others."""
     where = "WHERE (?1 IS NULL OR recipe = ?1) AND (?2 OR status = 'active')"
-    rows = store.execute(f"{_SELECT} {where} GROUP BY l.id ORDER BY l.id DESC LIMIT ?3", (recipe, everything, limit))
+    order = "ORDER BY status != 'active', l.id DESC"
+    page = f"SELECT id FROM lessons l {where} {order} LIMIT ?3 OFFSET ?4"
+    rows = store.execute(f"{_SELECT} WHERE l.id IN ({page}) GROUP BY l.id {order}", (recipe, everything, limit, offset))
     return [Lesson(*row) for row in rows]
 
 

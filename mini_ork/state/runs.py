@@ -1,19 +1,25 @@
 """The `task_runs` table. The queries that list and find runs go by an index, however many runs there are."""
 
+import json
 import time
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.context import current_folder, git_root
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import MiniOrkError, UnknownRun
 from mini_ork.locks import is_driven
 from mini_ork.state.db import Store
 from mini_ork.state.relocation import moved, moved_result
+from mini_ork.state.search import fragments
 from mini_ork.workflow.outcome import RunStatus
 
-_NEWEST = "ORDER BY created_at DESC, rowid DESC"
 VERIFICATION = "verify-"  # Starts the id of each run of `mini-ork verify`.
+# A proven change, on its branch or in its worktree, that `publish` has not merged or pushed.
+_UNDELIVERED = f"""verdict = 'PROVEN' AND delivered_at IS NULL AND r.id NOT GLOB '{VERIFICATION}*'
+    AND (branch IS NOT NULL OR (+status = 'accepted' AND tree IS NOT NULL))"""
+_FEW_RUNS = 2_000  # Reading the texts of this many is quicker than going through every match of a common word.
 
 
 class RunRow(NamedTuple):
@@ -75,6 +81,17 @@ class RunProgress(NamedTuple):
     cost_usd: float | None
 
 
+class RunFilter(NamedTuple):
+    """What a list of runs is narrowed to, besides a status."""
+
+    search: str = ""
+    verdict: str | None = None
+    undelivered: bool = False
+
+
+EVERY_RUN = RunFilter()
+
+
 class Attempt(NamedTuple):
     step: str
     round: int
@@ -85,7 +102,18 @@ class Attempt(NamedTuple):
 
 
 def create_run(store: Store, row: RunRow) -> None:
-    store.insert("task_runs", row._asdict())
+    with store.transaction():
+        store.insert("task_runs", row._asdict())
+        index_runs(store, "id = ?", row.id)
+
+
+def index_runs(store: Store, where: str, *values: object) -> None:
+    """Make runs searchable. The text is read from their rows, where keys are already redacted."""
+    store.execute(
+        "INSERT INTO run_texts (run_id, text) SELECT id, searchable(CAST(title || ' ' || kickoff AS BLOB))"
+        f" FROM task_runs WHERE parent_id IS NULL AND {where} ORDER BY created_at",
+        values,
+    )
 
 
 def update_run(store: Store, run_id: str, **values: Any) -> None:
@@ -96,7 +124,7 @@ def update_run(store: Store, run_id: str, **values: Any) -> None:
 
 def delete_run(store: Store, run_id: str) -> None:
     with store.transaction():
-        for table in RUN_TABLES:
+        for table in (*RUN_TABLES, "run_texts"):
             store.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
         store.execute("DELETE FROM task_runs WHERE id = ?", [run_id])
 
@@ -195,7 +223,7 @@ def find_run(store: Store, name: str) -> RunRow:
     if len(rows) > 1:
         raise MiniOrkError(f'"{name}" fits several runs', f"name one in full: {', '.join(row['id'] for row in rows)}")
     if not rows:
-        raise MiniOrkError(f'no run is named "{name}" in {store.path}', "`mini-ork status` lists the runs")
+        raise UnknownRun(f'no run is named "{name}" in {store.path}', "`mini-ork status` lists the runs")
     return in_this_project(RunRow(*rows[0]))
 
 
@@ -204,29 +232,57 @@ def observe(store: Store, home: Path, name: str) -> RunRow:
     return _observed(store, home, find_run(store, name))
 
 
-def page_of_runs(store: Store, home: Path, limit: int, status: str | None, before: str | None) -> list[RunRow]:
+def page_of_runs(
+    store: Store, home: Path, limit: int, status: str | None, before: str | None, only: RunFilter = EVERY_RUN
+) -> list[RunRow]:
     """Newest first, without child runs. `before` names the last run of the page before."""
-    where, values = "parent_id IS NULL", []
-    if before:
-        where += " AND (created_at, rowid) < (SELECT created_at, rowid FROM task_runs WHERE id = ?)"
-        values.append(find_run(store, before).id)
+    last = find_run(store, before).id if before else None
 
-    def newest(condition: str, most: int, *more: str) -> list[RunRow]:
-        query = f"SELECT {COLUMNS} FROM task_runs WHERE {where} AND {condition} {_NEWEST}"
-        return [
-            _observed(store, home, RunRow(*row)) for row in store.execute(f"{query} LIMIT {most}", [*values, *more])
-        ]
+    def observed(ids: Iterable[str]) -> list[RunRow]:
+        rows = (store.one(f"SELECT {COLUMNS} FROM task_runs WHERE id = ?", [each]) for each in ids)
+        return [_observed(store, home, RunRow(*row)) for row in rows if row]
 
-    if status is None:
-        return newest("1", limit)
-    rows = [] if status == RunStatus.RUNNING else newest("status = ?", limit, status)
+    rows = [] if status == RunStatus.RUNNING else observed(_newest_ids(store, status, only, last, limit))
     if status in (RunStatus.RUNNING, RunStatus.INTERRUPTED):  # Only its lease tells which of the two a row is.
-        marked = store.execute(
-            f"SELECT id, root_id FROM task_runs WHERE {where} AND status = 'running' {_NEWEST}", values
-        )
-        fitting = (name for name, root in marked if is_driven(home, root) == (status == RunStatus.RUNNING))
-        rows += [row for name in islice(fitting, limit) for row in newest("id = ?", 1, name) if row.status == status]
-    return sorted(rows, key=lambda row: -row.created_at)[:limit]
+        marked = _newest_ids(store, RunStatus.RUNNING, only, last, -1)
+        fitting = (name for name in marked if is_driven(home, name) == (status == RunStatus.RUNNING))
+        rows += [row for row in observed(islice(fitting, limit)) if row.status == status]
+        rows.sort(key=lambda row: -row.created_at)
+    return rows[:limit]
+
+
+def _newest_ids(store: Store, status: str | None, only: RunFilter, last: str | None, limit: int) -> list[str]:
+    """The runs that have this recorded status and pass the filter, from the one after `last`."""
+    equal = {name: value for name, value in {"status": status, "verdict": only.verdict}.items() if value}
+    where = ["parent_id IS NULL", *(f"{name} = ?" for name in equal)]
+    values: list[object] = [*equal.values()]
+    if only.undelivered:
+        where.append(_UNDELIVERED)
+
+    def select(source: str, order: str, most: int) -> list[str]:
+        query = f"SELECT r.id FROM {source} WHERE {' AND '.join(where)} {order} LIMIT {most}"
+        return [id for (id,) in store.execute(query, values)]
+
+    if not only.search.strip():
+        if last:
+            where.append("(created_at, rowid) < (SELECT created_at, rowid FROM task_runs WHERE id = ?)")
+            values.append(last)
+        return select("task_runs r", "ORDER BY created_at DESC, rowid DESC", limit)
+    if not (wanted := fragments(only.search)):
+        return []
+    if len(where) > 1 and len(select("task_runs r", "", _FEW_RUNS)) < _FEW_RUNS:
+        source, position = "task_runs r CROSS JOIN run_texts t ON t.run_id = r.id", "t.id"
+        where.append("NOT EXISTS (SELECT 1 FROM json_each(?) WHERE NOT instr(t.text, value))")
+        values.append(json.dumps(wanted))
+    else:
+        source = "run_words w CROSS JOIN run_texts t ON t.id = w.rowid CROSS JOIN task_runs r ON r.id = t.run_id"
+        position = "w.rowid"
+        where.append("run_words MATCH ?")
+        values.append(" ".join(f'"{each}"' for each in wanted))  # A fragment holds no quotation mark.
+    if last:
+        where.append(f"{position} < (SELECT id FROM run_texts WHERE run_id = ?)")
+        values.append(last)
+    return select(source, f"ORDER BY {position} DESC", limit)
 
 
 def active_runs(store: Store, home: Path, limit: int) -> list[RunRow]:

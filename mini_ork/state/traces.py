@@ -101,6 +101,11 @@ def end_attempt(store: Store, run_id: str, step: str, round: int, result: str, r
     )
 
 
+def stop_attempts(store: Store, run_id: str) -> None:
+    """Record when the attempts that are under way were cut short. They keep no result, so a resume runs them again."""
+    store.execute("UPDATE attempts SET ended_at = ? WHERE run_id = ? AND ended_at IS NULL", (time.time(), run_id))
+
+
 def count_failed_attempts(store: Store, run_id: str) -> int:
     return int(store.execute("SELECT count(*) FROM attempts WHERE run_id = ? AND result = 'fail'", [run_id])[0][0])
 

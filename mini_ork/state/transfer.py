@@ -6,7 +6,7 @@ from collections.abc import Set
 from typing import Any
 
 from mini_ork.state.db import Store
-from mini_ork.state.runs import RUN_TABLES, RunRow, family_ids, run_by_id
+from mini_ork.state.runs import RUN_TABLES, RunRow, create_run, family_ids, run_by_id
 
 Row = dict[str, Any]
 Tables = dict[str, list[Row]]
@@ -55,7 +55,7 @@ def _load_run(store: Store, row: RunRow) -> None:
     progress = ", ".join(f"{name} = ?" for name in _PROGRESS)
     values = [*(getattr(row, name) for name in _PROGRESS), row.id]
     if not store.execute(f"UPDATE task_runs SET {progress} WHERE id = ? RETURNING id", values):
-        store.insert("task_runs", row._asdict())
+        create_run(store, row)
 
 
 def _replace(store: Store, table: str, root: str, rows: list[Row]) -> None:

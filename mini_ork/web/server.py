@@ -17,7 +17,7 @@ from starlette.staticfiles import StaticFiles
 
 from mini_ork import ide_pages
 from mini_ork.context import RunContext
-from mini_ork.errors import MiniOrkError
+from mini_ork.errors import MiniOrkError, UnknownRun
 from mini_ork.folders import Folder
 from mini_ork.web import actions, events
 from mini_ork.web.guard import Guard, Ticket
@@ -90,7 +90,10 @@ def build_app(site: ProjectSite, ticket: Ticket) -> Starlette:
 def page_data(site: ProjectSite, request: Request) -> Response:
     parameters = dict(request.query_params)
     with site.store() as store:
-        return answer(ide_pages.page(request.path_params["name"], store, site.home, **parameters))
+        try:
+            return answer(ide_pages.page(request.path_params["name"], store, site.home, **parameters))
+        except UnknownRun as error:
+            raise Refused(404, error.message, "it may have been discarded") from error
 
 
 def run_file(site: ProjectSite, request: Request) -> Response:

@@ -1,9 +1,13 @@
 """Times every page, and the looking commands, in a home with 100,000 runs of the last 30 days.
 
-One real run is copied with its attempts, traces, checks and files. Give a folder to keep the home for another time.
+One real run is copied with its attempts, traces, checks and files. Each copy gets a request of its own, 120 words
+drawn from the manual. Give a folder to keep the home for another time.
 """
 
 import json
+import random
+import re
+import shlex
 import sys
 import tempfile
 import time
@@ -18,6 +22,7 @@ sys.path.insert(0, str(CHECKOUT / "tests"))
 from mini_ork.ide_pages import page
 from mini_ork.locks import lease
 from mini_ork.state.db import Store
+from mini_ork.state.runs import index_runs
 from support.inspecting import fixing, patch
 from support.projects import Project, edge
 
@@ -44,6 +49,23 @@ FILLING = [
 ]
 
 
+SEARCHES = [
+    *("search=the", "search=a", "search=worktree", "search=zzzzqq", "search=orktre", "search=ticket_77777"),
+    *("search='the run is not a recipe'", "search='theme rerun nodes'", "search=CAFE", "search=登录", "search=录"),
+    *("""search='"budget" OR -cap* NEAR('""", "search=the status=blocked", "search=the status=vacuous"),
+    *("search=the status=running", "search=zzzzqq status=published", "search=worktree verdict=refuted"),
+    *("search=登录 verdict=refuted", "search=the undelivered=true", "search=the before={old}"),
+    *("verdict=refuted", "undelivered=true", "status=published verdict=refuted"),
+]
+
+
+def requests():
+    manual = " ".join(file.read_text() for file in sorted((CHECKOUT / "docs").rglob("*.md")))
+    words, chance = re.findall(r"\w+", manual), random.Random(1)
+    foreign = {7: "café", 8: "修复登录页面"}
+    return lambda n: " ".join([f"ticket_{n}", foreign.get(n % 50, ""), *chance.choices(words, k=120)])
+
+
 def copy(store, table, where, **changed):
     names = [row["name"] for row in store.execute(f"PRAGMA table_info({table})")]
     store.execute(f"CREATE TEMP TABLE model_{table} AS SELECT * FROM {table} WHERE {where}")
@@ -65,8 +87,13 @@ def fill(project, runs=RUNS):
             [time.time() - 600],
         )
         result = f"iif({STATUS} = 'running', NULL, result)"
-        names = {"id": "run", "root_id": "run", "recipe": RECIPE, "kickoff": "hex(zeroblob(500))"}
+        names = {"id": "run", "root_id": "run", "recipe": RECIPE, "kickoff": "request(n)"}
+        names["verdict"] = "CASE n % 10 WHEN 2 THEN 'REFUTED' WHEN 3 THEN 'UNVERIFIED' ELSE 'PROVEN' END"
+        names["delivered_at"] = "iif(n % 20 = 4, NULL, began)"
+        store.connection.create_function("request", 1, requests())
         copy(store, "task_runs", "1", **names, status=STATUS, result=result, created_at="began", updated_at="began")
+        store.execute("DELETE FROM run_texts")
+        index_runs(store, "1")
         for table in ("attempts", "traces", "verifier_results", "files"):
             copy(store, table, "1")
         for statement in FILLING:
@@ -87,15 +114,19 @@ def time_pages(table, store, home, old):
         *("diff run=last", "inbox", "inbox all=true", "recipes", "recipes recipe=code-fix", "costs", "costs days=365"),
         *("lessons", "lessons recipe=unknown", "queue"),
     ]
-    for words in pages:
-        name, *pairs = words.split()
+    searches = [f"runs {each.format(old=old)}" for each in SEARCHES]
+    for words in pages + searches:
+        name, *pairs = shlex.split(words)
         first, *rest = (timed(name, store, home, dict(each.split("=") for each in pairs)) for _ in range(ROUNDS + 1))
         wall, cpu = map(median, zip(*rest, strict=True))
-        table.limit(f"page {words} (CPU {cpu:.0f} ms; first {first[0]:.0f} ms)", wall, "ms", 100)
+        table.limit(
+            f"page {words} (CPU {cpu:.0f} ms; first {first[0]:.0f} ms)", wall, "ms", 50 if words in searches else 100
+        )
 
 
 def time_commands(table, folder, old):
     commands = ["board", "board --json", "status", f"status {old[-6:]}", "cost", "cost --by lane", f"cost {old[-6:]}"]
+    commands.append("status --search worktree")
     costs = side_by_side(*(Command([tool("mini-ork"), *words.split()], cwd=folder) for words in commands))
     for words, cost in zip(commands, costs, strict=True):
         table.limit(f"`mini-ork {words}` (CPU {cost.cpu * 1000:.0f} ms)", cost.wall * 1000, "ms", 300)

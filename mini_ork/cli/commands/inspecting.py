@@ -33,7 +33,7 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.events import MODEL_END, TOOL_START, child_name, part_name
 from mini_ork.state.costs import GROUPINGS
 from mini_ork.wording import dollars
-from mini_ork.workflow.outcome import RunStatus
+from mini_ork.workflow.outcome import RunStatus, Verdict
 
 if TYPE_CHECKING:
     from mini_ork.operations.inspecting.audit import Audit
@@ -43,24 +43,45 @@ if TYPE_CHECKING:
     from mini_ork.state.db import Store
 
 
-@click.command(epilog="Example: mini-ork status --only blocked")
+@click.command(epilog="Example: mini-ork status --search 'login timeout' --verdict REFUTED")
 @click.argument("run", required=False)
 @click.option("--only", type=click.Choice([each.value for each in RunStatus]), help="List runs with this status.")
+@click.option("--search", default="", metavar="WORDS", help="List runs whose request holds all these words.")
+@click.option(
+    "--verdict",
+    type=click.Choice([each.value for each in Verdict], case_sensitive=False),
+    help="List runs with this verdict.",
+)
+@click.option("--undelivered", is_flag=True, help="List proven changes that are not yet merged or pushed.")
 @click.option("--before", metavar="RUN", help="List runs older than this one.")
 @limit_option
 @json_option
-def status(run: str | None, only: str | None, before: str | None, limit: int, as_json: bool) -> int:
+def status(
+    run: str | None,
+    only: str | None,
+    search: str,
+    verdict: str | None,
+    undelivered: bool,
+    before: str | None,
+    limit: int,
+    as_json: bool,
+) -> int:
     """List runs, newest first."""
     from mini_ork.operations.inspecting.runs import list_runs, run_detail
     from mini_ork.state.inbox import page_of_items
+    from mini_ork.state.runs import RunFilter
 
+    wanted = RunFilter(search, verdict, undelivered)
+    narrowed = only or before or any(wanted)
+    if run and any(wanted):
+        raise click.UsageError("give RUN or a filter, not both. Put quotes around several words to search for.")
     with opened() as (store, home):
-        runs = [run_detail(store, home, run).run] if run else list_runs(store, home, limit, only, before)
+        runs = [run_detail(store, home, run).run] if run else list_runs(store, home, limit, only, before, wanted)
         waiting = page_of_items(store, 1)
     if as_json:
         return echo_record(runs)
     heads = ("run", "status", "verdict", "recipe", "started", "cost>", "title")
-    echo_table(heads, [_run_row(each) for each in runs], "No such runs." if only or before else "No runs yet.")
+    echo_table(heads, [_run_row(each) for each in runs], "No such runs." if narrowed else "No runs yet.")
     if waiting:
         click.echo("\nA run waits for your answer: see `mini-ork inbox`.")
     return echo_unfollowed(runs[0].run_id if run else None)

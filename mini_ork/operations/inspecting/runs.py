@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 from mini_ork.state import inbox
 from mini_ork.state.db import Store
 from mini_ork.state.runs import (
+    EVERY_RUN,
     Attempt,
+    RunFilter,
     RunRow,
     attempts_of,
     children_of,
@@ -69,9 +71,14 @@ class RunDetail(NamedTuple):
 
 
 def list_runs(
-    store: Store, home: Path, limit: int = 20, status: str | None = None, before: str | None = None
+    store: Store,
+    home: Path,
+    limit: int = 20,
+    status: str | None = None,
+    before: str | None = None,
+    only: RunFilter = EVERY_RUN,
 ) -> list[RunSummary]:
-    return [summary_of(row) for row in page_of_runs(store, home, limit, status, before)]
+    return [summary_of(row) for row in page_of_runs(store, home, limit, status, before, only)]
 
 
 def run_detail(store: Store, home: Path, name: str) -> RunDetail:
@@ -136,7 +143,7 @@ def state_of(attempt: Attempt, row: RunRow) -> str:
 
 
 def seconds_of(attempt: Attempt, row: RunRow) -> float:
-    """An attempt's duration. An interrupted one has no recorded end, and counts as 0."""
+    """An attempt's duration. One whose process was killed has no recorded end, and counts as 0."""
     unended = time.time() if row.status == RunStatus.RUNNING else attempt.started_at
     return (attempt.ended_at or unended) - attempt.started_at
 
