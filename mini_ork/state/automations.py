@@ -128,7 +128,8 @@ def waiting_run(store: Store, row: AutomationRow) -> str | None:
     """One that waits for an answer, or to be resumed with it. A run that was denied more money waits for nothing."""
     found = store.one(
         f"""{_ITS_RUNS} AND r.status IN ('blocked', 'escalated') AND NOT coalesce((
-                SELECT kind = 'budget' AND status = 'rejected' FROM inbox WHERE run_id = r.id ORDER BY id DESC), 0)""",
+                SELECT kind = 'budget' AND status = 'rejected' FROM inbox WHERE run_id = s.run_id ORDER BY id DESC
+            ), 0)""",
         [row.id],
     )
     return found[0] if found else None

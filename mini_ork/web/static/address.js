@@ -16,3 +16,9 @@ export function choosing(changes) {
   const { section, id, choices } = here();
   return link(section, id, { ...choices, ...changes });
 }
+
+/** Names this entry of the tab's history, and names it the same when Back returns to it. */
+export function historyEntry() {
+  if (!history.state?.entry) history.replaceState({ entry: Math.random() }, "");
+  return history.state.entry;
+}

@@ -13,6 +13,7 @@ const KEYS = new Map([
   ...SECTIONS.map((name, index) => [`${index + 1}`, [sentence(name), () => location.assign(link(name))]]),
   ["j", ["Next run, recipe or node", () => step(1)]],
   ["k", ["Previous run, recipe or node", () => step(-1)]],
+  ["/", ["Search the list of runs", () => document.querySelector("input[type=search]")?.focus()]],
   ["n", ["New run", () => askToStart()]],
   ["t", ["Change the theme", nextTheme]],
   ["?", ["This list", showKeys]],

@@ -1,6 +1,6 @@
 // Keeps the page that the address names up to date.
 
-import { here, link } from "./address.js";
+import { here, historyEntry, link } from "./address.js";
 import { page } from "./api.js";
 import { h, render } from "./dom.js";
 import { sentence } from "./format.js";
@@ -13,7 +13,7 @@ import * as recipe from "./pages/recipe.js";
 import * as recipes from "./pages/recipes.js";
 import * as run from "./pages/run.js";
 import * as runs from "./pages/runs.js";
-import { problemView } from "./parts/basics.js";
+import { empty, problemView } from "./parts/basics.js";
 import { locked, shell } from "./shell.js";
 import { signals } from "./signals.js";
 import { follow } from "./stream.js";
@@ -27,6 +27,7 @@ const REST_MS = 60;
 const IDLE_MS = 30_000;
 
 const state = { connection: "connecting", waiting: 0, announcement: "", shown: null, loadedAt: 0 };
+const scrolled = new Map(); // How far down the reader was, by history entry.
 let listening, loading, wanted, silence;
 
 const pageAt = ({ section, id }) => (id && DETAILS.get(section)) || LISTS.get(section) || runs;
@@ -40,12 +41,17 @@ function draw() {
   const content = h(
     "div.stack",
     { key: placeOf(address) },
-    problem && problemView(problem),
+    problem && (problem.status === 404 && shown === run ? missingRun(address) : problemView(problem)),
     data && shown.view(data, address),
   );
   render(app, shell({ ...state, section: here().section }, content));
   const title = (data && shown.title?.(data)) || sentence(address.section);
   document.title = `${state.waiting ? `(${state.waiting}) ` : ""}${title} · mini-ork`;
+}
+
+function missingRun({ id }) {
+  const advice = `This home has no run ${id}. It may have been discarded.`;
+  return h("div.card", empty("This run is gone", advice, h("a.button", { href: link("runs") }, "All runs")));
 }
 
 /** One load at a time: however many changes arrive during it, one more load follows. */
@@ -81,14 +87,18 @@ async function load() {
 
 function show(shown) {
   const before = state.shown?.address ?? shown.address;
-  Object.assign(state, { shown, loadedAt: Date.now() });
+  const [left, entry] = [state.entry, historyEntry()];
+  scrolled.set(left, scrollY);
+  Object.assign(state, { shown, entry, loadedAt: Date.now() });
   draw();
   moveFocus(before, shown.address);
+  if (entry !== left && scrolled.has(entry)) scrollTo(0, scrolled.get(entry));
 }
 
 /** Only the reader's own step moves the focus: to a new page, to a node's panel, or back to the node. */
 function moveFocus(before, now) {
-  if (placeOf(before) !== placeOf(now)) {
+  const turned = ["before", "offset"].some((choice) => before.choices[choice] !== now.choices[choice]);
+  if (placeOf(before) !== placeOf(now) || turned) {
     document.querySelector("main")?.focus({ preventScroll: true });
     scrollTo(0, 0);
   } else if (before.choices.node !== now.choices.node) {
@@ -135,6 +145,7 @@ addEventListener("storage", () => state.connection === "refused" && connect());
 document.addEventListener("visibilitychange", connect);
 document.addEventListener("keydown", onKey);
 setInterval(tick, 1000);
+history.scrollRestoration = "manual"; // The browser would restore it before the page has loaded.
 applyTheme();
 takeTokenFromAddress();
 draw();

@@ -5,18 +5,19 @@ import { h } from "../dom.js";
 import { count, money, number } from "../format.js";
 import { card, chooser, empty, facts, heading } from "../parts/basics.js";
 
-const SPANS = { 7: "7 days", 30: "30 days", 90: "90 days" };
+const SPANS = { 1: "today", 7: "7 days", 30: "30 days", 90: "90 days" };
 const ADVICE = "Each model call is recorded with its tokens and price, and is added up here by day, lane and recipe.";
 
 export const load = ({ choices: { days } }) => page("costs", { days });
 
 export function view(data) {
   const top = heading("Costs", chooser("pills", "days", `${data.days}`, SPANS));
-  if (!data.total.calls) return [top, h("div.card", empty(`No model calls in ${count(data.days, "day")}`, ADVICE))];
+  const span = data.days === 1 ? "today" : `in ${count(data.days, "day")}`;
+  if (!data.total.calls) return [top, h("div.card", empty(`No model calls ${span}`, ADVICE))];
   return [
     top,
     figures(data),
-    card("By day", daily(data)),
+    data.days > 1 && card("By day", daily(data)),
     h("div.split", card("By lane", shares(data.by_lane)), card("By recipe", shares(data.by_recipe))),
   ];
 }
@@ -28,7 +29,7 @@ function figures({ days, today_usd, total }) {
       "div.body.stack.tight",
       facts({
         Today: money(today_usd),
-        [`Last ${count(days, "day")}`]: money(total.cost_usd),
+        [`Last ${count(days, "day")}`]: days > 1 && money(total.cost_usd),
         Calls: number(total.calls),
         "Failed calls": number(total.failed),
         "Tokens in": number(total.input_tokens),

@@ -3,16 +3,24 @@
 import { page } from "../api.js";
 import { h } from "../dom.js";
 import { moment } from "../format.js";
-import { badge, card, empty, heading, runLink, table, when } from "../parts/basics.js";
+import { badge, card, empty, heading, prose, runLink, table, when } from "../parts/basics.js";
+import { offsetPager } from "../parts/lists.js";
 
-export const load = () => page("queue");
+const NO_SCHEDULER = "No scheduler is running, so nothing in the queue will start. Run `mini-ork scheduler`.";
+const OVERDUE = "It is overdue: nothing has started it. Check that `mini-ork automations tick` runs every minute.";
 
-export const ticks = ({ epics }) => epics.some((epic) => epic.status === "running");
+export const load = ({ choices: { offset } }) => page("queue", { offset });
 
-export const view = ({ epics, automations }) => [
+// A scheduler that starts or stops writes nothing, so no event tells of it.
+export const ticks = ({ epics, queued }) => queued > 0 || epics.some((epic) => epic.status === "running");
+
+export const view = ({ epics, next, queued, scheduler, automations }, { choices: { offset } }) => [
   heading("Queue"),
+  queued > 0 && !scheduler && h("p.notice.wait", { role: "status" }, prose(NO_SCHEDULER)),
+  automations.length > 0 && card("Automations", automationsTable(automations)),
   card("Epics", epics.length ? epicsTable(epics) : noEpics()),
-  card("Automations", automations.length ? automationsTable(automations) : noAutomations()),
+  offsetPager(offset, next),
+  !automations.length && card("Automations", noAutomations()),
 ];
 
 const noEpics = () =>
@@ -42,12 +50,17 @@ const epicsTable = (epics) =>
 
 const automationsTable = (automations) =>
   table(automations, (each) => each.name, [
-    ["Automation", (each) => [h("strong", each.name), h("p", each.refusal)], "main"],
+    ["Automation", (each) => [h("strong", each.name), h("p", each.refusal), h("p", prose(whyNotStarted(each)))], "main"],
     ["Recipe", (each) => each.recipe],
     ["Schedule", (each) => [h("code", each.cron), " ", h("span.muted", each.zone)]],
-    ["Next", (each) => moment(each.next_slot)],
-    [
-      "Last run",
-      (each) => (each.last_run_id ? runLink(each.last_run_id, badge(each.last_status)) : h("span.muted", "none yet")),
-    ],
+    ["Next", (each) => [moment(each.next_slot), " ", badge(each.held ? "held" : each.overdue && "overdue")]],
+    ["Last run", lastRun],
   ]);
+
+const whyNotStarted = ({ held, overdue }) => (held ? `It is held: ${held}.` : overdue ? OVERDUE : "");
+
+function lastRun({ last_run_id, last_status }) {
+  if (!last_run_id) return h("span.muted", "none yet");
+  const exists = !["starting", "refused", "removed"].includes(last_status);
+  return exists ? runLink(last_run_id, badge(last_status)) : badge(last_status);
+}

@@ -8,7 +8,7 @@ const MOST_CHARACTERS = 200_000;
 const TONES = {
   good: "succeeded pass accepted published delivered proven approved done active nothing_to_do",
   bad: "failed fail refuted rolled_back rejected error",
-  wait: "waiting blocked escalated open interrupted held stopped warning",
+  wait: "waiting blocked escalated open interrupted held overdue stopped warning",
   doubt: "unverified vacuous",
   busy: "running",
 };
@@ -51,7 +51,7 @@ export function table(rows, keyOf, columns) {
     h(
       "tr",
       { key: keyOf(row) },
-      columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))),
+      columns.map(([name, cell, kind]) => h("td", { class: kind, "data-name": name }, cell(row))),
     );
   const head = h(
     "tr",

@@ -22,3 +22,12 @@ export const pager = (before, next) =>
     before && h("a.button", { href: choosing({ before: "" }) }, "Newest"),
     next && h("a.button", { key: "older", href: choosing({ before: next }) }, "Older"),
   );
+
+/** For a list whose order changes as its rows do, and which is therefore paged by position. */
+export const offsetPager = (offset, next) =>
+  (offset || next) &&
+  h(
+    "div.row",
+    offset && h("a.button", { href: choosing({ offset: "" }) }, "First page"),
+    next && h("a.button", { key: "next", href: choosing({ offset: next }) }, "Next page"),
+  );
