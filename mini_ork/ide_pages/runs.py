@@ -1,10 +1,12 @@
 """The pages of one run. What is damaged is named in `problems`, and the rest is shown."""
 
+import json
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mini_ork.errors import MiniOrkError
+from mini_ork.ide_pages.reasons import activity, reasons
 from mini_ork.operations.inbox import find_question
 from mini_ork.operations.inspecting.changes import FileStat, changed_files, run_patch
 from mini_ork.operations.inspecting.graph import run_graph
@@ -35,6 +37,9 @@ def run_page(store: Store, home: Path, *, run: str) -> dict[str, Any]:
         "levels": detail.levels,
         "verifiers": _verifiers(store, detail),
         "inbox": [find_question(store, number) for number in detail.inbox],
+        **reasons(store, row),
+        **activity(store, row),
+        "parameters": json.loads(row.options).get("parameters", {}),
         "children": detail.children,
         "files": files[:CHANGED_FILES],
         "file_count": len(files),

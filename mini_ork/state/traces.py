@@ -34,6 +34,11 @@ class TraceRow(NamedTuple):
 
 
 _COLUMNS = "traces.id, at, run_id, kind, coalesce(step, ''), coalesce(round, 0), data"
+_OF_FAMILY = (
+    "WITH RECURSIVE family(id) AS"
+    " (SELECT ?1 UNION SELECT task_runs.id FROM task_runs JOIN family ON parent_id = family.id)"
+    f" SELECT {_COLUMNS} FROM traces WHERE run_id IN family"
+)
 
 
 def add_trace(store: Store, run_id: str, kind: str, step: str | None, round: int | None, data: Any) -> None:
@@ -52,13 +57,13 @@ def traces_of(store: Store, run_id: str, *, kind: str | None = None, after: int 
 
 def traces_under(store: Store, run_id: str, after: int = 0) -> list[TraceRow]:
     """Like `traces_of`, for a run and its child runs at any depth."""
-    family = "SELECT ?1 UNION SELECT task_runs.id FROM task_runs JOIN family ON parent_id = family.id"
-    rows = store.execute(
-        f"WITH RECURSIVE family(id) AS ({family})"
-        f" SELECT {_COLUMNS} FROM traces WHERE run_id IN family AND id > ?2 ORDER BY id",
-        [run_id, after],
-    )
-    return [_trace(*row) for row in rows]
+    return [_trace(*row) for row in store.execute(f"{_OF_FAMILY} AND id > ?2 ORDER BY id", [run_id, after])]
+
+
+def latest_traces_under(store: Store, run_id: str, kinds: tuple[str, ...], limit: int) -> list[TraceRow]:
+    """The last rows of these kinds, for a run and its child runs. Oldest first."""
+    query = f"{_OF_FAMILY} AND kind IN (SELECT value FROM json_each(?2)) ORDER BY id DESC LIMIT ?3"
+    return [_trace(*row) for row in store.execute(query, [run_id, json.dumps(kinds), limit])][::-1]
 
 
 def newest_trace(store: Store) -> TraceRow | None:

@@ -16,9 +16,11 @@ from mini_ork.operations import background
 from mini_ork.operations.discard import WouldLoseWork, discard
 from mini_ork.operations.inbox import InboxQuestion, answer_question
 from mini_ork.operations.inspecting.runs import follow_up_for
+from mini_ork.operations.steer import Steered, steer
 from mini_ork.process.command import Process, start_detached
 from mini_ork.state.inbox import open_under
 from mini_ork.state.runs import RunRow
+from mini_ork.web.new_run import check_start
 from mini_ork.web.site import ProjectSite, Refused, answer, parse_error, read_body
 
 WAITS = 4  # The exit code of a command that waits for a person.
@@ -27,14 +29,25 @@ WAITS = 4  # The exit code of a command that waits for a person.
 async def start(site: ProjectSite, request: Request) -> Response:
     body = await read_body(request)
     recipe, kickoff = site.recipe(body.text("recipe")), body.text("kickoff")
-    if not kickoff.strip():
-        raise MiniOrkError("the kickoff is empty", "say what the run should do")
+    parameters = await run_in_threadpool(check_start, site.home, recipe, kickoff, body.texts("parameters"))
     run_id = background.new_run_id()
-    process = await run_in_threadpool(background.spawn_run, site.home, site.project, str(recipe), kickoff, run_id)
+    process = await run_in_threadpool(
+        background.spawn_run, site.home, site.project, str(recipe), kickoff, run_id, parameters=parameters or None
+    )
     await _wait(site, process, lambda: site.row(run_id))
     if not site.row(run_id):
         raise _refused(site, run_id, "the run ended before it began")
     return answer({"run_id": run_id})
+
+
+async def steer_run(site: ProjectSite, request: Request) -> Response:
+    run, note = site.run(request.path_params["run"]), (await read_body(request)).text("note")
+
+    def record() -> Steered:
+        with site.store() as store:
+            return steer(store, site.home, run.id, note)
+
+    return answer((await run_in_threadpool(record))._asdict())
 
 
 async def stop(site: ProjectSite, request: Request) -> Response:

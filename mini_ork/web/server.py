@@ -70,6 +70,7 @@ def build_app(site: ProjectSite, ticket: Ticket) -> Starlette:
         ("GET", "/events", events.events),
         ("POST", "/runs", actions.start),
         ("POST", "/runs/{run}/stop", actions.stop),
+        ("POST", "/runs/{run}/steer", actions.steer_run),
         ("POST", "/runs/{run}/resume", actions.resume),
         ("POST", "/runs/{run}/comment", actions.comment),
         ("POST", "/runs/{run}/merge", actions.merge),

@@ -58,6 +58,12 @@ class RequestBody:
             raise MiniOrkError(f'"{text[:40]}" is not a cap', "give an amount of USD such as 2.50, or none")
         return text or None
 
+    def texts(self, name: str) -> dict[str, str]:
+        """An object whose values are all text."""
+        if not isinstance(fields := self._fields.get(name, {}), dict):
+            raise MiniOrkError(f'"{name}" must be an object')
+        return {key: RequestBody(fields).text(key) for key in fields}
+
     def flag(self, name: str) -> bool:
         if not isinstance(value := self._fields.get(name, False), bool):
             raise MiniOrkError(f'"{name}" must be true or false')

@@ -31,6 +31,7 @@ export function ago(at) {
 export const moment = (at) => new Date(at * 1000).toLocaleString();
 export const number = (value) => value.toLocaleString("en-US");
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 export const words = (name) => name.replaceAll("_", " ");
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

@@ -3,16 +3,18 @@
 import { choosing } from "../address.js";
 import { page } from "../api.js";
 import { h } from "../dom.js";
-import { duration, money } from "../format.js";
+import { asText, clip, duration, money } from "../format.js";
+import { activityView } from "../parts/activity.js";
 import { badge, card, chooser, empty, facts, problemView, prose, runLink, when } from "../parts/basics.js";
 import { diffView, loadDiff } from "../parts/diff.js";
 import { drawGraph } from "../parts/graph.js";
 import { runsTable } from "../parts/lists.js";
 import { excerptView, nodePanel } from "../parts/node.js";
 import { questionView } from "../parts/question.js";
+import { reasonsView } from "../parts/reasons.js";
 import { steering } from "../parts/steering.js";
 import { timelineView, withoutPauses } from "../parts/timeline.js";
-import { causeView, verdictView } from "../parts/verdict.js";
+import { verdictView } from "../parts/verdict.js";
 
 const TABS = { overview, changes, kickoff };
 let lastDiff = {};
@@ -41,8 +43,9 @@ export function view(data, { choices }) {
   return [
     header(data),
     [...data.problems, ...(data.node?.problems ?? [])].map((message) => problemView({ message })),
-    causeView(data),
     data.inbox.map(questionView),
+    data.run.status === "running" && activityView(data),
+    reasonsView(data),
     chooser("tabs", "tab", tab, labels),
     h("div.stack", { key: tab }, TABS[tab](data)),
   ];
@@ -69,7 +72,15 @@ function header(data) {
       Branch: run.branch && h("code", run.branch),
       Delivered: when(run.delivered_at),
     }),
+    parametersView(data.parameters),
   );
+}
+
+function parametersView(parameters) {
+  const shown = ([name, value]) => [name, h("code", clip(asText(value), 200))];
+  const entries = Object.entries(parameters).map(shown);
+  const props = { role: "group", "aria-label": "Parameters" };
+  return entries.length > 0 && h("div", props, facts(Object.fromEntries(entries)));
 }
 
 function overview(data) {
@@ -77,11 +88,14 @@ function overview(data) {
   const graph = drawGraph(nodes, data.graph.edges, data.node?.node?.name);
   const panel = data.node && nodePanel(data.node);
   const diff = data.diff && card("Changes", h("div.body.stack.tight", diffView(data.diff)));
+  const past = data.run.status !== "running" && activityView(data);
+  // The runs of `verify` and `certify` are one step, which needs no graph.
+  if (nodes.length === 1) return [panel, verdictView(data), diff, timelineView(data.timeline), past];
   return [
     graph.wide && graph.view,
     h(
       "div.split",
-      h("div.stack", !graph.wide && graph.view, timelineView(data.timeline)),
+      h("div.stack", !graph.wide && graph.view, timelineView(data.timeline), past),
       h("div.stack", panel, verdictView(data), diff),
     ),
     data.children.length > 0 && card("Child runs", runsTable(data.children)),

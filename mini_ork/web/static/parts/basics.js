@@ -33,7 +33,19 @@ export function empty(title, advice, next) {
 }
 
 export function problemView({ message, fix }) {
-  return h("div.notice.bad", { role: "alert" }, h("p.prose", sentence(message)), fix && h("p", "Fix: ", prose(fix)));
+  return h("div.notice.bad", { role: "alert" }, h("p.prose", sentence(message)), fix && fixView(fix));
+}
+
+/** An error as a run records it: a message, and perhaps a last line with its fix. */
+export function recordedErrorView(text) {
+  const [message, fix] = text.split("\nFix: ");
+  return [h("p.prose", sentence(message)), fix && fixView(fix)];
+}
+
+/** A fix is worded for a terminal too. Its alternatives that are a bare option of some command are left out. */
+export function fixView(fix) {
+  const usable = fix.split(/[,;] or /).filter((way) => !/(^|\s)--[a-z]/.test(way.replace(/`[^`]*`/g, "")));
+  return usable.length > 0 && h("p.prose", "Fix: ", prose(usable.join(", or ")));
 }
 
 /** A fact without a value is left out. */

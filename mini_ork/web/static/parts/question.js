@@ -5,7 +5,7 @@ import { post } from "../api.js";
 import { h } from "../dom.js";
 import { sentence } from "../format.js";
 import { announce, redraw, reload } from "../signals.js";
-import { badge, problemView, prose, runLink, when } from "./basics.js";
+import { badge, problemView, prose, recordedErrorView, runLink, when } from "./basics.js";
 import { inform } from "./dialog.js";
 import { draft, draftBox, dropDraft } from "./drafts.js";
 import { evidenceFold } from "./evidence.js";
@@ -35,7 +35,7 @@ export function questionView(item) {
     ),
     h(
       "div.body.stack.tight",
-      h("p.prose", sentence(item.summary)),
+      item.kind === "budget" ? recordedErrorView(item.summary) : h("p.prose", sentence(item.summary)),
       evidence(item),
       open ? answers(item) : item.note && h("p.prose.muted", `Note: ${item.note}`),
     ),
