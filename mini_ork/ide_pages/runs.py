@@ -44,6 +44,7 @@ def run_page(store: Store, home: Path, *, run: str) -> dict[str, Any]:
         "files": files[:CHANGED_FILES],
         "file_count": len(files),
         "actions": actions_for(row._replace(delivered_at=detail.run.delivered_at), changed=bool(files)),
+        "delivered_to": row.delivered_to if detail.run.delivered_at else None,
         "resume_needs_note": needs_note(row),
         "problems": problems,
     }

@@ -78,6 +78,13 @@ def discard(
         return Discarded(root.id, tuple(child.id for child in children), kept)
 
 
+def preview_losses(store: Store, home: Path, run_id: str) -> list[str]:
+    """What `discard` would warn of now."""
+    with ExitStack() as leases:
+        root, *_ = _leased(store, home, run_id, leases)
+        return [loss.text for loss in losses_of(store, home, root)]
+
+
 def losses_of(store: Store, home: Path, row: RunRow) -> list[Loss]:
     """Everything of which the run or its descendants hold the only copy."""
     losses: list[Loss] = []

@@ -106,8 +106,12 @@ def publish(
     *,
     remote: str | None = None,
     confirm: Confirm | None = None,
+    into: str | None = None,
 ) -> Delivery:
-    """Deliver a run. `confirm` asks a person. A conflict or a refusal raises MiniOrkError, and changes nothing."""
+    """Deliver a run. A conflict or a refusal raises MiniOrkError, and changes nothing.
+
+    `confirm` asks a person. A merge is refused if `into` is given and another branch is checked out.
+    """
     options = options or Options()
     context = context_for(options)
     with open_existing(context) as store, lease(context.home, run_id := find_run(store, run).id):
@@ -119,7 +123,7 @@ def publish(
         publisher = _Publisher(store, context.home, _accepted_work(store, context.home, row), options, confirm)
         if way is Way.BRANCH:
             return publisher.add_to(publisher.origin) if publisher.origin else publisher.branch()
-        return publisher.merge() if way is Way.MERGE else publisher.push(remote, way is Way.PR)
+        return publisher.merge(into) if way is Way.MERGE else publisher.push(remote, way is Way.PR)
 
 
 def settle_merges(project: Path, context: RunContext, *, strict: bool) -> None:
@@ -270,9 +274,12 @@ class _Publisher:
         update_run(self.store, self.row.id, branch=name, commit_id=commit)
         return Delivery(self.row.id, DeliveryStatus.ALREADY if tip else DeliveryStatus.DELIVERED, name, commit)
 
-    def merge(self) -> Delivery:
+    def merge(self, into: str | None = None) -> Delivery:
         with merge_and_undo.settled(self.repository):
             branch, head = trees.require_idle_branch(self.repository), self.repository.resolve("HEAD")
+            if into and branch != into:
+                message = f"the project now has {branch} checked out, not {into}, so nothing was merged"
+                raise MiniOrkError(message, "switch back, or start the merge again")
             if earlier := self._found_on(head):
                 return self._record(Delivery(self.row.id, DeliveryStatus.ALREADY, branch, earlier))
             if (tree := self._rebased_tree(head, f"the branch {branch}", "commit")) == self._tree(head):
@@ -435,8 +442,9 @@ class _Publisher:
         return find_run(self.store, child) if child and tree != self.work.tree else self.row
 
     def _record(self, delivery: Delivery) -> Delivery:
-        if not self.row.delivered_at:
-            update_run(self.store, self.row.id, delivered_at=time.time())
+        if self.row.delivered_to != delivery.branch:
+            first = self.row.delivered_at or time.time()
+            update_run(self.store, self.row.id, delivered_at=first, delivered_to=delivery.branch)
         inbox.supersede_all_but(self.store, self.row.id, [])
         return delivery
 

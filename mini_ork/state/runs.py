@@ -48,6 +48,7 @@ class RunRow(NamedTuple):
     result: str | None = None
     delivered_at: float | None = None
     retention_days: int = 30
+    delivered_to: str | None = None
 
     @property
     def is_verification(self) -> bool:

@@ -1,4 +1,4 @@
-"""The requests that change something. A recipe's code always runs in a process of its own."""
+"""The requests that change something, and their previews. A recipe's code always runs in a process of its own."""
 
 import sys
 import threading
@@ -13,15 +13,16 @@ from starlette.responses import Response
 from mini_ork.errors import MiniOrkError
 from mini_ork.github_text import fenced
 from mini_ork.operations import background
-from mini_ork.operations.discard import WouldLoseWork, discard
+from mini_ork.operations.discard import WouldLoseWork, discard, preview_losses
 from mini_ork.operations.inbox import InboxQuestion, answer_question
 from mini_ork.operations.inspecting.runs import follow_up_for
+from mini_ork.operations.previews import ReachedCap, edited_by_hand, merge_target, reached_cap
 from mini_ork.operations.steer import Steered, steer
 from mini_ork.process.command import Process, start_detached
 from mini_ork.state.inbox import open_under
 from mini_ork.state.runs import RunRow
 from mini_ork.web.new_run import check_start
-from mini_ork.web.site import ProjectSite, Refused, answer, parse_error, read_body
+from mini_ork.web.site import ProjectSite, Refused, RequestBody, answer, parse_error, read_body
 
 WAITS = 4  # The exit code of a command that waits for a person.
 
@@ -55,11 +56,45 @@ async def stop(site: ProjectSite, request: Request) -> Response:
     return answer({"run_id": await site.wait_for(lambda: background.stop_run(site.home, run.id))})
 
 
+async def _as_seen(site: ProjectSite, request: Request) -> tuple[RunRow, RequestBody]:
+    """The run and the request's body. Refuses if the run has changed since the `updated_at` that the body gives."""
+    body = await read_body(request)
+    run = site.run(request.path_params["run"])
+    if body.value("updated_at") not in (None, run.updated_at):
+        raise Refused(409, "the run has changed since you looked, so nothing was done", "look at it again first")
+    return run, body
+
+
+async def _at_rest(site: ProjectSite, request: Request) -> RunRow:
+    """The run, once the process that has just stopped driving it has had time to end."""
+    run = site.run(request.path_params["run"])
+    await _lease_is_freed(site, run.root_id)
+    return site.run(run.id)
+
+
+async def preview_resume(site: ProjectSite, request: Request) -> Response:
+    run = await _at_rest(site, request)
+    cap = await run_in_threadpool(_reached_cap, site, run)
+    edits = await site.wait_for(lambda: edited_by_hand(site.home, run))
+    return answer({"cap": cap._asdict() if cap else None, "edits": edits})
+
+
 async def resume(site: ProjectSite, request: Request) -> Response:
-    run, body = site.run(request.path_params["run"]), await read_body(request)
+    run, body = await _as_seen(site, request)
     caps = {name: body.cap(name) for name in ("budget", "daily_budget")}
-    await _resume(site, run, body.text("note").strip() or None, **caps)
+    reached = await run_in_threadpool(_reached_cap, site, run)
+    if reached and reached.option and (cap := caps[reached.option]) and cap != "none":
+        reached.require_room(float(cap.removeprefix("$")))
+    if (edits := body.text("edits")) not in ("", "keep", "discard"):
+        raise MiniOrkError('"edits" must be keep or discard')
+    note = body.text("note").strip() or None
+    await _resume(site, run, note, keep_edits=edits == "keep", discard_edits=edits == "discard", **caps)
     return answer({"run_id": run.id})
+
+
+def _reached_cap(site: ProjectSite, run: RunRow) -> ReachedCap | None:
+    with site.store() as store:
+        return reached_cap(store, run)
 
 
 async def comment(site: ProjectSite, request: Request) -> Response:
@@ -87,9 +122,13 @@ async def comment(site: ProjectSite, request: Request) -> Response:
     return answer({"run_id": run_id})
 
 
+def preview_merge(site: ProjectSite, request: Request) -> Response:
+    return answer({"into": merge_target(site.run(request.path_params["run"]))})
+
+
 async def merge(site: ProjectSite, request: Request) -> Response:
-    run = site.run(request.path_params["run"])
-    with _MergeProcess(site, run.id) as merging:
+    run, body = await _as_seen(site, request)
+    with _MergeProcess(site, run.id, body.text("into")) as merging:
         await site.wait_for(merging.process.wait)
         if merging.process.returncode == WAITS and (items := await run_in_threadpool(_questions, site, run)):
             error, fix = "the merge waits for you", f"answer inbox item {items[0]}, then merge again"
@@ -100,9 +139,9 @@ async def merge(site: ProjectSite, request: Request) -> Response:
 class _MergeProcess:
     """`mini-ork publish --merge` as a process of its own, so that it is not cut short when the server ends."""
 
-    def __init__(self, site: ProjectSite, run_id: str) -> None:
+    def __init__(self, site: ProjectSite, run_id: str, into: str) -> None:
         self._output = TemporaryFile()  # noqa: SIM115 - Not a pipe, which would break when the server ends.
-        command = [sys.executable, "-P", "-m", "mini_ork", "publish", "--merge", "--", run_id]
+        command = [sys.executable, "-P", "-m", "mini_ork", "publish", "--merge", f"--into={into}", "--", run_id]
         self.process = start_detached(command, cwd=site.project, output=self._output)
 
     def __enter__(self) -> Self:
@@ -125,12 +164,23 @@ def _questions(site: ProjectSite, run: RunRow) -> list[int]:
         return [item.id for item in open_under(store, run.id)]
 
 
+async def preview_discard(site: ProjectSite, request: Request) -> Response:
+    run = await _at_rest(site, request)
+
+    def losses() -> list[str]:
+        with site.store() as store:
+            return preview_losses(store, site.home, run.id)
+
+    return answer({"losses": await site.wait_for(losses)})
+
+
 async def discard_run(site: ProjectSite, request: Request) -> Response:
-    run, force = site.run(request.path_params["run"]), (await read_body(request)).flag("force")
+    run, body = await _as_seen(site, request)
+    force, accepted = body.flag("force"), body.value("losses")
     try:
-        gone = await site.wait_for(lambda: discard(run.id, confirm=lambda _: force))
+        gone = await site.wait_for(lambda: discard(run.id, confirm=lambda found: force or found.losses == accepted))
     except WouldLoseWork as warning:
-        fix = "merge or copy what you want to keep, or discard it anyway"
+        fix = "merge or copy what you want to keep, or start the discard again to accept these losses"
         return answer({"error": warning.message, "fix": fix, "losses": warning.losses}, 409)
     return answer(gone._asdict())
 
@@ -153,7 +203,7 @@ def _record(site: ProjectSite, number: int, approve: bool, note: str) -> InboxQu
         return answer_question(store, number, approve=approve, note=note)
 
 
-async def _resume(site: ProjectSite, run: RunRow, note: str | None, **caps: str | None) -> None:
+async def _resume(site: ProjectSite, run: RunRow, note: str | None, **choices: object) -> None:
     if not await _lease_is_freed(site, run.root_id):
         raise MiniOrkError(f"another process is driving run {run.root_id}", "wait for it to end, or stop it first")
     run = site.run(run.id)
@@ -161,7 +211,7 @@ async def _resume(site: ProjectSite, run: RunRow, note: str | None, **caps: str 
     def moved() -> bool:
         return site.run(run.id).updated_at != run.updated_at
 
-    process = await run_in_threadpool(background.spawn_resume, site.home, site.project, run.id, note, **caps)
+    process = await run_in_threadpool(background.spawn_resume, site.home, site.project, run.id, note, **choices)
     await _wait(site, process, moved)
     if process.returncode not in (None, 0) and not moved():
         raise _refused(site, run.id, f"run {run.id} has nothing more to do")

@@ -64,6 +64,10 @@ class RequestBody:
             raise MiniOrkError(f'"{name}" must be an object')
         return {key: RequestBody(fields).text(key) for key in fields}
 
+    def value(self, name: str) -> object:
+        """A field as it was sent, for comparing with what the server holds."""
+        return self._fields.get(name)
+
     def flag(self, name: str) -> bool:
         if not isinstance(value := self._fields.get(name, False), bool):
             raise MiniOrkError(f'"{name}" must be true or false')

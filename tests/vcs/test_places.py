@@ -43,6 +43,7 @@ def as_first_release_left_it(project, ran):
     shutil.rmtree(project.worktrees.parent)
     (project.home / "location").unlink()
     project.sql("DROP TABLE location")
+    project.sql("ALTER TABLE task_runs DROP COLUMN delivered_to")
     project.sql("PRAGMA user_version = 8")
     return folder / "main"
 

@@ -74,7 +74,7 @@ def test_a_run_is_started_followed_approved_and_merged(project, tab):
     expect(item.locator("pre")).not_to_be_empty()
     item.get_by_label("Note").fill("Looks right")
     button(item, "Approve").click()
-    expect(tab.locator("#status")).to_have_text("published")
+    expect(tab.locator("#status")).to_have_text("not delivered")
     assert project.sql("SELECT status, note FROM inbox") == [("approved", "Looks right")]
 
     tab.get_by_label("Verdict").locator("summary").click()
@@ -185,16 +185,15 @@ def test_a_run_is_stopped_resumed_and_discarded_by_keyboard(project, served, tab
     expect(tab.locator("#status")).to_have_text("interrupted")
     project.signal("go").touch()
     tab_to("Resume")
+    expect(tab.locator("dialog")).to_be_visible()
     tab_to("Resume")
-    expect(tab.locator("#status")).to_have_text("published")
+    expect(tab.locator("#status")).to_have_text("not delivered")
     expect(tab.locator("dialog")).to_be_hidden()
 
-    tab.expected.append(REFUSED)  # The server's own objection to losing unmerged work.
     tab_to("Discard")
-    tab_to("Discard")
-    expect(tab.locator("dialog h2")).to_have_text("This would lose work")
+    expect(tab.locator("dialog")).to_contain_text("This would lose work")
     assert project.sql("SELECT count(*) FROM task_runs") == [(1,)]
-    tab_to("Discard anyway")
+    tab_to("Discard")
     expect(tab.get_by_text("No runs yet")).to_be_visible()
 
 

@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 @click.option("--push", is_flag=True, help="Push the change to a new remote branch, or the one it started from.")
 @click.option("--pr", is_flag=True, help="Push, then open a pull request with gh.")
 @click.option("--remote", metavar="NAME", help="Where to push.  [default: the current branch's remote, or origin]")
-def publish_command(run: str, remote: str | None, **flags: bool) -> int:
+@click.option("--into", hidden=True)  # The branch that the web app named to the person.
+def publish_command(run: str, remote: str | None, into: str | None, **flags: bool) -> int:
     """Deliver a PROVEN run's change.
 
     With no option, makes the run's branch, or adds a commit to the branch that the run started from.
@@ -50,7 +51,8 @@ def publish_command(run: str, remote: str | None, **flags: bool) -> int:
         raise click.UsageError("--remote goes with --push or --pr.")
     interrupt_on_termination()
     confirm = _confirm_item if sys.stdin.isatty() and sys.stderr.isatty() else None
-    delivery = publish(run, way, Options(listener=Lines().hear, owns_process=True), remote=remote, confirm=confirm)
+    options = Options(listener=Lines().hear, owns_process=True)
+    delivery = publish(run, way, options, remote=remote, confirm=confirm, into=into)
     click.echo(printable("\n".join(filter(None, (_delivery_text(delivery), delivery.url)))))
     return delivery.exit_code
 

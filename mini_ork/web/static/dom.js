@@ -26,13 +26,22 @@ export function render(parent, ...children) {
   const wanted = children.flat(Infinity).filter(isShown);
   const spare = Map.groupBy([...parent.childNodes].reverse(), identityOf);
   const nodes = wanted.map((child) => spare.get(child.identity)?.pop() ?? create(parent, child));
-  for (const node of [...spare.values()].flat()) node.remove();
+  for (const node of [...spare.values()].flat()) {
+    if (node.contains(document.activeElement)) holdFocus(parent);
+    node.remove();
+  }
   let next = parent.firstChild;
   nodes.forEach((node, index) => {
     if (node === next) next = node.nextSibling;
     else parent.insertBefore(node, next);
     update(node, wanted[index]);
   });
+}
+
+/** When what had the focus goes, its container takes it: Tab goes on from there, and Enter presses nothing. */
+export function holdFocus(element) {
+  if (element.tabIndex < 0) element.tabIndex = -1;
+  element.focus({ preventScroll: true });
 }
 
 function create(parent, child) {

@@ -16,6 +16,7 @@ import * as runs from "./pages/runs.js";
 import { empty, problemView } from "./parts/basics.js";
 import { locked, shell } from "./shell.js";
 import { signals } from "./signals.js";
+import { guardClicks } from "./steady.js";
 import { follow } from "./stream.js";
 import { applyTheme } from "./theme.js";
 import { takeTokenFromAddress } from "./token.js";
@@ -146,6 +147,7 @@ document.addEventListener("visibilitychange", connect);
 document.addEventListener("keydown", onKey);
 setInterval(tick, 1000);
 history.scrollRestoration = "manual"; // The browser would restore it before the page has loaded.
+guardClicks();
 applyTheme();
 takeTokenFromAddress();
 draw();

@@ -3,9 +3,9 @@
 import { choosing } from "../address.js";
 import { page } from "../api.js";
 import { h } from "../dom.js";
-import { asText, clip, duration, money } from "../format.js";
+import { asText, clip, duration, money, words } from "../format.js";
 import { activityView } from "../parts/activity.js";
-import { badge, card, chooser, empty, facts, problemView, prose, runLink, when } from "../parts/basics.js";
+import { badge, card, chooser, empty, facts, problemView, prose, runLink, statusOf, when } from "../parts/basics.js";
 import { diffView, loadDiff } from "../parts/diff.js";
 import { drawGraph } from "../parts/graph.js";
 import { runsTable } from "../parts/lists.js";
@@ -19,7 +19,7 @@ import { verdictView } from "../parts/verdict.js";
 const TABS = { overview, changes, kickoff };
 let lastDiff = {};
 
-export const title = ({ run }) => `${run.title} (${run.status})`;
+export const title = ({ run }) => `${run.title} (${words(statusOf(run))})`;
 export const ticks = ({ run }) => run.status === "running";
 
 export async function load({ id, choices }) {
@@ -58,7 +58,7 @@ function header(data) {
     h(
       "div.row",
       h("h1", run.title),
-      h("span", { id: "status", role: "status" }, badge(run.status)),
+      h("span", { id: "status", role: "status" }, badge(statusOf(run))),
       h("span.grow"),
       steering(data),
     ),
@@ -70,7 +70,7 @@ function header(data) {
       Time: duration(withoutPauses(data.timeline).length),
       Cost: money(run.cost_usd),
       Branch: run.branch && h("code", run.branch),
-      Delivered: when(run.delivered_at),
+      Delivered: data.delivered_to ? ["to ", h("code", data.delivered_to), " ", when(run.delivered_at)] : when(run.delivered_at),
     }),
     parametersView(data.parameters),
   );

@@ -16,6 +16,13 @@ const TONES = {
 export const toneOf = (state) =>
   Object.keys(TONES).find((tone) => TONES[tone].split(" ").includes(state.toLowerCase())) ?? "idle";
 export const badge = (state) => state && h("span.badge", { class: toneOf(state) }, words(state));
+
+/** A run is `published` once its change is on a branch of its own, which is not yet where anyone uses it. */
+export function statusOf({ status, branch, delivered_at }) {
+  if (delivered_at) return "delivered";
+  return status === "published" && branch ? "not_delivered" : status;
+}
+
 export const when = (at) => at && h("time.muted", { title: moment(at) }, ago(at));
 export const runLink = (id, label = h("code", id)) => h("a", { href: link("runs", id) }, label);
 

@@ -3,13 +3,13 @@
 import { choosing } from "../address.js";
 import { h } from "../dom.js";
 import { money } from "../format.js";
-import { badge, runLink, table, when } from "./basics.js";
+import { badge, runLink, statusOf, table, when } from "./basics.js";
 
 export const runsTable = (runs) =>
   table(runs, (run) => run.run_id, [
     ["Run", (run) => [runLink(run.run_id, run.title), h("p", h("code", run.run_id))], "main"],
     ["Recipe", (run) => run.recipe],
-    ["Status", (run) => [badge(run.status), run.delivered_at && [" ", badge("delivered")]]],
+    ["Status", (run) => badge(statusOf(run))],
     ["Verdict", (run) => badge(run.verdict)],
     ["Cost", (run) => money(run.cost_usd), "right"],
     ["Started", (run) => when(run.created_at), "right"],

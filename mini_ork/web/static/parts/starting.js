@@ -14,7 +14,7 @@ const FORMS = { array: "Write a list as `[a, b]`.", object: "Write it as `{name:
 
 export function askToStart(recipe = localStorage.getItem(LAST_RECIPE)) {
   page("recipes").then(
-    ({ recipes }) => ask({ title: "New run", content: fields(recipes, recipe), verb: "Start", act: start }),
+    ({ recipes }) => ask({ title: "New run", content: fields(recipes, recipe), verb: "Start", doing: "Starting…", act: start }),
     (problem) => inform("New run", problemView(problem)),
   );
 }
