@@ -9,7 +9,7 @@ let opened = 0;
 let working = false;
 let origin = []; // What had the focus before, and its ancestors.
 
-dialog.oncancel = (event) => working && event.preventDefault();
+dialog.addEventListener("cancel", (event) => working && event.preventDefault());
 dialog.onclose = () => {
   if (working) dialog.showModal(); // A browser lets a second Escape through.
   else if (!dialog.open && !document.getElementById("app").contains(document.activeElement)) {
