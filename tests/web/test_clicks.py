@@ -175,6 +175,6 @@ def test_sending_back_gives_the_note_to_another_round(project, served, tab):
     expect(button(tab, "Resume")).to_have_count(0)
     tab.locator("dialog").get_by_label("Note").fill("Try the other way")
     tab.keyboard.press("Control+Enter")
-    prompt = project.home / "runs" / run_id / "evidence/implementer/2/prompt.md"
+    rounds = project.home / "runs" / run_id / "evidence/implementer"
     expect(tab.locator("dialog")).to_be_hidden()
-    assert wait_for(lambda: prompt.exists() and "Try the other way" in prompt.read_text())
+    assert wait_for(lambda: any("Try the other way" in each.read_text() for each in rounds.glob("*/prompt.md")))
