@@ -200,7 +200,10 @@ def _artifact_folder(session: Session) -> Path:
 def _questions(session: Session, machine: Machine, end: Ending) -> list[int]:
     """The items that the run now waits on. Any other that is still open asks about work that has moved on."""
     if end.status in (RunStatus.INTERRUPTED, RunStatus.UNVERIFIED):
-        return [item.id for item in inbox.open_items(session.store, session.row.id)]
+        passed = {name for name, slot in machine.slots.items() if slot.state is State.SUCCEEDED}
+        kept = [item.id for item in inbox.open_items(session.store, session.row.id) if item.step not in passed]
+        inbox.supersede_all_but(session.store, session.row.id, kept)
+        return kept
     waiting = [] if machine.doomed and end.status is not RunStatus.BLOCKED else list(machine.stopped.values())
     asked = [escalation(session, slot).id for slot in waiting if slot.state is State.ASKING]
     held = {slot.name for slot in waiting if slot.state is State.HELD}

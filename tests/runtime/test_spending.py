@@ -54,6 +54,16 @@ def test_a_cap_blocks_counts_earlier_resumes_and_can_be_raised(project):
     assert all("$4.00" in project.cli("cost", "--by", by).stdout for by in ("run", "lane", "day"))
 
 
+def test_a_question_that_the_run_got_past_is_closed_when_trouble_stops_it_later(project):
+    researchers(project, 3, {"main": {"kind": "scripted", "script": "main.json"}}, {"budget": {"run_usd": 0.5}})
+    replies = {"*": [{"reply": "text", "cost_usd": 1}], "r2": [{"error": "auth"}]}
+    project.write(".mini-ork/config/main.json", {"replies": replies})
+    ran = project.run()
+    assert project.sql("SELECT step, status FROM inbox") == [("r1", "open")]
+    assert project.resume(ran, "--budget", "9").verdict == "UNVERIFIED"
+    assert project.sql("SELECT step, status FROM inbox") == [("r1", "superseded")]
+
+
 def test_the_days_cap_counts_other_runs(project):
     researchers(project, 2, {"main": A_DOLLAR}, {"budget": {"day_usd": 3}})
     assert project.run().verdict == "PROVEN"
