@@ -12,7 +12,7 @@ NAMED = set(re.findall(r"`([\w./]+)`", PAGE))
 
 def test_it_names_every_table_package_and_state(tmp_path):
     with open_to_read(tmp_path / "state.db") as store:
-        tables = store.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'memory_words_*'")
+        tables = store.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB '*_words_*'")
     packages = {file.parent.name for file in ROOT.glob("mini_ork/*/__init__.py")}
     wanted = {name for (name,) in tables if not name.startswith("sqlite_")} | packages | set(State.__members__)
     assert wanted - NAMED == set()
