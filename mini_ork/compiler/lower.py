@@ -126,6 +126,9 @@ class Lowered(NamedTuple):
     plan: Plan  # Complete, but for the functions of its steps.
     bodies: dict[str, StepBody]
 
+    def conditions(self) -> list[Condition]:
+        return [condition for body in self.bodies.values() for condition in body.conditions]
+
 
 def lower(resolved: Resolved) -> Lowered:
     task_class, workflow, _ = resolved.recipe.files

@@ -17,6 +17,7 @@ from mini_ork.state.db import Store
 from mini_ork.state.runs import RunFilter, RunRow, active_runs, count_open_items, page_of_runs
 
 if TYPE_CHECKING:
+    from mini_ork.compiler.pipeline import Analysis
     from mini_ork.config.findings import Finding
     from mini_ork.operations.catalog import RecipeListing
 
@@ -108,12 +109,23 @@ def _spend(store: Store, days: int) -> dict[str, Any]:
     return {"days": days, "today_usd": spent_today(store), "total": sum_of(totals(store, "day", days))}
 
 
-def recipes_page(store: Store, home: Path, *, recipe: str | None = None) -> dict[str, Any]:
-    """The list of recipes, and one with its graph, findings and module. Nothing is run or written."""
+def recipes_page(store: Store, home: Path, *, recipe: str | None = None, node: str | None = None) -> dict[str, Any]:
+    """The list of recipes, and one with its graph, explanation, findings and module. Nothing is run or written."""
+    from mini_ork.compiler.pipeline import analyse
     from mini_ork.operations.catalog import list_recipes
 
-    listed = list_recipes(home)
-    return {"recipes": listed, "recipe": _recipe_detail(_listed_recipe(recipe, listed), home) if recipe else None}
+    found = list_recipes(home)
+    analyses = {each.path: analyse(Path(each.path), home) for each in found}
+    listed = [each._replace(problem=_first_error(analyses[each.path])) for each in found]
+    chosen = _listed_recipe(recipe, listed) if recipe else None
+    return {"recipes": listed, "recipe": chosen and _recipe_detail(chosen, analyses[chosen.path], node, home)}
+
+
+def _first_error(analysis: "Analysis") -> str | None:
+    from mini_ork.config.findings import Severity
+
+    errors = (each for each in analysis.findings if each.severity is Severity.ERROR)
+    return next((f"{each.span.file.name}:{each.span.line}: {each.message}" for each in errors), None)
 
 
 def _listed_recipe(name: str, listed: list["RecipeListing"]) -> "RecipeListing":
@@ -124,17 +136,37 @@ def _listed_recipe(name: str, listed: list["RecipeListing"]) -> "RecipeListing":
     return runnable[name]
 
 
-def _recipe_detail(recipe: "RecipeListing", home: Path) -> dict[str, Any]:
-    from mini_ork.compiler.pipeline import analyse, emit
+def _recipe_detail(recipe: "RecipeListing", analysis: "Analysis", node: str | None, home: Path) -> dict[str, Any]:
+    from mini_ork.compiler.pipeline import emit
     from mini_ork.config.findings import unsilenced
     from mini_ork.ide_pages.runs import DIFF_CHARACTERS, excerpt
+    from mini_ork.operations.explain import explain_analysis, sections_of
 
-    folder = Path(recipe.path)
-    analysis = analyse(folder, home)
+    lowered = analysis.lowered
     return recipe._asdict() | {
-        "graph": plan_graph(analysis.lowered.plan) if analysis.lowered else None,
-        "findings": [_finding(each, folder) for each in unsilenced(analysis.findings)],
-        "module": excerpt(emit(analysis), DIFF_CHARACTERS) if analysis.lowered else None,
+        "graph": plan_graph(lowered.plan, lowered.conditions()) if lowered else None,
+        "explanation": sections_of(explain_analysis(analysis, home)) if lowered else [],
+        "node": _node_source(analysis, node) if lowered else None,
+        "findings": [_finding(each, analysis.folder) for each in unsilenced(analysis.findings)],
+        "module": excerpt(emit(analysis), DIFF_CHARACTERS) if lowered else None,
+    }
+
+
+def _node_source(analysis: "Analysis", name: str | None) -> dict[str, Any] | None:
+    """What the author wrote for a node. Only a valid recipe is asked, so its prompts are its own and can be read."""
+    from mini_ork.config.text import read_text
+    from mini_ork.ide_pages.runs import excerpt
+
+    spec = next((each for each in analysis.recipe.nodes if each.name == name), None)
+    if spec is None:
+        return None
+    node = spec.node
+    prompt = node.prompt if analysis.resolved.reads_prompt(spec) else None
+    return {
+        "description": spec.at["description"].text,
+        "prompt_path": prompt,
+        "prompt": excerpt(read_text(analysis.folder / prompt)) if prompt else None,
+        "runs": node.run or node.recipe or node.transform or spec.at["verifier_ref"].text,
     }
 
 

@@ -32,6 +32,7 @@ from mini_ork.workflow.plan import (
 
 if TYPE_CHECKING:
     from mini_ork.compiler.lower import Lowered, StepBody
+    from mini_ork.compiler.pipeline import Analysis
 
 _TROUBLE_NOTE = "Trouble that is not the work's fault spends no round: the run stops UNVERIFIED, and can be resumed."
 _NOT_COUNTED_NOTE = (
@@ -107,31 +108,53 @@ class Arrow(NamedTuple):
     when: tuple[str, ...] = ()  # Names of conditions, of which one must hold.
 
 
+class Section(NamedTuple):
+    """A part of the explanation in words, as the terminal and the recipe's page both show it."""
+
+    title: str
+    rows: list[tuple[str, str]]
+    before: str | None = None
+    after: str | None = None
+
+
 def explain_recipe(folder: Path, home: Path | None) -> Explanation:
     from mini_ork.compiler.pipeline import analyse  # Not at the top: the board needs only StepGraph.
+
+    return explain_analysis(analyse(folder, home), home)
+
+
+def explain_analysis(analysis: Analysis, home: Path | None) -> Explanation:
     from mini_ork.config.findings import FindingsError, Severity
 
-    analysis = analyse(folder, home)
     if analysis.lowered is None:
         raise FindingsError(finding for finding in analysis.findings if finding.severity is Severity.ERROR)
-    return _Explainer(analysis.lowered, home, analysis.most_items()).explanation(folder.name)
+    return _Explainer(analysis.lowered, home, analysis.most_items()).explanation(analysis.folder.name)
+
+
+def sections_of(explanation: Explanation) -> list[Section]:
+    from mini_ork.config.parameters import summaries
+
+    nodes = explanation.nodes
+    gates = list(_gates(nodes))
+    sections = [
+        Section("Parameters", list(summaries(explanation.parameters))),
+        Section("Order", list(_order(explanation))),
+        Section("Gates", gates, after=None if gates else "none"),
+        Section("Sandbox grants", [(node.name, ", ".join(node.sandbox)) for node in nodes if node.sandbox]),
+        Section("Each item", [(node.name, node.each_item) for node in nodes if node.each_item]),
+        _acceptance(explanation),
+        Section("When a node fails", [(node.name, node.on_failure) for node in nodes], after=_TROUBLE_NOTE),
+        Section("Other loops", [(node.name, loop) for node in nodes for loop in node.loops]),
+        Section(_headline(explanation), list(_dispatches(nodes)), after=_NOT_COUNTED_NOTE),
+    ]
+    return [section for section in sections if section.rows or section.after]
 
 
 def render_text(explanation: Explanation) -> str:
-    from mini_ork.config.parameters import summaries
-
-    sections = {
-        "Parameters": _table(summaries(explanation.parameters)),
-        "Order": _table(_order(explanation)),
-        "Gates": _table(_gates(explanation.nodes)) or ["none"],
-        "Sandbox grants": _table((node.name, ", ".join(node.sandbox)) for node in explanation.nodes if node.sandbox),
-        "Each item": _table((node.name, node.each_item) for node in explanation.nodes if node.each_item),
-        "Acceptance": list(_acceptance(explanation)),
-        "When a node fails": [*_table((node.name, node.on_failure) for node in explanation.nodes), _TROUBLE_NOTE],
-        "Other loops": _table((node.name, loop) for node in explanation.nodes for loop in node.loops),
-        _headline(explanation): [*_table(_dispatches(explanation.nodes)), _NOT_COUNTED_NOTE],
-    }
-    blocks = ("\n  ".join([title, *lines]) for title, lines in sections.items() if lines)
+    blocks = (
+        "\n  ".join(filter(None, [title, before, *_table(rows), after]))
+        for title, rows, before, after in sections_of(explanation)
+    )
     return "\n\n".join(
         [
             f"{explanation.recipe} (task class {explanation.task_class}, failure policy {explanation.failure_policy})",
@@ -190,7 +213,7 @@ def _gate_names(gates: Iterable[Gate]) -> list[str]:
     return [f"{gate.type} ({gate.condition})" if gate.condition else gate.type for gate in gates]
 
 
-def _describe_condition(condition: Condition) -> str:
+def describe_condition(condition: Condition) -> str:
     whole = f"the parameter {condition.parameter}" if condition.parameter else condition.path
     subject = f"{condition.pointer} in {whole}" if condition.pointer else whole
     return f"{subject} {'does not match' if condition.negate else 'matches'} {json.dumps(condition.match)}"
@@ -300,8 +323,7 @@ class _Explainer:
         self.plan, self.bodies, self.home = lowered.plan, lowered.bodies, home
         self.graph = StepGraph(self.plan)
         self.layers, self.starts = self.graph.layers(), _StartCounter(self.graph).starts()
-        tests = (condition for body in self.bodies.values() for condition in body.conditions)
-        self.conditions = {condition.name: _describe_condition(condition) for condition in tests}
+        self.conditions = {condition.name: describe_condition(condition) for condition in lowered.conditions()}
 
     def explanation(self, recipe: str) -> Explanation:
         contract = self.plan.contract
@@ -419,13 +441,14 @@ def _gates(nodes: list[NodeFacts]) -> Iterator[tuple[str, str]]:
             yield node.name, text
 
 
-def _acceptance(explanation: Explanation) -> Iterator[str]:
-    if explanation.required_outputs:
-        yield f"First these must exist: {', '.join(explanation.required_outputs)}"
-    checks = enumerate(explanation.acceptance, 1)
-    yield from _table((f"{number}. {check.verifier}", f"if it fails, {check.on_failure}") for number, check in checks)
-    if not explanation.acceptance:
-        yield "The contract has no verifier, so no run can be PROVEN."
+def _acceptance(explanation: Explanation) -> Section:
+    required, checks = ", ".join(explanation.required_outputs), enumerate(explanation.acceptance, 1)
+    return Section(
+        "Acceptance",
+        [(f"{number}. {check.verifier}", f"if it fails, {check.on_failure}") for number, check in checks],
+        before=f"First these must exist: {required}" if required else None,
+        after=None if explanation.acceptance else "The contract has no verifier, so no run can be PROVEN.",
+    )
 
 
 def _headline(explanation: Explanation) -> str:

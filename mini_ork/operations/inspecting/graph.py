@@ -1,16 +1,17 @@
 """A plan's graph, and a run's: its pinned plan with the state of each node."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from mini_ork.errors import MiniOrkError
-from mini_ork.operations.explain import Arrow, StepGraph
+from mini_ork.operations.explain import EdgeKind, StepGraph, describe_condition
 from mini_ork.operations.inspecting.runs import nodes_of
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
 from mini_ork.workflow.outcome import FINAL
-from mini_ork.workflow.plan import ACCEPT, MODULE, Plan, Step
+from mini_ork.workflow.plan import ACCEPT, MODULE, Condition, Plan, Step
 
 
 class GraphNode(NamedTuple):
@@ -27,16 +28,30 @@ class GraphNode(NamedTuple):
     cost_usd: float | None = 0.0
 
 
+class GraphEdge(NamedTuple):
+    source: str
+    target: str
+    kind: EdgeKind
+    rounds: int | None
+    when: tuple[str, ...]  # Names of conditions, of which one must hold.
+    condition: str | None  # The same in words.
+
+
 class Graph(NamedTuple):
     nodes: list[GraphNode]  # By layer, then as in the file.
-    edges: list[Arrow]
+    edges: list[GraphEdge]
 
 
-def plan_graph(plan: Plan) -> Graph:
+def plan_graph(plan: Plan, conditions: Iterable[Condition]) -> Graph:
     shape = StepGraph(plan)
     layers = shape.layers()
     nodes = (_node(step, layers[step.name]) for step in plan.steps)
-    return Graph(sorted(nodes, key=lambda node: node.layer), shape.arrows)
+    words = {condition.name: describe_condition(condition) for condition in conditions}
+    edges = [
+        GraphEdge(*arrow, condition=" or ".join(words.get(name, name) for name in arrow.when) or None)
+        for arrow in shape.arrows
+    ]
+    return Graph(sorted(nodes, key=lambda node: node.layer), edges)
 
 
 def run_graph(store: Store, home: Path, row: RunRow, problems: list[str]) -> Graph:
@@ -62,6 +77,11 @@ def _node(step: Step, layer: int) -> GraphNode:
     return GraphNode(step.name, step.node.type, layer, step.standby, lane, approval)
 
 
+def _conditions_in_module(plan: Plan) -> list[Condition]:
+    """A plan only names its conditions. They are constants of the module that holds its steps' functions."""
+    return [each for each in plan.steps[0].function.__globals__.values() if isinstance(each, Condition)]
+
+
 @lru_cache(maxsize=256)
 def _pinned_graph(home: Path, pin: str) -> Graph:
     """The generated module alone is loaded, and only while its folder has the digest that names it."""
@@ -71,7 +91,8 @@ def _pinned_graph(home: Path, pin: str) -> Graph:
     folder = pinned_folder(home, pin)
     try:
         if digest_of(read_recipe(folder, home)) == pin:
-            return plan_graph(load_plan(folder / MODULE))
+            plan = load_plan(folder / MODULE)
+            return plan_graph(plan, _conditions_in_module(plan))
     except (Exception, SystemExit) as error:
         raise MiniOrkError(f"the run's plan in {folder} cannot be loaded: {error!r}") from error
     raise MiniOrkError(f"the run's plan in {folder} is missing or has changed")

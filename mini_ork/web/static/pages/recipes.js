@@ -15,14 +15,13 @@ export const view = ({ recipes }) => [
     "div.card",
     table(recipes, (recipe) => recipe.path, [
       ["Recipe", summary, "main"],
-      [
-        "From",
-        (recipe) => [recipe.origin, " ", recipe.shadowed && badge("shadowed"), recipe.problem && badge("error")],
-      ],
+      ["From", (recipe) => [recipe.origin, " ", recipe.shadowed && badge("shadowed")]],
       [
         "",
-        ({ name, shadowed }) =>
-          !shadowed && h("button", { "aria-label": `Run ${name}`, onclick: () => askToStart(name) }, "Run"),
+        ({ name, shadowed, problem }) =>
+          problem
+            ? h("span.badge.bad", "invalid")
+            : !shadowed && h("button", { "aria-label": `Run ${name}`, onclick: () => askToStart(name) }, "Run"),
       ],
     ]),
   ),

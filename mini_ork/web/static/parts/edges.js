@@ -1,52 +1,112 @@
-// The lines of a graph: straight through each layer, and curved between them.
+// The lines of a graph. Edges that say the same of one target join into a trunk, so ten escalations are one line.
 
 import { h } from "../dom.js";
+import { count } from "../format.js";
 
 const ARROW = 6;
+const LINE_HEIGHT = 14;
+const LABEL_LINE = /\S.{0,27}(?=\s|$)|\S{1,28}/g;
+export const LABEL_FONT = "11px";
 
-export const centre = (place, way) => place.layer * (way.length + way.run) + way.length / 2;
+/** Each node's layer, with no gaps. Of two nodes in one layer that an arrow joins, the later moves down. */
+export function layersOf(nodes, arrows) {
+  const depths = [...new Set(nodes.map((node) => node.layer))].sort((a, b) => a - b);
+  const into = Map.groupBy(arrows, (arrow) => arrow.target);
+  const outOf = Map.groupBy(arrows, (arrow) => arrow.source);
+  const layers = new Map();
+  for (const { name, layer } of nodes) {
+    const ends = [...(into.get(name) ?? []), ...(outOf.get(name) ?? [])].flatMap((each) => [each.source, each.target]);
+    layers.set(name, Math.max(depths.indexOf(layer), ...ends.map((end) => (layers.get(end) ?? -1) + 1)));
+  }
+  return layers;
+}
 
-/** A stretch that edges share is drawn once, or its dashes would fill each other's gaps. The selected node's go first. */
+/** Cuts arrows into links between neighbouring layers. An end is a node's name, or the id of a joint in a trunk. */
+export function linksOf(arrows, layers) {
+  const links = new Map();
+  for (const arrow of arrows) {
+    const { source, target } = arrow;
+    const [kind, label] = [arrow.kind === "repeat" ? "retry" : arrow.kind, labelOf(arrow)];
+    const step = Math.sign(layers.get(target) - layers.get(source));
+    let [from, layer] = [source, layers.get(source)];
+    do {
+      layer += step;
+      const to = layer === layers.get(target) ? target : JSON.stringify([kind, label, target, layer]);
+      const id = JSON.stringify([from, to, kind, label]);
+      if (!links.has(id)) links.set(id, { from, to, layer, step, kind, label, target, sources: new Set(), lines: [] });
+      links.get(id).sources.add(source);
+      from = to;
+    } while (from !== target);
+  }
+  placeLabels([...links.values()].filter((link) => link.to === link.target));
+  return [...links.values()];
+}
+
+/** A label stands where its link arrives. Retries of one node that all say the same say it once, on the busiest. */
+function placeLabels(arrivals) {
+  for (const links of Map.groupBy(arrivals, ({ kind, target }) => `${kind} ${target}`).values()) {
+    const agree = links.every(({ kind, label }) => kind === "retry" && label === links[0].label);
+    const labelled = agree ? links.toSorted((a, b) => b.sources.size - a.sources.size).slice(0, 1) : links;
+    for (const link of labelled) link.lines = link.label.split("\n").flatMap((part) => part.match(LABEL_LINE) ?? []);
+  }
+}
+
+function labelOf({ kind, rounds, condition }) {
+  const test = condition ? `if ${condition}` : kind === "repeat" && "if it passes";
+  return [test, rounds !== null && `at most ${count(rounds, "round")}`].filter(Boolean).join(",\n");
+}
+
+export function labelSize(lines, widthOf) {
+  return lines.length ? [Math.max(...lines.map(widthOf)) + 8, lines.length * LINE_HEIGHT + 2] : [0, 0];
+}
+
+/** A route is a link with its `stops`, each `{across, along, length}`: a line runs straight through each one's length. */
 export function edgeViews(routes, way, selected) {
-  const isFaint = ({ edge }) =>
-    Boolean(selected) && edge.kind !== "forward" && edge.from !== selected && edge.to !== selected;
-  const drawn = new Set();
-  const isNew = (kind, stretch) => !drawn.has(kind + stretch) && drawn.add(kind + stretch);
-  return routes
-    .toSorted((a, b) => isFaint(a) - isFaint(b))
-    .map((route) => {
-      const { edge, stops } = route;
-      const all = stops[0].layer === stops.at(-1).layer ? [detour(stops, way)] : stretches(stops, edge.kind, way);
-      const own = all.filter((stretch) => isNew(edge.kind, stretch));
-      const props = { d: own.join(""), "marker-end": own.at(-1) === all.at(-1) && `url(#arrow-${edge.kind})` };
-      return h(
-        "path.edge",
-        { ...props, class: `${edge.kind}${isFaint(route) ? " faint" : ""}` },
-        h("title", `${edge.from} → ${edge.to}: ${edge.about}`),
-      );
-    });
+  const classOf = ({ kind, sources, target }) =>
+    selected && kind !== "forward" && target !== selected && !sources.has(selected) ? `${kind} faint` : kind;
+  const line = (route) =>
+    h(
+      "path.edge",
+      {
+        class: classOf(route),
+        d: pathOf(route, way),
+        "marker-end": route.to === route.target && `url(#arrow-${route.kind})`,
+      },
+      h("title", `${route.kind} to ${route.target}${route.label && `, ${route.label}`}`),
+    );
+  const label = (route) => labelView(route, way, classOf(route));
+  return [routes.map(line), routes.filter((route) => route.lines.length).map(label)];
 }
 
-function stretches(stops, kind, way) {
-  const half = (Math.sign(stops.at(-1).layer - stops[0].layer) * way.length) / 2;
-  const across = (stop, other) => stop.across + (stop.node ? port(kind, other.across - stop.across) * way.port : 0);
-  return stops.slice(1).map((to, index) => {
-    const from = stops[index];
-    const [a, b, start, end] = [across(from, to), across(to, from), centre(from, way) + half, centre(to, way) - half];
-    const [middle, landing] = [(start + end) / 2, end - (to.node ? Math.sign(half) * ARROW : 0)];
-    const through = `M${way.point(a, from.node ? start : start - 2 * half)}L${way.point(a, start)}`;
-    return `${through}C${way.point(a, middle)} ${way.point(b, middle)} ${way.point(b, landing)}`;
+function pathOf({ stops, from, to, target, sources, step: heading }, way) {
+  if (!heading) return loopOf(stops, way);
+  const edgeOf = (stop, side) => stop.along + (side * heading * stop.length) / 2;
+  const curves = stops.slice(1).map((stop, index) => {
+    const before = stops[index];
+    const end = edgeOf(stop, -1) - (stop === stops.at(-1) && to === target ? heading * ARROW : 0);
+    const middle = (edgeOf(before, 1) + end) / 2;
+    // A joint's length is drawn by the one link that leaves it, or dashes would fill each other's gaps.
+    const through = index > 0 || !sources.has(from) ? `L${way.point(before.across, edgeOf(before, 1))}` : "";
+    return `${through}C${way.point(before.across, middle)} ${way.point(stop.across, middle)} ${way.point(stop.across, end)}`;
   });
+  return `M${way.point(stops[0].across, edgeOf(stops[0], sources.has(from) ? 1 : -1))}${curves.join("")}`;
 }
 
-/** Forward edges meet a node in the middle, and the others on the side that they come from. */
-function port(kind, towards) {
-  if (kind === "forward") return 0;
-  return Math.abs(towards) > 20 ? Math.sign(towards) : { retry: -1, escalate: 1 }[kind];
+/** From a node's side back to it. */
+function loopOf([{ across, along }], way) {
+  const at = (out, by) => way.point(across + out, along + by);
+  return `M${at(0, 10)}C${at(26, 14)} ${at(26, -12)} ${at(ARROW, -10)}`;
 }
 
-/** From a node to itself, or to another in its layer. */
-function detour([from, to], way) {
-  const [a, b, side] = [from.across + way.port, to.across + way.port / 2.5, centre(from, way) + way.length / 2];
-  return `M${way.point(a, side)}C${way.point(a, side + 26)} ${way.point(b, side + 26)} ${way.point(b, side + ARROW)}`;
+function labelView({ lines, middle, size: [width, height] }, way, kind) {
+  const [x, y] = way.point(middle.across, middle.along);
+  return h(
+    "g.edge-label",
+    { class: kind, transform: `translate(${x} ${y - height / 2})` },
+    h("rect", { x: -width / 2, width, height, rx: 4 }),
+    h(
+      "text",
+      lines.map((line, index) => h("tspan", { x: 0, y: (index + 1) * LINE_HEIGHT - 2 }, `${line} `)),
+    ),
+  );
 }
