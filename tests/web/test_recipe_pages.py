@@ -41,8 +41,10 @@ def test_a_recipe_is_explained_and_its_run_has_the_same_graph(project, served, t
         edge("check", "implementer", "retries", max_rounds=3),
     ]
     project.recipe(nodes, edges, {"check": "echo fine"})
+    project.script({"implementer": [{"reply": "Done."}]})
     visit(tab, served, "recipes/job")
-    labels = ['if /go in found.json matches {"const": true}', "at most 3 rounds"]
+    # The failure policy gives `implementer` and `accept` two rounds, and `check` has three, in `accept` too.
+    labels = ['if /go in found.json matches {"const": true}', *["at most 2 rounds", "at most 3 rounds"] * 2]
     expect(tab.locator(".edge-label")).to_have_text(labels)
     explained = project.cli("explain", "job").stdout.partition("\n")[2]
     assert tab.get_by_label("What it does").locator(".body").inner_text().split() == explained.split()
