@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,10 @@ class RunWorkspace:
     def environment(self, env: Mapping[str, str], checkout: Path) -> dict[str, str]:
         """`env`, and what makes Python import the code of that checkout wherever an editable install points."""
         return dict(env)
+
+    def caches(self, checkout: Path) -> dict[str, Path]:
+        """The build caches of a model's commands in that checkout, by the variable that names each."""
+        return {}
 
     def reset(self) -> None:
         """Undo whatever was written since the last checkpoint."""
@@ -67,6 +71,23 @@ class WorktreeWorkspace(RunWorkspace):
     def environment(self, env: Mapping[str, str], checkout: Path) -> dict[str, str]:
         packages = self.worktree.packages
         return redirecting({**env, **(packages.variables if packages else {})}, checkout, self.worktree.origins)
+
+    def caches(self, checkout: Path) -> dict[str, Path]:
+        """Go builds outside the checkout, its standard library too. No verifier reads this copy of the base's cache."""
+        from mini_ork.verify.dependencies.build_products import BuildCaches
+
+        if not self._has_go:
+            return {}
+        folder = checkout.with_suffix(".go-cache")
+        if not folder.exists():
+            BuildCaches(self.worktree.repository.common_dir, self.worktree.began).provide("go", folder, to_base=False)
+        return {"GOCACHE": folder}
+
+    @cached_property
+    def _has_go(self) -> bool:
+        from mini_ork.vcs.repository import list_tree
+
+        return any(f"/{path}".endswith("/go.mod") for path in list_tree(self.worktree.repository, self.base_tree).files)
 
     def reset(self) -> None:
         self.worktree.restore(self.tree)

@@ -81,7 +81,7 @@ class PolicyMaker:
             yield self._policy(command, Path(folder).resolve())
 
     def _policy(self, command: Command, scratch: Path) -> SandboxPolicy:
-        grants, env = self._project.sandbox.plus(command.grants), _private_environment(command.env, scratch)
+        grants, env = self._project.sandbox.plus(command.grants), _private_environment(command, scratch)
         granted_read, granted_write, sockets = map(self._granted, (grants.read, grants.write, grants.sockets))
         needed = [path for path in (command.cwd, *command.readable) if not self._is_redirected(path)]
         writable = [path for path in command.writable if not self._is_redirected(path)]
@@ -219,14 +219,16 @@ def _has_links(path: Path) -> bool:
     return os.path.exists(path) and os.path.realpath(path) != str(path)
 
 
-def _private_environment(env: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    """An empty home folder takes every tool's cache. Links in it lead to what is installed in the real one."""
+def _private_environment(command: Command, scratch: Path) -> dict[str, str]:
+    """An empty home folder takes every cache but the command's own. Links lead to what the real one has installed."""
+    env, own = command.env, set(map(str, command.writable))
+    moved = {name for name in MOVED if env.get(name) not in own}
     for name in ("tmp", "home"):
         (scratch / name).mkdir()
     for usual, place in home_folders(env).items():
         link = scratch / "home" / usual
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(place)
-    kept = {name: value for name, value in env.items() if name not in MOVED and not name.startswith("XDG_")}
+    kept = {name: value for name, value in env.items() if name not in moved and not name.startswith("XDG_")}
     no_system_git = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}  # Git stops at a file that it cannot read.
     return {**kept, **no_system_git, "HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp")}

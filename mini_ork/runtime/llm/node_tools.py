@@ -92,12 +92,13 @@ class NodeTools:
 
     def _command(self, line: str, checkout: Path, seconds: float) -> Command:
         request = self._request
+        caches = self._call.workspace.caches(checkout)
         return Command(
             shell(f"exec 2>&1\n{line}"),
             checkout,
-            self._call.step.in_project(request.env, checkout),
+            self._call.step.in_project(request.env, checkout) | {name: str(path) for name, path in caches.items()},
             seconds,
             cancel=request.cancel,
             readable=(*request.readable, *self._call.workspace.borrowed, GUEST, *self._run_files.readable()),
-            writable=(checkout,) if self._call.workspace.tree else (),
+            writable=(checkout, *caches.values()) if self._call.workspace.tree else (),
         )

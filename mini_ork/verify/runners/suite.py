@@ -320,7 +320,8 @@ def _export(name: str, value: str, given: str) -> str:
     """What an earlier step has exported stays. A list of options gets the adapter's after it."""
     ours = shlex.quote(value)
     otherwise = f' || export {name}="${name} "{ours}' if name.endswith(("OPTS", "OPTIONS", "FLAGS")) else ""
-    return f'[ "${{{name}-}}" = {shlex.quote(given)} ] && export {name}={ours}{otherwise}; '
+    untouched = f'[[ -z "${{{name}-}}" || "${name}" = {shlex.quote(given)} ]]'  # A sandbox removes some variables.
+    return f"{untouched} && export {name}={ours}{otherwise}; "
 
 
 def _holds(files: TreeFiles, name: str) -> bool:
