@@ -397,7 +397,7 @@ class _Publisher:
         """Refuse to deliver an epic's change, or a follow-up, to a place that lacks the work it builds on."""
         if runs := self._parents_lacking(onto):
             message = f"run {self.row.id} builds on work that {name} lacks: {', '.join(reversed(runs))}"
-            fix = f"publish those runs in that order, until {name} has their work; then publish this one"
+            fix = f"publish those runs in that order, or push them if they are merged, until {name} has their work"
             raise MiniOrkError(message, fix)
 
     def _parents_lacking(self, onto: str) -> list[str]:

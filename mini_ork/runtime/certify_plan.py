@@ -34,6 +34,10 @@ _NO_LANE = (
     "The change was not challenged: no lane can call tools. Add one with `mini-ork init`, or run `mini-ork verify`, "
     "which judges a change by its own tests, with no model."
 )
+_NO_LANE_ON_BASE = (
+    "The change was not challenged: lanes are read from the base, where none can call tools. Merge your lanes first, "
+    "or set MINI_ORK_HOME to a folder outside the repository that has a copy of your config folder."
+)
 _SUMMARY = "Shown: the bug was reproduced and is gone, no test broke, and the challenge found nothing."
 
 
@@ -102,7 +106,8 @@ def challenge_fully(call: NodeCall, subject: Subject) -> Report | Outcome:
     if request.tests is not None:
         answer: Report | Outcome = _repeat(call, subject, request.tests, request.doubt)
     elif not challenge.lanes_for(call):
-        return Report(Result.UNVERIFIED, _NO_LANE)
+        bindings = call.step.session.bindings
+        return Report(Result.UNVERIFIED, _NO_LANE if bindings.lane_settings == bindings.home else _NO_LANE_ON_BASE)
     else:
         answer = challenge.challenge(call, subject)
     if isinstance(answer, Report) and answer.verdict is Result.VACUOUS:

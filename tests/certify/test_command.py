@@ -150,6 +150,16 @@ def test_with_no_lane_a_given_test_can_refute_and_nothing_can_prove(tmp_path):
     assert "mini-ork verify" in answer["cause"]["detail"]
 
 
+def test_lanes_that_come_with_the_change_are_named_as_the_cause(tmp_path):
+    project = fixed(tmp_path)
+    with ModelServer(CHALLENGE) as server:
+        commit(
+            project, {".mini-ork/config/providers.yaml": json.dumps({"providers": {"a": lane(server)}})}, "Add a lane"
+        )
+        code, answer = certify(project, change=("HEAD~2..HEAD",))
+    assert (code, server.requests) == (3, []) and "read from the base" in answer["cause"]["detail"], answer
+
+
 def test_a_named_test_is_taken_from_the_head(tmp_path):
     project = fixed(tmp_path)
     head = project.git("rev-parse", "HEAD").strip()
