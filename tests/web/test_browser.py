@@ -214,7 +214,7 @@ def test_findings_costs_and_the_queue_show_their_data_and_a_refused_start_keeps_
     expect(tab.get_by_label("Findings")).to_contain_text("error[unknown-node]")
     tab.expected.append(REFUSED)
     tab.keyboard.press("n")
-    tab.locator("dialog select").select_option("broken")
+    tab.locator("dialog [name=recipe]").select_option("broken")
     tab.get_by_label("Kickoff").fill("A long thought")
     tab.keyboard.press("Control+Enter")
     expect(tab.locator("dialog").get_by_role("alert")).to_contain_text("nobody")

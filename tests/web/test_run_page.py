@@ -59,6 +59,8 @@ def test_the_failing_round_leads_and_a_veto_is_prose(project, served, tab):
     earlier = tab.get_by_label("Earlier rounds").locator("summary", has_text="check, round 1")
     expect(earlier).to_contain_text("still wrong")
     expect(tab.get_by_label("Outcome").get_by_text("noise")).to_be_hidden()
+    tab.locator('[data-node="reviewer"]').click()
+    expect(tab.locator("#panel .veto").first).to_contain_text("Problem: <b>Too</b> short")
 
     open_run(tab, served, project.run("--budget=0").run_id)
     expect(tab.get_by_label("Inbox item 1")).to_contain_text("USD for the run")

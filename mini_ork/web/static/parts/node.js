@@ -4,6 +4,7 @@ import { choosing } from "../address.js";
 import { h } from "../dom.js";
 import { count, duration, money, sentence, words } from "../format.js";
 import { badge, facts, fold, textBlock } from "./basics.js";
+import { vetoView } from "./reasons.js";
 
 export function nodePanel({ node, rounds }) {
   const { type, lane, finish_reason: reason } = node;
@@ -32,7 +33,7 @@ function unstarted({ standby, state }) {
   return state === "skipped" ? "The run did not reach it." : "It has not started yet.";
 }
 
-function roundView({ round, state, detail, seconds, cost_usd, files }) {
+function roundView({ round, state, finish_reason, detail, seconds, cost_usd, files }) {
   return h(
     "div.stack.tight",
     { key: round },
@@ -43,7 +44,7 @@ function roundView({ round, state, detail, seconds, cost_usd, files }) {
       h("span.grow"),
       h("span.muted", `${duration(seconds)} · ${money(cost_usd)}`),
     ),
-    detail && h("p.prose", detail),
+    detail && (finish_reason === "changes_requested" ? vetoView(detail) : h("p.prose", detail)),
     files.map(fileView),
   );
 }

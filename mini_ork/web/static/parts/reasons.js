@@ -78,7 +78,7 @@ function findingsView(run, { reason, detail, blame = "work", evidence }) {
 }
 
 /** A review is a list of findings, or JSON in whatever shape its recipe asked for. */
-function vetoView(detail) {
+export function vetoView(detail) {
   let review;
   try {
     const { verdict, pass, ...rest } = JSON.parse(detail);
