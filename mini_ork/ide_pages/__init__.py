@@ -22,6 +22,7 @@ PAGES = {
     "diff": "runs",
     "changes": "changes",
     "lines": "changes",
+    "documents": "documents",
     "inbox": "overview",
     "recipes": "overview",
     "costs": "overview",

@@ -13,8 +13,10 @@ from pygments.lexers import TextLexer, find_lexer_class_for_filename
 
 from mini_ork.errors import MiniOrkError
 from mini_ork.operations.inspecting.changes import changed_files, run_patch
+from mini_ork.operations.inspecting.documents import judged_patch
 from mini_ork.operations.inspecting.runs import follow_up_for
 from mini_ork.state.db import Store
+from mini_ork.state.inbox import item_of_run
 from mini_ork.state.runs import observe
 
 FILES = 500  # On one page.
@@ -58,10 +60,10 @@ class ChangedFile(NamedTuple):
     patches: list[str]  # Two if a file became a link, or the reverse.
 
 
-def changes_page(store: Store, home: Path, *, run: str, first: int = 1) -> dict[str, Any]:
+def changes_page(store: Store, home: Path, *, run: str, item: int | None = None, first: int = 1) -> dict[str, Any]:
     row, problems = observe(store, home, run), list[str]()
     try:
-        files = _split(run_patch(store, home, row.id))
+        files = _split(_patch(store, home, row.id, item))
     except MiniOrkError as error:
         files = []
         problems.append(f"the change cannot be read: {error.message}")
@@ -87,15 +89,17 @@ def changes_page(store: Store, home: Path, *, run: str, first: int = 1) -> dict[
         "run_id": row.id,
         "files": listed,
         "file_count": len(files),
-        "follow_up": follow_up_for(row),
+        "follow_up": None if item else follow_up_for(row),
         "verdict": row.verdict,
         "problems": problems,
     }
 
 
-def lines_page(store: Store, home: Path, *, run: str, file: int, first: int = 1) -> dict[str, Any]:
+def lines_page(
+    store: Store, home: Path, *, run: str, file: int, item: int | None = None, first: int = 1
+) -> dict[str, Any]:
     row = observe(store, home, run)
-    files = _split(run_patch(store, home, row.id))
+    files = _split(_patch(store, home, row.id, item))
     if file > len(files):
         raise MiniOrkError(f"the change of run {row.id} has no file {file}", "its changes page numbers them")
     chosen, lines, room = files[file - 1], [], CHARACTERS
@@ -105,6 +109,10 @@ def lines_page(store: Store, home: Path, *, run: str, file: int, first: int = 1)
         if room <= 0:
             break
     return {"run_id": row.id, "path": chosen.path, "lines": _coloured(lines, chosen.path)}
+
+
+def _patch(store: Store, home: Path, run_id: str, item: int | None) -> bytes:
+    return judged_patch(store, home, item_of_run(store, run_id, item)) if item else run_patch(store, home, run_id)
 
 
 def _split(patch: bytes) -> list[ChangedFile]:

@@ -34,7 +34,7 @@ _EFFECTS: dict[str, tuple[str, str]] = {
         "{step} stays failed, and the run takes its escalates_to edge (often a rollback) or ends.",
     ),
     InboxKind.HUMAN: (
-        "The run goes on at {step}. Later nodes read your note. The approval lapses if this work changes.",
+        "The run goes on. Later nodes read your note. The approval lapses if this work changes.",
         _REJECTED_GATE,
     ),
     InboxKind.GATE: ("The gate counts as passed at {step}, for the work as it is now.", _REJECTED_GATE),
@@ -128,7 +128,7 @@ def what_followed(store: Store, home: Path, question: InboxQuestion) -> str:
         return "Merge again for it to take effect." if question.status == InboxStatus.APPROVED else question.if_rejected
     row = observe(store, home, question.root_id)
     if row.status == RunStatus.RUNNING:
-        return "The run is going on."
+        return "The run is going on." if question.status == InboxStatus.APPROVED else question.if_rejected
     if row.status in FINAL:
         return f"The run has ended: {', '.join(filter(None, (row.verdict, row.status.replace('_', ' '))))}."
     if row.status in WAITING and (items := inbox.open_under(store, row.id)):

@@ -163,6 +163,13 @@ def find_item(store: Store, number: int) -> InboxItem:
     raise MiniOrkError(f"there is no inbox item {number}", "`mini-ork inbox` lists the open ones")
 
 
+def item_of_run(store: Store, run_id: str, number: int) -> InboxItem:
+    item = find_item(store, number)
+    if item.run_id != run_id:
+        raise MiniOrkError(f"inbox item {number} is not of run {run_id}", f"its run is {item.run_id}")
+    return item
+
+
 def page_of_items(store: Store, limit: int, *, only_open: bool = True, before: int | None = None) -> list[InboxItem]:
     """Newest first. `before` is the last item of the page before."""
     where = " AND ".join(("status = 'open'" if only_open else "1", "id < ?" if before else "1"))

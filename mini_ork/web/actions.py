@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Self
 
@@ -14,15 +15,17 @@ from mini_ork.errors import MiniOrkError
 from mini_ork.github_text import fenced
 from mini_ork.operations import background
 from mini_ork.operations.discard import WouldLoseWork, discard, preview_losses
-from mini_ork.operations.inbox import InboxQuestion, answer_question
+from mini_ork.operations.inbox import InboxQuestion, answer_question, is_picked_up, what_followed
 from mini_ork.operations.inspecting.runs import follow_up_for
 from mini_ork.operations.previews import ReachedCap, edited_by_hand, merge_target, reached_cap
 from mini_ork.operations.steer import Steered, steer
 from mini_ork.process.command import Process, start_detached
+from mini_ork.state.db import Store
 from mini_ork.state.inbox import open_under
 from mini_ork.state.runs import RunRow
 from mini_ork.web.new_run import check_start
-from mini_ork.web.site import ProjectSite, Refused, RequestBody, answer, parse_error, read_body
+from mini_ork.web.site import ProjectSite, Refused, RequestBody, T, answer, parse_error, read_body
+from mini_ork.workflow.outcome import FINAL
 
 WAITS = 4  # The exit code of a command that waits for a person.
 
@@ -189,13 +192,31 @@ async def answer_item(approve: bool, site: ProjectSite, request: Request) -> Res
     note = (await read_body(request)).text("note")
     item = await run_in_threadpool(_record, site, request.path_params["number"], approve, note)
     resumes = not item.delivers  # The answer to a merge's question takes effect at the next merge.
+    if resumes:
+        await _go_on(site, item)
+    if resumes and not approve:
+        await _lease_is_freed(site, item.root_id)  # Many a rejection ends its run at once.
+    message = await site.wait_for(lambda: _about(site, item, what_followed))
+    return answer({"run_id": item.root_id, "status": item.status, "resumed": resumes, "message": message})
+
+
+async def _go_on(site: ProjectSite, item: InboxQuestion) -> None:
+    """Leave the answer to the process that drives its run, and start one if there is none."""
+    if await site.wait_for(lambda: _about(site, item, is_picked_up)):
+        return
     try:
-        if resumes:
-            await _resume(site, site.run(item.root_id), None)
+        await _resume(site, site.run(item.root_id), None)
     except MiniOrkError as error:
+        # Another answer may have started a process at the same moment.
+        if site.run(item.root_id).status in FINAL or await site.wait_for(lambda: _about(site, item, is_picked_up)):
+            return
         message = f"item {item.id} is {item.status}, but the run did not go on: {error.message}"
         raise MiniOrkError(message, error.fix) from error
-    return answer({"run_id": item.root_id, "status": item.status, "resumed": resumes})
+
+
+def _about(site: ProjectSite, item: InboxQuestion, look: Callable[[Store, Path, InboxQuestion], T]) -> T:
+    with site.store() as store:
+        return look(store, site.home, item)
 
 
 def _record(site: ProjectSite, number: int, approve: bool, note: str) -> InboxQuestion:

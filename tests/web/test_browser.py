@@ -70,8 +70,7 @@ def test_a_run_is_started_followed_approved_and_merged(project, tab):
     expect(tab).to_have_title(re.compile(r"^\(1\) Fix the app"))
 
     item = tab.get_by_label("Inbox item 1")
-    item.get_by_text("Evidence").click()
-    expect(item.locator("pre")).not_to_be_empty()
+    expect(item.locator(".line.added code")).to_have_text("+fixed")
     item.get_by_label("Note").fill("Looks right")
     button(item, "Approve").click()
     expect(tab.locator("#status")).to_have_text("not delivered")

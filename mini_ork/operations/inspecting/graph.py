@@ -84,6 +84,11 @@ def _conditions_in_module(plan: Plan) -> list[Condition]:
 
 @lru_cache(maxsize=256)
 def _pinned_graph(home: Path, pin: str) -> Graph:
+    plan = pinned_plan(home, pin)
+    return plan_graph(plan, _conditions_in_module(plan))
+
+
+def pinned_plan(home: Path, pin: str) -> Plan:
     """The generated module alone is loaded, and only while its folder has the digest that names it."""
     from mini_ork.runtime.recipe_modules import load_plan
     from mini_ork.runtime.recipe_snapshot import digest_of, pinned_folder, read_recipe
@@ -91,8 +96,7 @@ def _pinned_graph(home: Path, pin: str) -> Graph:
     folder = pinned_folder(home, pin)
     try:
         if digest_of(read_recipe(folder, home)) == pin:
-            plan = load_plan(folder / MODULE)
-            return plan_graph(plan, _conditions_in_module(plan))
+            return load_plan(folder / MODULE)
     except (Exception, SystemExit) as error:
         raise MiniOrkError(f"the run's plan in {folder} cannot be loaded: {error!r}") from error
     raise MiniOrkError(f"the run's plan in {folder} is missing or has changed")

@@ -24,7 +24,7 @@ from mini_ork.state.runs import RunRow, create_run, find_run
 from support.inspecting import fixing, look, patch, refusal
 from support.projects import chain, edge, node, wait_for
 
-LISTS = [name for name in PAGES if name not in ("run", "node", "diff", "changes", "lines")]
+LISTS = [name for name in PAGES if name not in ("run", "node", "diff", "changes", "lines", "documents")]
 RETRY = [edge("check", "implementer", "retries", max_rounds=2)]
 
 

@@ -4,12 +4,17 @@
 import { page } from "../api.js";
 import { h } from "../dom.js";
 import { chooser, empty, heading, runLink } from "../parts/basics.js";
+import { loadJudged } from "../parts/documents.js";
 import { pager } from "../parts/lists.js";
 import { questionView } from "../parts/question.js";
 
 const ADVICE = "A run asks here when it reaches a review, a gate or a budget cap, or when a failure escalates.";
 
-export const load = ({ choices: { all, before } }) => page("inbox", { all, before });
+export async function load({ choices: { all, before } }) {
+  const data = await page("inbox", { all, before });
+  await loadJudged(data.items);
+  return data;
+}
 
 let shown = new Map(); // The items on the page by id, in the order in which they came.
 

@@ -7,6 +7,7 @@ import { asText, clip, duration, money, words } from "../format.js";
 import { activityView } from "../parts/activity.js";
 import { badge, card, chooser, empty, facts, problemView, prose, runLink, statusOf, when } from "../parts/basics.js";
 import { diffView, loadDiff } from "../parts/diff.js";
+import { documentsOf, documentsView, loadJudged } from "../parts/documents.js";
 import { drawGraph } from "../parts/graph.js";
 import { runsTable } from "../parts/lists.js";
 import { excerptView, nodePanel } from "../parts/node.js";
@@ -26,7 +27,8 @@ export async function load({ id, choices }) {
   const data = await page("run", { run: id });
   const named = data.graph.nodes.some((node) => node.name === choices.node);
   const [node, diff] = await Promise.all([named && page("node", { run: id, node: choices.node }), diffOf(data)]);
-  return { ...data, node, diff };
+  const [documents] = await Promise.all([documentsOf(data), loadJudged(data.inbox)]);
+  return { ...data, node, diff, documents };
 }
 
 /** The change is read and parsed again only when it can have changed. */
@@ -39,7 +41,8 @@ async function diffOf({ run, files, timeline }) {
 
 export function view(data, { choices }) {
   const tab = Object.hasOwn(TABS, choices.tab) ? choices.tab : "overview";
-  const labels = { overview: "Overview", changes: `Changes (${data.file_count})`, kickoff: "Kickoff" };
+  const made = data.file_count + (data.documents?.document_count ?? 0);
+  const labels = { overview: "Overview", changes: `Changes (${made})`, kickoff: "Kickoff" };
   return [
     header(data),
     [...data.problems, ...(data.node?.problems ?? [])].map((message) => problemView({ message })),
@@ -88,15 +91,16 @@ function overview(data) {
   const graph = drawGraph(nodes, data.graph.edges, data.node?.node?.name);
   const panel = data.node && nodePanel(data.node);
   const diff = data.diff && card("Changes", h("div.body.stack.tight", diffView(data.diff)));
+  const documents = data.documents && card("Documents", h("div.body.stack.tight", documentsView(data.documents)));
   const past = data.run.status !== "running" && activityView(data);
   // The runs of `verify` and `certify` are one step, which needs no graph.
-  if (nodes.length === 1) return [panel, verdictView(data), diff, timelineView(data.timeline), past];
+  if (nodes.length === 1) return [panel, verdictView(data), documents, diff, timelineView(data.timeline), past];
   return [
     graph.wide && graph.view,
     h(
       "div.split",
       h("div.stack", !graph.wide && graph.view, timelineView(data.timeline), past),
-      h("div.stack", panel, verdictView(data), diff),
+      h("div.stack", panel, verdictView(data), documents, diff),
     ),
     data.children.length > 0 && card("Child runs", runsTable(data.children)),
   ];
@@ -107,8 +111,8 @@ function about({ type, state, rounds, seconds, cost_usd }) {
   return [rounds > 1 && `×${rounds}`, duration(seconds), cost_usd !== 0 && money(cost_usd)].filter(Boolean).join(" · ");
 }
 
-function changes({ diff }) {
-  if (diff) return diffView(diff);
+function changes({ diff, documents }) {
+  if (diff || documents) return [documents && documentsView(documents), diff && diffView(diff)];
   return h("div.card", empty("No changes", "Edits to the project appear here as each node finishes."));
 }
 

@@ -11,9 +11,9 @@ const SIGNS = { added: "+", removed: "-", same: " " };
 const STEPS = { ArrowUp: -1, ArrowDown: 1 };
 const drawn = new WeakMap();
 
-/** What `diffView` draws. It grows as the reader asks for more files and lines. */
-export async function loadDiff(run) {
-  const diff = await page("changes", { run });
+/** What `diffView` draws. With an inbox item, the change as it was when asked. It grows as the reader asks for more files and lines. */
+export async function loadDiff(run, item) {
+  const diff = { ...(await page("changes", { run, item })), item };
   diff.files.forEach(noteIfOpen);
   return diff;
 }
@@ -31,14 +31,15 @@ export function diffView(diff) {
 
 const moreFiles = (diff) =>
   fetchInto(diff, async () => {
-    const { files } = await page("changes", { run: diff.run_id, first: diff.files.length + 1 });
+    const { files } = await page("changes", { run: diff.run_id, item: diff.item, first: diff.files.length + 1 });
     files.forEach(noteIfOpen);
     diff.files.push(...files);
   });
 
 const moreLines = (diff, file) =>
   fetchInto(file, async () => {
-    const { path, lines } = await page("lines", { run: diff.run_id, file: file.number, first: file.lines.length + 1 });
+    const place = { run: diff.run_id, item: diff.item, file: file.number, first: file.lines.length + 1 };
+    const { path, lines } = await page("lines", place);
     if (path !== file.path) throw new Error("the change is no longer the one shown");
     file.lines.push(...lines);
   });

@@ -7,6 +7,7 @@ import { sentence } from "../format.js";
 import { announce, redraw, reload } from "../signals.js";
 import { badge, problemView, prose, recordedErrorView, runLink, when } from "./basics.js";
 import { inform } from "./dialog.js";
+import { judgedView } from "./documents.js";
 import { draft, draftBox, dropDraft } from "./drafts.js";
 import { evidenceFold } from "./evidence.js";
 
@@ -19,6 +20,7 @@ const KINDS = {
   expectation: "Changed tests",
   dispute: "Disputed test",
 };
+const ABOUT_THE_WORK = ["human", "gate", "budget"]; // They have no evidence but the work itself.
 const sending = new Set();
 
 export function questionView(item) {
@@ -36,7 +38,8 @@ export function questionView(item) {
     h(
       "div.body.stack.tight",
       item.kind === "budget" ? recordedErrorView(item.summary) : h("p.prose", sentence(item.summary)),
-      evidence(item),
+      !ABOUT_THE_WORK.includes(item.kind) && evidence(item),
+      judgedView(item),
       open ? answers(item) : item.note && h("p.prose.muted", `Note: ${item.note}`),
     ),
   );
@@ -61,12 +64,12 @@ function answers(item) {
       h("strong", "If you reject: "),
       prose(item.if_rejected),
     ),
-    draftBox(draftOf(item), { rows: 2, "aria-label": "Note", placeholder: "A note for the run. A rejection needs one." }),
+    draftBox(draftOf(item), { rows: 2, "aria-label": "Note", placeholder: "A note for the models. A rejection needs one." }),
     h(
       "div.row",
       button("button.primary", "approve"),
       button("button.danger", "reject"),
-      h("a", { href: link("runs", item.run_id, { tab: "changes" }) }, "See the changes"),
+      h("a", { href: link("runs", item.run_id) }, "See the run"),
     ),
   ];
 }
@@ -77,9 +80,9 @@ async function answer(item, verb) {
   sending.add(item.id);
   redraw();
   try {
-    const { status, resumed } = await post(`inbox/${item.id}/${verb}`, { note: draft(draftOf(item)) });
+    const { status, message } = await post(`inbox/${item.id}/${verb}`, { note: draft(draftOf(item)) });
     dropDraft(draftOf(item));
-    announce(`${sentence(status)}. ${resumed ? "The run goes on." : "Merge again for it to take effect."}`);
+    announce(`${sentence(status)}. ${message}`);
   } catch (problem) {
     inform(`Inbox item ${item.id}`, problemView(problem));
   }
