@@ -189,6 +189,7 @@ def test_a_run_is_stopped_resumed_and_discarded_by_keyboard(project, served, tab
     expect(tab.locator("#status")).to_have_text("not delivered")
     expect(tab.locator("dialog")).to_be_hidden()
 
+    tab.expected.append("404")  # The page may ask for the run once more as it goes.
     tab_to("Discard")
     expect(tab.locator("dialog")).to_contain_text("This would lose work")
     assert project.sql("SELECT count(*) FROM task_runs") == [(1,)]
