@@ -21,7 +21,7 @@ from support.projects import Project
 
 LINEAR = 12  # Ten times the time, and a fifth for noise.
 ROUNDS, PATIENCE = 3, 0.7  # No further round begins once a command has taken so many seconds.
-UNTIMED = {"hooks", "serve", "stop", "worker"}  # They run until stopped, or wait for another process, as a hook does.
+UNTIMED = {"serve", "stop", "worker"}  # They run until stopped, or wait for another process.
 CERTIFY = "certify --base HEAD --head fix --test tests/test_leftovers.py"
 
 
@@ -45,15 +45,22 @@ def reading(*commands):
     return [Case(words) for words in commands]
 
 
-FIXED = [*reading("--version", "--help", "completion bash", "vault list"), *spending("new mine", "demo shop")]
+FIXED = [
+    *reading("--version", "--help", "completion bash", "vault list", "skill"),
+    *spending("new mine", "demo shop"),
+]
 INPUTS = [
     Input(inputs.nodes, 200, "nodes", [
         *reading("validate recipes/job", "explain job", "test job", "run job -m Look --dry-run"),
         *spending("compile recipes/job", "plan job -m Look"),
     ]),
-    Input(inputs.steps, 30, "nodes", reading("show last", "logs last", "recover last", "run job -m Look")),
+    Input(inputs.steps, 30, "nodes", reading(
+        "show last", "logs last", "logs last --follow", "recover last", "run job -m Look",
+    )),
+    Input(inputs.planned, 200, "nodes", reading("steer last Hurry")),
     Input(inputs.recipes, 10, "recipes", reading(
         "recipes", "validate recipes", "compile --check recipes", "test", "garden", "classify -m topic1",
+        "mcp", "lsp",  # Their input is closed, so this is their start.
     )),
     Input(inputs.runs, 1000, "runs", reading(
         "board", "status", "cost", "inbox", "lessons", "lessons patterns", "routes", "candidates", "garden",
@@ -62,6 +69,10 @@ INPUTS = [
         *reading("doctor --offline"),
         *spending("init", "run code-fix kickoff.md", CERTIFY, "verify --base HEAD --head fix"),
     ]),
+    Input(inputs.certified, 200, "files", [
+        *reading("certify --check ../certificate.json"), *spending("hooks install claude"),
+    ]),
+    Input(inputs.delivered, 1000, "diff lines", spending("revise last -m More")),
     Input(inputs.tests, 100, "tests", spending("run code-fix kickoff.md", CERTIFY)),
     Input(inputs.lines, 200, "diff lines", spending("run code-fix kickoff.md")),
     Input(inputs.changed, 10, "changed files", spending("run code-fix kickoff.md")),
@@ -85,7 +96,7 @@ def build(folder, builder, size, seed):
 
 
 def once(case, folder, size):
-    codes = (3,) if case.words == CERTIFY else (0,)  # Its lane has no tools, so all runs but the challenge.
+    codes = (3,) if case.words.startswith("certify") else (0,)  # Its lane has no tools, so all runs but the challenge.
     cost = measure(Command([tool("mini-ork"), *case.words.replace("SIZE", str(size)).split()], codes, folder))
     if case.spends:
         folder.rename(Path(tempfile.mkdtemp(dir=folder.parent), "spent"))
@@ -102,7 +113,7 @@ def costs(case, *projects):
 
 
 def label(case):
-    return f"`{re.sub(r' (-m|--base|--head|--test|--repeat) [^ ]+| kickoff.md', '', case.words)}`"
+    return f"`{re.sub(r' (-m|--base|--head|--test|--repeat) [^ ]+| kickoff.md| [^ ]+json', '', case.words)}`"
 
 
 def time_all(chosen, folder, seed):
@@ -127,6 +138,7 @@ def forgotten():
 def isolate():
     """No command may reach the user's runs, keys or git settings, or compile the engine anew."""
     kept = {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TMPDIR") if name in os.environ}
+    kept["PATH"] = f"{tool('mini-ork').parent}{os.pathsep}{kept['PATH']}"  # `hooks install` looks for it there.
     os.environ.clear()
     os.environ.update(kept, GIT_CONFIG_GLOBAL=os.devnull, PYTHON_KEYRING_BACKEND="keyring.backends.null.Keyring")
 

@@ -61,6 +61,12 @@ def nodes(project, size, rng):
     commit(project)
 
 
+def planned(project, size, rng):
+    """A run of that graph that stopped after its planner."""
+    nodes(project, size, rng)
+    do(project, "plan", "job", "-m", "Look")
+
+
 def steps(project, size, rng):
     """A chain of nodes, and a run of it that failed at the last."""
     names = [f"n{index}" for index in range(size)]
@@ -119,6 +125,13 @@ def files(project, size, rng):
     bug(project)
 
 
+def certified(project, size, rng):
+    """A certificate of the fix lies beside the project."""
+    files(project, size, rng)
+    do(project, "certify", "--base", "HEAD", "--head", "fix", code=3)
+    shutil.copy(next(project.home.glob("certificates/*/certificate.json")), project.path.parent)
+
+
 def tests(project, size, rng):
     for first in range(0, size, 50):
         text = "import unittest\n\nfrom shipping import boxes_needed\n\n\nclass Full(unittest.TestCase):\n"
@@ -154,6 +167,13 @@ def proven(project, size, rng):
     project.script({"implementer": [{"reply": "Written.", "files": added}]})
     commit(project)
     do(project, "run", "job", "-m", "Write the notes")
+
+
+def delivered(project, size, rng):
+    """That run is merged, and the next one adds a line."""
+    proven(project, size, rng)
+    do(project, "publish", "last", "--merge")
+    project.script({"implementer": [{"reply": "Written.", "files": {"more.txt": "More.\n"}}]})
 
 
 def job(project, size, rng):

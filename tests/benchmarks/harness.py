@@ -52,7 +52,9 @@ def tool(name):
 def measure(command, env=None):
     with tempfile.TemporaryFile() as output:
         start = time.perf_counter()
-        process = subprocess.Popen(command.argv, cwd=command.cwd, env=env, stdout=output, stderr=output)
+        process = subprocess.Popen(
+            command.argv, cwd=command.cwd, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
         _, status, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
