@@ -27,6 +27,7 @@ _REGISTRY = (
     "javascript_results:Jest",
     "javascript_results:Mocha",
     "javascript_results:Tape",
+    "tap_results:Tap",
     "javascript_results:JavaScript",
     # Compiled languages
     "go_results:Go",

@@ -14,6 +14,7 @@ MENDED = CALC.replace("a - b", "a + b")
 HEAD = "const assert = require('assert'), calc = require('../calc');\n"
 MOCHA = HEAD, "describe('calc', () => it('NAME', () => assert.equal(calc.CALL, 1)));\n"
 TAPE = HEAD + "const test = require('tape');\n", "test('NAME', t => { t.equal(calc.CALL, 1); t.end(); });\n"
+TAP = HEAD + "const { test } = require('tap');\n", TAPE[1]
 real = [pytest.mark.heavy, pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")]
 
 
@@ -32,6 +33,7 @@ def installed(tmp_path, package, scripts, tests):
         pytest.param("mocha@6", {"test": "NODE_ENV=test mocha --reporter spec -b"}, MOCHA, marks=real),
         pytest.param("tape@5", {"test": "npm run unit", "unit": "tape 'test/*.js'"}, TAPE, marks=real),
         pytest.param("tape@4", {"test": "node test/calc.js"}, TAPE, marks=real),
+        pytest.param("tap@21", {"test": "tap --bail --disable-coverage --allow-empty-coverage"}, TAP, marks=real),
     ],
 )
 def test_an_unrelated_red_test_neither_prevents_a_pass_nor_hides_harm(tmp_path, package, scripts, style):
