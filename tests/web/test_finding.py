@@ -81,7 +81,9 @@ def test_the_runs_of_a_home_from_0_1_0_are_found(project):
     rows = [row("a", "Le café"), row("b", "Un cafe", 2, **proven), row("c", "Tea", 3, **proven, delivered_at=4)]
     with closing(sqlite3.connect(project.home / "state.db")) as db, db:
         db.executescript("".join(each.read_text() for each in MIGRATIONS[:8]) + "PRAGMA user_version = 8;")
-        db.executemany(f"INSERT INTO task_runs ({runs.COLUMNS}) VALUES ({', '.join('?' * len(rows[0]))})", rows)
+        columns = [name for (name,) in db.execute("SELECT name FROM pragma_table_info('task_runs')")]
+        insert = f"INSERT INTO task_runs VALUES (:{', :'.join(columns)})"
+        db.executemany(insert, [each._asdict() for each in rows])
 
     def listed(*options):
         return [each["run_id"] for each in json.loads(project.cli("status", "--json", *options).stdout)]

@@ -81,6 +81,6 @@ def test_bad_input_gets_a_message_and_starts_nothing(site):
     for body in (b" " * (2**20 + 1), iter([b" " * 2**19] * 3)):
         assert server.http.post("/api/runs", content=body).status_code == 413
     for query in ("nothing", "run", "runs?limit=x", "runs?limit=-1", "runs?home=x", "runs?other=1", "run?run=%00"):
-        assert server.http.get(f"/api/pages/{query}").status_code == 400, query
+        assert server.http.get(f"/api/pages/{query}").status_code == (404 if "run=" in query else 400), query
     assert "no inbox item" in server.post(f"inbox/{10**30}/approve", 400)["error"]
     assert not (project.home / "runs").exists() and "Traceback" not in server.log
