@@ -1,9 +1,11 @@
 """The inbox shows the very work that it asks about, and says what an answer led to."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from playwright.sync_api import expect
 
 from support.browsing import chromium, new_tab, sign_in, visit
-from support.projects import chain, edge, node
+from support.projects import chain, edge, node, wait_for
 from support.serving import serve
 
 REPORT = """# Findings
@@ -58,3 +60,15 @@ def test_a_document_and_a_patch_are_shown_as_they_were_when_asked(project):
         expect(tab.locator(".question")).to_have_count(0)
         expect(tab.get_by_role("heading", name="Findings")).to_be_visible()
         expect(tab.get_by_text("No changes")).to_have_count(0)
+
+
+def test_two_answers_at_once_both_take_effect(project):
+    nodes = [node(name, "researcher", dispatch_mode="parallel") for name in ("left", "right")]
+    edges = [edge("left", "implementer"), edge("right", "implementer")]
+    project.recipe([*nodes, node("implementer")], edges, workflow={"review_after_nodes": ["left", "right"]})
+    project.script({"implementer": [{"reply": "Done.", "files": {"app.txt": "fixed\n"}}]})
+    project.run()
+    with serve(project) as served, ThreadPoolExecutor() as pool:
+        list(pool.map(served.post, ["inbox/1/approve", "inbox/2/approve"]))
+        wait_for(lambda: project.sql("SELECT verdict FROM task_runs") == [("PROVEN",)])
+    assert project.sql("SELECT status FROM inbox") == [("approved",), ("approved",)]
