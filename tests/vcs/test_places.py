@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from mini_ork import resources
 from support.projects import Project, chain, node
 from support.repos import git, write_files
 
@@ -30,6 +33,23 @@ def worktree(project):
     return Path(json.loads(project.cli("show", "last", "--json").stdout)["worktree"])
 
 
+def in_format_8(file):
+    """Put the rows into a database that only the first release's migrations have made."""
+    older = file.with_suffix(".older")
+    with closing(sqlite3.connect(older, isolation_level=None)) as db:
+        for migration in sorted((resources.PACKAGE / "state/migrations").glob("*.sql"))[:8]:
+            db.executescript(migration.read_text())
+        db.execute("ATTACH ? AS newer", [str(file)])
+        tables = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sql%'"
+        for (table,) in db.execute(tables).fetchall():
+            columns = ", ".join(f'"{row[1]}"' for row in db.execute(f"PRAGMA main.table_info({table})"))
+            db.execute(f"INSERT OR REPLACE INTO main.{table} ({columns}) SELECT {columns} FROM newer.{table}")
+        db.execute("PRAGMA main.user_version = 8")
+    for stale in file.parent.glob("state.db*"):
+        stale.unlink()
+    older.rename(file)
+
+
 def as_first_release_left_it(project, ran):
     """The worktree in the home and registered in .git, and a database of format 8."""
     folder = project.home / "worktrees" / ran.run_id
@@ -42,9 +62,7 @@ def as_first_release_left_it(project, ran):
     shutil.rmtree(folder / "main.git")
     shutil.rmtree(project.worktrees.parent)
     (project.home / "location").unlink()
-    project.sql("DROP TABLE location")
-    project.sql("ALTER TABLE task_runs DROP COLUMN delivered_to")
-    project.sql("PRAGMA user_version = 8")
+    in_format_8(project.home / "state.db")
     return folder / "main"
 
 
