@@ -195,7 +195,9 @@ class _Bench(ExitStack):
         change, said = self._subject.change, {}
         for side in ("base", "head") if on == "both" else (on,):
             with self._subject.sites.at(change.base if side == "base" else change.head) as site:
-                ran = site.run(command, limit=_COMMAND_SECONDS)
+                caches = self._call.workspace.caches(site.path)
+                env = {name: str(path) for name, path in caches.items()}
+                ran = site.run(command, env=env, limit=_COMMAND_SECONDS, writable=caches.values())
             ending = "Stopped: its time ran out." if ran.timed_out else f"Exit code {ran.code}."
             said[side] = f"{clipped(self._call.redact(ran.output), USUAL_CHARACTERS)}\n{ending}".lstrip("\n")
         if len(set(said.values())) > 1:
