@@ -79,29 +79,34 @@ def _next_free(store: Store, row: AutomationRow, now: float) -> float:
     return next(slot for slot in Schedule(row.cron, row.zone).after(now) if not table.is_taken(store, row, slot))
 
 
-def hold_reason(store: Store, home: Path, row: AutomationRow) -> str | None:
-    """Why the automation may not start another run: an earlier one is still running, or waits for a person."""
-    for run_id in table.runs_under_way(store, row):
-        if background.is_live(home, run_id):
-            return f"run {run_id} is still running"
-    if waiting := table.waiting_run(store, row):  # Checked second, in case a run starts to wait meanwhile.
-        return f"run {waiting} waits for a person; answer it in `mini-ork inbox` and resume it, or discard it"
-    return None
+def hold_reasons(store: Store, home: Path, rows: list[AutomationRow]) -> dict[str, str]:
+    """Why automations may not start another run, by name: an earlier one is still running, or waits for a person."""
+    names = {row.id: row.name for row in rows}
+    latest = [(row.id, last.run_id) for row in rows if (last := table.last_slot(store, row))]
+    reasons: dict[str, str] = {}
+    for owner, run_id in [*latest, *table.unended_runs(store)]:
+        if owner in names and names[owner] not in reasons and background.is_live(home, run_id):
+            reasons[names[owner]] = f"run {run_id} is still running"
+    for owner, run_id in table.waiting_runs(store):  # Checked second, in case a run starts to wait meanwhile.
+        if owner in names:
+            waits = f"run {run_id} waits for a person; answer it in `mini-ork inbox` and resume it, or discard it"
+            reasons.setdefault(names[owner], waits)
+    return reasons
 
 
 def overview(store: Store, home: Path, now: float) -> list[AutomationListing]:
     rows = {row.name: row for row in table.automation_rows(store)}
     listed = (each for each in table.list_automations(store) if each.name in rows)
-    return [_listed(store, home, rows[each.name], each, now) for each in listed]
+    held = hold_reasons(store, home, list(rows.values()))
+    return [_listed(_observed(store, home, each), rows[each.name], held.get(each.name), now) for each in listed]
 
 
-def _listed(store: Store, home: Path, row: AutomationRow, each: Automation, now: float) -> AutomationListing:
-    each = _observed(store, home, each)
+def _listed(each: Automation, row: AutomationRow, held: str | None, now: float) -> AutomationListing:
     try:
         upcoming = Schedule(row.cron, row.zone).local(row.due_at) + (" (due)" if row.due_at <= now else "")
     except MiniOrkError as error:
         return AutomationListing(each._replace(refusal=_error_text(error)), "-", None)
-    return AutomationListing(each, upcoming, hold_reason(store, home, row))
+    return AutomationListing(each, upcoming, held)
 
 
 def _observed(store: Store, home: Path, each: Automation) -> Automation:
@@ -136,7 +141,7 @@ class _Ticker:
             and self._settled(last.run_id).state == SlotState.STARTING
         ):
             return self._start(row, last)
-        if row.due_at <= now and (why := hold_reason(self._store, self._home, row)):
+        if row.due_at <= now and (why := hold_reasons(self._store, self._home, [row]).get(row.name)):
             return TickReport(row.name, TickAction.HELD, row.due_at, detail=why)
         slot = claim(self._store, row, now, background.new_run_id)
         return slot and self._start(row, slot)

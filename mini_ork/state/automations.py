@@ -53,7 +53,7 @@ class Automation(NamedTuple):
 _ROWS = f"SELECT {', '.join(AutomationRow._fields)} FROM automations"
 _SLOTS = f"SELECT {', '.join(TakenSlot._fields)} FROM automation_slots"
 # From the few runs of a status to their slots, rather than through every slot that was ever taken.
-_ITS_RUNS = "SELECT r.id FROM task_runs r CROSS JOIN automation_slots s ON s.run_id = r.id WHERE +s.automation_id = ?"
+_THEIR_RUNS = "SELECT s.automation_id, r.id FROM task_runs r CROSS JOIN automation_slots s ON s.run_id = r.id WHERE"
 
 
 def list_automations(store: Store) -> list[Automation]:
@@ -117,19 +117,16 @@ def refuse_slot(store: Store, run_id: str, refusal: str) -> None:
     )
 
 
-def runs_under_way(store: Store, row: AutomationRow) -> list[str]:
-    """Those of its runs that a process may be driving: the last, and any that has not ended."""
-    unended = store.execute(f"{_ITS_RUNS} AND r.status IN ('running', 'interrupted')", [row.id])
-    last = last_slot(store, row)
-    return [*([last.run_id] if last else []), *(each[0] for each in unended)]
+def unended_runs(store: Store) -> list[tuple[int, str]]:
+    """The runs that a process may be driving, each after the id of its automation."""
+    return [(each[0], each[1]) for each in store.execute(f"{_THEIR_RUNS} r.status IN ('running', 'interrupted')")]
 
 
-def waiting_run(store: Store, row: AutomationRow) -> str | None:
-    """One that waits for an answer, or to be resumed with it. A run that was denied more money waits for nothing."""
-    found = store.one(
-        f"""{_ITS_RUNS} AND r.status IN ('blocked', 'escalated') AND NOT coalesce((
+def waiting_runs(store: Store) -> list[tuple[int, str]]:
+    """Those that wait for an answer, or to be resumed with it. A run that was denied more money waits for nothing."""
+    found = store.execute(
+        f"""{_THEIR_RUNS} r.status IN ('blocked', 'escalated') AND NOT coalesce((
                 SELECT kind = 'budget' AND status = 'rejected' FROM inbox WHERE run_id = s.run_id ORDER BY id DESC
-            ), 0)""",
-        [row.id],
+            ), 0)"""
     )
-    return found[0] if found else None
+    return [(each[0], each[1]) for each in found]
