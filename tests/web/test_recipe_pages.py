@@ -73,3 +73,12 @@ def test_a_recipe_that_reads_well_but_does_not_compile_is_marked(project, served
     expect(invalid.get_by_role("button")).to_have_count(0)
     invalid.get_by_role("link", name="job").click()
     expect(tab.get_by_label("Findings")).to_contain_text("unknown-node")
+
+
+def test_parallel_nodes_are_drawn_in_the_order_that_explain_gives(project, served, tab):
+    tracks = [[f"{stage}_{each}" for stage in ("read", "draft")] for each in "abcd"]
+    nodes = [node(name, "researcher") for name in ("first", *sum(tracks, []), "last")]
+    project.recipe(nodes, [link for track in reversed(tracks) for link in chain("first", *track, "last")])
+    visit(tab, served, "recipes/job")
+    drawn = ["first", *(track[0] for track in tracks), *(track[1] for track in tracks), "last", "accept"]
+    expect(tab.locator(".node .name")).to_have_text(drawn)

@@ -70,7 +70,9 @@ function narrowest(nodes, arrows) {
   const needed = ({ name, about, state }) =>
     Math.max(nameWidth(name), aboutWidth(state ? LONGEST_PROGRESS : about)) + (state ? 44 : 26);
   const nodeWidth = Math.max(LEAST_WIDTH, ...nodes.map(needed));
-  const links = linksOf(arrows, layers).map((link) => ({ ...link, size: labelSize(link.lines, labelWidth) }));
+  const listed = new Map(nodes.map((node, index) => [node.name, index]));
+  const inOrder = arrows.toSorted((a, b) => listed.get(a.target) - listed.get(b.target));
+  const links = linksOf(inOrder, layers).map((link) => ({ ...link, size: labelSize(link.lines, labelWidth) }));
   const down = arrange(layers, links, nodeWidth, DOWN);
   const leastSideways = new Set(layers.values()).size * (nodeWidth + SIDEWAYS.run);
   if (down.width <= Math.max(HALF_PAGE, leastSideways)) return down;
@@ -101,13 +103,31 @@ function arrange(layers, links, nodeWidth, way) {
   });
   // The plan's layers save the slowest stage. Odd ranks are for labels, and dagre adds a root of its own.
   const ranker = (ranked) => ranked.nodes().forEach((id) => (ranked.node(id).rank = 2 * (graph.node(id)?.layer ?? 0)));
-  layout(graph.setGraph({ nodesep: way.gap, edgesep: 0, ranksep: way.run, ranker }));
+  layout(graph.setGraph({ nodesep: way.gap, edgesep: 0, ranksep: way.run, ranker }), { customOrder });
   const placeOf = (name) => ({ name, ...graph.node(ids.get(name)) });
   const routes = links.map((link, index) => routeOf(link, edges[index], placeOf(link.from), placeOf(link.to)));
   const places = [...layers.keys()].map(placeOf).sort((a, b) => a.y - b.y || a.x - b.x);
   const size = way.point(graph.graph().width, graph.graph().height);
   const [width, height] = size.map((each) => Math.max(each, 0) + 2 * MARGIN);
   return { width, height, nodeWidth, places, routes, way };
+}
+
+/** dagre's search for fewer crossings also reverses nodes to no gain, so its order is taken only if it has fewer. */
+function customOrder(graph, order) {
+  order(graph, { disableOptimalOrderHeuristic: true });
+  const listed = graph.nodes().map((id) => [graph.node(id), graph.node(id).order]);
+  const before = crossings(graph);
+  if (before) order(graph, {});
+  if (crossings(graph) >= before) for (const [node, place] of listed) node.order = place;
+}
+
+function crossings(graph) {
+  const lines = graph.edges().map(({ v, w }) => [graph.node(v), graph.node(w)]);
+  let found = 0;
+  for (const rank of Map.groupBy(lines, ([from]) => from.rank).values()) {
+    for (const [a, b] of rank) found += rank.filter(([c, d]) => a.order < c.order && b.order > d.order).length;
+  }
+  return found;
 }
 
 /** Forward links meet a node in the middle, and the others on the side that they come from. */
