@@ -1,5 +1,6 @@
 """Judge anyone's change, with no model: `mini-ork verify`."""
 
+import re
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -91,7 +92,8 @@ def judge(
 ) -> RunResult:
     """Store and execute a run of a plan that only judges. `folder` is that of the recipe that it came from."""
     context, fork = found.context, found.fork
-    title = f"{'Certify' if task else 'Verify'} {found.name} against {fork.name}"
+    head, base = (re.sub(r"^([0-9a-f]{10})[0-9a-f]{30,}", r"\1", name) for name in (found.name, fork.name))
+    title = f"{'Certify' if task else 'Verify'} {head} against {base}"
     run_id = VERIFICATION + new_run_id(time.time())
     options = options._replace(cwd=found.repository.root, run_id=run_id, learns=False)
     options = with_parameters(options, plan, NO_KICKOFF, _name(folder, plan), context.home)

@@ -159,3 +159,18 @@ def test_a_form_starts_a_run_whose_agent_is_watched_and_steered(project, served,
         assert "Mind the <b>docs</b>" in json.dumps(model.requests[-1].body)
     run_id = served.page("runs")["runs"][0]["run_id"]
     assert "has ended" in served.post(f"runs/{run_id}/steer", 400, note="Too late")["error"]
+
+
+def test_commands_read_as_code_and_a_run_with_no_plan_or_attempt_has_a_page(project, served, tab):
+    check = "echo 'Run `make`, not ``this`` or ` that'; exit 1"
+    project.recipe([node("implementer"), node("check", "verifier")], chain("implementer", "check"), {"check": check})
+    project.script({"implementer": [{"reply": "Done.", "files": {"app.txt": "fixed\n"}}]})
+    open_run(tab, served, project.run().run_id)
+    expect(tab.locator("#cause")).to_contain_text("Run make, not ``this`` or ` that")
+
+    project.sql("DELETE FROM attempts")
+    project.sql("UPDATE task_runs SET pin = 'lost'")
+    tab.reload()
+    expect(tab.get_by_role("alert")).to_be_visible()
+    expect(tab.get_by_label("Verdict")).to_be_visible()
+    expect(tab.get_by_label("Graph")).to_have_count(0)

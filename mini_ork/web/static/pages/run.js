@@ -63,7 +63,7 @@ function header(data) {
       h("h1", run.title),
       h("span", { id: "status", role: "status" }, badge(statusOf(run))),
       h("span.grow"),
-      steering(data),
+      h("div.row", steering(data)),
     ),
     facts({
       Run: h("code", run.run_id),
@@ -88,13 +88,14 @@ function parametersView(parameters) {
 
 function overview(data) {
   const nodes = data.graph.nodes.map((node) => ({ ...node, about: about(node), href: choosing({ node: node.name }) }));
-  const graph = drawGraph(nodes, data.graph.edges, data.node?.node?.name);
   const panel = data.node && nodePanel(data.node);
   const diff = data.diff && card("Changes", h("div.body.stack.tight", diffView(data.diff)));
   const documents = data.documents && card("Documents", h("div.body.stack.tight", documentsView(data.documents)));
   const past = data.run.status !== "running" && activityView(data);
-  // The runs of `verify` and `certify` are one step, which needs no graph.
-  if (nodes.length === 1) return [panel, verdictView(data), documents, diff, timelineView(data.timeline), past];
+  const children = data.children.length > 0 && card("Child runs", runsTable(data.children));
+  // The runs of `verify` and `certify` are one step, and a run whose plan is lost may have none. Neither needs a graph.
+  if (nodes.length <= 1) return [panel, verdictView(data), documents, diff, timelineView(data.timeline), past, children];
+  const graph = drawGraph(nodes, data.graph.edges, data.node?.node?.name);
   return [
     graph.wide && graph.view,
     h(
@@ -102,7 +103,7 @@ function overview(data) {
       h("div.stack", !graph.wide && graph.view, timelineView(data.timeline), past),
       h("div.stack", panel, verdictView(data), documents, diff),
     ),
-    data.children.length > 0 && card("Child runs", runsTable(data.children)),
+    children,
   ];
 }
 

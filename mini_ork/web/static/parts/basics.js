@@ -27,7 +27,8 @@ export const when = (at) => at && h("time.muted", { title: moment(at) }, ago(at)
 export const runLink = (id, label = h("code", id)) => h("a", { href: link("runs", id) }, label);
 
 /** Our own sentences, where `this` is a command. */
-export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+export const prose = (text) =>
+  text.split(/(?<!`)`([^`\n]+)`(?!`)/).map((part, index) => (index % 2 ? h("code", part) : part));
 
 export const heading = (title, ...more) => h("div.row", h("h1.grow", title), more);
 
@@ -40,13 +41,13 @@ export function empty(title, advice, next) {
 }
 
 export function problemView({ message, fix }) {
-  return h("div.notice.bad", { role: "alert" }, h("p.prose", sentence(message)), fix && fixView(fix));
+  return h("div.notice.bad", { role: "alert" }, h("p.prose", prose(sentence(message))), fix && fixView(fix));
 }
 
 /** An error as a run records it: a message, and perhaps a last line with its fix. */
 export function recordedErrorView(text) {
   const [message, fix] = text.split("\nFix: ");
-  return [h("p.prose", sentence(message)), fix && fixView(fix)];
+  return [h("p.prose", prose(sentence(message))), fix && fixView(fix)];
 }
 
 /** A fix is worded for a terminal too. Its alternatives that are a bare option of some command are left out. */

@@ -19,7 +19,7 @@ export function commentOn({ run_id, follow_up, verdict }, path, { before, after,
   const code = pieces.map(([, text]) => text).join("").slice(0, QUOTED_CHARACTERS);
   const name = `comment.${run_id}.${place}`;
   const content = [
-    h("pre.text", code || " "),
+    h("pre.text", code.trim() || " "),
     h("label", "What should change?", draftBox(name, { name: "comment", rows: 4, required: true, autofocus: true })),
     h("p.muted", OUTLOOKS[follow_up]),
     verdict === "PROVEN" && h("label.tick", h("input", { type: "checkbox", name: "same" }), h("span", SAME)),

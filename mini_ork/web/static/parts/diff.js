@@ -4,7 +4,7 @@ import { page } from "../api.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { redraw } from "../signals.js";
-import { problemView } from "./basics.js";
+import { problemView, prose } from "./basics.js";
 import { commentOn } from "./comment.js";
 
 const SIGNS = { added: "+", removed: "-", same: " " };
@@ -101,7 +101,7 @@ function lineView(diff, file, line, index) {
       "code",
       SIGNS[kind],
       pieces.map(([colour, text]) => (colour ? h("span", { class: `syntax-${colour}` }, text) : text)),
-      cut && h("span.wait", " … The line goes on. `mini-ork diff` prints it all."),
+      cut && h("span.wait", prose(" … The line goes on. `mini-ork diff` prints it all.")),
     ),
   );
 }

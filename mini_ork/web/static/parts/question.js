@@ -37,7 +37,7 @@ export function questionView(item) {
     ),
     h(
       "div.body.stack.tight",
-      item.kind === "budget" ? recordedErrorView(item.summary) : h("p.prose", sentence(item.summary)),
+      item.kind === "budget" ? recordedErrorView(item.summary) : h("p.prose", prose(sentence(item.summary))),
       !ABOUT_THE_WORK.includes(item.kind) && evidence(item),
       judgedView(item),
       open ? answers(item) : item.note && h("p.prose.muted", `Note: ${item.note}`),

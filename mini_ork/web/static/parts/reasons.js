@@ -27,8 +27,8 @@ export function reasonsView(data) {
   const last = cause && setbacks.find(({ node, detail }) => node === cause.step && detail === cause.detail);
   const meaning = MEANINGS[run.verdict ?? run.status];
   const parts = [
-    meaning && !inbox.length && h("p", h("strong", meaning), " ", !cause && data.summary),
-    cause && causeView(run, cause, last?.round),
+    meaning && !inbox.length && h("p", h("strong", meaning), " ", !cause && prose(data.summary ?? "")),
+    cause && causeView(run, cause, data.graph.nodes.length > 1 && last?.round),
     data.certificate && certificateView(data.certificate),
     testsView("Turned red", "bad", data.turned_red),
     testsView("Turned green", "good", data.turned_green),
@@ -50,7 +50,7 @@ function causeView(run, cause, round) {
   const by = cause.source && cause.source !== cause.step && `by ${cause.source}`;
   return h(
     "div.notice.stack.tight",
-    { id: "cause", class: cause.blame === "work" ? "bad" : "doubt" },
+    { id: "cause", class: cause.blame === "work" && run.verdict !== "VACUOUS" ? "bad" : "doubt" },
     h(
       "p",
       h("strong", [place, by, round && `in round ${round}`].filter(Boolean).join(" ")),
@@ -70,7 +70,7 @@ function findingsView(run, { reason, detail, blame = "work", evidence }) {
   const [said, fix] = blame === "work" ? [detail] : detail.split("\nFix: ");
   const lead = leadOf(said);
   return [
-    h("p.prose", lead || sentence(words(reason))),
+    h("p.prose", prose(lead || sentence(words(reason)))),
     fix && fixView(fix),
     lead !== said.trim() && fold({}, "Details", textBlock(said)),
     evidence && evidenceFold(run.run_id, evidence, "Evidence"),
@@ -100,7 +100,7 @@ function inWords(value) {
 function setbackView(run, setback) {
   const { node, round, result, reason, detail } = setback;
   const gist = reason === "changes_requested" ? "The reviewer asked for changes." : leadOf(detail);
-  const summary = [h("strong", `${node}, round ${round}`), h("span.muted.grow", gist), badge(result)];
+  const summary = [h("strong", `${node}, round ${round}`), h("span.muted.grow", prose(gist)), badge(result)];
   return fold({ key: `${node} ${round}` }, summary, h("div.body.stack.tight", findingsView(run, setback)));
 }
 

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { words } from "../format.js";
-import { badge, card } from "./basics.js";
+import { badge, card, prose } from "./basics.js";
 import { evidenceFold } from "./evidence.js";
 
 const FINDINGS = {
@@ -30,7 +30,7 @@ export function verdictView({ run, levels, verifiers, challenge }) {
 
 export function statusRows(rows) {
   const row = ([name, { status, detail }]) =>
-    h("div", { key: name }, h("span", words(name)), h("span", badge(status)), h("span.muted", detail));
+    h("div", { key: name }, h("span", words(name)), h("span", badge(status)), h("span.muted", prose(detail)));
   return h("div.levels", Object.entries(rows).map(row));
 }
 
@@ -43,6 +43,6 @@ function challengeView(run, { summary, lane, findings, ...answer }) {
 function verifierView(run, { name, result, evidence, detail, notes = [], already_failing = [] }) {
   const old = already_failing.map((test) => `Failed before the run too: ${test}`);
   const remarks = [...new Set([detail, ...notes, ...old])].filter(Boolean);
-  const summary = [h("strong", name), h("span.muted.grow", detail), badge(result)];
-  return evidenceFold(run.run_id, evidence, summary, remarks.length > 0 && h("div.body.prose", remarks.join("\n")));
+  const summary = [h("strong", name), h("span.muted.grow", prose(detail ?? "")), badge(result)];
+  return evidenceFold(run.run_id, evidence, summary, remarks.length > 0 && h("div.body.prose", prose(remarks.join("\n"))));
 }
