@@ -33,8 +33,9 @@ RECIPE, CALLS = "'recipe-' || (n % 12)", "(VALUES (1), (2), (3), (4), (5))"
 FILLING = [
     f"""INSERT INTO costs SELECT NULL, run, run, 'node-' || column1, 1, 0, 'implementer', 'lane-' || (n + column1) % 6,
         'model-' || n % 4, NULL, 9000, 700, 0, 0, 0.01, 0, 8, began FROM ids CROSS JOIN {CALLS}""",
-    """INSERT INTO inbox SELECT NULL, run, 'publisher', 'human', 'approval', '', 'May this be published?', '',
-        iif(n % 100 = 1, 'open', 'approved'), '', began, NULL FROM ids WHERE n % 10 = 1""",
+    """INSERT INTO inbox (run_id, step, kind, subject, digest, summary, evidence, status, created_at)
+        SELECT run, 'publisher', 'human', 'approval', '', 'May this be published?', '',
+        iif(n % 100 = 1, 'open', 'approved'), began FROM ids WHERE n % 10 = 1""",
     f"""INSERT INTO lessons SELECT NULL, run, {RECIPE}, 'implementer', 'fix', n, 'A task', 'A summary',
         hex(zeroblob(400)), '..', iif(n % 30, 'active', 'retired'), NULL, began FROM ids WHERE n % 10 = 0""",
     "INSERT INTO lesson_sightings SELECT NULL, n / 10, run, 'implementer', 0.8, 'Shown', 'held', began FROM ids",
