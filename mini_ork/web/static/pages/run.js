@@ -93,15 +93,16 @@ function overview(data) {
   const documents = data.documents && card("Documents", h("div.body.stack.tight", documentsView(data.documents)));
   const past = data.run.status !== "running" && activityView(data);
   const children = data.children.length > 0 && card("Child runs", runsTable(data.children));
+  const results = [panel, verdictView(data), documents, diff];
   // The runs of `verify` and `certify` are one step, and a run whose plan is lost may have none. Neither needs a graph.
-  if (nodes.length <= 1) return [panel, verdictView(data), documents, diff, timelineView(data.timeline), past, children];
+  if (nodes.length <= 1) return [results, timelineView(data.timeline), past, children];
   const graph = drawGraph(nodes, data.graph.edges, data.node?.node?.name);
   return [
     graph.wide && graph.view,
     h(
       "div.split",
       h("div.stack", !graph.wide && graph.view, timelineView(data.timeline), past),
-      h("div.stack", panel, verdictView(data), documents, diff),
+      h("div.stack", results),
     ),
     children,
   ];

@@ -43,6 +43,7 @@ function challengeView(run, { summary, lane, findings, ...answer }) {
 function verifierView(run, { name, result, evidence, detail, notes = [], already_failing = [] }) {
   const old = already_failing.map((test) => `Failed before the run too: ${test}`);
   const remarks = [...new Set([detail, ...notes, ...old])].filter(Boolean);
-  const summary = [h("strong", name), h("span.muted.grow", prose(detail ?? "")), badge(result)];
+  const [gist] = (detail ?? "").split("\n\n");
+  const summary = [h("strong", name), h("span.muted.grow", prose(gist)), badge(result)];
   return evidenceFold(run.run_id, evidence, summary, remarks.length > 0 && h("div.body.prose", prose(remarks.join("\n"))));
 }
