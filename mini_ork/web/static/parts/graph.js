@@ -70,9 +70,7 @@ function narrowest(nodes, arrows) {
   const needed = ({ name, about, state }) =>
     Math.max(nameWidth(name), aboutWidth(state ? LONGEST_PROGRESS : about)) + (state ? 44 : 26);
   const nodeWidth = Math.max(LEAST_WIDTH, ...nodes.map(needed));
-  const listed = new Map(nodes.map((node, index) => [node.name, index]));
-  const inOrder = arrows.toSorted((a, b) => listed.get(a.target) - listed.get(b.target));
-  const links = linksOf(inOrder, layers).map((link) => ({ ...link, size: labelSize(link.lines, labelWidth) }));
+  const links = linksOf(arrows, layers).map((link) => ({ ...link, size: labelSize(link.lines, labelWidth) }));
   const down = arrange(layers, links, nodeWidth, DOWN);
   const leastSideways = new Set(layers.values()).size * (nodeWidth + SIDEWAYS.run);
   if (down.width <= Math.max(HALF_PAGE, leastSideways)) return down;
@@ -103,6 +101,7 @@ function arrange(layers, links, nodeWidth, way) {
   });
   // The plan's layers save the slowest stage. Odd ranks are for labels, and dagre adds a root of its own.
   const ranker = (ranked) => ranked.nodes().forEach((id) => (ranked.node(id).rank = 2 * (graph.node(id)?.layer ?? 0)));
+  const customOrder = (ranked, order) => orderRanks(ranked, order, [...layers.keys()].map((name) => ids.get(name)));
   layout(graph.setGraph({ nodesep: way.gap, edgesep: 0, ranksep: way.run, ranker }), { customOrder });
   const placeOf = (name) => ({ name, ...graph.node(ids.get(name)) });
   const routes = links.map((link, index) => routeOf(link, edges[index], placeOf(link.from), placeOf(link.to)));
@@ -113,12 +112,24 @@ function arrange(layers, links, nodeWidth, way) {
 }
 
 /** dagre's search for fewer crossings also reverses nodes to no gain, so its order is taken only if it has fewer. */
-function customOrder(graph, order) {
+function orderRanks(graph, order, planned) {
   order(graph, { disableOptimalOrderHeuristic: true });
   const listed = graph.nodes().map((id) => [graph.node(id), graph.node(id).order]);
   const before = crossings(graph);
   if (before) order(graph, {});
   if (crossings(graph) >= before) for (const [node, place] of listed) node.order = place;
+  mirrorIfBackwards(graph, planned);
+}
+
+/** A mirror image has the same crossings, so take the one with more nodes in the order of `planned`, a list of ids. */
+function mirrorIfBackwards(graph, planned) {
+  const ranksOf = (ids) => Map.groupBy(ids.map((id) => graph.node(id)), (node) => node.rank).values();
+  let agreement = 0;
+  for (const rank of ranksOf(planned)) {
+    rank.slice(1).forEach((node, index) => (agreement += Math.sign(node.order - rank[index].order)));
+  }
+  if (agreement >= 0) return;
+  for (const rank of ranksOf(graph.nodes())) for (const node of rank) node.order = rank.length - 1 - node.order;
 }
 
 function crossings(graph) {
