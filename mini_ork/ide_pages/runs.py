@@ -40,6 +40,7 @@ def run_page(store: Store, home: Path, *, run: str) -> dict[str, Any]:
         **reasons(store, row),
         **activity(store, row),
         "parameters": json.loads(row.options).get("parameters", {}),
+        "follows": json.loads(row.options).get("revises"),
         "children": detail.children,
         "files": files[:CHANGED_FILES],
         "file_count": len(files),

@@ -81,6 +81,7 @@ def test_a_comment_sends_a_run_back_and_once_it_is_delivered_starts_a_follow_up(
     tab.reload()
     comment("--say two", "Start a follow-up")
     expect(tab.locator("h1")).to_have_text("--say two")
+    expect(tab.locator("main header").first.get_by_role("link")).to_have_attribute("href", f"#/runs/{ran.run_id}")
     expect(tab.locator(".removed code")).to_have_text(["-three"])
     [(kickoff, options)] = project.sql("SELECT kickoff, options FROM task_runs WHERE id != ?", ran.run_id)
     assert "app.txt, line 2" in kickoff and f'"revises": "{ran.run_id}"' in options

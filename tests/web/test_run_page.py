@@ -168,7 +168,8 @@ def test_commands_read_as_code_and_a_run_with_no_plan_or_attempt_has_a_page(proj
     open_run(tab, served, project.run().run_id)
     expect(tab.locator("#cause")).to_contain_text("Run make, not ``this`` or ` that")
 
-    project.sql("DELETE FROM attempts")
+    for table in ("attempts", "traces"):
+        project.sql(f"DELETE FROM {table}")
     project.sql("UPDATE task_runs SET pin = 'lost'")
     tab.reload()
     expect(tab.get_by_role("alert")).to_be_visible()

@@ -69,6 +69,7 @@ function header(data) {
       Run: h("code", run.run_id),
       Recipe: run.recipe,
       "Part of": run.parent_id && runLink(run.parent_id),
+      "Follows up": data.follows && runLink(data.follows),
       Started: when(run.created_at),
       Time: duration(withoutPauses(data.timeline).length),
       Cost: money(run.cost_usd),

@@ -16,7 +16,8 @@ const CAPS = { budget: "the run", daily_budget: "the day" };
 let pending = null;
 
 export function steering(data) {
-  const goingOn = data.resume_needs_note ? ["send_back"] : ["resume", "send_back"];
+  // A run of `verify` or `certify` has no agent to send work back to.
+  const goingOn = data.resume_needs_note ? ["send_back"] : data.can_steer ? ["resume", "send_back"] : ["resume"];
   return data.actions.flatMap((name) => (name === "resume" ? goingOn : name)).map((name) => button(name, data));
 }
 
