@@ -77,7 +77,7 @@ def test_a_recipe_that_reads_well_but_does_not_compile_is_marked(project, served
 
 def test_parallel_nodes_are_drawn_in_the_order_that_explain_gives(project, served, tab):
     tracks = [[f"{stage}_{each}" for stage in ("read", "draft")] for each in "abcd"]
-    nodes = [node(name, "researcher") for name in ("first", *sum(tracks, []), "last")]
+    nodes = [node(name, "researcher") for name in ("first", *(each for track in tracks for each in track), "last")]
     project.recipe(nodes, [link for track in reversed(tracks) for link in chain("first", *track, "last")])
     visit(tab, served, "recipes/job")
     drawn = ["first", *(track[0] for track in tracks), *(track[1] for track in tracks), "last", "accept"]

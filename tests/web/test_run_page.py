@@ -168,9 +168,8 @@ def test_commands_read_as_code_and_a_run_with_no_plan_or_attempt_has_a_page(proj
     open_run(tab, served, project.run().run_id)
     expect(tab.locator("#cause")).to_contain_text("Run make, not ``this`` or ` that")
 
-    for table in ("attempts", "traces"):
-        project.sql(f"DELETE FROM {table}")
-    project.sql("UPDATE task_runs SET pin = 'lost'")
+    project.sql("DELETE FROM attempts")
+    project.sql("UPDATE task_runs SET pin = 'lost', status = 'interrupted', verdict = NULL, result = NULL")
     tab.reload()
     expect(tab.get_by_role("alert")).to_be_visible()
     expect(tab.get_by_label("Verdict")).to_be_visible()
