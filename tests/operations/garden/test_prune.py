@@ -57,7 +57,7 @@ def test_a_published_run_stays_until_it_is_merged_and_then_leaves_its_branch_and
     assert remains(project, ran.run_id) == {"costs", f"refs/heads/{ran.branch}"}
     assert not project.sql("SELECT 1 FROM task_runs")
     tables = project.sql("SELECT m.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE c.name = 'run_id'")
-    known = {*RUN_TABLES, *LEARNED, "costs", "epics", "automation_slots"}
+    known = {*RUN_TABLES, *LEARNED, "costs", "epics", "automation_slots", "run_texts"}
     assert {table for (table,) in tables} <= known, "decide whether a new table is the run's"
     assert project.sql("SELECT 1 FROM lane_trials WHERE run_id = ?", ran.run_id)
 
