@@ -5,7 +5,8 @@ import pytest
 from support.delivering import at_terminal, commit, prepare, proven
 from support.projects import chain, edge, node
 
-SEARCH_INDEX = {"memory_words_data", "memory_words_config"}  # FTS5 keeps rows there even when it is empty.
+# FTS5 keeps rows there even when it is empty.
+SEARCH_INDEX = {"memory_words_data", "memory_words_config", "run_words_data", "run_words_config", "run_words_idx"}
 
 
 def test_a_delivered_run_goes_with_its_child_and_leaves_only_the_ledger(project):
