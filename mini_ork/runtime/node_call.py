@@ -207,7 +207,7 @@ class NodeCall:
             node_type=node.type,
             lane=self.lane,
             prompt_ref=node.prompt,
-            prompt="\n".join(filter(None, (self.prompt, notes_text(self.notes.pending())))),
+            prompt=self.prompt and "\n".join(filter(None, (self.prompt, notes_text(self.notes.pending())))),
             recipe=session.row.recipe,
             task_class=session.row.task_class,
             run_id=session.row.id,

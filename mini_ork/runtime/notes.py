@@ -34,8 +34,7 @@ class NodeNotes:
 
     def pending(self) -> list[Note]:
         """A look that takes nothing."""
-        heard = self.heard
-        return [note for note in self._all() if note not in heard]
+        return [note for note in self._all() if note not in self.heard]
 
     def take(self, turn: Entry) -> list[Note]:
         """The notes to send with the model call that `turn` stands for. A call that is replayed gets those it had."""

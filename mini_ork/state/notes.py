@@ -3,15 +3,20 @@
 They are rows of the run's `traces`, so they show in its logs and go wherever its record goes.
 """
 
-from typing import NamedTuple
+import json
+from typing import Any, NamedTuple
 
 from mini_ork.state.db import Store
 from mini_ork.state.runs import RunRow
-from mini_ork.state.traces import TraceRow, add_trace, traces_of
+from mini_ork.state.traces import add_trace, traces_of
 
 NOTE_CHARACTERS = 20_000  # A note is never dropped from a prompt, so it has to leave room for the work.
 STEER = "steer"
 NOTE = "note"  # The reason of a finding that is a person's note.
+_WITH_NOTES = """
+SELECT at, kind, data FROM traces INDEXED BY traces_with_notes
+WHERE run_id = ? AND kind IN ('steer', 'rewind', 'answer')
+"""
 
 
 class Note(NamedTuple):
@@ -25,14 +30,12 @@ def add_note(store: Store, run_id: str, text: str) -> None:
 
 def notes_of(store: Store, run: RunRow) -> list[Note]:
     """The run's own notes and those of the runs that it is a child of, oldest first."""
-    found = []
-    run_id: str | None = run.id
-    while run_id:
-        rows = (row for kind in (STEER, "rewind", "answer") for row in traces_of(store, run_id, kind=kind))
-        found += [Note(row.at, text) for row in rows if (text := _text(row))]
-        parent = store.one("SELECT parent_id FROM task_runs WHERE id = ?", [run_id])
-        run_id = parent[0] if parent else None
-    return sorted(found)
+    rows, parent_id = store.execute(_WITH_NOTES, [run.id]), run.parent_id
+    while parent_id:
+        rows += store.execute(_WITH_NOTES, [parent_id])
+        parent = store.one("SELECT parent_id FROM task_runs WHERE id = ?", [parent_id])
+        parent_id = parent[0] if parent else None
+    return sorted(Note(at, text) for at, kind, data in rows if (text := _text(kind, json.loads(data))))
 
 
 def unread_notes(store: Store, run: RunRow) -> list[str]:
@@ -51,10 +54,10 @@ def round_began(store: Store, run_id: str, step: str, round: int) -> float:
     return float(store.execute(query, [run_id, step, round])[0][0])
 
 
-def _text(row: TraceRow) -> str:
-    if row.kind == STEER:
-        return str(row.data)
-    if row.kind == "answer":
-        return str(row.data["note"] or "")
-    notes = [each["detail"] for each in row.data["findings"] if each.get("reason") == NOTE]
+def _text(kind: str, data: Any) -> str:
+    if kind == STEER:
+        return str(data)
+    if kind == "answer":
+        return str(data["note"] or "")
+    notes = [each["detail"] for each in data["findings"] if each.get("reason") == NOTE]
     return notes[-1] if notes else ""  # Any before the last were given earlier.
