@@ -17,7 +17,6 @@ from mini_ork.runtime import challenge, verify_plan
 from mini_ork.runtime.llm.challenger import Attempt, ask_for_tests
 from mini_ork.runtime.node_call import NodeCall
 from mini_ork.runtime.preflight import CERTIFY, REPRODUCER
-from mini_ork.runtime.prompts import section
 from mini_ork.runtime.recipe_snapshot import Contents
 from mini_ork.verify.execution import CHECKS, FUNCTION
 from mini_ork.verify.report import Report
@@ -136,8 +135,7 @@ def _write_reproduction(call: NodeCall, subject: Subject, task: str) -> Reproduc
     with base.sites.at(change.base) as site:
         files = repository_map(rank(site.path, task, ""))
     material = [("The repository", files), *brief.how_tests_are_written(base, [])]
-    sections = (section(title, text) for title, text in material if text)
-    prompt = call.redact("\n\n".join([f"## Task\n\n{task}", f"## Your step\n\n{brief.REPRODUCE}", *sections]))
+    prompt = challenge.prompt_for(call, task, brief.REPRODUCE, material)
     attempt = ask_for_tests(call, lanes, base, task, prompt)
     if isinstance(attempt, Outcome):
         return attempt

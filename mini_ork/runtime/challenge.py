@@ -67,8 +67,7 @@ def _new_attempt(call: NodeCall, subject: Subject, dismissed: Sequence[CounterEx
     entry = call.entry.named("brief")
     if (prompt := entry.recorded) is None:
         unfair = "\n\n".join(each.file.content for each in dismissed)
-        sections = (section(title, text) for title, text in [*brief.material(subject), (_UNFAIR, unfair)] if text)
-        prompt = call.redact("\n\n".join([f"## Task\n\n{task}", f"## Your step\n\n{brief.CHALLENGE}", *sections]))
+        prompt = prompt_for(call, task, brief.CHALLENGE, [*brief.material(subject), (_UNFAIR, unfair)])
         entry.record(prompt)
     return ask_for_tests(call, lanes, subject, task, prompt)
 
@@ -122,6 +121,12 @@ def _with_history(report: Report, earlier: Sequence[CounterExample], dismissed: 
 
 def task_of(call: NodeCall) -> str:
     return "\n\n".join(filter(None, [call.kickoff.body.strip(), notes_text(call.notes.in_prompt)]))
+
+
+def prompt_for(call: NodeCall, task: str, instructions: str, material: Sequence[tuple[str, str]]) -> str:
+    """What a model that hands in tests is sent. Empty sections of the material are left out."""
+    sections = (section(title, text) for title, text in material if text)
+    return call.redact("\n\n".join([f"## Task\n\n{task}", f"## Your step\n\n{instructions}", *sections]))
 
 
 def lanes_for(call: NodeCall) -> Sequence[ProviderSpec]:
