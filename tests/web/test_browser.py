@@ -6,31 +6,11 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import expect
 
-from support.browsing import chromium, new_tab, sign_in, visit, wide_recipe
+from support.browsing import new_tab, visit, wide_recipe
 from support.projects import chain, edge, node
-from support.serving import serve
 
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><b>bold</b>'
 REFUSED = "Failed to load resource"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def served(project):
-    with serve(project) as server:
-        yield server
-
-
-@pytest.fixture
-def tab(browser, served):
-    with new_tab(browser) as opened:
-        sign_in(opened, served)
-        yield opened
 
 
 def job(project, last="depends_on", check="echo all is well", **turn):

@@ -4,23 +4,10 @@ import pytest
 from playwright.sync_api import expect
 
 from mini_ork.vcs.storage import worktree_folder
-from support.browsing import chromium, new_tab, sign_in, visit
+from support.browsing import new_tab, sign_in, visit
 from support.projects import chain, edge, node, wait_for
-from support.serving import serve
 
 SETTLED = "button.primary:not([data-settling])"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def served(project):
-    with serve(project) as server:
-        yield server
 
 
 @pytest.fixture

@@ -1,30 +1,9 @@
 """Reading a run's change in the browser, and commenting on it."""
 
-import pytest
 from playwright.sync_api import expect
 
-from support.browsing import chromium, new_tab, sign_in, visit
+from support.browsing import visit
 from support.projects import chain, node, wait_for
-from support.serving import serve
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def served(project):
-    with serve(project) as server:
-        yield server
-
-
-@pytest.fixture
-def tab(browser, served):
-    with new_tab(browser) as opened:
-        sign_in(opened, served)
-        yield opened
 
 
 def test_every_file_is_listed_and_a_large_one_is_fetched_when_opened(project, served, tab):

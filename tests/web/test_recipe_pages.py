@@ -1,35 +1,14 @@
 """The recipes' pages, and the graph that a run's page shares with them."""
 
-import pytest
 from playwright.sync_api import expect
 
-from support.browsing import chromium, new_tab, sign_in, visit
+from support.browsing import visit
 from support.projects import chain, edge, node
-from support.serving import serve
 
 LONG = "look_through_every_module_for_unchecked_input"
 MARKUP = "<b>Reads</b> the code"
 TEXT_FITS = """all => all.every(node => [...node.querySelectorAll("text")].every(text =>
     text.getBoundingClientRect().right < node.querySelector(".box").getBoundingClientRect().right))"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def served(project):
-    with serve(project) as server:
-        yield server
-
-
-@pytest.fixture
-def tab(browser, served):
-    with new_tab(browser) as opened:
-        sign_in(opened, served)
-        yield opened
 
 
 def test_a_recipe_is_explained_and_its_run_has_the_same_graph(project, served, tab):

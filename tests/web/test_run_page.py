@@ -3,36 +3,16 @@
 import json
 
 import jsonschema
-import pytest
 from playwright.sync_api import expect
 
 from mini_ork.config.schema import load_schema
-from support.browsing import chromium, new_tab, sign_in, visit
+from support.browsing import new_tab, sign_in, visit
 from support.model_server import ModelServer, call
 from support.projects import Project, chain, edge, node
 from support.serving import serve
 from support.shipped import tools, unit_tests
 
 TASK = "clamp must keep a value between 0 and 10"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def served(project):
-    with serve(project) as server:
-        yield server
-
-
-@pytest.fixture
-def tab(browser, served):
-    with new_tab(browser) as opened:
-        sign_in(opened, served)
-        yield opened
 
 
 def lane(server):
