@@ -7,7 +7,7 @@ import { words } from "../format.js";
 import { empty, heading } from "../parts/basics.js";
 import { pager, runsTable } from "../parts/lists.js";
 import { askToStart } from "../parts/starting.js";
-import { reload } from "../signals.js";
+import { redraw, reload } from "../signals.js";
 
 const STATUSES = [
   "running",
@@ -76,6 +76,7 @@ function filters({ search = "", status = "", verdict, undelivered }) {
 /** It replaces the address, so that Back does not undo one letter at a time. */
 function searchAsTyped(event) {
   history.replaceState(history.state, "", choosing({ search: event.target.value, before: "" }));
+  redraw(); // The filters' links hold the search, and may be clicked before the list has loaded.
   reload();
 }
 
